@@ -1,0 +1,74 @@
+//! The interface between [`Ops`](crate::Ops) and a device.
+//!
+//! It serves Sinnet's own crates and grows with every kernel, so it is no part of the stable API.
+
+pub mod conformance;
+pub(crate) mod kernel;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+pub use crate::host::HostBuffer;
+pub use crate::ops::StepState;
+pub use crate::reference::run as run_reference;
+pub use kernel::*;
+
+use crate::{DType, Result};
+
+/// Where a tensor's values live.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Device {
+    /// Main memory.
+    Cpu,
+    /// The NVIDIA GPU with this number.
+    Cuda(usize),
+    /// Any other device, by name.
+    Other(&'static str),
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(number) => write!(f, "cuda:{number}"),
+            Self::Other(name) => f.write_str(name),
+        }
+    }
+}
+
+/// Flat storage that only its own backend can read.
+pub trait Buffer: Any + Send + Sync {
+    /// Where the values live.
+    fn device(&self) -> Device;
+
+    /// Copies the values to main memory.
+    fn download(&self) -> Result<HostBuffer>;
+
+    /// Copies the values to a new buffer on the same device.
+    fn duplicate(&self) -> Result<Arc<dyn Buffer>>;
+}
+
+/// A device that stores buffers and runs kernels.
+pub trait Backend: Send + Sync {
+    /// The device of every buffer that this backend makes.
+    fn device(&self) -> Device;
+
+    /// A buffer of `len` arbitrary values.
+    fn allocate(&self, dtype: DType, len: usize) -> Result<Arc<dyn Buffer>>;
+
+    /// Copies values from main memory.
+    fn upload(&self, values: &HostBuffer) -> Result<Arc<dyn Buffer>>;
+
+    /// Runs a kernel on the buffers that its documentation lists.
+    ///
+    /// `Ops` has checked their devices, types and sizes. It never asks for a kernel whose outputs
+    /// are all empty, and of the sizes that a kernel carries, none is zero.
+    fn run(
+        &self,
+        kernel: &Kernel<'_>,
+        inputs: &[&dyn Buffer],
+        outputs: &mut [&mut dyn Buffer],
+    ) -> Result<()>;
+}

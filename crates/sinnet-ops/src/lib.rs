@@ -1,0 +1,37 @@
+//! Tensors and the operations on them.
+//!
+//! [`Ops`] checks shapes, types and devices once, then hands a kernel to its backend. Layers
+//! touch data only through it, so they run unchanged on any device.
+//!
+//! ```
+//! use sinnet_ops::{Ops, Tensor};
+//!
+//! let x = Tensor::new([1, 2], vec![1.0f32, 2.0])?;
+//! let w = Tensor::new([1, 2], vec![3.0f32, 4.0])?;
+//! let b = Tensor::new([1], vec![0.5f32])?;
+//! assert_eq!(Ops::cpu().affine(&x, &w, &b)?.as_slice::<f32>()?, [11.5]);
+//! # Ok::<(), sinnet_ops::Error>(())
+//! ```
+#![forbid(unsafe_code)]
+
+#[doc(hidden)]
+pub mod backend;
+mod cpu;
+mod dtype;
+mod error;
+mod host;
+mod ops;
+mod random;
+mod reference;
+mod sequences;
+mod tensor;
+
+pub use backend::Device;
+pub use backend::kernel::Activation;
+pub use cpu::threads::{num_threads, set_num_threads};
+pub use dtype::{DType, Element};
+pub use error::{Error, Result};
+pub use ops::{DropoutMask, Gradients, Ops, Winners};
+pub use random::RandomStream;
+pub use sequences::{Padded, Ragged};
+pub use tensor::Tensor;

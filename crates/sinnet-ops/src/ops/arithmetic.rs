@@ -1,0 +1,95 @@
+use super::{Ops, axes, float_type, matrix};
+use crate::backend::{Binary, Kernel, Product};
+use crate::error::expect;
+use crate::{Activation, DType, Result, Tensor};
+
+impl Ops {
+    /// `a + b`. The shape of `b` is that of `a`, or of its last axes.
+    pub fn add(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.binary(Binary::Add, a, b)
+    }
+
+    /// `a - b`. The shape of `b` is that of `a`, or of its last axes.
+    pub fn subtract(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.binary(Binary::Subtract, a, b)
+    }
+
+    /// `a * b`, value by value. The shape of `b` is that of `a`, or of its last axes.
+    pub fn multiply(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.binary(Binary::Multiply, a, b)
+    }
+
+    fn binary(&self, operation: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        if !a.shape().ends_with(b.shape()) {
+            expect("shape", a.shape(), b.shape())?;
+        }
+        self.map(Kernel::Binary(operation), &[a, b])
+    }
+
+    /// `total += x`, for equal shapes.
+    pub fn accumulate(&self, total: &mut Tensor, x: &Tensor) -> Result<()> {
+        expect("shape", total.shape(), x.shape())?;
+        float_type(&[total, x])?;
+        self.run(Kernel::Accumulate, &[x], &mut [total])
+    }
+
+    /// `x * factor`.
+    pub fn scale(&self, x: &Tensor, factor: f64) -> Result<Tensor> {
+        self.map(Kernel::Scale(factor), &[x])
+    }
+
+    /// The sum of the rows: `(..., width)` to `(width)`.
+    pub fn sum_rows(&self, x: &Tensor) -> Result<Tensor> {
+        let (size, dtype) = (matrix(x)?, float_type(&[x])?);
+        if x.is_empty() {
+            return self.zeros([size.width], dtype);
+        }
+        self.compute(Kernel::SumRows(size), &[x], [size.width], dtype)
+    }
+
+    /// The sum of the squares of all values. It is finite only if they all are.
+    pub fn sum_squares(&self, x: &Tensor) -> Result<f64> {
+        float_type(&[x])?;
+        if x.is_empty() {
+            return Ok(0.0);
+        }
+        Ok(self.compute(Kernel::SumSquares, &[x], [], DType::F64)?.to_vec()?[0])
+    }
+
+    /// The matrix product `a b`: `(m, k)` and `(k, n)` to `(m, n)`, after any transposing.
+    pub fn gemm(
+        &self,
+        a: &Tensor,
+        b: &Tensor,
+        transpose_a: bool,
+        transpose_b: bool,
+    ) -> Result<Tensor> {
+        let turn = |[rows, columns]: [usize; 2], transpose| {
+            if transpose { (columns, rows) } else { (rows, columns) }
+        };
+        let ((m, k), (b_rows, n)) = (turn(axes(a)?, transpose_a), turn(axes(b)?, transpose_b));
+        expect("inner size", k, b_rows)?;
+        let dtype = float_type(&[a, b])?;
+        if k == 0 {
+            return self.zeros([m, n], dtype);
+        }
+        let product = Product { m, n, k, transpose_a, transpose_b };
+        self.compute(Kernel::Gemm(product), &[a, b], [m, n], dtype)
+    }
+
+    /// Applies `activation` to each value.
+    pub fn activate(&self, activation: Activation, x: &Tensor) -> Result<Tensor> {
+        self.map(Kernel::Activate(activation), &[x])
+    }
+
+    /// The gradient of [`activate`](Self::activate) at its input `x`.
+    pub fn backprop_activate(
+        &self,
+        activation: Activation,
+        dy: &Tensor,
+        x: &Tensor,
+    ) -> Result<Tensor> {
+        expect("gradient shape", x.shape(), dy.shape())?;
+        self.map(Kernel::ActivateBackward(activation), &[dy, x])
+    }
+}

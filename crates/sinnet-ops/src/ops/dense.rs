@@ -1,0 +1,145 @@
+use super::{Ops, axes, float_type, matrix};
+use crate::backend::{Dense, Kernel};
+use crate::error::expect;
+use crate::{DType, Error, Result, Tensor};
+
+/// A winning piece is stored in one byte.
+const MAX_PIECES: usize = 256;
+
+/// The gradients of an operation with weights and a bias, each shaped like its original.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gradients {
+    /// The gradient of the input.
+    pub input: Tensor,
+    /// The gradient of the weights, or of layer normalization's gain.
+    pub weights: Tensor,
+    /// The gradient of the bias.
+    pub bias: Tensor,
+}
+
+/// Which piece won each output of [`Ops::maxout`].
+#[derive(Clone, Debug)]
+pub struct Winners {
+    winners: Tensor,
+    pieces: usize,
+}
+
+impl Ops {
+    /// `x wᵀ + b`: `(..., nI)`, `(nO, nI)` and `(nO)` to `(..., nO)`.
+    pub fn affine(&self, x: &Tensor, w: &Tensor, b: &Tensor) -> Result<Tensor> {
+        let [n_out, n_in] = axes(w)?;
+        let size = dense(x, [n_out, 1, n_in])?;
+        expect("bias shape", &[n_out][..], b.shape())?;
+        let dtype = float_type(&[w, x, b])?;
+        self.compute(Kernel::Affine(size), &[x, w, b], x.shape_with_width(n_out), dtype)
+    }
+
+    /// The gradients of [`affine`](Self::affine).
+    pub fn backprop_affine(&self, dy: &Tensor, x: &Tensor, w: &Tensor) -> Result<Gradients> {
+        let [n_out, n_in] = axes(w)?;
+        let Dense { rows, .. } = dense(x, [n_out, 1, n_in])?;
+        expect("gradient shape", &x.shape_with_width(n_out)[..], dy.shape())?;
+        float_type(&[w, x, dy])?;
+        let dy = dy.reshape([rows, n_out])?;
+        Ok(Gradients {
+            input: self.gemm(&dy, w, false, false)?.reshape(x.shape())?,
+            weights: self.gemm(&dy, &x.reshape([rows, n_in])?, true, false)?,
+            bias: self.sum_rows(&dy)?,
+        })
+    }
+
+    /// The largest of `nP` affine pieces for each output: `(..., nI)`, `(nO, nP, nI)` and
+    /// `(nO, nP)` to `(..., nO)`. Ties go to the first piece.
+    pub fn maxout(&self, x: &Tensor, w: &Tensor, b: &Tensor) -> Result<(Tensor, Winners)> {
+        let size = dense(x, axes(w)?)?;
+        expect("bias shape", &[size.n_out, size.pieces][..], b.shape())?;
+        let mut y = self.allocate(x.shape_with_width(size.n_out), float_type(&[w, x, b])?)?;
+        let mut winners = self.allocate(y.shape(), DType::U8)?;
+        self.run(Kernel::Maxout(size), &[x, w, b], &mut [&mut y, &mut winners])?;
+        Ok((y, Winners { winners, pieces: size.pieces }))
+    }
+
+    /// The gradients of [`maxout`](Self::maxout).
+    pub fn backprop_maxout(
+        &self,
+        dy: &Tensor,
+        winners: &Winners,
+        x: &Tensor,
+        w: &Tensor,
+    ) -> Result<Gradients> {
+        let size = dense(x, axes(w)?)?;
+        expect("piece count", size.pieces, winners.pieces)?;
+        expect("gradient shape", &x.shape_with_width(size.n_out)[..], dy.shape())?;
+        expect("gradient shape", winners.winners.shape(), dy.shape())?;
+        float_type(&[w, x, dy])?;
+        let inputs = [dy, &winners.winners, x, w];
+        self.gradients(Kernel::MaxoutBackward(size), &inputs, x, w, &[size.n_out, size.pieces])
+    }
+
+    /// Normalizes each row of `(..., width)`, then applies `gain` and `bias`, both `(width)`.
+    pub fn layer_norm(&self, x: &Tensor, gain: &Tensor, bias: &Tensor) -> Result<Tensor> {
+        let ([width], size) = (axes(gain)?, matrix(x)?);
+        expect("width", width, size.width)?;
+        expect("bias shape", gain.shape(), bias.shape())?;
+        self.compute(
+            Kernel::LayerNorm(size),
+            &[x, gain, bias],
+            x.shape(),
+            float_type(&[gain, x, bias])?,
+        )
+    }
+
+    /// The gradients of [`layer_norm`](Self::layer_norm).
+    pub fn backprop_layer_norm(&self, dy: &Tensor, x: &Tensor, gain: &Tensor) -> Result<Gradients> {
+        let ([width], size) = (axes(gain)?, matrix(x)?);
+        expect("width", width, size.width)?;
+        expect("gradient shape", x.shape(), dy.shape())?;
+        float_type(&[gain, x, dy])?;
+        self.gradients(Kernel::LayerNormBackward(size), &[dy, x, gain], x, gain, gain.shape())
+    }
+
+    /// `softmax(x / temperature)` for each row of `(..., width)`.
+    pub fn softmax(&self, x: &Tensor, temperature: f64) -> Result<Tensor> {
+        if !(temperature > 0.0 && temperature.is_finite()) {
+            return Err(Error::Invalid(format!(
+                "a temperature must be above 0, got {temperature}"
+            )));
+        }
+        self.map(Kernel::Softmax(matrix(x)?, temperature), &[x])
+    }
+
+    /// Runs a kernel whose outputs are the gradients of `x`, `w` and a bias.
+    fn gradients(
+        &self,
+        kernel: Kernel<'_>,
+        inputs: &[&Tensor],
+        x: &Tensor,
+        w: &Tensor,
+        bias_shape: &[usize],
+    ) -> Result<Gradients> {
+        let mut input = self.allocate_like(x)?;
+        if x.is_empty() {
+            let (weights, bias) = (self.zeros_like(w)?, self.zeros(bias_shape, w.dtype())?);
+            return Ok(Gradients { input, weights, bias });
+        }
+        let (mut weights, mut bias) =
+            (self.allocate_like(w)?, self.allocate(bias_shape, w.dtype())?);
+        self.run(kernel, inputs, &mut [&mut input, &mut weights, &mut bias])?;
+        Ok(Gradients { input, weights, bias })
+    }
+}
+
+fn dense(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<Dense> {
+    let size = matrix(x)?;
+    expect("width", n_in, size.width)?;
+    if !(1..=MAX_PIECES).contains(&pieces) {
+        return Err(Error::Invalid(format!("maxout takes 1 to {MAX_PIECES} pieces, got {pieces}")));
+    }
+    if n_in == 0 || n_out == 0 {
+        return Err(Error::Invalid(format!(
+            "a dense layer needs inputs and outputs, got {n_in} and {n_out}"
+        )));
+    }
+    Ok(Dense { rows: size.rows, n_in, n_out, pieces })
+}

@@ -1,0 +1,98 @@
+use std::ops::Range;
+
+use super::{Ops, common_type, matrix};
+use crate::backend::{Columns, Kernel, Span};
+use crate::error::expect;
+use crate::{Error, Result, Tensor};
+
+impl Ops {
+    /// Joins tensors along their last axis.
+    pub fn concat_columns(&self, parts: &[&Tensor]) -> Result<Tensor> {
+        let first = first_part(parts)?;
+        let rows = matrix(first)?.rows;
+        let target_width = parts.iter().map(|part| part.width()).sum();
+        let mut joined =
+            self.allocate(first.shape_with_width(target_width), common_type(parts)?)?;
+        let mut target_start = 0;
+        for part in parts {
+            let width = part.width();
+            expect("shape", &first.shape_with_width(width)[..], part.shape())?;
+            let block = Columns {
+                rows,
+                width,
+                source_width: width,
+                source_start: 0,
+                target_width,
+                target_start,
+            };
+            if width > 0 {
+                self.run(Kernel::CopyColumns(block), &[part], &mut [&mut joined])?;
+            }
+            target_start += width;
+        }
+        Ok(joined)
+    }
+
+    /// A copy of some columns: `(..., width)` to `(..., columns.len())`.
+    pub fn slice_columns(&self, x: &Tensor, columns: Range<usize>) -> Result<Tensor> {
+        let size = matrix(x)?;
+        check_range("columns", &columns, size.width)?;
+        let block = Columns {
+            rows: size.rows,
+            width: columns.len(),
+            source_width: size.width,
+            source_start: columns.start,
+            target_width: columns.len(),
+            target_start: 0,
+        };
+        self.compute(Kernel::CopyColumns(block), &[x], x.shape_with_width(block.width), x.dtype())
+    }
+
+    /// Joins tensors along their first axis.
+    pub fn concat_rows(&self, parts: &[&Tensor]) -> Result<Tensor> {
+        let first = first_part(parts)?;
+        let rows = parts.iter().map(|part| part.rows()).sum();
+        let mut joined = self.allocate(first.shape_with_rows(rows), common_type(parts)?)?;
+        let mut target = 0;
+        for part in parts {
+            expect("shape", &first.shape_with_rows(part.rows())[..], part.shape())?;
+            self.copy_spans(part, &mut joined, vec![Span { source: 0, target, len: part.len() }])?;
+            target += part.len();
+        }
+        Ok(joined)
+    }
+
+    /// A copy of some rows: `(n, ...)` to `(rows.len(), ...)`.
+    pub fn slice_rows(&self, x: &Tensor, rows: Range<usize>) -> Result<Tensor> {
+        check_range("rows", &rows, x.rows())?;
+        let mut slice = self.allocate(x.shape_with_rows(rows.len()), x.dtype())?;
+        let span = Span { source: rows.start * x.row_len(), target: 0, len: slice.len() };
+        self.copy_spans(x, &mut slice, vec![span])?;
+        Ok(slice)
+    }
+
+    /// Copies spans that the caller has made to fit both tensors.
+    pub(super) fn copy_spans(
+        &self,
+        source: &Tensor,
+        target: &mut Tensor,
+        mut spans: Vec<Span>,
+    ) -> Result<()> {
+        spans.retain(|span| span.len > 0);
+        if spans.is_empty() {
+            return Ok(());
+        }
+        self.run(Kernel::CopySpans(&spans), &[source], &mut [target])
+    }
+}
+
+fn first_part<'a>(parts: &[&'a Tensor]) -> Result<&'a Tensor> {
+    parts.first().copied().ok_or_else(|| Error::Invalid("there are no tensors to join".into()))
+}
+
+fn check_range(what: &str, range: &Range<usize>, size: usize) -> Result<()> {
+    if range.start > range.end || range.end > size {
+        return Err(Error::Invalid(format!("cannot take {what} {range:?} of {size}")));
+    }
+    Ok(())
+}

@@ -1,0 +1,154 @@
+use std::cmp::Reverse;
+
+use super::{Ops, axes, float_type};
+use crate::backend::{Kernel, Span, Windows};
+use crate::error::expect;
+use crate::{Error, Padded, Ragged, Result, Tensor};
+
+impl Ops {
+    /// Puts each row between its `reach` neighbours on either side, with zeros beyond the ends of
+    /// its sequence: `(rows, width)` to `(rows, (2 * reach + 1) * width)`.
+    pub fn seq2col(&self, x: &Ragged, reach: usize) -> Result<Ragged> {
+        let [rows, width] = axes(x.data())?;
+        let shape = [rows, width.saturating_mul(window_len(reach))];
+        let kernel = Kernel::Seq2Col(Windows { width, reach, bounds: &bounds(x.lengths()) });
+        x.with_data(self.compute(kernel, &[x.data()], shape, float_type(&[x.data()])?)?)
+    }
+
+    /// The gradient of [`seq2col`](Self::seq2col).
+    pub fn backprop_seq2col(&self, dy: &Ragged, reach: usize) -> Result<Ragged> {
+        let [rows, window_width] = axes(dy.data())?;
+        let width = window_width / window_len(reach);
+        expect("gradient width", width * window_len(reach), window_width)?;
+        let kernel =
+            Kernel::Seq2ColBackward(Windows { width, reach, bounds: &bounds(dy.lengths()) });
+        dy.with_data(self.compute(
+            kernel,
+            &[dy.data()],
+            [rows, width],
+            float_type(&[dy.data()])?,
+        )?)
+    }
+
+    /// The joined rows, with `pad` rows of zeros before each sequence that has rows and after
+    /// the last.
+    pub fn flatten(&self, x: &Ragged, pad: usize) -> Result<Tensor> {
+        let data = x.data();
+        if pad == 0 {
+            return Ok(data.clone());
+        }
+        let mut flat =
+            self.zeros(data.shape_with_rows(padded_rows(x.lengths(), pad)), data.dtype())?;
+        self.copy_spans(data, &mut flat, pad_spans(x.lengths(), pad, data.row_len()))?;
+        Ok(flat)
+    }
+
+    /// The inverse of [`flatten`](Self::flatten).
+    pub fn unflatten(&self, flat: &Tensor, lengths: &[usize], pad: usize) -> Result<Ragged> {
+        if pad == 0 {
+            return Ragged::new(flat.clone(), lengths);
+        }
+        expect("row count", padded_rows(lengths, pad), flat.rows())?;
+        let mut data = self.allocate(flat.shape_with_rows(lengths.iter().sum()), flat.dtype())?;
+        self.copy_spans(flat, &mut data, reversed(pad_spans(lengths, pad, flat.row_len())))?;
+        Ragged::new(data, lengths)
+    }
+
+    /// Pads sequences of `(rows, width)`. Of two equally long ones, the later comes first.
+    pub fn to_padded(&self, x: &Ragged) -> Result<Padded> {
+        let [_, width] = axes(x.data())?;
+        let mut indices: Vec<usize> = (0..x.len()).collect();
+        indices.sort_unstable_by_key(|&index| Reverse((x.lengths()[index], index)));
+        let lengths: Vec<usize> = indices.iter().map(|&index| x.lengths()[index]).collect();
+        let steps = lengths.first().copied().unwrap_or(0);
+        let mut data = self.zeros([steps, x.len(), width], x.data().dtype())?;
+        self.copy_spans(x.data(), &mut data, time_major_spans(x.lengths(), &indices, width))?;
+        Padded::new(data, lengths, indices)
+    }
+
+    /// The inverse of [`to_padded`](Self::to_padded), in the original order.
+    pub fn to_ragged(&self, x: &Padded) -> Result<Ragged> {
+        let mut lengths = vec![0; x.lengths().len()];
+        for (&index, &length) in x.indices().iter().zip(x.lengths()) {
+            lengths[index] = length;
+        }
+        let width = x.data().width();
+        let mut data = self.allocate([lengths.iter().sum(), width], x.data().dtype())?;
+        self.copy_spans(
+            x.data(),
+            &mut data,
+            reversed(time_major_spans(&lengths, x.indices(), width)),
+        )?;
+        Ragged::new(data, lengths)
+    }
+
+    /// Joins separate sequences, which must agree in all but their first axis.
+    pub fn join(&self, sequences: &[Tensor]) -> Result<Ragged> {
+        if sequences.is_empty() {
+            return Err(Error::Invalid(
+                "an empty list has no width: build it from a tensor with no rows".into(),
+            ));
+        }
+        let lengths: Vec<usize> = sequences.iter().map(Tensor::rows).collect();
+        Ragged::new(self.concat_rows(&sequences.iter().collect::<Vec<_>>())?, lengths)
+    }
+
+    /// A copy of each sequence.
+    pub fn split(&self, x: &Ragged) -> Result<Vec<Tensor>> {
+        bounds(x.lengths())
+            .windows(2)
+            .map(|ends| self.slice_rows(x.data(), ends[0]..ends[1]))
+            .collect()
+    }
+}
+
+fn window_len(reach: usize) -> usize {
+    reach.saturating_mul(2).saturating_add(1)
+}
+
+/// The row at which each sequence starts, followed by the row count.
+fn bounds(lengths: &[usize]) -> Vec<usize> {
+    let ends = lengths.iter().scan(0, |end, length| {
+        *end += length;
+        Some(*end)
+    });
+    std::iter::once(0).chain(ends).collect()
+}
+
+fn padded_rows(lengths: &[usize], pad: usize) -> usize {
+    let sequences = lengths.iter().filter(|&&length| length > 0);
+    match sequences.fold(0usize, |rows, &length| rows.saturating_add(length).saturating_add(pad)) {
+        0 => 0,
+        rows => rows.saturating_add(pad),
+    }
+}
+
+/// Where each sequence goes when `pad` rows are put before it.
+fn pad_spans(lengths: &[usize], pad: usize, row_len: usize) -> Vec<Span> {
+    let (mut source, mut target) = (0, 0);
+    let spans = lengths.iter().filter(|&&length| length > 0).map(|length| {
+        let span = Span { source, target: target + pad * row_len, len: length * row_len };
+        (source, target) = (span.source + span.len, span.target + span.len);
+        span
+    });
+    spans.collect()
+}
+
+/// Where each row goes in a time-major batch whose columns hold the sequences `indices`.
+fn time_major_spans(lengths: &[usize], indices: &[usize], width: usize) -> Vec<Span> {
+    let starts = bounds(lengths);
+    let mut spans = Vec::new();
+    for (column, &index) in indices.iter().enumerate() {
+        spans.extend((0..lengths[index]).map(|step| Span {
+            source: (starts[index] + step) * width,
+            target: (step * indices.len() + column) * width,
+            len: width,
+        }));
+    }
+    spans
+}
+
+fn reversed(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.iter_mut().for_each(|span| std::mem::swap(&mut span.source, &mut span.target));
+    spans
+}

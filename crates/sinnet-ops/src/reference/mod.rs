@@ -1,0 +1,176 @@
+//! A plain loop for every kernel, in `f32` and `f64`. These define what a kernel means.
+//!
+//! Loops that the compiler vectorizes well are marked `#[inline(always)]` and can start at any
+//! row, so that the tuned backend runs them on chunks and keeps no second copy.
+
+pub(crate) mod dense;
+pub(crate) mod elementwise;
+pub(crate) mod embed;
+pub(crate) mod layout;
+pub(crate) mod rowwise;
+pub(crate) mod step;
+
+use crate::backend::{HostBuffer, Kernel};
+use crate::dtype::with_element;
+use crate::{DType, Element, Error, Result};
+
+/// A type that kernels compute in.
+pub(crate) trait Float:
+    Element + num_traits::Float + num_traits::NumAssign + std::iter::Sum
+{
+    fn of(value: f64) -> Self;
+}
+
+impl Float for f32 {
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Float for f64 {
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
+/// Runs `kernel` with plain loops, under the contract of [`Backend::run`](crate::backend::Backend::run).
+pub fn run(
+    kernel: &Kernel<'_>,
+    inputs: &[&HostBuffer],
+    outputs: &mut [&mut HostBuffer],
+) -> Result<()> {
+    let is_f32 = float_type(inputs, outputs) == Some(DType::F32);
+    match (*kernel, inputs, &mut *outputs) {
+        (Kernel::Zero, [], [zeros]) => {
+            with_element!(zeros.dtype(), T => zeros.write::<T>()?.fill(T::default()));
+        }
+        (Kernel::CopySpans(spans), [source], [target]) => {
+            with_element!(source.dtype(), T => layout::copy_spans::<T>(spans, source.read()?, target.write()?));
+        }
+        (Kernel::CopyColumns(block), [source], [target]) => {
+            with_element!(source.dtype(), T => layout::copy_columns::<T>(block, source.read()?, target.write()?));
+        }
+        (Kernel::WidenIds, [ids], [wide]) => embed::widen_ids(ids, wide.write()?)?,
+        _ if is_f32 => run_floats::<f32>(kernel, inputs, outputs)?,
+        _ => run_floats::<f64>(kernel, inputs, outputs)?,
+    }
+    Ok(())
+}
+
+/// The type of a kernel's first buffer, which is the type that it computes in.
+pub(crate) fn float_type(inputs: &[&HostBuffer], outputs: &[&mut HostBuffer]) -> Option<DType> {
+    inputs
+        .first()
+        .map(|input| input.dtype())
+        .or_else(|| outputs.first().map(|output| output.dtype()))
+}
+
+fn run_floats<F: Float>(
+    kernel: &Kernel<'_>,
+    inputs: &[&HostBuffer],
+    outputs: &mut [&mut HostBuffer],
+) -> Result<()> {
+    use Kernel::*;
+    match (*kernel, inputs, outputs) {
+        (Binary(operation), [a, b], [y]) => {
+            elementwise::binary::<F>(operation, a.read()?, b.read()?, y.write()?)
+        }
+        (Accumulate, [x], [total]) => elementwise::accumulate::<F>(x.read()?, total.write()?),
+        (Scale(factor), [x], [y]) => elementwise::scale::<F>(factor, x.read()?, y.write()?),
+        (SumRows(_), [x], [sum]) => rowwise::sum_rows::<F>(x.read()?, sum.write()?),
+        (SumSquares, [x], [sum]) => sum.write()?[0] = elementwise::sum_squares::<F>(x.read()?),
+        (Gemm(size), [a, b], [c]) => dense::gemm::<F>(size, a.read()?, b.read()?, c.write()?),
+        (Affine(size), [x, w, b], [y]) => {
+            dense::affine::<F>(size, x.read()?, w.read()?, b.read()?, y.write()?)
+        }
+        (Maxout(size), [x, w, b], [y, winners]) => {
+            dense::maxout::<F>(
+                size,
+                [x.read()?, w.read()?, b.read()?],
+                y.write()?,
+                winners.write()?,
+            );
+        }
+        (MaxoutBackward(size), [dy, winners, x, w], [dx, dw, db]) => {
+            let gradients = [dx.write()?, dw.write()?, db.write()?];
+            dense::maxout_backward::<F>(
+                size,
+                [dy.read()?, x.read()?, w.read()?],
+                winners.read()?,
+                gradients,
+            );
+        }
+        (Activate(activation), [x], [y]) => {
+            elementwise::activate::<F>(activation, x.read()?, y.write()?)
+        }
+        (ActivateBackward(activation), [dy, x], [dx]) => {
+            elementwise::activate_backward::<F>(activation, dy.read()?, x.read()?, dx.write()?);
+        }
+        (LayerNorm(_), [x, gain, bias], [y]) => {
+            rowwise::layer_norm::<F>(x.read()?, gain.read()?, bias.read()?, y.write()?);
+        }
+        (LayerNormBackward(_), [dy, x, gain], [dx, d_gain, d_bias]) => {
+            let gradients = [dx.write()?, d_gain.write()?, d_bias.write()?];
+            rowwise::layer_norm_backward::<F>(dy.read()?, x.read()?, gain.read()?, gradients);
+        }
+        (Softmax(size, temperature), [x], [y]) => {
+            rowwise::softmax::<F>(size.width, temperature, x.read()?, y.write()?)
+        }
+        (Seq2Col(windows), [x], [y]) => layout::seq2col::<F>(windows, 0, x.read()?, y.write()?),
+        (Seq2ColBackward(windows), [dy], [dx]) => {
+            layout::seq2col_backward::<F>(windows, 0, dy.read()?, dx.write()?)
+        }
+        (HashEmbed(size), [table, ids], [y]) => {
+            embed::hash_embed::<F>(size, table.read()?, ids.read()?, y.write()?)
+        }
+        (HashEmbedBackward(size), [dy, ids], [d_table]) => {
+            embed::hash_embed_backward::<F>(size, dy.read()?, ids.read()?, d_table.write()?);
+        }
+        (Dropout(mask), [x], [y]) => elementwise::dropout::<F>(mask, 0, x.read()?, y.write()?),
+        (MaskedDifference(factor), [guess, target, mask], [d, summary]) => {
+            let inputs = [guess.read()?, target.read()?, mask.read()?];
+            summary.write()?.copy_from_slice(&elementwise::masked_difference::<F>(
+                factor,
+                inputs,
+                d.write()?,
+            ));
+        }
+        (Step(rule), [], [weights, gradient, first, second, average]) => {
+            let (weights, gradient) = (weights.write::<F>()?, gradient.write()?);
+            let factor = step::clip_factor(&rule, step::penalize(&rule, weights, gradient));
+            step::update(
+                &rule,
+                factor,
+                [weights, gradient, first.write()?, second.write()?, average.write()?],
+            );
+        }
+        _ => return Err(Error::Backend(format!("wrong buffers for {kernel:?}"))),
+    }
+    Ok(())
+}
+
+/// The sum of `term(a[i], b[i])`, kept in 16 running totals. Spelling out that order lets the
+/// compiler use vectors, and gives the same bits at any vector width.
+#[inline(always)]
+pub(crate) fn sum_of<F: Float, S: Float>(a: &[F], b: &[F], term: impl Fn(F, F) -> S) -> S {
+    const TOTALS: usize = 16;
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) =
+        (a.as_chunks::<TOTALS>(), b.as_chunks::<TOTALS>());
+    let mut totals = [S::zero(); TOTALS];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..TOTALS {
+            totals[lane] += term(a[lane], b[lane]);
+        }
+    }
+    // Without this barrier the compiler shapes the loop above after the narrow additions below.
+    let totals = std::hint::black_box(totals);
+    let quarter =
+        |lane: usize| (totals[lane] + totals[lane + 8]) + (totals[lane + 4] + totals[lane + 12]);
+    let mut sum = (quarter(0) + quarter(2)) + (quarter(1) + quarter(3));
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        sum += term(a, b);
+    }
+    sum
+}
