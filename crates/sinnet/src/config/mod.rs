@@ -1,0 +1,200 @@
+//! Configs in Thinc's format, and the registry that builds objects from them.
+//!
+//! ```
+//! use sinnet::AnyModel;
+//! use sinnet::config::{Config, Registry};
+//!
+//! let mut config = Config::parse(r#"
+//! [sizes]
+//! hidden = 32
+//!
+//! [model]
+//! @layers = "chain.v1"
+//!
+//! [model.*.hidden]
+//! @layers = "Relu.v1"
+//! nO = ${sizes.hidden}
+//!
+//! [model.*.output]
+//! @layers = "Softmax.v1"
+//! "#)?;
+//! config.set("sizes.hidden", 64)?;
+//!
+//! let model: AnyModel = Registry::new().resolve(&config, "model")?;
+//! assert_eq!(model.child(0)?.get_dim("nO")?, 64);
+//! # Ok::<(), sinnet::Error>(())
+//! ```
+
+mod arguments;
+mod builtin;
+mod interpolate;
+mod registry;
+mod syntax;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub use arguments::{Argument, Arguments, FromArgument, Signature};
+use indexmap::IndexMap;
+pub use registry::Registry;
+/// A value in a config.
+pub use serde_json::Value as Json;
+
+use crate::{Error, Result};
+
+/// The longest config, in bytes.
+const MAX_SIZE: usize = 1 << 20;
+/// The deepest nesting of sections, lists and variables together.
+const MAX_DEPTH: usize = 64;
+
+/// A config as it was written, with its variables in place.
+///
+/// Printing it gives text that Thinc reads alike. Comments are not kept.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    root: Section,
+    file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Section {
+    /// The line of its header, if it has one.
+    line: Option<usize>,
+    entries: IndexMap<String, Entry>,
+    sections: IndexMap<String, Section>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    text: String,
+    /// Overrides and defaults have no line.
+    line: Option<usize>,
+}
+
+/// What a dotted path leads to.
+#[derive(Clone, Copy)]
+enum Item<'a> {
+    Section(&'a Section),
+    Entry(&'a Entry),
+}
+
+impl Section {
+    fn get(&self, name: &str) -> Option<Item<'_>> {
+        self.entries
+            .get(name)
+            .map(Item::Entry)
+            .or_else(|| self.sections.get(name).map(Item::Section))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.sections.keys().chain(self.entries.keys())
+    }
+}
+
+impl Config {
+    /// Parses a config of at most 1 MiB.
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_bytes(text.as_bytes(), None)
+    }
+
+    /// Parses the UTF-8 content of `file`, which errors then name.
+    pub fn from_bytes(bytes: &[u8], file: impl Into<PathBuf>) -> Result<Self> {
+        Self::parse_bytes(bytes, Some(file.into()))
+    }
+
+    /// Reads a config file.
+    pub fn from_disk(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let read = File::open(path)
+            .and_then(|file| file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes));
+        read.map_err(|error| Error::from(error).at(path.display()))?;
+        Self::from_bytes(&bytes, path)
+    }
+
+    fn parse_bytes(bytes: &[u8], file: Option<PathBuf>) -> Result<Self> {
+        let mut config = Self { root: Section::default(), file };
+        config.root = syntax::parse(bytes).map_err(|(line, error)| error.at(config.place(line)))?;
+        Ok(config)
+    }
+
+    /// The file that this config came from.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// Whether a section or key is written at a dotted `path`.
+    pub fn contains(&self, path: &str) -> bool {
+        self.find(path).is_ok()
+    }
+
+    /// The value or section at a dotted `path`, with its variables replaced. An empty path gives
+    /// the whole config.
+    pub fn get(&self, path: &str) -> Result<Json> {
+        let item = self.find(path).map_err(|error| error.at(self.place(None)))?;
+        interpolate::expand(self, path, item)
+    }
+
+    /// Sets `section.key` in a section that exists. Variables that name it follow.
+    pub fn set(&mut self, path: &str, value: impl Into<Json>) -> Result<()> {
+        let Some((section, key)) = path.rsplit_once('.').filter(|(_, key)| syntax::is_key(key))
+        else {
+            return Err(Error::mismatch(
+                "an override of the form section.key",
+                format!("{path:?}"),
+            ));
+        };
+        let section =
+            self.section_mut(section).map_err(|error| error.at(format!("override {path}")))?;
+        section.sections.shift_remove(key);
+        section
+            .entries
+            .insert(key.into(), Entry { text: syntax::literal(&value.into()), line: None });
+        Ok(())
+    }
+
+    /// Puts the file, line and dotted `path` of a setting in front of an error's message.
+    pub fn locate(&self, path: &str, error: Error) -> Error {
+        let origin = interpolate::origin(self, path);
+        let error = if origin.path.is_empty() { error } else { error.at(origin.path) };
+        error.at(self.place(origin.line))
+    }
+
+    fn place(&self, line: Option<usize>) -> String {
+        let file = self.file.as_ref().map_or("config".into(), |file| file.display().to_string());
+        line.map_or(file.clone(), |line| format!("{file}:{line}"))
+    }
+
+    fn find(&self, path: &str) -> Result<Item<'_>> {
+        let mut item = Item::Section(&self.root);
+        for (depth, name) in path.split('.').filter(|_| !path.is_empty()).enumerate() {
+            let parent = || path.split('.').take(depth).collect::<Vec<_>>().join(".");
+            let Item::Section(section) = item else {
+                return Err(Error::invalid(format!("{} is a value, not a section", parent())));
+            };
+            let what = || if depth == 0 { "section".into() } else { format!("[{}] key", parent()) };
+            item =
+                section.get(name).ok_or_else(|| Error::unknown(what(), name, section.names()))?;
+        }
+        Ok(item)
+    }
+
+    fn section_mut(&mut self, path: &str) -> Result<&mut Section> {
+        self.find(path)?;
+        let section = path
+            .split('.')
+            .try_fold(&mut self.root, |section, name| section.sections.get_mut(name));
+        section.ok_or_else(|| Error::invalid(format!("{path:?} is not a section")))
+    }
+}
+
+/// `parent.name`, or `name` at the top.
+fn join(parent: &str, name: &str) -> String {
+    if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
+}
+
+fn too_deep() -> Error {
+    Error::invalid(format!(
+        "sections, lists and variables nest deeper than the limit of {MAX_DEPTH}"
+    ))
+}

@@ -1,0 +1,245 @@
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Map;
+
+use super::arguments::Resolved;
+use super::{
+    Argument, Arguments, Config, Entry, FromArgument, Json, Section, Signature, builtin, join,
+    syntax,
+};
+use crate::{Data, Error, Model, Result};
+
+type Build = dyn Fn(&Arguments<'_>) -> Result<Rc<dyn Any>> + Send + Sync;
+
+#[derive(Clone)]
+struct Function {
+    signature: Signature,
+    build: Arc<Build>,
+}
+
+/// The functions that a config can call, as `@kind = "name"`.
+///
+/// ```
+/// use sinnet::AnyModel;
+/// use sinnet::config::{Config, Registry, Signature};
+/// use sinnet::layers::{relu, softmax};
+///
+/// let mut registry = Registry::new();
+/// registry.register_layer("classifier.v1", Signature::new().optional("width", 64), |args| {
+///     Ok(relu(args.get::<usize>("width")?) >> softmax(None))
+/// });
+///
+/// let config = Config::parse("[model]\n@layers = \"classifier.v1\"")?;
+/// assert_eq!(registry.fill(&config)?.get("model.width")?, 64);
+/// assert_eq!(registry.resolve::<AnyModel>(&config, "model")?.name(), "relu>>softmax");
+/// # Ok::<(), sinnet::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Registry {
+    kinds: BTreeMap<String, BTreeMap<String, Function>>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Registry {
+    /// The built-in `layers`, `optimizers`, `losses` and `initializers`, under Thinc's names.
+    pub fn new() -> Self {
+        let mut registry = Self { kinds: BTreeMap::new() };
+        builtin::register_all(&mut registry);
+        registry
+    }
+
+    /// Adds or replaces a function of any kind, old or new. For layers, use
+    /// [`register_layer`](Self::register_layer).
+    pub fn register<T: 'static>(
+        &mut self,
+        kind: &str,
+        name: &str,
+        signature: Signature,
+        build: impl Fn(&Arguments<'_>) -> Result<T> + Send + Sync + 'static,
+    ) {
+        let build: Arc<Build> = Arc::new(move |arguments| Ok(Rc::new(build(arguments)?)));
+        self.kinds
+            .entry(kind.into())
+            .or_default()
+            .insert(name.into(), Function { signature, build });
+    }
+
+    /// Adds or replaces a function under `@layers`.
+    pub fn register_layer<In: Data, Out: Data>(
+        &mut self,
+        name: &str,
+        signature: Signature,
+        build: impl Fn(&Arguments<'_>) -> Result<Model<In, Out>> + Send + Sync + 'static,
+    ) {
+        self.register("layers", name, signature, move |arguments| Ok(build(arguments)?.erase()));
+    }
+
+    /// The names of one kind's functions, sorted.
+    pub fn names(&self, kind: &str) -> Vec<&str> {
+        self.kinds.get(kind).into_iter().flat_map(BTreeMap::keys).map(String::as_str).collect()
+    }
+
+    /// Builds what the config has at a dotted `path`, calling the innermost functions first.
+    pub fn resolve<T: FromArgument>(&self, config: &Config, path: &str) -> Result<T> {
+        let argument = self.resolve_json(config, path, config.get(path)?)?;
+        T::from_argument(&argument).map_err(|error| config.locate(path, error))
+    }
+
+    /// Reads a plain section as if it were a call: checked against `signature`, with its defaults.
+    pub fn resolve_section<'a>(
+        &self,
+        config: &'a Config,
+        path: &str,
+        signature: &Signature,
+    ) -> Result<Arguments<'a>> {
+        match config.get(path)? {
+            Json::Object(given) => self.arguments(config, path, given, signature),
+            other => Err(config.locate(path, Error::mismatch("a section", other))),
+        }
+    }
+
+    /// A copy of the config with every function's defaults written out. Variables stay.
+    pub fn fill(&self, config: &Config) -> Result<Config> {
+        let mut filled = config.clone();
+        self.fill_section(config, "", &mut filled.root)?;
+        Ok(filled)
+    }
+
+    fn fill_section(&self, config: &Config, path: &str, section: &mut Section) -> Result<()> {
+        for (name, child) in &mut section.sections {
+            self.fill_section(config, &join(path, name), child)?;
+        }
+        let calls = section.entries.keys().filter(|key| key.starts_with('@'));
+        let calls = calls.map(|key| Ok((key.clone(), config.get(&join(path, key))?)));
+        if let Some((_, function)) =
+            self.take_function(config, path, &mut calls.collect::<Result<_>>()?)?
+        {
+            section.fill(&function.signature);
+        }
+        Ok(())
+    }
+
+    fn resolve_json(&self, config: &Config, path: &str, json: Json) -> Result<Argument> {
+        Ok(Argument(match json {
+            Json::Array(items) => {
+                let items = items.into_iter().map(|item| self.resolve_json(config, path, item));
+                Resolved::List(items.collect::<Result<_>>()?)
+            }
+            Json::Object(mut given) => match self.take_function(config, path, &mut given)? {
+                Some((name, function)) => {
+                    let arguments = self.arguments(config, path, given, &function.signature)?;
+                    let locate = |error| {
+                        if arguments.has_located.get() { error } else { config.locate(path, error) }
+                    };
+                    Resolved::Object((function.build)(&arguments).map_err(locate)?, name)
+                }
+                None => Resolved::Map(self.resolve_map(config, path, given)?),
+            },
+            scalar => Resolved::Json(scalar),
+        }))
+    }
+
+    fn resolve_map(
+        &self,
+        config: &Config,
+        path: &str,
+        map: Map<String, Json>,
+    ) -> Result<IndexMap<String, Argument>> {
+        let entries = map.into_iter().map(|(key, json)| {
+            let argument = match self.resolve_json(config, &join(path, &key), json)?.0 {
+                Resolved::Map(named) if key == "*" => Resolved::List(named.into_values().collect()),
+                other => other,
+            };
+            Ok((key, Argument(argument)))
+        });
+        entries.collect()
+    }
+
+    fn arguments<'a>(
+        &self,
+        config: &'a Config,
+        path: &str,
+        mut given: Map<String, Json>,
+        signature: &Signature,
+    ) -> Result<Arguments<'a>> {
+        if let Some(key) = given.keys().find(|&key| !signature.keys.contains_key(key)) {
+            let error = Error::unknown("key", key, signature.keys.keys());
+            return Err(config.locate(&join(path, key), error));
+        }
+        for (key, default) in &signature.keys {
+            if !given.contains_key(key) {
+                let missing = || {
+                    config.locate(
+                        path,
+                        Error::invalid(format!("the required key {key:?} is missing")),
+                    )
+                };
+                given.insert(key.clone(), default.clone().ok_or_else(missing)?);
+            }
+        }
+        let values = self.resolve_map(config, path, given)?;
+        Ok(Arguments { config, path: path.into(), values, has_located: false.into() })
+    }
+
+    /// Removes the `@kind` key from a section that has one, and finds its function.
+    fn take_function(
+        &self,
+        config: &Config,
+        path: &str,
+        section: &mut Map<String, Json>,
+    ) -> Result<Option<(String, &Function)>> {
+        let keys: Vec<String> =
+            section.keys().filter(|key| key.starts_with('@')).cloned().collect();
+        let Some(key) = keys.last() else { return Ok(None) };
+        let here = |error| config.locate(&join(path, key), error);
+        if keys.len() > 1 {
+            return Err(here(Error::invalid(format!(
+                "a section can call one function, but has {keys:?}"
+            ))));
+        }
+        let kind = &key[1..];
+        let functions = self
+            .kinds
+            .get(kind)
+            .ok_or_else(|| here(Error::unknown("registry", kind, self.kinds.keys())))?;
+        let name = match section.shift_remove(key).unwrap_or_default() {
+            Json::String(name) => name,
+            other => return Err(here(Error::mismatch("a function's name", other))),
+        };
+        let function = functions
+            .get(&name)
+            .ok_or_else(|| here(Error::unknown("function", &name, functions.keys())))?;
+        Ok(Some((name, function)))
+    }
+}
+
+impl Section {
+    fn fill(&mut self, signature: &Signature) {
+        for (key, default) in &signature.keys {
+            if let Some(default) =
+                default.as_ref().filter(|_| key != "*" && self.get(key).is_none())
+            {
+                self.entries
+                    .insert(key.clone(), Entry { text: syntax::literal(default), line: None });
+            }
+        }
+    }
+}
+
+impl Config {
+    /// Writes the defaults of `signature` into the plain section at `path`, where they are missing.
+    pub fn fill_defaults(&mut self, path: &str, signature: &Signature) -> Result<()> {
+        let place = self.place(None);
+        self.section_mut(path).map_err(|error| error.at(place))?.fill(signature);
+        Ok(())
+    }
+}

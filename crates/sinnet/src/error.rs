@@ -1,0 +1,181 @@
+use std::fmt;
+
+/// The result of anything in Sinnet that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A cause, with the place where it arose: a file and line, a layer's path, or both.
+///
+/// It prints as one line, such as `chain[1] > residual > maxout: expected width 288, got 96`.
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    /// Innermost first, like `places`.
+    layers: Vec<String>,
+    /// Which child failed, until its parent joins the path.
+    child: Option<usize>,
+    places: Vec<String>,
+}
+
+/// The cause of an [`Error`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An operation on tensors failed.
+    #[error(transparent)]
+    Ops(sinnet_ops::Error),
+    /// Nothing has this name.
+    #[error("unknown {what} {name:?}{hint}")]
+    #[non_exhaustive]
+    Unknown {
+        /// What was looked for, such as `dim`.
+        what: String,
+        /// The name that was given.
+        name: String,
+        /// The nearest known name, or the few that there are, as the end of a sentence.
+        hint: String,
+    },
+    /// A dim, param, grad or ref is declared but has no value.
+    #[error("{what} {name:?} has no value yet{}", if *what == "param" { ": initialize or load the model first" } else { "" })]
+    #[non_exhaustive]
+    Unset {
+        /// Which of the four.
+        what: &'static str,
+        /// Its name.
+        name: String,
+    },
+    /// Two things that must agree do not.
+    #[error("expected {expected}, got {actual}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// What was needed.
+        expected: String,
+        /// What was found.
+        actual: String,
+    },
+    /// An argument, a setting or a file's content is not allowed.
+    #[error("{0}")]
+    Invalid(String),
+    /// A file could not be read or written.
+    #[error(transparent)]
+    Io(std::io::Error),
+    /// The error of a user's own layer or function.
+    #[error(transparent)]
+    Custom(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// An [`ErrorKind::Invalid`].
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        ErrorKind::Invalid(message.to_string()).into()
+    }
+
+    /// An [`ErrorKind::Mismatch`].
+    pub fn mismatch(expected: impl fmt::Display, actual: impl fmt::Display) -> Self {
+        ErrorKind::Mismatch { expected: expected.to_string(), actual: actual.to_string() }.into()
+    }
+
+    /// An [`ErrorKind::Unknown`] that suggests the nearest of the `known` names.
+    ///
+    /// ```
+    /// let error = sinnet::Error::unknown("dim", "n0", ["nO", "depth"]);
+    /// assert_eq!(error.to_string(), r#"unknown dim "n0"; did you mean "nO"?"#);
+    /// ```
+    pub fn unknown(
+        what: impl Into<String>,
+        name: &str,
+        known: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Self {
+        let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        let name: String = name.chars().take(200).collect();
+        ErrorKind::Unknown { what: what.into(), hint: hint(&name, &known), name }.into()
+    }
+
+    /// An [`ErrorKind::Custom`].
+    pub fn custom(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        ErrorKind::Custom(error.into()).into()
+    }
+
+    /// Puts a place, such as a file and line, in front of the message.
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.0.places.push(place.to_string());
+        self
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    pub(crate) fn unset(what: &'static str, name: &str) -> Self {
+        ErrorKind::Unset { what, name: name.into() }.into()
+    }
+
+    /// Notes which child of the next layer on the path failed.
+    pub(crate) fn in_child(mut self, index: usize) -> Self {
+        self.0.child = Some(index);
+        self
+    }
+
+    pub(crate) fn in_layer(mut self, label: &str) -> Self {
+        let index = self.0.child.take().map(|index| format!("[{index}]")).unwrap_or_default();
+        self.0.layers.push(format!("{label}{index}"));
+        self
+    }
+}
+
+fn hint(name: &str, known: &[String]) -> String {
+    const MOST_LISTED: usize = 12;
+    let distance =
+        |other: &String| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    let nearest = known.iter().min_by_key(|other| distance(other));
+    let is_near = |other: &&String| {
+        distance(other) <= name.len().div_ceil(3)
+            || other.to_lowercase().starts_with(&name.to_lowercase())
+    };
+    match nearest.filter(is_near) {
+        Some(nearest) => format!("; did you mean {nearest:?}?"),
+        None if (1..=MOST_LISTED).contains(&known.len()) => format!("; expected one of {known:?}"),
+        None => String::new(),
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { kind, layers, places, .. } = &*self.0;
+        for place in places.iter().rev() {
+            write!(f, "{place}: ")?;
+        }
+        for (depth, layer) in layers.iter().enumerate().rev() {
+            write!(f, "{layer}{}", if depth == 0 { ": " } else { " > " })?;
+        }
+        kind.fmt(f)
+    }
+}
+
+/// The same as `Display`, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new(Details { kind, layers: Vec::new(), child: None, places: Vec::new() }))
+    }
+}
+
+impl From<sinnet_ops::Error> for Error {
+    fn from(error: sinnet_ops::Error) -> Self {
+        ErrorKind::Ops(error).into()
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        ErrorKind::Io(error).into()
+    }
+}

@@ -1,0 +1,40 @@
+use super::Forward;
+use crate::initializers::{constant_init, zero_init};
+use crate::{Backprop, Data, Mode, Model, Node, Result, Tensor, Value};
+
+/// `(x - mean) / sqrt(variance + 1e-8) * G + b` for each row of `(rows, nI)`.
+pub fn layer_norm(width: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
+    let width = width.into();
+    Model::new("layernorm", forward)
+        .with_init(init)
+        .with_dim("nI", width)
+        .with_dim("nO", width)
+        .with_param("G", &["nI"], constant_init(1.0))
+        .with_param("b", &["nI"], zero_init())
+}
+
+impl<In: Data> Model<In, Tensor> {
+    /// This layer followed by [`layer_norm`], like the `normalize` option of Thinc's layers.
+    pub fn normalize(self) -> Self {
+        let width = self.maybe_get_dim("nO");
+        self >> layer_norm(width)
+    }
+}
+
+fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    node.infer_dim("nI", x.or(y))?;
+    node.allocate_params()?;
+    node.set_dim("nO", node.get_dim("nI")?)
+}
+
+fn forward(node: &Node, x: Tensor, _: Mode) -> Forward<Tensor, Tensor> {
+    let (node, ops, gain) = (node.clone(), node.ops(), node.get_param("G")?);
+    let y = ops.layer_norm(&x, &gain, &node.get_param("b")?)?;
+    let backprop = move |dy| {
+        let gradients = ops.backprop_layer_norm(&dy, &x, &gain)?;
+        node.inc_grad("G", &gradients.weights)?;
+        node.inc_grad("b", &gradients.bias)?;
+        Ok(gradients.input)
+    };
+    Ok((y, Backprop::new(backprop)))
+}

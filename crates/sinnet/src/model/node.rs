@@ -1,0 +1,295 @@
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
+
+use indexmap::IndexMap;
+
+use super::{Attr, Backprop, Mode, Order, Param, Shim};
+use crate::{Error, Ops, RandomStream, Result, Value, random};
+
+pub(super) type Forward =
+    Arc<dyn Fn(&Node, Value, Mode) -> Result<(Value, Backprop<Value, Value>)> + Send + Sync>;
+type Init = Arc<dyn Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync>;
+
+/// One layer's state: its dims, params, attrs, refs, children and shims.
+///
+/// A node is a shared handle, and two are equal when they are the same layer.
+#[derive(Clone)]
+pub struct Node(Arc<Shared>);
+
+struct Shared {
+    id: u64,
+    /// Never held while a child, a shim or a user's function runs.
+    state: RwLock<State>,
+}
+
+#[derive(Clone)]
+pub(crate) struct State {
+    pub(crate) name: String,
+    /// The short name of a built-in combinator, whose full name spells out all its children.
+    pub(crate) combinator: Option<&'static str>,
+    pub(crate) ops: Ops,
+    pub(super) forward: Forward,
+    pub(super) init: Init,
+    pub(crate) dims: IndexMap<String, Option<usize>>,
+    pub(crate) params: IndexMap<String, Param>,
+    pub(crate) attrs: IndexMap<String, Attr>,
+    pub(crate) refs: IndexMap<String, Ref>,
+    pub(crate) children: Vec<Node>,
+    pub(crate) shims: Vec<Arc<dyn Shim>>,
+    pub(super) random: Option<RandomStream>,
+}
+
+/// A ref is weak, since it may name the node that holds it. The tree keeps its target alive.
+#[derive(Clone, Default)]
+pub(crate) struct Ref(Weak<Shared>);
+
+impl Ref {
+    pub(crate) fn to(target: Option<&Node>) -> Self {
+        Self(target.map(|node| Arc::downgrade(&node.0)).unwrap_or_default())
+    }
+
+    pub(crate) fn target(&self) -> Option<Node> {
+        self.0.upgrade().map(Node)
+    }
+}
+
+/// What a layer knows about a dim, param or ref.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// The layer has nothing of this name.
+    Unknown,
+    /// The name is declared, but has no value yet.
+    Declared,
+    /// It has a value.
+    Set,
+}
+
+impl Presence {
+    pub(super) fn of(is_set: Option<bool>) -> Self {
+        is_set.map_or(Self::Unknown, |is_set| if is_set { Self::Set } else { Self::Declared })
+    }
+}
+
+/// The entry for `name`, or an error that suggests another.
+pub(super) fn find<'a, T>(map: &'a IndexMap<String, T>, what: &str, name: &str) -> Result<&'a T> {
+    map.get(name).ok_or_else(|| Error::unknown(what, name, map.keys()))
+}
+
+impl State {
+    pub(crate) fn get_dim(&self, name: &str) -> Result<usize> {
+        find(&self.dims, "dim", name)?.ok_or_else(|| Error::unset("dim", name))
+    }
+
+    pub(crate) fn set_dim(&mut self, name: &str, value: usize) -> Result<()> {
+        if let Some(old) = find(&self.dims, "dim", name)?.filter(|&old| old != value) {
+            return Err(Error::mismatch(format!("{name} {old}"), value));
+        }
+        self.dims[name] = Some(value);
+        Ok(())
+    }
+}
+
+impl Node {
+    pub(super) fn new(name: String, forward: Forward) -> Self {
+        Self::from_state(State {
+            name,
+            combinator: None,
+            ops: Ops::cpu(),
+            forward,
+            init: Arc::new(|node, _, _| node.allocate_params()),
+            dims: IndexMap::new(),
+            params: IndexMap::new(),
+            attrs: IndexMap::new(),
+            refs: IndexMap::new(),
+            children: Vec::new(),
+            shims: Vec::new(),
+            random: None,
+        })
+    }
+
+    pub(crate) fn from_state(state: State) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self(Arc::new(Shared {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            state: RwLock::new(state),
+        }))
+    }
+
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, State> {
+        self.0.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, State> {
+        self.0.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A number that no other node of this process has. It is not saved.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// The name, which for built-in layers is Thinc's.
+    pub fn name(&self) -> String {
+        self.read().name.clone()
+    }
+
+    /// Renames this layer.
+    pub fn set_name(&self, name: impl Into<String>) {
+        self.write().name = name.into();
+    }
+
+    /// The operations of the device that this layer runs on.
+    pub fn ops(&self) -> Ops {
+        self.read().ops.clone()
+    }
+
+    /// The wrapped models of other frameworks.
+    pub fn shims(&self) -> Vec<Arc<dyn Shim>> {
+        self.read().shims.clone()
+    }
+
+    /// Gives each layer of this tree a random stream of its own, from `seed` and its position.
+    /// That fixes the initial weights and the dropout masks, whatever else the process does.
+    pub fn seed_random(&self, seed: u64) {
+        for (position, node) in (0..).zip(self.walk(Order::BreadthFirst)) {
+            node.write().random = Some(RandomStream::new(seed).fork(position));
+        }
+    }
+
+    /// A fresh random stream, for one use by this layer.
+    pub fn random(&self) -> RandomStream {
+        let own = self.write().random.as_mut().map(RandomStream::next_u64);
+        RandomStream::new(own.unwrap_or_else(random::next_global))
+    }
+}
+
+/// Dims: named sizes, such as `nI` and `nO` for the widths of the input and the output.
+impl Node {
+    /// The declared dims, in order.
+    pub fn dim_names(&self) -> Vec<String> {
+        self.read().dims.keys().cloned().collect()
+    }
+
+    /// Whether a dim is unknown, declared or set.
+    pub fn has_dim(&self, name: &str) -> Presence {
+        Presence::of(self.read().dims.get(name).map(Option::is_some))
+    }
+
+    /// A dim that is set.
+    pub fn get_dim(&self, name: &str) -> Result<usize> {
+        self.read().get_dim(name)
+    }
+
+    /// A dim, if it is set.
+    pub fn maybe_get_dim(&self, name: &str) -> Option<usize> {
+        self.read().dims.get(name).copied().flatten()
+    }
+
+    /// Sets a declared dim. Fails if it has another value already.
+    pub fn set_dim(&self, name: &str, value: usize) -> Result<()> {
+        self.write().set_dim(name, value)
+    }
+
+    /// Sets a declared dim, even to another value, provided that no param is allocated.
+    pub fn force_dim(&self, name: &str, value: usize) -> Result<()> {
+        let mut state = self.write();
+        if state.params.values().all(|param| param.value.is_none()) {
+            state.dims.get_mut(name).map(Option::take);
+        }
+        state.set_dim(name, value)
+    }
+
+    /// Sets a declared dim to the width of `sample`, if there is one.
+    pub fn infer_dim(&self, name: &str, sample: Option<&Value>) -> Result<()> {
+        sample.map_or(Ok(()), |sample| self.set_dim(name, sample.width()?))
+    }
+}
+
+/// Attrs: settings that are saved with the model.
+impl Node {
+    /// The attrs, in order.
+    pub fn attr_names(&self) -> Vec<String> {
+        self.read().attrs.keys().cloned().collect()
+    }
+
+    /// An attr, if there is one of this name.
+    pub fn maybe_get_attr(&self, name: &str) -> Option<Attr> {
+        self.read().attrs.get(name).cloned()
+    }
+
+    /// An attr as a `T`, such as `f64`, `usize`, `bool` or `String`.
+    pub fn get_attr<T: TryFrom<Attr, Error: Into<Error>>>(&self, name: &str) -> Result<T> {
+        let attr = find(&self.read().attrs, "attr", name)?.clone();
+        T::try_from(attr)
+            .map_err(|error| Error::invalid(format!("attr {name:?}: {}", error.into())))
+    }
+
+    /// Adds or replaces an attr.
+    pub fn set_attr(&self, name: &str, value: impl Into<Attr>) {
+        let value = value.into();
+        // A custom attr's destructor is the user's code, so it runs after the lock is released.
+        let _replaced = self.write().attrs.insert(name.into(), value);
+    }
+}
+
+/// Refs: names for layers further down the tree.
+impl Node {
+    /// The declared refs, in order.
+    pub fn ref_names(&self) -> Vec<String> {
+        self.read().refs.keys().cloned().collect()
+    }
+
+    /// Whether a ref is unknown, declared or set.
+    pub fn has_ref(&self, name: &str) -> Presence {
+        Presence::of(self.read().refs.get(name).map(|reference| reference.target().is_some()))
+    }
+
+    /// The layer that a ref names.
+    pub fn get_ref(&self, name: &str) -> Result<Node> {
+        find(&self.read().refs, "ref", name)?.target().ok_or_else(|| Error::unset("ref", name))
+    }
+
+    /// The layer that a ref names, if it is set.
+    pub fn maybe_get_ref(&self, name: &str) -> Option<Node> {
+        self.read().refs.get(name).and_then(Ref::target)
+    }
+
+    /// Points a ref at a layer of this tree, or with `None` only declares it.
+    pub fn set_ref(&self, name: &str, target: Option<&Node>) -> Result<()> {
+        let reference = self.checked_ref(name, target)?;
+        self.write().refs.insert(name.into(), reference);
+        Ok(())
+    }
+
+    pub(crate) fn checked_ref(&self, name: &str, target: Option<&Node>) -> Result<Ref> {
+        if target.is_some_and(|target| !self.contains(target)) {
+            return Err(Error::invalid(format!(
+                "ref {name:?} names a layer outside this one's tree"
+            )));
+        }
+        Ok(Ref::to(target))
+    }
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Node {}
+
+impl Hash for Node {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.read();
+        write!(f, "{} #{} {:?}", state.name, self.id(), state.dims)
+    }
+}

@@ -1,0 +1,284 @@
+use std::collections::HashMap;
+
+use super::node::find;
+use super::{Node, Order, Presence, Restore, State};
+use crate::initializers::Initializer;
+use crate::{Error, Ops, Optimizer, Result, Tensor};
+
+/// Names one param of one layer, for as long as the process lasts.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct ParamKey {
+    /// The layer's [`id`](Node::id).
+    pub id: u64,
+    /// The param's name.
+    pub name: String,
+}
+
+impl ParamKey {
+    /// The key of the param `name` of the layer `id`.
+    pub fn new(id: u64, name: impl Into<String>) -> Self {
+        Self { id, name: name.into() }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Param {
+    pub(crate) value: Option<Tensor>,
+    pub(crate) grad: Option<Tensor>,
+    /// The dim of each axis and the source of first values. A param that was only set has none.
+    pub(crate) declaration: Option<(Vec<String>, Initializer)>,
+}
+
+impl Param {
+    pub(super) fn declared(dims: &[&str], initializer: Initializer) -> Self {
+        let dims = dims.iter().map(|&dim| dim.to_owned()).collect();
+        Self { declaration: Some((dims, initializer)), ..Self::default() }
+    }
+
+    /// Replaces the value, and drops a gradient that no longer fits it.
+    pub(crate) fn set(&mut self, value: Option<Tensor>) {
+        self.grad.take_if(|grad| {
+            value.as_ref().is_none_or(|value| expect_alike("", value, grad).is_err())
+        });
+        self.value = value;
+    }
+}
+
+/// Fails unless `actual` has the shape and type of `expected`.
+fn expect_alike(what: &str, expected: &Tensor, actual: &Tensor) -> Result<()> {
+    if (expected.shape(), expected.dtype()) == (actual.shape(), actual.dtype()) {
+        return Ok(());
+    }
+    let describe = |tensor: &Tensor| format!("{} {:?}", tensor.dtype(), tensor.shape());
+    Err(Error::mismatch(format!("{what} to be {}", describe(expected)), describe(actual)))
+}
+
+impl State {
+    fn param_value(&self, name: &str) -> Result<&Tensor> {
+        find(&self.params, "param", name)?.value.as_ref().ok_or_else(|| Error::unset("param", name))
+    }
+
+    /// `grad` on this layer's device, if it fits the param `name`.
+    fn checked_grad(&self, name: &str, grad: &Tensor) -> Result<Tensor> {
+        expect_alike(&format!("the gradient of {name:?}"), self.param_value(name)?, grad)?;
+        Ok(self.ops.upload(grad)?)
+    }
+}
+
+/// Params: the tensors that training changes.
+impl Node {
+    /// The declared params, in order.
+    pub fn param_names(&self) -> Vec<String> {
+        self.read().params.keys().cloned().collect()
+    }
+
+    /// Whether a param is unknown, declared or allocated.
+    pub fn has_param(&self, name: &str) -> Presence {
+        Presence::of(self.read().params.get(name).map(|param| param.value.is_some()))
+    }
+
+    /// The present values of an allocated param. Later updates do not change the returned tensor.
+    pub fn get_param(&self, name: &str) -> Result<Tensor> {
+        self.read().param_value(name).cloned()
+    }
+
+    /// A param, if it is allocated.
+    pub fn maybe_get_param(&self, name: &str) -> Option<Tensor> {
+        self.read().params.get(name)?.value.clone()
+    }
+
+    /// Sets a param, copying it to this layer's device if need be. `None` only declares it.
+    pub fn set_param(&self, name: &str, value: impl Into<Option<Tensor>>) -> Result<()> {
+        let value = value.into().map(|value| self.ops().upload(&value)).transpose()?;
+        self.write().params.entry(name.into()).or_default().set(value);
+        Ok(())
+    }
+
+    /// Changes where the first values of a declared param come from.
+    pub fn set_initializer(&self, name: &str, initializer: Initializer) -> Result<()> {
+        let mut state = self.write();
+        find(&state.params, "param", name)?;
+        let declaration = state.params[name].declaration.as_mut();
+        declaration
+            .ok_or_else(|| Error::invalid(format!("param {name:?} has no declared shape")))?
+            .1 = initializer;
+        Ok(())
+    }
+
+    /// Gives fresh values to each param from [`with_param`](crate::Model::with_param) of this
+    /// layer alone. Their dims must be set.
+    pub fn allocate_params(&self) -> Result<()> {
+        for name in self.param_names() {
+            let Some((dims, initializer)) = self.read().params[&name].declaration.clone() else {
+                continue;
+            };
+            let size = |dim: &String| match self.has_dim(dim) {
+                Presence::Declared => Err(Error::invalid(format!(
+                    "cannot infer dim {dim:?}: set it, or initialize with sample data"
+                ))),
+                _ => self.get_dim(dim),
+            };
+            let shape: Vec<usize> = dims.iter().map(size).collect::<Result<_>>()?;
+            self.set_param(&name, initializer.sample(&shape, &mut self.random())?)?;
+        }
+        Ok(())
+    }
+}
+
+/// Grads: what backward passes have added up for each param since the last update.
+impl Node {
+    /// The params that have a gradient, in order.
+    pub fn grad_names(&self) -> Vec<String> {
+        let state = self.read();
+        state
+            .params
+            .iter()
+            .filter(|(_, param)| param.grad.is_some())
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// Whether a param has a gradient. One that an update has zeroed still counts.
+    pub fn has_grad(&self, name: &str) -> bool {
+        self.maybe_get_grad(name).is_some()
+    }
+
+    /// The gradient of a param.
+    pub fn get_grad(&self, name: &str) -> Result<Tensor> {
+        find(&self.read().params, "param", name)?
+            .grad
+            .clone()
+            .ok_or_else(|| Error::unset("grad", name))
+    }
+
+    /// The gradient of a param, if it has one.
+    pub fn maybe_get_grad(&self, name: &str) -> Option<Tensor> {
+        self.read().params.get(name)?.grad.clone()
+    }
+
+    /// Replaces the gradient of an allocated param, whose shape and type it must have.
+    pub fn set_grad(&self, name: &str, grad: &Tensor) -> Result<()> {
+        let mut state = self.write();
+        state.params[name].grad = Some(state.checked_grad(name, grad)?);
+        Ok(())
+    }
+
+    /// Adds to the gradient of an allocated param.
+    pub fn inc_grad(&self, name: &str, grad: &Tensor) -> Result<()> {
+        let grad = self.read().checked_grad(name, grad)?;
+        self.update_grad(name, |ops, total| Ok(ops.accumulate(total, &grad)?))
+    }
+
+    /// Runs a kernel on the gradient in place, under the node's lock.
+    pub(crate) fn update_grad(
+        &self,
+        name: &str,
+        kernel: impl FnOnce(&Ops, &mut Tensor) -> Result<()>,
+    ) -> Result<()> {
+        let state = &mut *self.write();
+        let value = state.param_value(name)?.clone();
+        let grad = match &mut state.params[name].grad {
+            Some(grad) => grad,
+            empty => empty.insert(state.ops.zeros_like(&value)?),
+        };
+        kernel(&state.ops, grad)
+    }
+}
+
+/// The params of a whole tree.
+impl Node {
+    /// Each param that has a gradient, with that gradient, in breadth-first order.
+    pub fn get_gradients(&self) -> Vec<(ParamKey, Tensor, Tensor)> {
+        let mut gradients = Vec::new();
+        for node in self.walk(Order::BreadthFirst) {
+            for (name, param) in &node.read().params {
+                if let (Some(value), Some(grad)) = (&param.value, &param.grad) {
+                    gradients.push((ParamKey::new(node.id(), name), value.clone(), grad.clone()));
+                }
+            }
+        }
+        gradients
+    }
+
+    /// Lets `optimizer` update each param that has a gradient, which leaves the gradient zero.
+    pub fn finish_update(&self, optimizer: &mut Optimizer) -> Result<()> {
+        for (node, shim) in self.all_shims() {
+            shim.finish_update(&node, optimizer).map_err(|error| self.locate(&node, error))?;
+        }
+        for node in self.walk(Order::BreadthFirst) {
+            node.update_own_params(optimizer).map_err(|error| self.locate(&node, error))?;
+        }
+        Ok(())
+    }
+
+    fn update_own_params(&self, optimizer: &mut Optimizer) -> Result<()> {
+        let state = &mut *self.write();
+        for (name, param) in &mut state.params {
+            if let (Some(value), Some(grad)) = (&mut param.value, &mut param.grad) {
+                optimizer.update(&state.ops, &ParamKey::new(self.id(), name), value, grad)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `body` with `params`, such as [`Optimizer::averages`], in place of the tree's own.
+    /// Those come back on every exit, an error or a panic too.
+    pub fn use_params<R>(
+        &self,
+        params: &HashMap<ParamKey, Tensor>,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        struct Restores(Vec<Restore>);
+        impl Drop for Restores {
+            fn drop(&mut self) {
+                self.0.drain(..).rev().for_each(|restore| restore());
+            }
+        }
+        let mut restores = Restores(Vec::new());
+        for node in self.walk(Order::BreadthFirst) {
+            for name in node.param_names() {
+                if let Some(value) = params.get(&ParamKey::new(node.id(), &name)) {
+                    restores.0.push(
+                        node.swap_param(name, value).map_err(|error| self.locate(&node, error))?,
+                    );
+                }
+            }
+        }
+        for (node, shim) in self.all_shims() {
+            restores
+                .0
+                .push(shim.use_params(&node, params).map_err(|error| self.locate(&node, error))?);
+        }
+        body()
+    }
+
+    fn swap_param(&self, name: String, value: &Tensor) -> Result<Restore> {
+        let (node, original) = (self.clone(), self.get_param(&name)?);
+        expect_alike(&format!("param {name:?}"), &original, value)?;
+        self.set_param(&name, value.clone())?;
+        Ok(Box::new(move || node.write().params.entry(name).or_default().set(Some(original))))
+    }
+
+    /// Moves the whole tree to the device of `ops`. If a param does not fit, none moves.
+    pub fn to_ops(&self, ops: &Ops) -> Result<()> {
+        let mut moved = Vec::new();
+        for node in self.walk(Order::BreadthFirst) {
+            let mut params = node.read().params.clone();
+            for tensor in
+                params.values_mut().flat_map(|param| [&mut param.value, &mut param.grad]).flatten()
+            {
+                *tensor = ops.upload(tensor)?;
+            }
+            moved.push((node, params));
+        }
+        for (node, shim) in self.all_shims() {
+            shim.to_device(ops.device()).map_err(|error| self.locate(&node, error))?;
+        }
+        for (node, params) in moved {
+            let mut state = node.write();
+            (state.ops, state.params) = (ops.clone(), params);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::node::Ref;
+use super::{Attr, Node, Shim};
+use crate::{Error, Result};
+
+/// An order in which to visit a tree. A shared layer comes once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Level by level. Files hold layers in this order.
+    BreadthFirst,
+    /// Depth first, each layer before its children.
+    PreOrder,
+    /// Depth first, each layer after its children.
+    PostOrder,
+}
+
+/// The tree below a layer.
+impl Node {
+    /// The direct children, in order.
+    pub fn children(&self) -> Vec<Node> {
+        self.read().children.clone()
+    }
+
+    /// The child at `index`.
+    pub fn child(&self, index: usize) -> Result<Node> {
+        let state = self.read();
+        let missing =
+            || Error::mismatch(format!("at least {} children", index + 1), state.children.len());
+        state.children.get(index).cloned().ok_or_else(missing)
+    }
+
+    /// Replaces the children. Fails if one of them contains this layer.
+    pub fn set_children(&self, children: Vec<Node>) -> Result<()> {
+        if children.iter().any(|child| child.contains(self)) {
+            return Err(Error::invalid(format!("layer {:?} cannot contain itself", self.name())));
+        }
+        let _replaced = std::mem::replace(&mut self.write().children, children);
+        Ok(())
+    }
+
+    /// This layer and all below it.
+    pub fn walk(&self, order: Order) -> Vec<Node> {
+        let mut seen = HashSet::from([self.id()]);
+        if order == Order::BreadthFirst {
+            let mut visited = vec![self.clone()];
+            let mut next = 0;
+            while let Some(children) = visited.get(next).map(Node::children) {
+                visited.extend(children.into_iter().filter(|child| seen.insert(child.id())));
+                next += 1;
+            }
+            return visited;
+        }
+        let (mut entered, mut left) = (vec![self.clone()], Vec::new());
+        let mut stack = vec![(self.clone(), self.children().into_iter())];
+        while let Some((_, children)) = stack.last_mut() {
+            match children.find(|child| seen.insert(child.id())) {
+                Some(child) => {
+                    stack.push((child.clone(), child.children().into_iter()));
+                    entered.push(child);
+                }
+                None => left.extend(stack.pop().map(|(node, _)| node)),
+            }
+        }
+        if order == Order::PreOrder { entered } else { left }
+    }
+
+    /// See [`Model::copy`](crate::Model::copy).
+    pub fn copy(&self) -> Result<Node> {
+        let mut copies: HashMap<Node, Node> = HashMap::new();
+        let mut shim_copies = HashMap::new();
+        for (node, shim) in self.all_shims() {
+            shim_copies
+                .insert(address(&shim), shim.copy().map_err(|error| self.locate(&node, error))?);
+        }
+        for node in self.walk(Order::PostOrder) {
+            let mut state = node.read().clone();
+            state.children =
+                state.children.iter().filter_map(|child| copies.get(child).cloned()).collect();
+            state.shims = state
+                .shims
+                .iter()
+                .filter_map(|shim| shim_copies.get(&address(shim)).cloned())
+                .collect();
+            // Twins that drew the same numbers would get the same weights and masks.
+            state.random = None;
+            let copy = Node::from_state(state);
+            copies.insert(node, copy.clone());
+            copy.retarget_refs(|target| copies.get(&target).cloned());
+        }
+        Ok(copies[self].clone())
+    }
+
+    /// Removes `node` wherever it is a child, and unsets the refs to what leaves the tree.
+    pub fn remove_node(&self, node: &Node) {
+        for parent in self.walk(Order::BreadthFirst) {
+            parent.write().children.retain(|child| child != node);
+        }
+        self.unset_stray_refs();
+    }
+
+    /// Puts `new` wherever `old` is a child or a ref's target, and says whether `old` was in the
+    /// tree. Layers inside `new` are left alone, so `new` may wrap `old`.
+    pub fn replace_node(&self, old: &Node, new: &Node) -> bool {
+        let nodes = self.walk(Order::BreadthFirst);
+        let inside_new: HashSet<Node> = new.walk(Order::BreadthFirst).into_iter().collect();
+        let replace = |node: Node| if node == *old { new.clone() } else { node };
+        for node in nodes.iter().filter(|&node| node != old && !inside_new.contains(node)) {
+            let children = node.children().into_iter().map(replace).collect();
+            node.write().children = children;
+            node.retarget_refs(|target| Some(replace(target)));
+        }
+        self.unset_stray_refs();
+        nodes.contains(old)
+    }
+
+    /// Replaces every layer of the tree with `wrapper(layer)`, and returns the wrapped root.
+    pub fn wrap_model_recursive(
+        &self,
+        mut wrapper: impl FnMut(&Node) -> Result<Node>,
+    ) -> Result<Node> {
+        for node in &self.walk(Order::BreadthFirst)[1..] {
+            self.replace_node(node, &wrapper(node)?);
+        }
+        wrapper(self)
+    }
+
+    /// Sets `attr` on each layer of the tree that is named `layer` and has that attr already.
+    /// Returns the number of layers changed.
+    pub fn change_attr_values(&self, layer: &str, attr: &str, value: impl Into<Attr>) -> usize {
+        self.replace_attrs(|node| node.name() == layer, attr, &value.into())
+    }
+
+    /// Sets `dropout_rate` on each layer of the tree that has it. Returns their number.
+    pub fn set_dropout_rate(&self, rate: f64) -> usize {
+        self.replace_attrs(|_| true, "dropout_rate", &rate.into())
+    }
+
+    fn replace_attrs(&self, select: impl Fn(&Node) -> bool, attr: &str, value: &Attr) -> usize {
+        let mut nodes = self.walk(Order::BreadthFirst);
+        nodes.retain(|node| select(node) && node.maybe_get_attr(attr).is_some());
+        nodes.iter().for_each(|node| node.set_attr(attr, value.clone()));
+        nodes.len()
+    }
+
+    /// Adds to `error` the path from this layer down to `target`.
+    pub fn locate(&self, target: &Node, mut error: Error) -> Error {
+        let mut parents = HashMap::new();
+        for parent in self.walk(Order::BreadthFirst) {
+            for (index, child) in parent.children().into_iter().enumerate() {
+                parents.entry(child).or_insert((parent.clone(), index));
+            }
+        }
+        let mut node = target;
+        loop {
+            error = error.in_layer(&node.label());
+            let Some((parent, index)) = parents.get(node) else { return error };
+            if parent.read().children.len() > 1 {
+                error = error.in_child(*index);
+            }
+            node = parent;
+        }
+    }
+
+    pub(super) fn contains(&self, node: &Node) -> bool {
+        self.walk(Order::BreadthFirst).contains(node)
+    }
+
+    /// Each shim of the tree once, with the first layer that holds it.
+    pub(crate) fn all_shims(&self) -> Vec<(Node, Arc<dyn Shim>)> {
+        let mut seen = HashSet::new();
+        let mut shims = Vec::new();
+        for node in self.walk(Order::BreadthFirst) {
+            let new = node.shims().into_iter().filter(|shim| seen.insert(address(shim)));
+            shims.extend(new.map(|shim| (node.clone(), shim)));
+        }
+        shims
+    }
+
+    fn retarget_refs(&self, retarget: impl Fn(Node) -> Option<Node>) {
+        let mut refs = self.read().refs.clone();
+        for reference in refs.values_mut() {
+            *reference = Ref::to(reference.target().and_then(&retarget).as_ref());
+        }
+        self.write().refs = refs;
+    }
+
+    fn unset_stray_refs(&self) {
+        for node in self.walk(Order::BreadthFirst) {
+            node.retarget_refs(|target| node.contains(&target).then_some(target));
+        }
+    }
+}
+
+fn address(shim: &Arc<dyn Shim>) -> usize {
+    Arc::as_ptr(shim).addr()
+}
