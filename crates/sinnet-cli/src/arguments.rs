@@ -1,0 +1,109 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use sinnet_train::TextFormat;
+
+/// Train, evaluate and run neural networks.
+#[derive(Parser)]
+#[command(name = "sinnet", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    /// CPU threads; results do not depend on it [default: SINNET_NUM_THREADS, or every core]
+    #[arg(long, global = true, value_name = "N")]
+    pub(crate) threads: Option<usize>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Train a model from a config, and save its best epoch.
+    #[command(
+        override_usage = "sinnet train <CONFIG> --output <DIR> [OPTIONS] [--section.key <VALUE>]...",
+        after_help = "Any setting can be overridden, as in `--paths.train train.conllu --training.max_epochs 3`."
+    )]
+    Train {
+        /// The config file.
+        config: PathBuf,
+        /// The model folder to write.
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+        #[arg(skip)]
+        overrides: Vec<(String, String)>,
+    },
+    /// Score a model on a labelled file.
+    Evaluate {
+        /// The model folder.
+        #[arg(value_name = "DIR")]
+        model: PathBuf,
+        /// A file in the format that the model was trained on.
+        data: PathBuf,
+        /// Print JSON instead of a table.
+        #[arg(long)]
+        json: bool,
+    },
+    /// Label a file, and print it in the format that it has.
+    Predict {
+        /// The model folder.
+        #[arg(value_name = "DIR")]
+        model: PathBuf,
+        /// The file to label [default: standard input]
+        file: Option<PathBuf>,
+        /// A tagger's input format [default: told from the input]
+        #[arg(long)]
+        format: Option<Format>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    /// CoNLL-U.
+    Conllu,
+    /// A sentence a line, with spaces between words.
+    Text,
+}
+
+impl From<Format> for TextFormat {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Conllu => Self::Conllu,
+            Format::Text => Self::Text,
+        }
+    }
+}
+
+impl Cli {
+    /// Parses the arguments. Options with a dot in their name are overrides, which clap cannot declare.
+    pub(crate) fn read(mut arguments: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let refuse = |message: String| Self::command().error(ErrorKind::InvalidValue, message);
+        let (mut rest, mut found) = (Vec::new(), Vec::new());
+        while let Some(argument) = arguments.next() {
+            let option = argument.to_str().and_then(|text| text.strip_prefix("--"));
+            let (key, value) = match option.map(|option| option.split_once('=').ok_or(option)) {
+                Some(Ok((key, value))) if key.contains('.') => (key, Some(value.to_owned())),
+                Some(Err(key)) if key.contains('.') => {
+                    let value = arguments.next().and_then(|value| value.into_string().ok());
+                    (key, value.filter(|value| !value.starts_with("--")))
+                }
+                _ => {
+                    rest.push(argument);
+                    continue;
+                }
+            };
+            found.push((
+                key.to_owned(),
+                value.ok_or_else(|| refuse(format!("--{key} needs a value, in UTF-8")))?,
+            ));
+        }
+        let mut cli = Self::try_parse_from(rest)?;
+        match (&mut cli.command, found.first()) {
+            (Command::Train { overrides, .. }, _) => *overrides = found,
+            (_, Some((key, _))) => {
+                return Err(refuse(format!("--{key} is an override, which only `train` takes")));
+            }
+            (_, None) => {}
+        }
+        Ok(cli)
+    }
+}

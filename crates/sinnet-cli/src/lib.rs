@@ -1,0 +1,77 @@
+//! The `sinnet` command as a function, so that other programs can ship it with layers of their own.
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod report;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use arguments::{Cli, Command};
+use sinnet::config::Registry;
+use sinnet::{Error, ErrorKind, Ops, Result};
+use sinnet_train::{TrainedModel, Trainer, load_config};
+
+/// The exit code for bad input, the same as clap's for bad arguments.
+const BAD_INPUT: u8 = 2;
+
+/// Runs the command and returns its exit code. The first argument is the program's name, and
+/// configs can call whatever `registry` holds.
+pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Registry) -> u8 {
+    let cli = match Cli::read(arguments.into_iter().map(Into::into)) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { BAD_INPUT } else { 0 };
+        }
+    };
+    match execute(cli, registry) {
+        Ok(()) => 0,
+        // Whoever reads the output, such as `head`, has seen enough.
+        Err(error) if matches!(error.kind(), ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
+            0
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {}", report::printable(&error.to_string()));
+            BAD_INPUT
+        }
+    }
+}
+
+fn execute(cli: Cli, registry: &Registry) -> Result<()> {
+    cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
+    sinnet::num_threads()?;
+    let ops = Ops::cpu();
+    match cli.command {
+        Command::Train { config, output, overrides } => {
+            let trainer = Trainer::new(&load_config(config, &overrides)?, registry, &ops)?;
+            let progress = report::Progress::new();
+            let best = trainer.run(&output, |event| progress.show(event))?;
+            progress.finish(&best, &output);
+            Ok(())
+        }
+        Command::Evaluate { model, data, json } => {
+            let scores = TrainedModel::open(model, registry, &ops)?.evaluate(data)?;
+            let text = match json {
+                true => serde_json::to_string_pretty(&scores).map_err(Error::invalid)?,
+                false => report::scores_table(&scores),
+            };
+            Ok(writeln!(io::stdout(), "{text}")?)
+        }
+        Command::Predict { model, file, format } => {
+            let (model, format) =
+                (TrainedModel::open(model, registry, &ops)?, format.map(Into::into));
+            let output = BufWriter::new(io::stdout().lock());
+            match file.filter(|file| file != Path::new("-")) {
+                Some(path) => {
+                    let input =
+                        File::open(&path).map_err(|error| Error::from(error).at(path.display()))?;
+                    model.predict(input, &path.display().to_string(), format, output)
+                }
+                None => model.predict(io::stdin().lock(), "<stdin>", format, output),
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What the command shows to a person.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sinnet_train::{Epoch, Event, Scores};
+
+/// Text from a user's file, with control characters escaped so that a terminal only shows them.
+pub(crate) fn printable(text: &str) -> String {
+    let escape =
+        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(escape).collect()
+}
+
+/// A row for each epoch on standard output, and a bar on standard error if that is a terminal.
+pub(crate) struct Progress(ProgressBar);
+
+impl Progress {
+    pub(crate) fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} batches, {eta} left");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub(crate) fn show(&self, event: Event<'_>) {
+        match event {
+            Event::Start { train, dev, .. } => self.print(&format!(
+                "Training on {train} examples, evaluating on {dev}.\n\nepoch        loss  dev accuracy  words/s  seconds"
+            )),
+            Event::Batch { epoch, done, total, .. } => {
+                if done == 1 {
+                    self.0.set_prefix(format!("epoch {epoch}"));
+                    self.0.set_length(total as u64);
+                    self.0.reset();
+                }
+                self.0.set_position(done as u64);
+            }
+            Event::Epoch(Epoch { epoch, loss, dev_accuracy, words_per_second, seconds, saved, .. }) => {
+                let (percent, mark) = (100.0 * dev_accuracy, if *saved { "  saved" } else { "" });
+                self.print(&format!("{epoch:5}  {loss:10.6}  {percent:11.2}%  {words_per_second:7.0}  {seconds:7.2}{mark}"));
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn finish(&self, best: &Epoch, folder: &Path) {
+        self.0.finish_and_clear();
+        let (percent, folder) =
+            (100.0 * best.dev_accuracy, printable(&folder.display().to_string()));
+        self.print(&format!(
+            "\nSaved epoch {}, with {percent:.2}% dev accuracy, to {folder}",
+            best.epoch
+        ));
+    }
+
+    /// A closed standard output is no reason to lose a training run, so errors are ignored.
+    fn print(&self, text: &str) {
+        let _ = self.0.suspend(|| writeln!(io::stdout(), "{text}"));
+    }
+}
+
+pub(crate) fn scores_table(scores: &Scores) -> String {
+    let width = scores
+        .labels
+        .keys()
+        .map(|label| printable(label).chars().count())
+        .max()
+        .unwrap_or(0)
+        .clamp(5, 60);
+    let mut lines = vec![
+        format!("accuracy {:.2}% of {}\n", 100.0 * scores.accuracy, scores.total),
+        format!("{:width$}  precision   recall       F1  support", "label"),
+    ];
+    for (label, row) in &scores.labels {
+        let [precision, recall, f1] =
+            [row.precision, row.recall, row.f1].map(|score| 100.0 * score);
+        let note = if scores.unseen_labels.contains(label) { "  not seen in training" } else { "" };
+        let (label, support) = (printable(label), row.support);
+        lines.push(format!(
+            "{label:width$}  {precision:8.2}%  {recall:6.2}%  {f1:6.2}%  {support:7}{note}"
+        ));
+    }
+    if scores.unlabelled > 0 {
+        lines.push(format!("\n{} words have no label and were not scored.", scores.unlabelled));
+    }
+    lines.join("\n")
+}

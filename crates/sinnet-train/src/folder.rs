@@ -1,0 +1,180 @@
+//! The model folder, whose files change together or not at all.
+//!
+//! New files are written to a hidden staging folder. Renaming that folder commits them, and they
+//! are then moved into place one by one. Readers prefer a committed file to the one in place, so
+//! they see the whole old model before that rename and the whole new one after it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sinnet::config::Json;
+use sinnet::{Error, Result};
+
+use crate::tasks::Task;
+
+pub(crate) const CONFIG: &str = "config.cfg";
+pub(crate) const MODEL: &str = "model.bin";
+pub(crate) const META: &str = "meta.json";
+pub(crate) const METRICS: &str = "metrics.jsonl";
+const FILES: [&str; 4] = [CONFIG, MODEL, META, METRICS];
+
+const STAGING: &str = ".sinnet-staging";
+const COMMITTED: &str = ".sinnet-committed";
+
+const FORMAT_VERSION: u64 = 1;
+const GENERATOR: &str = "sinnet";
+
+/// The content of `meta.json`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Meta {
+    format_version: u64,
+    /// Tells our `meta.json` from another program's.
+    generator: String,
+    /// The names of the model's output columns.
+    pub(crate) labels: Vec<String>,
+    #[serde(flatten)]
+    pub(crate) task: Task,
+}
+
+impl Meta {
+    pub(crate) fn new(task: Task, labels: Vec<String>) -> Self {
+        Self { format_version: FORMAT_VERSION, generator: GENERATOR.into(), labels, task }
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let json: Json = serde_json::from_slice(bytes).map_err(Error::invalid)?;
+        match json["format_version"].as_u64() {
+            Some(FORMAT_VERSION) => serde_json::from_slice(bytes).map_err(Error::invalid),
+            Some(newer) if newer > FORMAT_VERSION => Err(Error::invalid(format!(
+                "format_version {newer} needs a newer Sinnet: this one reads up to {FORMAT_VERSION}"
+            ))),
+            _ => Err(Error::mismatch(
+                format!("format_version {FORMAT_VERSION}"),
+                &json["format_version"],
+            )),
+        }
+    }
+
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok((serde_json::to_string_pretty(self).map_err(Error::invalid)? + "\n").into_bytes())
+    }
+}
+
+/// Reads the newest committed version of one file.
+pub(crate) fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
+    let path = folder.join(name);
+    let bytes = fs::read(folder.join(COMMITTED).join(name)).or_else(|_| fs::read(&path));
+    bytes.map_err(|error| Error::from(error).at(path.display()))
+}
+
+/// A model folder that this process alone may write to.
+pub(crate) struct Writer {
+    folder: PathBuf,
+    _lock: Option<File>,
+}
+
+impl Writer {
+    /// Creates or claims a folder. Fails if saving would overwrite a file that Sinnet did not write.
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        let here = |error: Error| error.at(folder.display());
+        if folder.is_file() {
+            return Err(here(Error::invalid("the output must be a folder, but this is a file")));
+        }
+        fs::create_dir_all(folder).map_err(|error| here(error.into()))?;
+        // Not every platform and file system can lock a folder.
+        let lock = File::open(folder).ok();
+        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
+            return Err(here(Error::invalid("another training run is writing to this folder")));
+        }
+        let meta =
+            read(folder, META).ok().and_then(|bytes| serde_json::from_slice::<Json>(&bytes).ok());
+        if meta.is_none_or(|meta| meta["generator"] != GENERATOR)
+            && let Some(name) =
+                FILES.iter().find(|name| folder.join(name).symlink_metadata().is_ok())
+        {
+            return Err(here(Error::invalid(format!(
+                "{name} would be overwritten, but this is no model folder of Sinnet's: move the file or choose another folder"
+            ))));
+        }
+        let writer = Self { folder: folder.into(), _lock: lock };
+        // An empty commit clears up after an interrupted one, and shows now that we may write.
+        writer.commit(&[])?;
+        Ok(writer)
+    }
+
+    /// Replaces some files, all at once.
+    pub(crate) fn commit(&self, files: &[(&str, &[u8])]) -> Result<()> {
+        let committed = self
+            .move_into_place()
+            .and_then(|()| self.stage(files))
+            .and_then(|()| self.move_into_place());
+        committed.map_err(|error| {
+            Error::from(error).at(format!("cannot save to {}", self.folder.display()))
+        })
+    }
+
+    fn stage(&self, files: &[(&str, &[u8])]) -> io::Result<()> {
+        let staging = self.folder.join(STAGING);
+        FILES.iter().try_for_each(|name| unless_absent(fs::remove_file(staging.join(name))))?;
+        fs::create_dir_all(&staging)?;
+        for (name, bytes) in files {
+            let mut file = File::create(staging.join(name))?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+        }
+        sync_folder(&staging);
+        fs::rename(staging, self.folder.join(COMMITTED))?;
+        sync_folder(&self.folder);
+        Ok(())
+    }
+
+    fn move_into_place(&self) -> io::Result<()> {
+        let committed = self.folder.join(COMMITTED);
+        FILES.iter().try_for_each(|name| {
+            unless_absent(fs::rename(committed.join(name), self.folder.join(name)))
+        })?;
+        unless_absent(fs::remove_dir(committed))
+    }
+}
+
+fn unless_absent(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// Orders a folder's changes against a power cut, where the platform allows it.
+fn sync_folder(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+#[test]
+fn an_interrupted_commit_leaves_one_whole_version() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    let version =
+        |number: u8| format!("{{\"generator\": \"sinnet\", \"version\": {number}}}").into_bytes();
+    let shows = |number| {
+        FILES.iter().all(|name| read(folder, name).is_ok_and(|bytes| bytes == version(number)))
+    };
+    let (first, second) = (version(1), version(2));
+    Writer::open(folder)?.commit(&FILES.map(|name| (name, &first[..])))?;
+
+    // Stopped while writing.
+    fs::create_dir(folder.join(STAGING))?;
+    fs::write(folder.join(STAGING).join(MODEL), "half a fi")?;
+    assert!(shows(1));
+
+    // Stopped after the commit, with each number of files moved.
+    Writer::open(folder)?.stage(&FILES.map(|name| (name, &second[..])))?;
+    for name in &FILES[..3] {
+        assert!(shows(2));
+        fs::rename(folder.join(COMMITTED).join(name), folder.join(name))?;
+    }
+
+    let writer = Writer::open(folder)?;
+    assert!(shows(2));
+    assert_eq!(fs::read_dir(folder)?.count(), FILES.len());
+    assert_eq!(Writer::open(folder).is_err(), writer._lock.is_some());
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! The sections `[paths]` and `[training]`.
+
+use std::fs;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use sinnet::config::{Config, Json, Registry, Signature};
+use sinnet::{Error, Optimizer, Result};
+
+/// Reads a config file and applies overrides such as `("training.max_epochs", "3")`.
+///
+/// A value is JSON, or else plain text. A relative path in `[paths]` starts from the working
+/// folder; one that the file gives may start from the file's own folder instead.
+pub fn load_config(
+    path: impl AsRef<Path>,
+    overrides: &[(impl AsRef<str>, impl AsRef<str>)],
+) -> Result<Config> {
+    let mut config = Config::from_disk(path)?;
+    for (key, text) in overrides {
+        apply_override(&mut config, key.as_ref(), text.as_ref())?;
+    }
+    for key in ["paths.train", "paths.dev"] {
+        if config.contains(key) && overrides.iter().all(|(other, _)| other.as_ref() != key) {
+            anchor_path(&mut config, key)?;
+        }
+    }
+    Ok(config)
+}
+
+fn apply_override(config: &mut Config, key: &str, text: &str) -> Result<()> {
+    let value = match serde_json::from_str(text) {
+        // A file may well be named `2024`.
+        Ok(Json::Number(_)) if key.starts_with("paths.") => text.into(),
+        parsed => parsed.unwrap_or_else(|_| text.into()),
+    };
+    // Signatures check the keys of calls and of our own sections later. Elsewhere nothing would
+    // read a new key, so it can only be a slip.
+    if let Some((section, name)) = key.rsplit_once('.').filter(|_| !config.contains(key))
+        && !["training", "task"].contains(&section)
+        && let Ok(Json::Object(keys)) = config.get(section)
+        && !keys.keys().any(|key| key.starts_with('@'))
+    {
+        return Err(Error::unknown(format!("[{section}] key"), name, keys.keys())
+            .at(format!("override {key}")));
+    }
+    config.set(key, value)
+}
+
+/// Makes a path that is meant from the config's folder work from the working folder.
+fn anchor_path(config: &mut Config, key: &str) -> Result<()> {
+    let (Json::String(path), Some(folder)) =
+        (config.get(key)?, config.file().and_then(Path::parent))
+    else {
+        return Ok(());
+    };
+    let beside = folder.join(&path);
+    match (fs::canonicalize(&path), fs::canonicalize(&beside)) {
+        (Err(_), Ok(_)) => config.set(key, beside.to_string_lossy()),
+        (Ok(here), Ok(there)) if here != there => {
+            let message = format!(
+                "{path:?} could be {} or {}: give a full path",
+                here.display(),
+                there.display()
+            );
+            Err(config.locate(key, Error::invalid(message)))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) struct Settings {
+    pub(crate) train: PathBuf,
+    pub(crate) dev: Option<PathBuf>,
+    pub(crate) dev_fraction: f64,
+    pub(crate) seed: u64,
+    pub(crate) max_epochs: usize,
+    pub(crate) batch_size: usize,
+    pub(crate) label_smoothing: f64,
+    pub(crate) optimizer: Optimizer,
+}
+
+impl Settings {
+    /// Reads the settings, and writes their defaults into the config.
+    pub(crate) fn from_config(config: &mut Config, registry: &Registry) -> Result<Self> {
+        let signature = Signature::new()
+            .optional("seed", 0)
+            .optional("max_epochs", 10)
+            .optional("batch_size", 64)
+            .optional("dev_fraction", 0.2)
+            .optional("label_smoothing", 0.0)
+            .required("optimizer");
+        let path = |key| {
+            registry.resolve::<Option<String>>(config, key).map(|path| path.map(PathBuf::from))
+        };
+        let unset = || {
+            config.locate(
+                "paths.train",
+                Error::invalid("no training file is set: pass --paths.train FILE"),
+            )
+        };
+        let fraction = |value: f64| {
+            if (0.0..1.0).contains(&value) {
+                Ok(value)
+            } else {
+                Err(Error::mismatch("a number from 0 to below 1", value))
+            }
+        };
+        let args = registry.resolve_section(config, "training", &signature)?;
+        let settings = Self {
+            seed: args.get("seed")?,
+            max_epochs: args.get::<NonZero<usize>>("max_epochs")?.get(),
+            batch_size: args.get::<NonZero<usize>>("batch_size")?.get(),
+            dev_fraction: args.get_with("dev_fraction", fraction)?,
+            label_smoothing: args.get_with("label_smoothing", fraction)?,
+            optimizer: args.get("optimizer")?,
+            train: path("paths.train")?.ok_or_else(unset)?,
+            dev: path("paths.dev")?,
+        };
+        config.fill_defaults("training", &signature)?;
+        Ok(settings)
+    }
+}

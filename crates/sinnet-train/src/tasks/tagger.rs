@@ -1,0 +1,151 @@
+//! A tag for each word of a sentence.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+use sinnet::config::{Arguments, Signature};
+use sinnet::{Error, Result, Sequences, Tensor, Value};
+
+use super::word_features::{FEATURE_NAMES, WordFeatures};
+use super::{Classify, Example, Pending, stream};
+use crate::readers::conllu::{self, Sentence};
+use crate::readers::{Line, Lines};
+
+/// A sentence runs through the model whole, so its length bounds the memory in use.
+const MAX_WORDS: usize = 100_000;
+
+/// What a tagger is given to tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TextFormat {
+    /// CoNLL-U. The tag column is filled in, and all else is kept.
+    Conllu,
+    /// A sentence a line, with spaces between words. Each comes back as `word/TAG`.
+    Text,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tagger {
+    tag_column: TagColumn,
+    features: WordFeatures,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum TagColumn {
+    Upos,
+    Xpos,
+}
+
+impl Tagger {
+    pub(super) fn signature(base: Signature) -> Signature {
+        base.optional("tag_column", "upos").optional("features", FEATURE_NAMES.to_vec())
+    }
+
+    pub(super) fn new(args: &Arguments<'_>) -> Result<Self> {
+        let tag_column =
+            args.get_with("tag_column", |name: String| match name.to_lowercase().as_str() {
+                "upos" => Ok(TagColumn::Upos),
+                "xpos" => Ok(TagColumn::Xpos),
+                _ => Err(Error::unknown("tag column", &name, ["upos", "xpos"])),
+            })?;
+        Ok(Self { tag_column, features: args.get_with("features", WordFeatures::from_names)? })
+    }
+
+    fn column(&self) -> usize {
+        match self.tag_column {
+            TagColumn::Upos => conllu::UPOS,
+            TagColumn::Xpos => conllu::XPOS,
+        }
+    }
+
+    /// The example for the sentence that was just read, without labels.
+    fn example<'a>(
+        &self,
+        words: impl Iterator<Item = &'a str>,
+        lines: &Lines<'_>,
+    ) -> Result<Example> {
+        let mut example = Example::default();
+        for word in words {
+            if example.labels.len() == MAX_WORDS {
+                let error = Error::invalid(format!(
+                    "the sentence is longer than the limit of {MAX_WORDS} words"
+                ));
+                return Err(lines.locate(lines.position(), error));
+            }
+            example.ids.extend(self.features.ids(word));
+            example.labels.push(None);
+        }
+        Ok(example)
+    }
+
+    pub(super) fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Example>> {
+        let mut examples = Vec::new();
+        while let Some(sentence) = Sentence::read(&mut lines)? {
+            let tags = sentence
+                .column(self.column())
+                .map(|tag| (tag != conllu::EMPTY).then(|| tag.to_owned()));
+            let example = Example {
+                labels: tags.collect(),
+                ..self.example(sentence.column(conllu::FORM), &lines)?
+            };
+            examples.extend((!example.labels.is_empty()).then_some(example));
+        }
+        Ok(examples)
+    }
+
+    pub(super) fn encode(&self, examples: &[&Example]) -> Result<Value> {
+        let lengths: Vec<usize> = examples.iter().map(|example| example.labels.len()).collect();
+        let ids = examples.iter().flat_map(|example| &example.ids).copied().collect();
+        Ok(Sequences::new(
+            Tensor::new([lengths.iter().sum(), self.features.width()], ids)?,
+            &lengths,
+        )?
+        .into())
+    }
+
+    pub(super) fn annotate(
+        &self,
+        mut lines: Lines<'_>,
+        format: Option<TextFormat>,
+        classify: &Classify<'_>,
+        output: &mut dyn Write,
+    ) -> Result<()> {
+        match format.map_or_else(|| detect_format(&mut lines), Ok)? {
+            TextFormat::Conllu => {
+                let read = || {
+                    let Some(record) = Sentence::read(&mut lines)? else { return Ok(None) };
+                    let example = self.example(record.column(conllu::FORM), &lines)?;
+                    Ok(Some(Pending { record, example, is_urgent: lines.is_drained() }))
+                };
+                stream(
+                    read,
+                    classify,
+                    |sentence, tags, output| sentence.write(self.column(), tags, output),
+                    output,
+                )
+            }
+            TextFormat::Text => {
+                let read = || {
+                    let Some(record) = lines.next()? else { return Ok(None) };
+                    let example = self.example(record.text.split_whitespace(), &lines)?;
+                    Ok(Some(Pending { record, example, is_urgent: lines.is_drained() }))
+                };
+                stream(read, classify, write_text, output)
+            }
+        }
+    }
+}
+
+fn detect_format(lines: &mut Lines<'_>) -> Result<TextFormat> {
+    let is_conllu = lines.name().to_lowercase().ends_with(".conllu")
+        || lines.first_where(conllu::is_content)?.is_some_and(conllu::looks_like_row);
+    Ok(if is_conllu { TextFormat::Conllu } else { TextFormat::Text })
+}
+
+fn write_text(line: &Line, tags: &[&str], output: &mut dyn Write) -> io::Result<()> {
+    for (index, (word, tag)) in line.text.split_whitespace().zip(tags).enumerate() {
+        write!(output, "{}{word}/{tag}", if index > 0 { " " } else { "" })?;
+    }
+    output.write_all(line.ending.as_bytes())
+}
