@@ -75,3 +75,10 @@ fn execute(cli: Cli, registry: &Registry) -> Result<()> {
         }
     }
 }
+
+/// Runs the Rust in the README and the manual as doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../docs/config.md")]
+struct Manual;

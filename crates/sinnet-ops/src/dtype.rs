@@ -75,7 +75,7 @@ pub trait Stored: Sized {
     fn view_mut(buffer: &mut HostBuffer) -> Option<&mut [Self]>;
     fn decode(little_endian: &[u8]) -> Self;
     fn encode(self, little_endian: &mut Vec<u8>);
-    fn as_f64(self) -> f64;
+    fn widened(self) -> f64;
 }
 
 macro_rules! element {
@@ -105,7 +105,7 @@ macro_rules! element {
                 little_endian.extend_from_slice(&<$raw>::from(self).to_le_bytes());
             }
 
-            fn as_f64(self) -> f64 {
+            fn widened(self) -> f64 {
                 <$raw>::from(self) as f64
             }
         }

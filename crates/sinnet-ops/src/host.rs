@@ -4,7 +4,7 @@ use std::sync::Arc;
 use crate::backend::Buffer;
 use crate::cpu::recycle;
 use crate::dtype::{Stored, with_element};
-use crate::{DType, Device, Element, Error, Result};
+use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// Flat values in main memory.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +87,10 @@ impl HostBuffer {
 impl Buffer for HostBuffer {
     fn device(&self) -> Device {
         Device::Cpu
+    }
+
+    fn ops(&self) -> Ops {
+        Ops::cpu()
     }
 
     fn download(&self) -> Result<HostBuffer> {

@@ -5,7 +5,7 @@ use crate::backend::Buffer;
 use crate::dtype::{Stored, with_element};
 use crate::error::expect;
 use crate::host::{HostBuffer, try_zeros};
-use crate::{DType, Device, Element, Error, Result};
+use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// A dense, row-major array on some device.
 ///
@@ -70,6 +70,11 @@ impl Tensor {
         self.buffer.device()
     }
 
+    /// The operations of the device where the values live.
+    pub fn ops(&self) -> Ops {
+        self.buffer.ops()
+    }
+
     /// The number of values.
     pub fn len(&self) -> usize {
         self.shape.iter().product()
@@ -123,7 +128,7 @@ impl Tensor {
     /// A copy of the values as `f64`, whatever their type and device.
     pub fn to_f64_vec(&self) -> Result<Vec<f64>> {
         let host = self.to_host()?;
-        with_element!(self.dtype, T => Ok(host.as_slice::<T>()?.iter().map(|v| v.as_f64()).collect()))
+        with_element!(self.dtype, T => Ok(host.as_slice::<T>()?.iter().map(|v| v.widened()).collect()))
     }
 
     /// A copy in main memory with the values converted to the float type `dtype`.

@@ -212,7 +212,6 @@ impl Trainer {
 
     fn loss(&self, guesses: &Value, examples: &[&Example]) -> Result<(Value, f64)> {
         let loss = CategoricalCrossentropy::new()
-            .on(self.trained.model.ops())
             .missing_class(MISSING.into())
             .label_smoothing(self.settings.label_smoothing);
         let class = |label: &Option<String>| {

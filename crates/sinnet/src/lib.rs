@@ -2,28 +2,7 @@
 //!
 //! A [`Model`] is a function that returns its output and a [`Backprop`] callback. Models compose
 //! with `>>` (chain), `|` (concatenate) and `+` (add), and infer their sizes from sample data.
-//!
-//! ```
-//! use sinnet::layers::{relu, softmax};
-//! use sinnet::loss::CategoricalCrossentropy;
-//! use sinnet::{Optimizer, Tensor};
-//!
-//! let x = Tensor::new([4, 2], vec![0.0f32, 0.0, 0.0, 1.0, 1.0, 0.0, 1.0, 1.0])?;
-//! let y = Tensor::new([4, 2], vec![1.0f32, 0.0, 0.0, 1.0, 0.0, 1.0, 1.0, 0.0])?;
-//!
-//! let model = relu(32) >> softmax(None);
-//! model.seed_random(0);
-//! model.initialize(&x, &y)?;
-//!
-//! let (loss, mut adam) = (CategoricalCrossentropy::new(), Optimizer::adam(0.05));
-//! for _ in 0..100 {
-//!     let (guess, backprop) = model.begin_update(&x)?;
-//!     backprop.call(loss.gradient(&guess, &y)?)?;
-//!     model.finish_update(&mut adam)?;
-//! }
-//! assert!(loss.loss(&model.predict(&x)?, &y)? < 1e-4);
-//! # Ok::<(), sinnet::Error>(())
-//! ```
+//! See [`Model`] for a layer of your own, and [`layers`] for the built-in ones.
 #![forbid(unsafe_code)]
 
 pub mod config;

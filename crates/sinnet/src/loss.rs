@@ -3,10 +3,12 @@
 //! Guesses are probabilities, and the gradient is the one at the softmax's logits: the
 //! [`softmax`](crate::layers::softmax) layer passes it through. The reported loss is the sum of
 //! the gradient's squares, a measure of progress rather than the cross-entropy itself.
+//!
+//! A loss runs on the device of its guesses. Labels may be anywhere.
 
 use std::collections::HashMap;
 
-use crate::{Error, Ops, Result, Sequences, Tensor};
+use crate::{Error, Result, Sequences, Tensor};
 
 /// The right answers for the rows of one tensor. Pass any type that converts to it.
 #[derive(Clone, Debug)]
@@ -58,7 +60,6 @@ impl<'a> From<&'a Tensor> for Labels<'a> {
 /// ```
 #[derive(Clone, Debug)]
 pub struct CategoricalCrossentropy {
-    ops: Ops,
     normalize: bool,
     names: Vec<String>,
     classes_by_name: HashMap<String, usize>,
@@ -75,10 +76,9 @@ impl Default for CategoricalCrossentropy {
 }
 
 impl CategoricalCrossentropy {
-    /// The loss with Thinc's defaults, on the CPU.
+    /// The loss with Thinc's defaults.
     pub fn new() -> Self {
         Self {
-            ops: Ops::cpu(),
             normalize: true,
             names: Vec::new(),
             classes_by_name: HashMap::new(),
@@ -87,11 +87,6 @@ impl CategoricalCrossentropy {
             neg_prefix: None,
             label_smoothing: 0.0,
         }
-    }
-
-    /// Computes on the device of `ops`, where the guesses must be. Labels may be anywhere.
-    pub fn on(self, ops: Ops) -> Self {
-        Self { ops, ..self }
     }
 
     /// Chooses whether the gradient is divided by the size of the batch.
@@ -180,14 +175,9 @@ impl CategoricalCrossentropy {
 pub struct SequenceCategoricalCrossentropy(CategoricalCrossentropy);
 
 impl SequenceCategoricalCrossentropy {
-    /// The loss with Thinc's defaults, on the CPU.
+    /// The loss with Thinc's defaults.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    /// Computes on the device of `ops`, where the guesses must be. Labels may be anywhere.
-    pub fn on(self, ops: Ops) -> Self {
-        Self(self.0.on(ops))
     }
 
     /// The gradient and the loss, given the labels of each sequence.
@@ -335,7 +325,7 @@ impl Targets<'_> {
     }
 
     fn compare(self, guesses: &Tensor, batch_size: usize) -> Result<(Tensor, f64)> {
-        let ops = &self.loss.ops;
+        let ops = guesses.ops();
         let upload = |tensor: Tensor| ops.upload(&tensor.to_float(guesses.dtype())?);
         let values = upload(Tensor::new(guesses.shape(), self.values)?)?;
         let mask = upload(Tensor::new(guesses.shape(), self.mask)?)?;

@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use sinnet_ops::backend::{Adam, Step, StepState};
 
-use crate::{Error, Ops, ParamKey, Result, Tensor};
+use crate::{Error, ParamKey, Result, Tensor};
 
 /// Adam or plain gradient descent, with Thinc's defaults and order of operations.
 ///
@@ -100,7 +100,6 @@ impl Optimizer {
     /// that for a whole model.
     pub fn update(
         &mut self,
-        ops: &Ops,
         key: &ParamKey,
         weights: &mut Tensor,
         gradient: &mut Tensor,
@@ -108,7 +107,7 @@ impl Optimizer {
         self.check()?;
         let step = self.step(self.memory.get(key).map_or(1, |(taken, _)| taken + 1) as f64);
         let (taken, state) = self.memory.entry(key.clone()).or_default();
-        ops.step(&step, weights, gradient, state)?;
+        weights.ops().step(&step, weights, gradient, state)?;
         *taken += 1;
         Ok(())
     }

@@ -14,7 +14,7 @@ pub use crate::ops::StepState;
 pub use crate::reference::run as run_reference;
 pub use kernel::*;
 
-use crate::{DType, Result};
+use crate::{DType, Error, Ops, Result};
 
 /// Where a tensor's values live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,10 +38,29 @@ impl fmt::Display for Device {
     }
 }
 
+/// Reads `cpu`, `cuda` or `cuda:N`.
+impl std::str::FromStr for Device {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "cpu" => Some(Self::Cpu),
+            "cuda" => Some(Self::Cuda(0)),
+            _ => text.strip_prefix("cuda:").and_then(|number| number.parse().ok()).map(Self::Cuda),
+        }
+        .ok_or_else(|| {
+            Error::Invalid(format!("expected cpu, cuda or cuda:N as a device, got {text:?}"))
+        })
+    }
+}
+
 /// Flat storage that only its own backend can read.
 pub trait Buffer: Any + Send + Sync {
     /// Where the values live.
     fn device(&self) -> Device;
+
+    /// The operations of the backend that made this buffer.
+    fn ops(&self) -> Ops;
 
     /// Copies the values to main memory.
     fn download(&self) -> Result<HostBuffer>;

@@ -111,7 +111,7 @@ pub(super) fn weight_gradients(
     let group = n_out.div_ceil(num_threads()?).clamp(8, 48);
     let tasks = dw.chunks_mut(group * pieces * n_in).zip(db.chunks_mut(group * pieces));
     for_each(tasks.enumerate(), |(task, (dw, db))| {
-        let (units, outputs) = (db.len(), db.len() / pieces);
+        let units = db.len();
         let mut sums = Strips::zeros(units, n_in)?;
         // For each unit, the rows of one block that it won, with their gradients.
         let mut won = vec![(0u32, 0f32); units * block_rows];
@@ -120,14 +120,18 @@ pub(super) fn weight_gradients(
         for first in (0..rows).step_by(block_rows) {
             let block = first..rows.min(first + block_rows);
             counts.fill(0);
-            for row in block.clone() {
-                let start = row * n_out + task * group;
-                let terms = winners[start..][..outputs].iter().zip(&dy[start..][..outputs]);
-                for (output, (&winner, &dy)) in terms.enumerate() {
-                    let unit = output * pieces + usize::from(winner);
-                    won[unit * block_rows + counts[unit]] = ((row - first) as u32, dy);
-                    counts[unit] += 1;
-                    db[unit] += dy;
+            let block_values = block.start * n_out + task * group..block.end * n_out;
+            let (winners, dy) = (&winners[block_values.clone()], &dy[block_values]);
+            let lists =
+                won.chunks_exact_mut(pieces * block_rows).zip(counts.chunks_exact_mut(pieces));
+            for (output, ((won, counts), db)) in lists.zip(db.chunks_exact_mut(pieces)).enumerate()
+            {
+                for row in 0..block.len() {
+                    let at = row * n_out + output;
+                    let (piece, dy) = (usize::from(winners[at]), dy[at]);
+                    won[piece * block_rows + counts[piece]] = (row as u32, dy);
+                    counts[piece] += 1;
+                    db[piece] += dy;
                 }
             }
             for strip in 0..x.count() {

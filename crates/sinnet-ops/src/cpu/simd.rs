@@ -10,23 +10,27 @@ pub(super) const MAX_LANES: usize = 16;
 /// the functions that are inlined into it.
 macro_rules! vectorized {
     ($body:expr) => {
-        rten_simd::SimdOp::dispatch($crate::cpu::simd::Vectorized(
+        $crate::cpu::simd::dispatch(
             #[inline(always)]
             || $body,
-        ))
+        )
     };
 }
 pub(super) use vectorized;
 
-pub(super) struct Vectorized<F>(pub F);
+/// The bound makes the closure a plain `FnOnce`. Otherwise it is called through a shim that is
+/// not inlined, and so is compiled for the oldest CPU.
+pub(super) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    struct Body<F>(F);
+    impl<R, F: FnOnce() -> R> SimdOp for Body<F> {
+        type Output = R;
 
-impl<R, F: FnOnce() -> R> SimdOp for Vectorized<F> {
-    type Output = R;
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, _: I) -> R {
-        (self.0)()
+        #[inline(always)]
+        fn eval<I: Isa>(self, _: I) -> R {
+            (self.0)()
+        }
     }
+    Body(body).dispatch()
 }
 
 /// The number of `f32` in one vector of this CPU.

@@ -34,7 +34,7 @@ pub(crate) fn scale<F: Float>(factor: f64, x: &[F], y: &mut [F]) {
 /// Adds in `f64`, where no square of an `f32` overflows.
 #[inline(always)]
 pub(crate) fn sum_squares<F: Float>(x: &[F]) -> f64 {
-    sum_of(x, x, |x, _| x.as_f64() * x.as_f64())
+    sum_of(x, x, |x, _| x.widened() * x.widened())
 }
 
 #[inline(always)]

@@ -35,7 +35,7 @@ impl Node {
     /// The state of this tree.
     pub fn to_dict(&self) -> Result<ModelDict> {
         let nodes = self.walk(Order::BreadthFirst);
-        let positions: HashMap<&Node, usize> = nodes.iter().zip(0..).collect();
+        let positions: HashMap<u64, usize> = nodes.iter().map(Node::id).zip(0..).collect();
         let saved = nodes
             .iter()
             .map(|node| save(node, &positions).map_err(|error| self.locate(node, error)));
@@ -43,7 +43,7 @@ impl Node {
     }
 }
 
-fn save(node: &Node, positions: &HashMap<&Node, usize>) -> Result<NodeDict> {
+fn save(node: &Node, positions: &HashMap<u64, usize>) -> Result<NodeDict> {
     let state = node.read().clone();
     let mut saved = NodeDict {
         name: state.name,
@@ -52,9 +52,10 @@ fn save(node: &Node, positions: &HashMap<&Node, usize>) -> Result<NodeDict> {
     };
     for (name, reference) in state.refs {
         node.checked_ref(&name, reference.target().as_ref())?;
-        saved
-            .refs
-            .push((name, reference.target().and_then(|target| positions.get(&target).copied())));
+        saved.refs.push((
+            name,
+            reference.target().and_then(|target| positions.get(&target.id()).copied()),
+        ));
     }
     for (name, attr) in state.attrs {
         let bytes = encode_attr(&attr)

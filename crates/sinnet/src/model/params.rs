@@ -216,7 +216,7 @@ impl Node {
         let state = &mut *self.write();
         for (name, param) in &mut state.params {
             if let (Some(value), Some(grad)) = (&mut param.value, &mut param.grad) {
-                optimizer.update(&state.ops, &ParamKey::new(self.id(), name), value, grad)?;
+                optimizer.update(&ParamKey::new(self.id(), name), value, grad)?;
             }
         }
         Ok(())

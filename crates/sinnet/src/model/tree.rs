@@ -68,7 +68,7 @@ impl Node {
 
     /// See [`Model::copy`](crate::Model::copy).
     pub fn copy(&self) -> Result<Node> {
-        let mut copies: HashMap<Node, Node> = HashMap::new();
+        let mut copies: HashMap<u64, Node> = HashMap::new();
         let mut shim_copies = HashMap::new();
         for (node, shim) in self.all_shims() {
             shim_copies
@@ -76,8 +76,11 @@ impl Node {
         }
         for node in self.walk(Order::PostOrder) {
             let mut state = node.read().clone();
-            state.children =
-                state.children.iter().filter_map(|child| copies.get(child).cloned()).collect();
+            state.children = state
+                .children
+                .iter()
+                .filter_map(|child| copies.get(&child.id()).cloned())
+                .collect();
             state.shims = state
                 .shims
                 .iter()
@@ -86,10 +89,10 @@ impl Node {
             // Twins that drew the same numbers would get the same weights and masks.
             state.random = None;
             let copy = Node::from_state(state);
-            copies.insert(node, copy.clone());
-            copy.retarget_refs(|target| copies.get(&target).cloned());
+            copies.insert(node.id(), copy.clone());
+            copy.retarget_refs(|target| copies.get(&target.id()).cloned());
         }
-        Ok(copies[self].clone())
+        Ok(copies[&self.id()].clone())
     }
 
     /// Removes `node` wherever it is a child, and unsets the refs to what leaves the tree.
@@ -104,9 +107,9 @@ impl Node {
     /// tree. Layers inside `new` are left alone, so `new` may wrap `old`.
     pub fn replace_node(&self, old: &Node, new: &Node) -> bool {
         let nodes = self.walk(Order::BreadthFirst);
-        let inside_new: HashSet<Node> = new.walk(Order::BreadthFirst).into_iter().collect();
+        let inside_new: HashSet<u64> = new.walk(Order::BreadthFirst).iter().map(Node::id).collect();
         let replace = |node: Node| if node == *old { new.clone() } else { node };
-        for node in nodes.iter().filter(|&node| node != old && !inside_new.contains(node)) {
+        for node in nodes.iter().filter(|&node| node != old && !inside_new.contains(&node.id())) {
             let children = node.children().into_iter().map(replace).collect();
             node.write().children = children;
             node.retarget_refs(|target| Some(replace(target)));
@@ -149,13 +152,13 @@ impl Node {
         let mut parents = HashMap::new();
         for parent in self.walk(Order::BreadthFirst) {
             for (index, child) in parent.children().into_iter().enumerate() {
-                parents.entry(child).or_insert((parent.clone(), index));
+                parents.entry(child.id()).or_insert((parent.clone(), index));
             }
         }
         let mut node = target;
         loop {
             error = error.in_layer(&node.label());
-            let Some((parent, index)) = parents.get(node) else { return error };
+            let Some((parent, index)) = parents.get(&node.id()) else { return error };
             if parent.read().children.len() > 1 {
                 error = error.in_child(*index);
             }

@@ -1,0 +1,167 @@
+//! What a model folder holds, and what happens to it when things go wrong.
+
+use std::fs;
+
+use sinnet::config::{Config, Registry, Signature};
+use sinnet::{Backprop, Model, Ops, Tensor};
+use sinnet_train::{Trainer, load_config};
+
+use crate::Workspace;
+
+const QUICK: &str = "train digits.cfg --output model --training.max_epochs 1";
+
+#[test]
+fn folders_of_format_version_1_still_open() {
+    let workspace = Workspace::with_models();
+    assert_eq!(workspace.scores("tagger", "dev.conllu")["accuracy"], 1.0);
+    assert_eq!(
+        workspace.pipe("predict table", "x,y\n6,4\n4,6\n"),
+        "x,y,label\n6,4,wide\n4,6,tall\n"
+    );
+}
+
+#[test]
+fn the_saved_config_is_filled_in_and_trains_the_same_model() {
+    let workspace = Workspace::new();
+    workspace.ok(QUICK);
+    let config = Config::from_disk(workspace.path("model/config.cfg")).unwrap();
+    let values = ["training.optimizer.beta1", "training.max_epochs", "training.label_smoothing"];
+    assert_eq!(values.map(|path| config.get(path).unwrap()), [0.9, 1.0, 0.0]);
+    assert_eq!(
+        workspace.text("model/meta.json").parse::<serde_json::Value>().unwrap()["format_version"],
+        1
+    );
+    workspace.ok("train model/config.cfg --output again");
+    assert!(workspace.read("again/model.bin") == workspace.read("model/model.bin"));
+}
+
+#[test]
+fn output_never_touches_other_peoples_files() {
+    let workspace = Workspace::new();
+    fs::create_dir(workspace.path("model")).unwrap();
+    for name in ["config.cfg", "model.bin", "meta.json", "metrics.jsonl"] {
+        let path = format!("model/{name}");
+        workspace.write(&path, "{\"format_version\": 1}");
+        workspace.refuses(QUICK, &format!("model: {name} would be overwritten"));
+        assert_eq!(workspace.text(&path), "{\"format_version\": 1}");
+        fs::remove_file(workspace.path(&path)).unwrap();
+    }
+    workspace.write("model/notes.txt", "mine");
+    workspace.ok(QUICK);
+    workspace.ok(QUICK);
+    assert_eq!(
+        (workspace.text("model/notes.txt"), workspace.metrics("model").len()),
+        ("mine".into(), 1)
+    );
+    assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 5);
+    workspace.refuses("train digits.cfg --output digits.csv", "the output must be a folder");
+}
+
+#[test]
+fn a_killed_run_leaves_a_whole_model() {
+    let workspace = Workspace::new();
+    workspace.write(
+        "few.csv",
+        workspace.text("digits.csv").lines().take(40).collect::<Vec<_>>().join("\n"),
+    );
+    workspace.ok(QUICK);
+    for round in 1..=12 {
+        // A width of its own, so that files of two runs could not open together.
+        let arguments = format!("{QUICK}000000 --paths.train few.csv --model.*.first.nO {round}");
+        let mut child = workspace.command(&arguments).spawn().unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(9 * round));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(workspace.scores("model", "few.csv")["total"], 39);
+    }
+}
+
+#[test]
+fn a_nan_in_the_first_epoch_keeps_the_previous_run() {
+    let workspace = Workspace::new();
+    workspace.ok(QUICK);
+    let before = workspace.read("model/model.bin");
+    workspace.refuses(&format!("{QUICK} --training.optimizer.learn_rate 1e38"), "the loss is NaN");
+    assert!(workspace.read("model/model.bin") == before);
+}
+
+#[test]
+fn a_later_nan_keeps_the_best_epoch() -> sinnet::Result<()> {
+    let workspace = Workspace::new();
+    let mut registry = Registry::new();
+    registry.register_layer("fuse.v1", Signature::new(), |_| {
+        let layer = Model::new("fuse", |node, x: Tensor, mode| {
+            let steps = node.get_attr::<usize>("steps")? + usize::from(mode.is_train());
+            node.set_attr("steps", steps);
+            Ok((node.ops().scale(&x, if steps > 50 { f64::NAN } else { 1.0 })?, Backprop::new(Ok)))
+        });
+        Ok(layer.with_attr("steps", 0))
+    });
+    let config = load_config(
+        workspace.path("digits.cfg"),
+        &[("model.*.first", r#"{"@layers": "fuse.v1"}"#)],
+    )?;
+    let error = Trainer::new(&config, &registry, &Ops::cpu())?
+        .run(workspace.path("model"), |_| {})
+        .unwrap_err();
+    assert!(
+        error.to_string().starts_with(
+            "training stopped in epoch 2 and kept the model of epoch 1: batch 6: the loss is NaN"
+        ),
+        "{error}"
+    );
+    let kept = sinnet_train::TrainedModel::open(workspace.path("model"), &registry, &Ops::cpu())?;
+    assert!(kept.evaluate(workspace.path("digits.csv"))?.accuracy > 0.5);
+    Ok(())
+}
+
+#[test]
+fn a_damaged_folder_is_refused() {
+    let workspace = Workspace::with_models();
+    let replace =
+        |from: &str, to: &str, name: &str| workspace.text(name).replace(from, to).into_bytes();
+    let weights = workspace.read("tagger/model.bin");
+    let mut poisoned = weights.clone();
+    let first_values = weights.windows(6).position(|bytes| bytes == b"\xc4\x04data").unwrap() + 9;
+    poisoned[first_values..][..8].fill(0xff);
+    let cases = [
+        (
+            "model.bin",
+            weights[..weights.len() / 2].to_vec(),
+            "tagger/model.bin: not a valid model: the data is cut off",
+        ),
+        ("model.bin", poisoned, "softmax: param \"W\" holds NaN"),
+        (
+            "model.bin",
+            workspace.read("table/model.bin"),
+            "tagger/model.bin: expected a saved model of",
+        ),
+        (
+            "config.cfg",
+            replace("width = 12", "width = 13", "tagger/config.cfg"),
+            "expected nO 13, got 12",
+        ),
+        (
+            "config.cfg",
+            replace("Softmax", "Linear", "tagger/config.cfg"),
+            "with_array > linear: expected a saved layer \"linear\"",
+        ),
+        ("meta.json", b"{".to_vec(), "tagger/meta.json: EOF while parsing an object at line 1"),
+        (
+            "meta.json",
+            replace("\"format_version\": 1", "\"format_version\": 2", "tagger/meta.json"),
+            "needs a newer Sinnet",
+        ),
+        ("meta.json", replace("\"ADJ\",", "", "tagger/meta.json"), "a column for each of 5 labels"),
+        ("meta.json", replace("fnv1a64", "other", "tagger/meta.json"), "unknown variant `other`"),
+    ];
+    for (name, content, expected) in cases {
+        let path = format!("tagger/{name}");
+        let original = workspace.read(&path);
+        workspace.write(&path, content);
+        workspace.refuses("evaluate tagger dev.conllu", expected);
+        workspace.write(&path, original);
+    }
+    workspace.refuses("predict absent", "absent: there is no model folder");
+    workspace.refuses("predict .", "meta.json: ");
+}

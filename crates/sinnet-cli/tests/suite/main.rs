@@ -1,0 +1,150 @@
+//! The command and the training run, end to end, in one program so that they link once.
+
+mod bad_input;
+mod digits;
+mod docs;
+mod folders;
+#[path = "../../../../tests/support/thinc.rs"]
+mod oracle;
+mod sealed_backend;
+mod tagger;
+mod thinc;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value as Json;
+use sinnet::RandomStream;
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// Sentences of a toy grammar in CoNLL-U. Only context tells whether "fish" is a noun or a verb.
+fn corpus(sentences: usize, seed: u64) -> String {
+    let words = |tag| match tag {
+        "DET" => &["the", "a", "every"][..],
+        "ADJ" => &["old", "quiet", "naïve"],
+        "NOUN" => &["fish", "duck", "book", "river"],
+        "VERB" => &["fish", "duck", "book", "see"],
+        "PROPN" => &["Oslo", "NASA", "B-52"],
+        _ => &[".", "!!!!!"],
+    };
+    let phrases = [&["DET", "NOUN"][..], &["DET", "ADJ", "NOUN"], &["PROPN"]];
+    let (mut random, mut text) = (RandomStream::new(seed), String::new());
+    for number in 0..sentences {
+        text += &format!("# sent_id = {number}\n");
+        let tags =
+            [phrases[random.below(3)], &["VERB"], phrases[random.below(3)], &["PUNCT"]].concat();
+        for (id, tag) in (1..).zip(tags) {
+            let word = words(tag)[random.below(words(tag).len())];
+            text += &format!("{id}\t{word}\t_\t{tag}\t_\t_\t_\t_\t_\t_\n");
+        }
+        text += "\n";
+    }
+    text
+}
+
+/// A working folder with the example files and a toy treebank.
+struct Workspace(tempfile::TempDir);
+
+impl Workspace {
+    const TAGGER: &str = "train tagger.cfg --paths.train train.conllu --paths.dev dev.conllu";
+
+    fn new() -> Self {
+        let workspace = Self(tempfile::tempdir().unwrap());
+        for name in ["tagger.cfg", "digits.cfg", "digits.csv"] {
+            fs::copy(repository("examples").join(name), workspace.path(name)).unwrap();
+        }
+        workspace.write("train.conllu", corpus(200, 1));
+        workspace.write("dev.conllu", corpus(30, 2));
+        workspace
+    }
+
+    /// With the stored models of format version 1 as `tagger` and `table`.
+    fn with_models() -> Self {
+        let workspace = Self::new();
+        for model in ["tagger", "table"] {
+            fs::create_dir(workspace.path(model)).unwrap();
+            for file in
+                fs::read_dir(repository("tests/fixtures/format-1").join(model)).unwrap().flatten()
+            {
+                fs::copy(file.path(), workspace.path(model).join(file.file_name())).unwrap();
+            }
+        }
+        workspace
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    fn metrics(&self, folder: &str) -> Vec<Json> {
+        self.text(&format!("{folder}/metrics.jsonl"))
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect()
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sinnet"));
+        command.args(arguments.split_whitespace()).current_dir(&self.0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn run(&self, arguments: &str, input: &[u8]) -> Output {
+        let mut child = self.command(arguments).spawn().unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        std::thread::scope(|scope| {
+            // The command may stop reading early, which is for the caller to judge.
+            scope.spawn(move || stdin.write_all(input));
+            child.wait_with_output().unwrap()
+        })
+    }
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    fn pipe(&self, arguments: &str, input: &str) -> String {
+        let output = self.run(arguments, input.as_bytes());
+        assert!(
+            output.status.success() && output.stderr.is_empty(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn ok(&self, arguments: &str) -> String {
+        self.pipe(arguments, "")
+    }
+
+    #[track_caller]
+    fn scores(&self, model: &str, data: &str) -> Json {
+        self.ok(&format!("evaluate {model} {data} --json")).parse().unwrap()
+    }
+
+    /// Requires exit code 2 and a message of one line that contains `expected`.
+    #[track_caller]
+    fn refuses(&self, arguments: &str, expected: &str) {
+        let output = self.run(arguments, b"");
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains(expected), "`{arguments}`: {message:?} lacks {expected:?}");
+        assert_eq!((output.status.code(), message.lines().count()), (Some(2), 1), "{message}");
+    }
+}

@@ -1,0 +1,94 @@
+use std::io::{BufRead, BufReader, Write};
+
+use crate::{Workspace, corpus};
+
+#[test]
+fn the_tagger_learns_context_and_its_bits_do_not_depend_on_threads() {
+    let workspace = Workspace::new();
+    let train = |folder: &str, options: &str| {
+        workspace.ok(&format!(
+            "{} --output {folder} --training.max_epochs 3 {options}",
+            Workspace::TAGGER
+        ));
+        workspace.read(&format!("{folder}/model.bin"))
+    };
+    let alone = train("one", "--threads 1");
+    assert!(train("two", "--threads 2") == alone && train("five", "--threads=5") == alone);
+    assert!(train("other", "--training.seed=1") != alone);
+
+    let metrics = workspace.metrics("one");
+    let best = metrics.iter().rfind(|epoch| epoch["saved"] == true).unwrap();
+    assert!(metrics.len() == 3 && metrics[2]["loss"].as_f64() < metrics[0]["loss"].as_f64());
+    assert!(
+        best["words_per_second"].as_f64() > Some(0.0) && best["dev_accuracy"].as_f64() > Some(0.97),
+        "{best}"
+    );
+    assert_eq!(workspace.scores("one", "dev.conllu")["accuracy"], best["dev_accuracy"]);
+}
+
+#[test]
+fn conllu_comes_back_with_only_its_tags_changed() {
+    let workspace = Workspace::with_models();
+    let sentence = |[det, noun, verb, name]: [&str; 4]| {
+        let rest = "x\tA=B\t0\troot\t_\tSpaceAfter=No";
+        format!(
+            "# text = the fish\n1-2\tthefish\t_\t_\t{rest}\n1\tthe\tl\t{det}\t{rest}\n2\tfish\tl\t{noun}\t{rest}\n\
+             2.1\tgap\t_\tX\t{rest}\n3\tfish\tl\t{verb}\t{rest}\n4\tOslo\tl\t{name}\t{rest}\n\n\n# the end\n"
+        )
+    };
+    let (input, expected) =
+        (sentence(["_", "X", "_", "_"]), sentence(["DET", "NOUN", "VERB", "PROPN"]));
+    assert_eq!(workspace.pipe("predict tagger", &input), expected);
+    let windows = |text: &str| text.replace('\n', "\r\n");
+    assert_eq!(
+        workspace.pipe("predict tagger -", &format!("\u{feff}{}", windows(&input))),
+        windows(&expected)
+    );
+
+    workspace.write("partly.conllu", sentence(["DET", "_", "_", "ADJ"]));
+    let scores = workspace.scores("tagger", "partly.conllu");
+    assert_eq!([&scores["accuracy"], &scores["total"], &scores["unlabelled"]], [0.5, 2.0, 2.0]);
+}
+
+#[test]
+fn text_keeps_its_lines_across_batches() {
+    let workspace = Workspace::with_models();
+    let (input, expected) =
+        ("the  fish fish Oslo .\n\n", "the/DET fish/NOUN fish/VERB Oslo/PROPN ./PUNCT\n\n");
+    assert!(workspace.pipe("predict tagger", &input.repeat(2000)) == expected.repeat(2000));
+    assert_eq!(workspace.pipe("predict tagger", ""), "");
+    assert!(workspace.pipe("predict tagger", "#tag Oslo").starts_with("#tag/"));
+    assert!(workspace.pipe("predict tagger --format text", "1\tfish").starts_with("1/"));
+}
+
+#[test]
+fn predict_answers_before_its_input_ends_and_stops_quietly_when_unread() {
+    let workspace = Workspace::with_models();
+    let mut child = workspace.command("predict tagger").spawn().unwrap();
+    let (mut input, mut output) =
+        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    for _ in 0..2 {
+        input.write_all(b"NASA see a duck .\n").unwrap();
+        assert_eq!(output.next().unwrap().unwrap(), "NASA/PROPN see/VERB a/DET duck/NOUN ./PUNCT");
+    }
+    drop(output);
+    input.write_all(b"nobody listens\n").unwrap();
+    drop(input);
+    let end = child.wait_with_output().unwrap();
+    assert!(end.status.success() && end.stderr.is_empty());
+}
+
+#[test]
+fn words_without_a_tag_teach_nothing() {
+    let workspace = Workspace::new();
+    workspace.write("train.conllu", corpus(50, 1).replace("\tPUNCT\t", "\t_\t"));
+    workspace.ok(&format!(
+        "{} --output model --training.max_epochs 1 --network.width 8",
+        Workspace::TAGGER
+    ));
+    assert_eq!(
+        workspace.scores("model", "dev.conllu")["unseen_labels"],
+        serde_json::json!(["PUNCT"])
+    );
+    assert!(!workspace.text("model/meta.json").contains("\"_\""));
+}

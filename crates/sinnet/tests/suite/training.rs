@@ -1,0 +1,105 @@
+//! Updates, averages, seeds and losses.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use sinnet::layers::{HashEmbed, linear, relu};
+use sinnet::loss::{CategoricalCrossentropy, SequenceCategoricalCrossentropy};
+use sinnet::{Error, Ops, Optimizer, Result, Sequences, Tensor};
+
+use crate::{assert_fails, random};
+
+#[test]
+fn a_callback_can_run_twice_and_a_shared_layer_steps_once() -> Result<()> {
+    let (layer, x) = (linear(1), Tensor::new([1, 1], vec![1.0f32])?);
+    let model = layer.clone() + layer.clone();
+    model.initialize(&x, None)?;
+    let (_, backprop) = model.begin_update(&x)?;
+    assert_eq!(backprop.call(x.clone())?, backprop.call(x.clone())?);
+    assert_eq!(layer.get_grad("b")?.as_slice::<f32>()?, [4.0]);
+    model.finish_update(&mut Optimizer::sgd(0.5).grad_clip(0.0))?;
+    assert_eq!(layer.get_param("b")?.as_slice::<f32>()?, [-2.0]);
+    assert_eq!(layer.get_grad("b")?.as_slice::<f32>()?, [0.0]);
+    assert_fails(
+        model.finish_update(&mut Optimizer::adam(-1.0)),
+        "expected learn_rate to be 0 or more, got -1",
+    );
+    Ok(())
+}
+
+#[test]
+fn use_params_restores_on_every_exit() -> Result<()> {
+    let (model, x, mut adam) = (linear(3) >> linear(2), random(&[2, 4], 0), Optimizer::adam(0.1));
+    model.initialize(&x, None)?;
+    model.begin_update(&x)?.1.call(random(&[2, 2], 1))?;
+    model.finish_update(&mut adam)?;
+    let (mut averages, before) = (adam.averages(), model.to_bytes()?);
+
+    assert_ne!(model.use_params(&averages, || model.to_bytes())?, before);
+    assert_eq!(model.to_bytes()?, before);
+    assert_fails(model.use_params(&averages, || Err::<(), _>(Error::invalid("stop"))), "stop");
+    assert_eq!(model.to_bytes()?, before);
+    assert!(
+        catch_unwind(AssertUnwindSafe(|| model.use_params::<()>(&averages, || panic!("stop"))))
+            .is_err()
+    );
+    assert_eq!(model.to_bytes()?, before);
+    averages.insert(model.get_gradients().pop().unwrap().0, random(&[5], 0));
+    assert_fails(
+        model.use_params(&averages, || Ok(())),
+        "chain[1] > linear: expected param \"b\" to be float32 [2]",
+    );
+    assert_eq!(model.to_bytes()?, before);
+    Ok(())
+}
+
+#[test]
+fn a_seed_fixes_weights_hashes_and_masks() -> Result<()> {
+    let ids = Tensor::new([3], vec![1, 2, 3])?;
+    let run = |seed| {
+        let model = HashEmbed::new(8, 10).dropout(0.2).build() >> relu(30).dropout(0.5);
+        model.seed_random(seed);
+        model.initialize(&ids, None)?;
+        Ok::<_, Error>((model.to_bytes()?, model.begin_update(&ids)?.0))
+    };
+    assert_eq!(run(1)?, run(1)?);
+    assert_ne!(run(1)?.1, run(2)?.1);
+    Ok(())
+}
+
+#[test]
+fn many_threads_predict_with_one_model() -> Result<()> {
+    let (model, x) = (relu(64) >> linear(8), random(&[300, 64], 0));
+    model.initialize(&x, None)?;
+    let expected = model.predict(&x)?;
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..20).for_each(|_| assert!(model.predict(&x).unwrap() == expected)));
+        }
+    });
+    Ok(())
+}
+
+#[test]
+fn all_forms_of_labels_agree_and_wrong_ones_are_refused() -> Result<()> {
+    let guesses = Ops::cpu().softmax(&random(&[2, 3], 0), 1.0)?;
+    let loss = CategoricalCrossentropy::new().names(["a", "b", "c"]);
+    let expected = loss.call(&guesses, &vec![2, 0])?;
+    let one_hot = Tensor::new([2, 3], vec![0.0f32, 0.0, 1.0, 1.0, 0.0, 0.0])?;
+    assert_eq!(loss.call(&guesses, vec!["c", "a"])?, expected);
+    assert_eq!(loss.call(&guesses, &Tensor::new([2], vec![2, 0])?)?, expected);
+    assert_eq!(loss.call(&guesses, &one_hot)?, expected);
+
+    assert_fails(loss.call(&guesses, &vec![2]), "expected labels for 2 rows, got 1");
+    assert_fails(loss.call(&guesses, &vec![3, 0]), "expected a class number below 3, got 3");
+    assert_fails(loss.call(&guesses, &Tensor::new([2], vec![-1, 0])?), "got -1");
+    assert_fails(loss.call(&guesses, vec!["a", "cc"]), "unknown label \"cc\"; did you mean \"c\"?");
+    assert_fails(loss.call(&guesses, &random(&[2, 3], 0)), "true probabilities from 0 to 1");
+    assert_fails(loss.call(&random(&[2, 3], 0), &one_hot), "needs probabilities");
+    assert_fails(loss.clone().label_smoothing(0.7).call(&guesses, &vec![2, 0]), "label_smoothing");
+    let (sequences, truths) = (Sequences::new(guesses, &[1, 1])?, [vec![0, 1], vec![]]);
+    assert_fails(
+        SequenceCategoricalCrossentropy::new().call(&sequences, &truths),
+        "sequence 0: expected labels for 1 rows, got 2",
+    );
+    Ok(())
+}
