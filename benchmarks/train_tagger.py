@@ -1,12 +1,16 @@
-"""Time one epoch of the reference tagger in Sinnet and in Thinc, in turn.
+"""Time the reference tagger's training in Sinnet and in its peers, in turn.
 
-Run it through scripts/bench. docs/performance.md gives the method.
+Run it through scripts/bench or scripts/gpu-check. docs/performance.md gives the method.
 """
 
 import argparse
+import importlib.util
+import itertools
 import json
 import os
+import random
 import statistics
+import string
 import subprocess
 import sys
 import tempfile
@@ -15,9 +19,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 THREAD_VARIABLES = ["BLIS_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
-# On CPUs that it does not recognise, Thinc's own BLIS uses a slow generic kernel, and it never
-# uses threads. numpy's BLAS has neither fault, so the second peer is often the harder one.
-PEERS = {"Thinc as installed": "train", "Thinc on numpy's BLAS": "train-numpy"}
+
+# For each device: a peer's title, its name in peers.py, and the packages that it needs.
+PEERS = {
+    # On CPUs that it does not recognise, Thinc's own BLIS uses a slow generic kernel, and it never
+    # uses threads. numpy's BLAS has neither fault, so the second peer is often the harder one.
+    "cpu": [("Thinc as installed", "thinc", ["thinc"]), ("Thinc on numpy's BLAS", "thinc-numpy", ["thinc"])],
+    "cuda": [
+        ("Thinc with CuPy", "thinc-cupy", ["thinc", "cupy"]),
+        ("PyTorch", "torch-cuda", ["thinc", "torch"]),
+    ],
+}
+# The last epoch is timed. On a GPU every side spends the first one loading kernels.
+EPOCHS = {"cpu": 1, "cuda": 2}
 
 
 @dataclass
@@ -46,67 +60,100 @@ def measure(command: list[str | Path], threads: int) -> tuple[str, float]:
 @dataclass
 class Benchmark:
     sinnet: Path
+    device: str
+    peers: dict[str, str]
     train: Path
     dev: Path
     folder: Path
 
     def run_sinnet(self, threads: int) -> Run:
         command: list[str | Path] = [self.sinnet, "train", ROOT / "examples/tagger.cfg"]
-        command += ["--output", self.folder, "--threads", str(threads)]
-        command += ["--paths.train", self.train, "--paths.dev", self.dev, "--training.max_epochs", "1"]
-        _, megabytes = measure(command, threads)
-        metrics = json.loads((self.folder / "metrics.jsonl").read_text())
+        command += ["--output", self.folder, "--threads", str(threads), "--device", self.device]
+        command += ["--paths.train", self.train, "--paths.dev", self.dev]
+        _, megabytes = measure([*command, "--training.max_epochs", str(EPOCHS[self.device])], threads)
+        metrics = json.loads((self.folder / "metrics.jsonl").read_text().splitlines()[-1])
         return Run(metrics["words_per_second"], metrics["dev_accuracy"], megabytes)
 
-    def peer(self, action: str, threads: int, *files: Path) -> tuple[str, float]:
-        script = ROOT / "benchmarks/thinc_peer.py"
-        return measure([sys.executable, script, action, self.folder, *files], threads)
-
-    def run_thinc(self, action: str, threads: int) -> Run:
-        output, megabytes = self.peer(action, threads, self.train, self.dev)
-        return Run(**json.loads(output), megabytes=megabytes)
+    def run_peer(self, name: str, threads: int, *files: Path) -> tuple[str, float]:
+        return measure([sys.executable, ROOT / "benchmarks/peers.py", name, self.folder, *files], threads)
 
     def run_round(self, threads: int) -> dict[str, Run]:
         sides = {"Sinnet": self.run_sinnet(threads)}
-        return sides | {name: self.run_thinc(action, threads) for name, action in PEERS.items()}
+        for title, name in self.peers.items():
+            output, megabytes = self.run_peer(name, threads, self.train, self.dev)
+            sides[title] = Run(**json.loads(output), megabytes=megabytes)
+        return sides
 
     def check_agreement(self) -> None:
-        """Both sides must give the same tags with the same weights."""
+        """All sides must give the same tags with the same weights."""
         self.run_sinnet(1)
         tagged = self.folder / "tagged.conllu"
-        tagged.write_text(measure([self.sinnet, "predict", self.folder, self.dev], 1)[0], encoding="utf-8")
-        print(self.peer("check", 1, tagged)[0], flush=True)
+        output, _ = measure([self.sinnet, "predict", self.folder, self.dev, "--device", self.device], 1)
+        tagged.write_text(output, encoding="utf-8")
+        for title, name in self.peers.items():
+            print(f"With Sinnet's weights, {title} {self.run_peer(name, 1, tagged)[0]}", end="", flush=True)
 
 
-def report(threads: int, rounds: list[dict[str, Run]]) -> None:
-    print(f"{threads} thread(s), median of {len(rounds)} rounds:")
-    print(f"  {'':22} {'words/s':>8} {'accuracy':>9} {'peak MB':>8}  Sinnet's speed over it")
+def report(heading: str, rounds: list[dict[str, Run]]) -> None:
+    print(f"{heading}, median of {len(rounds)} rounds:")
+    print(f"  {'':22} {'words/s':>9} {'accuracy':>9} {'peak MB':>8}  Sinnet's speed over it")
     for name in rounds[0]:
         runs = [sides[name] for sides in rounds]
         speed = statistics.median(run.words_per_second for run in runs)
         accuracy = statistics.median(run.dev_accuracy for run in runs)
-        line = f"  {name:22} {speed:8,.0f} {accuracy:9.2%} {max(run.megabytes for run in runs):8.0f}"
+        line = f"  {name:22} {speed:9,.0f} {accuracy:9.2%} {max(run.megabytes for run in runs):8.0f}"
         if name != "Sinnet":
             ratios = [sides["Sinnet"].words_per_second / sides[name].words_per_second for sides in rounds]
             line += f"  {statistics.median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f})"
         print(line, flush=True)
 
 
+def invent_treebank(folder: Path) -> None:
+    """Write random sentences of a real treebank's size, with Zipf's word frequencies and 17 tags."""
+    draw = random.Random(0)
+    words = ["".join(draw.choices(string.ascii_letters, k=draw.randint(1, 9))) for _ in range(20_000)]
+    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
+    for part, sentences in [("train", 12_500), ("dev", 2_000)]:
+        with (folder / f"{part}.conllu").open("w") as file:
+            for _ in range(sentences):
+                chosen = draw.choices(words, cum_weights=weights, k=draw.randint(1, 32))
+                for number, word in enumerate(chosen, 1):
+                    print(number, word, "_", f"T{ord(word[-1]) % 17}", *"______", sep="\t", file=file)
+                print(file=file)
+
+
+def installed_peers(device: str) -> dict[str, str]:
+    peers = {}
+    for title, name, packages in PEERS[device]:
+        if missing := [package for package in packages if not importlib.util.find_spec(package)]:
+            print(f"NOT MEASURED: {title}, which needs the Python packages {missing}")
+        else:
+            peers[title] = name
+    return peers
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with *train.conllu and *dev.conllu")
+    parser.add_argument("data", type=Path, nargs="?", help="a folder with *train.conllu and *dev.conllu")
     parser.add_argument("--sinnet", type=Path, default=ROOT / "target/release/sinnet")
+    parser.add_argument("--device", choices=list(PEERS), default="cpu")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    train, dev = (sorted(args.data.glob(f"*{part}.conllu")) for part in ["train", "dev"])
-    if len(train) != 1 or len(dev) != 1:
-        parser.error(f"{args.data} must hold one *train.conllu and one *dev.conllu")
-    with tempfile.TemporaryDirectory() as folder:
-        benchmark = Benchmark(args.sinnet, train[0], dev[0], Path(folder))
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        if args.data is None:
+            print("No treebank was given, so the sentences are random.")
+            invent_treebank(scratch)
+        train, dev = (sorted((args.data or scratch).glob(f"*{part}.conllu")) for part in ["train", "dev"])
+        if len(train) != 1 or len(dev) != 1:
+            parser.error(f"{args.data} must hold one *train.conllu and one *dev.conllu")
+        peers = installed_peers(args.device)
+        benchmark = Benchmark(args.sinnet, args.device, peers, train[0], dev[0], scratch / "model")
         benchmark.check_agreement()
         for threads in args.threads:
-            report(threads, [benchmark.run_round(threads) for _ in range(args.rounds)])
+            rounds = [benchmark.run_round(threads) for _ in range(args.rounds)]
+            report(f"{args.device}, {threads} thread(s)", rounds)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use sinnet::Device;
 use sinnet_train::TextFormat;
 
 /// Train, evaluate and run neural networks.
@@ -14,6 +15,9 @@ pub(crate) struct Cli {
     /// CPU threads; results do not depend on it [default: SINNET_NUM_THREADS, or every core]
     #[arg(long, global = true, value_name = "N")]
     pub(crate) threads: Option<usize>,
+    /// Where the model runs: cpu, cuda or cuda:N
+    #[arg(long, global = true, default_value = "cpu")]
+    pub(crate) device: Device,
 }
 
 #[derive(Subcommand)]

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use arguments::{Cli, Command};
 use sinnet::config::Registry;
-use sinnet::{Error, ErrorKind, Ops, Result};
+use sinnet::{Error, ErrorKind, Result};
 use sinnet_train::{TrainedModel, Trainer, load_config};
 
 /// The exit code for bad input, the same as clap's for bad arguments.
@@ -43,7 +43,7 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
 fn execute(cli: Cli, registry: &Registry) -> Result<()> {
     cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
     sinnet::num_threads()?;
-    let ops = Ops::cpu();
+    let ops = sinnet::get_ops(cli.device)?;
     match cli.command {
         Command::Train { config, output, overrides } => {
             let trainer = Trainer::new(&load_config(config, &overrides)?, registry, &ops)?;

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod config;
+mod device;
 mod error;
 mod format;
 pub mod initializers;
@@ -16,6 +17,7 @@ mod optimizer;
 mod random;
 mod value;
 
+pub use device::{current_ops, get_ops, prefer_gpu, require_cpu, require_gpu, use_ops};
 pub use error::{Error, ErrorKind, Result};
 pub use format::{ModelDict, NodeDict};
 pub use model::{

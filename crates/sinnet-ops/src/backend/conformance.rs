@@ -19,6 +19,7 @@ pub struct Report {
 pub fn check(ops: &Ops, dtype: DType) -> Report {
     let mut suite = Suite { ops, dtype, report: Report::default() };
     products(&mut suite);
+    blocks(&mut suite);
     rows(&mut suite);
     sequences(&mut suite);
     embeddings(&mut suite);
@@ -167,7 +168,43 @@ fn products(suite: &mut Suite<'_>) {
     });
 }
 
+/// A backend may fuse operations that follow each other, so they are checked in every order.
+fn blocks(suite: &mut Suite<'_>) {
+    const STAGES: [&str; 6] = ["norm", "drop", "add", "add a row", "norm backward", "overwrite"];
+    let orders =
+        (0..STAGES.len().pow(3)).map(|number| [1, 6, 36].map(|unit| STAGES[number / unit % 6]));
+    for order in orders {
+        suite.case("maxout, then", order, |ops, inputs| {
+            let (mut x, w, b) = (
+                inputs.quarters(&[3, 34])?,
+                inputs.quarters(&[34, 2, 34])?,
+                inputs.quarters(&[34, 2])?,
+            );
+            let (gain, bias) = (inputs.floats(&[34])?, inputs.floats(&[34])?);
+            let mut outputs = vec![ops.maxout(&x, &w, &b)?.0];
+            for stage in order {
+                let last = &outputs[outputs.len() - 1];
+                outputs.push(match stage {
+                    "norm" => ops.layer_norm(last, &gain, &bias)?,
+                    "drop" => ops.dropout(last, &DropoutMask::new(0.3, &mut inputs.random)?)?,
+                    "add" => ops.add(&x, last)?,
+                    "add a row" => ops.add(last, &bias)?,
+                    "norm backward" => ops.backprop_layer_norm(last, &x, &gain)?.input,
+                    _ => ops.accumulate(&mut x, last).map(|()| x.clone())?,
+                });
+            }
+            Ok(outputs)
+        });
+    }
+}
+
 fn rows(suite: &mut Suite<'_>) {
+    // More rows and values than the largest grid of a GPU has warps and threads.
+    suite.case("tall", (), |ops, inputs| {
+        let (x, ids) = (inputs.quarters(&[17_000, 33])?, inputs.ids(&[17_000], DType::U64)?);
+        let sums = [ops.sum_rows(&x)?, Tensor::new([1], vec![ops.sum_squares(&x)?])?];
+        Ok([sums, [ops.scale(&x, 2.0)?, ops.hash_embed(&x, &ids, 0)?]].concat())
+    });
     for shape @ [rows, width] in [[0, 3], [1, 5], [7, 17], [3, 300], [401, 96]] {
         suite.case("arithmetic", shape, |ops, inputs| {
             let (a, b, row) =

@@ -95,7 +95,7 @@ impl Node {
         Self::from_state(State {
             name,
             combinator: None,
-            ops: Ops::cpu(),
+            ops: crate::current_ops(),
             forward,
             init: Arc::new(|node, _, _| node.allocate_params()),
             dims: IndexMap::new(),

@@ -1,0 +1,87 @@
+//! The little that the backend needs from a GPU. Tests put a double in its place.
+#![allow(unsafe_code)]
+
+use sinnet_ops::{DType, Device, Result};
+
+/// An address in device memory. Zero is null.
+pub type Address = u64;
+
+/// One argument of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub enum Argument {
+    /// Any pointer.
+    Pointer(Address),
+    /// `unsigned`.
+    Unsigned(u32),
+    /// `double`.
+    Double(f64),
+}
+
+/// One launch of a kernel, on a line of blocks that are each a line of threads.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Launch<'a> {
+    pub kernel: &'static str,
+    /// The kernel's `T`.
+    pub dtype: DType,
+    pub blocks: u32,
+    pub threads: u32,
+    pub arguments: &'a [Argument],
+}
+
+/// `c = op(a) op(b)` as cuBLAS has it: column-major, with `c` of `m` rows and `n` columns.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Gemm {
+    pub dtype: DType,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub a: Operand,
+    pub b: Operand,
+    /// Its leading dimension is `m`.
+    pub c: Address,
+}
+
+/// A column-major matrix.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Operand {
+    pub address: Address,
+    pub leading_dimension: usize,
+    pub is_transposed: bool,
+}
+
+/// Memory, copies, launches and products, which all take effect in the order of their calls.
+///
+/// The caller of each unsafe method promises that every byte it touches lies within a live
+/// allocation of this driver.
+#[allow(clippy::missing_safety_doc)]
+pub trait Driver: Send + Sync + 'static {
+    /// Which GPU this is.
+    fn device(&self) -> Device;
+
+    /// Allocates more than zero bytes.
+    fn allocate(&self, bytes: usize) -> Result<Address>;
+
+    /// Frees an allocation once the work so far is done with it.
+    unsafe fn free(&self, address: Address);
+
+    /// Copies to the device. `bytes` may be dropped as soon as this returns.
+    unsafe fn upload(&self, bytes: &[u8], target: Address) -> Result<()>;
+
+    /// Copies from the device, and so waits for the work so far.
+    unsafe fn download(&self, source: Address, bytes: &mut [u8]) -> Result<()>;
+
+    /// Copies within the device.
+    unsafe fn copy(&self, source: Address, target: Address, bytes: usize) -> Result<()>;
+
+    /// Writes zeros.
+    unsafe fn zero(&self, target: Address, bytes: usize) -> Result<()>;
+
+    /// Launches a kernel. The arguments must also be of the types that it declares.
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()>;
+
+    /// Multiplies two matrices.
+    unsafe fn gemm(&self, gemm: &Gemm) -> Result<()>;
+}
