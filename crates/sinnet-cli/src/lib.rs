@@ -81,4 +81,5 @@ fn execute(cli: Cli, registry: &Registry) -> Result<()> {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
+#[doc = include_str!("../../../docs/gpu.md")]
 struct Manual;

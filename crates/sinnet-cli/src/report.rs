@@ -6,6 +6,9 @@ use std::path::Path;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sinnet_train::{Epoch, Event, Scores};
 
+/// The most labels to list before training.
+const MOST_LABELS: usize = 50;
+
 /// Text from a user's file, with control characters escaped so that a terminal only shows them.
 pub(crate) fn printable(text: &str) -> String {
     let escape =
@@ -26,9 +29,14 @@ impl Progress {
 
     pub(crate) fn show(&self, event: Event<'_>) {
         match event {
-            Event::Start { train, dev, .. } => self.print(&format!(
-                "Training on {train} examples, evaluating on {dev}.\n\nepoch        loss  dev accuracy  words/s  seconds"
-            )),
+            Event::Start { train, dev, labels, .. } => {
+                // A misspelt label would become a class of its own, and here it can be seen.
+                let shown = printable(&labels[..labels.len().min(MOST_LABELS)].join(", "));
+                let more = if labels.len() > MOST_LABELS { ", ..." } else { "" };
+                self.print(&format!("Training on {train} examples, evaluating on {dev}."));
+                self.print(&format!("{} labels: {shown}{more}\n", labels.len()));
+                self.print("epoch        loss  dev accuracy  words/s  seconds");
+            }
             Event::Batch { epoch, done, total, .. } => {
                 if done == 1 {
                     self.0.set_prefix(format!("epoch {epoch}"));
@@ -37,7 +45,15 @@ impl Progress {
                 }
                 self.0.set_position(done as u64);
             }
-            Event::Epoch(Epoch { epoch, loss, dev_accuracy, words_per_second, seconds, saved, .. }) => {
+            Event::Epoch(Epoch {
+                epoch,
+                loss,
+                dev_accuracy,
+                words_per_second,
+                seconds,
+                saved,
+                ..
+            }) => {
                 let (percent, mark) = (100.0 * dev_accuracy, if *saved { "  saved" } else { "" });
                 self.print(&format!("{epoch:5}  {loss:10.6}  {percent:11.2}%  {words_per_second:7.0}  {seconds:7.2}{mark}"));
             }

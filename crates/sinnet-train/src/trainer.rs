@@ -58,6 +58,8 @@ pub enum Event<'a> {
         train: usize,
         /// The number to evaluate on.
         dev: usize,
+        /// The labels to learn.
+        labels: &'a [String],
     },
     /// A batch is done.
     #[non_exhaustive]
@@ -137,7 +139,11 @@ impl Trainer {
         mut report: impl FnMut(Event<'_>),
     ) -> Result<Epoch> {
         let writer = Writer::open(output.as_ref())?;
-        report(Event::Start { train: self.train.len(), dev: self.dev.len() });
+        report(Event::Start {
+            train: self.train.len(),
+            dev: self.dev.len(),
+            labels: self.trained.labels(),
+        });
         let (config, meta) = (self.config.to_string(), self.trained.meta.to_bytes()?);
         let (mut best, mut metrics) = (None::<Epoch>, String::new());
         for number in 1..=self.settings.max_epochs {

@@ -86,9 +86,20 @@ impl Error {
         name: &str,
         known: impl IntoIterator<Item: AsRef<str>>,
     ) -> Self {
-        let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let name: String = name.chars().take(200).collect();
-        ErrorKind::Unknown { what: what.into(), hint: hint(&name, &known), name }.into()
+        let hint = hint(&name, known, |near| format!("did you mean {near:?}?"), "expected one of");
+        ErrorKind::Unknown { what: what.into(), name, hint }.into()
+    }
+
+    /// Says that an input lacks something, and what it has instead.
+    ///
+    /// ```
+    /// let error = sinnet::Error::missing("column", "label", ["x", "lable"]);
+    /// assert_eq!(error.to_string(), r#"column "label" is missing; is "lable" misspelt?"#);
+    /// ```
+    pub fn missing(what: &str, name: &str, present: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let hint = hint(name, present, |near| format!("is {near:?} misspelt?"), "there is only");
+        Self::invalid(format!("{what} {name:?} is missing{hint}"))
     }
 
     /// An [`ErrorKind::Custom`].
@@ -124,18 +135,30 @@ impl Error {
     }
 }
 
-fn hint(name: &str, known: &[String]) -> String {
+/// The end of a message: the nearest of `others` if it is near, or else all of them if they are few.
+fn hint(
+    name: &str,
+    others: impl IntoIterator<Item: AsRef<str>>,
+    near: fn(&str) -> String,
+    list: &str,
+) -> String {
     const MOST_LISTED: usize = 12;
-    let distance =
-        |other: &String| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    let nearest = known.iter().min_by_key(|other| distance(other));
-    let is_near = |other: &&String| {
-        distance(other) <= name.len().div_ceil(3)
-            || other.to_lowercase().starts_with(&name.to_lowercase())
+    let others: Vec<String> =
+        others.into_iter().map(|other| other.as_ref().chars().take(200).collect()).collect();
+    let name = name.to_lowercase();
+    let distance = |other: &str| {
+        let other = other.to_lowercase();
+        // A function's name without its version is as good as right.
+        let unversioned = other.rsplit_once(".v").map_or(&other[..], |(base, _)| base);
+        [&other[..], unversioned]
+            .map(|other| strsim::damerau_levenshtein(&name, other))
+            .into_iter()
+            .min()
     };
-    match nearest.filter(is_near) {
-        Some(nearest) => format!("; did you mean {nearest:?}?"),
-        None if (1..=MOST_LISTED).contains(&known.len()) => format!("; expected one of {known:?}"),
+    let nearest = others.iter().min_by_key(|other| distance(other));
+    match nearest.filter(|other| distance(other) <= Some(name.chars().count().div_ceil(3))) {
+        Some(nearest) => format!("; {}", near(nearest)),
+        None if (1..=MOST_LISTED).contains(&others.len()) => format!("; {list} {others:?}"),
         None => String::new(),
     }
 }

@@ -99,8 +99,8 @@ fn malformed_conllu_is_located() {
         ((row("1", "a") + &row("3", "a")).into(), "bad.conllu:2: expected word ID 2, got \"3\""),
         (row("1", "").into(), "bad.conllu:1: column 2 is empty"),
         (b"\n1\tcaf\xe9\n".into(), "bad.conllu:2: the text is not UTF-8"),
-        (b"1\0\t\0".into(), "bad.conllu:1: the text is not UTF-8"),
-        (b"# a\r# b\r".into(), "bad.conllu:1: a lone carriage return"),
+        (b"1\0\t\0".into(), "bad.conllu:1: the text has NUL characters"),
+        (b"# a\r# b\r\nc\r".into(), "bad.conllu:3: expected 10"),
         (vec![b'#'; 17 << 20], "bad.conllu:1: the line is longer than the limit"),
         (b"# nothing\n".into(), "bad.conllu: the file has no labelled examples"),
     ];
@@ -120,7 +120,7 @@ fn malformed_tables_are_located() {
     let workspace = Workspace::with_models();
     let cases = [
         ("", "bad.csv: the table has no header row"),
-        ("x,y,lable\n", "bad.csv:1: the header: unknown column \"label\"; did you mean \"lable\"?"),
+        ("x,y,lable\n", "bad.csv:1: column \"label\" is missing; is \"lable\" misspelt?"),
         ("x,y,X,label\n", "bad.csv:1: columns 1 and 3 are both named \"x\""),
         (
             "x,y,label\r\n\r\n1,2,a\r\n1,2\r\n",

@@ -1,6 +1,8 @@
 //! The command and the training run, end to end, in one program so that they link once.
 
 mod bad_input;
+#[cfg(feature = "cuda")]
+mod devices;
 mod digits;
 mod docs;
 mod folders;

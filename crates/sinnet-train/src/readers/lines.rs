@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use sinnet::{Error, Result};
@@ -23,7 +23,7 @@ impl Line {
     }
 }
 
-/// The lines of UTF-8 text, with or without a byte-order mark, ended by LF or CRLF.
+/// The lines of UTF-8 text, with or without a byte-order mark, ended by LF, CRLF or CR.
 pub(crate) struct Lines<'a> {
     reader: BufReader<Box<dyn Read + 'a>>,
     name: String,
@@ -79,35 +79,65 @@ impl<'a> Lines<'a> {
     }
 
     fn read(&mut self) -> Result<Option<Line>> {
-        let mut bytes = Vec::new();
-        let read = self.reader.by_ref().take(MAX_RECORD as u64 + 1).read_until(b'\n', &mut bytes);
-        if read.map_err(|error| Error::from(error).at(&self.name))? == 0 {
+        let (bytes, ending) =
+            self.read_bytes().map_err(|error| Error::from(error).at(&self.name))?;
+        if bytes.is_empty() && ending.is_none() {
             return Ok(None);
         }
         self.lines_read += 1;
-        decode(&bytes, self.lines_read)
-            .map(Some)
-            .map_err(|error| self.locate(self.lines_read, error))
+        let (number, ending) = (self.lines_read, ending.unwrap_or("\n"));
+        let text = decode(&bytes).map_err(|error| self.locate(number, error))?;
+        Ok(Some(Line { number, text: text.into(), ending }))
+    }
+
+    /// One line and its ending. It stops soon after the limit on size.
+    fn read_bytes(&mut self) -> io::Result<(Vec<u8>, Option<&'static str>)> {
+        let mut bytes = Vec::new();
+        while bytes.len() <= MAX_RECORD && self.peek()?.is_some() {
+            let buffer = self.reader.buffer();
+            let end = buffer
+                .iter()
+                .position(|&byte| byte == b'\n' || byte == b'\r')
+                .unwrap_or(buffer.len());
+            let terminator = buffer.get(end).copied();
+            bytes.extend_from_slice(&buffer[..end]);
+            self.reader.consume(end + usize::from(terminator.is_some()));
+            match terminator {
+                None => {}
+                Some(b'\n') => return Ok((bytes, Some("\n"))),
+                Some(_) if self.peek()? == Some(b'\n') => {
+                    self.reader.consume(1);
+                    return Ok((bytes, Some("\r\n")));
+                }
+                Some(_) => return Ok((bytes, Some("\r"))),
+            }
+        }
+        Ok((bytes, None))
+    }
+
+    /// Waits for the next byte, unless the input has ended.
+    fn peek(&mut self) -> io::Result<Option<u8>> {
+        loop {
+            match self.reader.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                filled => return filled.map(|buffer| buffer.first().copied()),
+            }
+        }
     }
 }
 
-fn decode(bytes: &[u8], number: usize) -> Result<Line> {
+fn decode(bytes: &[u8]) -> Result<&str> {
     if bytes.len() > MAX_RECORD {
         return Err(Error::invalid(format!(
             "the line is longer than the limit of {MAX_RECORD} bytes"
         )));
     }
-    // UTF-16 without a byte-order mark can be valid UTF-8, but is full of zeros.
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text =
-        text.ok_or_else(|| Error::invalid("the text is not UTF-8: save the file as UTF-8"))?;
-    let ending = if text.ends_with("\r\n") { "\r\n" } else { "\n" };
-    // Files that were joined with `cat` have a mark on later lines too.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-    if text.contains('\r') {
-        return Err(Error::invalid(
-            "a lone carriage return: save the file with LF or CRLF line endings",
-        ));
+    match str::from_utf8(bytes) {
+        Err(_) => Err(Error::invalid("the text is not UTF-8: save the file as UTF-8")),
+        Ok(text) if text.contains('\0') => {
+            Err(Error::invalid("the text has NUL characters: if it is UTF-16, save it as UTF-8"))
+        }
+        // Files that were joined with `cat` have a byte-order mark on later lines too.
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}')),
     }
-    Ok(Line { number, text: text.into(), ending })
 }

@@ -55,7 +55,7 @@ impl<'a> Table<'a> {
     /// The position of a column that must exist.
     pub(crate) fn column(&self, name: &str) -> Result<usize> {
         self.find_column(name)?.ok_or_else(|| {
-            let error = Error::unknown("column", name, &self.header.cells).at("the header");
+            let error = Error::missing("column", name, &self.header.cells);
             self.lines.locate(self.header.line, error)
         })
     }

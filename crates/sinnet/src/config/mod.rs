@@ -131,7 +131,7 @@ impl Config {
     /// The value or section at a dotted `path`, with its variables replaced. An empty path gives
     /// the whole config.
     pub fn get(&self, path: &str) -> Result<Json> {
-        let item = self.find(path).map_err(|error| error.at(self.place(None)))?;
+        let item = self.find_required(path)?;
         interpolate::expand(self, path, item)
     }
 
@@ -165,7 +165,23 @@ impl Config {
         line.map_or(file.clone(), |line| format!("{file}:{line}"))
     }
 
+    /// Finds what a variable or an override names, where the name itself may be wrong.
     fn find(&self, path: &str) -> Result<Item<'_>> {
+        self.find_or(path, |what, name, section| Error::unknown(what, name, section.names()))
+    }
+
+    /// Finds what a program needs, where the config is what may be wrong.
+    fn find_required(&self, path: &str) -> Result<Item<'_>> {
+        let missing =
+            |what: &str, name: &str, section: &Section| Error::missing(what, name, section.names());
+        self.find_or(path, missing).map_err(|error| error.at(self.place(None)))
+    }
+
+    fn find_or(
+        &self,
+        path: &str,
+        fail: impl Fn(&str, &str, &Section) -> Error,
+    ) -> Result<Item<'_>> {
         let mut item = Item::Section(&self.root);
         for (depth, name) in path.split('.').filter(|_| !path.is_empty()).enumerate() {
             let parent = || path.split('.').take(depth).collect::<Vec<_>>().join(".");
@@ -173,8 +189,7 @@ impl Config {
                 return Err(Error::invalid(format!("{} is a value, not a section", parent())));
             };
             let what = || if depth == 0 { "section".into() } else { format!("[{}] key", parent()) };
-            item =
-                section.get(name).ok_or_else(|| Error::unknown(what(), name, section.names()))?;
+            item = section.get(name).ok_or_else(|| fail(&what(), name, section))?;
         }
         Ok(item)
     }

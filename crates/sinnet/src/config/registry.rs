@@ -238,8 +238,8 @@ impl Section {
 impl Config {
     /// Writes the defaults of `signature` into the plain section at `path`, where they are missing.
     pub fn fill_defaults(&mut self, path: &str, signature: &Signature) -> Result<()> {
-        let place = self.place(None);
-        self.section_mut(path).map_err(|error| error.at(place))?.fill(signature);
+        self.find_required(path)?;
+        self.section_mut(path)?.fill(signature);
         Ok(())
     }
 }

@@ -53,7 +53,7 @@ fn errors_name_the_line_and_suggest_a_name() {
             "[model]\n@layer = \"Relu.v1\"".into(),
             "unknown registry \"layer\"; did you mean \"layers\"?",
         ),
-        ("[modle]\n".into(), "my.cfg: unknown section \"model\"; did you mean \"modle\"?"),
+        ("[modle]\n".into(), "my.cfg: section \"model\" is missing; is \"modle\" misspelt?"),
         (
             "[model]\nnO = 3".into(),
             "my.cfg:1: model: expected a layer, got a section with no `@` function",
