@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// Sizes that must agree do not.
     #[error("expected {what} {expected}, got {actual}")]
+    #[non_exhaustive]
     Shape {
         /// Which size, such as `width`.
         what: &'static str,
@@ -21,6 +22,7 @@ pub enum Error {
     },
     /// A tensor has the wrong element type.
     #[error("expected {expected} values, got {actual}")]
+    #[non_exhaustive]
     DType {
         /// What the operation needs.
         expected: &'static str,
@@ -29,6 +31,7 @@ pub enum Error {
     },
     /// A tensor lives on another device than the operation.
     #[error("expected a tensor on {expected}, got one on {actual}")]
+    #[non_exhaustive]
     Device {
         /// Where the operation runs.
         expected: Device,

@@ -4,6 +4,7 @@
 //! are then moved into place one by one. Readers prefer a committed file to the one in place, so
 //! they see the whole old model before that rename and the whole new one after it.
 
+use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -46,7 +47,9 @@ impl Meta {
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let json: Json = serde_json::from_slice(bytes).map_err(Error::invalid)?;
         match json["format_version"].as_u64() {
-            Some(FORMAT_VERSION) => serde_json::from_slice(bytes).map_err(Error::invalid),
+            Some(FORMAT_VERSION) => {
+                serde_json::from_slice::<Self>(bytes).map_err(Error::invalid)?.checked()
+            }
             Some(newer) if newer > FORMAT_VERSION => Err(Error::invalid(format!(
                 "format_version {newer} needs a newer Sinnet: this one reads up to {FORMAT_VERSION}"
             ))),
@@ -55,6 +58,14 @@ impl Meta {
                 &json["format_version"],
             )),
         }
+    }
+
+    fn checked(self) -> Result<Self> {
+        let mut seen = HashSet::new();
+        if let Some(label) = self.labels.iter().find(|&label| !seen.insert(label)) {
+            return Err(Error::invalid(format!("label {label:?} occurs twice")));
+        }
+        self.task.check().map(|()| self)
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -95,7 +106,15 @@ impl Writer {
                 FILES.iter().find(|name| folder.join(name).symlink_metadata().is_ok())
         {
             return Err(here(Error::invalid(format!(
-                "{name} would be overwritten, but this is no model folder of Sinnet's: move the file or choose another folder"
+                "{name} would be overwritten, but no {META} shows that Sinnet wrote it: move the file or choose another folder"
+            ))));
+        }
+        // Sinnet writes no comments, so any that are there are somebody's work.
+        let is_comment = |line: &[u8]| matches!(line.trim_ascii_start(), [b'#' | b';', ..]);
+        if read(folder, CONFIG).is_ok_and(|text| text.split(|&byte| byte == b'\n').any(is_comment))
+        {
+            return Err(here(Error::invalid(format!(
+                "{CONFIG} has comments that would be lost: move the file or choose another folder"
             ))));
         }
         let writer = Self { folder: folder.into(), _lock: lock };

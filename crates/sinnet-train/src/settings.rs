@@ -28,7 +28,13 @@ pub fn load_config(
 }
 
 fn apply_override(config: &mut Config, key: &str, text: &str) -> Result<()> {
-    let value = match serde_json::from_str(text) {
+    let json = match text {
+        "True" => "true",
+        "False" => "false",
+        "None" => "null",
+        other => other,
+    };
+    let value = match serde_json::from_str(json) {
         // A file may well be named `2024`.
         Ok(Json::Number(_)) if key.starts_with("paths.") => text.into(),
         parsed => parsed.unwrap_or_else(|_| text.into()),
@@ -55,7 +61,7 @@ fn anchor_path(config: &mut Config, key: &str) -> Result<()> {
     };
     let beside = folder.join(&path);
     match (fs::canonicalize(&path), fs::canonicalize(&beside)) {
-        (Err(_), Ok(_)) => config.set(key, beside.to_string_lossy()),
+        (Err(_), Ok(_)) if !path.is_empty() => config.set(key, beside.to_string_lossy()),
         (Ok(here), Ok(there)) if here != there => {
             let message = format!(
                 "{path:?} could be {} or {}: give a full path",
@@ -66,6 +72,30 @@ fn anchor_path(config: &mut Config, key: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses a section or path that nothing uses and whose name is nearly one that is read.
+pub(crate) fn check_spelling(config: &Config) -> Result<()> {
+    let (whole, text) = (config.get("")?, config.to_string().replace(':', "."));
+    let places: [(&str, &Json, &[&str]); 2] = [
+        ("", &whole, &["paths", "task", "training", "model"]),
+        ("paths.", &whole["paths"], &["train", "dev"]),
+    ];
+    for (prefix, section, known) in places {
+        for name in section.as_object().into_iter().flat_map(|section| section.keys()) {
+            let path = format!("{prefix}{name}");
+            let is_near = |other: &&str| {
+                strsim::damerau_levenshtein(&name.to_lowercase(), other) <= other.len().div_ceil(4)
+            };
+            let is_used = [format!("${{{path}"), format!("${{{name}}}")]
+                .iter()
+                .any(|variable| text.contains(variable));
+            if !known.contains(&name.as_str()) && known.iter().any(is_near) && !is_used {
+                return Err(config.locate(&path, Error::unknown("name", name, known)));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(crate) struct Settings {
@@ -89,8 +119,11 @@ impl Settings {
             .optional("dev_fraction", 0.2)
             .optional("label_smoothing", 0.0)
             .required("optimizer");
-        let path = |key| {
-            registry.resolve::<Option<String>>(config, key).map(|path| path.map(PathBuf::from))
+        let path = |key| match registry.resolve::<Option<String>>(config, key)? {
+            Some(path) if path.is_empty() => {
+                Err(config.locate(key, Error::invalid("the path is empty")))
+            }
+            path => Ok(path.map(PathBuf::from)),
         };
         let unset = || {
             config.locate(

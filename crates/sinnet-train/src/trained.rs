@@ -2,7 +2,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Error, ModelDict, Node, Ops, Order, Result};
+use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Result};
 
 use crate::folder::{self, CONFIG, META, MODEL, Meta};
 use crate::readers::Lines;
@@ -31,6 +31,13 @@ impl TrainedModel {
         model.to_ops(ops)?;
         let loaded = load_weights(&model, &folder::read(folder, MODEL)?);
         loaded.map_err(|error| error.at(folder.join(MODEL).display()))?;
+        if let Some(width) = model.maybe_get_dim("nO").filter(|&width| width != meta.labels.len()) {
+            let error = Error::mismatch(
+                format!("a label for each of the model's {width} outputs"),
+                meta.labels.len(),
+            );
+            return Err(error.at(folder.join(META).display()));
+        }
         Ok(Self { model, meta })
     }
 
@@ -111,6 +118,9 @@ impl TrainedModel {
     }
 }
 
+/// Attrs that decide which values meet which weights. Others may hold state that training changes.
+const WIRING_ATTRS: [&str; 4] = ["column", "seed", "pad", "window_size"];
+
 /// Stricter than `from_bytes`, because nothing else ties a folder's weights to its config.
 fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {
     let (saved, nodes) = (ModelDict::from_bytes(bytes)?, model.walk(Order::BreadthFirst));
@@ -125,7 +135,22 @@ fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {
         );
         return Err(model.locate(node, error));
     }
+    let settings = |node: &Node| {
+        WIRING_ATTRS.map(|name| node.maybe_get_attr(name).filter(|attr| *attr != Attr::Nil))
+    };
+    let configured: Vec<_> = nodes.iter().map(settings).collect();
     model.from_dict(&saved)?;
+    for (node, configured) in nodes.iter().zip(configured) {
+        let mut pairs = WIRING_ATTRS.iter().zip(configured.into_iter().zip(settings(node)));
+        if let Some((name, _)) =
+            pairs.find(|(_, (configured, saved))| configured.is_some() && configured != saved)
+        {
+            return Err(model.locate(
+                node,
+                Error::invalid(format!("the saved {name:?} is not the one in {CONFIG}")),
+            ));
+        }
+    }
     check_weights(model)
 }
 

@@ -9,7 +9,7 @@ use sinnet::{AnyModel, DType, Error, Ops, RandomStream, Result, Value};
 
 use crate::TrainedModel;
 use crate::folder::{CONFIG, META, METRICS, MODEL, Meta, Writer};
-use crate::settings::Settings;
+use crate::settings::{Settings, check_spelling};
 use crate::tasks::{Example, Task};
 use crate::trained::check_weights;
 
@@ -90,12 +90,11 @@ pub struct Trainer {
 impl Trainer {
     /// Checks the config, reads the data, and initializes the model on the device of `ops`.
     pub fn new(config: &Config, registry: &Registry, ops: &Ops) -> Result<Self> {
+        check_spelling(config)?;
         let mut config = registry.fill(config)?;
         let model: AnyModel = registry.resolve(&config, "model")?;
         let mut task = Task::from_config(&mut config, registry)?;
         let settings = Settings::from_config(&mut config, registry)?;
-        // Thinc refuses a config with a broken variable anywhere, even in a section nobody reads.
-        config.get("")?;
 
         let examples = task.read_training(&settings.train)?;
         let (train, dev) = match &settings.dev {
@@ -111,6 +110,14 @@ impl Trainer {
             let error =
                 Error::mismatch("two or more different labels to learn", format!("{labels:?}"));
             return Err(error.at(settings.train.display()));
+        }
+
+        if settings.label_smoothing >= 1.0 - 1.0 / labels.len() as f64 {
+            let error = Error::invalid(format!(
+                "with {} labels, the right one would not stay the likeliest",
+                labels.len()
+            ));
+            return Err(config.locate("training.label_smoothing", error));
         }
 
         model.to_ops(ops)?;

@@ -24,7 +24,7 @@ pub use model::{
     AnyModel, Attr, Backprop, Chain, CustomAttr, Mode, Model, Node, Order, ParamKey, Presence,
     Restore, Shim,
 };
-pub use optimizer::Optimizer;
+pub use optimizer::{Optimize, Optimizer};
 pub use random::fix_random_seed;
 /// Tensors and the operations on them.
 pub use sinnet_ops as ops;

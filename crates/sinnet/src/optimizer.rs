@@ -4,6 +4,20 @@ use sinnet_ops::backend::{Adam, Step, StepState};
 
 use crate::{Error, ParamKey, Result, Tensor};
 
+/// A rule for changing weights. Implement it for an optimizer of your own.
+pub trait Optimize {
+    /// Takes one step on one tensor, and zeroes its gradient.
+    /// [`finish_update`](crate::Node::finish_update) calls this for each param of a model.
+    fn update(&mut self, key: &ParamKey, weights: &mut Tensor, gradient: &mut Tensor)
+    -> Result<()>;
+
+    /// Whether `update` is known not to touch any model, and so may run under a layer's lock.
+    #[doc(hidden)]
+    fn is_built_in(&self) -> bool {
+        false
+    }
+}
+
 /// Adam or plain gradient descent, with Thinc's defaults and order of operations.
 ///
 /// A step on one tensor adds the L2 penalty unless that is weight decay, clips the gradient's
@@ -96,22 +110,6 @@ impl Optimizer {
             .collect()
     }
 
-    /// Takes one step on one tensor, in place. [`finish_update`](crate::Node::finish_update) does
-    /// that for a whole model.
-    pub fn update(
-        &mut self,
-        key: &ParamKey,
-        weights: &mut Tensor,
-        gradient: &mut Tensor,
-    ) -> Result<()> {
-        self.check()?;
-        let step = self.step(self.memory.get(key).map_or(1, |(taken, _)| taken + 1) as f64);
-        let (taken, state) = self.memory.entry(key.clone()).or_default();
-        weights.ops().step(&step, weights, gradient, state)?;
-        *taken += 1;
-        Ok(())
-    }
-
     /// A tensor's `t`th step, counting from 1.
     fn step(&self, t: f64) -> Step {
         let Self { beta1, beta2, eps, .. } = *self;
@@ -129,12 +127,11 @@ impl Optimizer {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let unbounded = [
-            ("learn_rate", self.learn_rate),
-            ("eps", self.eps),
-            ("L2", self.l2),
-            ("grad_clip", self.grad_clip),
-        ];
+        let unbounded =
+            [("learn_rate", self.learn_rate), ("L2", self.l2), ("grad_clip", self.grad_clip)];
+        if !(self.eps > 0.0 && self.eps.is_finite()) {
+            return Err(Error::mismatch("eps to be above 0", self.eps));
+        }
         if let Some((name, value)) =
             unbounded.into_iter().find(|(_, value)| !(0.0..f64::INFINITY).contains(value))
         {
@@ -149,5 +146,25 @@ impl Optimizer {
             }
             None => Ok(()),
         }
+    }
+}
+
+impl Optimize for Optimizer {
+    fn update(
+        &mut self,
+        key: &ParamKey,
+        weights: &mut Tensor,
+        gradient: &mut Tensor,
+    ) -> Result<()> {
+        self.check()?;
+        let step = self.step(self.memory.get(key).map_or(1, |(taken, _)| taken + 1) as f64);
+        let (taken, state) = self.memory.entry(key.clone()).or_default();
+        weights.ops().step(&step, weights, gradient, state)?;
+        *taken += 1;
+        Ok(())
+    }
+
+    fn is_built_in(&self) -> bool {
+        true
     }
 }

@@ -24,7 +24,10 @@ fn wrong_settings_are_named() {
             "--task.features [\"lower\"]",
             "concatenate[1] > chain[0] > ints-getitem: expected a matrix of ids with a column 1",
         ),
-        ("--paths.train null", "no training file is set"),
+        ("--paths.dev=", "override paths.dev: the path is empty"),
+        ("--training.label_smoothing 0.9", "override training.label_smoothing: with 6 labels"),
+        ("--training.optimizer.eps 0", "expected eps to be above 0"),
+        ("--paths.train None", "no training file is set"),
         ("--paths.dev absent.conllu", "absent.conllu: "),
         (
             "--paths.dev null --training.dev_fraction 0",
@@ -50,6 +53,13 @@ fn wrong_settings_are_named() {
         "train typo.cfg --output model",
         &format!("typo.cfg:{line}: training.optimizer.lern_rate"),
     );
+    for (slip, expected) in [
+        ("[trainng]\n[task]", "did you mean \"training\"?"),
+        ("devv = 1\n[task]", "paths.devv: unknown name"),
+    ] {
+        workspace.write("typo.cfg", workspace.text("digits.cfg").replace("[task]", slip));
+        workspace.refuses("train typo.cfg --output model", expected);
+    }
     assert!(!workspace.path("model/model.bin").exists());
 }
 
@@ -108,6 +118,9 @@ fn malformed_conllu_is_located() {
         workspace.write("bad.conllu", content);
         workspace.refuses("evaluate tagger bad.conllu", expected);
     }
+    workspace.write("spaces.txt", row("1", "a").replace('\t', " "));
+    workspace
+        .refuses("predict tagger spaces.txt", "spaces.txt:1: expected 10 tab-separated columns");
     workspace.write("long.txt", format!("a\n{}", "a ".repeat(100_001)));
     workspace.refuses(
         "predict tagger long.txt",
@@ -134,7 +147,11 @@ fn malformed_tables_are_located() {
         ),
         ("x,y,label\nNaN,2,a\n", "got \"NaN\""),
         ("x,y,label\n1e39,2,a\n", "got \"1e39\""),
-        ("x,y,label\n1,2,\"a\n3,4,b\n", "bad.csv:2: a quote in this row is never closed"),
+        ("x,y,label\n1,2,\"a\n3,4,b\n", "bad.csv:2: column 3: the quote is never closed"),
+        (
+            "x,y,label,note\n1,2,a,\"stray\n3,4,b,\n5,6,a,a 5\" nail\n",
+            "bad.csv:2: column 4: text follows the closing quote on line 4",
+        ),
     ];
     for (content, expected) in cases {
         workspace.write("bad.csv", content);

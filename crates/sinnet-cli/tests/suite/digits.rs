@@ -42,6 +42,15 @@ fn tables_read_alike_however_they_were_saved() {
 }
 
 #[test]
+fn rows_before_a_bad_one_are_still_labelled() {
+    let output = Workspace::with_models().run("predict table", b"x,y\n9,1\n1,oops\n");
+    assert_eq!(
+        (output.status.code(), &output.stdout[..]),
+        (Some(2), &b"x,y,label\n9,1,wide\n"[..])
+    );
+}
+
+#[test]
 fn standardizing_makes_the_unit_of_a_column_irrelevant() {
     let workspace = Workspace::new();
     let rows = (0..200).map(|n| {

@@ -54,6 +54,11 @@ fn output_never_touches_other_peoples_files() {
         ("mine".into(), 1)
     );
     assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 5);
+    workspace.write("model/config.cfg", workspace.text("model/config.cfg") + "# my note\n");
+    workspace.refuses(
+        "train model/config.cfg --output model",
+        "config.cfg has comments that would be lost",
+    );
     workspace.refuses("train digits.cfg --output digits.csv", "the output must be a folder");
 }
 
@@ -146,13 +151,23 @@ fn a_damaged_folder_is_refused() {
             replace("Softmax", "Linear", "tagger/config.cfg"),
             "with_array > linear: expected a saved layer \"linear\"",
         ),
+        (
+            "config.cfg",
+            replace("column = 0", "column = 1", "tagger/config.cfg"),
+            "the saved \"column\" is not the one in config.cfg",
+        ),
+        ("meta.json", replace("ADJ", "DET", "tagger/meta.json"), "label \"DET\" occurs twice"),
         ("meta.json", b"{".to_vec(), "tagger/meta.json: EOF while parsing an object at line 1"),
         (
             "meta.json",
             replace("\"format_version\": 1", "\"format_version\": 2", "tagger/meta.json"),
             "needs a newer Sinnet",
         ),
-        ("meta.json", replace("\"ADJ\",", "", "tagger/meta.json"), "a column for each of 5 labels"),
+        (
+            "meta.json",
+            replace("\"ADJ\",", "", "tagger/meta.json"),
+            "meta.json: expected a label for each of the model's 6 outputs, got 5",
+        ),
         ("meta.json", replace("fnv1a64", "other", "tagger/meta.json"), "unknown variant `other`"),
     ];
     for (name, content, expected) in cases {

@@ -67,8 +67,8 @@ fn predict_answers_before_its_input_ends_and_stops_quietly_when_unread() {
     let mut child = workspace.command("predict tagger").spawn().unwrap();
     let (mut input, mut output) =
         (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
-    for _ in 0..2 {
-        input.write_all(b"NASA see a duck .\n").unwrap();
+    for piece in ["NASA see a duck .\nNASA see", " a duck .\n"] {
+        input.write_all(piece.as_bytes()).unwrap();
         assert_eq!(output.next().unwrap().unwrap(), "NASA/PROPN see/VERB a/DET duck/NOUN ./PUNCT");
     }
     drop(output);

@@ -74,9 +74,11 @@ pub(crate) fn is_content(line: &Line) -> bool {
     !line.is_blank() && !line.text.starts_with('#')
 }
 
-/// Whether a line starts with an ID and a tab, as a row of CoNLL-U does.
+/// Whether a line is meant as a row of CoNLL-U, even if an editor has turned its tabs into spaces.
 pub(crate) fn looks_like_row(line: &Line) -> bool {
-    line.text.split_once('\t').is_some_and(|(id, _)| is_number(id) || is_range_or_empty_node(id))
+    let cells: Vec<&str> = line.text.split_whitespace().collect();
+    cells.first().is_some_and(|id| is_number(id) || is_range_or_empty_node(id))
+        && (line.text.contains('\t') || (cells.len() == COLUMNS && cells.contains(&EMPTY)))
 }
 
 fn is_number(text: &str) -> bool {

@@ -57,9 +57,18 @@ impl<'a> Lines<'a> {
         self.lines_read - self.ahead.len()
     }
 
-    /// Whether the next line may have to be waited for.
-    pub(crate) fn is_drained(&self) -> bool {
-        self.ahead.is_empty() && self.reader.buffer().is_empty()
+    /// Whether a whole line that is not blank has arrived, so that reading it will not wait.
+    pub(crate) fn has_line(&self) -> bool {
+        !self.ahead.is_empty() || self.arrived().iter().any(|&byte| byte == b'\n' || byte == b'\r')
+    }
+
+    /// Whether a whole run of lines and the blank line after it have arrived.
+    pub(crate) fn has_paragraph(&self) -> bool {
+        self.arrived().windows(2).any(|pair| matches!(pair, b"\n\n" | b"\n\r" | b"\r\r"))
+    }
+
+    fn arrived(&self) -> &[u8] {
+        self.reader.buffer().trim_ascii_start()
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Line>> {

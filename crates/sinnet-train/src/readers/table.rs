@@ -1,11 +1,11 @@
 //! Tables with a header row, separated by commas, semicolons or tabs.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
-use csv_core::{ReadRecordResult, ReaderBuilder};
 use sinnet::{Error, Result};
 
-use super::lines::{Lines, MAX_RECORD};
+use super::lines::{Line, Lines, MAX_RECORD};
 
 /// One row of cells.
 pub(crate) struct Row {
@@ -19,36 +19,40 @@ pub(crate) struct Row {
 pub(crate) struct Table<'a> {
     pub(crate) lines: Lines<'a>,
     pub(crate) header: Row,
-    pub(crate) delimiter: u8,
-    parser: csv_core::Reader,
+    pub(crate) delimiter: char,
+    /// The columns of each name, after [`fold`].
+    columns: HashMap<String, Vec<usize>>,
+}
+
+/// Letter case and stray spaces do not matter in a column's name.
+fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
 }
 
 impl<'a> Table<'a> {
     pub(crate) fn new(mut lines: Lines<'a>) -> Result<Self> {
         let delimiter = lines
             .first_where(|line| !line.is_blank())?
-            .map_or(b',', |line| find_delimiter(&line.text));
-        let mut parser = ReaderBuilder::new().delimiter(delimiter).build();
-        let header = read_row(&mut lines, &mut parser)?;
+            .map_or(',', |line| find_delimiter(&line.text));
+        let header = read_row(&mut lines, delimiter)?;
         let header =
             header.ok_or_else(|| Error::invalid("the table has no header row").at(lines.name()))?;
-        Ok(Self { lines, header, delimiter, parser })
+        let mut columns: HashMap<_, Vec<_>> = HashMap::new();
+        for (column, name) in header.cells.iter().enumerate() {
+            columns.entry(fold(name)).or_default().push(column);
+        }
+        Ok(Self { lines, header, delimiter, columns })
     }
 
-    /// The position of a column, if there is one. Letter case and stray spaces do not matter.
+    /// The position of a column, if there is one.
     pub(crate) fn find_column(&self, name: &str) -> Result<Option<usize>> {
-        let fold =
-            |name: &str| name.trim().chars().flat_map(char::to_lowercase).collect::<String>();
-        let wanted = fold(name);
-        let mut found = (0..self.header.cells.len())
-            .filter(|&column| fold(&self.header.cells[column]) == wanted);
-        match (found.next(), found.next()) {
-            (Some(first), Some(second)) => {
+        match self.columns.get(&fold(name)).map_or(&[][..], Vec::as_slice) {
+            [first, second, ..] => {
                 let message =
                     format!("columns {} and {} are both named {name:?}", first + 1, second + 1);
                 Err(self.lines.locate(self.header.line, Error::invalid(message)))
             }
-            (first, _) => Ok(first),
+            found => Ok(found.first().copied()),
         }
     }
 
@@ -62,7 +66,7 @@ impl<'a> Table<'a> {
 
     /// The next row that is not blank. It has as many cells as the header.
     pub(crate) fn next(&mut self) -> Result<Option<Row>> {
-        match read_row(&mut self.lines, &mut self.parser)? {
+        match read_row(&mut self.lines, self.delimiter)? {
             Some(row) if row.cells.len() != self.header.cells.len() => {
                 let expected = format!("{} cells, as in the header", self.header.cells.len());
                 Err(self.lines.locate(row.line, Error::mismatch(expected, row.cells.len())))
@@ -104,45 +108,77 @@ impl<'a> Table<'a> {
 }
 
 /// The commonest of the three delimiters outside quotes.
-fn find_delimiter(header: &str) -> u8 {
+fn find_delimiter(header: &str) -> char {
     let unquoted: String = header.split('"').step_by(2).collect();
-    let count = |&delimiter: &u8| unquoted.bytes().filter(|&byte| byte == delimiter).count();
-    [b';', b'\t', b','].into_iter().max_by_key(count).unwrap_or(b',')
+    [';', '\t', ',']
+        .into_iter()
+        .max_by_key(|&delimiter| unquoted.matches(delimiter).count())
+        .unwrap_or(',')
 }
 
-/// Feeds the parser a line at a time, so that line numbers are exact and an open quote is noticed.
-fn read_row(lines: &mut Lines<'_>, parser: &mut csv_core::Reader) -> Result<Option<Row>> {
-    let (mut text, mut ends, mut first_line) = (Vec::new(), Vec::new(), None);
-    while let Some(mut line) = lines.next()? {
-        if first_line.is_none() && line.is_blank() {
-            continue;
-        }
-        let start = *first_line.get_or_insert(line.number);
-        line.text.push('\n');
-        let (text_len, ends_len) = (text.len(), ends.len());
-        text.resize(text_len + line.text.len(), 0);
-        ends.resize(ends_len + line.text.len(), 0);
-        let (outcome, _, written, ended) =
-            parser.read_record(line.text.as_bytes(), &mut text[text_len..], &mut ends[ends_len..]);
-        text.truncate(text_len + written);
-        ends.truncate(ends_len + ended);
-        if outcome == ReadRecordResult::Record {
-            let spans = std::iter::once(&0).chain(&ends).zip(&ends);
-            let cells: Vec<String> = spans
-                .map(|(&start, &end)| String::from_utf8_lossy(&text[start..end]).into())
-                .collect();
-            // Spreadsheets save an empty row as bare delimiters.
-            if cells.iter().any(|cell| !cell.trim().is_empty()) {
-                return Ok(Some(Row { line: start, cells, ending: line.ending }));
-            }
-            (text, ends, first_line) = (Vec::new(), Vec::new(), None);
-        } else if text.len() + ends.len() > MAX_RECORD {
-            break;
+/// Reads rows until one has a cell that is not blank. Spreadsheets save an empty row as bare delimiters.
+fn read_row(lines: &mut Lines<'_>, delimiter: char) -> Result<Option<Row>> {
+    while let Some(line) = lines.next()? {
+        let row = split_row(line, lines, delimiter)?;
+        if row.cells.iter().any(|cell| !cell.trim().is_empty()) {
+            return Ok(Some(row));
         }
     }
-    first_line.map_or(Ok(None), |line| {
-        Err(lines.locate(line, Error::invalid("a quote in this row is never closed")))
-    })
+    Ok(None)
+}
+
+/// Splits the row that starts with `line`, reading on while a quote is open.
+///
+/// The `csv` crate accepts an open quote and text after a closing one. Either lets a stray quote
+/// swallow rows in silence.
+fn split_row(mut line: Line, lines: &mut Lines<'_>, delimiter: char) -> Result<Row> {
+    let (start, mut cells, mut at) = (line.number, Vec::new(), 0);
+    let refuse = |lines: &Lines<'_>, column: usize, problem: String| {
+        lines.locate(start, Error::invalid(problem).at(format!("column {}", column + 1)))
+    };
+    loop {
+        let mut quoted = None;
+        if let Some(rest) = line.text[at..].trim_start_matches(' ').strip_prefix('"') {
+            at = line.text.len() - rest.len();
+            let cell = quoted.insert(String::new());
+            while !read_quoted(&line.text, &mut at, cell) {
+                let next = lines.next()?.filter(|_| cell.len() <= MAX_RECORD);
+                line = next.ok_or_else(|| {
+                    refuse(lines, cells.len(), "the quote is never closed".into())
+                })?;
+                cell.push('\n');
+                at = 0;
+            }
+        }
+        let end = line.text[at..].find(delimiter).map_or(line.text.len(), |offset| at + offset);
+        if quoted.is_some() && !line.text[at..end].trim().is_empty() {
+            let problem = format!(
+                "text follows the closing quote on line {}: write a quote as \"\" inside quotes",
+                line.number
+            );
+            return Err(refuse(lines, cells.len(), problem));
+        }
+        cells.push(quoted.unwrap_or_else(|| line.text[at..end].into()));
+        if end == line.text.len() {
+            return Ok(Row { line: start, cells, ending: line.ending });
+        }
+        at = end + 1;
+    }
+}
+
+/// Copies quoted text from `at` on, and says whether the closing quote was reached.
+fn read_quoted(text: &str, at: &mut usize, cell: &mut String) -> bool {
+    while let Some(offset) = text[*at..].find('"') {
+        cell.push_str(&text[*at..*at + offset]);
+        *at += offset + 1;
+        if !text[*at..].starts_with('"') {
+            return true;
+        }
+        cell.push('"');
+        *at += 1;
+    }
+    cell.push_str(&text[*at..]);
+    false
 }
 
 impl Row {
@@ -151,15 +187,15 @@ impl Row {
         &self,
         column: usize,
         value: &str,
-        delimiter: u8,
+        delimiter: char,
         output: &mut dyn Write,
     ) -> io::Result<()> {
         for index in 0..self.cells.len().max(column + 1) {
             let cell = if index == column { value } else { &self.cells[index] };
             if index > 0 {
-                output.write_all(&[delimiter])?;
+                write!(output, "{delimiter}")?;
             }
-            if cell.contains([char::from(delimiter), '"', '\n']) {
+            if cell.contains([delimiter, '"', '\n']) {
                 write!(output, "\"{}\"", cell.replace('"', "\"\""))?;
             } else {
                 output.write_all(cell.as_bytes())?;

@@ -82,6 +82,11 @@ impl Task {
         require_labels(examples, path)
     }
 
+    /// Checks what was read from `meta.json`.
+    pub(crate) fn check(&self) -> Result<()> {
+        if let Self::TableClassifier(task) = self { task.check() } else { Ok(()) }
+    }
+
     /// Learns what encoding needs from the examples that the model is trained on.
     pub(crate) fn fit(&mut self, examples: &[Example]) {
         if let Self::TableClassifier(task) = self {
@@ -122,6 +127,10 @@ fn require_labels(examples: Vec<Example>, path: &Path) -> Result<Vec<Example>> {
     Ok(examples)
 }
 
+fn output_error(error: std::io::Error) -> Error {
+    Error::from(error).at("cannot write the output")
+}
+
 /// A piece of the input, on its way to the output.
 struct Pending<R> {
     record: R,
@@ -139,24 +148,28 @@ fn stream<R>(
 ) -> Result<()> {
     loop {
         let (mut batch, mut rows) = (Vec::new(), 0);
+        // What came before a bad record is still written.
         let is_finished = loop {
-            let Some(pending) = read()? else { break true };
+            let pending = match read() {
+                Ok(Some(pending)) => pending,
+                end => break end.map(|_| true),
+            };
             rows += pending.example.labels.len().max(1);
             let is_due = pending.is_urgent || rows >= PREDICTION_ROWS;
             batch.push(pending);
             if is_due {
-                break false;
+                break Ok(false);
             }
         };
         let labels = classify(&batch.iter().map(|pending| &pending.example).collect::<Vec<_>>())?;
         let mut rest = &labels[..];
         for pending in &batch {
             let (own, later) = rest.split_at(pending.example.labels.len());
-            write(&pending.record, own, output)?;
+            write(&pending.record, own, output).map_err(output_error)?;
             rest = later;
         }
-        output.flush()?;
-        if is_finished {
+        output.flush().map_err(output_error)?;
+        if is_finished? {
             return Ok(());
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Tensor, Value};
 
-use super::{Classify, Example, Pending, stream};
+use super::{Classify, Example, Pending, output_error, stream};
 use crate::readers::Lines;
 use crate::readers::table::{Row, Table};
 
@@ -93,6 +93,16 @@ impl TableClassifier {
         self.features.iter().map(|feature| table.column(&feature.column)).collect()
     }
 
+    /// Checks what was read from `meta.json`.
+    pub(super) fn check(&self) -> Result<()> {
+        match self.features.iter().find(|feature| feature.scale <= 0.0) {
+            Some(Feature { column, scale, .. }) => {
+                Err(Error::mismatch(format!("a scale above 0 for {column:?}"), scale))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn fit(&mut self, examples: &[Example]) {
         if !self.standardize {
             return;
@@ -125,16 +135,19 @@ impl TableClassifier {
         let mut table = Table::new(lines)?;
         let (columns, delimiter) = (self.feature_columns(&table)?, table.delimiter);
         let label = table.find_column(&self.label_column)?.unwrap_or(table.header.cells.len());
-        table.header.write(
-            label,
-            table.header.cells.get(label).unwrap_or(&self.label_column),
-            delimiter,
-            output,
-        )?;
+        table
+            .header
+            .write(
+                label,
+                table.header.cells.get(label).unwrap_or(&self.label_column),
+                delimiter,
+                output,
+            )
+            .map_err(output_error)?;
         let read = || {
             let Some(record) = table.next()? else { return Ok(None) };
             let example = example(&table, &record, &columns)?;
-            Ok(Some(Pending { record, example, is_urgent: table.lines.is_drained() }))
+            Ok(Some(Pending { record, example, is_urgent: !table.lines.has_line() }))
         };
         stream(
             read,

@@ -116,7 +116,7 @@ impl Tagger {
                 let read = || {
                     let Some(record) = Sentence::read(&mut lines)? else { return Ok(None) };
                     let example = self.example(record.column(conllu::FORM), &lines)?;
-                    Ok(Some(Pending { record, example, is_urgent: lines.is_drained() }))
+                    Ok(Some(Pending { record, example, is_urgent: !lines.has_paragraph() }))
                 };
                 stream(
                     read,
@@ -129,7 +129,7 @@ impl Tagger {
                 let read = || {
                     let Some(record) = lines.next()? else { return Ok(None) };
                     let example = self.example(record.text.split_whitespace(), &lines)?;
-                    Ok(Some(Pending { record, example, is_urgent: lines.is_drained() }))
+                    Ok(Some(Pending { record, example, is_urgent: !lines.has_line() }))
                 };
                 stream(read, classify, write_text, output)
             }

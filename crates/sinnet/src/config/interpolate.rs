@@ -15,6 +15,7 @@ pub(super) fn expand(config: &Config, path: &str, item: Item<'_>) -> Result<Json
 pub(super) struct Origin {
     pub(super) path: String,
     pub(super) line: Option<usize>,
+    pub(super) is_override: bool,
 }
 
 /// Follows `path` through variables. What is not written takes the line of its section.
@@ -40,7 +41,9 @@ pub(super) fn origin(config: &Config, path: &str) -> Origin {
         Item::Section(section) => section.line,
         Item::Entry(entry) => entry.line,
     };
-    Origin { path: names.fold(reached, |path, name| join(&path, name)), line }
+    // A default has no line either, but is never what is wrong.
+    let is_override = line.is_none() && matches!(item, Item::Entry(_));
+    Origin { path: names.fold(reached, |path, name| join(&path, name)), line, is_override }
 }
 
 #[derive(Clone, Copy)]

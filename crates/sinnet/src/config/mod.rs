@@ -72,6 +72,12 @@ struct Entry {
     line: Option<usize>,
 }
 
+impl Entry {
+    fn of(value: &Json) -> Self {
+        Self { text: syntax::literal(value), line: None }
+    }
+}
+
 /// What a dotted path leads to.
 #[derive(Clone, Copy)]
 enum Item<'a> {
@@ -135,29 +141,47 @@ impl Config {
         interpolate::expand(self, path, item)
     }
 
-    /// Sets `section.key` in a section that exists. Variables that name it follow.
+    /// Sets `section.key` in a section that exists. Variables that name it follow. An object in
+    /// place of a subsection keeps that section's position.
     pub fn set(&mut self, path: &str, value: impl Into<Json>) -> Result<()> {
-        let Some((section, key)) = path.rsplit_once('.').filter(|(_, key)| syntax::is_key(key))
+        let Some((parent, key)) = path.rsplit_once('.').filter(|(_, key)| syntax::is_key(key))
         else {
             return Err(Error::mismatch(
                 "an override of the form section.key",
                 format!("{path:?}"),
             ));
         };
-        let section =
-            self.section_mut(section).map_err(|error| error.at(format!("override {path}")))?;
-        section.sections.shift_remove(key);
-        section
-            .entries
-            .insert(key.into(), Entry { text: syntax::literal(&value.into()), line: None });
+        let here = |error: Error| error.at(format!("override {path}"));
+        let section = self.section_mut(parent).map_err(here)?;
+        match (section.sections.get_mut(key), value.into()) {
+            (Some(old), Json::Object(keys)) if keys.keys().all(|key| syntax::is_key(key)) => {
+                let entries =
+                    keys.iter().map(|(key, value)| (key.clone(), Entry::of(value))).collect();
+                *old = Section { entries, ..Section::default() };
+            }
+            // Keys come after subsections, so this would reorder the arguments.
+            (Some(_), other) if parent.ends_with('*') => {
+                return Err(here(Error::mismatch(
+                    "an object in place of a positional section",
+                    other,
+                )));
+            }
+            (_, value) => {
+                section.sections.shift_remove(key);
+                section.entries.insert(key.into(), Entry::of(&value));
+            }
+        }
         Ok(())
     }
 
     /// Puts the file, line and dotted `path` of a setting in front of an error's message.
     pub fn locate(&self, path: &str, error: Error) -> Error {
         let origin = interpolate::origin(self, path);
-        let error = if origin.path.is_empty() { error } else { error.at(origin.path) };
-        error.at(self.place(origin.line))
+        match origin.line {
+            _ if origin.is_override => error.at(format!("override {}", origin.path)),
+            line if origin.path.is_empty() => error.at(self.place(line)),
+            line => error.at(origin.path).at(self.place(line)),
+        }
     }
 
     fn place(&self, line: Option<usize>) -> String {

@@ -1,5 +1,5 @@
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,9 +9,9 @@ use serde_json::Map;
 use super::arguments::Resolved;
 use super::{
     Argument, Arguments, Config, Entry, FromArgument, Json, Section, Signature, builtin, join,
-    syntax,
 };
-use crate::{Data, Error, Model, Result};
+use crate::layers::MAX_LAYERS;
+use crate::{AnyModel, Data, Error, Model, Node, Order, Result};
 
 type Build = dyn Fn(&Arguments<'_>) -> Result<Rc<dyn Any>> + Send + Sync;
 
@@ -90,7 +90,7 @@ impl Registry {
 
     /// Builds what the config has at a dotted `path`, calling the innermost functions first.
     pub fn resolve<T: FromArgument>(&self, config: &Config, path: &str) -> Result<T> {
-        let argument = self.resolve_json(config, path, config.get(path)?)?;
+        let argument = Resolution::new(self, config).value(path, config.get(path)?)?;
         T::from_argument(&argument).map_err(|error| config.locate(path, error))
     }
 
@@ -102,7 +102,7 @@ impl Registry {
         signature: &Signature,
     ) -> Result<Arguments<'a>> {
         match config.get(path)? {
-            Json::Object(given) => self.arguments(config, path, given, signature),
+            Json::Object(given) => Resolution::new(self, config).arguments(path, given, signature),
             other => Err(config.locate(path, Error::mismatch("a section", other))),
         }
     }
@@ -126,68 +126,6 @@ impl Registry {
             section.fill(&function.signature);
         }
         Ok(())
-    }
-
-    fn resolve_json(&self, config: &Config, path: &str, json: Json) -> Result<Argument> {
-        Ok(Argument(match json {
-            Json::Array(items) => {
-                let items = items.into_iter().map(|item| self.resolve_json(config, path, item));
-                Resolved::List(items.collect::<Result<_>>()?)
-            }
-            Json::Object(mut given) => match self.take_function(config, path, &mut given)? {
-                Some((name, function)) => {
-                    let arguments = self.arguments(config, path, given, &function.signature)?;
-                    let locate = |error| {
-                        if arguments.has_located.get() { error } else { config.locate(path, error) }
-                    };
-                    Resolved::Object((function.build)(&arguments).map_err(locate)?, name)
-                }
-                None => Resolved::Map(self.resolve_map(config, path, given)?),
-            },
-            scalar => Resolved::Json(scalar),
-        }))
-    }
-
-    fn resolve_map(
-        &self,
-        config: &Config,
-        path: &str,
-        map: Map<String, Json>,
-    ) -> Result<IndexMap<String, Argument>> {
-        let entries = map.into_iter().map(|(key, json)| {
-            let argument = match self.resolve_json(config, &join(path, &key), json)?.0 {
-                Resolved::Map(named) if key == "*" => Resolved::List(named.into_values().collect()),
-                other => other,
-            };
-            Ok((key, Argument(argument)))
-        });
-        entries.collect()
-    }
-
-    fn arguments<'a>(
-        &self,
-        config: &'a Config,
-        path: &str,
-        mut given: Map<String, Json>,
-        signature: &Signature,
-    ) -> Result<Arguments<'a>> {
-        if let Some(key) = given.keys().find(|&key| !signature.keys.contains_key(key)) {
-            let error = Error::unknown("key", key, signature.keys.keys());
-            return Err(config.locate(&join(path, key), error));
-        }
-        for (key, default) in &signature.keys {
-            if !given.contains_key(key) {
-                let missing = || {
-                    config.locate(
-                        path,
-                        Error::invalid(format!("the required key {key:?} is missing")),
-                    )
-                };
-                given.insert(key.clone(), default.clone().ok_or_else(missing)?);
-            }
-        }
-        let values = self.resolve_map(config, path, given)?;
-        Ok(Arguments { config, path: path.into(), values, has_located: false.into() })
     }
 
     /// Removes the `@kind` key from a section that has one, and finds its function.
@@ -222,14 +160,108 @@ impl Registry {
     }
 }
 
+/// The building of one part of a config.
+struct Resolution<'a, 'r> {
+    registry: &'r Registry,
+    config: &'a Config,
+    /// The ids of the layers built so far.
+    layers: HashSet<u64>,
+}
+
+impl<'a, 'r> Resolution<'a, 'r> {
+    fn new(registry: &'r Registry, config: &'a Config) -> Self {
+        Self { registry, config, layers: HashSet::new() }
+    }
+
+    fn value(&mut self, path: &str, json: Json) -> Result<Argument> {
+        Ok(Argument(match json {
+            Json::Array(items) => Resolved::List(
+                items.into_iter().map(|item| self.value(path, item)).collect::<Result<_>>()?,
+            ),
+            Json::Object(mut given) => {
+                match self.registry.take_function(self.config, path, &mut given)? {
+                    Some((name, function)) => {
+                        Resolved::Object(self.call(path, function, given)?, name)
+                    }
+                    None => Resolved::Map(self.map(path, given)?),
+                }
+            }
+            scalar => Resolved::Json(scalar),
+        }))
+    }
+
+    fn call(
+        &mut self,
+        path: &str,
+        function: &Function,
+        given: Map<String, Json>,
+    ) -> Result<Rc<dyn Any>> {
+        let (config, arguments) = (self.config, self.arguments(path, given, &function.signature)?);
+        let locate =
+            |error| if arguments.has_located.get() { error } else { config.locate(path, error) };
+        let object = (function.build)(&arguments).map_err(locate)?;
+        if let Some(model) = object.downcast_ref::<AnyModel>() {
+            self.layers.extend(model.walk(Order::BreadthFirst).iter().map(Node::id));
+        }
+        if self.layers.len() > MAX_LAYERS {
+            return Err(config.locate(
+                path,
+                Error::invalid(format!("the config passes the limit of {MAX_LAYERS} layers")),
+            ));
+        }
+        Ok(object)
+    }
+
+    fn map(&mut self, path: &str, map: Map<String, Json>) -> Result<IndexMap<String, Argument>> {
+        let entries = map.into_iter().map(|(key, json)| {
+            let argument = match self.value(&join(path, &key), json)?.0 {
+                Resolved::Map(named) if key == "*" => Resolved::List(named.into_values().collect()),
+                other => other,
+            };
+            Ok((key, Argument(argument)))
+        });
+        entries.collect()
+    }
+
+    fn arguments(
+        &mut self,
+        path: &str,
+        mut given: Map<String, Json>,
+        signature: &Signature,
+    ) -> Result<Arguments<'a>> {
+        let config = self.config;
+        if let Some(key) = given.keys().find(|&key| !signature.keys.contains_key(key)) {
+            return Err(
+                config.locate(&join(path, key), Error::unknown("key", key, signature.keys.keys()))
+            );
+        }
+        for (key, default) in &signature.keys {
+            if !given.contains_key(key) {
+                let missing = || {
+                    config.locate(
+                        path,
+                        Error::invalid(format!("the required key {key:?} is missing")),
+                    )
+                };
+                given.insert(key.clone(), default.clone().ok_or_else(missing)?);
+            }
+        }
+        Ok(Arguments {
+            config,
+            path: path.into(),
+            values: self.map(path, given)?,
+            has_located: false.into(),
+        })
+    }
+}
+
 impl Section {
     fn fill(&mut self, signature: &Signature) {
         for (key, default) in &signature.keys {
             if let Some(default) =
                 default.as_ref().filter(|_| key != "*" && self.get(key).is_none())
             {
-                self.entries
-                    .insert(key.clone(), Entry { text: syntax::literal(default), line: None });
+                self.entries.insert(key.clone(), Entry::of(default));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::dict::encode_attr;
 use super::{ModelDict, NodeDict, msgpack};
-use crate::model::State;
+use crate::model::{State, expect_shape};
 use crate::{Attr, Error, Node, Order, Result, Tensor};
 
 #[allow(clippy::wrong_self_convention)]
@@ -113,7 +113,7 @@ fn loaded_state(node: &Node, saved: &NodeDict, nodes: &[Node]) -> Result<State> 
         )));
     }
     for (name, value) in &saved.params {
-        value.as_ref().map_or(Ok(()), |value| check_param(&state, name, value))?;
+        check_param(&state, name, value.as_ref())?;
         let value = value.as_ref().map(|value| state.ops.upload(value)).transpose()?;
         state.params.entry(name.clone()).or_default().set(value);
     }
@@ -121,25 +121,27 @@ fn loaded_state(node: &Node, saved: &NodeDict, nodes: &[Node]) -> Result<State> 
 }
 
 /// Checks a saved param against the layer's dims, or else against the values that it replaces.
-fn check_param(state: &State, name: &str, value: &Tensor) -> Result<()> {
+fn check_param(state: &State, name: &str, saved: Option<&Tensor>) -> Result<()> {
     let Some(param) = state.params.get(name) else { return Ok(()) };
-    let shape = match (&param.declaration, &param.value) {
-        (Some((dims, _)), _) => dims.iter().map(|dim| state.get_dim(dim)).collect::<Result<_>>()?,
-        (None, Some(present)) => present.shape().to_vec(),
-        (None, None) => return Ok(()),
+    let Some(saved) = saved else {
+        let unset = || Error::invalid(format!("param {name:?} was saved before it had values"));
+        return param.value.as_ref().map_or(Ok(()), |_| Err(unset()));
     };
-    if shape != value.shape() {
-        return Err(Error::mismatch(
-            format!("param {name:?} of shape {shape:?}"),
-            format!("{:?}", value.shape()),
-        ));
+    if !state.check_declared_shape(name, saved)? {
+        match (&param.value, &param.declaration) {
+            (Some(present), _) => expect_shape(name, present.shape(), saved)?,
+            (None, Some(_)) => {
+                return Err(Error::invalid(format!("param {name:?} was saved without its dims")));
+            }
+            (None, None) => return Ok(()),
+        }
     }
     match param.value.as_ref().map(Tensor::dtype) {
-        Some(dtype) if dtype != value.dtype() => {
-            Err(Error::mismatch(format!("param {name:?} of {dtype}"), value.dtype()))
+        Some(dtype) if dtype != saved.dtype() => {
+            Err(Error::mismatch(format!("param {name:?} of {dtype}"), saved.dtype()))
         }
-        None if !value.dtype().is_float() => {
-            Err(Error::mismatch(format!("param {name:?} of floats"), value.dtype()))
+        None if !saved.dtype().is_float() => {
+            Err(Error::mismatch(format!("param {name:?} of floats"), saved.dtype()))
         }
         _ => Ok(()),
     }

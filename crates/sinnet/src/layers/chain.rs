@@ -1,10 +1,7 @@
 //! Layers one after another.
 
-use super::{Forward, adopt_dim, call_child, joined_names, sample_for};
+use super::{Forward, MAX_LAYERS, adopt_dim, call_child, joined_names, sample_for};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Order, Presence, Result, Value};
-
-/// The most layers that [`clone`] makes.
-const MAX_CLONED_LAYERS: usize = 100_000;
 
 /// Feeds each layer's output to the next.
 ///
@@ -24,9 +21,9 @@ pub fn chain<T: Data>(layers: impl IntoIterator<Item = Model<T, T>>) -> Model<T,
 /// `layer` itself, and zero [`noop`]. The result may hold at most 100,000 layers.
 pub fn clone<T: Data>(layer: Model<T, T>, count: usize) -> Result<Model<T, T>> {
     let size = layer.walk(Order::BreadthFirst).len().saturating_mul(count);
-    if size > MAX_CLONED_LAYERS {
+    if size > MAX_LAYERS {
         return Err(Error::invalid(format!(
-            "{count} copies pass the limit of {MAX_CLONED_LAYERS} layers"
+            "{count} copies pass the limit of {MAX_LAYERS} layers"
         )));
     }
     let mut layers = vec![layer.clone()];

@@ -27,6 +27,9 @@ pub use with_array::with_array;
 
 use crate::{Backprop, Mode, Node, Presence, Result, Value};
 
+/// The most layers that [`clone`] or one config may make.
+pub(crate) const MAX_LAYERS: usize = 100_000;
+
 /// What a forward function returns.
 type Forward<In, Out> = Result<(Out, Backprop<In, Out>)>;
 

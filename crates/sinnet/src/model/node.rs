@@ -23,6 +23,21 @@ struct Shared {
     state: RwLock<State>,
 }
 
+/// Frees a tree level by level, since recursion would overflow the stack on a deep one.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let take_children = |shared: &mut Shared| {
+            std::mem::take(
+                &mut shared.state.get_mut().unwrap_or_else(PoisonError::into_inner).children,
+            )
+        };
+        let mut orphans = take_children(self);
+        while let Some(Node(child)) = orphans.pop() {
+            orphans.extend(Arc::into_inner(child).iter_mut().flat_map(take_children));
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct State {
     pub(crate) name: String,

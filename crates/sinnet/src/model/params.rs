@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use super::node::find;
 use super::{Node, Order, Presence, Restore, State};
 use crate::initializers::Initializer;
-use crate::{Error, Ops, Optimizer, Result, Tensor};
+use crate::{Error, Ops, Optimize, Result, Tensor};
 
 /// Names one param of one layer, for as long as the process lasts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -54,9 +54,28 @@ fn expect_alike(what: &str, expected: &Tensor, actual: &Tensor) -> Result<()> {
     Err(Error::mismatch(format!("{what} to be {}", describe(expected)), describe(actual)))
 }
 
+pub(crate) fn expect_shape(name: &str, shape: &[usize], value: &Tensor) -> Result<()> {
+    if shape == value.shape() {
+        return Ok(());
+    }
+    Err(Error::mismatch(
+        format!("param {name:?} of shape {shape:?}"),
+        format!("{:?}", value.shape()),
+    ))
+}
+
 impl State {
     fn param_value(&self, name: &str) -> Result<&Tensor> {
         find(&self.params, "param", name)?.value.as_ref().ok_or_else(|| Error::unset("param", name))
+    }
+
+    /// Fails if `value` has another shape than the dims of the param `name` give. Says whether they give one.
+    pub(crate) fn check_declared_shape(&self, name: &str, value: &Tensor) -> Result<bool> {
+        let dims = self.params.get(name).and_then(|param| param.declaration.as_ref());
+        let shape = dims.and_then(|(dims, _)| {
+            dims.iter().map(|dim| self.get_dim(dim).ok()).collect::<Option<Vec<_>>>()
+        });
+        shape.map_or(Ok(false), |shape| expect_shape(name, &shape, value).map(|()| true))
     }
 
     /// `grad` on this layer's device, if it fits the param `name`.
@@ -89,9 +108,12 @@ impl Node {
     }
 
     /// Sets a param, copying it to this layer's device if need be. `None` only declares it.
+    /// If the param was declared with dims and they are set, the shape must agree.
     pub fn set_param(&self, name: &str, value: impl Into<Option<Tensor>>) -> Result<()> {
         let value = value.into().map(|value| self.ops().upload(&value)).transpose()?;
-        self.write().params.entry(name.into()).or_default().set(value);
+        let mut state = self.write();
+        value.as_ref().map(|value| state.check_declared_shape(name, value)).transpose()?;
+        state.params.entry(name.into()).or_default().set(value);
         Ok(())
     }
 
@@ -107,7 +129,7 @@ impl Node {
     }
 
     /// Gives fresh values to each param from [`with_param`](crate::Model::with_param) of this
-    /// layer alone. Their dims must be set.
+    /// layer alone. Their dims must be set, and their gradients are dropped.
     pub fn allocate_params(&self) -> Result<()> {
         for name in self.param_names() {
             let Some((dims, initializer)) = self.read().params[&name].declaration.clone() else {
@@ -121,6 +143,7 @@ impl Node {
             };
             let shape: Vec<usize> = dims.iter().map(size).collect::<Result<_>>()?;
             self.set_param(&name, initializer.sample(&shape, &mut self.random())?)?;
+            self.write().params[&name].grad = None;
         }
         Ok(())
     }
@@ -202,7 +225,7 @@ impl Node {
     }
 
     /// Lets `optimizer` update each param that has a gradient, which leaves the gradient zero.
-    pub fn finish_update(&self, optimizer: &mut Optimizer) -> Result<()> {
+    pub fn finish_update(&self, optimizer: &mut dyn Optimize) -> Result<()> {
         for (node, shim) in self.all_shims() {
             shim.finish_update(&node, optimizer).map_err(|error| self.locate(&node, error))?;
         }
@@ -212,17 +235,27 @@ impl Node {
         Ok(())
     }
 
-    fn update_own_params(&self, optimizer: &mut Optimizer) -> Result<()> {
-        let state = &mut *self.write();
-        for (name, param) in &mut state.params {
-            if let (Some(value), Some(grad)) = (&mut param.value, &mut param.grad) {
-                optimizer.update(&ParamKey::new(self.id(), name), value, grad)?;
+    fn update_own_params(&self, optimizer: &mut dyn Optimize) -> Result<()> {
+        for name in self.grad_names() {
+            let key = ParamKey::new(self.id(), &name);
+            if optimizer.is_built_in() {
+                // Under the lock nobody else sees the tensors, so they change without a copy.
+                if let Param { value: Some(value), grad: Some(grad), .. } =
+                    &mut self.write().params[&name]
+                {
+                    optimizer.update(&key, value, grad)?;
+                }
+            } else {
+                let (mut value, mut grad) = (self.get_param(&name)?, self.get_grad(&name)?);
+                optimizer.update(&key, &mut value, &mut grad)?;
+                self.set_param(&name, value)?;
+                self.set_grad(&name, &grad)?;
             }
         }
         Ok(())
     }
 
-    /// Runs `body` with `params`, such as [`Optimizer::averages`], in place of the tree's own.
+    /// Runs `body` with `params`, such as [`Optimizer::averages`](crate::Optimizer::averages), in place of the tree's own.
     /// Those come back on every exit, an error or a panic too.
     pub fn use_params<R>(
         &self,

@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::{Device, Node, Optimizer, ParamKey, Result, Tensor};
+use crate::{Device, Node, Optimize, ParamKey, Result, Tensor};
 
 /// Undoes a temporary change.
 pub type Restore = Box<dyn FnOnce()>;
@@ -20,7 +20,7 @@ pub trait Shim: std::any::Any + Send + Sync {
     fn copy(&self) -> Result<Arc<dyn Shim>>;
 
     /// Updates the shim's weights from their gradients. `owner` provides an id for their keys.
-    fn finish_update(&self, _owner: &Node, _optimizer: &mut Optimizer) -> Result<()> {
+    fn finish_update(&self, _owner: &Node, _optimizer: &mut dyn Optimize) -> Result<()> {
         Ok(())
     }
 

@@ -26,8 +26,12 @@ impl Node {
     /// The child at `index`.
     pub fn child(&self, index: usize) -> Result<Node> {
         let state = self.read();
-        let missing =
-            || Error::mismatch(format!("at least {} children", index + 1), state.children.len());
+        let missing = || {
+            Error::mismatch(
+                format!("a child at index {index}"),
+                format!("{} children", state.children.len()),
+            )
+        };
         state.children.get(index).cloned().ok_or_else(missing)
     }
 

@@ -20,6 +20,18 @@ fn overrides_reach_variables_without_stray_quotes() -> Result<()> {
 }
 
 #[test]
+fn an_overridden_positional_section_keeps_its_place() -> Result<()> {
+    let mut config = Config::parse("[a]\n[a.*.first]\nold = 1\n[a.*.second]")?;
+    config.set("a.*.first", serde_json::json!({"new": 2}))?;
+    assert_eq!(
+        Config::parse(&config.to_string())?.get("a.*")?.to_string(),
+        r#"{"first":{"new":2},"second":{}}"#
+    );
+    assert_fails(config.set("a.*.first", 3), "in place of a positional section");
+    Ok(())
+}
+
+#[test]
 fn any_text_survives_writing_and_reading() -> Result<()> {
     let mut config = Config::parse("[a]\npattern = \"^test$$\"")?;
     assert_eq!(Config::parse(&config.to_string())?.get("a.pattern")?, "^test$");
@@ -129,6 +141,13 @@ fn limits_refuse_depth_and_growth() {
         (format!("[model]\na = {}", "[".repeat(100_000)), "nest deeper than the limit of 64"),
         (chained(&|n| format!("${{k{n}}}"), 10_000), "nest deeper than the limit of 64"),
         (chained(&|n| format!("[${{k{n}}}, ${{k{n}}}]"), 50), "expand past the limit"),
+        (
+            format!(
+                "[big]\n@layers = \"clone.v1\"\nn = 60000\norig = {{\"@layers\": \"noop.v1\"}}\n[model]\na = [{}]",
+                ["${big}"; 50].join(",")
+            ),
+            "the config passes the limit of 100000 layers",
+        ),
         ("#".repeat(2 << 20), "at most 1048576 bytes"),
         (format!("{clones}orig = {{\"@layers\": \"noop.v1\"}}"), "pass the limit of 100000 layers"),
     ];

@@ -65,6 +65,15 @@ fn a_state_that_does_not_fit_is_refused_whole() -> Result<()> {
 }
 
 #[test]
+fn a_model_without_weights_cannot_wipe_one_that_has_them() -> Result<()> {
+    assert_fails(
+        initialized(relu(4)).from_bytes(&relu(4).to_bytes()?),
+        "saved before it had values",
+    );
+    relu(4).from_bytes(&relu(4).to_bytes()?)
+}
+
+#[test]
 fn strictness_adds_names_and_attrs() -> Result<()> {
     let bytes = initialized(relu(4).dropout(0.5)).to_bytes()?;
     assert!(relu(4).dropout(0.5).can_from_bytes(&bytes, true));

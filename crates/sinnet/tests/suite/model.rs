@@ -44,6 +44,13 @@ fn dims_params_and_refs_are_unknown_declared_or_set() -> Result<()> {
     model.set_ref("me", Some(&model))?;
     assert_eq!(presence(), [Presence::Set; 3]);
     assert_eq!(model.get_param("W")?.as_slice::<f32>()?, [2.0, 2.0]);
+    assert_fails(
+        model.set_param("W", random(&[3], 0)),
+        "expected param \"W\" of shape [2], got [3]",
+    );
+    model.set_grad("W", &random(&[2], 0))?;
+    model.initialize(None, None)?;
+    assert!(!model.has_grad("W"));
     assert_fails(model.force_dim("n", 3), "expected n 2, got 3");
     Ok(())
 }
@@ -111,7 +118,10 @@ fn errors_give_the_layers_path_and_both_values() -> Result<()> {
         backprop.call(random(&[4], 0)),
         "dropout: expected a gradient that is of shape [2, 4], got [4]",
     );
-    let deep = (0..300).fold(noop::<Tensor>(), |model, _| model >> noop());
+    let deep = (0..50_000).fold(noop::<Tensor>(), |model, _| {
+        model.set_name("short");
+        model >> noop()
+    });
     assert_fails(deep.predict(&random(&[1], 0)), "nest deeper than the limit of 200");
     Ok(())
 }
@@ -204,7 +214,7 @@ fn combinators_see_later_changes_to_their_children() -> Result<()> {
     assert!(inner.get_attr::<bool>("initialized")?);
     assert_eq!(model.predict(&x)?.as_slice::<f32>()?, [9.0]);
     model.remove_node(&inner);
-    assert_fails(model.predict(&x), "residual: expected at least 1 children, got 0");
+    assert_fails(model.predict(&x), "residual: expected a child at index 0, got 0 children");
     Ok(())
 }
 

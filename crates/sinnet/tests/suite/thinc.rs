@@ -5,7 +5,8 @@ use sinnet::config::{Config, Json, Registry};
 use sinnet::layers::noop;
 use sinnet::loss::{CategoricalCrossentropy, Labels, SequenceCategoricalCrossentropy};
 use sinnet::{
-    AnyModel, Attr, DType, Error, Mode, Ops, Optimizer, ParamKey, Result, Sequences, Tensor, Value,
+    AnyModel, Attr, DType, Error, Mode, Ops, Optimize, Optimizer, ParamKey, Result, Sequences,
+    Tensor, Value,
 };
 
 use crate::table::{Input, LENGTHS, Row, params, rows};

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sinnet::layers::{HashEmbed, linear, relu};
 use sinnet::loss::{CategoricalCrossentropy, SequenceCategoricalCrossentropy};
-use sinnet::{Error, Ops, Optimizer, Result, Sequences, Tensor};
+use sinnet::{Error, Node, Ops, Optimize, Optimizer, ParamKey, Result, Sequences, Tensor};
 
 use crate::{assert_fails, random};
 
@@ -22,6 +22,33 @@ fn a_callback_can_run_twice_and_a_shared_layer_steps_once() -> Result<()> {
     assert_fails(
         model.finish_update(&mut Optimizer::adam(-1.0)),
         "expected learn_rate to be 0 or more, got -1",
+    );
+    Ok(())
+}
+
+#[test]
+fn an_optimizer_of_your_own_may_read_the_model() -> Result<()> {
+    struct RateFromAttr(Node);
+    impl Optimize for RateFromAttr {
+        fn update(
+            &mut self,
+            _: &ParamKey,
+            weights: &mut Tensor,
+            gradient: &mut Tensor,
+        ) -> Result<()> {
+            let ops = self.0.ops();
+            ops.accumulate(weights, &ops.scale(gradient, -self.0.get_attr::<f64>("rate")?)?)?;
+            *gradient = ops.zeros_like(gradient)?;
+            Ok(())
+        }
+    }
+    let (model, x) = (linear(1).with_attr("rate", 0.25), Tensor::new([1, 1], vec![2.0f32])?);
+    model.initialize(&x, None)?;
+    model.begin_update(&x)?.1.call(x)?;
+    model.finish_update(&mut RateFromAttr(model.clone().into()))?;
+    assert_eq!(
+        [model.get_param("b")?.to_vec::<f32>()?, model.get_grad("b")?.to_vec()?],
+        [[-0.5], [0.0]]
     );
     Ok(())
 }
