@@ -1,30 +1,83 @@
 """Answers the Rust tests with what Thinc does. It reads a JSON request and prints a JSON reply."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import thinc
-from thinc.api import Config, Model, Ragged, fix_random_seed, get_current_ops, registry
+from thinc.api import (
+    Config,
+    Model,
+    MultiSoftmax,
+    NumpyOps,
+    Padded,
+    Ragged,
+    array_getitem,
+    fix_random_seed,
+    map_list,
+    premap_ids,
+    registry,
+    with_debug,
+)
+from thinc.layers.resizable import resize_linear_weighted
 from thinc_tagger import Tagger, parse_conllu
 
 
+def getitem(index):
+    def part(part):
+        return slice(*map(part.get, ["start", "end", "step"])) if isinstance(part, dict) else part
+
+    return array_getitem(tuple(map(part, index)))
+
+
+def premap(mapping_table, default=0, column=None):
+    """Thinc's own takes integer keys, which no config can hold."""
+    return premap_ids({int(key): value for key, value in mapping_table.items()}, default, column=column)
+
+
+registry.create("misc")
+registry.misc.register("sinnet.resize_linear_weighted.v1", func=lambda: resize_linear_weighted)
+registry.layers.register("map_list", func=lambda layer: map_list(layer))
+registry.layers.register("with_debug", func=lambda layer: with_debug(layer))
+registry.layers.register("array_getitem", func=getitem)
+registry.layers.register("premap_ids.v1", func=premap)
+# Thinc's own insists on a tuple, which no config can hold.
+registry.layers.register("MultiSoftmax.v1", func=lambda nOs, nI=None: MultiSoftmax(tuple(nOs), nI))
+
+
 def decode(value):
-    data = np.array(value["values"], dtype=value["dtype"]).reshape(value["shape"])
-    if value["kind"] == "tensor":
-        return data
-    lengths = np.array(value["lengths"], dtype="i")
-    if value["kind"] == "ragged":
-        return Ragged(data, lengths)
-    parts = np.split(data, np.cumsum(lengths)[:-1])
-    return parts if value["kind"] == "list" else get_current_ops().list2padded(parts)
-
-
-def flat(value):
     if isinstance(value, list):
-        value = np.concatenate(value)
-    return (value if isinstance(value, np.ndarray) else value.data).ravel().tolist()
+        return [decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tuple" in value:
+        return tuple(decode(value["tuple"]))
+    if "values" in value:
+        return np.array(value["values"], dtype=value["dtype"]).reshape(value["shape"])
+    lengths = np.array(value["lengths"], dtype="i")
+    if "ragged" in value:
+        return Ragged(decode(value["ragged"]), lengths)
+    sizes = np.array([np.sum(lengths > step) for step in range(lengths.max())], dtype="i")
+    return Padded(decode(value["padded"]), sizes, lengths, np.array(value["indices"], dtype="i"))
+
+
+def encode(value):
+    if isinstance(value, list):
+        return [encode(item) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": encode(list(value))}
+    if isinstance(value, Ragged):
+        return {"ragged": encode(value.dataXd), "lengths": list(map(int, value.lengths))}
+    if isinstance(value, Padded):
+        return {"padded": encode(value.data), "lengths": value.lengths.tolist(), "indices": value.indices.tolist()}
+    values = np.nan_to_num(value, nan=1e30).ravel().tolist()
+    return {"shape": value.shape, "dtype": value.dtype.name, "values": values}
+
+
+def flat(arrays):
+    return np.concatenate(arrays).ravel().tolist()
 
 
 def build(text):
@@ -37,36 +90,67 @@ def params(model):
 
 def randomize(model):
     for node, name in params(model):
-        node.set_param(name, np.random.uniform(-0.5, 0.5, node.get_param(name).shape).astype("f"))
+        low = 0 if node.name == "cauchy_similarity" else -0.5
+        node.set_param(name, np.random.uniform(low, 0.5, node.get_param(name).shape).astype("f"))
+
+
+def gradients(model, x, dy):
+    """Some of Thinc's backward passes fail, and the tests say which."""
+    try:
+        dx = model(x, is_train=any(node.name == "lstm" for node in model.walk()))[1](dy)
+    except (AssertionError, AttributeError, TypeError, ValueError) as error:
+        dx = repr(error)
+    grads = [node.get_grad(name) for node, name in params(model) if node.has_grad(name)]
+    return {"dx": dx if isinstance(dx, str) else encode(dx), "grads": encode(grads)}
 
 
 def layer(row):
-    loaded = build(row["config"]).from_bytes(bytes(row["file"]))
-    y, backprop = loaded(decode(row["x"]), is_train=False)
-    reply = {"y": flat(y), "resaved": list(loaded.to_bytes())}
-    if row["dy"] is not None:
-        reply["dx"] = flat(backprop(decode(row["dy"])))
-        reply["grads"] = [flat(node.get_grad(name)) for node, name in params(loaded)]
+    def x():
+        return decode(row["x"])
 
-    own = build(row["config"]).initialize(X=decode(row["x"]))
-    reply["spreads"] = [float(np.abs(node.get_param(name)).max()) for node, name in params(own)]
+    loaded = build(row["config"]).from_bytes(bytes(row["file"]))
+    reply = {"y": encode(loaded.predict(x())), "resaved": list(loaded.to_bytes())}
+    reply |= gradients(loaded, x(), decode(row["dy"]))
+
+    fresh, squares = build(row["config"]), []
+    for _ in range(40):
+        own = fresh.initialize(X=x())
+        squares.append([np.mean(node.get_param(name) ** 2) for node, name in params(own)])
+    reply["squares"] = np.mean(squares, axis=0).tolist()
+
+    own = build(row["config"]).initialize(X=x())
     randomize(own)
-    reply |= {"own_file": list(own.to_bytes()), "own_y": flat(own.predict(decode(row["x"])))}
+    reply |= {"own_file": list(own.to_bytes()), "own_y": encode(own.predict(x()))}
     for (node, name), (source, _) in zip(params(own), params(loaded), strict=True):
         node.set_param(name, source.get_param(name))
     return reply | {"twin_file": list(own.to_bytes())}
+
+
+def compute(row):
+    names = dict(zip("abc", decode(row["arguments"]), strict=False))
+    return encode(eval(row["expression"], names | {"ops": NumpyOps()}))
 
 
 def optimizer(row):
     step, weights = build(row["config"]), decode(row["weights"])
     for gradient in row["gradients"]:
         weights, _ = step((0, "W"), weights, decode(gradient))
-    return {"weights": flat(weights), "averages": step.averages and flat(step.averages[0, "W"])}
+        step.step_schedules()
+    return {"weights": encode(weights), "averages": step.averages and encode(step.averages[0, "W"])}
+
+
+def schedule(text):
+    return list(map(float, itertools.islice(build(text), 40)))
+
+
+def initializer(text):
+    return np.percentile(build(text)(NumpyOps(), (900, 100, 2)), [1, 10, 30, 50, 70, 90, 99]).tolist()
 
 
 def loss(row):
-    gradient, value = build(row["config"])(decode(row["guesses"]), row["truths"])
-    return {"gradient": flat(gradient), "loss": float(value)}
+    gradient, value = build(row["config"])(decode(row["guesses"]), decode(row["truths"]))
+    joined = np.concatenate(gradient) if isinstance(gradient, list) else gradient
+    return {"gradient": encode(joined), "loss": float(value)}
 
 
 def config(text):
@@ -104,8 +188,14 @@ def tagger(request):
     return reply | {"y": flat(loaded.model.predict(inputs)), "own_y": flat(own.predict(inputs))}
 
 
+def answer(action, row):
+    try:
+        return action(row)
+    except Exception as error:
+        raise SystemExit(f"Thinc failed on {str(row)[:500]}: {error!r}") from error
+
+
 if __name__ == "__main__":
     assert thinc.__version__ == "10.0.0", thinc.__version__
     fix_random_seed(0)
-    action = {f.__name__: f for f in [layer, optimizer, loss, config, filled, attrs, tagger]}[sys.argv[1]]
-    json.dump([action(row) for row in json.load(sys.stdin)], sys.stdout)
+    json.dump([answer(globals()[sys.argv[1]], row) for row in json.load(sys.stdin)], sys.stdout)

@@ -19,7 +19,7 @@ use std::sync::{Mutex, PoisonError};
 #[doc(hidden)]
 pub use backend::ops_on;
 #[doc(hidden)]
-pub use nvidia::compile;
+pub use nvidia::{Range, compile};
 use sinnet_ops::{Ops, Result};
 
 /// The operations of the GPU with this number. The first call loads the libraries and compiles

@@ -14,11 +14,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod activation;
 #[doc(hidden)]
 pub mod backend;
 mod cpu;
 mod dtype;
 mod error;
+#[doc(hidden)]
+pub mod hash;
 mod host;
 mod ops;
 mod random;
@@ -26,12 +29,12 @@ mod reference;
 mod sequences;
 mod tensor;
 
+pub use activation::Activation;
 pub use backend::Device;
-pub use backend::kernel::Activation;
 pub use cpu::threads::{num_threads, set_num_threads};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
-pub use ops::{DropoutMask, Gradients, Ops, Winners};
+pub use ops::{DropoutMask, Gradients, LstmGradients, LstmState, Ops, Reduced, Reduction, Winners};
 pub use random::RandomStream;
 pub use sequences::{Padded, Ragged};
 pub use tensor::Tensor;

@@ -61,7 +61,7 @@ impl Ragged {
 /// [`Ops::to_padded`](crate::Ops::to_padded) makes one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Padded {
-    data: Tensor,
+    pub(crate) data: Tensor,
     lengths: Arc<[usize]>,
     indices: Arc<[usize]>,
 }

@@ -131,6 +131,21 @@ impl Tensor {
         with_element!(self.dtype, T => Ok(host.as_slice::<T>()?.iter().map(|v| v.widened()).collect()))
     }
 
+    /// A copy of integer values, whatever their type and device, in a type that holds them all.
+    pub fn to_integers(&self) -> Result<Vec<i128>> {
+        fn widen<T: Copy + Into<i128>>(values: &[T]) -> Result<Vec<i128>> {
+            Ok(values.iter().map(|&value| value.into()).collect())
+        }
+        match self.to_host()?.host()? {
+            HostBuffer::I32(values) => widen(values),
+            HostBuffer::I64(values) => widen(values),
+            HostBuffer::U8(values) => widen(values),
+            HostBuffer::U32(values) => widen(values),
+            HostBuffer::U64(values) => widen(values),
+            _ => Err(Error::DType { expected: "integer", actual: self.dtype }),
+        }
+    }
+
     /// A copy in main memory with the values converted to the float type `dtype`.
     pub fn to_float(&self, dtype: DType) -> Result<Self> {
         if !dtype.is_float() {

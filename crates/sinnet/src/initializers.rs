@@ -55,18 +55,43 @@ pub fn uniform_init(low: f64, high: f64) -> Initializer {
     })
 }
 
-/// Uniform within `sqrt(6 / (shape[0] + shape[1]))` of zero.
-///
+/// Normal around zero. Thinc calls the standard deviation `mean`, and its default of 0 gives zeros.
+pub fn normal_init(deviation: f64) -> Initializer {
+    Initializer::new(move |shape, random| {
+        Ok(Tensor::from_fn(shape, |_| (deviation * random.normal()) as f32)?)
+    })
+}
+
+/// Defines a uniform and a normal initializer, given their variance for the two fans.
+macro_rules! scaled_by_fans {
+    ($($uniform:ident, $normal:ident: $formula:literal, $variance:expr;)*) => {$(
+        #[doc = concat!("Uniform around zero, with variance `", $formula, "`.")]
+        pub fn $uniform() -> Initializer {
+            by_fans($variance, |deviation| uniform_init(-3f64.sqrt() * deviation, 3f64.sqrt() * deviation))
+        }
+
+        #[doc = concat!("Normal around zero, with variance `", $formula, "`.")]
+        pub fn $normal() -> Initializer {
+            by_fans($variance, normal_init)
+        }
+    )*};
+}
+
+scaled_by_fans! {
+    glorot_uniform_init, glorot_normal_init: "2 / (shape[0] + shape[1])", |fan_out, fan_in| 2.0 / (fan_out + fan_in);
+    he_uniform_init, he_normal_init: "2 / shape[1]", |_, fan_in| 2.0 / fan_in;
+    lecun_uniform_init, lecun_normal_init: "1 / shape[1]", |_, fan_in| 1.0 / fan_in;
+}
+
 /// As in Thinc, the fans are the first two axes, even for maxout's `(nO, nP, nI)`.
-pub fn glorot_uniform_init() -> Initializer {
-    Initializer::new(|shape, random| {
-        let [fan_out, fan_in, ..] = shape else {
+fn by_fans(variance: fn(f64, f64) -> f64, with_deviation: fn(f64) -> Initializer) -> Initializer {
+    Initializer::new(move |shape, random| {
+        let &[fan_out, fan_in, ..] = shape else {
             return Err(Error::mismatch(
-                "two or more axes for Glorot's fans",
+                "two or more axes to take the fans from",
                 format!("shape {shape:?}"),
             ));
         };
-        let limit = (6.0 / (*fan_out as f64 + *fan_in as f64)).sqrt();
-        uniform_init(-limit, limit).sample(shape, random)
+        with_deviation(variance(fan_out as f64, fan_in as f64).sqrt()).sample(shape, random)
     })
 }

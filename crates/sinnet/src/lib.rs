@@ -15,6 +15,7 @@ pub mod loss;
 mod model;
 mod optimizer;
 mod random;
+pub mod schedules;
 mod value;
 
 pub use device::{current_ops, get_ops, prefer_gpu, require_cpu, require_gpu, use_ops};

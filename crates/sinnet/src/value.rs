@@ -65,11 +65,44 @@ pub enum Value {
     Sequences(Sequences),
     /// A fixed number of values.
     Tuple(Vec<Value>),
+    /// Any other list. [`Value::list`] chooses between the two.
+    List(Vec<Value>),
+    /// Text.
+    String(Arc<str>),
     /// A caller's own object, which combinators pass through.
     Opaque(Arc<dyn Any + Send + Sync>),
 }
 
 impl Value {
+    /// A list of values. Tensors that differ only in their first axis are joined as [`Sequences`].
+    pub fn list(items: Vec<Value>) -> Self {
+        let tensors: Option<Vec<Tensor>> =
+            items.iter().map(|item| Tensor::from_value(item.clone()).ok()).collect();
+        let tensors =
+            tensors.filter(|tensors| tensors.iter().all(|tensor| !tensor.shape().is_empty()));
+        let joined = tensors.and_then(|tensors| tensors.first()?.ops().join(&tensors).ok());
+        joined.map_or(Self::List(items), |ragged| Self::Sequences(ragged.into()))
+    }
+
+    /// The items of either kind of list.
+    pub fn into_items(self) -> Result<Vec<Value>> {
+        match self {
+            Self::List(items) => Ok(items),
+            Self::Sequences(Sequences(ragged)) => {
+                Ok(ragged.data().ops().split(&ragged)?.into_iter().map(Self::Tensor).collect())
+            }
+            other => Err(Error::mismatch("a list", other.kind())),
+        }
+    }
+
+    /// The items of a tuple.
+    pub(crate) fn into_tuple(self) -> Result<Vec<Value>> {
+        match self {
+            Self::Tuple(items) => Ok(items),
+            other => Err(Error::mismatch("a tuple", other.kind())),
+        }
+    }
+
     /// The one tensor that holds the rows of a tensor, or of any kind of sequences.
     pub fn rows(&self) -> Result<&Tensor> {
         match self {
@@ -96,7 +129,7 @@ impl Value {
     /// The width that layers infer their dims from: the size of the last axis, or for a vector of
     /// class numbers, the largest plus one.
     pub fn width(&self) -> Result<usize> {
-        if let Self::Tuple(items) = self {
+        if let Self::Tuple(items) | Self::List(items) = self {
             return items.first().map_or(Ok(0), Self::width);
         }
         let rows = self.rows()?;
@@ -109,29 +142,44 @@ impl Value {
 
     /// This value on the device of `ops`.
     pub fn to_ops(&self, ops: &Ops) -> Result<Self> {
+        self.map_tensors(&|tensor| Ok(ops.upload(tensor)?))
+    }
+
+    /// The gradient of an input that has no effect, or none that a gradient could describe.
+    pub(crate) fn zero_gradient(&self) -> Result<Self> {
+        self.map_tensors(&|tensor| Ok(tensor.ops().zeros_like(tensor)?))
+    }
+
+    fn map_tensors(&self, function: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let each = |items: &[Self]| {
+            items.iter().map(|item| item.map_tensors(function)).collect::<Result<_>>()
+        };
         match self {
-            Self::Tuple(items) => {
-                items.iter().map(|item| item.to_ops(ops)).collect::<Result<_>>().map(Self::Tuple)
-            }
-            Self::Opaque(_) => Ok(self.clone()),
-            _ => self.with_rows(ops.upload(self.rows()?)?),
+            Self::Tuple(items) => each(items).map(Self::Tuple),
+            Self::List(items) => each(items).map(Self::List),
+            Self::String(_) | Self::Opaque(_) => Ok(self.clone()),
+            _ => self.with_rows(function(self.rows()?)?),
         }
     }
 
-    /// The sum of two values of one layout. Ids and opaque objects have no gradient to add up,
-    /// so for them it is `self`.
+    /// The sum of two values of one layout. Ids, text and opaque objects have no gradient to add
+    /// up, so for them it is `self`.
     pub(crate) fn plus_gradient(self, other: &Self, ops: &Ops) -> Result<Self> {
-        match (&self, other) {
-            (Self::Opaque(_), _) => Ok(self),
+        let each = |left: Vec<Self>, right: &[Self]| {
+            let sums =
+                left.into_iter().zip(right).map(|(left, right)| left.plus_gradient(right, ops));
+            sums.collect::<Result<_>>()
+        };
+        match (self, other) {
             (Self::Tuple(left), Self::Tuple(right)) if left.len() == right.len() => {
-                let sums = left
-                    .iter()
-                    .zip(right)
-                    .map(|(left, right)| left.clone().plus_gradient(right, ops));
-                sums.collect::<Result<_>>().map(Self::Tuple)
+                each(left, right).map(Self::Tuple)
             }
-            _ if !self.rows()?.dtype().is_float() => Ok(self),
-            _ => self.plus(other, ops),
+            (Self::List(left), Self::List(right)) if left.len() == right.len() => {
+                each(left, right).map(Self::List)
+            }
+            (this @ (Self::Opaque(_) | Self::String(_)), _) => Ok(this),
+            (this, _) if !this.rows()?.dtype().is_float() => Ok(this),
+            (this, _) => this.plus(other, ops),
         }
     }
 
@@ -157,13 +205,15 @@ impl Value {
         Error::mismatch("a tensor or sequences", self.kind())
     }
 
-    fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Tensor(_) => "a Tensor",
             Self::Ragged(_) => "a Ragged",
             Self::Padded(_) => "a Padded",
             Self::Sequences(_) => "a list of Sequences",
             Self::Tuple(_) => "a tuple",
+            Self::List(_) => "a list",
+            Self::String(_) => "text",
             Self::Opaque(_) => "an opaque object",
         }
     }
@@ -172,7 +222,7 @@ impl Value {
 /// A value without its numbers.
 pub(crate) struct Layout {
     kind: &'static str,
-    /// Tuples and opaque objects have none, and match anything.
+    /// A value without rows has none, and matches anything.
     shape: Option<Vec<usize>>,
     lengths: Vec<usize>,
     indices: Vec<usize>,
@@ -257,17 +307,45 @@ macro_rules! rows {
 }
 rows!(Tensor: "a Tensor", Ragged: "a Ragged", Padded: "a Padded", Sequences: "a list of Sequences");
 
-impl<A: Data, B: Data> Data for (A, B) {
+impl Data for String {
     fn into_value(self) -> Value {
-        Value::Tuple(vec![self.0.into_value(), self.1.into_value()])
+        Value::String(self.into())
     }
 
     fn from_value(value: Value) -> Result<Self> {
-        let Value::Tuple(items) = value else {
-            return Err(Error::mismatch("a pair", value.kind()));
-        };
-        let [a, b] = <[Value; 2]>::try_from(items)
-            .map_err(|items| Error::mismatch("a pair", format!("a tuple of {}", items.len())))?;
-        Ok((A::from_value(a)?, B::from_value(b)?))
+        match value {
+            Value::String(text) => Ok(text.to_string()),
+            other => Err(Error::mismatch("text", other.kind())),
+        }
     }
 }
+
+impl<T: Data> Data for Vec<T> {
+    fn into_value(self) -> Value {
+        Value::list(self.into_iter().map(T::into_value).collect())
+    }
+
+    fn from_value(value: Value) -> Result<Self> {
+        value.into_items()?.into_iter().map(T::from_value).collect()
+    }
+}
+
+macro_rules! tuple {
+    ($count:literal: $($type:ident $item:ident),*) => {
+        impl<$($type: Data),*> Data for ($($type),*) {
+            fn into_value(self) -> Value {
+                let ($($item),*) = self;
+                Value::Tuple(vec![$($item.into_value()),*])
+            }
+
+            fn from_value(value: Value) -> Result<Self> {
+                let [$($item),*] = <[Value; $count]>::try_from(value.into_tuple()?)
+                    .map_err(|items| Error::mismatch(concat!("a tuple of ", $count), items.len()))?;
+                Ok(($($type::from_value($item)?),*))
+            }
+        }
+    };
+}
+tuple!(2: A a, B b);
+tuple!(3: A a, B b, C c);
+tuple!(4: A a, B b, C c, D d);

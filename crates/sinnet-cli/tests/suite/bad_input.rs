@@ -22,7 +22,7 @@ fn wrong_settings_are_named() {
         ("--task.features [\"lowr\"]", "unknown feature \"lowr\"; did you mean \"lower\"?"),
         (
             "--task.features [\"lower\"]",
-            "concatenate[1] > chain[0] > ints-getitem: expected a matrix of ids with a column 1",
+            "concatenate[1] > chain[0] > ints-getitem: index 1 is outside axis 1",
         ),
         ("--paths.dev=", "override paths.dev: the path is empty"),
         ("--training.label_smoothing 0.9", "override training.label_smoothing: with 6 labels"),

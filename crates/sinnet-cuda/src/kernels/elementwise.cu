@@ -4,17 +4,12 @@
 KERNEL binary(unsigned symbol, unsigned count, unsigned period, const T* a, const T* b, T* y) {
     EACH_THREAD(i, count) {
         T left = a[i], right = b[i % period];
-        y[i] = symbol == '+' ? left + right : symbol == '-' ? left - right : left * right;
+        y[i] = symbol == '+' ? left + right : symbol == '-' ? left - right : symbol == '*' ? left * right : left / right;
     }
 }
 
 KERNEL scale(unsigned count, double factor, const T* x, T* y) {
     EACH_THREAD(i, count) y[i] = x[i] * T(factor);
-}
-
-// Both passes of ReLU: lets `value` through where `x` is positive or NaN.
-KERNEL relu_gate(unsigned count, const T* x, const T* value, T* y) {
-    EACH_THREAD(i, count) y[i] = x[i] <= T(0) ? T(0) : value[i];
 }
 
 KERNEL dropout(unsigned count, MASK_PARAMETERS, const T* x, T* y) {

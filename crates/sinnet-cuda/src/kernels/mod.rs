@@ -14,7 +14,10 @@ pub fn source(dtype: DType) -> String {
         include_str!("common.cu"),
         include_str!("layout.cu"),
         include_str!("elementwise.cu"),
+        include_str!("activations.cu"),
         include_str!("rows.cu"),
+        include_str!("pooling.cu"),
+        include_str!("lstm.cu"),
         include_str!("embed.cu"),
         include_str!("sums.cu"),
     ];

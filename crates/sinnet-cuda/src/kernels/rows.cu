@@ -84,3 +84,16 @@ KERNEL softmax(unsigned rows, unsigned width, double temperature, const T* x, T*
         EACH_LANE(i, width) y[start + i] /= total;
     }
 }
+
+KERNEL scale_rows(unsigned rows, unsigned width, const T* x, const T* factors, T* y) {
+    EACH_WARP(row, rows) EACH_LANE(i, width) y[row * width + i] = x[row * width + i] * factors[row];
+}
+
+KERNEL row_dots(unsigned rows, unsigned width, const T* a, const T* b, T* dots) {
+    EACH_WARP(row, rows) {
+        T sum = 0;
+        EACH_LANE(i, width) sum += a[row * width + i] * b[row * width + i];
+        sum = warp_sum(sum);
+        if (LANE == 0) dots[row] = sum;
+    }
+}

@@ -66,7 +66,8 @@ KERNEL masked_difference(unsigned count, double factor, const T* guess, const T*
 
 // State that the step does not use is null. Without clipping there are no partial sums.
 KERNEL step(unsigned count, double l2, double clip, unsigned partial_count, const double* partials,
-            double beta1, double beta2, double eps, double learn_rate, double decay, double average_rate,
+            double beta1, double beta2, double eps, unsigned is_momentum_only,
+            double learn_rate, double decay, double average_rate,
             T* weights, T* gradient, T* first, T* second, T* average) {
     double norm = sqrt(total_of(partial_count, partials));
     T factor = norm > clip ? T(clip / norm) : T(1);
@@ -75,7 +76,7 @@ KERNEL step(unsigned count, double l2, double clip, unsigned partial_count, cons
         if (first) {
             T mean = first[i] = first[i] * T(beta1) + direction * (T(1) - T(beta1));
             T square = second[i] = second[i] * T(beta2) + direction * direction * (T(1) - T(beta2));
-            direction = mean / (sqrt(square) + T(eps));
+            direction = is_momentum_only ? mean : mean / (sqrt(square) + T(eps));
         }
         T moved = weights[i] - T(learn_rate) * direction;
         moved -= T(decay) * moved;

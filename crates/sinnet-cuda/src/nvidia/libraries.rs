@@ -96,6 +96,11 @@ fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     paths
 }
 
+/// Every folder that may hold one of NVIDIA's libraries.
+pub(super) fn search_folders() -> Vec<PathBuf> {
+    [listed(VARIABLE), usual_folders()].concat()
+}
+
 /// The library folders of the toolkits and Python environments in view.
 fn usual_folders() -> Vec<PathBuf> {
     let mut prefixes =
@@ -107,7 +112,7 @@ fn usual_folders() -> Vec<PathBuf> {
     for prefix in prefixes {
         for python in entries(&prefix.join("lib"), "python3") {
             let wheels = ["site-packages", "dist-packages"]
-                .map(|site| entries(&python.join(site).join("nvidia"), "cu"));
+                .map(|site| entries(&python.join(site).join("nvidia"), ""));
             folders.extend(wheels.concat().iter().map(|wheel| wheel.join("lib")));
         }
         folders.extend([prefix.join("lib64"), prefix.join("lib")]);

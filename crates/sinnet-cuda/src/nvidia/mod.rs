@@ -4,6 +4,8 @@
 mod gpu;
 mod libraries;
 mod nvrtc;
+mod nvtx;
 
 pub(crate) use gpu::Gpu;
 pub use nvrtc::compile;
+pub use nvtx::Range;

@@ -1,5 +1,7 @@
 //! The coarse operations that every backend implements.
 
+use crate::Activation;
+
 /// One operation on flat, row-major buffers, documented as `[inputs] -> [outputs]`.
 ///
 /// Outputs hold arbitrary values on entry and are written whole, unless marked as updated.
@@ -22,6 +24,23 @@ pub enum Kernel<'a> {
     Scale(f64),
     /// `[x] -> [the sum of its rows]`.
     SumRows(Matrix),
+    /// `[x, a factor for each row] -> [y]`.
+    ScaleRows(Matrix),
+    /// `[a, b] -> [the dot product of each pair of rows]`.
+    RowDots(Matrix),
+    /// `[source] -> [updated target]`.
+    AddRows(RowPairs<'a>),
+    /// `[x] -> [y, i32 winning rows]`, counted within each sequence, of which none is empty.
+    /// Ties go to the first row, and NaN wins.
+    ReduceMax(Segments<'a>),
+    /// `[dy, i32 winning rows] -> [dx]`.
+    ReduceMaxBackward(Segments<'a>),
+    /// `[w, start] -> [updated gates, cells, hidden]`. The gates come in as the input's share of
+    /// their sums, and leave activated.
+    Lstm(Recurrence<'a>),
+    /// `[d_hidden, gates, cells, previous cells, w] -> [d_gates, d_start_cells, d_start_hidden]`.
+    /// The last two are updated from zero, and have a row for each sequence.
+    LstmBackward(Recurrence<'a>),
     /// `[x] -> [the sum of its squares]`, as one `f64`.
     SumSquares,
     /// `[a, b] -> [a b]`.
@@ -91,14 +110,7 @@ pub enum Binary {
     Add,
     Subtract,
     Multiply,
-}
-
-/// A function applied to each value.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Activation {
-    /// `max(x, 0)`. NaN stays NaN.
-    Relu,
+    Divide,
 }
 
 /// The size of a matrix.
@@ -141,6 +153,38 @@ pub struct Windows<'a> {
     pub bounds: &'a [usize],
 }
 
+/// Rows to add to other rows, in order.
+#[derive(Clone, Copy, Debug)]
+pub struct RowPairs<'a> {
+    /// The width of one row.
+    pub width: usize,
+    /// Each is a row of the target and a row of the source.
+    pub pairs: &'a [(u32, u32)],
+}
+
+/// Rows cut into sequences.
+#[derive(Clone, Copy, Debug)]
+pub struct Segments<'a> {
+    /// The width of one row.
+    pub width: usize,
+    /// The row at which each sequence starts, followed by the row count.
+    pub bounds: &'a [usize],
+}
+
+/// One direction of one LSTM layer, on rows that are ordered by step and then by sequence.
+///
+/// `w` is `(4 * width, width)` and `start` is a row of cells and a row of hidden values. Gates are
+/// `4 * width` wide: forget, input, output, candidate.
+#[derive(Clone, Copy, Debug)]
+pub struct Recurrence<'a> {
+    /// The number of cells.
+    pub width: usize,
+    /// The number of sequences at each step. It is above zero and never grows.
+    pub sizes: &'a [usize],
+    /// Whether sequences are read from their last step to their first.
+    pub is_reversed: bool,
+}
+
 /// An embedding table in which each id names four rows.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -180,6 +224,13 @@ pub struct Step {
     pub average_rate: Option<f64>,
 }
 
+impl Step {
+    /// How far an average moves at its `t`th update. Early ones go further, since it starts at zero.
+    pub fn average_rate(t: u64, max_decay: f64) -> f64 {
+        1.0 - ((1.0 + t as f64) / (10.0 + t as f64)).min(max_decay)
+    }
+}
+
 /// Adam's constants. Bias correction is part of [`Step::learn_rate`].
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -187,4 +238,6 @@ pub struct Adam {
     pub beta1: f64,
     pub beta2: f64,
     pub eps: f64,
+    /// Whether the direction is the first moment alone, as in RAdam's first steps.
+    pub is_momentum_only: bool,
 }

@@ -75,7 +75,8 @@ impl Packed {
         })
     }
 
-    fn from_rows(depth: usize, width: usize, values: &[f32]) -> Result<Self> {
+    /// Packs a row-major matrix, with no bias.
+    pub(super) fn from_rows(depth: usize, width: usize, values: &[f32]) -> Result<Self> {
         Self::pack(depth, width, |columns, panel, panel_width| {
             panel[..panel_width].fill(0.0);
             for (packed, row) in
@@ -120,7 +121,12 @@ impl Packed {
 
     /// `c = a self + bias`, on this thread.
     pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) {
-        BlockProduct { a, b: self, c }.dispatch();
+        BlockProduct { a, b: self, c, accumulates: false }.dispatch();
+    }
+
+    /// `c += a self`, on this thread.
+    pub(super) fn add_product(&self, a: &[f32], c: &mut [f32]) {
+        BlockProduct { a, b: self, c, accumulates: true }.dispatch();
     }
 }
 
@@ -128,6 +134,7 @@ struct BlockProduct<'a> {
     a: &'a [f32],
     b: &'a Packed,
     c: &'a mut [f32],
+    accumulates: bool,
 }
 
 impl SimdOp for BlockProduct<'_> {
@@ -144,7 +151,7 @@ impl SimdOp for BlockProduct<'_> {
             {
                 let first_column = index * panel_width;
                 let tile = Tile {
-                    bias: (start == 0).then_some(&panel[..panel_width]),
+                    bias: (start == 0 && !self.accumulates).then_some(&panel[..panel_width]),
                     panel: &panel[(start + 1) * panel_width..][..steps * panel_width],
                     columns: panel_width.min(width - first_column),
                     a_stride: depth,

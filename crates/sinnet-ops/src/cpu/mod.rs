@@ -5,6 +5,7 @@
 
 mod chunked;
 mod gemm;
+mod lstm;
 mod maxout;
 pub(crate) mod recycle;
 mod simd;
@@ -12,8 +13,8 @@ pub(crate) mod threads;
 
 use std::sync::Arc;
 
-use crate::backend::{Backend, Buffer, HostBuffer, Kernel};
-use crate::reference::{self, elementwise, embed, layout, rowwise};
+use crate::backend::{Backend, Buffer, HostBuffer, Kernel, Matrix};
+use crate::reference::{self, activation, elementwise, embed, layout, pooling, rowwise};
 use crate::{DType, Device, Result};
 use chunked::map_rows;
 use simd::vectorized;
@@ -100,18 +101,58 @@ fn run_tuned(
             let x = x.read()?;
             map_rows!(total, 1, |start, total| elementwise::accumulate(&x[start..], total))
         }
-        (Activate(activation), [x], [y]) => {
+        (Activate(function), [x], [y]) => {
             let x = x.read()?;
-            map_rows!(y, 1, |start, y| elementwise::activate(activation, &x[start..], y))
+            map_rows!(y, 1, |start, y| activation::forward(function, &x[start..], y))
         }
-        (ActivateBackward(activation), [dy, x], [dx]) => {
+        (ActivateBackward(function), [dy, x], [dx]) => {
             let (dy, x) = (dy.read()?, x.read()?);
-            map_rows!(dx, 1, |start, dx| elementwise::activate_backward(
-                activation,
+            map_rows!(dx, 1, |start, dx| activation::backward(
+                function,
                 &dy[start..],
                 &x[start..],
                 dx
             ))
+        }
+        (ScaleRows(Matrix { width, .. }), [x, factors], [y]) => {
+            let (x, factors) = (x.read()?, factors.read()?);
+            map_rows!(y, width, |row, y| rowwise::scale_rows(
+                width,
+                &x[row * width..],
+                &factors[row..],
+                y
+            ))
+        }
+        (RowDots(size), [a, b], [dots]) => {
+            vectorized!(rowwise::row_dots::<f32>(size.width, a.read()?, b.read()?, dots.write()?); Ok)
+        }
+        (SumRows(_), [x], [sum]) => {
+            vectorized!(rowwise::sum_rows::<f32>(x.read()?, sum.write()?); Ok)
+        }
+        (AddRows(rows), [source], [target]) => {
+            vectorized!(pooling::add_rows::<f32>(rows, source.read()?, target.write()?); Ok)
+        }
+        (ReduceMax(segments), [x], [y, winners]) => {
+            vectorized!(pooling::reduce_max::<f32>(segments, x.read()?, y.write()?, winners.write()?); Ok)
+        }
+        (ReduceMaxBackward(segments), [dy, winners], [dx]) => {
+            let (dy, winners) = (dy.read::<f32>()?, winners.read()?);
+            vectorized!(pooling::reduce_max_backward(segments, dy, winners, dx.write()?); Ok)
+        }
+        (Lstm(shape), [w, start], [gates, cells, hidden]) => lstm::forward(
+            shape,
+            w.read()?,
+            start.read()?,
+            [gates.write()?, cells.write()?, hidden.write()?],
+        ),
+        (LstmBackward(shape), [dy, gates, cells, last_cells, w], [d_gates, d_cells, d_hidden]) => {
+            let saved = [dy.read()?, gates.read()?, cells.read()?, last_cells.read()?];
+            lstm::backward(
+                shape,
+                saved,
+                w.read()?,
+                [d_gates.write()?, d_cells.write()?, d_hidden.write()?],
+            )
         }
         (Dropout(mask), [x], [y]) => {
             let x = x.read()?;
@@ -151,8 +192,7 @@ fn run_tuned(
         }
         (HashEmbedBackward(size), [dy, ids], [d_table]) => {
             let (dy, ids, d_table) = (dy.read::<f32>()?, ids.read()?, d_table.write()?);
-            vectorized!(embed::hash_embed_backward(size, dy, ids, d_table));
-            Ok(())
+            vectorized!(embed::hash_embed_backward(size, dy, ids, d_table); Ok)
         }
         _ => reference::run(kernel, inputs, outputs),
     }

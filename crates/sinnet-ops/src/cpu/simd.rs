@@ -8,7 +8,15 @@ pub(super) const MAX_LANES: usize = 16;
 
 /// Evaluates an expression compiled for the best instruction set of this CPU. That reaches only
 /// the functions that are inlined into it.
+///
+/// With `; Ok` after it, the expression may use `?`, and the whole gives a `Result<()>`.
 macro_rules! vectorized {
+    ($body:expr; Ok) => {
+        vectorized!({
+            $body;
+            Ok(())
+        })
+    };
     ($body:expr) => {
         $crate::cpu::simd::dispatch(
             #[inline(always)]

@@ -19,6 +19,11 @@ impl Ops {
         self.binary(Binary::Multiply, a, b)
     }
 
+    /// `a / b`, value by value. The shape of `b` is that of `a`, or of its last axes.
+    pub fn divide(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        self.binary(Binary::Divide, a, b)
+    }
+
     fn binary(&self, operation: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         if !a.shape().ends_with(b.shape()) {
             expect("shape", a.shape(), b.shape())?;
@@ -36,6 +41,25 @@ impl Ops {
     /// `x * factor`.
     pub fn scale(&self, x: &Tensor, factor: f64) -> Result<Tensor> {
         self.map(Kernel::Scale(factor), &[x])
+    }
+
+    /// Multiplies each row of `(..., width)` by its own factor, of `(...)` or `(..., 1)`.
+    pub fn scale_rows(&self, x: &Tensor, factors: &Tensor) -> Result<Tensor> {
+        let (size, column) = (matrix(x)?, x.shape_with_width(1));
+        if factors.shape() != &column[..column.len() - 1] {
+            expect("factors of shape", &column[..], factors.shape())?;
+        }
+        self.map(Kernel::ScaleRows(size), &[x, factors])
+    }
+
+    /// The dot product of each pair of rows: two of `(..., width)` to `(..., 1)`.
+    pub fn row_dots(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        expect("shape", a.shape(), b.shape())?;
+        let (size, dtype) = (matrix(a)?, float_type(&[a, b])?);
+        if size.width == 0 {
+            return self.zeros(a.shape_with_width(1), dtype);
+        }
+        self.compute(Kernel::RowDots(size), &[a, b], a.shape_with_width(1), dtype)
     }
 
     /// The sum of the rows: `(..., width)` to `(width)`.
@@ -91,5 +115,15 @@ impl Ops {
     ) -> Result<Tensor> {
         expect("gradient shape", x.shape(), dy.shape())?;
         self.map(Kernel::ActivateBackward(activation), &[dy, x])
+    }
+
+    /// The slope of the sigmoid, given its output: `y (1 - y)`.
+    pub fn dsigmoid(&self, y: &Tensor) -> Result<Tensor> {
+        self.multiply(y, &self.activate(Activation::linear(-1.0, 1.0), y)?)
+    }
+
+    /// The slope of the hyperbolic tangent, given its output: `1 - y²`.
+    pub fn dtanh(&self, y: &Tensor) -> Result<Tensor> {
+        self.activate(Activation::linear(-1.0, 1.0), &self.multiply(y, y)?)
     }
 }

@@ -109,6 +109,12 @@ impl Ops {
         self.map(Kernel::Softmax(matrix(x)?, temperature), &[x])
     }
 
+    /// The gradient of [`softmax`](Self::softmax), given its output `y`.
+    pub fn backprop_softmax(&self, dy: &Tensor, y: &Tensor, temperature: f64) -> Result<Tensor> {
+        let shared = self.scale_rows(y, &self.row_dots(y, dy)?)?;
+        self.scale(&self.subtract(&self.multiply(y, dy)?, &shared)?, 1.0 / temperature)
+    }
+
     /// Runs a kernel whose outputs are the gradients of `x`, `w` and a bias.
     fn gradients(
         &self,

@@ -71,6 +71,42 @@ impl Ops {
         Ok(slice)
     }
 
+    /// A copy of the given rows, in that order: `(n, ...)` to `(rows.len(), ...)`.
+    pub fn take_rows(&self, x: &Tensor, rows: &[usize]) -> Result<Tensor> {
+        check_rows(rows, x.rows())?;
+        let mut y = self.allocate(x.shape_with_rows(rows.len()), x.dtype())?;
+        let (row_len, mut target) = (x.row_len(), 0);
+        let spans = rows.chunk_by(|&row, &next| row + 1 == next).map(|run| {
+            let span = Span { source: run[0] * row_len, target, len: run.len() * row_len };
+            target += span.len;
+            span
+        });
+        self.copy_spans(x, &mut y, spans.collect())?;
+        Ok(y)
+    }
+
+    /// The gradient of [`take_rows`](Self::take_rows), for an input of `count` rows.
+    pub fn backprop_take_rows(&self, dy: &Tensor, rows: &[usize], count: usize) -> Result<Tensor> {
+        expect("row count", rows.len(), dy.rows())?;
+        check_rows(rows, count)?;
+        let mut dx = self.zeros(dy.shape_with_rows(count), dy.dtype())?;
+        let pairs: Vec<_> = rows.iter().map(|&row| row as u32).zip(0..).collect();
+        self.add_rows(dy, &mut dx, &pairs)?;
+        Ok(dx)
+    }
+
+    /// Repeats `x` along its last axis: `(..., width)` to `(..., times * width)`.
+    pub fn tile(&self, x: &Tensor, times: usize) -> Result<Tensor> {
+        let mut y =
+            self.allocate(x.shape_with_width(x.width().saturating_mul(times)), x.dtype())?;
+        let width = x.width();
+        let span =
+            |copy: usize| Span { source: copy / times * width, target: copy * width, len: width };
+        let spans = (0..y.len() / width.max(1)).map(span).collect();
+        self.copy_spans(x, &mut y, spans)?;
+        Ok(y)
+    }
+
     /// Copies spans that the caller has made to fit both tensors.
     pub(super) fn copy_spans(
         &self,
@@ -95,4 +131,11 @@ fn check_range(what: &str, range: &Range<usize>, size: usize) -> Result<()> {
         return Err(Error::Invalid(format!("cannot take {what} {range:?} of {size}")));
     }
     Ok(())
+}
+
+fn check_rows(rows: &[usize], count: usize) -> Result<()> {
+    match rows.iter().find(|&&row| row >= count) {
+        Some(row) => Err(Error::Invalid(format!("cannot take row {row} of {count}"))),
+        None => Ok(()),
+    }
 }

@@ -3,7 +3,10 @@
 mod arithmetic;
 mod dense;
 mod embed;
+mod features;
 mod layout;
+mod lstm;
+mod pooling;
 mod sequence;
 mod training;
 
@@ -11,6 +14,8 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 pub use dense::{Gradients, Winners};
+pub use lstm::{LstmGradients, LstmState};
+pub use pooling::{Reduced, Reduction};
 pub use training::{DropoutMask, StepState};
 
 use crate::backend::{Backend, Kernel, Matrix};
@@ -71,6 +76,11 @@ impl Ops {
     /// A tensor of zeros with the shape and type of `model`.
     pub fn zeros_like(&self, model: &Tensor) -> Result<Tensor> {
         self.zeros(model.shape(), model.dtype())
+    }
+
+    /// A float tensor with `value` everywhere.
+    pub fn full(&self, shape: impl Into<Vec<usize>>, dtype: DType, value: f64) -> Result<Tensor> {
+        self.activate(crate::Activation::linear(0.0, value), &self.zeros(shape, dtype)?)
     }
 
     /// A tensor of arbitrary values, for a kernel to overwrite.

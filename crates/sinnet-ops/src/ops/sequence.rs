@@ -56,14 +56,20 @@ impl Ops {
 
     /// Pads sequences of `(rows, width)`. Of two equally long ones, the later comes first.
     pub fn to_padded(&self, x: &Ragged) -> Result<Padded> {
-        let [_, width] = axes(x.data())?;
         let mut indices: Vec<usize> = (0..x.len()).collect();
         indices.sort_unstable_by_key(|&index| Reverse((x.lengths()[index], index)));
-        let lengths: Vec<usize> = indices.iter().map(|&index| x.lengths()[index]).collect();
-        let steps = lengths.first().copied().unwrap_or(0);
-        let mut data = self.zeros([steps, x.len(), width], x.data().dtype())?;
-        self.copy_spans(x.data(), &mut data, time_major_spans(x.lengths(), &indices, width))?;
-        Padded::new(data, lengths, indices)
+        self.to_padded_as(x, &indices, x.lengths().iter().copied().max().unwrap_or(0))
+    }
+
+    /// Pads to `steps`, with the sequences in the order `indices`, which must be longest first.
+    pub fn to_padded_as(&self, x: &Ragged, indices: &[usize], steps: usize) -> Result<Padded> {
+        let [_, width] = axes(x.data())?;
+        let lengths: Vec<usize> =
+            indices.iter().filter_map(|&index| x.lengths().get(index).copied()).collect();
+        let mut padded =
+            Padded::new(self.zeros([steps, x.len(), width], x.data().dtype())?, lengths, indices)?;
+        self.copy_spans(x.data(), &mut padded.data, time_major_spans(x.lengths(), indices, width))?;
+        Ok(padded)
     }
 
     /// The inverse of [`to_padded`](Self::to_padded), in the original order.
@@ -78,6 +84,54 @@ impl Ops {
             x.data(),
             &mut data,
             reversed(time_major_spans(&lengths, x.indices(), width)),
+        )?;
+        Ragged::new(data, lengths)
+    }
+
+    /// The rows of `x` without their padding, ordered by step. The result's lengths are the number
+    /// of sequences at each step.
+    pub fn pack(&self, x: &Padded) -> Result<Ragged> {
+        let (sizes, data) = (x.size_at_t(), x.data());
+        let mut rows = self.allocate([sizes.iter().sum(), data.width()], data.dtype())?;
+        self.copy_spans(
+            data,
+            &mut rows,
+            reversed(stacked_spans(&sizes, x.lengths().len(), data.width())),
+        )?;
+        Ragged::new(rows, sizes)
+    }
+
+    /// The inverse of [`pack`](Self::pack), for the sequences of `like`.
+    pub fn unpack(&self, rows: &Tensor, like: &Padded) -> Result<Padded> {
+        let packed = Ragged::new(rows.clone(), like.size_at_t())?;
+        like.with_data(self.pad(&packed, like.lengths().len())?)
+    }
+
+    /// Puts each sequence at the start of a block of `steps` rows of zeros: `(rows, ...)` to
+    /// `(sequences, steps, ...)`. This is Thinc's `pad` and `insert_into`.
+    pub fn pad(&self, x: &Ragged, steps: usize) -> Result<Tensor> {
+        check_steps(x.lengths(), steps)?;
+        let data = x.data();
+        let mut padded =
+            self.zeros([&[x.len()], &data.shape_with_rows(steps)[..]].concat(), data.dtype())?;
+        self.copy_spans(data, &mut padded, stacked_spans(x.lengths(), steps, data.row_len()))?;
+        Ok(padded)
+    }
+
+    /// The inverse of [`pad`](Self::pad).
+    pub fn unpad(&self, padded: &Tensor, lengths: &[usize]) -> Result<Ragged> {
+        let [sequences, steps, rest @ ..] = padded.shape() else {
+            let (expected, actual) =
+                ("[sequences, steps, ...]".into(), format!("{:?}", padded.shape()));
+            return Err(Error::Shape { what: "shape", expected, actual });
+        };
+        expect("sequence count", *sequences, lengths.len())?;
+        check_steps(lengths, *steps)?;
+        let mut data = self.allocate([&[lengths.iter().sum()], rest].concat(), padded.dtype())?;
+        self.copy_spans(
+            padded,
+            &mut data,
+            reversed(stacked_spans(lengths, *steps, rest.iter().product())),
         )?;
         Ragged::new(data, lengths)
     }
@@ -107,7 +161,7 @@ fn window_len(reach: usize) -> usize {
 }
 
 /// The row at which each sequence starts, followed by the row count.
-fn bounds(lengths: &[usize]) -> Vec<usize> {
+pub(super) fn bounds(lengths: &[usize]) -> Vec<usize> {
     let ends = lengths.iter().scan(0, |end, length| {
         *end += length;
         Some(*end)
@@ -131,6 +185,26 @@ fn pad_spans(lengths: &[usize], pad: usize, row_len: usize) -> Vec<Span> {
         (source, target) = (span.source + span.len, span.target + span.len);
         span
     });
+    spans.collect()
+}
+
+fn check_steps(lengths: &[usize], steps: usize) -> Result<()> {
+    match lengths.iter().find(|&&length| length > steps) {
+        Some(length) => Err(Error::Invalid(format!(
+            "a sequence of {length} rows does not fit in {steps} steps"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Where each sequence goes when each has a block of `steps` rows.
+fn stacked_spans(lengths: &[usize], steps: usize, row_len: usize) -> Vec<Span> {
+    let spans =
+        bounds(lengths).into_iter().zip(lengths).enumerate().map(|(index, (start, length))| Span {
+            source: start * row_len,
+            target: index * steps * row_len,
+            len: length * row_len,
+        });
     spans.collect()
 }
 

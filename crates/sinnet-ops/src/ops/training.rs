@@ -1,7 +1,7 @@
 use super::{Ops, float_type};
-use crate::backend::{Kernel, Mask, Step};
+use crate::backend::{Adam, Kernel, Mask, Step};
 use crate::error::expect;
-use crate::{DType, Error, RandomStream, Result, Tensor};
+use crate::{Activation, DType, Error, RandomStream, Result, Tensor};
 
 /// A random choice of values to drop. It holds no values, so one mask cheaply serves the forward
 /// and the backward pass.
@@ -79,6 +79,63 @@ impl Ops {
             )));
         }
         Ok((gradient, summary[0]))
+    }
+
+    /// The binary cross-entropy of each probability: `-(t log(p + ε) + (1 - t) log(1 - p + ε))`,
+    /// for `ε` of 1e-8.
+    pub fn logloss(&self, truths: &Tensor, guesses: &Tensor) -> Result<Tensor> {
+        expect("truths of shape", guesses.shape(), truths.shape())?;
+        let term = |truths: &Tensor, guesses: &Tensor| {
+            let shifted = self.activate(Activation::linear(1.0, 1e-8), guesses)?;
+            self.multiply(truths, &self.activate(Activation::Log, &shifted)?)
+        };
+        let rest = |x| self.activate(Activation::linear(-1.0, 1.0), x);
+        self.scale(
+            &self.add(&term(truths, guesses)?, &term(&rest(truths)?, &rest(guesses)?)?)?,
+            -1.0,
+        )
+    }
+
+    /// `gradient`, scaled down to the norm `threshold` if it is longer.
+    pub fn clip_gradient(&self, gradient: &Tensor, threshold: f64) -> Result<Tensor> {
+        match self.sum_squares(gradient)?.sqrt() {
+            norm if norm > threshold => self.scale(gradient, threshold / norm),
+            _ => Ok(gradient.clone()),
+        }
+    }
+
+    /// Moves `average` towards `weights` for the `t`th time. It keeps the share `(1 + t) / (10 + t)`
+    /// of itself, or `max_decay` if that is less.
+    pub fn update_averages(
+        &self,
+        average: &mut Tensor,
+        weights: &Tensor,
+        t: u64,
+        max_decay: f64,
+    ) -> Result<()> {
+        expect("weights of shape", average.shape(), weights.shape())?;
+        let change =
+            self.scale(&self.subtract(weights, average)?, Step::average_rate(t, max_decay))?;
+        self.accumulate(average, &change)
+    }
+
+    /// One step of Adam without bias correction, in place. It zeroes the gradient.
+    pub fn adam(
+        &self,
+        weights: &mut Tensor,
+        gradient: &mut Tensor,
+        [first, second]: [&mut Tensor; 2],
+        [beta1, beta2]: [f64; 2],
+        eps: f64,
+        learn_rate: f64,
+    ) -> Result<()> {
+        for other in [&*gradient, first, second] {
+            expect("shape", weights.shape(), other.shape())?;
+        }
+        let mut average = self.allocate([0], float_type(&[weights, gradient, first, second])?)?;
+        let adam = Some(Adam { beta1, beta2, eps, is_momentum_only: false });
+        let step = Step { l2: 0.0, clip: 0.0, adam, learn_rate, decay: 0.0, average_rate: None };
+        self.run(Kernel::Step(step), &[], &mut [weights, gradient, first, second, &mut average])
     }
 
     /// Takes one optimizer step in place, and zeroes the gradient.

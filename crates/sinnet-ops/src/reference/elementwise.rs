@@ -1,5 +1,6 @@
 use super::{Float, sum_of};
-use crate::backend::{Activation, Binary, Mask};
+use crate::backend::{Binary, Mask};
+use crate::hash::finalize_32;
 
 #[inline(always)]
 fn zip_with<F: Float>(a: &[F], b: &[F], y: &mut [F], function: impl Fn(F, F) -> F) {
@@ -15,6 +16,7 @@ pub(crate) fn binary<F: Float>(operation: Binary, a: &[F], b: &[F], y: &mut [F])
             Binary::Add => zip_with(a, b, y, |a, b| a + b),
             Binary::Subtract => zip_with(a, b, y, |a, b| a - b),
             Binary::Multiply => zip_with(a, b, y, |a, b| a * b),
+            Binary::Divide => zip_with(a, b, y, |a, b| a / b),
         }
     }
 }
@@ -37,32 +39,11 @@ pub(crate) fn sum_squares<F: Float>(x: &[F]) -> f64 {
     sum_of(x, x, |x, _| x.widened() * x.widened())
 }
 
-#[inline(always)]
-pub(crate) fn activate<F: Float>(activation: Activation, x: &[F], y: &mut [F]) {
-    match activation {
-        Activation::Relu => zip_with(x, x, y, |x, _| if x <= F::zero() { F::zero() } else { x }),
-    }
-}
-
-#[inline(always)]
-pub(crate) fn activate_backward<F: Float>(activation: Activation, dy: &[F], x: &[F], dx: &mut [F]) {
-    match activation {
-        Activation::Relu => {
-            zip_with(dy, x, dx, |dy, x| if x <= F::zero() { F::zero() } else { dy })
-        }
-    }
-}
-
 /// The random bits for one position of a mask: two rounds of MurmurHash3's 32-bit finalizer, each
 /// keyed with half of `key`. They need only 32-bit products, which every vector unit has.
 #[inline(always)]
 fn mask_bits(key: u64, position: u32) -> u32 {
-    let mix = |mut bits: u32| {
-        bits = (bits ^ (bits >> 16)).wrapping_mul(0x85eb_ca6b);
-        bits = (bits ^ (bits >> 13)).wrapping_mul(0xc2b2_ae35);
-        bits ^ (bits >> 16)
-    };
-    mix(mix(position ^ key as u32) ^ (key >> 32) as u32)
+    finalize_32(finalize_32(position ^ key as u32) ^ (key >> 32) as u32)
 }
 
 /// Masks values that begin at position `start` of their tensor.

@@ -1,6 +1,7 @@
 use super::Float;
 use super::elementwise::accumulate;
 use crate::backend::{HashedTable, HostBuffer};
+use crate::hash::murmur3_128;
 use crate::{Error, Result};
 
 pub(super) fn widen_ids(ids: &HostBuffer, wide: &mut [u64]) -> Result<()> {
@@ -17,29 +18,10 @@ pub(super) fn widen_ids(ids: &HostBuffer, wide: &mut [u64]) -> Result<()> {
     Ok(())
 }
 
-/// MurmurHash3 x64_128 of the id's eight little-endian bytes, as four little-endian words.
-#[inline(always)]
-fn murmur3(id: u64, seed: u32) -> [u32; 4] {
-    const LENGTH: u64 = 8;
-    let finalize = |mut bits: u64| {
-        bits = (bits ^ (bits >> 33)).wrapping_mul(0xff51_afd7_ed55_8ccd);
-        bits = (bits ^ (bits >> 33)).wrapping_mul(0xc4ce_b9fe_1a85_ec53);
-        bits ^ (bits >> 33)
-    };
-    let block =
-        id.wrapping_mul(0x87c3_7b91_1142_53d5).rotate_left(31).wrapping_mul(0x4cf5_ad43_2745_937f);
-    let start = u64::from(seed) ^ LENGTH;
-    let low = (start ^ block).wrapping_add(start);
-    let (low, high) = (finalize(low), finalize(start.wrapping_add(low)));
-    let low = low.wrapping_add(high);
-    let high = high.wrapping_add(low);
-    [low as u32, (low >> 32) as u32, high as u32, (high >> 32) as u32]
-}
-
 /// Where the four rows of `id` start in the table.
 #[inline(always)]
 fn row_starts(table: HashedTable, id: u64) -> [usize; 4] {
-    murmur3(id, table.seed).map(|key| (key % table.rows as u32) as usize * table.width)
+    murmur3_128(id, table.seed).map(|key| (key % table.rows as u32) as usize * table.width)
 }
 
 #[inline(always)]
@@ -64,9 +46,4 @@ pub(crate) fn hash_embed_backward<F: Float>(
             accumulate(dy, &mut d_table[start..][..size.width]);
         }
     }
-}
-
-#[test]
-fn digest_is_the_standard_one() {
-    assert_eq!(murmur3(1, 8), [1161550108, 2247783286, 1742325162, 1224191281]);
 }

@@ -3,37 +3,22 @@
 //! Loops that the compiler vectorizes well are marked `#[inline(always)]` and can start at any
 //! row, so that the tuned backend runs them on chunks and keeps no second copy.
 
+pub(crate) mod activation;
 pub(crate) mod dense;
 pub(crate) mod elementwise;
 pub(crate) mod embed;
+mod float;
 pub(crate) mod layout;
+pub(crate) mod lstm;
+pub(crate) mod pooling;
 pub(crate) mod rowwise;
 pub(crate) mod step;
 
+pub(crate) use float::Float;
+
 use crate::backend::{HostBuffer, Kernel};
 use crate::dtype::with_element;
-use crate::{DType, Element, Error, Result};
-
-/// A type that kernels compute in.
-pub(crate) trait Float:
-    Element + num_traits::Float + num_traits::NumAssign + std::iter::Sum
-{
-    fn of(value: f64) -> Self;
-}
-
-impl Float for f32 {
-    #[inline(always)]
-    fn of(value: f64) -> Self {
-        value as f32
-    }
-}
-
-impl Float for f64 {
-    #[inline(always)]
-    fn of(value: f64) -> Self {
-        value
-    }
-}
+use crate::{DType, Error, Result};
 
 /// Runs `kernel` with plain loops, under the contract of [`Backend::run`](crate::backend::Backend::run).
 pub fn run(
@@ -102,11 +87,33 @@ fn run_floats<F: Float>(
                 gradients,
             );
         }
-        (Activate(activation), [x], [y]) => {
-            elementwise::activate::<F>(activation, x.read()?, y.write()?)
+        (Activate(function), [x], [y]) => activation::forward::<F>(function, x.read()?, y.write()?),
+        (ActivateBackward(function), [dy, x], [dx]) => {
+            activation::backward::<F>(function, dy.read()?, x.read()?, dx.write()?)
         }
-        (ActivateBackward(activation), [dy, x], [dx]) => {
-            elementwise::activate_backward::<F>(activation, dy.read()?, x.read()?, dx.write()?);
+        (ScaleRows(size), [x, factors], [y]) => {
+            rowwise::scale_rows::<F>(size.width, x.read()?, factors.read()?, y.write()?)
+        }
+        (RowDots(size), [a, b], [dots]) => {
+            rowwise::row_dots::<F>(size.width, a.read()?, b.read()?, dots.write()?)
+        }
+        (AddRows(rows), [source], [target]) => {
+            pooling::add_rows::<F>(rows, source.read()?, target.write()?)
+        }
+        (ReduceMax(segments), [x], [y, winners]) => {
+            pooling::reduce_max::<F>(segments, x.read()?, y.write()?, winners.write()?)
+        }
+        (ReduceMaxBackward(segments), [dy, winners], [dx]) => {
+            pooling::reduce_max_backward::<F>(segments, dy.read()?, winners.read()?, dx.write()?)
+        }
+        (Lstm(shape), [w, start], [gates, cells, hidden]) => {
+            let outputs = [gates.write()?, cells.write()?, hidden.write()?];
+            lstm::forward_all::<F>(shape, w.read()?, start.read()?, outputs);
+        }
+        (LstmBackward(shape), [dy, gates, cells, last_cells, w], [d_gates, d_cells, d_hidden]) => {
+            let saved = [dy.read()?, gates.read()?, cells.read()?, last_cells.read()?];
+            let gradients = [d_gates.write()?, d_cells.write()?, d_hidden.write()?];
+            lstm::backward_all::<F>(shape, saved, w.read()?, gradients);
         }
         (LayerNorm(_), [x, gain, bias], [y]) => {
             rowwise::layer_norm::<F>(x.read()?, gain.read()?, bias.read()?, y.write()?);

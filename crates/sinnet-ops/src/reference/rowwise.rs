@@ -10,6 +10,20 @@ pub(crate) fn sum_rows<F: Float>(x: &[F], sum: &mut [F]) {
     }
 }
 
+#[inline(always)]
+pub(crate) fn scale_rows<F: Float>(width: usize, x: &[F], factors: &[F], y: &mut [F]) {
+    for ((x, y), &factor) in x.chunks_exact(width).zip(y.chunks_exact_mut(width)).zip(factors) {
+        y.iter_mut().zip(x).for_each(|(y, &x)| *y = x * factor);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn row_dots<F: Float>(width: usize, a: &[F], b: &[F], dots: &mut [F]) {
+    for ((a, b), dot) in a.chunks_exact(width).zip(b.chunks_exact(width)).zip(dots) {
+        *dot = sum_of(a, b, |a, b| a * b);
+    }
+}
+
 /// The mean of a row, and one over its standard deviation.
 #[inline(always)]
 fn moments<F: Float>(row: &[F]) -> (F, F) {
@@ -63,7 +77,7 @@ pub(crate) fn softmax<F: Float>(width: usize, temperature: f64, x: &[F], y: &mut
     for (x, y) in x.chunks_exact(width).zip(y.chunks_exact_mut(width)) {
         let largest = x.iter().fold(F::neg_infinity(), |largest, &x| largest.max(x));
         for (y, &x) in y.iter_mut().zip(x) {
-            *y = ((x - largest) / F::of(temperature)).exp();
+            *y = ((x - largest) / F::of(temperature)).fast_exp();
         }
         let total = sum_of(y, y, |y, _| y);
         y.iter_mut().for_each(|y| *y /= total);

@@ -41,7 +41,7 @@ pub(crate) fn update<F: Float>(
             let clipped = *gradient * factor;
             *first = flushed(*first * beta1 + clipped * (F::one() - beta1));
             *second = flushed(*second * beta2 + clipped * clipped * (F::one() - beta2));
-            *gradient = *first / (second.sqrt() + eps);
+            *gradient = if adam.is_momentum_only { *first } else { *first / (second.sqrt() + eps) };
         }
         factor = F::one();
     }

@@ -9,8 +9,12 @@ use indexmap::IndexMap;
 use super::syntax::excerpt;
 use super::{Config, Json, join};
 use crate::initializers::Initializer;
-use crate::loss::{CategoricalCrossentropy, SequenceCategoricalCrossentropy};
-use crate::{AnyModel, Data, Error, Model, Optimizer, Result};
+use crate::layers::Resizer;
+use crate::loss::{
+    CategoricalCrossentropy, CosineDistance, L2Distance, SequenceCategoricalCrossentropy,
+};
+use crate::schedules::Schedule;
+use crate::{AnyModel, Data, Error, Model, Ops, Optimizer, Result};
 
 /// The keys that a function or a section takes, with their defaults.
 #[derive(Clone, Debug, Default)]
@@ -70,7 +74,7 @@ impl Argument {
         value.ok_or_else(|| self.is_not(expected))
     }
 
-    fn is_not(&self, expected: &str) -> Error {
+    pub(super) fn is_not(&self, expected: &str) -> Error {
         let actual = match &self.0 {
             Resolved::Json(Json::String(text)) => format!("the text {}", excerpt(text)),
             Resolved::Json(json) => json.to_string(),
@@ -100,6 +104,14 @@ macro_rules! from_argument {
 
 from_argument! {
     Argument => |argument| Ok(argument.clone());
+    Json => |argument| match &argument.0 {
+        Resolved::Json(json) => Ok(json.clone()),
+        Resolved::List(_) => Vec::from_argument(argument).map(Json::Array),
+        Resolved::Map(entries) => {
+            entries.iter().map(|(key, value)| Ok((key.clone(), Self::from_argument(value)?))).collect()
+        }
+        Resolved::Object(..) => Err(argument.is_not("plain JSON")),
+    };
     bool => |argument| argument.scalar("true or false", Json::as_bool);
     f64 => |argument| argument.scalar("a number", Json::as_f64);
     i64 => |argument| argument.scalar("a whole number", Json::as_i64);
@@ -111,6 +123,15 @@ from_argument! {
     };
     String => |argument| argument.scalar("text", |json| json.as_str().map(str::to_owned));
     Initializer => |argument| argument.object("an initializer");
+    Resizer => |argument| argument.object("a function that resizes a layer");
+    Ops => |argument| argument.object("an `@ops` call");
+    Schedule => |argument| match &argument.0 {
+        Resolved::List(_) => Self::from_list(Vec::from_argument(argument)?),
+        Resolved::Json(_) => argument.scalar("a number or a schedule", Json::as_f64).map(Self::from),
+        _ => argument.object("a number or a schedule"),
+    };
+    L2Distance => |argument| argument.object("an L2Distance loss");
+    CosineDistance => |argument| argument.object("a CosineDistance loss");
     Optimizer => |argument| argument.object("an optimizer");
     CategoricalCrossentropy => |argument| argument.object("a CategoricalCrossentropy loss");
     SequenceCategoricalCrossentropy => |argument| argument.object("a SequenceCategoricalCrossentropy loss");

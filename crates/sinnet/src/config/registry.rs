@@ -50,7 +50,7 @@ impl Default for Registry {
 }
 
 impl Registry {
-    /// The built-in `layers`, `optimizers`, `losses` and `initializers`, under Thinc's names.
+    /// The built-in layers, optimizers, schedules, losses, initializers and ops, under Thinc's names.
     pub fn new() -> Self {
         let mut registry = Self { kinds: BTreeMap::new() };
         builtin::register_all(&mut registry);

@@ -139,21 +139,21 @@ fn read_node(header: Attr, attrs: Attr, params: Attr, shims: Attr) -> Result<Nod
     })
 }
 
-fn to_map(entries: &[(impl AsRef<str>, impl Into<Attr> + Clone)]) -> Attr {
+pub(crate) fn to_map(entries: &[(impl AsRef<str>, impl Into<Attr> + Clone)]) -> Attr {
     Attr::Map(
         entries.iter().map(|(key, value)| (key.as_ref().into(), value.clone().into())).collect(),
     )
 }
 
-fn optional<T: TryFrom<Attr, Error = Error>>(value: Attr) -> Result<Option<T>> {
+pub(crate) fn optional<T: TryFrom<Attr, Error = Error>>(value: Attr) -> Result<Option<T>> {
     if value == Attr::Nil { Ok(None) } else { value.try_into().map(Some) }
 }
 
 /// A map whose keys are distinct strings.
-struct Fields(Vec<(String, Attr)>);
+pub(crate) struct Fields(Vec<(String, Attr)>);
 
 impl Fields {
-    fn new(value: Attr) -> Result<Self> {
+    pub(crate) fn new(value: Attr) -> Result<Self> {
         let Attr::Map(entries) = value else { return Err(value.is_not("a map")) };
         let mut seen = HashSet::new();
         let entries = entries.into_iter().map(|(key, value)| match String::try_from(key)? {
@@ -163,7 +163,11 @@ impl Fields {
         entries.collect::<Result<_>>().map(Self)
     }
 
-    fn take<T>(&mut self, key: &str, convert: impl FnOnce(Attr) -> Result<T>) -> Result<T> {
+    pub(crate) fn take<T>(
+        &mut self,
+        key: &str,
+        convert: impl FnOnce(Attr) -> Result<T>,
+    ) -> Result<T> {
         let index = self.0.iter().position(|(name, _)| name == key);
         let index = index.ok_or_else(|| Error::invalid(format!("key {key:?} is missing")))?;
         convert(self.0.swap_remove(index).1).map_err(|error| error.at(format!("{key:?}")))

@@ -2,12 +2,13 @@
 
 mod dict;
 mod load;
-mod msgpack;
+pub(crate) mod msgpack;
 
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
+pub(crate) use dict::{Fields, optional, to_map};
 pub use dict::{ModelDict, NodeDict};
 
 use crate::{Error, Node, Result};

@@ -7,18 +7,94 @@
 use sinnet_ops::{Activation, Gradients};
 
 use super::Forward;
-use crate::initializers::{Initializer, glorot_uniform_init, zero_init};
-use crate::{Backprop, Error, Mode, Model, Node, Presence, Result, Tensor, Value};
+use super::activation::activate;
+use crate::initializers::{Initializer, glorot_uniform_init, he_normal_init, zero_init};
+use crate::{Attr, Backprop, Error, Mode, Model, Node, Presence, Result, Tensor, Value};
 
 /// `x Wᵀ + b`, with `W` `(nO, nI)` and `b` `(nO)`.
 pub fn linear(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
     dense(Model::new("linear", |node, x, _| affine(node, x)), n_out.into(), glorot_uniform_init())
 }
 
-/// `max(x Wᵀ + b, 0)`, with `W` `(nO, nI)` and `b` `(nO)`.
-pub fn relu(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
-    let model = Model::new("relu", |node, x, _| activated(node, x, Activation::Relu));
-    dense(model, n_out.into(), glorot_uniform_init())
+/// Defines layers that differ only in their activation and in where their weights start.
+macro_rules! activated_layers {
+    ($($(#[$doc:meta])* $function:ident: $name:literal, $activation:expr, $weights:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $function(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
+            dense(Model::new($name, |node, x, _| activated(node, x, $activation)), n_out.into(), $weights())
+        }
+    )*};
+}
+
+activated_layers! {
+    /// [`linear`], then [`Activation::Relu`].
+    relu: "relu", Activation::Relu, glorot_uniform_init;
+    /// [`linear`], then [`Activation::MISH`].
+    mish: "mish", Activation::MISH, glorot_uniform_init;
+    /// [`linear`], then [`Activation::Gelu`].
+    gelu: "gelu", Activation::Gelu, he_normal_init;
+    /// [`linear`], then [`Activation::Swish`].
+    swish: "swish", Activation::Swish, he_normal_init;
+    /// [`linear`], then [`Activation::Dish`].
+    dish: "dish", Activation::Dish, he_normal_init;
+    /// [`linear`], then [`Activation::HardSwish`].
+    hard_swish: "hardswish", Activation::HardSwish, he_normal_init;
+    /// [`linear`], then [`Activation::HardSwishMobilenet`].
+    hard_swish_mobilenet: "hardswishmobilenet", Activation::HardSwishMobilenet, he_normal_init;
+}
+
+/// [`linear`] with weights of zero at first, then [`Activation::Sigmoid`].
+pub fn sigmoid(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
+    let model = Model::new("sigmoid", |node, x, _| activated(node, x, Activation::Sigmoid));
+    dense(model, n_out.into(), zero_init()).with_init(output_init)
+}
+
+/// [`linear`], then `slope * y + offset` kept between `min_val` and `max_val`, all four of them attrs.
+pub fn clipped_linear(
+    n_out: impl Into<Option<usize>>,
+    slope: f64,
+    offset: f64,
+    min_val: f64,
+    max_val: f64,
+) -> Model<Tensor, Tensor> {
+    const ATTRS: [&str; 4] = ["slope", "offset", "min_val", "max_val"];
+    let model = Model::new("clipped_linear", |node, x, _| {
+        let [slope, offset, min, max] = ATTRS.map(|name| node.get_attr(name));
+        activated(
+            node,
+            x,
+            Activation::ClippedLinear { slope: slope?, offset: offset?, min: min?, max: max? },
+        )
+    });
+    let attrs = ATTRS.into_iter().zip([slope, offset, min_val, max_val]);
+    attrs.fold(dense(model, n_out.into(), glorot_uniform_init()), |model, (name, value)| {
+        model.with_attr(name, value)
+    })
+}
+
+/// [`linear`], then [`Activation::HARD_SIGMOID`].
+pub fn hard_sigmoid(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
+    clipped_linear(n_out, 0.2, 0.5, 0.0, 1.0)
+}
+
+/// [`linear`], kept between -1 and 1.
+pub fn hard_tanh(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
+    clipped_linear(n_out, 1.0, 0.0, -1.0, 1.0)
+}
+
+/// [`linear`], kept between 0 and `k`.
+pub fn relu_k(n_out: impl Into<Option<usize>>, k: f64) -> Model<Tensor, Tensor> {
+    clipped_linear(n_out, 1.0, 0.0, 0.0, k)
+}
+
+/// The logits of several groups of classes side by side, with weights of zero at first.
+///
+/// Despite the name it applies no softmax, because Thinc's layer does not.
+pub fn multi_softmax(sizes: &[usize]) -> Model<Tensor, Tensor> {
+    let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
+    dense(Model::new("multisoftmax", |node, x, _| affine(node, x)), Some(total), zero_init())
+        .with_init(output_init)
+        .with_attr("nOs", Attr::List(sizes.iter().map(|&size| size.into()).collect()))
 }
 
 /// The largest of `pieces` affine functions for each output, with `W` `(nO, nP, nI)` and `b`
@@ -39,11 +115,8 @@ pub fn maxout(
 /// The attr `softmax_temperature` is 1. With `softmax_normalize` false it returns raw logits
 /// outside training.
 pub fn softmax(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
-    let init = |node: &Node, x: Option<&Value>, y: Option<&Value>| {
-        init(node, x, y.filter(|_| node.has_dim("nO") != Presence::Set))
-    };
     dense(Model::new("softmax", softmax_forward), n_out.into(), zero_init())
-        .with_init(init)
+        .with_init(output_init)
         .with_attr("softmax_normalize", true)
         .with_attr("softmax_temperature", 1.0)
 }
@@ -67,6 +140,11 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     node.allocate_params()
 }
 
+/// A sample of class numbers may lack the last classes, so it never overrules a width that is set.
+fn output_init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    init(node, x, y.filter(|_| node.has_dim("nO") != Presence::Set))
+}
+
 /// Adds to the gradients of `W` and `b`, and returns the input's.
 fn collect(node: &Node, gradients: Gradients) -> Result<Tensor> {
     node.inc_grad("W", &gradients.weights)?;
@@ -81,9 +159,9 @@ fn affine(node: &Node, x: Tensor) -> Forward<Tensor, Tensor> {
 }
 
 fn activated(node: &Node, x: Tensor, activation: Activation) -> Forward<Tensor, Tensor> {
-    let (ops, (z, backprop)) = (node.ops(), affine(node, x)?);
-    let y = ops.activate(activation, &z)?;
-    Ok((y, Backprop::new(move |dy| backprop.call(ops.backprop_activate(activation, &dy, &z)?))))
+    let (z, backprop_affine) = affine(node, x)?;
+    let (y, backprop) = activate(node.ops(), activation, z)?;
+    Ok((y, Backprop::new(move |dy| backprop_affine.call(backprop.call(dy)?))))
 }
 
 fn maxout_forward(node: &Node, x: Tensor, _: Mode) -> Forward<Tensor, Tensor> {

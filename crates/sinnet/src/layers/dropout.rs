@@ -1,7 +1,7 @@
 use sinnet_ops::DropoutMask;
 
 use super::Forward;
-use crate::{Backprop, Data, Mode, Model, Node, Rows, Value};
+use crate::{Attr, Backprop, Data, Mode, Model, Node, Result, Rows, Tensor, Value};
 
 /// In training, zeroes each value with probability `rate` and multiplies the rest by
 /// `1 / (1 - rate)`. Its attrs are `dropout_rate` and `is_enabled`.
@@ -27,4 +27,20 @@ fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     let (ops, mask) = (node.ops(), DropoutMask::new(rate, &mut node.random())?);
     let apply = move |x: Value| x.with_rows(ops.dropout(x.rows()?, &mask)?);
     Ok((apply(x)?, Backprop::new(apply)))
+}
+
+/// The dropout of a layer that has an attr `dropout_rate` of its own, for both of its passes.
+pub(super) fn own_dropout(
+    node: &Node,
+    mode: Mode,
+    shape: fn(DropoutMask) -> DropoutMask,
+) -> Result<impl Fn(Tensor) -> Result<Tensor> + use<>> {
+    let rate = match node.maybe_get_attr("dropout_rate") {
+        Some(rate) if mode.is_train() && rate != Attr::Nil => node.get_attr("dropout_rate")?,
+        _ => 0.0,
+    };
+    let mask =
+        (rate != 0.0).then(|| DropoutMask::new(rate, &mut node.random()).map(shape)).transpose()?;
+    let ops = node.ops();
+    Ok(move |x: Tensor| Ok(mask.map_or(Ok(x.clone()), |mask| ops.dropout(&x, &mask))?))
 }

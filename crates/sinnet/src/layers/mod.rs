@@ -3,29 +3,44 @@
 //! Each builds the same tree as its namesake in Thinc, node for node, because files are read by
 //! position. A width given as `None` is inferred by [`initialize`](crate::Model::initialize).
 
-mod chain;
+mod activation;
+mod adapters;
+mod attention;
+mod cauchy;
+mod combinators;
 mod convert;
 mod dense;
 mod dropout;
+mod embed;
 mod expand_window;
-mod hash_embed;
+mod getitem;
+mod ids;
 mod layer_norm;
-mod parallel;
-mod residual;
-mod with_array;
+mod lstm;
+mod reduce;
+mod sparse_linear;
 
-pub use chain::{chain, clone, noop};
-pub use convert::{list2ragged, ragged2list};
-pub use dense::{linear, maxout, relu, softmax};
+pub use activation::{activation, logistic, sigmoid_activation, softmax_activation};
+pub use adapters::*;
+pub use attention::{parametric_attention, parametric_attention_v2};
+pub use cauchy::cauchy_similarity;
+pub use combinators::*;
+pub use convert::{list2array, list2padded, list2ragged, padded2list, ragged2list};
+pub use dense::{
+    clipped_linear, dish, gelu, hard_sigmoid, hard_swish, hard_swish_mobilenet, hard_tanh, linear,
+    maxout, mish, multi_softmax, relu, relu_k, sigmoid, softmax, swish,
+};
 pub use dropout::dropout;
+pub use embed::{Embed, HashEmbed};
 pub use expand_window::expand_window;
-pub use hash_embed::HashEmbed;
+pub use getitem::{Index, array_getitem, floats_getitem, ints_getitem};
+pub use ids::{premap_ids, remap_ids, remap_ids_v1, strings2arrays};
 pub use layer_norm::layer_norm;
-pub use parallel::{add, concatenate};
-pub use residual::residual;
-pub use with_array::with_array;
+pub use lstm::Lstm;
+pub use reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
+pub use sparse_linear::{sparse_linear, sparse_linear_v1};
 
-use crate::{Backprop, Mode, Node, Presence, Result, Value};
+use crate::{AnyModel, Backprop, Mode, Model, Node, Presence, Result, Value};
 
 /// The most layers that [`clone`] or one config may make.
 pub(crate) const MAX_LAYERS: usize = 100_000;
@@ -54,4 +69,39 @@ fn call_child(index: usize, child: &Node, x: Value, mode: Mode) -> Forward<Value
 
 fn joined_names(nodes: &[Node], separator: &str) -> String {
     nodes.iter().map(Node::name).collect::<Vec<_>>().join(separator)
+}
+
+/// A combinator named `kind(layer)` around one child.
+fn wrapping(
+    kind: &'static str,
+    layer: &Node,
+    forward: impl Fn(&Node, Value, Mode) -> Forward<Value, Value> + Send + Sync + 'static,
+) -> AnyModel {
+    Model::new(format!("{kind}({})", layer.name()), forward).combining(kind, vec![layer.clone()])
+}
+
+/// Declares the dims of `layer`, with the values that they have now.
+fn with_dims_of(model: AnyModel, layer: &Node) -> AnyModel {
+    layer
+        .dim_names()
+        .iter()
+        .fold(model, |model, name| model.with_dim(name, layer.maybe_get_dim(name)))
+}
+
+/// Initializes an only child on samples that `convert` has adapted.
+fn init_child(
+    node: &Node,
+    x: Option<&Value>,
+    y: Option<&Value>,
+    convert: impl Fn(&Value) -> Result<Value>,
+) -> Result<()> {
+    // The sample output may be that of a later layer, and of another kind. Only its width counts.
+    let y = y.map(|y| convert(y).unwrap_or_else(|_| y.clone()));
+    node.child(0)?.initialize(x.map(convert).transpose()?.as_ref(), y.as_ref())
+}
+
+/// Copies each dim that an only child has set.
+fn adopt_dims(node: &Node) -> Result<()> {
+    let child = node.child(0)?;
+    child.dim_names().iter().try_for_each(|name| adopt_dim(node, &child, name))
 }

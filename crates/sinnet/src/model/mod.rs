@@ -90,7 +90,20 @@ impl<In: Data, Out: Data> Model<In, Out> {
 
     /// Declares a param with an axis for each of `dims`, and the source of its first values.
     pub fn with_param(self, name: &str, dims: &[&str], initializer: Initializer) -> Self {
-        self.write().params.insert(name.into(), Param::declared(dims, initializer));
+        self.with_shaped_param(name, dims, <[usize]>::to_vec, initializer)
+    }
+
+    /// Declares a param whose shape is computed from the sizes of `dims`.
+    pub fn with_shaped_param(
+        self,
+        name: &str,
+        dims: &[&str],
+        shape: fn(&[usize]) -> Vec<usize>,
+        initializer: Initializer,
+    ) -> Self {
+        let dims = dims.iter().map(|&dim| dim.to_owned()).collect();
+        let declaration = Some(params::Declaration { dims, shape, initializer });
+        self.write().params.insert(name.into(), Param { declaration, ..Param::default() });
         self
     }
 

@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use super::{Attr, Backprop, Mode, Order, Param, Shim};
 use crate::{Error, Ops, RandomStream, Result, Value, random};
 
-pub(super) type Forward =
+pub(crate) type Forward =
     Arc<dyn Fn(&Node, Value, Mode) -> Result<(Value, Backprop<Value, Value>)> + Send + Sync>;
-type Init = Arc<dyn Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync>;
+pub(crate) type Init =
+    Arc<dyn Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync>;
 
 /// One layer's state: its dims, params, attrs, refs, children and shims.
 ///
@@ -44,8 +45,8 @@ pub(crate) struct State {
     /// The short name of a built-in combinator, whose full name spells out all its children.
     pub(crate) combinator: Option<&'static str>,
     pub(crate) ops: Ops,
-    pub(super) forward: Forward,
-    pub(super) init: Init,
+    pub(crate) forward: Forward,
+    pub(crate) init: Init,
     pub(crate) dims: IndexMap<String, Option<usize>>,
     pub(crate) params: IndexMap<String, Param>,
     pub(crate) attrs: IndexMap<String, Attr>,

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::node::find;
 use super::{Node, Order, Presence, Restore, State};
@@ -26,16 +26,20 @@ impl ParamKey {
 pub(crate) struct Param {
     pub(crate) value: Option<Tensor>,
     pub(crate) grad: Option<Tensor>,
-    /// The dim of each axis and the source of first values. A param that was only set has none.
-    pub(crate) declaration: Option<(Vec<String>, Initializer)>,
+    /// A param that was only set has none.
+    pub(crate) declaration: Option<Declaration>,
+}
+
+/// A param's shape and the source of its first values.
+#[derive(Clone)]
+pub(crate) struct Declaration {
+    pub(super) dims: Vec<String>,
+    /// From the sizes of `dims`.
+    pub(super) shape: fn(&[usize]) -> Vec<usize>,
+    pub(super) initializer: Initializer,
 }
 
 impl Param {
-    pub(super) fn declared(dims: &[&str], initializer: Initializer) -> Self {
-        let dims = dims.iter().map(|&dim| dim.to_owned()).collect();
-        Self { declaration: Some((dims, initializer)), ..Self::default() }
-    }
-
     /// Replaces the value, and drops a gradient that no longer fits it.
     pub(crate) fn set(&mut self, value: Option<Tensor>) {
         self.grad.take_if(|grad| {
@@ -71,11 +75,14 @@ impl State {
 
     /// Fails if `value` has another shape than the dims of the param `name` give. Says whether they give one.
     pub(crate) fn check_declared_shape(&self, name: &str, value: &Tensor) -> Result<bool> {
-        let dims = self.params.get(name).and_then(|param| param.declaration.as_ref());
-        let shape = dims.and_then(|(dims, _)| {
-            dims.iter().map(|dim| self.get_dim(dim).ok()).collect::<Option<Vec<_>>>()
-        });
+        let shape = self.declared_shape(name);
         shape.map_or(Ok(false), |shape| expect_shape(name, &shape, value).map(|()| true))
+    }
+
+    /// The shape of the param `name`, if it is declared with dims that are set.
+    pub(crate) fn declared_shape(&self, name: &str) -> Option<Vec<usize>> {
+        let Declaration { dims, shape, .. } = self.params.get(name)?.declaration.as_ref()?;
+        Some(shape(&dims.iter().map(|dim| self.get_dim(dim).ok()).collect::<Option<Vec<_>>>()?))
     }
 
     /// `grad` on this layer's device, if it fits the param `name`.
@@ -124,7 +131,7 @@ impl Node {
         let declaration = state.params[name].declaration.as_mut();
         declaration
             .ok_or_else(|| Error::invalid(format!("param {name:?} has no declared shape")))?
-            .1 = initializer;
+            .initializer = initializer;
         Ok(())
     }
 
@@ -132,7 +139,9 @@ impl Node {
     /// layer alone. Their dims must be set, and their gradients are dropped.
     pub fn allocate_params(&self) -> Result<()> {
         for name in self.param_names() {
-            let Some((dims, initializer)) = self.read().params[&name].declaration.clone() else {
+            let Some(Declaration { dims, shape, initializer }) =
+                self.read().params[&name].declaration.clone()
+            else {
                 continue;
             };
             let size = |dim: &String| match self.has_dim(dim) {
@@ -141,7 +150,7 @@ impl Node {
                 ))),
                 _ => self.get_dim(dim),
             };
-            let shape: Vec<usize> = dims.iter().map(size).collect::<Result<_>>()?;
+            let shape = shape(&dims.iter().map(size).collect::<Result<Vec<_>>>()?);
             self.set_param(&name, initializer.sample(&shape, &mut self.random())?)?;
             self.write().params[&name].grad = None;
         }
@@ -293,24 +302,30 @@ impl Node {
         Ok(Box::new(move || node.write().params.entry(name).or_default().set(Some(original))))
     }
 
-    /// Moves the whole tree to the device of `ops`. If a param does not fit, none moves.
+    /// Moves the tree to the device of `ops`, apart from what [`with_cpu`](crate::layers::with_cpu)
+    /// holds. If a param does not fit, none moves.
     pub fn to_ops(&self, ops: &Ops) -> Result<()> {
+        let (nodes, cpu) = (self.walk(Order::BreadthFirst), Ops::cpu());
+        let holders = nodes.iter().filter(|node| node.read().combinator == Some("with_cpu"));
+        let held = holders.flat_map(|holder| holder.walk(Order::BreadthFirst).split_off(1));
+        let held: HashSet<u64> = held.map(|node| node.id()).collect();
+        let ops_of = |node: &Node| if held.contains(&node.id()) { &cpu } else { ops };
         let mut moved = Vec::new();
-        for node in self.walk(Order::BreadthFirst) {
+        for node in nodes {
             let mut params = node.read().params.clone();
             for tensor in
                 params.values_mut().flat_map(|param| [&mut param.value, &mut param.grad]).flatten()
             {
-                *tensor = ops.upload(tensor)?;
+                *tensor = ops_of(&node).upload(tensor)?;
             }
             moved.push((node, params));
         }
         for (node, shim) in self.all_shims() {
-            shim.to_device(ops.device()).map_err(|error| self.locate(&node, error))?;
+            shim.to_device(ops_of(&node).device()).map_err(|error| self.locate(&node, error))?;
         }
         for (node, params) in moved {
             let mut state = node.write();
-            (state.ops, state.params) = (ops.clone(), params);
+            (state.ops, state.params) = (ops_of(&node).clone(), params);
         }
         Ok(())
     }

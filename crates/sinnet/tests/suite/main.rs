@@ -1,8 +1,10 @@
 //! The tests of the `sinnet` crate, in one program so that they link once.
 
 mod config;
+mod data;
 mod files;
 mod gradients;
+mod layers;
 mod model;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
@@ -10,8 +12,9 @@ mod table;
 mod thinc;
 mod training;
 
-use sinnet::config::{Config, FromArgument, Json, Registry};
-use sinnet::{RandomStream, Result, Tensor};
+use sinnet::config::{Config, FromArgument, Json, Registry, Signature};
+use sinnet::layers::{Index, array_getitem, map_list, with_debug};
+use sinnet::{AnyModel, RandomStream, Result, Tensor};
 
 fn random(shape: &[usize], seed: u64) -> Tensor {
     let mut random = RandomStream::new(seed);
@@ -24,8 +27,32 @@ fn config_text(call: &Json) -> String {
     format!("[it]\n{}", keys.collect::<String>())
 }
 
+/// The built-in functions, and names for the layers that Thinc has but does not register.
+fn registry() -> Registry {
+    let (mut registry, wrapper) = (Registry::new(), Signature::new().required("layer"));
+    registry.register_layer("map_list", wrapper.clone(), |args| {
+        Ok(map_list(args.get::<AnyModel>("layer")?))
+    });
+    registry.register_layer("with_debug", wrapper, |args| {
+        Ok(with_debug(args.get::<AnyModel>("layer")?, |_, _| Ok(())))
+    });
+    registry.register_layer("array_getitem", Signature::new().required("index"), |args| {
+        let part = |part: Json| match part {
+            Json::Object(_) => Index::Slice {
+                start: part["start"].as_i64(),
+                end: part["end"].as_i64(),
+                step: part["step"].as_i64().unwrap_or(1),
+            },
+            Json::Array(_) => Index::List(serde_json::from_value(part).unwrap()),
+            at => Index::At(at.as_i64().unwrap()),
+        };
+        Ok(array_getitem(args.get::<Vec<Json>>("index")?.into_iter().map(part).collect::<Vec<_>>()))
+    });
+    registry
+}
+
 fn build<T: FromArgument>(call: &Json) -> T {
-    Registry::new().resolve(&Config::parse(&config_text(call)).unwrap(), "it").unwrap()
+    registry().resolve(&Config::parse(&config_text(call)).unwrap(), "it").unwrap()
 }
 
 #[track_caller]

@@ -1,43 +1,25 @@
 //! One table of layers, which the gradient, oracle and empty-batch tests all go through.
 
 use serde_json::json;
-use sinnet::config::{Json, Registry};
-use sinnet::{AnyModel, DType, Mode, Node, Ops, Order, Ragged, Result, Sequences, Tensor, Value};
+use sinnet::config::Json;
+use sinnet::{AnyModel, DType, Mode, Node, Ops, Order, RandomStream, Result};
 
-use crate::{build, check_all, random};
+use crate::data::{Input, tensors};
+use crate::{build, check_all, random, registry};
 
+/// Which of Thinc's gradients are wrong or missing. There, finite differences alone decide.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Input {
-    Floats,
-    Ragged,
-    Padded,
-    List,
-    Ids,
-    IdColumns,
-}
-
-impl Input {
-    pub fn make(self, lengths: &[usize]) -> Value {
-        let rows = lengths.iter().sum();
-        let ragged = Ragged::new(random(&[rows, 4], 1), lengths).unwrap();
-        let ids = |shape: &[usize]| {
-            Tensor::from_fn(shape, |at| (at as u64 % 5).wrapping_mul(u64::MAX / 7)).unwrap()
-        };
-        match self {
-            Self::Floats => ragged.data().clone().into(),
-            Self::Padded => Ops::cpu().to_padded(&ragged).unwrap().into(),
-            Self::List => Sequences::from(ragged).into(),
-            Self::Ragged => ragged.into(),
-            Self::Ids => ids(&[rows]).into(),
-            Self::IdColumns => ids(&[rows, 2]).into(),
-        }
-    }
+pub enum Fault {
+    None,
+    InputGradient,
+    AllGradients,
 }
 
 #[derive(Clone)]
 pub struct Row {
     pub call: Json,
     pub input: Input,
+    pub fault: Fault,
 }
 
 pub const LENGTHS: [usize; 4] = [3, 0, 1, 2];
@@ -48,7 +30,12 @@ impl Row {
         let model: AnyModel = build(&self.call);
         model.initialize(&self.input.make(&LENGTHS), None)?;
         for (seed, (node, name)) in (10..).zip(params(&model)) {
-            node.set_param(&name, random(node.get_param(&name)?.shape(), seed).to_float(dtype)?)?;
+            let mut values = random(node.get_param(&name)?.shape(), seed);
+            if node.name() == "cauchy_similarity" {
+                // Negative weights put a pole among the inputs.
+                values = Ops::cpu().multiply(&values, &values)?;
+            }
+            node.set_param(&name, values.to_float(dtype)?)?;
         }
         Ok(model)
     }
@@ -63,74 +50,296 @@ pub fn params(model: &Node) -> Vec<(Node, String)> {
     model.walk(Order::BreadthFirst).into_iter().flat_map(named).collect()
 }
 
-pub fn rows() -> Vec<(String, Row)> {
+/// The call of a layer, with its arguments as in `json!`.
+macro_rules! call {
+    ($name:expr $(, $($arguments:tt)*)?) => { json!({"@layers": $name $(, $($arguments)*)?}) };
+}
+
+#[derive(Default)]
+struct Table(Vec<Row>);
+
+impl Table {
+    fn add(&mut self, call: Json, inputs: &[Input]) {
+        self.add_faulty(Fault::None, call, inputs);
+    }
+
+    fn add_faulty(&mut self, fault: Fault, call: Json, inputs: &[Input]) {
+        self.0.extend(inputs.iter().map(|&input| Row { call: call.clone(), input, fault }));
+    }
+}
+
+fn linear() -> Json {
+    call!("Linear.v1", "nO": 4)
+}
+
+fn mix() -> Json {
+    call!("Maxout.v1", "nO": 4, "dropout": 0.25, "normalize": true)
+}
+
+fn chain(layers: &[Json]) -> Json {
+    combine("chain.v1", layers)
+}
+
+fn combine(name: &str, layers: &[Json]) -> Json {
+    let named: serde_json::Map<_, _> =
+        ('a'..).map(String::from).zip(layers.iter().cloned()).collect();
+    call!(name, "*": named)
+}
+
+fn wrap(name: &str, layer: Json) -> Json {
+    call!(name, "layer": layer)
+}
+
+fn dense_layers(table: &mut Table) {
     use Input::*;
-    let linear = json!({"@layers": "Linear.v1", "nO": 4});
-    let relu = json!({"@layers": "Relu.v1", "nO": 4, "nI": 4});
-    let window = json!({"@layers": "expand_window.v1"});
-    let mix = json!({"@layers": "Maxout.v1", "nO": 4, "dropout": 0.25, "normalize": true});
-    let block = json!({"@layers": "residual.v1", "layer": {"@layers": "chain.v1", "*": {"a": window, "b": mix}}});
-    let lifted = json!({"@layers": "with_array.v1", "layer": linear});
-    let embed = |column| json!({"@layers": "HashEmbed.v1", "nO": 3, "nV": 7, "seed": column + 8, "column": column});
-    let pair = json!({"@layers": "concatenate.v1", "*": {"a": linear, "b": relu}});
-    let sum = json!({"@layers": "add.v1", "*": {"a": linear, "b": relu}});
+    let init = |name: &str| json!({"@initializers": name});
     let uniform = json!({"@initializers": "uniform_init.v1", "lo": 2.0, "hi": 3.0});
-    let (zero, glorot) = (
-        json!({"@initializers": "zero_init.v1"}),
-        json!({"@initializers": "glorot_uniform_init.v1"}),
+    table.add(call!("Linear.v1", "nO": 3), &[Floats]);
+    table.add(
+        call!("Linear.v1", "nO": 30, "nI": 4, "init_W": init("zero_init.v1"), "init_b": uniform),
+        &[Floats],
     );
-    let table: Vec<(Json, &[Input])> = vec![
-        (json!({"@layers": "Linear.v1", "nO": 3}), &[Floats]),
-        (
-            json!({"@layers": "Linear.v1", "nO": 30, "nI": 4, "init_W": zero, "init_b": uniform}),
-            &[Floats],
+    for name in [
+        "Relu",
+        "Mish",
+        "Gelu",
+        "Swish",
+        "HardSwish",
+        "HardSwishMobilenet",
+        "HardSigmoid",
+        "HardTanh",
+        "ReluK",
+        "ClippedLinear",
+        "Sigmoid",
+    ] {
+        table.add(call!(format!("{name}.v1"), "nO": 9), &[Floats, LargeFloats]);
+    }
+    table.add_faulty(Fault::AllGradients, call!("Dish.v1", "nO": 4), &[Floats, LargeFloats]);
+    table.add(call!("Relu.v1", "nO": 5, "dropout": 0.0, "normalize": true), &[Floats]);
+    table.add(call!("ReluK.v1", "nO": 5, "k": 0.5, "dropout": 0.2), &[Floats]);
+    table.add(call!("ClippedLinear.v1", "nO": 5, "slope": 2.0, "offset": -0.3, "min_val": -1.5, "max_val": 0.7), &[Floats]);
+    // Thinc's bounds for the gradient assume a rising line.
+    table.add_faulty(
+        Fault::AllGradients,
+        call!("ClippedLinear.v1", "nO": 5, "slope": -1.0),
+        &[Floats],
+    );
+    table.add(call!("Maxout.v1", "nO": 5, "nP": 2), &[Floats]);
+    table.add(mix(), &[Floats]);
+    table.add(call!("Softmax.v1", "nO": 3), &[Floats]);
+    table.add(
+        call!("Softmax.v2", "nO": 9, "temperature": 2.5, "init_W": init("glorot_uniform_init.v1")),
+        &[Floats],
+    );
+    table.add_faulty(
+        Fault::AllGradients,
+        call!("Softmax.v2", "nO": 3, "normalize_outputs": false),
+        &[Floats],
+    );
+    table.add(call!("MultiSoftmax.v1", "nOs": [2, 3]), &[Floats]);
+    for name in ["LayerNorm.v1", "Logistic.v1", "sigmoid_activation.v1", "softmax_activation.v1"] {
+        table.add(call!(name), &[Floats, LargeFloats]);
+    }
+    table.add(call!("Dropout.v1", "rate": 0.5), &[Floats, Ragged, Padded, List]);
+    table.add(call!("CauchySimilarity.v1"), &[Pair]);
+}
+
+fn layers_for_ids(table: &mut Table) {
+    use Input::*;
+    let embed =
+        |column| call!("HashEmbed.v1", "nO": 3, "nV": 7, "seed": column + 8, "column": column);
+    table.add(call!("HashEmbed.v1", "nO": 3, "nV": 7, "seed": 1, "dropout": 0.3), &[Ids]);
+    table.add(embed(1), &[IdColumns]);
+    table.add(combine("concatenate.v1", &[embed(0), embed(1)]), &[IdColumns]);
+    table.add(call!("uniqued.v1", "layer": embed(0), "column": 1), &[IdColumns]);
+    table.add(call!("Embed.v1", "nO": 3, "nV": 4, "dropout": 0.3), &[IndexVector, Indices]);
+    table.add(call!("Embed.v1", "nO": 3, "nV": 4, "column": 1), &[Indices]);
+    for name in ["SparseLinear.v1", "SparseLinear.v2"] {
+        // Thinc returns the values themselves as their gradient.
+        table.add_faulty(Fault::InputGradient, call!(name, "nO": 3, "length": 15), &[Sparse]);
+    }
+    let words = json!({"cat": 1, "é": 2});
+    table.add(
+        call!("remap_ids.v1", "mapping_table": words, "default": 7, "dtype": "uint64"),
+        &[Words],
+    );
+    table.add(call!("remap_ids.v2", "mapping_table": words), &[Words]);
+    table.add(
+        call!("premap_ids.v1", "mapping_table": {"3": 5, "0": 2}, "default": 1, "column": 1),
+        &[Naturals],
+    );
+    table.add(call!("strings2arrays.v1"), &[Sentences]);
+    let look_up = chain(&[
+        call!("remap_ids.v2", "mapping_table": words),
+        call!("Embed.v1", "nO": 3, "nV": 3, "column": 0),
+    ]);
+    table.add(wrap("with_flatten.v1", look_up.clone()), &[Sentences]);
+    // Thinc's second version passes a list of rows where the layer needs an array.
+    table.add_faulty(Fault::AllGradients, wrap("with_flatten.v2", look_up), &[Sentences]);
+}
+
+fn layers_for_sequences(table: &mut Table) {
+    use Input::*;
+    table.add(call!("expand_window.v1"), &[Floats, Ragged]);
+    table.add(call!("expand_window.v1", "window_size": 2), &[Floats, Ragged]);
+    for (name, input) in [
+        ("list2ragged", List),
+        ("list2array", List),
+        ("list2padded", List),
+        ("ragged2list", Ragged),
+        ("padded2list", Padded),
+    ] {
+        table.add(call!(format!("{name}.v1")), &[input]);
+    }
+    for (name, input) in [
+        ("sum", Ragged),
+        ("mean", Ragged),
+        ("max", FullRagged),
+        ("first", FullRagged),
+        ("last", FullRagged),
+    ] {
+        table.add(call!(format!("reduce_{name}.v1")), &[input]);
+    }
+    table.add(call!("ParametricAttention.v1"), &[Ragged]);
+    table.add(call!("ParametricAttention.v2"), &[Ragged]);
+    table.add(
+        call!("ParametricAttention.v2", "key_transform": call!("Gelu.v1", "nO": 4)),
+        &[Ragged],
+    );
+    let lstm = call!("LSTM.v1", "nO": 3);
+    let biased = json!({"@initializers": "uniform_init.v1", "lo": 1.0, "hi": 2.0});
+    table.add_faulty(Fault::AllGradients, lstm.clone(), &[Padded]);
+    table.add_faulty(
+        Fault::AllGradients,
+        call!("LSTM.v1", "nO": 4, "nI": 4, "bi": true, "depth": 2, "dropout": 0.2),
+        &[Padded],
+    );
+    table.add_faulty(
+        Fault::AllGradients,
+        call!("LSTM.v1", "nO": 5, "bi": true, "init_b": biased),
+        &[Padded],
+    );
+    table.add_faulty(Fault::AllGradients, wrap("with_padded.v1", lstm.clone()), &[List, Ragged]);
+    table.add_faulty(Fault::AllGradients, call!("bidirectional.v1", "l2r": lstm), &[Padded]);
+}
+
+fn combinators(table: &mut Table) {
+    use Input::*;
+    let (relu, window) = (call!("Relu.v1", "nO": 4, "nI": 4), call!("expand_window.v1"));
+    let block = wrap("residual.v1", chain(&[window.clone(), mix()]));
+    let lifted = wrap("with_array.v1", linear());
+    let beside = |name| combine(name, &[combine(name, &[linear(), relu.clone()]), linear()]);
+    table.add(combine("noop.v1", &[call!("expand_window.v1")]), &[Floats, List]);
+    table.add(chain(&[linear(), relu.clone(), linear()]), &[Floats]);
+    for (layer, count) in [(&block, 2), (&relu, 1), (&relu, 0)] {
+        table.add(call!("clone.v1", "orig": layer, "n": count), &[Floats]);
+    }
+    table.add(beside("concatenate.v1"), &[Floats]);
+    table.add(beside("add.v1"), &[Floats]);
+    // Thinc appends the gradients of sequences where it should add them.
+    table.add_faulty(
+        Fault::InputGradient,
+        combine("concatenate.v1", &[lifted.clone(), lifted.clone()]),
+        &[Ragged, List],
+    );
+    table.add(wrap("residual.v1", lifted.clone()), &[Floats, Ragged, List]);
+    table.add(combine("tuplify.v1", &[relu.clone(), linear(), window.clone()]), &[Floats]);
+    table.add(
+        call!("siamese.v1", "layer": relu, "similarity": call!("CauchySimilarity.v1")),
+        &[Pair],
+    );
+    // Thinc widens this gradient to `f64`.
+    table.add_faulty(
+        Fault::InputGradient,
+        call!("uniqued.v1", "layer": chain(&[window.clone(), linear()])),
+        &[Floats],
+    );
+    table.add(call!("resizable.v1", "layer": linear(), "resize_layer": {"@misc": "sinnet.resize_linear_weighted.v1"}), &[Floats]);
+    // Thinc gives both layers the first half of the gradient.
+    let padded_linear = wrap("with_array2d.v1", linear());
+    table.add_faulty(
+        Fault::AllGradients,
+        call!("bidirectional.v1", "l2r": padded_linear, "r2l": padded_linear),
+        &[Padded],
+    );
+    table.add(wrap("map_list", chain(&[window.clone(), linear()])), &[List]);
+
+    table.add(call!("with_array.v1", "layer": block, "pad": 2), &[Floats, Ragged, List]);
+    table.add(wrap("with_array.v1", block.clone()), &[List]);
+    table.add(wrap("with_array.v1", call!("Dropout.v1", "rate": 0.5)), &[Padded]);
+    table.add(call!("with_array2d.v1", "layer": block, "pad": 1), &[Floats, Ragged, List, Padded]);
+    table.add(
+        wrap("with_list.v1", call!("with_array.v1", "layer": block, "pad": 1)),
+        &[List, Ragged, Padded],
+    );
+    table.add(wrap("with_ragged.v1", window), &[List, Ragged, Padded, RaggedTuple]);
+    table.add(wrap("with_padded.v1", padded_linear), &[List, Ragged, Padded, Cube, PaddedTuple]);
+    table.add_faulty(Fault::AllGradients, wrap("with_reshape.v1", linear()), &[Cube]);
+    table.add(call!("with_getitem.v1", "idx": 1, "layer": linear()), &[Pair]);
+    table.add(call!("with_cpu.v1", "layer": linear(), "ops": {"@ops": "NumpyOps"}), &[Floats]);
+    table.add(wrap("with_debug", linear()), &[Floats]);
+    table.add(wrap("with_flatten.v2", lifted), &[NestedList]);
+    let pooled = chain(&[call!("list2ragged.v1"), call!("reduce_sum.v1")]);
+    table.add_faulty(Fault::InputGradient, wrap("with_flatten.v1", pooled), &[NestedList]);
+    // In an index, a map is a slice.
+    for index in [
+        json!([{}, 1]),
+        json!([{"start": -2, "step": -2}, {"end": 9}, {"start": 1, "end": -1}]),
+        json!([{}, [1, 0], [3, -1]]),
+    ] {
+        table.add(call!("array_getitem", "index": index), &[Cube]);
+    }
+    // Thinc keeps one of the gradients of a repeated index.
+    table.add_faulty(
+        Fault::InputGradient,
+        call!("array_getitem", "index": [{}, [1, 1, 0]]),
+        &[Floats],
+    );
+}
+
+/// A random tree from four columns to four, on matrices or on lists.
+fn compose(random: &mut RandomStream, depth: usize, is_list: bool) -> Json {
+    let choice = if depth == 0 { 0 } else { random.below(8) };
+    let leaves =
+        ["Linear.v1", "Mish.v1", "Gelu.v1", "Swish.v1", "Maxout.v1", "Sigmoid.v1", "HardSwish.v1"];
+    let leaf = call!(leaves[random.below(leaves.len())], "nO": 4);
+    let mut part = |is_list| compose(random, depth.saturating_sub(1), is_list);
+    match (choice, is_list) {
+        (0, false) => leaf,
+        (1, _) => chain(&[part(is_list), part(is_list)]),
+        (2, _) => call!("clone.v1", "orig": part(is_list), "n": 2),
+        (3, _) => wrap("residual.v1", part(is_list)),
+        (4, false) => chain(&[combine("concatenate.v1", &[leaf.clone(), part(false)]), leaf]),
+        (5, false) => combine("add.v1", &[leaf, part(false)]),
+        (6, false) => {
+            chain(&[part(false), call!("LayerNorm.v1"), call!("Dropout.v1", "rate": 0.2)])
+        }
+        (_, false) => chain(&[part(false), call!("expand_window.v1"), leaf]),
+        (4, true) => wrap("with_padded.v1", wrap("with_array2d.v1", part(false))),
+        (5, true) => wrap(
+            "with_ragged.v1",
+            chain(&[call!("ParametricAttention.v1"), wrap("with_list.v1", part(true))]),
         ),
-        (relu.clone(), &[Floats]),
-        (json!({"@layers": "Relu.v1", "nO": 5, "dropout": 0.0, "normalize": true}), &[Floats]),
-        (json!({"@layers": "Maxout.v1", "nO": 5, "nP": 2}), &[Floats]),
-        (mix, &[Floats]),
-        (json!({"@layers": "Softmax.v1", "nO": 3}), &[Floats]),
-        (
-            json!({"@layers": "Softmax.v2", "nO": 9, "temperature": 2.5, "init_W": glorot}),
-            &[Floats],
-        ),
-        (json!({"@layers": "Softmax.v2", "nO": 3, "normalize_outputs": false}), &[Floats]),
-        (json!({"@layers": "LayerNorm.v1"}), &[Floats]),
-        (json!({"@layers": "Dropout.v1", "rate": 0.5}), &[Floats, Ragged, Padded, List]),
-        (window.clone(), &[Floats, Ragged]),
-        (json!({"@layers": "expand_window.v1", "window_size": 2}), &[Floats, Ragged]),
-        (json!({"@layers": "HashEmbed.v1", "nO": 3, "nV": 7, "seed": 1, "dropout": 0.3}), &[Ids]),
-        (embed(1), &[IdColumns]),
-        (json!({"@layers": "list2ragged.v1"}), &[List]),
-        (json!({"@layers": "ragged2list.v1"}), &[Ragged]),
-        (json!({"@layers": "noop.v1", "*": {"unused": window}}), &[Floats, List]),
-        (json!({"@layers": "chain.v1", "*": {"a": linear, "b": relu, "c": linear}}), &[Floats]),
-        (json!({"@layers": "clone.v1", "orig": block, "n": 2}), &[Floats]),
-        (json!({"@layers": "clone.v1", "orig": relu, "n": 1}), &[Floats]),
-        (json!({"@layers": "clone.v1", "orig": relu, "n": 0}), &[Floats]),
-        (json!({"@layers": "concatenate.v1", "*": {"a": pair, "b": linear}}), &[Floats]),
-        (json!({"@layers": "concatenate.v1", "*": {"a": embed(0), "b": embed(1)}}), &[IdColumns]),
-        (json!({"@layers": "concatenate.v1", "*": {"a": lifted, "b": lifted}}), &[Ragged, List]),
-        (json!({"@layers": "add.v1", "*": {"a": sum, "b": linear}}), &[Floats]),
-        (json!({"@layers": "residual.v1", "layer": lifted}), &[Floats, Ragged, List]),
-        (json!({"@layers": "with_array.v1", "layer": block, "pad": 2}), &[Floats, Ragged, List]),
-        (json!({"@layers": "with_array.v1", "layer": block}), &[List]),
-        (
-            json!({"@layers": "with_array.v1", "layer": {"@layers": "Dropout.v1", "rate": 0.5}}),
-            &[Padded],
-        ),
-    ];
-    let rows = table.into_iter().flat_map(|(call, inputs)| {
-        inputs.iter().map(move |&input| Row { call: call.clone(), input })
-    });
-    rows.enumerate()
-        .map(|(index, row)| (format!("row {index}, {} on {:?}", row.name(), row.input), row))
-        .collect()
+        (_, true) => call!("with_array.v1", "layer": part(false), "pad": choice % 3),
+    }
+}
+
+pub fn rows() -> Vec<(String, Row)> {
+    let (mut table, mut random) = (Table::default(), RandomStream::new(0));
+    dense_layers(&mut table);
+    layers_for_ids(&mut table);
+    layers_for_sequences(&mut table);
+    combinators(&mut table);
+    for input in [Input::Floats, Input::List].repeat(12) {
+        table.add(compose(&mut random, 3, input == Input::List), &[input]);
+    }
+    let name = |row: &Row| format!("{} on {:?}", row.call, row.input);
+    table.0.into_iter().map(|row| (name(&row), row)).collect()
 }
 
 #[test]
 fn every_registered_layer_has_a_row() {
-    let (registry, rows) = (Registry::new(), rows());
+    let (registry, rows) = (registry(), rows());
     let mut missing = registry.names("layers");
     missing.retain(|&name| rows.iter().all(|(_, row)| row.name() != name));
     assert!(missing.is_empty(), "{missing:?}");
@@ -141,11 +350,24 @@ fn empty_batches_pass_both_ways_and_leave_zero_gradients() {
     check_all(rows(), |row| {
         for lengths in [&[][..], &[0, 0]] {
             let (model, x) = (row.model(DType::F32)?, row.input.make(lengths));
+            // An empty list has no width, which layers for lists of tensors need.
+            if row.input == Input::NestedList {
+                crate::assert_fails(model.predict(&x), "got a list");
+                continue;
+            }
             let (y, backprop) = model.call(&x, Mode::Train)?;
-            assert!(y.rows()?.is_empty());
-            assert_eq!(backprop.call(y)?.rows()?.shape(), x.rows()?.shape());
-            for (_, _, gradient) in model.get_gradients() {
-                assert_eq!(Ops::cpu().sum_squares(&gradient)?, 0.0);
+            // A sum over an empty sequence is still a row.
+            assert!(tensors(&y).iter().all(|y| y.is_empty() || y.rows() == lengths.len()), "{y:?}");
+            let shapes = |value| {
+                tensors(value).iter().map(|tensor| tensor.shape().to_vec()).collect::<Vec<_>>()
+            };
+            assert_eq!(shapes(&backprop.call(y.clone())?), shapes(&x), "{}", row.call);
+            let is_bias_reached = row.input == Input::Sparse && !lengths.is_empty();
+            for (key, _, gradient) in model.get_gradients() {
+                assert_eq!(
+                    Ops::cpu().sum_squares(&gradient)? > 0.0,
+                    is_bias_reached && key.name == "b"
+                );
             }
         }
         Ok(())

@@ -4,7 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use sinnet::layers::{HashEmbed, linear, relu};
 use sinnet::loss::{CategoricalCrossentropy, SequenceCategoricalCrossentropy};
-use sinnet::{Error, Node, Ops, Optimize, Optimizer, ParamKey, Result, Sequences, Tensor};
+use sinnet::schedules::{Schedule, constant, decaying, minibatch, plateau};
+use sinnet::{Error, Model, Node, Ops, Optimize, Optimizer, ParamKey, Result, Sequences, Tensor};
 
 use crate::{assert_fails, random};
 
@@ -128,5 +129,63 @@ fn all_forms_of_labels_agree_and_wrong_ones_are_refused() -> Result<()> {
         SequenceCategoricalCrossentropy::new().call(&sequences, &truths),
         "sequence 0: expected labels for 1 rows, got 2",
     );
+    Ok(())
+}
+
+#[test]
+fn radam_treats_a_matrix_as_its_numbers() -> Result<()> {
+    let step = |shape: &[usize]| {
+        let (mut weights, mut gradient) = (random(shape, 0), random(shape, 1));
+        Optimizer::radam(0.1).update(&ParamKey::new(0, "W"), &mut weights, &mut gradient)?;
+        Ok::<_, Error>(weights.to_vec::<f32>()?)
+    };
+    assert!(step(&[3, 4])? == step(&[12])? && step(&[12])? != random(&[12], 0).to_vec::<f32>()?);
+    Ok(())
+}
+
+#[test]
+fn plateau_scales_after_scores_without_a_new_best() {
+    let mut optimizer = Optimizer::sgd(plateau(2, 0.5, constant(1.0)));
+    let rates = [0.5, 0.6, 0.6, 0.4, 0.5, 0.7, 0.1, 0.1, 0.1, 0.1].map(|score| {
+        optimizer.record_score(score);
+        optimizer.learn_rate()
+    });
+    assert_eq!(rates, [1.0, 1.0, 1.0, 0.5, 0.5, 0.5, 0.5, 0.25, 0.25, 0.125]);
+}
+
+#[test]
+fn a_schedule_that_leaves_its_range_stops_the_update() -> Result<()> {
+    let mut optimizer = Optimizer::sgd(Schedule::from_list(vec![0.1, -0.1])?);
+    optimizer.step_schedules();
+    let updated =
+        optimizer.update(&ParamKey::new(0, "W"), &mut random(&[1], 0), &mut random(&[1], 1));
+    assert_fails(updated, "expected learn_rate to be 0 or more, got -0.1");
+    assert_fails(minibatch(&[1], 0.5), "expected a batch size of 1 or more at step 0, got 0.5");
+    Ok(())
+}
+
+#[test]
+fn a_saved_optimizer_goes_on_alike_with_a_twin() -> Result<()> {
+    let (x, dy) = (random(&[2, 4], 0), random(&[2, 2], 1));
+    let build =
+        || (linear(3) >> linear(2), Optimizer::adam(plateau(1, 0.5, decaying(0.1, 0.5, 0.0))));
+    let step = |model: &Model<Tensor, Tensor>, adam: &mut Optimizer| {
+        model.begin_update(&x)?.1.call(dy.clone())?;
+        model.finish_update(adam)?;
+        adam.step_schedules();
+        adam.record_score(0.0);
+        Ok::<_, Error>((model.to_bytes()?, adam.state_to_bytes(model)?))
+    };
+    let ((model, mut adam), (twin, mut twin_adam)) = (build(), build());
+    model.initialize(&x, None)?;
+    step(&model, &mut adam)?;
+    let (weights, state) = step(&model, &mut adam)?;
+    twin.from_bytes(&weights)?;
+    twin_adam.load_state(&twin, &state)?;
+    assert!(step(&twin, &mut twin_adam)? == step(&model, &mut adam)?);
+
+    assert_fails(twin_adam.load_state(&linear(3), &state), "expected a layer below 1");
+    assert_fails(twin_adam.load_state(&twin, &state[..40]), "cut off");
+    assert_eq!(twin_adam.progress().0, 3);
     Ok(())
 }

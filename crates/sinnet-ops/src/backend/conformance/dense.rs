@@ -1,120 +1,15 @@
-//! One suite that checks any backend against the plain reference, run in `f64`.
+//! Cases for products, for operations on rows and values, and for the optimizer's step.
 
-use std::fmt::Debug;
-
+use super::Suite;
 use crate::backend::{Adam, Step, StepState};
-use crate::{Activation, DType, DropoutMask, Gradients, Ops, Ragged, RandomStream, Result, Tensor};
+use crate::{Activation, DType, DropoutMask, Gradients, Tensor};
 
-/// What [`check`] found.
-#[derive(Debug, Default)]
-pub struct Report {
-    /// The number of cases that ran.
-    pub cases: usize,
-    /// A line for each case that failed.
-    pub failures: Vec<String>,
-}
-
-/// Runs every operation on `ops` in the float type `dtype`, at sizes on both sides of each tile,
-/// block and chunk boundary, and with empty inputs.
-pub fn check(ops: &Ops, dtype: DType) -> Report {
-    let mut suite = Suite { ops, dtype, report: Report::default() };
-    products(&mut suite);
-    blocks(&mut suite);
-    rows(&mut suite);
-    sequences(&mut suite);
-    embeddings(&mut suite);
-    optimizer_steps(&mut suite);
-    suite.report
-}
-
-struct Suite<'a> {
-    ops: &'a Ops,
-    dtype: DType,
-    report: Report,
-}
-
-impl Suite<'_> {
-    fn case(
-        &mut self,
-        name: &str,
-        size: impl Debug,
-        run: impl Fn(&Ops, &mut Inputs) -> Result<Vec<Tensor>>,
-    ) {
-        self.report.cases += 1;
-        let random = RandomStream::new(self.report.cases as u64);
-        let outputs = |ops: &Ops, dtype| {
-            run(ops, &mut Inputs { ops: ops.clone(), dtype, random: random.clone() })
-        };
-        let tolerance = if self.dtype == DType::F32 { 2e-5 } else { 1e-12 };
-        let outcome = outputs(&Ops::reference(), DType::F64).and_then(|expected| {
-            let actual = outputs(self.ops, self.dtype)?;
-            let mut pairs = expected.iter().zip(&actual).enumerate();
-            pairs.try_fold(None, |first, (index, (expected, actual))| {
-                let found = difference(expected, actual, tolerance)?;
-                Ok(first.or(found.map(|found| format!("output {index}: {found}"))))
-            })
-        });
-        if let Some(failure) = outcome.unwrap_or_else(|error| Some(error.to_string())) {
-            self.report.failures.push(format!("{name} {size:?}: {failure}"));
-        }
-    }
-}
-
-/// Floats may differ by `tolerance` times the largest expected value, and NaNs must coincide.
-fn difference(expected: &Tensor, actual: &Tensor, tolerance: f64) -> Result<Option<String>> {
-    if expected.shape() != actual.shape() || !expected.dtype().is_float() {
-        return Ok((expected != actual).then(|| format!("expected {expected:?}, got {actual:?}")));
-    }
-    let (expected, actual) = (expected.to_f64_vec()?, actual.to_f64_vec()?);
-    let bound = tolerance * expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
-    let agree = |a: f64, b: f64| (a - b).abs() <= bound || (a.is_nan() && b.is_nan());
-    let position = expected.iter().zip(&actual).position(|(&a, &b)| !agree(a, b));
-    Ok(position.map(|at| format!("expected {} at {at}, got {}", expected[at], actual[at])))
-}
-
-/// Makes the same inputs for both sides.
-struct Inputs {
-    ops: Ops,
-    dtype: DType,
-    random: RandomStream,
-}
-
-impl Inputs {
-    fn draw(
-        &mut self,
-        shape: &[usize],
-        value: impl Fn(&mut RandomStream) -> f64,
-    ) -> Result<Tensor> {
-        let values = Tensor::from_fn(shape, |_| value(&mut self.random) as f32)?;
-        self.ops.upload(&values.to_float(self.dtype)?)
-    }
-
-    fn floats(&mut self, shape: &[usize]) -> Result<Tensor> {
-        self.draw(shape, |random| random.uniform(-2.0, 2.0))
-    }
-
-    /// Quarters, whose sums of products are exact: both sides pick the same winners, and ties occur.
-    fn quarters(&mut self, shape: &[usize]) -> Result<Tensor> {
-        self.draw(shape, |random| random.below(9) as f64 / 4.0 - 1.0)
-    }
-
-    fn with_nans(&mut self, shape: &[usize]) -> Result<Tensor> {
-        self.draw(shape, |random| [f64::NAN, -1.0, 0.0, 0.5, 1.0, 2.0][random.below(6)])
-    }
-
-    /// Ids of one integer type, with repeats, and negative where the type allows.
-    fn ids(&mut self, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        let mut bytes = Vec::new();
-        for _ in 0..shape.iter().product() {
-            let id = RandomStream::new(self.random.below(40) as u64).next_u64();
-            bytes.extend_from_slice(&id.to_le_bytes()[..dtype.size()]);
-        }
-        self.ops.upload(&Tensor::from_le_bytes(shape, dtype, &bytes)?)
-    }
-
-    fn ragged(&mut self, lengths: &[usize], width: usize) -> Result<Ragged> {
-        Ragged::new(self.floats(&[lengths.iter().sum(), width])?, lengths)
-    }
+pub(super) fn run(suite: &mut Suite<'_>) {
+    products(suite);
+    blocks(suite);
+    rows(suite);
+    activations(suite);
+    optimizer_steps(suite);
 }
 
 fn with_gradients(y: Tensor, gradients: Gradients) -> Vec<Tensor> {
@@ -160,11 +55,7 @@ fn products(suite: &mut Suite<'_>) {
     suite.case("NaN is not hidden", (), |ops, inputs| {
         let (x, w) = (inputs.quarters(&[3, 2])?, inputs.quarters(&[40, 3, 2])?);
         let b = inputs.with_nans(&[40, 3])?;
-        Ok(vec![
-            ops.maxout(&x, &w, &b)?.0,
-            ops.activate(Activation::Relu, &b)?,
-            ops.softmax(&b, 1.0)?,
-        ])
+        Ok(vec![ops.maxout(&x, &w, &b)?.0, ops.softmax(&b, 1.0)?])
     });
 }
 
@@ -216,6 +107,9 @@ fn rows(suite: &mut Suite<'_>) {
                 ops.subtract(&a, &b)?,
                 ops.multiply(&a, &b)?,
                 ops.subtract(&a, &row)?,
+                ops.divide(&a, &ops.full([width], a.dtype(), 3.0)?)?,
+                ops.scale_rows(&a, &inputs.floats(&[rows])?)?,
+                ops.row_dots(&a, &b)?,
                 ops.scale(&a, -0.3)?,
                 ops.sum_rows(&a)?,
                 Tensor::new([1], vec![ops.sum_squares(&a)?])?,
@@ -280,58 +174,45 @@ fn rows(suite: &mut Suite<'_>) {
     }
 }
 
-fn sequences(suite: &mut Suite<'_>) {
-    let batches: [(&[usize], usize); 5] =
-        [(&[], 2), (&[0, 0], 2), (&[1], 1), (&[2, 0, 1, 5, 2, 0], 3), (&[150, 3, 260], 96)];
-    for batch @ (lengths, width) in batches {
-        for reach in [0, 1, 3] {
-            suite.case("seq2col", (batch, reach), |ops, inputs| {
-                let y = ops.seq2col(&inputs.ragged(lengths, width)?, reach)?;
-                let dx = ops.backprop_seq2col(&inputs.ragged(lengths, y.data().width())?, reach)?;
-                Ok(vec![y.data().clone(), dx.data().clone()])
+fn activations(suite: &mut Suite<'_>) {
+    use Activation::*;
+    let clipped = ClippedLinear { slope: -0.5, offset: 0.25, min: -1.0, max: 2.0 };
+    let gates = [
+        Swish,
+        HardSwish,
+        HardSwishMobilenet,
+        Dish,
+        Gelu,
+        GeluApprox,
+        Activation::MISH,
+        Mish { threshold: 1.0 },
+    ];
+    let others = [Relu, clipped, Sigmoid, Tanh, SechSquared, Erf, Exp, Log, Sqrt, Reciprocal];
+    for function in gates.into_iter().chain(others) {
+        for (len, reach) in [(0, 1.0), (19, 1.0), (17_000, 4.0), (500, 60.0)] {
+            suite.case("activate", (function, len, reach), |ops, inputs| {
+                let low = if [Log, Sqrt, Reciprocal].contains(&function) { 0.1 } else { -reach };
+                let x = inputs.draw(&[len], |random| random.uniform(low, reach))?;
+                let dx = ops.backprop_activate(function, &inputs.floats(&[len])?, &x)?;
+                Ok(vec![ops.activate(function, &x)?, dx])
             });
         }
-        suite.case("padding", batch, |ops, inputs| {
-            let x = inputs.ragged(lengths, width)?;
-            let (flat, padded) = (ops.flatten(&x, 2)?, ops.to_padded(&x)?);
-            let restored = [ops.unflatten(&flat, lengths, 2)?, ops.to_ragged(&padded)?];
-            Ok(vec![
-                flat,
-                padded.data().clone(),
-                restored[0].data().clone(),
-                restored[1].data().clone(),
-            ])
+        suite.case("NaN is not hidden by", function, |ops, inputs| {
+            let x = inputs.draw(&[40], |random| [f64::NAN, 0.5][random.below(2)])?;
+            Ok(vec![ops.activate(function, &x)?])
         });
-    }
-}
-
-fn embeddings(suite: &mut Suite<'_>) {
-    for size @ (count, rows, width) in [(0, 4, 3), (5, 1, 1), (9, 7, 17), (300, 1000, 96)] {
-        for dtype in [DType::U64, DType::I64, DType::U32, DType::I32, DType::U8] {
-            suite.case("hash_embed", (size, dtype), |ops, inputs| {
-                let (table, ids) = (inputs.floats(&[rows, width])?, inputs.ids(&[count], dtype)?);
-                let (mut d_table, seed) =
-                    (inputs.floats(&[rows, width])?, inputs.random.next_u64() as u32);
-                ops.backprop_hash_embed(
-                    &mut d_table,
-                    &inputs.floats(&[count, width])?,
-                    &ids,
-                    seed,
-                )?;
-                Ok(vec![ops.hash_embed(&table, &ids, seed)?, d_table])
-            });
-        }
     }
 }
 
 fn optimizer_steps(suite: &mut Suite<'_>) {
     let sgd =
         Step { l2: 0.0, clip: 0.0, adam: None, learn_rate: 0.1, decay: 0.0, average_rate: None };
-    let adam = Some(Adam { beta1: 0.875, beta2: 0.984375, eps: 1e-3 });
+    let adam = Some(Adam { beta1: 0.875, beta2: 0.984375, eps: 1e-3, is_momentum_only: false });
     let steps = [
         sgd,
         Step { l2: 0.1, clip: 1.0, average_rate: Some(0.3), ..sgd },
         Step { adam, clip: 1e6, decay: 0.01, ..sgd },
+        Step { adam: adam.map(|adam| Adam { is_momentum_only: true, ..adam }), ..sgd },
         Step { adam, l2: 0.1, clip: 1.0, average_rate: Some(0.3), ..sgd },
     ];
     for (len, step) in [0, 1, 37, 40_001].into_iter().flat_map(|len| steps.map(|step| (len, step)))

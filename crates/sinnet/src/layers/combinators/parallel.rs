@@ -1,8 +1,9 @@
 //! Layers side by side, on the same input.
 
-use super::{Forward, adopt_dim, call_child, joined_names, noop};
+use super::chain::copy_without_refs;
+use crate::layers::{Forward, adopt_dim, call_child, joined_names, noop, sample_for};
 use crate::{
-    AnyModel, Backprop, Data, Error, Mode, Model, Node, Ops, Presence, Result, Rows, Value,
+    AnyModel, Backprop, Data, Error, Mode, Model, Node, Ops, Padded, Presence, Result, Rows, Value,
 };
 
 /// Joins the layers' outputs along their last axis. One layer gives itself, and none [`noop`].
@@ -29,6 +30,43 @@ pub fn add<In: Data, Out: Rows>(
 ) -> Model<In, Out> {
     let model = Model::new("add", add_forward).with_init(add_init);
     side_by_side(model, "add", layers.into_iter().map(Node::from).collect()).typed()
+}
+
+/// The outputs of two layers, as a pair.
+pub fn tuplify<In: Data, A: Data, B: Data>(
+    first: Model<In, A>,
+    second: Model<In, B>,
+) -> Model<In, (A, B)> {
+    tuplify_all([first.typed::<In, Value>(), second.typed()]).typed()
+}
+
+/// The outputs of any number of layers, as a [`Value::Tuple`].
+pub fn tuplify_all<In: Data, Out: Data>(
+    layers: impl IntoIterator<Item = Model<In, Out>>,
+) -> Model<In, Value> {
+    let layers: Vec<Node> = layers.into_iter().map(Node::from).collect();
+    Model::new(format!("tuple({})", joined_names(&layers, ", ")), tuplify_forward)
+        .with_init(tuplify_init)
+        .with_dim("nI", None)
+        .combining("tuple", layers)
+        .typed()
+}
+
+/// The outputs of `first` and `second` side by side. Without `second`, a copy of `first` serves.
+///
+/// Despite the name, both layers read each sequence forwards. They do so in Thinc, and weights
+/// that were trained there depend on it. [`Lstm::bi`](crate::layers::Lstm::bi) reads both ways.
+pub fn bidirectional(
+    first: Model<Padded, Padded>,
+    second: impl Into<Option<Model<Padded, Padded>>>,
+) -> Result<Model<Padded, Padded>> {
+    let second = second.into().map_or_else(|| copy_without_refs(&first), Ok)?;
+    let init = |node: &Node, x: Option<&Value>, y: Option<&Value>| {
+        let half = |y: &Value| y.with_rows(node.ops().slice_columns(y.rows()?, 0..y.width()? / 2)?);
+        init_children(node, x, y.map(half).transpose()?.as_ref())
+    };
+    let model = Model::new(format!("bi{}", first.name()), concatenate_forward).with_init(init);
+    Ok(model.combining("bidirectional", vec![first.into(), second.into()]).typed())
 }
 
 fn side_by_side(model: AnyModel, kind: &'static str, layers: Vec<Node>) -> Node {
@@ -99,6 +137,29 @@ fn add_forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
         y = y.plus(output, &node.ops()).map_err(|error| error.in_child(index))?;
     }
     Ok((y, Backprop::new(move |dy: Value| callbacks.call(|_| Ok(dy.clone())))))
+}
+
+fn tuplify_forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+    let (outputs, callbacks) = call_children(node, &x, mode)?;
+    let backprop = move |dy: Value| match dy.into_tuple()? {
+        items if items.len() == callbacks.1.len() => {
+            callbacks.call(|index| Ok(items[index].clone()))
+        }
+        items => {
+            Err(Error::mismatch(format!("a tuple of {} gradients", callbacks.1.len()), items.len()))
+        }
+    };
+    Ok((Value::Tuple(outputs), Backprop::new(backprop)))
+}
+
+fn tuplify_init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    let samples = if let Some(Value::Tuple(samples)) = y { &samples[..] } else { &[] };
+    for (index, child) in node.children().iter().enumerate() {
+        child
+            .initialize(x, sample_for(child, samples.get(index)))
+            .map_err(|error| error.in_child(index))?;
+    }
+    adopt_dim(node, &node.child(0)?, "nI")
 }
 
 /// Sets a dim on this layer and on each child, wherever it is declared.

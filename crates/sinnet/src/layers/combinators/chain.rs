@@ -1,6 +1,6 @@
 //! Layers one after another.
 
-use super::{Forward, MAX_LAYERS, adopt_dim, call_child, joined_names, sample_for};
+use crate::layers::{Forward, MAX_LAYERS, adopt_dim, call_child, joined_names, sample_for};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Order, Presence, Result, Value};
 
 /// Feeds each layer's output to the next.
@@ -28,16 +28,22 @@ pub fn clone<T: Data>(layer: Model<T, T>, count: usize) -> Result<Model<T, T>> {
     }
     let mut layers = vec![layer.clone()];
     for _ in 1..count {
-        let copy = layer.copy()?;
-        // Thinc's copies have no refs, and its files show that.
-        copy.walk(Order::BreadthFirst).iter().for_each(|node| node.write().refs.clear());
-        layers.push(copy);
+        layers.push(copy_without_refs(&layer)?);
     }
     Ok(match count {
         0 => noop(),
         1 => layer,
         _ => chain(layers),
     })
+}
+
+/// Thinc's copies have no refs, and its files show that.
+pub(super) fn copy_without_refs<In: Data, Out: Data>(
+    layer: &Model<In, Out>,
+) -> Result<Model<In, Out>> {
+    let copy = layer.copy()?;
+    copy.walk(Order::BreadthFirst).iter().for_each(|node| node.write().refs.clear());
+    Ok(copy)
 }
 
 /// Returns its input.

@@ -1,10 +1,4 @@
-//! Losses, with Thinc's conventions.
-//!
-//! Guesses are probabilities, and the gradient is the one at the softmax's logits: the
-//! [`softmax`](crate::layers::softmax) layer passes it through. The reported loss is the sum of
-//! the gradient's squares, a measure of progress rather than the cross-entropy itself.
-//!
-//! A loss runs on the device of its guesses. Labels may be anywhere.
+//! Cross-entropy. Guesses are probabilities, and the gradient is the one at the softmax's logits.
 
 use std::collections::HashMap;
 

@@ -1,13 +1,12 @@
-use super::{Forward, adopt_dim, sample_for};
+use crate::layers::{Forward, adopt_dim, sample_for, wrapping};
 use crate::{Backprop, Mode, Model, Node, Result, Rows, Value};
 
 /// `x + layer(x)`.
 pub fn residual<T: Rows>(layer: Model<T, T>) -> Model<T, T> {
-    Model::new(format!("residual({})", layer.name()), forward)
+    wrapping("residual", &layer, forward)
         .with_init(init)
         .with_dim("nO", layer.maybe_get_dim("nO"))
         .with_dim("nI", layer.maybe_get_dim("nI"))
-        .combining("residual", vec![layer.into()])
         .typed()
 }
 

@@ -1,11 +1,12 @@
 //! Turns each operation into launches and products, with their arguments and grid sizes.
 #![allow(unsafe_code)]
 
+mod sequences;
+
 use std::sync::Arc;
 
 use sinnet_ops::backend::{
-    Binary, Dense, HashedTable, HostBuffer, Kernel, LAYER_NORM_EPSILON, Mask, Matrix, Product,
-    Step, Windows,
+    Binary, Dense, HostBuffer, Kernel, LAYER_NORM_EPSILON, Mask, Matrix, Product, Step,
 };
 use sinnet_ops::{Activation, DType, Error, Result};
 
@@ -150,12 +151,35 @@ impl Launcher {
             (MaxoutBackward(size), &[dy, winners, x, w], &[dx, dw, db]) => {
                 self.maxout_backward(size, [dy, winners, x, w], [dx, dw, db])
             }
-            (Activate(Activation::Relu), &[x], &[y]) => {
-                self.launch("relu_gate", x, Threads(x.len), &[&x.len, x, x, y])
+            (Activate(function), &[x], &[y]) => self.activate(function, None, x, y),
+            (ActivateBackward(function), &[dy, x], &[dx]) => {
+                self.activate(function, Some(dy), x, dx)
             }
-            (ActivateBackward(Activation::Relu), &[dy, x], &[dx]) => {
-                self.launch("relu_gate", x, Threads(x.len), &[&x.len, x, dy, dx])
+            (ScaleRows(size), &[x, factors], &[y]) => {
+                self.launch("scale_rows", x, Warps(size.rows), &[&size, x, factors, y])
             }
+            (RowDots(size), &[a, b], &[dots]) => {
+                self.launch("row_dots", a, Warps(size.rows), &[&size, a, b, dots])
+            }
+            (AddRows(rows), &[source], &[target]) => self.add_rows(rows, source, target),
+            (ReduceMax(segments), &[x], &[y, winners]) => {
+                self.segments("reduce_max", segments, [x, y, winners])
+            }
+            (ReduceMaxBackward(segments), &[dy, winners], &[dx]) => {
+                self.segments("reduce_max_backward", segments, [dy, winners, dx])
+            }
+            (Lstm(shape), &[w, start], &[gates, cells, hidden]) => {
+                self.lstm(shape, [w, start, gates, cells, hidden])
+            }
+            (
+                LstmBackward(shape),
+                &[dy, gates, cells, last_cells, w],
+                &[d_gates, d_cells, d_hidden],
+            ) => self.lstm_backward(
+                shape,
+                [dy, gates, cells, last_cells, w],
+                [d_gates, d_cells, d_hidden],
+            ),
             (LayerNorm(size), &[x, gain, bias], &[y]) => self.launch(
                 "layer_norm",
                 x,
@@ -291,31 +315,6 @@ impl Launcher {
         self.sum_rows(Matrix { rows, width: units }, &spread, db)
     }
 
-    fn hash_embed_backward(
-        &self,
-        size: HashedTable,
-        dy: &Memory,
-        ids: &Memory,
-        d_table: &Memory,
-    ) -> Result<()> {
-        let keys = self.scratch(DType::U32, 4 * ids.len)?;
-        self.launch(
-            "hash_keys",
-            dy,
-            Grid::Threads(ids.len),
-            &[&ids.len, &size.rows, &size.seed, ids, &keys],
-        )?;
-        // Each owner reads all keys, so more of them pay off only with more to add.
-        let owners = (ids.len / 4).min(size.rows).next_power_of_two().min(512);
-        let grid = Grid::Warps(owners * size.width.div_ceil(WARP));
-        self.launch(
-            "scatter_rows",
-            dy,
-            grid,
-            &[&keys.len, &size.width, &owners, &keys, dy, d_table],
-        )
-    }
-
     fn step(
         &self,
         step: &Step,
@@ -346,6 +345,7 @@ impl Launcher {
                 &beta1,
                 &beta2,
                 &eps,
+                &u32::from(step.adam.is_some_and(|adam| adam.is_momentum_only)),
                 &step.learn_rate,
                 &step.decay,
                 &rate,
@@ -358,22 +358,39 @@ impl Launcher {
         )
     }
 
-    fn windows(
+    fn activate(
         &self,
-        kernel: &'static str,
-        windows: Windows<'_>,
-        input: &Memory,
-        output: &Memory,
+        function: Activation,
+        dy: Option<&Memory>,
+        x: &Memory,
+        y: &Memory,
     ) -> Result<()> {
-        let Windows { width, reach, bounds } = windows;
-        let (sequences, rows) = (bounds.len() - 1, bounds[bounds.len() - 1]);
-        // One sequence, the usual case, needs no table.
-        let table = self.upload_sizes(bounds.iter().copied().filter(|_| sequences > 1))?;
+        use Activation::*;
+        let (letter, [a, b, c, d]) = match function {
+            ClippedLinear { slope, offset, min, max } => ('c', [slope, offset, min, max]),
+            HardSwish => ('h', [0.2, 0.5, 0.0, 1.0]),
+            HardSwishMobilenet => ('h', [1.0 / 6.0, 0.5, 0.0, 1.0]),
+            Mish { threshold } => ('m', [threshold; 4]),
+            Relu => ('r', [0.0; 4]),
+            Sigmoid => ('s', [0.0; 4]),
+            Swish => ('w', [0.0; 4]),
+            Dish => ('d', [0.0; 4]),
+            Gelu => ('g', [0.0; 4]),
+            GeluApprox => ('a', [0.0; 4]),
+            Tanh => ('t', [0.0; 4]),
+            SechSquared => ('q', [0.0; 4]),
+            Erf => ('f', [0.0; 4]),
+            Exp => ('e', [0.0; 4]),
+            Log => ('l', [0.0; 4]),
+            Sqrt => ('o', [0.0; 4]),
+            Reciprocal => ('/', [0.0; 4]),
+            other => return Err(Error::Backend(format!("the CUDA backend has no {other:?}"))),
+        };
         self.launch(
-            kernel,
-            input,
-            Grid::Warps(rows),
-            &[&rows, &width, &reach, &sequences, &table, input, output],
+            "activate",
+            x,
+            Grid::Threads(x.len),
+            &[&x.len, &u32::from(letter), &a, &b, &c, &d, &dy, x, y],
         )
     }
 
@@ -382,6 +399,7 @@ impl Launcher {
             Binary::Add => '+',
             Binary::Subtract => '-',
             Binary::Multiply => '*',
+            Binary::Divide => '/',
         };
         self.launch(
             "binary",

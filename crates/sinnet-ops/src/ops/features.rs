@@ -1,0 +1,37 @@
+//! Features of ids and positions. They are computed in main memory, from inputs on any device.
+
+use super::{Ops, axes};
+use crate::hash::{murmur2_64, murmur3_128};
+use crate::{Result, Tensor};
+
+impl Ops {
+    /// The four words of each id's MurmurHash3 digest: integers `(n)` to `u32` `(n, 4)`.
+    pub fn hash(&self, ids: &Tensor, seed: u32) -> Result<Tensor> {
+        let [count] = axes(ids)?;
+        let words = ids.to_integers()?.into_iter().flat_map(|id| murmur3_128(id as u64, seed));
+        self.upload(&Tensor::new([count, 4], words.collect())?)
+    }
+
+    /// An id for each run of `n` keys: integers `(count)` to `u64` `(count - n + 1)`, or to none.
+    pub fn ngrams(&self, n: usize, keys: &Tensor) -> Result<Tensor> {
+        axes::<1>(keys)?;
+        let keys: Vec<u64> = keys.to_integers()?.into_iter().map(|key| key as u64).collect();
+        let ids: Vec<u64> =
+            if n == 0 { Vec::new() } else { keys.windows(n).map(murmur2_64).collect() };
+        self.upload(&Tensor::new([ids.len()], ids)?)
+    }
+
+    /// Sines and cosines of each position, as `f32` `(count, width)`.
+    ///
+    /// As in Thinc, the pair of columns from `j` has the wavelength `period ^ (2 j / width)`, and an
+    /// odd last column repeats the last sine.
+    pub fn position_encode(&self, count: usize, width: usize, period: f64) -> Result<Tensor> {
+        let table = Tensor::from_fn([count, width], |at| {
+            let (position, column) = (at / width, at % width);
+            let pair = (column / 2).min((width / 2).saturating_sub(1));
+            let angle = position as f64 / period.powf(4.0 * pair as f64 / width as f64);
+            (if column % 2 == 0 { angle.sin() } else { angle.cos() }) as f32
+        })?;
+        self.upload(&table)
+    }
+}

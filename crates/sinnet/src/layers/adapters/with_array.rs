@@ -1,0 +1,112 @@
+//! Running a layer for tensors on the rows of anything else.
+
+use crate::layers::{Forward, adopt_dims, init_child, with_dims_of, wrapping};
+use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Rows, Sequences, Tensor, Value};
+
+/// Runs a layer for tensors on the joined rows of a batch of sequences.
+///
+/// [`Sequences`] get `pad` rows of zeros between and around them. Those rows run through the
+/// layer like any other, so they keep windows apart only if there are enough: one for each row of
+/// the layer's reach. Other inputs are never padded.
+pub fn with_array<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
+    on_rows(&layer, pad, |_| Axes::Keep).typed()
+}
+
+/// Like [`with_array`], but the layer always gets two axes from a [`Padded`](crate::Padded) or a
+/// [`Ragged`](crate::Ragged).
+pub fn with_array2d<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
+    let axes = |x: &Value| match x {
+        Value::Padded(_) => Axes::JoinLeading,
+        Value::Ragged(_) => Axes::JoinTrailing,
+        _ => Axes::Keep,
+    };
+    on_rows(&layer, pad, axes).typed()
+}
+
+/// Runs a layer for matrices on a tensor with more axes: `(..., nI)` to `(..., nO)`.
+pub fn with_reshape(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
+    wrapping("with_reshape", &layer, |node, x, mode| forward(node, x, mode, 0, Axes::JoinLeading))
+        .with_init(|node, x, y| init(node, x, y, |_| Axes::JoinLeading))
+        .with_dim("nO", None)
+        .with_dim("nI", None)
+        .typed()
+}
+
+fn on_rows(layer: &Node, pad: usize, axes: fn(&Value) -> Axes) -> Model<Value, Value> {
+    let model = wrapping("with_array", layer, move |node, x, mode| {
+        let axes = axes(&x);
+        forward(node, x, mode, node.get_attr("pad")?, axes)
+    });
+    with_dims_of(model, layer)
+        .with_init(move |node, x, y| init(node, x, y, axes))
+        .with_attr("pad", pad)
+}
+
+/// How a tensor becomes the one that the layer gets.
+#[derive(Clone, Copy)]
+enum Axes {
+    Keep,
+    JoinLeading,
+    JoinTrailing,
+}
+
+impl Axes {
+    fn join(self, x: &Tensor) -> Result<Tensor> {
+        Ok(match (self, x.shape()) {
+            (Self::JoinLeading, [leading @ .., width]) => {
+                x.reshape([leading.iter().product(), *width])?
+            }
+            (Self::JoinTrailing, [rows, trailing @ ..]) => {
+                x.reshape([*rows, trailing.iter().product()])?
+            }
+            _ => x.clone(),
+        })
+    }
+
+    /// Gives `y` back the leading axes of `shape`.
+    fn restore(self, y: Tensor, shape: &[usize]) -> Result<Tensor> {
+        match (self, shape) {
+            (Self::JoinLeading, [leading @ .., _]) => {
+                Ok(y.reshape([leading, &[y.width()]].concat())?)
+            }
+            _ => Ok(y),
+        }
+    }
+}
+
+fn init(node: &Node, x: Option<&Value>, y: Option<&Value>, axes: fn(&Value) -> Axes) -> Result<()> {
+    init_child(node, x, y, |sample| Ok(axes(sample).join(sample.rows()?)?.into()))?;
+    adopt_dims(node)
+}
+
+/// Applies `function` to the rows of `value`, with any padding.
+fn around(
+    ops: &Ops,
+    value: &Value,
+    pad: usize,
+    function: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Value> {
+    let Value::Sequences(sequences) = value else {
+        return value.with_rows(function(value.rows()?)?);
+    };
+    let flat = function(&ops.flatten(&sequences.clone().into(), pad)?)?;
+    Ok(Sequences::from(ops.unflatten(&flat, sequences.lengths(), pad)?).into())
+}
+
+fn forward(node: &Node, x: Value, mode: Mode, pad: usize, axes: Axes) -> Forward<Value, Value> {
+    let (ops, mut backprop, mut shapes) = (node.ops(), Backprop::new(Ok), Default::default());
+    let y = around(&ops, &x, pad, |rows| {
+        let (y, callback) = node.child(0)?.call(axes.join(rows)?.into(), mode)?;
+        let y = Tensor::from_value(y)?;
+        (backprop, shapes) = (callback, (rows.shape().to_vec(), y.shape().to_vec()));
+        axes.restore(y, rows.shape())
+    })?;
+    let (input_shape, output_shape): (Vec<usize>, Vec<usize>) = shapes;
+    let backprop = move |dy| {
+        around(&ops, &dy, pad, |rows| {
+            let dx = Tensor::from_value(backprop.call(rows.reshape(&output_shape[..])?.into())?)?;
+            Ok(if matches!(axes, Axes::Keep) { dx } else { dx.reshape(&input_shape[..])? })
+        })
+    };
+    Ok((y, Backprop::new(backprop)))
+}

@@ -1,0 +1,17 @@
+//! Layers that are made of other layers.
+
+mod chain;
+mod map_list;
+mod parallel;
+mod residual;
+mod resizable;
+mod siamese;
+mod uniqued;
+
+pub use chain::{chain, clone, noop};
+pub use map_list::map_list;
+pub use parallel::{add, bidirectional, concatenate, tuplify, tuplify_all};
+pub use residual::residual;
+pub use resizable::{Resizer, resizable, resize_model};
+pub use siamese::siamese;
+pub use uniqued::uniqued;

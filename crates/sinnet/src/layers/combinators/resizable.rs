@@ -1,0 +1,113 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::layers::{with_dims_of, wrapping};
+use crate::{Attr, CustomAttr, Data, Error, Model, Node, Result};
+
+type Resize = dyn Fn(&Node, usize) -> Result<Node> + Send + Sync;
+
+/// A function from a layer and a new output width to the layer that replaces it.
+#[derive(Clone)]
+pub struct Resizer(Arc<Resize>);
+
+impl Resizer {
+    /// Wraps a function of your own.
+    pub fn new(resize: impl Fn(&Node, usize) -> Result<Node> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(resize))
+    }
+
+    /// Widens a layer whose params grow along their first axis, and keeps its weights. New values
+    /// are zero, or what `fill` gives for that param's name.
+    pub fn linear_weighted(fill: impl IntoIterator<Item = (impl Into<String>, f64)>) -> Self {
+        let fill: Vec<(String, f64)> =
+            fill.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        Self::new(move |layer, n_out| widen(layer, n_out, &fill))
+    }
+}
+
+impl fmt::Debug for Resizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Resizer")
+    }
+}
+
+impl CustomAttr for Resizer {
+    fn to_bytes(&self) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    fn load(&self, _: &[u8]) -> Result<Attr> {
+        Err(Error::invalid("a function cannot be loaded"))
+    }
+}
+
+/// `layer`, in a wrapper that lets [`resize_model`] change its output width.
+///
+/// As in Thinc, whose files show it, the wrapper's dims stay as they were when it was built. The
+/// present width is its child's `nO`.
+///
+/// ```
+/// use sinnet::Tensor;
+/// use sinnet::layers::{Resizer, linear, resizable, resize_model};
+///
+/// let (model, x) = (resizable(linear(2), Resizer::linear_weighted([("b", -5.0)])), Tensor::new([1, 1], vec![0.0f32])?);
+/// model.initialize(&x, None)?;
+/// resize_model(&model, 3)?;
+/// assert_eq!(model.predict(&x)?.as_slice::<f32>()?, [0.0, 0.0, -5.0]);
+/// # Ok::<(), sinnet::Error>(())
+/// ```
+pub fn resizable<In: Data, Out: Data>(layer: Model<In, Out>, resizer: Resizer) -> Model<In, Out> {
+    let model = wrapping("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode));
+    with_dims_of(model, &layer)
+        .with_init(|node, x, y| node.child(0)?.initialize(x, y))
+        .with_attr("resize_layer", Attr::custom(resizer))
+        .typed()
+}
+
+/// Gives the layer inside a [`resizable`] another output width.
+pub fn resize_model(model: &Node, n_out: usize) -> Result<()> {
+    let attr: Attr = model.get_attr("resize_layer")?;
+    let resizer: &Resizer = attr.downcast_ref().ok_or_else(|| attr.is_not("a Resizer"))?;
+    let old = model.child(0)?;
+    let new = (resizer.0)(&old, n_out).map_err(|error| model.locate(&old, error))?;
+    model.set_children(vec![new])
+}
+
+fn widen(layer: &Node, n_out: usize, fill: &[(String, f64)]) -> Result<Node> {
+    if !layer.children().is_empty() || !layer.shims().is_empty() {
+        return Err(Error::invalid(
+            "only a layer that holds all its weights itself can be widened",
+        ));
+    }
+    if let Some((name, _)) = fill.iter().find(|(name, _)| !layer.param_names().contains(name)) {
+        return Err(Error::unknown("param", name, layer.param_names()));
+    }
+    // This succeeds if there are no weights yet, or if nothing changes.
+    if layer.force_dim("nO", n_out).is_ok() {
+        return Ok(layer.clone());
+    }
+    let old = layer.get_dim("nO")?;
+    if n_out < old {
+        return Err(Error::mismatch(
+            format!("a width of {old} or more, so that no weights are lost"),
+            n_out,
+        ));
+    }
+    // A new layer, so that no optimizer remembers the old shapes under its id.
+    let (wider, ops) =
+        (layer.copy()?.typed::<crate::Value, crate::Value>().with_dim("nO", n_out), layer.ops());
+    for name in layer.param_names() {
+        let (value, shape) = (layer.get_param(&name)?, wider.read().declared_shape(&name));
+        let Some(mut shape) = shape.filter(|shape| !shape.is_empty()) else {
+            return Err(Error::invalid(format!("param {name:?} has no declared shape")));
+        };
+        shape[0] = shape[0].saturating_sub(value.rows());
+        let filler =
+            fill.iter().find(|(param, _)| *param == name).map_or(0.0, |(_, filler)| *filler);
+        wider.set_param(
+            &name,
+            ops.concat_rows(&[&value, &ops.full(shape, value.dtype(), filler)?])?,
+        )?;
+    }
+    Ok(wider.into())
+}
