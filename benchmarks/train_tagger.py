@@ -7,18 +7,15 @@ import argparse
 import importlib.util
 import itertools
 import json
-import os
 import random
 import statistics
 import string
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-THREAD_VARIABLES = ["BLIS_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+from harness import ROOT, measure, ratio, treebank
 
 # For each device: a peer's title, its name in peers.py, and the packages that it needs.
 PEERS = {
@@ -39,22 +36,6 @@ class Run:
     words_per_second: float
     dev_accuracy: float
     megabytes: float
-
-
-def measure(command: list[str | Path], threads: int) -> tuple[str, float]:
-    """Run a command in a fresh process. Return its output and its peak memory in MB.
-
-    A child's peak starts at its parent's size, so this script imports nothing large.
-    """
-    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "examples"), *sys.path])
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=environment) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"failed: {' '.join(map(str, command))}")
-    return output, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 @dataclass
@@ -103,8 +84,8 @@ def report(heading: str, rounds: list[dict[str, Run]]) -> None:
         accuracy = statistics.median(run.dev_accuracy for run in runs)
         line = f"  {name:22} {speed:9,.0f} {accuracy:9.2%} {max(run.megabytes for run in runs):8.0f}"
         if name != "Sinnet":
-            ratios = [sides["Sinnet"].words_per_second / sides[name].words_per_second for sides in rounds]
-            line += f"  {statistics.median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f})"
+            ours = [sides["Sinnet"].words_per_second for sides in rounds]
+            line += "  " + ratio(ours, [run.words_per_second for run in runs])
         print(line, flush=True)
 
 
@@ -135,7 +116,7 @@ def installed_peers(device: str) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="a folder with *train.conllu and *dev.conllu")
-    parser.add_argument("--sinnet", type=Path, default=ROOT / "target/release/sinnet")
+    parser.add_argument("--build", type=Path, default=ROOT / "target/release")
     parser.add_argument("--device", choices=list(PEERS), default="cpu")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
@@ -145,11 +126,9 @@ def main() -> None:
         if args.data is None:
             print("No treebank was given, so the sentences are random.")
             invent_treebank(scratch)
-        train, dev = (sorted((args.data or scratch).glob(f"*{part}.conllu")) for part in ["train", "dev"])
-        if len(train) != 1 or len(dev) != 1:
-            parser.error(f"{args.data} must hold one *train.conllu and one *dev.conllu")
+        train, dev = (treebank(args.data or scratch, part) for part in ["train", "dev"])
         peers = installed_peers(args.device)
-        benchmark = Benchmark(args.sinnet, args.device, peers, train[0], dev[0], scratch / "model")
+        benchmark = Benchmark(args.build / "sinnet", args.device, peers, train, dev, scratch / "model")
         benchmark.check_agreement()
         for threads in args.threads:
             rounds = [benchmark.run_round(threads) for _ in range(args.rounds)]

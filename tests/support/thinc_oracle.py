@@ -71,7 +71,11 @@ def encode(value):
     if isinstance(value, Ragged):
         return {"ragged": encode(value.dataXd), "lengths": list(map(int, value.lengths))}
     if isinstance(value, Padded):
-        return {"padded": encode(value.data), "lengths": value.lengths.tolist(), "indices": value.indices.tolist()}
+        return {
+            "padded": encode(value.data),
+            "lengths": value.lengths.tolist(),
+            "indices": value.indices.tolist(),
+        }
     values = np.nan_to_num(value, nan=1e30).ravel().tolist()
     return {"shape": value.shape, "dtype": value.dtype.name, "values": values}
 

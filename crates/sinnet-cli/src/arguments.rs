@@ -6,6 +6,8 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use sinnet::Device;
 use sinnet_train::TextFormat;
 
+use crate::init::Template;
+
 /// Train, evaluate and run neural networks.
 #[derive(Parser)]
 #[command(name = "sinnet", version)]
@@ -22,6 +24,14 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Write a commented config to start from.
+    Init {
+        /// What to train.
+        task: Template,
+        /// The file to write, which must not exist [default: standard output]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Train a model from a config, and save its best epoch.
     #[command(
         override_usage = "sinnet train <CONFIG> --output <DIR> [OPTIONS] [--section.key <VALUE>]...",
@@ -33,6 +43,9 @@ pub(crate) enum Command {
         /// The model folder to write.
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
+        /// Go on from the folder's checkpoint, with the same config and overrides.
+        #[arg(long)]
+        resume: bool,
         #[arg(skip)]
         overrides: Vec<(String, String)>,
     },
@@ -47,7 +60,7 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Label a file, and print it in the format that it has.
+    /// Fill in the labels or numbers of a file, and print it in the format that it has.
     Predict {
         /// The model folder.
         #[arg(value_name = "DIR")]
@@ -57,6 +70,17 @@ pub(crate) enum Command {
         /// A tagger's input format [default: told from the input]
         #[arg(long)]
         format: Option<Format>,
+    },
+    /// Show a model's layers, dims and parameter counts.
+    #[command(override_usage = "sinnet inspect <PATH> [OPTIONS] [--section.key <VALUE>]...")]
+    Inspect {
+        /// A config, a model folder, or a model file in Thinc's format.
+        path: PathBuf,
+        /// Also draw the tree.
+        #[arg(long, value_name = "FILE")]
+        svg: Option<PathBuf>,
+        #[arg(skip)]
+        overrides: Vec<(String, String)>,
     },
 }
 
@@ -102,9 +126,13 @@ impl Cli {
         }
         let mut cli = Self::try_parse_from(rest)?;
         match (&mut cli.command, found.first()) {
-            (Command::Train { overrides, .. }, _) => *overrides = found,
+            (Command::Train { overrides, .. } | Command::Inspect { overrides, .. }, _) => {
+                *overrides = found
+            }
             (_, Some((key, _))) => {
-                return Err(refuse(format!("--{key} is an override, which only `train` takes")));
+                return Err(refuse(format!(
+                    "--{key} is an override, which only `train` and `inspect` take"
+                )));
             }
             (_, None) => {}
         }

@@ -2,6 +2,9 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod init;
+mod inspect;
+mod interrupt;
 mod report;
 
 use std::ffi::OsString;
@@ -10,9 +13,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use arguments::{Cli, Command};
+use interrupt::Interrupt;
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Result};
-use sinnet_train::{TrainedModel, Trainer, load_config};
+use sinnet_train::{Ending, TrainedModel, Trainer, load_config};
 
 /// The exit code for bad input, the same as clap's for bad arguments.
 const BAD_INPUT: u8 = 2;
@@ -28,7 +32,7 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
         }
     };
     match execute(cli, registry) {
-        Ok(()) => 0,
+        Ok(code) => code,
         // Whoever reads the output, such as `head`, has seen enough.
         Err(error) if matches!(error.kind(), ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
             0
@@ -40,25 +44,23 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
     }
 }
 
-fn execute(cli: Cli, registry: &Registry) -> Result<()> {
+fn execute(cli: Cli, registry: &Registry) -> Result<u8> {
     cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
     sinnet::num_threads()?;
     let ops = sinnet::get_ops(cli.device)?;
     match cli.command {
-        Command::Train { config, output, overrides } => {
+        Command::Init { task, output } => init::write(task, output.as_deref())?,
+        Command::Train { config, output, resume, overrides } => {
             let trainer = Trainer::new(&load_config(config, &overrides)?, registry, &ops)?;
-            let progress = report::Progress::new();
-            let best = trainer.run(&output, |event| progress.show(event))?;
-            progress.finish(&best, &output);
-            Ok(())
+            return train(trainer.resume(resume), &output);
         }
         Command::Evaluate { model, data, json } => {
             let scores = TrainedModel::open(model, registry, &ops)?.evaluate(data)?;
             let text = match json {
                 true => serde_json::to_string_pretty(&scores).map_err(Error::invalid)?,
-                false => report::scores_table(&scores),
+                false => report::scores(&scores),
             };
-            Ok(writeln!(io::stdout(), "{text}")?)
+            writeln!(io::stdout(), "{text}")?;
         }
         Command::Predict { model, file, format } => {
             let (model, format) =
@@ -68,12 +70,26 @@ fn execute(cli: Cli, registry: &Registry) -> Result<()> {
                 Some(path) => {
                     let input =
                         File::open(&path).map_err(|error| Error::from(error).at(path.display()))?;
-                    model.predict(input, &path.display().to_string(), format, output)
+                    model.predict(input, &path.display().to_string(), format, output)?;
                 }
-                None => model.predict(io::stdin().lock(), "<stdin>", format, output),
+                None => model.predict(io::stdin().lock(), "<stdin>", format, output)?,
             }
         }
+        Command::Inspect { path, svg, overrides } => {
+            inspect::run(&path, svg.as_deref(), &overrides, registry)?
+        }
     }
+    Ok(0)
+}
+
+fn train(trainer: Trainer, output: &Path) -> Result<u8> {
+    let ((interrupt, _watch), progress) = (Interrupt::watch()?, report::Progress::new());
+    let request = interrupt.clone();
+    let outcome = trainer
+        .stop_when(move || request.has_arrived())
+        .run(output, |event| progress.show(event))?;
+    progress.finish(&outcome, output);
+    Ok(if outcome.ending == Ending::Interrupted { interrupt.exit_code() } else { 0 })
 }
 
 /// Runs the Rust in the README and the manual as doc tests.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sinnet_train::{Epoch, Event, Scores};
+use sinnet_train::{ClassScores, DevScore, Ending, Epoch, Event, Outcome, Scores};
 
 /// The most labels to list before training.
 const MOST_LABELS: usize = 50;
@@ -29,16 +29,24 @@ impl Progress {
 
     pub(crate) fn show(&self, event: Event<'_>) {
         match event {
-            Event::Start { train, dev, labels, .. } => {
-                // A misspelt label would become a class of its own, and here it can be seen.
-                let shown = printable(&labels[..labels.len().min(MOST_LABELS)].join(", "));
-                let more = if labels.len() > MOST_LABELS { ", ..." } else { "" };
+            Event::Start { train, dev, labels, steps_taken, replaces_checkpoint, .. } => {
                 self.print(&format!("Training on {train} examples, evaluating on {dev}."));
-                self.print(&format!("{} labels: {shown}{more}\n", labels.len()));
-                self.print("epoch        loss  dev accuracy  words/s  seconds");
+                if !labels.is_empty() {
+                    // A misspelt label would become a class of its own, and here it can be seen.
+                    let shown = printable(&labels[..labels.len().min(MOST_LABELS)].join(", "));
+                    let more = if labels.len() > MOST_LABELS { ", ..." } else { "" };
+                    self.print(&format!("{} labels: {shown}{more}", labels.len()));
+                }
+                if steps_taken > 0 {
+                    self.print(&format!("Resuming after {steps_taken} batches."));
+                } else if replaces_checkpoint {
+                    self.print("Starting anew. To go on from the folder's checkpoint instead, pass --resume.");
+                }
+                let score = if labels.is_empty() { "dev R²" } else { "dev accuracy" };
+                self.print(&format!("\nepoch        loss  {score:>12}  words/s  seconds"));
             }
             Event::Batch { epoch, done, total, .. } => {
-                if done == 1 {
+                if done == 1 || self.0.length().is_none() {
                     self.0.set_prefix(format!("epoch {epoch}"));
                     self.0.set_length(total as u64);
                     self.0.reset();
@@ -46,29 +54,30 @@ impl Progress {
                 self.0.set_position(done as u64);
             }
             Event::Epoch(Epoch {
-                epoch,
-                loss,
-                dev_accuracy,
-                words_per_second,
-                seconds,
-                saved,
-                ..
+                epoch, loss, score, words_per_second, seconds, saved, ..
             }) => {
-                let (percent, mark) = (100.0 * dev_accuracy, if *saved { "  saved" } else { "" });
-                self.print(&format!("{epoch:5}  {loss:10.6}  {percent:11.2}%  {words_per_second:7.0}  {seconds:7.2}{mark}"));
+                let (score, mark) = (score_text(*score).0, if *saved { "  saved" } else { "" });
+                self.print(&format!("{epoch:5}  {loss:10.6}  {score:>12}  {words_per_second:7.0}  {seconds:7.2}{mark}"));
             }
             _ => {}
         }
     }
 
-    pub(crate) fn finish(&self, best: &Epoch, folder: &Path) {
+    pub(crate) fn finish(&self, outcome: &Outcome, folder: &Path) {
         self.0.finish_and_clear();
-        let (percent, folder) =
-            (100.0 * best.dev_accuracy, printable(&folder.display().to_string()));
-        self.print(&format!(
-            "\nSaved epoch {}, with {percent:.2}% dev accuracy, to {folder}",
-            best.epoch
-        ));
+        self.print(match outcome.ending {
+        Ending::StoppedEarly => "\nStopped early, since the last epochs were no better.",
+        Ending::Interrupted => "\nInterrupted, with a checkpoint saved. To go on, repeat the command with --resume.",
+        _ => "",
+    });
+        if let Some(best) = &outcome.best {
+            let ((score, name), folder) =
+                (score_text(best.score), printable(&folder.display().to_string()));
+            self.print(&format!(
+                "Saved epoch {}, with {score} dev {name}, to {folder}",
+                best.epoch
+            ));
+        }
     }
 
     /// A closed standard output is no reason to lose a training run, so errors are ignored.
@@ -77,7 +86,26 @@ impl Progress {
     }
 }
 
-pub(crate) fn scores_table(scores: &Scores) -> String {
+/// A score and its name.
+fn score_text(score: DevScore) -> (String, &'static str) {
+    match score {
+        DevScore::Accuracy(accuracy) => (format!("{:.2}%", 100.0 * accuracy), "accuracy"),
+        other => (format!("{:.4}", other.value()), "R²"),
+    }
+}
+
+pub(crate) fn scores(scores: &Scores) -> String {
+    match scores {
+        Scores::Classes(scores) => label_table(scores),
+        Scores::Numbers(scores) => format!(
+            "R²    {:.4} on {} rows\nRMSE  {}\nMAE   {}",
+            scores.r2, scores.total, scores.rmse as f32, scores.mae as f32
+        ),
+        other => other.main().to_string(),
+    }
+}
+
+fn label_table(scores: &ClassScores) -> String {
     let width = scores
         .labels
         .keys()

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -19,13 +19,19 @@ pub(crate) const CONFIG: &str = "config.cfg";
 pub(crate) const MODEL: &str = "model.bin";
 pub(crate) const META: &str = "meta.json";
 pub(crate) const METRICS: &str = "metrics.jsonl";
-const FILES: [&str; 4] = [CONFIG, MODEL, META, METRICS];
+pub(crate) const CURVES: &str = "curves.svg";
+pub(crate) const CHECKPOINT: &str = "checkpoint.bin";
+const FILES: [&str; 6] = [CONFIG, MODEL, META, METRICS, CURVES, CHECKPOINT];
 
 const STAGING: &str = ".sinnet-staging";
 const COMMITTED: &str = ".sinnet-committed";
 
 const FORMAT_VERSION: u64 = 1;
 const GENERATOR: &str = "sinnet";
+
+/// How the files begin that can be in a folder without a `meta.json`, or beside an older one.
+pub(crate) const CHECKPOINT_START: &str = "sinnet checkpoint ";
+pub(crate) const CURVES_START: &str = "<!-- Learning curves, by Sinnet -->\n";
 
 /// The content of `meta.json`.
 #[derive(Serialize, Deserialize)]
@@ -65,7 +71,15 @@ impl Meta {
         if let Some(label) = self.labels.iter().find(|&label| !seen.insert(label)) {
             return Err(Error::invalid(format!("label {label:?} occurs twice")));
         }
-        self.task.check().map(|()| self)
+        if self.labels.is_empty() != self.task.job().target().is_some() {
+            return Err(Error::invalid("a regression has no labels, and any other task has some"));
+        }
+        self.task.job().check().map(|()| self)
+    }
+
+    /// The width of the model's output.
+    pub(crate) fn outputs(&self) -> usize {
+        self.labels.len().max(1)
     }
 
     pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -75,9 +89,16 @@ impl Meta {
 
 /// Reads the newest committed version of one file.
 pub(crate) fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
-    let path = folder.join(name);
-    let bytes = fs::read(folder.join(COMMITTED).join(name)).or_else(|_| fs::read(&path));
-    bytes.map_err(|error| Error::from(error).at(path.display()))
+    head(folder, name, usize::MAX)
+}
+
+/// Reads up to `len` bytes of it.
+fn head(folder: &Path, name: &str, len: usize) -> Result<Vec<u8>> {
+    let (path, mut bytes) = (folder.join(name), Vec::new());
+    let file = File::open(folder.join(COMMITTED).join(name)).or_else(|_| File::open(&path));
+    file.and_then(|file| file.take(len as u64).read_to_end(&mut bytes))
+        .map_err(|error| Error::from(error).at(path.display()))?;
+    Ok(bytes)
 }
 
 /// A model folder that this process alone may write to.
@@ -101,12 +122,20 @@ impl Writer {
         }
         let meta =
             read(folder, META).ok().and_then(|bytes| serde_json::from_slice::<Json>(&bytes).ok());
-        if meta.is_none_or(|meta| meta["generator"] != GENERATOR)
-            && let Some(name) =
-                FILES.iter().find(|name| folder.join(name).symlink_metadata().is_ok())
+        let begins = |name, start: &str| {
+            head(folder, name, start.len()).is_ok_and(|head| head == start.as_bytes())
+        };
+        let is_ours = |name| match name {
+            CHECKPOINT => begins(name, CHECKPOINT_START),
+            CURVES => begins(name, CURVES_START),
+            _ => meta.as_ref().is_some_and(|meta| meta["generator"] == GENERATOR),
+        };
+        if let Some(name) = FILES
+            .into_iter()
+            .find(|name| folder.join(name).symlink_metadata().is_ok() && !is_ours(name))
         {
             return Err(here(Error::invalid(format!(
-                "{name} would be overwritten, but no {META} shows that Sinnet wrote it: move the file or choose another folder"
+                "{name} would be overwritten, but nothing shows that Sinnet wrote it: move the file or choose another folder"
             ))));
         }
         // Sinnet writes no comments, so any that are there are somebody's work.
@@ -121,6 +150,11 @@ impl Writer {
         // An empty commit clears up after an interrupted one, and shows now that we may write.
         writer.commit(&[])?;
         Ok(writer)
+    }
+
+    /// Whether the folder has this file.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.folder.join(name).exists()
     }
 
     /// Replaces some files, all at once.
@@ -169,15 +203,16 @@ fn sync_folder(folder: &Path) {
 
 #[test]
 fn an_interrupted_commit_leaves_one_whole_version() -> Result<()> {
+    const FOUR: [&str; 4] = [CONFIG, MODEL, META, METRICS];
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     let version =
         |number: u8| format!("{{\"generator\": \"sinnet\", \"version\": {number}}}").into_bytes();
     let shows = |number| {
-        FILES.iter().all(|name| read(folder, name).is_ok_and(|bytes| bytes == version(number)))
+        FOUR.iter().all(|name| read(folder, name).is_ok_and(|bytes| bytes == version(number)))
     };
     let (first, second) = (version(1), version(2));
-    Writer::open(folder)?.commit(&FILES.map(|name| (name, &first[..])))?;
+    Writer::open(folder)?.commit(&FOUR.map(|name| (name, &first[..])))?;
 
     // Stopped while writing.
     fs::create_dir(folder.join(STAGING))?;
@@ -185,15 +220,15 @@ fn an_interrupted_commit_leaves_one_whole_version() -> Result<()> {
     assert!(shows(1));
 
     // Stopped after the commit, with each number of files moved.
-    Writer::open(folder)?.stage(&FILES.map(|name| (name, &second[..])))?;
-    for name in &FILES[..3] {
+    Writer::open(folder)?.stage(&FOUR.map(|name| (name, &second[..])))?;
+    for name in &FOUR[..3] {
         assert!(shows(2));
         fs::rename(folder.join(COMMITTED).join(name), folder.join(name))?;
     }
 
     let writer = Writer::open(folder)?;
     assert!(shows(2));
-    assert_eq!(fs::read_dir(folder)?.count(), FILES.len());
+    assert_eq!(fs::read_dir(folder)?.count(), FOUR.len());
     assert_eq!(Writer::open(folder).is_err(), writer._lock.is_some());
     Ok(())
 }

@@ -15,7 +15,7 @@
 //! Trainer::new(&config, &registry, &ops)?.run(folder, |_event| {})?;
 //!
 //! let scores = TrainedModel::open(folder, &registry, &ops)?.evaluate("examples/digits.csv")?;
-//! assert!(scores.accuracy > 0.9);
+//! assert!(scores.main() > 0.9);
 //! # Ok::<(), sinnet::Error>(())
 //! ```
 #![forbid(unsafe_code)]
@@ -28,8 +28,8 @@ mod tasks;
 mod trained;
 mod trainer;
 
-pub use scores::{LabelScores, Scores};
+pub use scores::{ClassScores, LabelScores, NumberScores, Scores};
 pub use settings::load_config;
 pub use tasks::TextFormat;
 pub use trained::TrainedModel;
-pub use trainer::{Epoch, Event, Trainer};
+pub use trainer::{DevScore, Ending, Epoch, Event, Outcome, Trainer, sketch_model};

@@ -2,10 +2,66 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+/// How well a model's predictions match a file. As JSON it is one flat object.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Scores {
+    /// For a model that predicts labels.
+    Classes(ClassScores),
+    /// For a model that predicts a number.
+    Numbers(NumberScores),
+}
+
+impl Scores {
+    /// The score by which epochs are compared: accuracy, or R². Higher is better.
+    pub fn main(&self) -> f64 {
+        match self {
+            Self::Classes(scores) => scores.accuracy,
+            Self::Numbers(scores) => scores.r2,
+        }
+    }
+}
+
+/// How near predicted numbers are to a file's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct NumberScores {
+    /// One minus the squared error over that of guessing the file's mean. If the file's numbers are
+    /// all the same, one minus the mean squared error.
+    pub r2: f64,
+    /// The root of the mean squared error.
+    pub rmse: f64,
+    /// The mean absolute error.
+    pub mae: f64,
+    /// The number of rows.
+    pub total: usize,
+}
+
+impl NumberScores {
+    /// Scores one or more pairs of a true and a predicted number.
+    pub(crate) fn new(pairs: &[(f64, f64)]) -> Self {
+        let mean = |term: &dyn Fn(f64, f64) -> f64| {
+            pairs.iter().map(|&(actual, predicted)| term(actual, predicted)).sum::<f64>()
+                / pairs.len() as f64
+        };
+        let (centre, squared_error) =
+            (mean(&|actual, _| actual), mean(&|actual, predicted| (actual - predicted).powi(2)));
+        let is_constant = pairs.iter().all(|pair| pair.0 == pairs[0].0);
+        let variance = if is_constant { 1.0 } else { mean(&|actual, _| (actual - centre).powi(2)) };
+        Self {
+            r2: 1.0 - squared_error / variance,
+            rmse: squared_error.sqrt(),
+            mae: mean(&|actual, predicted| (actual - predicted).abs()),
+            total: pairs.len(),
+        }
+    }
+}
+
 /// How well predictions match a file's labels. Scores run from 0 to 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Scores {
+pub struct ClassScores {
     /// The share of labelled words or rows that were predicted right.
     pub accuracy: f64,
     /// The number of labelled words or rows.
@@ -32,7 +88,7 @@ pub struct LabelScores {
     pub support: usize,
 }
 
-impl Scores {
+impl ClassScores {
     /// Scores pairs of a true and a predicted label, for a model that knows the labels `known`.
     pub(crate) fn new<'a>(
         known: &'a [String],
@@ -76,7 +132,7 @@ impl Scores {
 #[test]
 fn scores_count_unseen_labels_as_wrong_and_skip_missing_ones() {
     let known = ["a".to_owned(), "b".to_owned()];
-    let scores = Scores::new(
+    let scores = ClassScores::new(
         &known,
         [(Some("a"), "a"), (Some("a"), "b"), (Some("b"), "b"), (Some("c"), "b"), (None, "a")],
     );
@@ -94,4 +150,11 @@ fn scores_count_unseen_labels_as_wrong_and_skip_missing_ones() {
         scores.labels["c"],
         LabelScores { precision: 0.0, recall: 0.0, f1: 0.0, support: 1 }
     );
+}
+
+#[test]
+fn number_scores_compare_with_guessing_the_mean() {
+    let scores = NumberScores::new(&[(1.0, 2.0), (5.0, 6.0)]);
+    assert_eq!(scores, NumberScores { r2: 0.75, rmse: 1.0, mae: 1.0, total: 2 });
+    assert_eq!(NumberScores::new(&[(0.1, 0.1); 3]).r2, 1.0);
 }

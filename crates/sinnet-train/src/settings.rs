@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use sinnet::config::{Config, Json, Registry, Signature};
+use sinnet::schedules::Schedule;
 use sinnet::{Error, Optimizer, Result};
 
 /// Reads a config file and applies overrides such as `("training.max_epochs", "3")`.
@@ -104,7 +105,10 @@ pub(crate) struct Settings {
     pub(crate) dev_fraction: f64,
     pub(crate) seed: u64,
     pub(crate) max_epochs: usize,
-    pub(crate) batch_size: usize,
+    /// Zero stands for no early stopping.
+    pub(crate) patience: usize,
+    pub(crate) checkpoint_minutes: f64,
+    pub(crate) batch_size: Schedule,
     pub(crate) label_smoothing: f64,
     pub(crate) optimizer: Optimizer,
 }
@@ -115,6 +119,8 @@ impl Settings {
         let signature = Signature::new()
             .optional("seed", 0)
             .optional("max_epochs", 10)
+            .optional("patience", 0)
+            .optional("checkpoint_minutes", 5.0)
             .optional("batch_size", 64)
             .optional("dev_fraction", 0.2)
             .optional("label_smoothing", 0.0)
@@ -142,12 +148,22 @@ impl Settings {
         let settings = Self {
             seed: args.get("seed")?,
             max_epochs: args.get::<NonZero<usize>>("max_epochs")?.get(),
-            batch_size: args.get::<NonZero<usize>>("batch_size")?.get(),
+            patience: args.get("patience")?,
+            checkpoint_minutes: args.get_with(
+                "checkpoint_minutes",
+                |minutes: f64| match minutes {
+                    0.0.. => Ok(minutes),
+                    _ => Err(Error::mismatch("0 or more", minutes)),
+                },
+            )?,
+            batch_size: args.get_with("batch_size", |sizes: Schedule| {
+                sizes.batch_size(0, &[]).map(|_| sizes)
+            })?,
             dev_fraction: args.get_with("dev_fraction", fraction)?,
             label_smoothing: args.get_with("label_smoothing", fraction)?,
             optimizer: args.get("optimizer")?,
             train: path("paths.train")?.ok_or_else(unset)?,
-            dev: path("paths.dev")?,
+            dev: if config.contains("paths.dev") { path("paths.dev")? } else { None },
         };
         config.fill_defaults("training", &signature)?;
         Ok(settings)

@@ -2,12 +2,12 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Result};
+use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Result, Value};
 
 use crate::folder::{self, CONFIG, META, MODEL, Meta};
 use crate::readers::Lines;
-use crate::tasks::{Example, PREDICTION_ROWS};
-use crate::{Scores, TextFormat};
+use crate::tasks::{Example, PREDICTION_ROWS, read_file};
+use crate::{ClassScores, NumberScores, Scores, TextFormat};
 
 /// A model with its labels and its way of making features: the content of a model folder.
 pub struct TrainedModel {
@@ -31,7 +31,7 @@ impl TrainedModel {
         model.to_ops(ops)?;
         let loaded = load_weights(&model, &folder::read(folder, MODEL)?);
         loaded.map_err(|error| error.at(folder.join(MODEL).display()))?;
-        if let Some(width) = model.maybe_get_dim("nO").filter(|&width| width != meta.labels.len()) {
+        if let Some(width) = model.maybe_get_dim("nO").filter(|&width| width != meta.outputs()) {
             let error = Error::mismatch(
                 format!("a label for each of the model's {width} outputs"),
                 meta.labels.len(),
@@ -46,17 +46,17 @@ impl TrainedModel {
         &self.model
     }
 
-    /// The label of each of the network's output columns.
+    /// The label of each of the network's output columns. A regression has none.
     pub fn labels(&self) -> &[String] {
         &self.meta.labels
     }
 
     /// Scores the model on a labelled file.
     pub fn evaluate(&self, path: impl AsRef<Path>) -> Result<Scores> {
-        self.score(&self.meta.task.read(path.as_ref())?)
+        self.score(&read_file(path.as_ref(), |lines| self.meta.task.job().read(lines))?)
     }
 
-    /// Copies `input` to `output` with labels filled in, a batch at a time.
+    /// Copies `input` to `output` with labels or numbers filled in, a batch at a time.
     ///
     /// Errors call the input `name`. Without a `format`, a tagger tells it from the input.
     pub fn predict(
@@ -66,60 +66,91 @@ impl TrainedModel {
         format: Option<TextFormat>,
         mut output: impl Write,
     ) -> Result<()> {
-        self.meta.task.annotate(
-            Lines::new(input, name),
-            format,
-            &|examples| self.classify(examples),
-            &mut output,
-        )
+        let job = self.meta.task.job();
+        let answer = |examples: &[&Example]| {
+            let outputs = self.outputs(examples)?;
+            Ok(match job.target() {
+                Some(target) => outputs
+                    .iter()
+                    .map(|&output| format!("{:.*}", target.decimals(), target.decode(output)))
+                    .collect(),
+                None => self.best_labels(&outputs).map(str::to_owned).collect(),
+            })
+        };
+        job.annotate(Lines::new(input, name), format, &answer, &mut output)
     }
 
     pub(crate) fn score(&self, examples: &[Example]) -> Result<Scores> {
-        let (mut predicted, mut batch, mut rows) = (Vec::new(), Vec::new(), 0);
+        let target = self.meta.task.job().target();
+        let (mut labels, mut numbers, mut batch, mut rows) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
         for (index, example) in examples.iter().enumerate() {
             batch.push(example);
-            rows += example.labels.len();
+            rows += example.size;
             if rows >= PREDICTION_ROWS || index + 1 == examples.len() {
-                predicted.extend(self.classify(&std::mem::take(&mut batch))?);
+                let outputs = self.outputs(&std::mem::take(&mut batch))?;
+                match target {
+                    Some(target) => {
+                        numbers.extend(outputs.iter().map(|&output| target.decode(output)))
+                    }
+                    None => labels.extend(self.best_labels(&outputs)),
+                }
                 rows = 0;
             }
         }
+        if target.is_some() {
+            let pairs: Vec<_> =
+                examples.iter().filter_map(|example| example.target).zip(numbers).collect();
+            return Ok(Scores::Numbers(NumberScores::new(&pairs)));
+        }
         let actual = examples.iter().flat_map(|example| &example.labels).map(Option::as_deref);
-        Ok(Scores::new(self.labels(), actual.zip(predicted)))
+        Ok(Scores::Classes(ClassScores::new(self.labels(), actual.zip(labels))))
     }
 
-    /// The best label for each row of the examples.
-    pub(crate) fn classify(&self, examples: &[&Example]) -> Result<Vec<&str>> {
-        let (rows, classes) =
-            (examples.iter().map(|example| example.labels.len()).sum(), self.labels().len());
+    /// The model's input for a batch, on its device.
+    pub(crate) fn encode(&self, examples: &[&Example]) -> Result<Value> {
+        self.meta.task.job().encode(examples)?.to_ops(&self.model.ops())
+    }
+
+    /// The rows of the model's output, one after another.
+    pub(crate) fn outputs(&self, examples: &[&Example]) -> Result<Vec<f64>> {
+        let (rows, width) =
+            (examples.iter().map(|example| example.labels.len()).sum(), self.meta.outputs());
         if rows == 0 {
             return Ok(Vec::new());
         }
-        let output =
-            self.model.predict(&self.meta.task.encode(examples)?.to_ops(&self.model.ops())?)?;
-        let scores = output.rows()?;
-        if scores.shape() != [rows, classes] || classes == 0 {
-            let expected = format!(
-                "the model's output to have a column for each of {classes} labels, shape {:?}",
-                [rows, classes]
-            );
-            return Err(Error::mismatch(expected, format!("{:?}", scores.shape())));
+        let output = self.model.predict(&self.encode(examples)?)?;
+        let output = output.rows()?;
+        if output.shape() != [rows, width] {
+            let columns = if self.labels().is_empty() {
+                "one column".into()
+            } else {
+                format!("a column for each of {width} labels")
+            };
+            let expected =
+                format!("the model's output to have {columns}, shape {:?}", [rows, width]);
+            return Err(Error::mismatch(expected, format!("{:?}", output.shape())));
         }
-        let scores = scores.to_f64_vec()?;
-        if !scores.iter().all(|score| score.is_finite()) {
+        let values = output.to_f64_vec()?;
+        if !values.iter().all(|value| value.is_finite()) {
             return Err(Error::invalid(
                 "the model's output is not finite: its weights or inputs are too large",
             ));
         }
+        Ok(values)
+    }
+
+    fn best_labels(&self, outputs: &[f64]) -> impl Iterator<Item = &str> {
+        let labels = self.labels();
         let best = |row: &[f64]| {
-            (0..classes).fold(0, |best, class| if row[class] > row[best] { class } else { best })
+            (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best })
         };
-        Ok(scores.chunks(classes).map(|row| self.labels()[best(row)].as_str()).collect())
+        outputs.chunks(labels.len()).map(move |row| labels[best(row)].as_str())
     }
 }
 
 /// Attrs that decide which values meet which weights. Others may hold state that training changes.
-const WIRING_ATTRS: [&str; 4] = ["column", "seed", "pad", "window_size"];
+const WIRING_ATTRS: [&str; 6] = ["column", "seed", "pad", "window_size", "idx", "v1_indexing"];
 
 /// Stricter than `from_bytes`, because nothing else ties a folder's weights to its config.
 fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {

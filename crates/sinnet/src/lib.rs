@@ -16,6 +16,8 @@ mod model;
 mod optimizer;
 mod random;
 pub mod schedules;
+#[doc(hidden)]
+pub mod text;
 mod value;
 
 pub use device::{current_ops, get_ops, prefer_gpu, require_cpu, require_gpu, use_ops};

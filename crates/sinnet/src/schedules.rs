@@ -44,7 +44,7 @@ impl Schedule {
     pub fn batch_size(&self, step: u64, scores: &[f64]) -> Result<usize> {
         match self.at(step, scores) {
             size if size >= 1.0 => Ok(size as usize),
-            size => Err(Error::mismatch(format!("a batch size of 1 or more at step {step}"), size)),
+            size => Err(Error::mismatch("a batch size of 1 or more", size)),
         }
     }
 }

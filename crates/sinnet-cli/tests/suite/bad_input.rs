@@ -12,7 +12,7 @@ fn wrong_settings_are_named() {
         ("--paths.trian x", "unknown [paths] key \"trian\"; did you mean \"train\"?"),
         (
             "--training.batch_size 0",
-            "training.batch_size: expected a whole number of 1 or more, got 0",
+            "training.batch_size: expected a batch size of 1 or more, got 0",
         ),
         (
             "--training.optimizer.beta1 1",
@@ -108,8 +108,11 @@ fn malformed_conllu_is_located() {
         (row("1", "a").repeat(2).into(), "bad.conllu:2: a new sentence starts here"),
         ((row("1", "a") + &row("3", "a")).into(), "bad.conllu:2: expected word ID 2, got \"3\""),
         (row("1", "").into(), "bad.conllu:1: column 2 is empty"),
-        (b"\n1\tcaf\xe9\n".into(), "bad.conllu:2: the text is not UTF-8"),
-        (b"1\0\t\0".into(), "bad.conllu:1: the text has NUL characters"),
+        (
+            b"\n1\t\x83\x65\x83\x8f\n".into(),
+            "bad.conllu:2: the line is neither UTF-8 nor Windows-1252",
+        ),
+        (b"1\t\0\0".into(), "bad.conllu:1: the line has NUL characters"),
         (b"# a\r# b\r\nc\r".into(), "bad.conllu:3: expected 10"),
         (vec![b'#'; 17 << 20], "bad.conllu:1: the line is longer than the limit"),
         (b"# nothing\n".into(), "bad.conllu: the file has no labelled examples"),
@@ -124,7 +127,7 @@ fn malformed_conllu_is_located() {
     workspace.write("long.txt", format!("a\n{}", "a ".repeat(100_001)));
     workspace.refuses(
         "predict tagger long.txt",
-        "long.txt:2: the sentence is longer than the limit of 100000 words",
+        "long.txt:2: the text is longer than the limit of 100000 words",
     );
 }
 
@@ -142,8 +145,8 @@ fn malformed_tables_are_located() {
         ("x,y,label\n1,,a\n", "bad.csv:2: column 2 (\"y\"): the cell is empty"),
         ("x,y,label\n1,2,\n", "bad.csv:2: column 3 (\"label\"): the cell is empty"),
         (
-            "x;y;label\n1,5;2;a\n",
-            "bad.csv:2: column 1 (\"x\"): expected a finite number such as -1.5, got \"1,5\"",
+            "x;y;label\n5%;2;a\n",
+            "bad.csv:2: column 1 (\"x\"): expected a finite number such as -1.5, got \"5%\"",
         ),
         ("x,y,label\nNaN,2,a\n", "got \"NaN\""),
         ("x,y,label\n1e39,2,a\n", "got \"1e39\""),
@@ -158,8 +161,8 @@ fn malformed_tables_are_located() {
         workspace.refuses("evaluate table bad.csv", expected);
     }
     let cases = [
-        (",x,label\n0,1,a\n", "bad.csv:1: a column has no name"),
-        ("label\na\n", "no column besides the label's"),
+        (",x,label\n0,1,a\n", "bad.csv:2: column 1 has no name"),
+        ("label\na\n", "no column besides the one to predict"),
         ("x,label\n1,a\n2,a\n", "expected two or more different labels to learn"),
     ];
     for (content, expected) in cases {

@@ -40,7 +40,8 @@ fn the_commands_run() {
         if let Some(arguments) =
             command.strip_prefix("sinnet ").filter(|arguments| !arguments.contains("cuda"))
         {
-            assert!(!workspace.pipe(arguments, input).is_empty(), "{line}");
+            let printed = workspace.pipe(arguments, input);
+            assert_eq!(printed.is_empty(), arguments.starts_with("init "), "{line}");
             count += 1;
         }
     }
@@ -59,8 +60,8 @@ fn the_configs_build() {
 #[test]
 fn the_manual_lists_every_registered_function() {
     let (page, registry) =
-        (fs::read_to_string(repository("docs/config.md")).unwrap(), Registry::new());
-    for name in ["layers", "optimizers", "losses", "initializers"]
+        (fs::read_to_string(repository("docs/registry.md")).unwrap(), Registry::new());
+    for name in ["layers", "optimizers", "schedules", "losses", "initializers"]
         .iter()
         .flat_map(|kind| registry.names(kind))
     {

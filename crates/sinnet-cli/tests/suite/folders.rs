@@ -13,7 +13,11 @@ const QUICK: &str = "train digits.cfg --output model --training.max_epochs 1";
 #[test]
 fn folders_of_format_version_1_still_open() {
     let workspace = Workspace::with_models();
-    assert_eq!(workspace.scores("tagger", "dev.conllu")["accuracy"], 1.0);
+    for (model, data) in [("tagger", "dev.conllu"), ("text", "texts.csv"), ("ngrams", "texts.csv")]
+    {
+        assert_eq!(workspace.scores(model, data)["accuracy"], 1.0, "{model}");
+    }
+    assert!(workspace.scores("regressor", "table.csv")["r2"].as_f64() > Some(0.8));
     assert_eq!(
         workspace.pipe("predict table", "x,y\n6,4\n4,6\n"),
         "x,y,label\n6,4,wide\n4,6,tall\n"
@@ -39,7 +43,9 @@ fn the_saved_config_is_filled_in_and_trains_the_same_model() {
 fn output_never_touches_other_peoples_files() {
     let workspace = Workspace::new();
     fs::create_dir(workspace.path("model")).unwrap();
-    for name in ["config.cfg", "model.bin", "meta.json", "metrics.jsonl"] {
+    for name in
+        ["config.cfg", "model.bin", "meta.json", "metrics.jsonl", "curves.svg", "checkpoint.bin"]
+    {
         let path = format!("model/{name}");
         workspace.write(&path, "{\"format_version\": 1}");
         workspace.refuses(QUICK, &format!("model: {name} would be overwritten"));
@@ -53,7 +59,7 @@ fn output_never_touches_other_peoples_files() {
         (workspace.text("model/notes.txt"), workspace.metrics("model").len()),
         ("mine".into(), 1)
     );
-    assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 5);
+    assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 7);
     workspace.write("model/config.cfg", workspace.text("model/config.cfg") + "# my note\n");
     workspace.refuses(
         "train model/config.cfg --output model",
@@ -116,7 +122,7 @@ fn a_later_nan_keeps_the_best_epoch() -> sinnet::Result<()> {
         "{error}"
     );
     let kept = sinnet_train::TrainedModel::open(workspace.path("model"), &registry, &Ops::cpu())?;
-    assert!(kept.evaluate(workspace.path("digits.csv"))?.accuracy > 0.5);
+    assert!(kept.evaluate(workspace.path("digits.csv"))?.main() > 0.5);
     Ok(())
 }
 

@@ -5,9 +5,13 @@ mod bad_input;
 mod devices;
 mod digits;
 mod docs;
+mod examples;
 mod folders;
+mod inspect;
+mod long_runs;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
+mod saved_files;
 mod sealed_backend;
 mod tagger;
 mod thinc;
@@ -49,7 +53,46 @@ fn corpus(sentences: usize, seed: u64) -> String {
     text
 }
 
-/// A working folder with the example files and a toy treebank.
+/// A table of short texts. Among words that mean nothing, one or two tell each text's topic.
+fn texts(count: usize, seed: u64) -> String {
+    let topics = [
+        ("sport", ["goal", "Match", "referee"]),
+        ("food", ["café", "soup", "bake"]),
+        ("money", ["€", "bank", "42"]),
+    ];
+    let (filler, mut random) =
+        (["the", "a", "very", "today", "we", "saw", ",", "!"], RandomStream::new(seed));
+    let rows = (0..count).map(|_| {
+        let (label, cues) = topics[random.below(3)];
+        let mut words: Vec<&str> = (0..random.below(8)).map(|_| filler[random.below(8)]).collect();
+        words.extend((0..=random.below(2)).map(|_| cues[random.below(3)]));
+        random.shuffle(&mut words);
+        format!("\"{}\",{label}\n", words.join(" "))
+    });
+    format!("text,label\n{}", rows.collect::<String>())
+}
+
+/// Friedman's first test function for regression, with noise.
+fn friedman(count: usize, seed: u64) -> String {
+    let mut random = RandomStream::new(seed);
+    let rows = (0..count).map(|_| {
+        let [a, b, c, d, e] = [(); 5].map(|()| random.uniform(0.0, 1.0));
+        let target = 10.0 * (std::f64::consts::PI * a * b).sin()
+            + 20.0 * (c - 0.5).powi(2)
+            + 10.0 * d
+            + 5.0 * e;
+        format!("{a:.4},{b:.4},{c:.4},{d:.4},{e:.4},{:.2}\n", target + 0.5 * random.normal())
+    });
+    format!("a,b,c,d,e,target\n{}", rows.collect::<String>())
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    for file in fs::read_dir(from).unwrap().flatten().filter(|file| file.path().is_file()) {
+        fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
+}
+
+/// A working folder with the example files and toy data for each task.
 struct Workspace(tempfile::TempDir);
 
 impl Workspace {
@@ -57,24 +100,20 @@ impl Workspace {
 
     fn new() -> Self {
         let workspace = Self(tempfile::tempdir().unwrap());
-        for name in ["tagger.cfg", "digits.cfg", "digits.csv"] {
-            fs::copy(repository("examples").join(name), workspace.path(name)).unwrap();
-        }
+        copy_files(&repository("examples"), workspace.0.path());
+        workspace.write("texts.csv", texts(300, 1));
+        workspace.write("table.csv", friedman(600, 1));
         workspace.write("train.conllu", corpus(200, 1));
         workspace.write("dev.conllu", corpus(30, 2));
         workspace
     }
 
-    /// With the stored models of format version 1 as `tagger` and `table`.
+    /// With each stored model of format version 1, under its own name.
     fn with_models() -> Self {
         let workspace = Self::new();
-        for model in ["tagger", "table"] {
+        for model in ["tagger", "table", "text", "ngrams", "regressor"] {
             fs::create_dir(workspace.path(model)).unwrap();
-            for file in
-                fs::read_dir(repository("tests/fixtures/format-1").join(model)).unwrap().flatten()
-            {
-                fs::copy(file.path(), workspace.path(model).join(file.file_name())).unwrap();
-            }
+            copy_files(&repository("tests/fixtures/format-1").join(model), &workspace.path(model));
         }
         workspace
     }

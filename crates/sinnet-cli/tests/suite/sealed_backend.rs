@@ -99,16 +99,54 @@ fn the_tagger_trains_on_it_as_on_the_cpu_and_only_the_loss_leaves() -> sinnet::R
 
     let mut downloads = Vec::new();
     let trainer = Trainer::new(&config, &Registry::new(), &Ops::from_backend(backend.clone()))?;
-    let sealed = trainer.run(workspace.path("sealed"), |event| {
-        let bytes = backend.0.swap(0, Ordering::Relaxed);
-        downloads.extend(matches!(event, Event::Batch { .. }).then_some(bytes));
-    })?;
+    let sealed = trainer
+        .run(workspace.path("sealed"), |event| {
+            let bytes = backend.0.swap(0, Ordering::Relaxed);
+            downloads.extend(matches!(event, Event::Batch { .. }).then_some(bytes));
+        })?
+        .best
+        .unwrap();
     // Two doubles a step: the loss, and the count of guesses that are no probabilities.
     assert_eq!(downloads, [16; 6]);
 
-    let cpu =
-        Trainer::new(&config, &Registry::new(), &Ops::cpu())?.run(workspace.path("cpu"), |_| {})?;
+    let cpu = Trainer::new(&config, &Registry::new(), &Ops::cpu())?
+        .run(workspace.path("cpu"), |_| {})?
+        .best
+        .unwrap();
     assert!((sealed.loss / cpu.loss - 1.0).abs() < 1e-4, "{} and {}", sealed.loss, cpu.loss);
-    assert_eq!(workspace.scores("sealed", "dev.conllu")["accuracy"], sealed.dev_accuracy);
+    assert_eq!(workspace.scores("sealed", "dev.conllu")["accuracy"], sealed.score.value());
+    Ok(())
+}
+
+#[test]
+fn every_other_example_trains_on_it_too() -> sinnet::Result<()> {
+    let workspace = Workspace::new();
+    let cases = [
+        ("tagger_bilstm", "dev.conllu"),
+        ("text_classifier", "texts.csv"),
+        ("text_ngrams", "texts.csv"),
+        ("table_regressor", "table.csv"),
+    ];
+    for (name, data) in cases {
+        let data = workspace.path(data).display().to_string();
+        let config = load_config(
+            workspace.path(&format!("{name}.cfg")),
+            &[
+                ("paths.train", &*data),
+                ("training.max_epochs", "1"),
+                ("training.dev_fraction", "0.6"),
+            ],
+        )?;
+        let [sealed, cpu] = [Ops::from_backend(Sealed::default()), Ops::cpu()].map(|ops| {
+            Trainer::new(&config, &Registry::new(), &ops)
+                .unwrap()
+                .run(workspace.path(name), |_| {})
+                .unwrap()
+                .best
+                .unwrap()
+                .loss
+        });
+        assert!((sealed / cpu - 1.0).abs() < 1e-4, "{name}: {sealed} and {cpu}");
+    }
     Ok(())
 }

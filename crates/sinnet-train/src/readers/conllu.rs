@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
+use sinnet::text::{Line, Lines, MAX_RECORD};
 use sinnet::{Error, Result};
-
-use super::lines::{Line, Lines, MAX_RECORD};
 
 const COLUMNS: usize = 10;
 pub(crate) const FORM: usize = 1;
@@ -25,7 +24,7 @@ impl Sentence {
     pub(crate) fn read(lines: &mut Lines<'_>) -> Result<Option<Self>> {
         let mut sentence = Self::default();
         let (mut words, mut size) = (0, 0);
-        while let Some(line) = lines.next()? {
+        while let Some(line) = lines.next_line()? {
             size += line.text.len() + 1;
             let is_word = match size {
                 ..=MAX_RECORD => is_word(&line, words + 1),
@@ -44,6 +43,11 @@ impl Sentence {
         Ok(Some(sentence).filter(|sentence| !sentence.lines.is_empty()))
     }
 
+    /// The number of its bytes.
+    pub(crate) fn size(&self) -> usize {
+        self.lines.iter().map(|(line, _)| line.text.len()).sum()
+    }
+
     /// One cell of each word.
     pub(crate) fn column(&self, column: usize) -> impl Iterator<Item = &str> {
         let words = self.lines.iter().filter(|(_, is_word)| *is_word);
@@ -54,7 +58,7 @@ impl Sentence {
     pub(crate) fn write(
         &self,
         column: usize,
-        values: &[&str],
+        values: &[String],
         output: &mut dyn Write,
     ) -> io::Result<()> {
         let mut values = values.iter();

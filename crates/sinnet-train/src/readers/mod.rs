@@ -1,7 +1,9 @@
 //! Streaming readers of users' files. Every error names the file and the line.
 
 pub(crate) mod conllu;
-mod lines;
+mod csv;
+mod json_lines;
+mod numbers;
 pub(crate) mod table;
 
-pub(crate) use lines::{Line, Lines};
+pub(crate) use sinnet::text::{Line, Lines};

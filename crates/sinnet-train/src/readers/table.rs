@@ -1,206 +1,363 @@
-//! Tables with a header row, separated by commas, semicolons or tabs.
+//! Rows with named columns, from a table with a header or from JSON Lines.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
+use sinnet::text::{Line, Lines, MAX_RECORD};
 use sinnet::{Error, Result};
 
-use super::lines::{Line, Lines, MAX_RECORD};
+use super::numbers::{self, Mark, Reading};
+use super::{csv, json_lines};
+
+/// How many rows to search for the decimal mark, when a number could have either.
+const MAX_LOOKAHEAD: usize = 1000;
 
 /// One row of cells.
+#[derive(Clone, Default)]
 pub(crate) struct Row {
     /// The line that it starts on.
-    pub(crate) line: usize,
-    pub(crate) cells: Vec<String>,
-    ending: &'static str,
+    pub(super) line: usize,
+    pub(super) cells: Vec<String>,
+    /// The name of each cell, in JSON Lines.
+    pub(super) keys: Vec<String>,
+    /// The titles and blank lines before it, which are written back.
+    pub(super) above: String,
+    pub(super) ending: &'static str,
+}
+
+impl Row {
+    pub(super) fn keep(above: &mut String, line: &Line) {
+        if above.len() < MAX_RECORD {
+            above.extend([&line.text, line.ending]);
+        }
+    }
+}
+
+/// A column that a task asks for.
+#[derive(Clone)]
+pub(crate) struct Column {
+    name: String,
+    /// In the header, or in the first object.
+    position: Option<usize>,
+}
+
+impl Column {
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        fold(name) == fold(&self.name)
+    }
 }
 
 /// A table whose header has been read.
 pub(crate) struct Table<'a> {
-    pub(crate) lines: Lines<'a>,
-    pub(crate) header: Row,
-    pub(crate) delimiter: char,
-    /// The columns of each name, after [`fold`].
-    columns: HashMap<String, Vec<usize>>,
+    lines: Lines<'a>,
+    /// JSON Lines have none.
+    delimiter: Option<char>,
+    /// For JSON Lines, the keys of the first object.
+    header: Row,
+    /// The header's cells after [`fold`].
+    names: Vec<String>,
+    ahead: VecDeque<Row>,
+    /// The decimal mark, and the line that showed it.
+    mark: Option<(Mark, usize)>,
 }
 
 /// Letter case and stray spaces do not matter in a column's name.
-fn fold(name: &str) -> String {
-    name.trim().to_lowercase()
+pub(super) fn fold(name: &str) -> String {
+    name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 impl<'a> Table<'a> {
-    pub(crate) fn new(mut lines: Lines<'a>) -> Result<Self> {
-        let delimiter = lines
-            .first_where(|line| !line.is_blank())?
-            .map_or(',', |line| find_delimiter(&line.text));
-        let header = read_row(&mut lines, delimiter)?;
-        let header =
-            header.ok_or_else(|| Error::invalid("the table has no header row").at(lines.name()))?;
-        let mut columns: HashMap<_, Vec<_>> = HashMap::new();
-        for (column, name) in header.cells.iter().enumerate() {
-            columns.entry(fold(name)).or_default().push(column);
-        }
-        Ok(Self { lines, header, delimiter, columns })
-    }
-
-    /// The position of a column, if there is one.
-    pub(crate) fn find_column(&self, name: &str) -> Result<Option<usize>> {
-        match self.columns.get(&fold(name)).map_or(&[][..], Vec::as_slice) {
-            [first, second, ..] => {
-                let message =
-                    format!("columns {} and {} are both named {name:?}", first + 1, second + 1);
-                Err(self.lines.locate(self.header.line, Error::invalid(message)))
+    /// Finds the header by the `wanted` columns, among at least `width`.
+    pub(crate) fn new(mut lines: Lines<'a>, wanted: &[&str], width: usize) -> Result<Self> {
+        let is_json = [".jsonl", ".ndjson", ".json"]
+            .iter()
+            .any(|ending| lines.name().to_lowercase().ends_with(ending))
+            || lines
+                .first_where(|line| !line.is_blank())?
+                .is_some_and(|line| line.text.trim_start().starts_with('{'));
+        let (mut ahead, mut delimiter) = (VecDeque::new(), None);
+        let header = if is_json {
+            ahead.extend(json_lines::read_row(&mut lines)?);
+            let empty = || Row {
+                line: 1,
+                cells: wanted.iter().map(|&name| name.into()).collect(),
+                ..Row::default()
+            };
+            ahead.front().map_or_else(empty, |first| Row {
+                line: first.line,
+                cells: first.keys.clone(),
+                ..Row::default()
+            })
+        } else {
+            let ((titles, found), mut above) =
+                (csv::find_header(&mut lines, wanted, width)?, String::new());
+            for _ in 0..titles {
+                lines.next_line()?.inspect(|line| Row::keep(&mut above, line));
             }
-            found => Ok(found.first().copied()),
-        }
+            let header = csv::read_row(&mut lines, *delimiter.insert(found))?;
+            Row {
+                above,
+                ..header
+                    .ok_or_else(|| Error::invalid("the table has no header row").at(lines.name()))?
+            }
+        };
+        let names = header.cells.iter().map(|name| fold(name)).collect();
+        Ok(Self { lines, delimiter, header, names, ahead, mark: None })
     }
 
-    /// The position of a column that must exist.
-    pub(crate) fn column(&self, name: &str) -> Result<usize> {
-        self.find_column(name)?.ok_or_else(|| {
-            let error = Error::missing("column", name, &self.header.cells);
-            self.lines.locate(self.header.line, error)
+    /// The names of the columns, as written.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.header.cells.iter().map(|name| name.trim())
+    }
+
+    /// Puts the file and the header's line in front of an error's message.
+    pub(crate) fn locate_header(&self, error: Error) -> Error {
+        self.lines.locate(self.header.line, error)
+    }
+
+    /// Puts the file, the line and the column in front of an error's message.
+    pub(crate) fn locate(&self, row: &Row, column: &Column, error: Error) -> Error {
+        let place = match (self.delimiter, column.position) {
+            (Some(_), Some(position)) => {
+                format!("column {} ({:?})", position + 1, self.header.cells[position])
+            }
+            _ => format!("key {:?}", column.name),
+        };
+        self.lines.locate(row.line, error.at(place))
+    }
+
+    /// A column that need not exist.
+    pub(crate) fn optional_column(&self, name: &str) -> Result<Column> {
+        let position = find(self.names.iter(), name).map_err(|error| self.locate_header(error))?;
+        Ok(Column { name: name.into(), position })
+    }
+
+    /// A column that must exist.
+    pub(crate) fn column(&self, name: &str) -> Result<Column> {
+        Some(self.optional_column(name)?)
+            .filter(|column| column.position.is_some())
+            .ok_or_else(|| self.locate_header(Error::missing("column", name, &self.header.cells)))
+    }
+
+    /// Whether the next row has arrived, so that reading it will not wait.
+    pub(crate) fn has_row(&self) -> bool {
+        !self.ahead.is_empty() || self.lines.has_line()
+    }
+
+    /// The next row that is not blank.
+    pub(crate) fn next_row(&mut self) -> Result<Option<Row>> {
+        self.ahead.pop_front().map_or_else(|| self.read_row(), |row| Ok(Some(row)))
+    }
+
+    fn read_row(&mut self) -> Result<Option<Row>> {
+        let Some(delimiter) = self.delimiter else { return json_lines::read_row(&mut self.lines) };
+        let Some(row) = csv::read_row(&mut self.lines, delimiter)? else { return Ok(None) };
+        let error = match row.cells.len() {
+            count if count != self.names.len() => {
+                Error::mismatch(format!("{} cells, as in the header", self.names.len()), count)
+            }
+            2.. if row.cells == self.header.cells => Error::invalid("the header is repeated here"),
+            _ => return Ok(Some(row)),
+        };
+        Err(self.lines.locate(row.line, error))
+    }
+
+    /// Fails if the row has a value that the header gives no name for.
+    pub(crate) fn check_all_named(&self, row: &Row) -> Result<()> {
+        let stray = match self.delimiter {
+            Some(_) => (0..row.cells.len())
+                .find(|&at| self.names[at].is_empty() && !row.cells[at].trim().is_empty())
+                .map(|at| format!("column {} has no name", at + 1)),
+            None if row.keys == self.header.cells => None,
+            None => row
+                .keys
+                .iter()
+                .find(|key| !self.names.contains(&fold(key)))
+                .map(|key| format!("key {key:?} is not on the first line")),
+        };
+        stray.map_or(Ok(()), |problem| {
+            Err(self.lines.locate(
+                row.line,
+                Error::invalid(problem + ": name the columns to use in task.features"),
+            ))
         })
     }
 
-    /// The next row that is not blank. It has as many cells as the header.
-    pub(crate) fn next(&mut self) -> Result<Option<Row>> {
-        match read_row(&mut self.lines, self.delimiter)? {
-            Some(row) if row.cells.len() != self.header.cells.len() => {
-                let expected = format!("{} cells, as in the header", self.header.cells.len());
-                Err(self.lines.locate(row.line, Error::mismatch(expected, row.cells.len())))
-            }
-            row => Ok(row),
+    fn position(&self, row: &Row, column: &Column) -> Result<Option<usize>> {
+        if self.delimiter.is_some() || row.keys == self.header.cells {
+            return Ok(column.position);
         }
+        find(row.keys.iter().map(|key| fold(key)), &column.name)
+            .map_err(|error| self.lines.locate(row.line, error))
+    }
+
+    /// A cell that is not empty, without the spaces around it.
+    pub(crate) fn text(&self, row: &Row, column: &Column) -> Result<String> {
+        let missing =
+            || self.lines.locate(row.line, Error::missing("key", &column.name, &row.keys));
+        let cell = &row.cells[self.position(row, column)?.ok_or_else(missing)?];
+        let text = if self.delimiter.is_some() { Ok(cell.clone()) } else { json_lines::text(cell) };
+        match text.as_deref().map(str::trim) {
+            Ok("") => Err(Error::invalid("the cell is empty")),
+            Ok(text) => Ok(text.to_owned()),
+            Err(_) => text,
+        }
+        .map_err(|error| self.locate(row, column, error))
     }
 
     /// A cell that is not empty and is on one line.
-    pub(crate) fn text<'r>(&self, row: &'r Row, column: usize) -> Result<&'r str> {
-        match row.cells[column].trim() {
-            "" => Err(self.locate(row, column, Error::invalid("the cell is empty"))),
-            text if text.contains('\n') => {
+    pub(crate) fn label(&self, row: &Row, column: &Column) -> Result<String> {
+        match self.text(row, column)? {
+            text if text.contains(['\n', '\r']) => {
                 Err(self.locate(row, column, Error::invalid("the cell spans lines")))
             }
             text => Ok(text),
         }
     }
 
-    /// A cell that is a number within the range of `f32`.
-    pub(crate) fn number(&self, row: &Row, column: usize) -> Result<f64> {
-        let text = self.text(row, column)?;
-        text.parse().ok().filter(|&number: &f64| (number as f32).is_finite()).ok_or_else(|| {
-            let shown: String = text.chars().take(60).collect();
-            self.locate(
-                row,
-                column,
-                Error::mismatch("a finite number such as -1.5", format!("{shown:?}")),
+    /// Cells that are numbers within the range of `f32`. One decimal mark holds for a whole file.
+    pub(crate) fn numbers(&mut self, row: &Row, columns: &[Column]) -> Result<Vec<f64>> {
+        columns
+            .iter()
+            .map(|column| {
+                let text = self.text(row, column)?;
+                let reading = numbers::read(&text);
+                if let (Reading::Either(..), None) = (&reading, self.mark) {
+                    self.mark = self.find_mark(row, columns, text.contains('.'))?;
+                }
+                self.choose(reading, &text, row.line)
+                    .map_err(|error| self.locate(row, column, error))
+            })
+            .collect()
+    }
+
+    fn choose(&mut self, reading: Reading, text: &str, line: usize) -> Result<f64> {
+        let shown = || format!("{:?}", text.chars().take(60).collect::<String>());
+        match (reading, self.mark) {
+            (Reading::NoNumber, _) => Err(Error::mismatch("a finite number such as -1.5", shown())),
+            (Reading::Only(mark, _), Some((known, line))) if mark != known => {
+                let known = if known == Mark::Point { "point" } else { "comma" };
+                Err(Error::mismatch(format!("a decimal {known}, as on line {line}"), shown()))
+            }
+            (Reading::Only(mark, number), _) => {
+                self.mark.get_or_insert((mark, line));
+                Ok(number)
+            }
+            (Reading::Plain(number), _)
+            | (Reading::Either(number, _), Some((Mark::Point, _)))
+            | (Reading::Either(_, number), Some((Mark::Comma, _))) => Ok(number),
+            (Reading::Either(point, comma), None) => Err(Error::invalid(format!(
+                "{} could be {point} or {comma}: save the file without thousands separators, or with other than three decimals",
+                shown()
+            ))),
+        }
+    }
+
+    /// Searches this row and later ones for a number that has only one reading.
+    fn find_mark(
+        &mut self,
+        row: &Row,
+        columns: &[Column],
+        has_point: bool,
+    ) -> Result<Option<(Mark, usize)>> {
+        // Semicolons are the delimiter of countries where a point sets thousands apart.
+        let default = (has_point && self.delimiter != Some(';')).then_some((Mark::Point, row.line));
+        let shown_by = |table: &Self, row: &Row| {
+            columns.iter().find_map(|column| match numbers::read(&table.text(row, column).ok()?) {
+                Reading::Only(mark, _) => Some((mark, row.line)),
+                _ => None,
+            })
+        };
+        let mut found = std::iter::once(row).chain(&self.ahead).find_map(|row| shown_by(self, row));
+        // With a default at hand, whoever feeds a pipe is not kept waiting.
+        while found.is_none()
+            && self.ahead.len() < MAX_LOOKAHEAD
+            && (default.is_none() || self.lines.has_line())
+        {
+            let Some(next) = self.read_row()? else { break };
+            found = shown_by(self, &next);
+            self.ahead.push_back(next);
+        }
+        Ok(found.or(default))
+    }
+
+    /// Writes the lines up to the first row, with `column` added if it is new.
+    pub(crate) fn write_header(&self, column: &Column, output: &mut dyn Write) -> io::Result<()> {
+        let name = column.position.map_or(&column.name, |position| &self.header.cells[position]);
+        self.delimiter.map_or(Ok(()), |_| {
+            self.unfilled(self.header.clone(), column.position).write(
+                &column.name,
+                name,
+                false,
+                output,
             )
         })
     }
 
-    fn locate(&self, row: &Row, column: usize, error: Error) -> Error {
-        self.lines.locate(
-            row.line,
-            error.at(format!("column {} ({:?})", column + 1, self.header.cells[column])),
-        )
+    /// A row that waits for its value in `column`.
+    pub(crate) fn awaiting(&self, row: Row, column: &Column) -> Result<Unfilled> {
+        let position = self.position(&row, column)?;
+        Ok(self.unfilled(row, position))
+    }
+
+    fn unfilled(&self, row: Row, position: Option<usize>) -> Unfilled {
+        let has_commas = self.delimiter.is_some() && matches!(self.mark, Some((Mark::Comma, _)));
+        Unfilled { row, position, delimiter: self.delimiter, has_commas }
     }
 }
 
-/// The commonest of the three delimiters outside quotes.
-fn find_delimiter(header: &str) -> char {
-    let unquoted: String = header.split('"').step_by(2).collect();
-    [';', '\t', ',']
-        .into_iter()
-        .max_by_key(|&delimiter| unquoted.matches(delimiter).count())
-        .unwrap_or(',')
-}
-
-/// Reads rows until one has a cell that is not blank. Spreadsheets save an empty row as bare delimiters.
-fn read_row(lines: &mut Lines<'_>, delimiter: char) -> Result<Option<Row>> {
-    while let Some(line) = lines.next()? {
-        let row = split_row(line, lines, delimiter)?;
-        if row.cells.iter().any(|cell| !cell.trim().is_empty()) {
-            return Ok(Some(row));
-        }
-    }
-    Ok(None)
-}
-
-/// Splits the row that starts with `line`, reading on while a quote is open.
-///
-/// The `csv` crate accepts an open quote and text after a closing one. Either lets a stray quote
-/// swallow rows in silence.
-fn split_row(mut line: Line, lines: &mut Lines<'_>, delimiter: char) -> Result<Row> {
-    let (start, mut cells, mut at) = (line.number, Vec::new(), 0);
-    let refuse = |lines: &Lines<'_>, column: usize, problem: String| {
-        lines.locate(start, Error::invalid(problem).at(format!("column {}", column + 1)))
-    };
-    loop {
-        let mut quoted = None;
-        if let Some(rest) = line.text[at..].trim_start_matches(' ').strip_prefix('"') {
-            at = line.text.len() - rest.len();
-            let cell = quoted.insert(String::new());
-            while !read_quoted(&line.text, &mut at, cell) {
-                let next = lines.next()?.filter(|_| cell.len() <= MAX_RECORD);
-                line = next.ok_or_else(|| {
-                    refuse(lines, cells.len(), "the quote is never closed".into())
-                })?;
-                cell.push('\n');
-                at = 0;
-            }
-        }
-        let end = line.text[at..].find(delimiter).map_or(line.text.len(), |offset| at + offset);
-        if quoted.is_some() && !line.text[at..end].trim().is_empty() {
-            let problem = format!(
-                "text follows the closing quote on line {}: write a quote as \"\" inside quotes",
-                line.number
-            );
-            return Err(refuse(lines, cells.len(), problem));
-        }
-        cells.push(quoted.unwrap_or_else(|| line.text[at..end].into()));
-        if end == line.text.len() {
-            return Ok(Row { line: start, cells, ending: line.ending });
-        }
-        at = end + 1;
+/// The position of `name` among folded names.
+fn find(names: impl Iterator<Item: AsRef<str>>, name: &str) -> Result<Option<usize>> {
+    let folded = fold(name);
+    let mut found = names
+        .enumerate()
+        .filter(|(_, other)| other.as_ref() == folded)
+        .map(|(position, _)| position);
+    match (found.next(), found.next()) {
+        (Some(first), Some(second)) => Err(Error::invalid(format!(
+            "columns {} and {} are both named {name:?}",
+            first + 1,
+            second + 1
+        ))),
+        (first, _) => Ok(first),
     }
 }
 
-/// Copies quoted text from `at` on, and says whether the closing quote was reached.
-fn read_quoted(text: &str, at: &mut usize, cell: &mut String) -> bool {
-    while let Some(offset) = text[*at..].find('"') {
-        cell.push_str(&text[*at..*at + offset]);
-        *at += offset + 1;
-        if !text[*at..].starts_with('"') {
-            return true;
-        }
-        cell.push('"');
-        *at += 1;
-    }
-    cell.push_str(&text[*at..]);
-    false
+/// A row with all that is needed to write it back.
+pub(crate) struct Unfilled {
+    row: Row,
+    position: Option<usize>,
+    delimiter: Option<char>,
+    has_commas: bool,
 }
 
-impl Row {
-    /// Writes the row with `value` in `column`, which may be one past its last.
+impl Unfilled {
+    /// About how many bytes it holds.
+    pub(crate) fn size(&self) -> usize {
+        self.row.above.len() + self.row.cells.iter().map(String::len).sum::<usize>()
+    }
+
+    /// Writes the row with `value` in the column `name`. A number gets the file's decimal mark.
     pub(crate) fn write(
         &self,
-        column: usize,
+        name: &str,
         value: &str,
-        delimiter: char,
+        is_number: bool,
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        for index in 0..self.cells.len().max(column + 1) {
-            let cell = if index == column { value } else { &self.cells[index] };
-            if index > 0 {
-                write!(output, "{delimiter}")?;
-            }
-            if cell.contains([delimiter, '"', '\n']) {
-                write!(output, "\"{}\"", cell.replace('"', "\"\""))?;
-            } else {
-                output.write_all(cell.as_bytes())?;
-            }
+        let Self { row, position, .. } = self;
+        let value = if is_number && self.has_commas { &value.replace('.', ",") } else { value };
+        output.write_all(row.above.as_bytes())?;
+        match self.delimiter {
+            Some(delimiter) => csv::write(
+                &row.cells,
+                position.unwrap_or(row.cells.len()),
+                value,
+                delimiter,
+                output,
+            )?,
+            None => json_lines::write(row, *position, name, value, output)?,
         }
-        output.write_all(self.ending.as_bytes())
+        output.write_all(row.ending.as_bytes())
     }
 }

@@ -1,176 +1,160 @@
 //! What a model is for: how its files are read, turned into tensors, and written back.
 
-mod table_classifier;
+mod stream;
+mod table;
 mod tagger;
+mod text_classifier;
 mod word_features;
 
 use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use sinnet::config::{Config, Registry, Signature};
+use sinnet::config::{Arguments, Config, Registry, Signature};
 use sinnet::{Error, Result, Value};
-use table_classifier::TableClassifier;
+pub(crate) use table::Scaled;
+use table::{TableClassifier, TableRegressor};
 use tagger::Tagger;
 pub use tagger::TextFormat;
+use text_classifier::TextClassifier;
 
 use crate::readers::Lines;
 
-/// Outside training, a batch ends once it has this many rows.
+/// Outside training, a batch ends once it has this many words or rows.
 pub(crate) const PREDICTION_ROWS: usize = 1024;
 
-/// A sentence or a table's row, with one label for each row of the model's output.
+/// A sentence, a text or a table's row.
 #[derive(Default)]
 pub(crate) struct Example {
-    /// The features of a task on text, row by row.
+    /// The features of a task on text.
     ids: Vec<u64>,
     /// The features of a task on a table.
     numbers: Vec<f64>,
-    /// `None` where the file gives no label.
+    /// The number of words, or 1 for a table's row.
+    pub(crate) size: usize,
+    /// One for each row of the model's output. `None` where the file gives no label.
     pub(crate) labels: Vec<Option<String>>,
+    /// The right answer of a regression.
+    pub(crate) target: Option<f64>,
 }
 
-/// Gives the best label for each row of some examples.
-pub(crate) type Classify<'a> = dyn Fn(&[&Example]) -> Result<Vec<&'a str>> + 'a;
+impl Example {
+    pub(crate) fn has_answer(&self) -> bool {
+        self.target.is_some() || self.labels.iter().any(Option::is_some)
+    }
 
-/// A task with all that `meta.json` records of it.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "task", rename_all = "snake_case")]
-pub(crate) enum Task {
-    Tagger(Tagger),
-    TableClassifier(TableClassifier),
+    /// Feeds all that training sees of it to a checksum.
+    pub(crate) fn digest(&self, hasher: &mut crc32fast::Hasher) {
+        let numbers = self.numbers.iter().chain(&self.target).map(|number| number.to_bits());
+        for word in numbers.chain(self.ids.iter().copied()).chain([self.size as u64]) {
+            hasher.update(&word.to_le_bytes());
+        }
+        for label in &self.labels {
+            hasher.update(label.as_deref().unwrap_or_default().as_bytes());
+            hasher.update(b"\n");
+        }
+    }
 }
+
+/// Gives the answer, as text, for each output row of some examples.
+pub(crate) type Answer<'a> = dyn Fn(&[&Example]) -> Result<Vec<String>> + 'a;
+
+/// What each task does in its own way.
+pub(crate) trait Job {
+    /// Reads a file with answers.
+    fn read(&self, lines: Lines<'_>) -> Result<Vec<Example>>;
+
+    /// Reads the training file, from which a task may learn which columns there are.
+    fn read_training(&mut self, lines: Lines<'_>) -> Result<Vec<Example>> {
+        self.read(lines)
+    }
+
+    /// Learns what encoding needs from the examples that the model is trained on.
+    fn fit(&mut self, _examples: &[Example]) {}
+
+    /// Checks what was read from `meta.json`.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The model's input for a batch, in main memory.
+    fn encode(&self, examples: &[&Example]) -> Result<Value>;
+
+    /// An example of the right shape, if that is known without any data.
+    fn sample(&self) -> Option<Example>;
+
+    /// What a regression predicts. Other tasks predict labels.
+    fn target(&self) -> Option<&Scaled> {
+        None
+    }
+
+    /// Copies `input` to `output`, with answers filled in.
+    fn annotate(
+        &self,
+        input: Lines<'_>,
+        format: Option<TextFormat>,
+        answer: &Answer<'_>,
+        output: &mut dyn Write,
+    ) -> Result<()>;
+}
+
+macro_rules! tasks {
+    ($($name:literal => $type:ident),*) => {
+        /// A task with all that `meta.json` records of it.
+        #[derive(Clone, Serialize, Deserialize)]
+        #[serde(tag = "task")]
+        pub(crate) enum Task {
+            $(#[serde(rename = $name)] $type($type)),*
+        }
+
+        impl Task {
+            pub(crate) fn job(&self) -> &dyn Job {
+                match self { $(Self::$type(job) => job),* }
+            }
+
+            pub(crate) fn job_mut(&mut self) -> &mut dyn Job {
+                match self { $(Self::$type(job) => job),* }
+            }
+
+            /// The settings of the task of this name, and what builds it from them.
+            fn find(name: &str) -> Result<(Signature, fn(&Arguments<'_>) -> Result<Self>)> {
+                let base = Signature::new().required("name");
+                match name {
+                    $($name => Ok(($type::signature(base), |args| $type::new(args).map(Self::$type))),)*
+                    _ => Err(Error::unknown("task", name, [$($name),*])),
+                }
+            }
+        }
+    };
+}
+
+tasks!(
+    "tagger" => Tagger,
+    "text_classifier" => TextClassifier,
+    "table_classifier" => TableClassifier,
+    "table_regressor" => TableRegressor
+);
 
 impl Task {
     /// Reads `[task]`, and writes its defaults into the config.
     pub(crate) fn from_config(config: &mut Config, registry: &Registry) -> Result<Self> {
         let name: String = registry.resolve(config, "task.name")?;
-        let base = Signature::new().required("name");
-        let (signature, build): (_, fn(&_) -> _) = match name.as_str() {
-            "tagger" => (Tagger::signature(base), |args| Tagger::new(args).map(Self::Tagger)),
-            "table_classifier" => (TableClassifier::signature(base), |args| {
-                TableClassifier::new(args).map(Self::TableClassifier)
-            }),
-            _ => {
-                return Err(config.locate(
-                    "task.name",
-                    Error::unknown("task", &name, ["tagger", "table_classifier"]),
-                ));
-            }
-        };
+        let (signature, build) =
+            Self::find(&name).map_err(|error| config.locate("task.name", error))?;
         let task = build(&registry.resolve_section(config, "task", &signature)?)?;
         config.fill_defaults("task", &signature)?;
         Ok(task)
     }
-
-    /// Reads the training file, from which a task may learn which columns there are.
-    pub(crate) fn read_training(&mut self, path: &Path) -> Result<Vec<Example>> {
-        match self {
-            Self::TableClassifier(task) => {
-                require_labels(task.read_training(Lines::open(path)?)?, path)
-            }
-            Self::Tagger(_) => self.read(path),
-        }
-    }
-
-    /// Reads a file that has at least one label.
-    pub(crate) fn read(&self, path: &Path) -> Result<Vec<Example>> {
-        let examples = match self {
-            Self::Tagger(task) => task.read(Lines::open(path)?)?,
-            Self::TableClassifier(task) => task.read(Lines::open(path)?)?,
-        };
-        require_labels(examples, path)
-    }
-
-    /// Checks what was read from `meta.json`.
-    pub(crate) fn check(&self) -> Result<()> {
-        if let Self::TableClassifier(task) = self { task.check() } else { Ok(()) }
-    }
-
-    /// Learns what encoding needs from the examples that the model is trained on.
-    pub(crate) fn fit(&mut self, examples: &[Example]) {
-        if let Self::TableClassifier(task) = self {
-            task.fit(examples);
-        }
-    }
-
-    /// The model's input for a batch, in main memory.
-    pub(crate) fn encode(&self, examples: &[&Example]) -> Result<Value> {
-        match self {
-            Self::Tagger(task) => task.encode(examples),
-            Self::TableClassifier(task) => task.encode(examples),
-        }
-    }
-
-    /// Copies `input` to `output`, with labels filled in.
-    pub(crate) fn annotate(
-        &self,
-        input: Lines<'_>,
-        format: Option<TextFormat>,
-        classify: &Classify<'_>,
-        output: &mut dyn Write,
-    ) -> Result<()> {
-        match (self, format) {
-            (Self::Tagger(task), _) => task.annotate(input, format, classify, output),
-            (Self::TableClassifier(task), None) => task.annotate(input, classify, output),
-            (_, Some(_)) => {
-                Err(Error::invalid("this model reads tables, so no text format applies"))
-            }
-        }
-    }
 }
 
-fn require_labels(examples: Vec<Example>, path: &Path) -> Result<Vec<Example>> {
-    if examples.iter().flat_map(|example| &example.labels).all(Option::is_none) {
+/// Reads a file, which must have at least one answer.
+pub(crate) fn read_file(
+    path: &Path,
+    read: impl FnOnce(Lines<'_>) -> Result<Vec<Example>>,
+) -> Result<Vec<Example>> {
+    let examples = read(Lines::open(path)?)?;
+    if !examples.iter().any(Example::has_answer) {
         return Err(Error::invalid("the file has no labelled examples").at(path.display()));
     }
     Ok(examples)
-}
-
-fn output_error(error: std::io::Error) -> Error {
-    Error::from(error).at("cannot write the output")
-}
-
-/// A piece of the input, on its way to the output.
-struct Pending<R> {
-    record: R,
-    example: Example,
-    /// Whether the input has run dry, in which case whoever writes it may be waiting for an answer.
-    is_urgent: bool,
-}
-
-/// Labels records in batches, in bounded memory.
-fn stream<R>(
-    mut read: impl FnMut() -> Result<Option<Pending<R>>>,
-    classify: &Classify<'_>,
-    write: impl Fn(&R, &[&str], &mut dyn Write) -> std::io::Result<()>,
-    output: &mut dyn Write,
-) -> Result<()> {
-    loop {
-        let (mut batch, mut rows) = (Vec::new(), 0);
-        // What came before a bad record is still written.
-        let is_finished = loop {
-            let pending = match read() {
-                Ok(Some(pending)) => pending,
-                end => break end.map(|_| true),
-            };
-            rows += pending.example.labels.len().max(1);
-            let is_due = pending.is_urgent || rows >= PREDICTION_ROWS;
-            batch.push(pending);
-            if is_due {
-                break Ok(false);
-            }
-        };
-        let labels = classify(&batch.iter().map(|pending| &pending.example).collect::<Vec<_>>())?;
-        let mut rest = &labels[..];
-        for pending in &batch {
-            let (own, later) = rest.split_at(pending.example.labels.len());
-            write(&pending.record, own, output).map_err(output_error)?;
-            rest = later;
-        }
-        output.flush().map_err(output_error)?;
-        if is_finished? {
-            return Ok(());
-        }
-    }
 }

@@ -4,15 +4,13 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
-use sinnet::{Error, Result, Sequences, Tensor, Value};
+use sinnet::{Error, Result, Value};
 
+use super::stream::{Pending, stream};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
-use super::{Classify, Example, Pending, stream};
+use super::{Answer, Example, Job};
 use crate::readers::conllu::{self, Sentence};
 use crate::readers::{Line, Lines};
-
-/// A sentence runs through the model whole, so its length bounds the memory in use.
-const MAX_WORDS: usize = 100_000;
 
 /// What a tagger is given to tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,21 +63,14 @@ impl Tagger {
         words: impl Iterator<Item = &'a str>,
         lines: &Lines<'_>,
     ) -> Result<Example> {
-        let mut example = Example::default();
-        for word in words {
-            if example.labels.len() == MAX_WORDS {
-                let error = Error::invalid(format!(
-                    "the sentence is longer than the limit of {MAX_WORDS} words"
-                ));
-                return Err(lines.locate(lines.position(), error));
-            }
-            example.ids.extend(self.features.ids(word));
-            example.labels.push(None);
-        }
-        Ok(example)
+        let example =
+            self.features.example(words).map_err(|error| lines.locate(lines.position(), error))?;
+        Ok(Example { labels: vec![None; example.size], ..example })
     }
+}
 
-    pub(super) fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Example>> {
+impl Job for Tagger {
+    fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Example>> {
         let mut examples = Vec::new();
         while let Some(sentence) = Sentence::read(&mut lines)? {
             let tags = sentence
@@ -94,21 +85,19 @@ impl Tagger {
         Ok(examples)
     }
 
-    pub(super) fn encode(&self, examples: &[&Example]) -> Result<Value> {
-        let lengths: Vec<usize> = examples.iter().map(|example| example.labels.len()).collect();
-        let ids = examples.iter().flat_map(|example| &example.ids).copied().collect();
-        Ok(Sequences::new(
-            Tensor::new([lengths.iter().sum(), self.features.width()], ids)?,
-            &lengths,
-        )?
-        .into())
+    fn encode(&self, examples: &[&Example]) -> Result<Value> {
+        self.features.encode(examples)
     }
 
-    pub(super) fn annotate(
+    fn sample(&self) -> Option<Example> {
+        Some(Example { labels: vec![None], ..self.features.example(["word"].into_iter()).ok()? })
+    }
+
+    fn annotate(
         &self,
         mut lines: Lines<'_>,
         format: Option<TextFormat>,
-        classify: &Classify<'_>,
+        answer: &Answer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
         match format.map_or_else(|| detect_format(&mut lines), Ok)? {
@@ -116,22 +105,32 @@ impl Tagger {
                 let read = || {
                     let Some(record) = Sentence::read(&mut lines)? else { return Ok(None) };
                     let example = self.example(record.column(conllu::FORM), &lines)?;
-                    Ok(Some(Pending { record, example, is_urgent: !lines.has_paragraph() }))
+                    Ok(Some(Pending {
+                        bytes: record.size(),
+                        record,
+                        example,
+                        is_urgent: !lines.has_paragraph(),
+                    }))
                 };
                 stream(
                     read,
-                    classify,
+                    answer,
                     |sentence, tags, output| sentence.write(self.column(), tags, output),
                     output,
                 )
             }
             TextFormat::Text => {
                 let read = || {
-                    let Some(record) = lines.next()? else { return Ok(None) };
+                    let Some(record) = lines.next_line()? else { return Ok(None) };
                     let example = self.example(record.text.split_whitespace(), &lines)?;
-                    Ok(Some(Pending { record, example, is_urgent: !lines.has_line() }))
+                    Ok(Some(Pending {
+                        bytes: record.text.len(),
+                        record,
+                        example,
+                        is_urgent: !lines.has_line(),
+                    }))
                 };
-                stream(read, classify, write_text, output)
+                stream(read, answer, write_text, output)
             }
         }
     }
@@ -143,7 +142,7 @@ fn detect_format(lines: &mut Lines<'_>) -> Result<TextFormat> {
     Ok(if is_conllu { TextFormat::Conllu } else { TextFormat::Text })
 }
 
-fn write_text(line: &Line, tags: &[&str], output: &mut dyn Write) -> io::Result<()> {
+fn write_text(line: &Line, tags: &[String], output: &mut dyn Write) -> io::Result<()> {
     for (index, (word, tag)) in line.text.split_whitespace().zip(tags).enumerate() {
         write!(output, "{}{word}/{tag}", if index > 0 { " " } else { "" })?;
     }

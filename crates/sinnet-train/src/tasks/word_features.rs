@@ -1,7 +1,12 @@
 //! The 64-bit ids that stand for a word.
 
 use serde::{Deserialize, Serialize};
-use sinnet::{Error, Result};
+use sinnet::{Error, Result, Sequences, Tensor, Value};
+
+use super::Example;
+
+/// A sentence or a text runs through the model whole, so its length bounds the memory in use.
+const MAX_WORDS: usize = 100_000;
 
 /// How ids are made. `meta.json` holds it, so that other programs can make the same ones.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,7 +41,7 @@ pub(super) const FEATURE_NAMES: [&str; 4] = ["lower", "prefix", "suffix", "shape
 impl WordFeatures {
     pub(super) fn from_names(names: Vec<String>) -> Result<Self> {
         if names.is_empty() {
-            return Err(Error::invalid("a tagger needs at least one feature"));
+            return Err(Error::invalid("words need at least one feature"));
         }
         let parse = |name: &String| {
             serde_json::from_value(name.as_str().into())
@@ -50,10 +55,27 @@ impl WordFeatures {
         self.columns.len()
     }
 
-    pub(super) fn ids(&self, word: &str) -> impl Iterator<Item = u64> {
-        self.columns.iter().map(move |feature| match self.hash {
-            Hash::Fnv1a => fnv1a(&feature.text(word)),
-        })
+    /// The ids of some words, row by row, without labels.
+    pub(super) fn example<'a>(&self, words: impl Iterator<Item = &'a str>) -> Result<Example> {
+        let (mut example, Hash::Fnv1a) = (Example::default(), self.hash);
+        for word in words {
+            if example.size == MAX_WORDS {
+                return Err(Error::invalid(format!(
+                    "the text is longer than the limit of {MAX_WORDS} words"
+                )));
+            }
+            example.ids.extend(self.columns.iter().map(|feature| fnv1a(&feature.text(word))));
+            example.size += 1;
+        }
+        Ok(example)
+    }
+
+    /// A `(words, features)` array for each example.
+    pub(super) fn encode(&self, examples: &[&Example]) -> Result<Value> {
+        let lengths: Vec<usize> = examples.iter().map(|example| example.size).collect();
+        let ids = examples.iter().flat_map(|example| &example.ids).copied().collect();
+        Ok(Sequences::new(Tensor::new([lengths.iter().sum(), self.width()], ids)?, &lengths)?
+            .into())
     }
 }
 

@@ -104,7 +104,7 @@ impl Config {
         Self::parse_bytes(text.as_bytes(), None)
     }
 
-    /// Parses the UTF-8 content of `file`, which errors then name.
+    /// Parses the content of `file`, which errors then name. It may be UTF-8, UTF-16 or Windows-1252.
     pub fn from_bytes(bytes: &[u8], file: impl Into<PathBuf>) -> Result<Self> {
         Self::parse_bytes(bytes, Some(file.into()))
     }
@@ -120,7 +120,7 @@ impl Config {
 
     fn parse_bytes(bytes: &[u8], file: Option<PathBuf>) -> Result<Self> {
         let mut config = Self { root: Section::default(), file };
-        config.root = syntax::parse(bytes).map_err(|(line, error)| error.at(config.place(line)))?;
+        config.root = syntax::parse(bytes, &config.place(None))?;
         Ok(config)
     }
 

@@ -3,28 +3,21 @@
 use std::fmt;
 
 use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, too_deep};
+use crate::text::Lines;
 use crate::{Error, Result};
 
-/// An error, with its line if it has one.
-type Failure = (Option<usize>, Error);
-
-pub(super) fn parse(bytes: &[u8]) -> Result<Section, Failure> {
+/// Errors name the text `file`.
+pub(super) fn parse(bytes: &[u8], file: &str) -> Result<Section> {
     if bytes.len() > MAX_SIZE {
-        return Err((
-            None,
-            Error::invalid(format!("a config may be at most {MAX_SIZE} bytes long")),
-        ));
+        return Err(
+            Error::invalid(format!("a config may be at most {MAX_SIZE} bytes long")).at(file)
+        );
     }
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        (Some(line), Error::invalid("the text is not UTF-8: save the file as UTF-8"))
-    })?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let mut parser = Parser::default();
-    for (number, line) in (1..).zip(text.split(['\n', '\r'])) {
-        parser.line(number, line).map_err(|error| (Some(number), error))?;
+    let (mut lines, mut parser) = (Lines::new(bytes, file), Parser::default());
+    while let Some(line) = lines.next_line()? {
+        parser.line(line.number, &line.text).map_err(|error| lines.locate(line.number, error))?;
     }
-    check_parents(&parser.root, "")?;
+    check_parents(&parser.root, "").map_err(|(line, error)| lines.locate(line, error))?;
     Ok(parser.root)
 }
 
@@ -105,7 +98,7 @@ impl Parser {
 }
 
 /// Every section but `*` needs a header of its own, which catches a misspelt parent.
-fn check_parents(section: &Section, path: &str) -> Result<(), Failure> {
+fn check_parents(section: &Section, path: &str) -> Result<(), (usize, Error)> {
     for (name, child) in &section.sections {
         if child.line.is_none() && name != "*" {
             let descendants =
@@ -116,7 +109,10 @@ fn check_parents(section: &Section, path: &str) -> Result<(), Failure> {
                 &join(path, name),
                 declared.map(|(name, _)| join(path, name)),
             );
-            return Err((descendants.filter_map(|section| section.line).next(), error));
+            return Err((
+                descendants.filter_map(|section| section.line).next().unwrap_or(1),
+                error,
+            ));
         }
         check_parents(child, &join(path, name))?;
     }

@@ -114,6 +114,13 @@ impl Node {
         self.read().params.get(name)?.value.clone()
     }
 
+    /// The shape of a param that is allocated, or whose dims are set.
+    pub fn param_shape(&self, name: &str) -> Option<Vec<usize>> {
+        self.maybe_get_param(name)
+            .map(|param| param.shape().to_vec())
+            .or_else(|| self.read().declared_shape(name))
+    }
+
     /// Sets a param, copying it to this layer's device if need be. `None` only declares it.
     /// If the param was declared with dims and they are set, the shape must agree.
     pub fn set_param(&self, name: &str, value: impl Into<Option<Tensor>>) -> Result<()> {

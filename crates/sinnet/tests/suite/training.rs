@@ -160,7 +160,7 @@ fn a_schedule_that_leaves_its_range_stops_the_update() -> Result<()> {
     let updated =
         optimizer.update(&ParamKey::new(0, "W"), &mut random(&[1], 0), &mut random(&[1], 1));
     assert_fails(updated, "expected learn_rate to be 0 or more, got -0.1");
-    assert_fails(minibatch(&[1], 0.5), "expected a batch size of 1 or more at step 0, got 0.5");
+    assert_fails(minibatch(&[1], 0.5), "expected a batch size of 1 or more, got 0.5");
     Ok(())
 }
 

@@ -1,69 +1,85 @@
+//! Reading users' text files line by line, for configs and data alike.
+
+mod encoding;
+
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use sinnet::{Error, Result};
+use encoding::{Encoding, Narrowed};
+
+use crate::{Error, Result};
 
 /// The most bytes in a line, in a sentence, or in a row that spans lines.
-pub(super) const MAX_RECORD: usize = 16 << 20;
+pub const MAX_RECORD: usize = 16 << 20;
 
 /// One line of text.
-pub(crate) struct Line {
+#[allow(missing_docs)]
+pub struct Line {
     /// Counted from 1.
-    pub(crate) number: usize,
-    pub(crate) text: String,
+    pub number: usize,
+    pub text: String,
     /// What ended it. The last line of a file may have no ending, and then gets `\n`.
-    pub(crate) ending: &'static str,
+    pub ending: &'static str,
 }
 
 impl Line {
-    pub(crate) fn is_blank(&self) -> bool {
+    /// Whether it has nothing but white space.
+    pub fn is_blank(&self) -> bool {
         self.text.trim().is_empty()
     }
 }
 
-/// The lines of UTF-8 text, with or without a byte-order mark, ended by LF, CRLF or CR.
-pub(crate) struct Lines<'a> {
-    reader: BufReader<Box<dyn Read + 'a>>,
+/// The lines of UTF-8, UTF-16 or Windows-1252 text, ended by LF, CRLF or CR.
+pub struct Lines<'a> {
+    reader: BufReader<Narrowed<'a>>,
+    encoding: Encoding,
     name: String,
     lines_read: usize,
-    /// Read ahead by [`first_where`](Self::first_where).
+    /// Read ahead by [`peek_line`](Self::peek_line).
     ahead: VecDeque<Line>,
 }
 
+#[allow(missing_docs)]
 impl<'a> Lines<'a> {
-    pub(crate) fn new(reader: impl Read + 'a, name: &str) -> Self {
-        let reader = BufReader::with_capacity(1 << 16, Box::new(reader) as Box<dyn Read>);
-        Self { reader, name: name.into(), lines_read: 0, ahead: VecDeque::new() }
+    pub fn new(reader: impl Read + 'a, name: &str) -> Self {
+        let reader = BufReader::with_capacity(1 << 16, Narrowed::new(reader));
+        Self {
+            reader,
+            encoding: Encoding::Unknown,
+            name: name.into(),
+            lines_read: 0,
+            ahead: VecDeque::new(),
+        }
     }
 
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|error| Error::from(error).at(path.display()))?;
         Ok(Self::new(file, &path.display().to_string()))
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         &self.name
     }
 
     /// Puts the file and the line in front of an error's message.
-    pub(crate) fn locate(&self, line: usize, error: Error) -> Error {
+    pub fn locate(&self, line: usize, error: Error) -> Error {
         error.at(format!("{}:{line}", self.name))
     }
 
-    /// The number of the last line that [`next`](Self::next) gave.
-    pub(crate) fn position(&self) -> usize {
+    /// The number of the last line that [`next_line`](Self::next_line) gave.
+    pub fn position(&self) -> usize {
         self.lines_read - self.ahead.len()
     }
 
     /// Whether a whole line that is not blank has arrived, so that reading it will not wait.
-    pub(crate) fn has_line(&self) -> bool {
+    pub fn has_line(&self) -> bool {
         !self.ahead.is_empty() || self.arrived().iter().any(|&byte| byte == b'\n' || byte == b'\r')
     }
 
     /// Whether a whole run of lines and the blank line after it have arrived.
-    pub(crate) fn has_paragraph(&self) -> bool {
+    pub fn has_paragraph(&self) -> bool {
         self.arrived().windows(2).any(|pair| matches!(pair, b"\n\n" | b"\n\r" | b"\r\r"))
     }
 
@@ -71,20 +87,28 @@ impl<'a> Lines<'a> {
         self.reader.buffer().trim_ascii_start()
     }
 
-    pub(crate) fn next(&mut self) -> Result<Option<Line>> {
+    /// The next line.
+    pub fn next_line(&mut self) -> Result<Option<Line>> {
         self.ahead.pop_front().map_or_else(|| self.read(), |line| Ok(Some(line)))
     }
 
-    /// The first line that `is_wanted`, among the next thousand. No line is used up.
-    pub(crate) fn first_where(
-        &mut self,
-        is_wanted: impl Fn(&Line) -> bool,
-    ) -> Result<Option<&Line>> {
-        while self.ahead.len() < 1000 && !self.ahead.back().is_some_and(&is_wanted) {
+    /// The line that comes `index` lines after the next one. No line is used up.
+    pub fn peek_line(&mut self, index: usize) -> Result<Option<&Line>> {
+        while self.ahead.len() <= index {
             let Some(line) = self.read()? else { break };
             self.ahead.push_back(line);
         }
-        Ok(self.ahead.iter().find(|line| is_wanted(line)))
+        Ok(self.ahead.get(index))
+    }
+
+    /// The first line that `is_wanted`, among the next thousand. No line is used up.
+    pub fn first_where(&mut self, is_wanted: impl Fn(&Line) -> bool) -> Result<Option<&Line>> {
+        for index in 0..1000 {
+            if self.peek_line(index)?.is_none_or(&is_wanted) {
+                return self.peek_line(index);
+            }
+        }
+        Ok(None)
     }
 
     fn read(&mut self) -> Result<Option<Line>> {
@@ -95,8 +119,16 @@ impl<'a> Lines<'a> {
         }
         self.lines_read += 1;
         let (number, ending) = (self.lines_read, ending.unwrap_or("\n"));
-        let text = decode(&bytes).map_err(|error| self.locate(number, error))?;
-        Ok(Some(Line { number, text: text.into(), ending }))
+        if self.reader.get_ref().is_utf16() {
+            self.encoding = Encoding::Utf16;
+        }
+        let text = match bytes.len() {
+            ..=MAX_RECORD => self.encoding.decode(bytes, number),
+            _ => Err(Error::invalid(format!(
+                "the line is longer than the limit of {MAX_RECORD} bytes"
+            ))),
+        };
+        Ok(Some(Line { number, text: text.map_err(|error| self.locate(number, error))?, ending }))
     }
 
     /// One line and its ending. It stops soon after the limit on size.
@@ -132,21 +164,5 @@ impl<'a> Lines<'a> {
                 filled => return filled.map(|buffer| buffer.first().copied()),
             }
         }
-    }
-}
-
-fn decode(bytes: &[u8]) -> Result<&str> {
-    if bytes.len() > MAX_RECORD {
-        return Err(Error::invalid(format!(
-            "the line is longer than the limit of {MAX_RECORD} bytes"
-        )));
-    }
-    match str::from_utf8(bytes) {
-        Err(_) => Err(Error::invalid("the text is not UTF-8: save the file as UTF-8")),
-        Ok(text) if text.contains('\0') => {
-            Err(Error::invalid("the text has NUL characters: if it is UTF-16, save it as UTF-8"))
-        }
-        // Files that were joined with `cat` have a byte-order mark on later lines too.
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}')),
     }
 }

@@ -1,0 +1,44 @@
+//! `sinnet init`: configs to start from.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use clap::ValueEnum;
+use sinnet::{Error, Result};
+
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub(crate) enum Template {
+    /// A tag for each word of CoNLL-U, with a CNN.
+    Tagger,
+    /// The same with a bidirectional LSTM.
+    #[value(alias = "tagger-bilstm")]
+    TaggerBilstm,
+    /// A label for each text of a table or JSON Lines, with a CNN and attention.
+    #[value(alias = "text-classifier")]
+    TextClassifier,
+    /// The same with a linear model of n-grams.
+    #[value(alias = "text-ngrams")]
+    TextNgrams,
+    /// A label for each row of a table of numbers.
+    #[value(alias = "table-classifier")]
+    TableClassifier,
+    /// A number for each row of a table of numbers.
+    #[value(alias = "table-regressor")]
+    TableRegressor,
+}
+
+pub(crate) fn write(template: Template, output: Option<&Path>) -> Result<()> {
+    let text = match template {
+        Template::Tagger => include_str!("../../../examples/tagger.cfg"),
+        Template::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
+        Template::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),
+        Template::TextNgrams => include_str!("../../../examples/text_ngrams.cfg"),
+        Template::TableClassifier => include_str!("../../../examples/table_classifier.cfg"),
+        Template::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),
+    };
+    let Some(path) = output else { return Ok(io::stdout().write_all(text.as_bytes())?) };
+    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|error| Error::from(error).at(path.display()))
+}

@@ -1,0 +1,69 @@
+//! The outline as a drawing: a box for each layer, hung below its parent.
+
+use std::fs;
+use std::path::Path;
+
+use sinnet::{Error, Result};
+
+use super::outline::Row;
+
+const ROW_HEIGHT: usize = 30;
+const INDENT: usize = 28;
+const MARGIN: usize = 12;
+/// A little more than the width of a character in the monospaced font.
+const CHARACTER: usize = 8;
+
+pub(super) fn save(rows: &[Row], path: &Path) -> Result<()> {
+    // A slip such as `--svg model.bin` must not cost the model.
+    let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    if path.is_file() && !is_svg && fs::metadata(path)?.len() > 0 {
+        return Err(Error::invalid("this file exists, and its name does not end in .svg"));
+    }
+    Ok(fs::write(path, draw(rows))?)
+}
+
+fn draw(rows: &[Row]) -> String {
+    // The bottom of the latest box on each level.
+    let (mut body, mut width, mut bottoms) = (String::new(), 0, Vec::new());
+    for (index, row) in rows.iter().enumerate() {
+        let (x, y) = (MARGIN + row.depth * INDENT, MARGIN + index * ROW_HEIGHT);
+        bottoms.truncate(row.depth);
+        if let Some(parent) = bottoms.last() {
+            body += &format!(
+                "<path d=\"M{} {parent}V{}H{x}\" fill=\"none\" stroke=\"#888\"/>\n",
+                x - INDENT / 2,
+                y + 11
+            );
+        }
+        bottoms.push(y + 22);
+        let details = [&row.dims, &row.params, &row.count].map(String::as_str);
+        let details =
+            details.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(" · ");
+        let (box_width, fill) = (
+            CHARACTER * row.label.chars().count() + 16,
+            if row.params.is_empty() { "#f2f2f2" } else { "#dbeafe" },
+        );
+        let (baseline, beside) = (y + 15, x + box_width + 10);
+        body += &format!(
+            "<rect x=\"{x}\" y=\"{y}\" width=\"{box_width}\" height=\"22\" rx=\"5\" fill=\"{fill}\" stroke=\"#888\"/>\n\
+             <text x=\"{}\" y=\"{baseline}\">{}</text>\n<text x=\"{beside}\" y=\"{baseline}\" fill=\"#555\">{}</text>\n",
+            x + 8,
+            escape(&row.label),
+            escape(&details)
+        );
+        width = width.max(beside + CHARACTER * details.chars().count() + MARGIN);
+    }
+    let height = rows.len() * ROW_HEIGHT + 2 * MARGIN;
+    format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" font-family=\"monospace\" font-size=\"13\">\n\
+         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
+    )
+}
+
+/// Rows have no control characters, and the last two here are all else that XML forbids.
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
