@@ -21,7 +21,7 @@ from thinc_tagger import parse_conllu
 
 WIDTH, BATCH = 300, 64
 Batch = list[NDArray[np.float32]]
-# Gives the output's rows and, in training, those of the input's gradient. The input serves as the output's gradient.
+# Gives the output and, in training, the input's gradient. The input serves as the output's gradient.
 Side = Callable[[Batch, bool], Any]
 
 

@@ -23,7 +23,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         model, large, peak = (Path(name) / file for file in ["model", "large.conllu", "peak"])
         large.write_bytes(small.read_bytes() * 10)
-        train = ["train", ROOT / "examples/tagger.cfg", "--output", model, "--paths.train", small]
+        train: list[str | Path] = [
+            "train",
+            ROOT / "examples/tagger.cfg",
+            "--output",
+            model,
+            "--paths.train",
+            small,
+        ]
         measure([sinnet, *train, "--training.max_epochs", "1"], args.threads)
         seconds: dict[Path, list[float]] = {small: [], large: []}
         megabytes: dict[Path, list[float]] = {small: [], large: []}
