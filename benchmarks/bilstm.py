@@ -17,7 +17,7 @@ import numpy as np
 from harness import ROOT, measure, ratio, treebank
 from numpy.typing import NDArray
 from thinc.api import LSTM, fix_random_seed, with_padded
-from thinc_tagger import parse_conllu
+from treebank import parse_conllu
 
 WIDTH, BATCH = 300, 64
 Batch = list[NDArray[np.float32]]

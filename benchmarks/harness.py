@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -40,3 +41,15 @@ def treebank(folder: Path, part: str) -> Path:
     if len(files) != 1:
         raise SystemExit(f"{folder} must hold one *{part}.conllu")
     return files[0]
+
+
+def report_growth(what: str, count: int, action: Callable[[], object]) -> None:
+    """Print this process's resident memory after a tenth of `count` actions, and after all. Linux only."""
+    sizes = []
+    for done in range(1, count + 1):
+        action()
+        if done in (count // 10, count):
+            sizes.append(
+                int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+            )
+    print(f"{count:,} {what}: {sizes[0]:.1f} MB after a tenth, {sizes[1]:.1f} MB at the end", flush=True)

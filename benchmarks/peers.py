@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any, Protocol
 
+import lean_thinc  # noqa: F401
 import numpy as np
 from numpy.typing import NDArray
 from thinc.api import (
@@ -22,7 +23,8 @@ from thinc.api import (
     require_gpu,
     set_current_ops,
 )
-from thinc_tagger import Sentence, Tagger, parse_conllu
+from thinc_tagger import Tagger
+from treebank import Sentence, parse_conllu
 
 
 class Peer(Protocol):
@@ -69,7 +71,7 @@ class Thinc:
     def predict(self, batch: list[Any]) -> NDArray[np.float32]:
         with self.model.use_params(self.optimizer.averages):
             scores = self.ops.xp.concatenate(self.model.predict([ids for ids, _ in batch]))
-        return np.asarray(self.ops.to_numpy(scores))  # type: ignore[no-untyped-call]
+        return np.asarray(self.ops.to_numpy(scores))
 
 
 def open_peer(name: str, folder: Path) -> tuple[Tagger, Peer]:

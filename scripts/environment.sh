@@ -4,8 +4,21 @@
 environment="${XDG_CACHE_HOME:-$HOME/.cache}/sinnet/python-$(cksum <scripts/requirements.txt | cut -d' ' -f1)"
 if [ ! -e "$environment/complete" ] || [ ! -x "$environment/bin/python" ]; then
   "${PYTHON:-python3}" -m venv --clear "$environment"
-  "$environment/bin/python" -m pip install --quiet --requirement scripts/requirements.txt
+  "$environment/bin/python" -m pip install --quiet --no-compile --requirement scripts/requirements.txt
+  "$environment/bin/python" -m pip install --quiet --no-compile --no-deps mxnet==1.9.1
+  "$environment/bin/python" scripts/install_spacy_model.py
   touch "$environment/complete"
 fi
 export PATH="$environment/bin:$PATH"
-export SINNET_TEST_PYTHON="$environment/bin/python"
+export SINNET_TEST_PYTHON="$environment/bin/python" SINNET_PYTHON="$environment/bin/python"
+export PYO3_PYTHON="$environment/bin/python"
+
+# Builds the wheel, and puts its content on Python's path. Arguments go to maturin, such as --release.
+install_package() {
+  local folder="${CARGO_TARGET_DIR:-$PWD/target}/python"
+  rm -rf "$folder/wheel" "$folder/site"
+  # A folder of its own, or PyO3 would be rebuilt at each change between extending and embedding.
+  maturin build --quiet --compatibility linux --target-dir "$folder" --out "$folder/wheel" "$@"
+  python -m pip install --quiet --no-deps --target "$folder/site" "$folder"/wheel/*.whl
+  export PYTHONPATH="$folder/site${PYTHONPATH:+:$PYTHONPATH}"
+}

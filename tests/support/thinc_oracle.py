@@ -22,7 +22,8 @@ from thinc.api import (
     with_debug,
 )
 from thinc.layers.resizable import resize_linear_weighted
-from thinc_tagger import Tagger, parse_conllu
+from thinc_tagger import Tagger
+from treebank import parse_conllu
 
 
 def getitem(index):

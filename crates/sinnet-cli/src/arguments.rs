@@ -20,6 +20,9 @@ pub(crate) struct Cli {
     /// Where the model runs: cpu, cuda or cuda:N
     #[arg(long, global = true, default_value = "cpu")]
     pub(crate) device: Device,
+    /// A Python file that registers layers; only the Python package's command can run it
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) code: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]

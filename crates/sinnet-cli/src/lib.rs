@@ -8,9 +8,9 @@ mod interrupt;
 mod report;
 
 use std::ffi::OsString;
-use std::fs::File;
+
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use arguments::{Cli, Command};
 use interrupt::Interrupt;
@@ -24,6 +24,20 @@ const BAD_INPUT: u8 = 2;
 /// Runs the command and returns its exit code. The first argument is the program's name, and
 /// configs can call whatever `registry` holds.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Registry) -> u8 {
+    run_with_code(arguments, |files| match files {
+        [] => Ok(registry.clone()),
+        _ => Err(Error::invalid(
+            "--code runs Python, so it needs the Python package: use `python -m sinnet`",
+        )),
+    })
+}
+
+/// Like [`run`], for a program that can make a registry from the files that `--code` names.
+#[doc(hidden)]
+pub fn run_with_code(
+    arguments: impl IntoIterator<Item: Into<OsString>>,
+    registry: impl FnOnce(&[PathBuf]) -> Result<Registry>,
+) -> u8 {
     let cli = match Cli::read(arguments.into_iter().map(Into::into)) {
         Ok(cli) => cli,
         Err(error) => {
@@ -31,7 +45,7 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
             return if error.use_stderr() { BAD_INPUT } else { 0 };
         }
     };
-    match execute(cli, registry) {
+    match registry(&cli.code).and_then(|registry| execute(cli, &registry)) {
         Ok(code) => code,
         // Whoever reads the output, such as `head`, has seen enough.
         Err(error) if matches!(error.kind(), ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
@@ -67,11 +81,7 @@ fn execute(cli: Cli, registry: &Registry) -> Result<u8> {
                 (TrainedModel::open(model, registry, &ops)?, format.map(Into::into));
             let output = BufWriter::new(io::stdout().lock());
             match file.filter(|file| file != Path::new("-")) {
-                Some(path) => {
-                    let input =
-                        File::open(&path).map_err(|error| Error::from(error).at(path.display()))?;
-                    model.predict(input, &path.display().to_string(), format, output)?;
-                }
+                Some(path) => model.predict_file(path, format, output)?,
                 None => model.predict(io::stdin().lock(), "<stdin>", format, output)?,
             }
         }

@@ -82,7 +82,9 @@ impl Progress {
 
     /// A closed standard output is no reason to lose a training run, so errors are ignored.
     fn print(&self, text: &str) {
-        let _ = self.0.suspend(|| writeln!(io::stdout(), "{text}"));
+        let write = || writeln!(io::stdout(), "{text}");
+        // Suspending draws the bar, which has nothing to show before the first batch.
+        let _ = if self.0.length().is_some() { self.0.suspend(write) } else { write() };
     }
 }
 
@@ -98,8 +100,15 @@ pub(crate) fn scores(scores: &Scores) -> String {
     match scores {
         Scores::Classes(scores) => label_table(scores),
         Scores::Numbers(scores) => format!(
-            "R²    {:.4} on {} rows\nRMSE  {}\nMAE   {}",
-            scores.r2, scores.total, scores.rmse as f32, scores.mae as f32
+            "R²    {} on {} rows\nRMSE  {}\nMAE   {}",
+            if scores.r2.is_nan() {
+                "undefined, since all targets are equal,".into()
+            } else {
+                format!("{:.4}", scores.r2)
+            },
+            scores.total,
+            scores.rmse as f32,
+            scores.mae as f32
         ),
         other => other.main().to_string(),
     }

@@ -27,10 +27,13 @@ struct Shared {
     deferred: Mutex<Deferred>,
 }
 
+#[derive(Clone)]
 struct CudaBuffer {
     /// Deferred work holds on to this, without making the tensor count as shared.
     memory: Arc<Memory>,
     backend: CudaBackend,
+    /// Whether lent memory may be written.
+    is_live: bool,
 }
 
 impl CudaBackend {
@@ -39,7 +42,7 @@ impl CudaBackend {
     }
 
     fn buffer(&self, memory: Memory) -> Arc<dyn Buffer> {
-        Arc::new(CudaBuffer { memory: Arc::new(memory), backend: self.clone() })
+        Arc::new(CudaBuffer { memory: Arc::new(memory), backend: self.clone(), is_live: false })
     }
 
     fn memory<'a>(&self, buffer: &'a dyn Buffer) -> Result<&'a Arc<Memory>> {
@@ -100,5 +103,68 @@ impl Buffer for CudaBuffer {
     fn duplicate(&self) -> Result<Arc<dyn Buffer>> {
         self.backend.flush()?;
         Ok(self.backend.buffer(self.memory.duplicate()?))
+    }
+
+    fn lender(&self) -> Option<&dyn Any> {
+        Some(self.memory.lender.as_deref()?)
+    }
+
+    fn writer(&self) -> Option<Arc<dyn Buffer>> {
+        self.is_live.then(|| Arc::new(self.clone()) as _)
+    }
+}
+
+/// Sharing device memory with other libraries. Their work on CUDA's default stream is ordered with
+/// Sinnet's. Work on any other stream needs [`synchronize`](exchange::synchronize) on both sides.
+#[allow(unsafe_code)]
+pub mod exchange {
+    use sinnet_ops::Tensor;
+
+    use super::*;
+    use crate::driver::Address;
+
+    fn own(tensor: &mut Tensor) -> Result<&CudaBuffer> {
+        let buffer: &dyn Any = tensor.buffer_mut()?;
+        buffer.downcast_ref().ok_or_else(|| Error::Backend("the tensor is not on a GPU".into()))
+    }
+
+    fn backend(ops: &Ops) -> Result<CudaBackend> {
+        Ok(own(&mut ops.zeros([0], DType::F32)?)?.backend.clone())
+    }
+
+    /// The address of the values, which no other tensor shares from now on. All work on them is queued.
+    pub fn address(tensor: &mut Tensor) -> Result<Address> {
+        let buffer = own(tensor)?;
+        buffer.backend.flush().map(|()| buffer.memory.address)
+    }
+
+    /// A tensor over another library's memory. It writes there if it `is_live`, and else to a copy.
+    ///
+    /// # Safety
+    /// `address` must be that of the values of `shape` on the GPU of `ops` for as long as `lender` lives.
+    pub unsafe fn lend(
+        ops: &Ops,
+        address: Address,
+        shape: &[usize],
+        dtype: DType,
+        lender: Arc<dyn Any + Send + Sync>,
+        is_live: bool,
+    ) -> Result<Tensor> {
+        let (backend, len) =
+            (backend(ops)?, shape.iter().fold(1usize, |len, &size| len.saturating_mul(size)));
+        // SAFETY: the caller promises the same.
+        let memory =
+            Arc::new(unsafe { Memory::lent(backend.driver(), address, dtype, len, lender) });
+        Tensor::from_buffer(shape, dtype, Arc::new(CudaBuffer { memory, backend, is_live }))
+    }
+
+    /// Queues whatever work has been put off.
+    pub fn flush(ops: &Ops) -> Result<()> {
+        backend(ops)?.flush()
+    }
+
+    /// Waits for the work that is queued on all of a GPU's streams.
+    pub fn synchronize(ops: &Ops) -> Result<()> {
+        backend(ops)?.driver().synchronize()
     }
 }

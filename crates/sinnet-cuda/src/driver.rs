@@ -61,6 +61,9 @@ pub trait Driver: Send + Sync + 'static {
     /// Which GPU this is.
     fn device(&self) -> Device;
 
+    /// Waits for all work on the GPU, that of other libraries too.
+    fn synchronize(&self) -> Result<()>;
+
     /// Allocates more than zero bytes.
     fn allocate(&self, bytes: usize) -> Result<Address>;
 

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 #[doc(hidden)]
-pub use backend::ops_on;
+pub use backend::{exchange, ops_on};
 #[doc(hidden)]
 pub use nvidia::{Range, compile};
 use sinnet_ops::{Ops, Result};

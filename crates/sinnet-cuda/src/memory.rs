@@ -1,6 +1,7 @@
 //! Device memory that frees itself.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::sync::Arc;
 
 use sinnet_ops::backend::HostBuffer;
@@ -15,6 +16,8 @@ pub(crate) struct Memory {
     pub(crate) address: Address,
     pub(crate) dtype: DType,
     pub(crate) len: usize,
+    /// Whose memory it is, unless it is the pool's.
+    pub(crate) lender: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Memory {
@@ -25,7 +28,21 @@ impl Memory {
             return Err(Error::TooLarge(vec![len]));
         }
         let address = if len == 0 { 0 } else { driver.allocate(len * dtype.size())? };
-        Ok(Self { driver: driver.clone(), address, dtype, len })
+        Ok(Self { driver: driver.clone(), address, dtype, len, lender: None })
+    }
+
+    /// Memory that `lender` keeps alive.
+    ///
+    /// # Safety
+    /// `address` must be that of `len` values on the driver's GPU for as long as `lender` lives.
+    pub(crate) unsafe fn lent(
+        driver: &Arc<dyn Driver>,
+        address: Address,
+        dtype: DType,
+        len: usize,
+        lender: Arc<dyn Any + Send + Sync>,
+    ) -> Self {
+        Self { driver: driver.clone(), address, dtype, len, lender: Some(lender) }
     }
 
     pub(crate) fn upload(driver: &Arc<dyn Driver>, values: &HostBuffer) -> Result<Self> {
@@ -72,7 +89,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.len > 0 {
+        if self.len > 0 && self.lender.is_none() {
             // SAFETY: the address came from this driver, and nothing else owns it.
             unsafe { self.driver.free(self.address) };
         }

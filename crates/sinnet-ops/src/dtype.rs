@@ -1,6 +1,7 @@
 use std::fmt;
 
 use crate::host::HostBuffer;
+use crate::values::Values;
 
 /// The type of a tensor's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,8 +71,8 @@ pub trait Element:
 
 /// How an [`Element`] sits in a [`HostBuffer`]. Not exported, which seals `Element`.
 pub trait Stored: Sized {
-    fn wrap(values: Vec<Self>) -> HostBuffer;
-    fn view(buffer: &HostBuffer) -> Option<&[Self]>;
+    fn wrap(values: Values<Self>) -> HostBuffer;
+    fn view(buffer: &HostBuffer) -> Option<&Values<Self>>;
     fn view_mut(buffer: &mut HostBuffer) -> Option<&mut [Self]>;
     fn decode(little_endian: &[u8]) -> Self;
     fn encode(self, little_endian: &mut Vec<u8>);
@@ -85,11 +86,11 @@ macro_rules! element {
         }
 
         impl Stored for $type {
-            fn wrap(values: Vec<Self>) -> HostBuffer {
+            fn wrap(values: Values<Self>) -> HostBuffer {
                 HostBuffer::$variant(values)
             }
 
-            fn view(buffer: &HostBuffer) -> Option<&[Self]> {
+            fn view(buffer: &HostBuffer) -> Option<&Values<Self>> {
                 if let HostBuffer::$variant(values) = buffer { Some(values) } else { None }
             }
 

@@ -49,6 +49,9 @@ pub enum Error {
         /// The size of the request.
         bytes: usize,
     },
+    /// An index is outside what it indexes.
+    #[error("{0}")]
+    Index(String),
     /// An argument is outside its range.
     #[error("{0}")]
     Invalid(String),

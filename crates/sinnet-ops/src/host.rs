@@ -4,29 +4,30 @@ use std::sync::Arc;
 use crate::backend::Buffer;
 use crate::cpu::recycle;
 use crate::dtype::{Stored, with_element};
+use crate::values::Values;
 use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// Flat values in main memory.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum HostBuffer {
-    F32(Vec<f32>),
-    F64(Vec<f64>),
-    I32(Vec<i32>),
-    I64(Vec<i64>),
-    U8(Vec<u8>),
-    U32(Vec<u32>),
-    U64(Vec<u64>),
-    Bool(Vec<bool>),
+    F32(Values<f32>),
+    F64(Values<f64>),
+    I32(Values<i32>),
+    I64(Values<i64>),
+    U8(Values<u8>),
+    U32(Values<u32>),
+    U64(Values<u64>),
+    Bool(Values<bool>),
 }
 
 impl HostBuffer {
     /// A buffer of `len` arbitrary values, for a kernel to overwrite.
     pub fn allocate(dtype: DType, len: usize) -> Result<Self> {
         if dtype == DType::F32 {
-            return recycle::take(len).map(Self::F32);
+            return Ok(Self::F32(recycle::take(len)?.into()));
         }
-        with_element!(dtype, T => try_zeros::<T>(len).map(T::wrap))
+        with_element!(dtype, T => Ok(T::wrap(try_zeros::<T>(len)?.into())))
     }
 
     /// Reads little-endian values. Bytes short of a whole value are ignored.
@@ -37,7 +38,7 @@ impl HostBuffer {
     /// The values as little-endian bytes.
     pub fn to_le_bytes(&self) -> Vec<u8> {
         with_element!(self.dtype(), T => {
-            let values = T::view(self).unwrap_or_default();
+            let values = self.read::<T>().unwrap_or_default();
             let mut bytes = Vec::with_capacity(size_of_val(values));
             values.iter().for_each(|value| value.encode(&mut bytes));
             bytes
@@ -61,6 +62,7 @@ impl HostBuffer {
     /// The values, if they are of type `T`.
     pub fn read<T: Element>(&self) -> Result<&[T]> {
         T::view(self)
+            .map(|values| &**values)
             .ok_or_else(|| Error::DType { expected: T::DTYPE.name(), actual: self.dtype() })
     }
 
@@ -97,17 +99,25 @@ impl Buffer for HostBuffer {
         let Self::F32(values) = self else { return Ok(self.clone()) };
         let mut copy = recycle::take(values.len())?;
         copy.copy_from_slice(values);
-        Ok(Self::F32(copy))
+        Ok(Self::F32(copy.into()))
     }
 
     fn duplicate(&self) -> Result<Arc<dyn Buffer>> {
         Ok(Arc::new(self.download()?))
     }
+
+    fn lender(&self) -> Option<&dyn Any> {
+        with_element!(self.dtype(), T => Some(T::view(self)?.loan()?.owner()))
+    }
+
+    fn writer(&self) -> Option<Arc<dyn Buffer>> {
+        with_element!(self.dtype(), T => Some(Arc::new(T::wrap(Values::Lent(T::view(self)?.loan()?.writer()?)))))
+    }
 }
 
 impl Drop for HostBuffer {
     fn drop(&mut self) {
-        if let Self::F32(values) = self {
+        if let Self::F32(Values::Own(values)) = self {
             recycle::give_back(std::mem::take(values));
         }
     }

@@ -28,6 +28,7 @@ mod random;
 mod reference;
 mod sequences;
 mod tensor;
+mod values;
 
 pub use activation::Activation;
 pub use backend::Device;

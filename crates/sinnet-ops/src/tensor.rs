@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -5,6 +6,7 @@ use crate::backend::Buffer;
 use crate::dtype::{Stored, with_element};
 use crate::error::expect;
 use crate::host::{HostBuffer, try_zeros};
+use crate::values::{Loan, Values};
 use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// A dense, row-major array on some device.
@@ -34,7 +36,7 @@ impl Tensor {
     pub fn new<T: Element>(shape: impl Into<Vec<usize>>, values: Vec<T>) -> Result<Self> {
         let shape = shape.into();
         expect("value count", checked_len(&shape)?, values.len())?;
-        Ok(Self::from_parts(shape, T::DTYPE, Arc::new(T::wrap(values))))
+        Ok(Self::from_parts(shape, T::DTYPE, Arc::new(T::wrap(values.into()))))
     }
 
     /// A tensor in main memory whose value at each row-major position is `value(position)`.
@@ -178,14 +180,6 @@ impl Tensor {
         &*self.buffer
     }
 
-    pub(crate) fn buffer_mut(&mut self) -> Result<&mut dyn Buffer> {
-        if Arc::get_mut(&mut self.buffer).is_none() {
-            self.buffer = self.buffer.duplicate()?;
-        }
-        Arc::get_mut(&mut self.buffer)
-            .ok_or_else(|| Error::Backend("the backend returned a shared copy of a buffer".into()))
-    }
-
     /// The number of values in one step along the first axis.
     pub(crate) fn row_len(&self) -> usize {
         self.shape.iter().skip(1).product()
@@ -200,6 +194,47 @@ impl Tensor {
     pub(crate) fn shape_with_width(&self, width: usize) -> Vec<usize> {
         let leading = &self.shape[..self.shape.len().saturating_sub(1)];
         leading.iter().copied().chain([width]).collect()
+    }
+}
+
+/// Sharing memory with another library.
+#[doc(hidden)]
+impl Tensor {
+    /// A tensor in main memory whose values are lent to it.
+    pub fn from_loan<T: Element>(
+        shape: impl Into<Vec<usize>>,
+        loan: impl Loan<T> + 'static,
+    ) -> Result<Self> {
+        let shape = shape.into();
+        expect("value count", checked_len(&shape)?, loan.values().len())?;
+        Ok(Self::from_parts(shape, T::DTYPE, Arc::new(T::wrap(Values::Lent(Box::new(loan))))))
+    }
+
+    /// See [`Buffer::lender`].
+    pub fn lender(&self) -> Option<&dyn Any> {
+        self.buffer.lender()
+    }
+
+    /// This tensor with values that nobody else can change. Copies only if they are lent.
+    pub fn detached(&self) -> Result<Self> {
+        if self.lender().is_none() {
+            return Ok(self.clone());
+        }
+        Ok(Self::from_parts(self.shape.clone(), self.dtype, self.buffer.duplicate()?))
+    }
+
+    /// A tensor over a buffer of any backend, which holds exactly the values of `shape`.
+    pub fn from_buffer(shape: &[usize], dtype: DType, buffer: Arc<dyn Buffer>) -> Result<Self> {
+        checked_len(shape).map(|_| Self::from_parts(shape.into(), dtype, buffer))
+    }
+
+    /// The buffer for writing. It is copied first if it is shared, unless it is lent for writing.
+    pub fn buffer_mut(&mut self) -> Result<&mut dyn Buffer> {
+        if self.lender().is_some() || Arc::get_mut(&mut self.buffer).is_none() {
+            self.buffer = self.buffer.writer().map_or_else(|| self.buffer.duplicate(), Ok)?;
+        }
+        Arc::get_mut(&mut self.buffer)
+            .ok_or_else(|| Error::Backend("the backend returned a shared copy of a buffer".into()))
     }
 }
 
@@ -231,7 +266,7 @@ impl fmt::Debug for Tensor {
         write!(f, "Tensor({}, {:?}, {}", self.dtype, self.shape, self.device())?;
         if let Ok(host) = self.host() {
             with_element!(self.dtype, T => {
-                let values = T::view(host).unwrap_or_default();
+                let values = host.read::<T>().unwrap_or_default();
                 write!(f, ", {:?}", &values[..values.len().min(SHOWN)])?;
             });
             f.write_str(if self.len() > SHOWN { "..." } else { "" })?;

@@ -28,7 +28,7 @@ impl Scores {
 #[non_exhaustive]
 pub struct NumberScores {
     /// One minus the squared error over that of guessing the file's mean. If the file's numbers are
-    /// all the same, one minus the mean squared error.
+    /// all the same it is NaN, which JSON writes as `null`.
     pub r2: f64,
     /// The root of the mean squared error.
     pub rmse: f64,
@@ -48,7 +48,8 @@ impl NumberScores {
         let (centre, squared_error) =
             (mean(&|actual, _| actual), mean(&|actual, predicted| (actual - predicted).powi(2)));
         let is_constant = pairs.iter().all(|pair| pair.0 == pairs[0].0);
-        let variance = if is_constant { 1.0 } else { mean(&|actual, _| (actual - centre).powi(2)) };
+        let variance =
+            if is_constant { f64::NAN } else { mean(&|actual, _| (actual - centre).powi(2)) };
         Self {
             r2: 1.0 - squared_error / variance,
             rmse: squared_error.sqrt(),
@@ -156,5 +157,5 @@ fn scores_count_unseen_labels_as_wrong_and_skip_missing_ones() {
 fn number_scores_compare_with_guessing_the_mean() {
     let scores = NumberScores::new(&[(1.0, 2.0), (5.0, 6.0)]);
     assert_eq!(scores, NumberScores { r2: 0.75, rmse: 1.0, mae: 1.0, total: 2 });
-    assert_eq!(NumberScores::new(&[(0.1, 0.1); 3]).r2, 1.0);
+    assert!(NumberScores::new(&[(0.1, 0.3); 3]).r2.is_nan());
 }

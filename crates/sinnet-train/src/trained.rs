@@ -64,6 +64,25 @@ impl TrainedModel {
         input: impl Read,
         name: &str,
         format: Option<TextFormat>,
+        output: impl Write,
+    ) -> Result<()> {
+        self.annotate(Lines::new(input, name), format, output)
+    }
+
+    /// [`predict`](Self::predict) for a file.
+    pub fn predict_file(
+        &self,
+        path: impl AsRef<Path>,
+        format: Option<TextFormat>,
+        output: impl Write,
+    ) -> Result<()> {
+        self.annotate(Lines::open(path.as_ref())?, format, output)
+    }
+
+    fn annotate(
+        &self,
+        lines: Lines<'_>,
+        format: Option<TextFormat>,
         mut output: impl Write,
     ) -> Result<()> {
         let job = self.meta.task.job();
@@ -77,7 +96,7 @@ impl TrainedModel {
                 None => self.best_labels(&outputs).map(str::to_owned).collect(),
             })
         };
-        job.annotate(Lines::new(input, name), format, &answer, &mut output)
+        job.annotate(lines, format, &answer, &mut output)
     }
 
     pub(crate) fn score(&self, examples: &[Example]) -> Result<Scores> {

@@ -118,6 +118,19 @@ impl Error {
         &self.0.kind
     }
 
+    /// The path of the layer that failed, which is empty if none did.
+    pub fn layer_path(&self) -> String {
+        self.0.layers.iter().rev().map(String::as_str).collect::<Vec<_>>().join(" > ")
+    }
+
+    /// Names what the cause is about. A user's own error stays itself, for its owner to find.
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        match self.kind() {
+            ErrorKind::Custom(_) => self.at(subject),
+            _ => Self::invalid(format!("{subject}: {self}")),
+        }
+    }
+
     pub(crate) fn unset(what: &'static str, name: &str) -> Self {
         ErrorKind::Unset { what, name: name.into() }.into()
     }
@@ -169,8 +182,8 @@ impl fmt::Display for Error {
         for place in places.iter().rev() {
             write!(f, "{place}: ")?;
         }
-        for (depth, layer) in layers.iter().enumerate().rev() {
-            write!(f, "{layer}{}", if depth == 0 { ": " } else { " > " })?;
+        if !layers.is_empty() {
+            write!(f, "{}: ", self.layer_path())?;
         }
         kind.fmt(f)
     }

@@ -5,6 +5,8 @@
 //! See [`Model`] for a layer of your own, and [`layers`] for the built-in ones.
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod bindings;
 pub mod config;
 mod device;
 mod error;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use crate::bindings::foreign;
 use crate::{Error, Ops, Padded, Ragged, Result, Tensor};
 
 /// A list of tensors that differ only in their first axis: Thinc's `List[Floats2d]`.
@@ -84,23 +85,28 @@ impl Value {
         joined.map_or(Self::List(items), |ragged| Self::Sequences(ragged.into()))
     }
 
-    /// The items of either kind of list.
+    /// The items of either kind of list, or of a tuple.
     pub fn into_items(self) -> Result<Vec<Value>> {
         match self {
-            Self::List(items) => Ok(items),
+            Self::List(items) | Self::Tuple(items) => Ok(items),
             Self::Sequences(Sequences(ragged)) => {
                 Ok(ragged.data().ops().split(&ragged)?.into_iter().map(Self::Tensor).collect())
             }
-            other => Err(Error::mismatch("a list", other.kind())),
+            other => Err(Error::mismatch("a list", other.describe())),
         }
     }
 
-    /// The items of a tuple.
+    /// The items of a tuple, or of a list in its place.
     pub(crate) fn into_tuple(self) -> Result<Vec<Value>> {
         match self {
-            Self::Tuple(items) => Ok(items),
-            other => Err(Error::mismatch("a tuple", other.kind())),
+            Self::Tuple(_) | Self::List(_) | Self::Sequences(_) => self.into_items(),
+            other => Err(Error::mismatch("a tuple", other.describe())),
         }
+    }
+
+    /// This value, with a tuple read as a list.
+    pub(crate) fn listed(self) -> Self {
+        if let Self::Tuple(items) = self { Self::list(items) } else { self }
     }
 
     /// The one tensor that holds the rows of a tensor, or of any kind of sequences.
@@ -132,6 +138,9 @@ impl Value {
         if let Self::Tuple(items) | Self::List(items) = self {
             return items.first().map_or(Ok(0), Self::width);
         }
+        if let Some(object) = foreign(self) {
+            return object.width();
+        }
         let rows = self.rows()?;
         match rows.shape() {
             [] => Ok(0),
@@ -146,7 +155,7 @@ impl Value {
     }
 
     /// The gradient of an input that has no effect, or none that a gradient could describe.
-    pub(crate) fn zero_gradient(&self) -> Result<Self> {
+    pub fn zero_gradient(&self) -> Result<Self> {
         self.map_tensors(&|tensor| Ok(tensor.ops().zeros_like(tensor)?))
     }
 
@@ -162,8 +171,16 @@ impl Value {
         }
     }
 
-    /// The sum of two values of one layout. Ids, text and opaque objects have no gradient to add
-    /// up, so for them it is `self`.
+    /// Whether this can only stand in for a gradient, as text, an opaque object or an empty list does.
+    fn is_placeholder(&self) -> bool {
+        match self {
+            Self::Sequences(sequences) => sequences.lengths().is_empty(),
+            Self::List(items) => items.is_empty(),
+            other => matches!(other, Self::Opaque(_) | Self::String(_)),
+        }
+    }
+
+    /// The sum of two values of one layout. Ids and placeholders have no gradient to add up.
     pub(crate) fn plus_gradient(self, other: &Self, ops: &Ops) -> Result<Self> {
         let each = |left: Vec<Self>, right: &[Self]| {
             let sums =
@@ -177,7 +194,8 @@ impl Value {
             (Self::List(left), Self::List(right)) if left.len() == right.len() => {
                 each(left, right).map(Self::List)
             }
-            (this @ (Self::Opaque(_) | Self::String(_)), _) => Ok(this),
+            (this, other) if other.is_placeholder() => Ok(this),
+            (this, other) if this.is_placeholder() => Ok(other.clone()),
             (this, _) if !this.rows()?.dtype().is_float() => Ok(this),
             (this, _) => this.plus(other, ops),
         }
@@ -202,10 +220,34 @@ impl Value {
     }
 
     fn not_rows(&self) -> Error {
-        Error::mismatch("a tensor or sequences", self.kind())
+        Error::mismatch("a tensor or sequences", self.describe())
     }
 
-    pub(crate) fn kind(&self) -> &'static str {
+    /// What this is, to follow "got" in an error.
+    pub(crate) fn describe(&self) -> String {
+        let shape = |item: &Self| match item {
+            Self::Tensor(tensor) => Some(format!("{} {:?}", tensor.dtype(), tensor.shape())),
+            _ => None,
+        };
+        match (self, foreign(self)) {
+            (_, Some(object)) => object.describe(),
+            (Self::List(items), _) if !items.is_empty() => {
+                match items.iter().map(shape).collect::<Option<Vec<_>>>() {
+                    Some(shapes) => format!(
+                        "a list of tensors that cannot be joined: {}",
+                        shapes[..shapes.len().min(8)].join(", ")
+                    ),
+                    None => {
+                        let odd = items.iter().find(|item| !matches!(item, Self::Tensor(_)));
+                        format!("a list that holds {}", odd.unwrap_or(&items[0]).describe())
+                    }
+                }
+            }
+            _ => self.kind().into(),
+        }
+    }
+
+    fn kind(&self) -> &'static str {
         match self {
             Self::Tensor(_) => "a Tensor",
             Self::Ragged(_) => "a Ragged",
@@ -245,7 +287,7 @@ impl Layout {
     pub(crate) fn expect_sequences(&self, what: &str, value: &Value) -> Result<()> {
         let other = value.layout();
         if self.kind != other.kind {
-            return Err(Error::mismatch(format!("{what} {}", self.kind), other.kind));
+            return Err(Error::mismatch(format!("{what} {}", self.kind), value.describe()));
         }
         if (&self.lengths, &self.indices) != (&other.lengths, &other.indices) {
             let expected = format!("{what} of lengths {:?} in the same order", self.lengths);
@@ -289,9 +331,9 @@ macro_rules! rows {
             }
 
             fn from_value(value: Value) -> Result<Self> {
-                match value {
-                    Value::$type(data) => Ok(data),
-                    other => Err(Error::mismatch($expected, other.kind())),
+                match value.listed() {
+Value::$type(data) => Ok(data),
+                    other => Err(Error::mismatch($expected, other.describe())),
                 }
             }
         }
@@ -315,7 +357,7 @@ impl Data for String {
     fn from_value(value: Value) -> Result<Self> {
         match value {
             Value::String(text) => Ok(text.to_string()),
-            other => Err(Error::mismatch("text", other.kind())),
+            other => Err(Error::mismatch("text", other.describe())),
         }
     }
 }

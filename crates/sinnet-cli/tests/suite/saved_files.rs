@@ -85,13 +85,14 @@ fn every_way_to_save_a_table_trains_the_same_model() {
         {
             assert!(train(&variant) == expected, "{}", String::from_utf8_lossy(&variant));
         }
-        // A trained model finds its columns by name.
+        assert!(train(table.replace('é', "e\u{301}").as_bytes()) == expected);
+        // Columns are found by name.
         let scores = workspace.scores("model", "data.txt");
         let mut turned: Vec<Vec<String>> =
             rows.iter().map(|row| row.iter().rev().cloned().collect()).collect();
         turned[0].iter_mut().for_each(|name| *name = format!(" {}\u{a0}", name.to_uppercase()));
         for variant in layouts(&turned) {
-            workspace.write("data.txt", &variant);
+            assert!(train(variant.as_bytes()) == expected, "{variant}");
             assert_eq!(workspace.scores("model", "data.txt"), scores, "{variant}");
         }
     }
@@ -128,6 +129,12 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
             "Points\n\ny;x\n1,5;9\n\n9;1,5\n",
             "Points\n\ny;x;label\n1,5;9;wide\n\n9;1,5;tall\n",
         ),
+        ("table", "x,y\n1,9\n\"\",\"\"\n1,9\n\n", "x,y,label\n1,9,tall\n\"\",\"\"\n1,9,tall\n\n"),
+        (
+            "table",
+            "{\"x\": 1.234, \"y\": \"9,5\"}",
+            "{\"x\": 1.234, \"y\": \"9,5\", \"label\": \"tall\"}\n",
+        ),
         ("table", "x;y\n1.000;9\n0,5;9\n", "x;y;label\n1.000;9;wide\n0,5;9;tall\n"),
         ("table", "x\ty\n1.000\t9\n", "x\ty\tlabel\n1.000\t9\ttall\n"),
         (
@@ -146,6 +153,51 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
     }
     let answer = workspace.pipe("predict regressor", "a;b;c;d;e\n0,5;0,5;0,5;0,5;0,5\n");
     assert!(answer.contains(";14,") && !answer.contains('.'), "{answer}");
+    let answer = workspace.pipe("predict regressor", "a;b;c;d;e\n1;1;1;1;1\n0,5;1;1;1;1\n");
+    assert!(!answer.contains('.'), "{answer}");
+
+    // The mark that settles the first row lies beyond any one read of the file.
+    workspace.write(
+        "far.tsv",
+        format!("x\ty\tnote\n1.234\t9\t\n{}1,5\t9\t\n", format!("1\t9\t{:200}\n", "").repeat(900)),
+    );
+    assert!(workspace.ok("predict table far.tsv").lines().nth(1).unwrap().ends_with("wide"));
+}
+
+#[test]
+fn a_treebank_from_a_spreadsheet_is_read_or_refused() {
+    let (workspace, rest) = (Workspace::with_models(), "\t_".repeat(8));
+    let tags = |input: String| {
+        let output = workspace.pipe("predict tagger", &input);
+        output
+            .lines()
+            .filter_map(|line| Some(line.split('\t').nth(3)?.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    let plain = tags(format!("# Hi, you\n1\t\"{rest}\n2\t,{rest}\n3\tnaïve{rest}\n"));
+    assert_eq!(
+        tags(format!("\"# Hi, you\"\n1\t\"\"\"\"{rest}\n2\t\",\"{rest}\n3\tnai\u{308}ve{rest}\n")),
+        plain
+    );
+    assert_eq!(plain.len(), 3);
+    for (content, expected) in [
+        (format!("A title\n1\tHi{rest}\n"), "bad:2: this looks like a row of CoNLL-U"),
+        (format!("1\tHi{rest}\n").replace('\t', ";"), "bad:1: expected 10 tab-separated columns"),
+    ] {
+        workspace.write("bad", content);
+        workspace.refuses("predict tagger bad", expected);
+    }
+}
+
+#[test]
+fn equal_targets_have_no_r2() {
+    let workspace = Workspace::with_models();
+    workspace.write("flat.csv", format!("a,b,c,d,e,target\n{}", "1,0,1,0,1,7\n".repeat(20)));
+    assert!(workspace.scores("regressor", "flat.csv")["r2"].is_null());
+    workspace.refuses(
+        "train table_regressor.cfg -o m --paths.train flat.csv",
+        "all training rows have the same target",
+    );
 }
 
 #[test]
@@ -168,7 +220,12 @@ fn what_is_ambiguous_or_broken_is_located() {
             "bad:3: column 2 (\"y\"): expected a decimal comma, as on line 2, got \"2.5\"",
         ),
         ("table", "x,y,label\n1,5,2,a\n", "bad:2: expected 3 cells"),
-        ("table", "1,2,a\nx,y,label\n3,4,b\n", "bad:1: column \"label\" is missing"),
+        (
+            "table",
+            "1,2,a\nx,y,label\n3,4,b\n",
+            "bad:1: this line may be data, but the header is line 2",
+        ),
+        ("text", "text,label\na,b\nText, LABEL\n", "bad:3: the header is repeated here"),
         ("table", "Title\n\nx,z,label\n3,4,b\n", "bad:3: column \"y\" is missing"),
         ("text", "text,label\na,b\ntext,label\n", "bad:3: the header is repeated here"),
         ("text", "text,label\n \" \",b\n", "bad:2: column 1 (\"text\"): the cell is empty"),

@@ -106,7 +106,8 @@ impl Gpu {
                 sys::cuDevicePrimaryCtxRetain(context, device)
             })?;
             check("open the GPU", sys::cuCtxSetCurrent(context))?;
-            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+            // This kind of stream takes turns with the default one, which CuPy and PyTorch use.
+            let flags = sys::CUstream_flags::CU_STREAM_DEFAULT as u32;
             let stream =
                 output("create a stream", null_mut(), |stream| sys::cuStreamCreate(stream, flags))?;
 
@@ -184,6 +185,12 @@ impl Gpu {
 impl Driver for Gpu {
     fn device(&self) -> Device {
         Device::Cuda(self.number)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.bind()?;
+        // SAFETY: the context is current.
+        check("finish its work", unsafe { sys::cuCtxSynchronize() })
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {

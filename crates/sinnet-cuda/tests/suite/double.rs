@@ -85,6 +85,10 @@ impl Driver for Double {
         Device::Cuda(self.number)
     }
 
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Address> {
         let allocations = &mut self.log.lock().unwrap().allocations;
         if allocations.values().map(|(_, size)| size).sum::<usize>() + bytes > self.capacity {

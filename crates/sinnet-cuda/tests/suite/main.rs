@@ -176,3 +176,24 @@ fn use_ops_nests_and_ends() {
     });
     assert_eq!((inside, device()), ([Device::Cuda(0), Device::Cpu, Device::Cuda(0)], Device::Cpu));
 }
+
+#[test]
+#[allow(unsafe_code)]
+fn lent_memory_is_written_only_if_it_is_live_and_is_never_freed() -> Result<()> {
+    use sinnet_cuda::exchange::{address, lend};
+    let double = Double::new();
+    let ops = double.ops();
+    let (one, mut owner) = (ops.full([2], DType::F32, 1.0)?, ops.full([2], DType::F32, 5.0)?);
+    let (start, owner) = (address(&mut owner)?, std::sync::Arc::new(owner));
+    for (is_live, expected) in [(false, 5.0), (true, 6.0)] {
+        // SAFETY: `owner` holds these two values.
+        let mut lent = unsafe { lend(&ops, start, &[2], DType::F32, owner.clone(), is_live)? };
+        let (clone, snapshot) = (lent.clone(), lent.detached()?);
+        ops.accumulate(&mut lent, &one)?;
+        let firsts =
+            [&lent, &clone, &*owner, &snapshot].map(|tensor| tensor.to_vec::<f32>().unwrap()[0]);
+        assert_eq!(firsts, [6.0, expected, expected, 5.0]);
+    }
+    assert_eq!(double.log.lock().unwrap().allocations.len(), 2);
+    Ok(())
+}

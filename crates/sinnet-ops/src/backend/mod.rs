@@ -12,6 +12,7 @@ use std::sync::Arc;
 pub use crate::host::HostBuffer;
 pub use crate::ops::StepState;
 pub use crate::reference::run as run_reference;
+pub use crate::values::{Loan, Values};
 pub use kernel::*;
 
 use crate::{DType, Error, Ops, Result};
@@ -67,6 +68,17 @@ pub trait Buffer: Any + Send + Sync {
 
     /// Copies the values to a new buffer on the same device.
     fn duplicate(&self) -> Result<Arc<dyn Buffer>>;
+
+    /// If the memory is another library's, what lets the lender recognise it.
+    fn lender(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    /// If the memory is lent for writing, a new buffer over it. Writes then go to its owner, for it and
+    /// for every clone of the tensor to see. Other lent memory is copied before it is written.
+    fn writer(&self) -> Option<Arc<dyn Buffer>> {
+        None
+    }
 }
 
 /// A device that stores buffers and runs kernels.

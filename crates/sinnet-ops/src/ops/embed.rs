@@ -100,7 +100,7 @@ fn index_pairs(indices: &Tensor, table_rows: usize) -> Result<Vec<(u32, u32)>> {
     for (row, indices) in (0..).zip(indices.to_integers()?.chunks(indices.row_len().max(1))) {
         for &index in indices {
             if !(-limit..limit).contains(&index) {
-                return Err(Error::Invalid(format!(
+                return Err(Error::Index(format!(
                     "index {index} in row {row} is outside a table of {table_rows} rows"
                 )));
             }

@@ -135,7 +135,7 @@ fn check_range(what: &str, range: &Range<usize>, size: usize) -> Result<()> {
 
 fn check_rows(rows: &[usize], count: usize) -> Result<()> {
     match rows.iter().find(|&&row| row >= count) {
-        Some(row) => Err(Error::Invalid(format!("cannot take row {row} of {count}"))),
+        Some(row) => Err(Error::Index(format!("cannot take row {row} of {count}"))),
         None => Ok(()),
     }
 }

@@ -2,6 +2,7 @@ use super::sequence::bounds;
 use super::{Ops, axes, float_type};
 use crate::backend::{Kernel, Segments};
 use crate::error::expect;
+use crate::tensor::checked_len;
 use crate::{Activation, DType, Error, Ragged, Result, Tensor};
 
 /// How [`Ops::reduce`] makes one row of a sequence.
@@ -30,6 +31,32 @@ pub struct Reduced {
 }
 
 impl Reduced {
+    /// What reducing rows of `width` would have kept, given the [`winners`](Self::winners) of a maximum.
+    pub fn new(
+        reduction: Reduction,
+        lengths: &[usize],
+        width: usize,
+        winners: Option<Tensor>,
+    ) -> Result<Self> {
+        check_not_empty(reduction, lengths)?;
+        if winners.is_some() != (reduction == Reduction::Max) {
+            return Err(Error::Invalid("a maximum, and no other reduction, has winners".into()));
+        }
+        if let Some(winners) = &winners {
+            expect("winners of shape", &[lengths.len(), width][..], winners.shape())?;
+            for (at, winner) in winners.to_vec::<i32>()?.into_iter().enumerate() {
+                let length = lengths[at / width];
+                if !usize::try_from(winner).is_ok_and(|winner| winner < length) {
+                    return Err(Error::Index(format!(
+                        "winner {winner} is outside a choice of {length}"
+                    )));
+                }
+            }
+        }
+        let rows = lengths.iter().fold(0usize, |rows, &length| rows.saturating_add(length));
+        checked_len(&[rows, width])?;
+        Ok(Self { reduction, shape: vec![rows, width], lengths: lengths.to_vec(), winners })
+    }
     /// For a maximum: the row of its sequence that each value came from, as `i32`.
     pub fn winners(&self) -> Option<&Tensor> {
         self.winners.as_ref()
@@ -55,14 +82,7 @@ impl Ops {
         let (data, lengths) = (x.data(), x.lengths());
         let (width, shape) = (data.row_len(), data.shape().to_vec());
         let rows = data.reshape([data.rows(), width])?;
-        if let Some(index) = lengths.iter().position(|&length| length == 0)
-            && !matches!(reduction, Reduction::Sum | Reduction::Mean)
-        {
-            let what = format!("{reduction:?}").to_lowercase();
-            return Err(Error::Invalid(format!(
-                "sequence {index} is empty, so it has no {what} row"
-            )));
-        }
+        check_not_empty(reduction, lengths)?;
         let mut reduced = Reduced { reduction, shape, lengths: lengths.to_vec(), winners: None };
         let y = match reduction {
             Reduction::Sum => self.backprop_take_rows(&rows, &owners(lengths), lengths.len())?,
@@ -140,6 +160,16 @@ impl Ops {
     fn per_row(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
         let shares = Tensor::from_fn([lengths.len()], |index| 1.0 / lengths[index].max(1) as f64)?;
         self.scale_rows(x, &self.upload(&shares.to_float(x.dtype())?)?)
+    }
+}
+
+fn check_not_empty(reduction: Reduction, lengths: &[usize]) -> Result<()> {
+    match lengths.iter().position(|&length| length == 0) {
+        Some(index) if !matches!(reduction, Reduction::Sum | Reduction::Mean) => {
+            let what = format!("{reduction:?}").to_lowercase();
+            Err(Error::Invalid(format!("sequence {index} is empty, so it has no {what} row")))
+        }
+        _ => Ok(()),
     }
 }
 

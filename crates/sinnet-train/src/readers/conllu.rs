@@ -1,5 +1,6 @@
 //! CoNLL-U, the format of Universal Dependencies.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use sinnet::text::{Line, Lines, MAX_RECORD};
@@ -49,9 +50,11 @@ impl Sentence {
     }
 
     /// One cell of each word.
-    pub(crate) fn column(&self, column: usize) -> impl Iterator<Item = &str> {
+    pub(crate) fn column(&self, column: usize) -> impl Iterator<Item = Cow<'_, str>> {
         let words = self.lines.iter().filter(|(_, is_word)| *is_word);
-        words.map(move |(line, _)| line.text.split('\t').nth(column).unwrap_or_default().trim())
+        words.map(move |(line, _)| {
+            unquote(line.text.split('\t').nth(column).unwrap_or_default().trim())
+        })
     }
 
     /// Writes the sentence as it was read, but for one cell of each word.
@@ -75,14 +78,32 @@ impl Sentence {
 
 /// Whether a line is neither blank nor a comment.
 pub(crate) fn is_content(line: &Line) -> bool {
-    !line.is_blank() && !line.text.starts_with('#')
+    !line.is_blank() && !line.text.starts_with('#') && !line.text.starts_with("\"#")
 }
 
-/// Whether a line is meant as a row of CoNLL-U, even if an editor has turned its tabs into spaces.
+/// Undoes the quotes that a spreadsheet puts around a cell with a quote or a comma. Others are the word's own.
+fn unquote(cell: &str) -> Cow<'_, str> {
+    match cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')) {
+        Some(inner) if inner.contains("\"\"") || inner.contains(',') => {
+            inner.replace("\"\"", "\"").into()
+        }
+        _ => cell.into(),
+    }
+}
+
+/// Whether a line is meant as a row of CoNLL-U, even if a program has changed its tabs.
 pub(crate) fn looks_like_row(line: &Line) -> bool {
-    let cells: Vec<&str> = line.text.split_whitespace().collect();
-    cells.first().is_some_and(|id| is_number(id) || is_range_or_empty_node(id))
-        && (line.text.contains('\t') || (cells.len() == COLUMNS && cells.contains(&EMPTY)))
+    let is_id = |cell: &str| {
+        is_number(cell.trim_matches('"')) || is_range_or_empty_node(cell.trim_matches('"'))
+    };
+    let is_row = |cells: Vec<&str>| {
+        cells.len() == COLUMNS
+            && is_id(cells[0])
+            && cells.iter().any(|cell| cell.trim_matches('"') == EMPTY)
+    };
+    line.text.split_once('\t').is_some_and(|(id, _)| is_id(id.trim()))
+        || is_row(line.text.split_whitespace().collect())
+        || [';', ','].into_iter().any(|delimiter| is_row(line.text.split(delimiter).collect()))
 }
 
 fn is_number(text: &str) -> bool {

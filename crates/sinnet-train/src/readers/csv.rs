@@ -32,13 +32,16 @@ pub(super) fn find_header(
         if let Some((choice, (names, delimiter))) =
             matches.max_by_key(|(_, (names, _))| names.len())
         {
-            if above
-                .iter()
-                .all(|filled: &[usize; 3]| filled[choice] != names.len() || names.len() == 1)
-            {
+            let may_be_data =
+                |filled: &[usize; 3]| filled[choice] == names.len() && names.len() > 1;
+            let Some(doubtful) = above.iter().position(may_be_data) else {
                 return Ok((index, *delimiter));
-            }
-            break;
+            };
+            let problem = format!(
+                "this line may be data, but the header is line {}: move it below, or delete it",
+                index + 1
+            );
+            return Err(lines.locate(doubtful + 1, Error::invalid(problem)));
         }
         // Failing a match, the first line with several cells serves to say what is missing.
         if let Some((names, delimiter)) = splits.iter().max_by_key(|(names, _)| names.len())
@@ -67,19 +70,21 @@ fn names(line: &str, delimiter: char) -> Vec<String> {
 }
 
 /// Reads rows until one has a cell that is not blank. Spreadsheets save an empty row as bare delimiters.
-pub(super) fn read_row(lines: &mut Lines<'_>, delimiter: char) -> Result<Option<Row>> {
-    let mut above = String::new();
+/// `blanks` gathers the lines before it.
+pub(super) fn read_row(
+    lines: &mut Lines<'_>,
+    delimiter: char,
+    blanks: &mut String,
+) -> Result<Option<Row>> {
     while let Some(line) = lines.next_line()? {
-        if !line
-            .text
-            .contains(|character: char| !character.is_whitespace() && character != delimiter)
-        {
-            Row::keep(&mut above, &line);
+        let is_filler = |character: char| character.is_whitespace() || character == delimiter;
+        if line.text.split(is_filler).all(|cell| cell.is_empty() || cell == "\"\"") {
+            Row::keep(blanks, &line);
             continue;
         }
         let row = split_row(line, lines, delimiter)?;
         if row.cells.iter().any(|cell| !cell.trim().is_empty()) {
-            return Ok(Some(Row { above, ..row }));
+            return Ok(Some(Row { above: std::mem::take(blanks), ..row }));
         }
     }
     Ok(None)

@@ -36,12 +36,11 @@ impl<'de> Visitor<'de> for Object {
     }
 }
 
-/// The next object. Its cells are the JSON of its values.
-pub(super) fn read_row(lines: &mut Lines<'_>) -> Result<Option<Row>> {
-    let mut above = String::new();
+/// The next object. Its cells are the JSON of its values. `blanks` gathers the lines before it.
+pub(super) fn read_row(lines: &mut Lines<'_>, blanks: &mut String) -> Result<Option<Row>> {
     while let Some(line) = lines.next_line()? {
         if line.is_blank() {
-            Row::keep(&mut above, &line);
+            Row::keep(blanks, &line);
             continue;
         }
         let Object(entries) = serde_json::from_str(&line.text).map_err(|error| {
@@ -54,7 +53,13 @@ pub(super) fn read_row(lines: &mut Lines<'_>) -> Result<Option<Row>> {
         })?;
         let (keys, cells) =
             entries.into_iter().map(|(key, value)| (key, value.get().to_owned())).unzip();
-        return Ok(Some(Row { line: line.number, cells, keys, above, ending: line.ending }));
+        return Ok(Some(Row {
+            line: line.number,
+            cells,
+            keys,
+            above: std::mem::take(blanks),
+            ending: line.ending,
+        }));
     }
     Ok(None)
 }

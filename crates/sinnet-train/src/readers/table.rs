@@ -7,7 +7,7 @@ use sinnet::text::{Line, Lines, MAX_RECORD};
 use sinnet::{Error, Result};
 
 use super::numbers::{self, Mark, Reading};
-use super::{csv, json_lines};
+use super::{composed, csv, json_lines};
 
 /// How many rows to search for the decimal mark, when a number could have either.
 const MAX_LOOKAHEAD: usize = 1000;
@@ -57,13 +57,18 @@ pub(crate) struct Table<'a> {
     /// The header's cells after [`fold`].
     names: Vec<String>,
     ahead: VecDeque<Row>,
+    /// What went wrong after the rows `ahead`.
+    failure: Option<Error>,
     /// The decimal mark, and the line that showed it.
     mark: Option<(Mark, usize)>,
+    has_sought_mark: bool,
+    /// The blank lines since the last row.
+    blanks: String,
 }
 
 /// Letter case and stray spaces do not matter in a column's name.
-pub(super) fn fold(name: &str) -> String {
-    name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+pub(crate) fn fold(name: &str) -> String {
+    composed(name).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 impl<'a> Table<'a> {
@@ -75,9 +80,9 @@ impl<'a> Table<'a> {
             || lines
                 .first_where(|line| !line.is_blank())?
                 .is_some_and(|line| line.text.trim_start().starts_with('{'));
-        let (mut ahead, mut delimiter) = (VecDeque::new(), None);
+        let (mut ahead, mut delimiter, mut blanks) = (VecDeque::new(), None, String::new());
         let header = if is_json {
-            ahead.extend(json_lines::read_row(&mut lines)?);
+            ahead.extend(json_lines::read_row(&mut lines, &mut blanks)?);
             let empty = || Row {
                 line: 1,
                 cells: wanted.iter().map(|&name| name.into()).collect(),
@@ -94,7 +99,7 @@ impl<'a> Table<'a> {
             for _ in 0..titles {
                 lines.next_line()?.inspect(|line| Row::keep(&mut above, line));
             }
-            let header = csv::read_row(&mut lines, *delimiter.insert(found))?;
+            let header = csv::read_row(&mut lines, *delimiter.insert(found), &mut blanks)?;
             Row {
                 above,
                 ..header
@@ -102,7 +107,17 @@ impl<'a> Table<'a> {
             }
         };
         let names = header.cells.iter().map(|name| fold(name)).collect();
-        Ok(Self { lines, delimiter, header, names, ahead, mark: None })
+        Ok(Self {
+            lines,
+            delimiter,
+            header,
+            names,
+            ahead,
+            failure: None,
+            mark: None,
+            has_sought_mark: false,
+            blanks,
+        })
     }
 
     /// The names of the columns, as written.
@@ -146,17 +161,26 @@ impl<'a> Table<'a> {
 
     /// The next row that is not blank.
     pub(crate) fn next_row(&mut self) -> Result<Option<Row>> {
-        self.ahead.pop_front().map_or_else(|| self.read_row(), |row| Ok(Some(row)))
+        match self.ahead.pop_front() {
+            Some(row) => Ok(Some(row)),
+            None => self.failure.take().map_or_else(|| self.read_row(), Err),
+        }
     }
 
     fn read_row(&mut self) -> Result<Option<Row>> {
-        let Some(delimiter) = self.delimiter else { return json_lines::read_row(&mut self.lines) };
-        let Some(row) = csv::read_row(&mut self.lines, delimiter)? else { return Ok(None) };
+        let Some(delimiter) = self.delimiter else {
+            return json_lines::read_row(&mut self.lines, &mut self.blanks);
+        };
+        let Some(row) = csv::read_row(&mut self.lines, delimiter, &mut self.blanks)? else {
+            return Ok(None);
+        };
         let error = match row.cells.len() {
             count if count != self.names.len() => {
                 Error::mismatch(format!("{} cells, as in the header", self.names.len()), count)
             }
-            2.. if row.cells == self.header.cells => Error::invalid("the header is repeated here"),
+            2.. if row.cells.iter().zip(&self.names).all(|(cell, name)| fold(cell) == *name) => {
+                Error::invalid("the header is repeated here")
+            }
             _ => return Ok(Some(row)),
         };
         Err(self.lines.locate(row.line, error))
@@ -199,7 +223,7 @@ impl<'a> Table<'a> {
         let text = if self.delimiter.is_some() { Ok(cell.clone()) } else { json_lines::text(cell) };
         match text.as_deref().map(str::trim) {
             Ok("") => Err(Error::invalid("the cell is empty")),
-            Ok(text) => Ok(text.to_owned()),
+            Ok(text) => Ok(composed(text).into()),
             Err(_) => text,
         }
         .map_err(|error| self.locate(row, column, error))
@@ -220,15 +244,35 @@ impl<'a> Table<'a> {
         columns
             .iter()
             .map(|column| {
-                let text = self.text(row, column)?;
-                let reading = numbers::read(&text);
-                if let (Reading::Either(..), None) = (&reading, self.mark) {
-                    self.mark = self.find_mark(row, columns, text.contains('.'))?;
+                let (text, reading) = self.reading(row, column)?;
+                if self.mark.is_none() {
+                    let is_open = matches!(reading, Reading::Either(..));
+                    // Semicolons are the delimiter of countries where a point sets thousands apart.
+                    let is_point = is_open && text.contains('.') && self.delimiter != Some(';');
+                    // The first row seeks the mark too, so that its prediction is written with it.
+                    if is_open || !std::mem::replace(&mut self.has_sought_mark, true) {
+                        let found = self.find_mark(row, columns, is_open && !is_point)?;
+                        self.mark = found.or(is_point.then_some((Mark::Point, row.line)));
+                    }
                 }
                 self.choose(reading, &text, row.line)
                     .map_err(|error| self.locate(row, column, error))
             })
             .collect()
+    }
+
+    fn reading(&self, row: &Row, column: &Column) -> Result<(String, Reading)> {
+        let text = self.text(row, column)?;
+        // JSON's own numbers have a decimal point, whatever its strings have.
+        let is_bare = self.delimiter.is_none()
+            && self.position(row, column)?.is_some_and(|at| !row.cells[at].starts_with('"'));
+        let reading = match numbers::read(&text) {
+            Reading::Either(number, _) | Reading::Only(_, number) if is_bare => {
+                Reading::Plain(number)
+            }
+            reading => reading,
+        };
+        Ok((text, reading))
     }
 
     fn choose(&mut self, reading: Reading, text: &str, line: usize) -> Result<f64> {
@@ -253,32 +297,42 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Searches this row and later ones for a number that has only one reading.
+    /// Searches this row and later ones for a number that has only one reading. Unless the mark
+    /// `is_needed`, whoever feeds a pipe is not kept waiting.
     fn find_mark(
         &mut self,
         row: &Row,
         columns: &[Column],
-        has_point: bool,
+        is_needed: bool,
     ) -> Result<Option<(Mark, usize)>> {
-        // Semicolons are the delimiter of countries where a point sets thousands apart.
-        let default = (has_point && self.delimiter != Some(';')).then_some((Mark::Point, row.line));
         let shown_by = |table: &Self, row: &Row| {
-            columns.iter().find_map(|column| match numbers::read(&table.text(row, column).ok()?) {
+            columns.iter().find_map(|column| match table.reading(row, column).ok()?.1 {
                 Reading::Only(mark, _) => Some((mark, row.line)),
                 _ => None,
             })
         };
         let mut found = std::iter::once(row).chain(&self.ahead).find_map(|row| shown_by(self, row));
-        // With a default at hand, whoever feeds a pipe is not kept waiting.
         while found.is_none()
             && self.ahead.len() < MAX_LOOKAHEAD
-            && (default.is_none() || self.lines.has_line())
+            && self.failure.is_none()
+            && (is_needed || self.lines.is_ready())
         {
-            let Some(next) = self.read_row()? else { break };
+            // A broken row is reported in its turn, after the rows before it.
+            let Ok(Some(next)) = self.read_row().map_err(|error| self.failure = Some(error)) else {
+                break;
+            };
             found = shown_by(self, &next);
             self.ahead.push_back(next);
         }
-        Ok(found.or(default))
+        match self.failure.take_if(|_| is_needed && found.is_none()) {
+            Some(error) => Err(error),
+            None => Ok(found),
+        }
+    }
+
+    /// The blank lines after the last row.
+    pub(crate) fn into_end(self) -> String {
+        self.blanks
     }
 
     /// Writes the lines up to the first row, with `column` added if it is new.

@@ -86,7 +86,11 @@ pub(super) fn fill_column(
         answer,
         |row: &Unfilled, answers, output| row.write(name, &answers[0], is_number, output),
         output,
-    )
+    )?;
+    output
+        .write_all(table.into_end().as_bytes())
+        .and_then(|()| output.flush())
+        .map_err(output_error)
 }
 
 /// Only a tagger has a choice of formats.

@@ -9,7 +9,7 @@ use sinnet::{Error, Result, Tensor, Value};
 use super::stream::{Blank, fill_column, refuse_format};
 use super::{Answer, Example, Job, TextFormat};
 use crate::readers::Lines;
-use crate::readers::table::{Column, Table};
+use crate::readers::table::{Column, Table, fold};
 
 pub(crate) type TableClassifier = TableTask<Label>;
 pub(crate) type TableRegressor = TableTask<Target>;
@@ -184,7 +184,7 @@ impl<G: Goal> Job for TableTask<G> {
         self.read_rows(self.open(lines)?, false)
     }
 
-    /// Unless the config named the features, they are all columns but the one to predict.
+    /// Unless the config named the features, they are all columns but the one to predict, sorted by name.
     fn read_training(&mut self, lines: Lines<'_>) -> Result<Vec<Example>> {
         let (table, reads_all) = (self.open(lines)?, self.features.is_empty());
         let goal = table.column(self.goal.column())?;
@@ -194,6 +194,8 @@ impl<G: Goal> Job for TableTask<G> {
                 .filter(|name| !name.is_empty() && !goal.is_named(name))
                 .map(Scaled::new)
                 .collect();
+            // So that the order of a file's columns changes nothing.
+            self.features.sort_by_cached_key(|feature| fold(&feature.column));
         }
         let problem = match self.feature_names() {
             names if names.is_empty() => "the table has no column besides the one to predict",

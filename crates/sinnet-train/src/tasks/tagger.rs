@@ -10,7 +10,7 @@ use super::stream::{Pending, stream};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
 use super::{Answer, Example, Job};
 use crate::readers::conllu::{self, Sentence};
-use crate::readers::{Line, Lines};
+use crate::readers::{Line, Lines, composed};
 
 /// What a tagger is given to tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,9 +58,9 @@ impl Tagger {
     }
 
     /// The example for the sentence that was just read, without labels.
-    fn example<'a>(
+    fn example(
         &self,
-        words: impl Iterator<Item = &'a str>,
+        words: impl Iterator<Item: AsRef<str>>,
         lines: &Lines<'_>,
     ) -> Result<Example> {
         let example =
@@ -75,7 +75,7 @@ impl Job for Tagger {
         while let Some(sentence) = Sentence::read(&mut lines)? {
             let tags = sentence
                 .column(self.column())
-                .map(|tag| (tag != conllu::EMPTY).then(|| tag.to_owned()));
+                .map(|tag| (tag != conllu::EMPTY).then(|| composed(&tag).into_owned()));
             let example = Example {
                 labels: tags.collect(),
                 ..self.example(sentence.column(conllu::FORM), &lines)?
@@ -122,6 +122,10 @@ impl Job for Tagger {
             TextFormat::Text => {
                 let read = || {
                     let Some(record) = lines.next_line()? else { return Ok(None) };
+                    if format.is_none() && conllu::looks_like_row(&record) {
+                        let problem = "this looks like a row of CoNLL-U, but the input began as plain text: fix its start, or pass --format";
+                        return Err(lines.locate(record.number, Error::invalid(problem)));
+                    }
                     let example = self.example(record.text.split_whitespace(), &lines)?;
                     Ok(Some(Pending {
                         bytes: record.text.len(),

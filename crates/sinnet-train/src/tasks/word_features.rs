@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::{Error, Result, Sequences, Tensor, Value};
 
 use super::Example;
+use crate::readers::composed;
 
 /// A sentence or a text runs through the model whole, so its length bounds the memory in use.
 const MAX_WORDS: usize = 100_000;
@@ -56,7 +57,7 @@ impl WordFeatures {
     }
 
     /// The ids of some words, row by row, without labels.
-    pub(super) fn example<'a>(&self, words: impl Iterator<Item = &'a str>) -> Result<Example> {
+    pub(super) fn example(&self, words: impl Iterator<Item: AsRef<str>>) -> Result<Example> {
         let (mut example, Hash::Fnv1a) = (Example::default(), self.hash);
         for word in words {
             if example.size == MAX_WORDS {
@@ -64,7 +65,8 @@ impl WordFeatures {
                     "the text is longer than the limit of {MAX_WORDS} words"
                 )));
             }
-            example.ids.extend(self.columns.iter().map(|feature| fnv1a(&feature.text(word))));
+            let word = composed(word.as_ref());
+            example.ids.extend(self.columns.iter().map(|feature| fnv1a(&feature.text(&word))));
             example.size += 1;
         }
         Ok(example)

@@ -46,6 +46,20 @@ impl Session {
         let mut task = Task::from_config(&mut config, registry)?;
         let settings = Settings::from_config(&mut config, registry)?;
 
+        for (key, path) in
+            [("paths.train", Some(&settings.train)), ("paths.dev", settings.dev.as_ref())]
+        {
+            if let Some((path, Err(error))) = path.map(|path| (path, path.metadata())) {
+                let hint = if path.to_string_lossy().contains(" #") {
+                    " (a comment needs a line of its own)"
+                } else {
+                    ""
+                };
+                return Err(
+                    config.locate(key, Error::from(error).at(format!("{}{hint}", path.display())))
+                );
+            }
+        }
         let examples = read_file(&settings.train, |lines| task.job_mut().read_training(lines))?;
         let (train, dev) = match &settings.dev {
             Some(path) => (examples, read_file(path, |lines| task.job().read(lines))?),
@@ -60,6 +74,23 @@ impl Session {
             let error =
                 Error::mismatch("two or more different labels to learn", format!("{labels:?}"));
             return Err(error.at(settings.train.display()));
+        }
+        for (examples, kind) in [(&train, "training"), (&dev, "development")] {
+            if examples
+                .first()
+                .and_then(|first| first.target)
+                .is_some_and(|first| examples.iter().all(|example| example.target == Some(first)))
+            {
+                let error = Error::invalid(format!(
+                    "all {kind} rows have the same target, so R² cannot score them"
+                ));
+                return Err(error.at(settings
+                    .dev
+                    .as_ref()
+                    .filter(|_| kind != "training")
+                    .unwrap_or(&settings.train)
+                    .display()));
+            }
         }
         if settings.label_smoothing > 0.0
             && settings.label_smoothing >= 1.0 - 1.0 / labels.len() as f64

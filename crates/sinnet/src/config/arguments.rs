@@ -56,8 +56,45 @@ pub(super) enum Resolved {
     Json(Json),
     List(Vec<Argument>),
     Map(IndexMap<String, Argument>),
-    /// What a function returned, and that function's name.
+    /// What a function returned, and what errors call it.
     Object(Rc<dyn Any>, String),
+}
+
+/// Arguments that come from a program rather than a config.
+#[doc(hidden)]
+impl Argument {
+    /// Plain data.
+    pub fn from_json(json: Json) -> Self {
+        match json {
+            Json::Array(items) => {
+                Self::from_items(items.into_iter().map(Self::from_json).collect())
+            }
+            Json::Object(entries) => Self::from_entries(
+                entries.into_iter().map(|(key, value)| (key, Self::from_json(value))),
+            ),
+            scalar => Self(Resolved::Json(scalar)),
+        }
+    }
+
+    /// A list.
+    pub fn from_items(items: Vec<Self>) -> Self {
+        Self(Resolved::List(items))
+    }
+
+    /// A map.
+    pub fn from_entries(entries: impl IntoIterator<Item = (String, Self)>) -> Self {
+        Self(Resolved::Map(entries.into_iter().collect()))
+    }
+
+    /// Any object, with what errors should call it. An `f64` may be one that JSON lacks.
+    pub fn from_object(object: impl Any, description: impl Into<String>) -> Self {
+        Self(Resolved::Object(Rc::new(object), description.into()))
+    }
+
+    /// The keys and values of a map.
+    pub fn entries(&self) -> Option<impl Iterator<Item = (&String, &Self)>> {
+        if let Resolved::Map(entries) = &self.0 { Some(entries.iter()) } else { None }
+    }
 }
 
 impl Argument {
@@ -80,7 +117,7 @@ impl Argument {
             Resolved::Json(json) => json.to_string(),
             Resolved::List(_) => "a list".into(),
             Resolved::Map(_) => "a section with no `@` function".into(),
-            Resolved::Object(_, function) => format!("the result of {function}"),
+            Resolved::Object(_, description) => description.clone(),
         };
         Error::mismatch(expected, actual)
     }
@@ -113,7 +150,7 @@ from_argument! {
         Resolved::Object(..) => Err(argument.is_not("plain JSON")),
     };
     bool => |argument| argument.scalar("true or false", Json::as_bool);
-    f64 => |argument| argument.scalar("a number", Json::as_f64);
+    f64 => |argument| argument.scalar("a number", Json::as_f64).or_else(|_| argument.object("a number"));
     i64 => |argument| argument.scalar("a whole number", Json::as_i64);
     u64 => |argument| argument.scalar("a whole number of 0 or more", Json::as_u64);
     usize => |argument| argument.scalar("a whole number of 0 or more", |json| json.as_u64()?.try_into().ok());
@@ -164,7 +201,8 @@ impl<T: FromArgument> FromArgument for Vec<T> {
 
 /// The arguments of one call or section, checked against its [`Signature`] and with its defaults.
 pub struct Arguments<'a> {
-    pub(super) config: &'a Config,
+    /// A program's own call has none.
+    pub(super) config: Option<&'a Config>,
     pub(super) path: String,
     pub(super) values: IndexMap<String, Argument>,
     /// Whether an error has been given its place already.
@@ -189,6 +227,9 @@ impl Arguments<'_> {
             .ok_or_else(|| Error::unknown("argument", name, self.values.keys()));
         let value = argument.and_then(T::from_argument).and_then(convert);
         self.has_located.set(value.is_err());
-        value.map_err(|error| self.config.locate(&join(&self.path, name), error))
+        value.map_err(|error| match self.config {
+            Some(config) => config.locate(&join(&self.path, name), error),
+            None => error.at(name).at(&self.path),
+        })
     }
 }

@@ -94,6 +94,33 @@ impl Registry {
         T::from_argument(&argument).map_err(|error| config.locate(path, error))
     }
 
+    /// Calls a function without a config. Keys that are not `given` take their defaults.
+    #[doc(hidden)]
+    pub fn call<T: FromArgument>(
+        &self,
+        kind: &str,
+        name: &str,
+        given: impl IntoIterator<Item = (String, Argument)>,
+    ) -> Result<T> {
+        let function = self.kinds.get(kind).and_then(|functions| functions.get(name));
+        let Function { signature, build } =
+            function.ok_or_else(|| Error::unknown("function", name, self.names(kind)))?;
+        let defaults = signature.keys.iter().filter_map(|(key, default)| {
+            Some((key.clone(), Argument::from_json(default.clone()?)))
+        });
+        let values: IndexMap<_, _> = defaults.chain(given).collect();
+        if let Some(key) = values.keys().find(|&key| !signature.keys.contains_key(key)) {
+            return Err(Error::unknown("key", key, signature.keys.keys()).at(name));
+        }
+        let object = build(&Arguments {
+            config: None,
+            path: name.into(),
+            values,
+            has_located: false.into(),
+        })?;
+        T::from_argument(&Argument(Resolved::Object(object, format!("the result of {name}"))))
+    }
+
     /// Reads a plain section as if it were a call: checked against `signature`, with its defaults.
     pub fn resolve_section<'a>(
         &self,
@@ -180,9 +207,10 @@ impl<'a, 'r> Resolution<'a, 'r> {
             ),
             Json::Object(mut given) => {
                 match self.registry.take_function(self.config, path, &mut given)? {
-                    Some((name, function)) => {
-                        Resolved::Object(self.call(path, function, given)?, name)
-                    }
+                    Some((name, function)) => Resolved::Object(
+                        self.call(path, function, given)?,
+                        format!("the result of {name}"),
+                    ),
                     None => Resolved::Map(self.map(path, given)?),
                 }
             }
@@ -247,7 +275,7 @@ impl<'a, 'r> Resolution<'a, 'r> {
             }
         }
         Ok(Arguments {
-            config,
+            config: Some(config),
             path: path.into(),
             values: self.map(path, given)?,
             has_located: false.into(),

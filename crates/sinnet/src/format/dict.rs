@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::msgpack;
-use crate::{Attr, Error, Node, Order, Result, Tensor};
+use crate::{Attr, Error, Node, Order, Result, Shim, Tensor};
 
 /// The saved state of a tree, apart from any model: Thinc's `to_dict`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,16 +34,26 @@ pub struct NodeDict {
 impl Node {
     /// The state of this tree.
     pub fn to_dict(&self) -> Result<ModelDict> {
+        self.to_dict_with(|shim| shim.to_bytes())
+    }
+
+    /// [`to_dict`](Self::to_dict), for a caller that saves shims in its own way.
+    #[doc(hidden)]
+    pub fn to_dict_with(&self, save_shim: fn(&dyn Shim) -> Result<Vec<u8>>) -> Result<ModelDict> {
         let nodes = self.walk(Order::BreadthFirst);
         let positions: HashMap<u64, usize> = nodes.iter().map(Node::id).zip(0..).collect();
-        let saved = nodes
-            .iter()
-            .map(|node| save(node, &positions).map_err(|error| self.locate(node, error)));
+        let saved = nodes.iter().map(|node| {
+            save(node, &positions, save_shim).map_err(|error| self.locate(node, error))
+        });
         Ok(ModelDict { nodes: saved.collect::<Result<_>>()? })
     }
 }
 
-fn save(node: &Node, positions: &HashMap<u64, usize>) -> Result<NodeDict> {
+fn save(
+    node: &Node,
+    positions: &HashMap<u64, usize>,
+    save_shim: fn(&dyn Shim) -> Result<Vec<u8>>,
+) -> Result<NodeDict> {
     let state = node.read().clone();
     let mut saved = NodeDict {
         name: state.name,
@@ -58,12 +68,11 @@ fn save(node: &Node, positions: &HashMap<u64, usize>) -> Result<NodeDict> {
         ));
     }
     for (name, attr) in state.attrs {
-        let bytes = encode_attr(&attr)
-            .map_err(|error| Error::invalid(format!("attr {name:?}: {error}")))?;
+        let bytes = encode_attr(&attr).map_err(|error| error.about(format!("attr {name:?}")))?;
         saved.attrs.extend(bytes.map(|bytes| (name, bytes)));
     }
     saved.params = state.params.into_iter().map(|(name, param)| (name, param.value)).collect();
-    saved.shims = state.shims.iter().map(|shim| shim.to_bytes()).collect::<Result<_>>()?;
+    saved.shims = state.shims.iter().map(|shim| save_shim(&**shim)).collect::<Result<_>>()?;
     Ok(saved)
 }
 

@@ -12,8 +12,20 @@ impl Node {
     /// The layer count, every dim that is set, and every param's shape must agree. As in Thinc,
     /// saved names and attrs replace the model's.
     pub fn from_dict(&self, dict: &ModelDict) -> Result<()> {
+        self.from_dict_with(dict, || {
+            self.load_shims(self.walk(Order::BreadthFirst).iter().zip(&dict.nodes))
+        })
+    }
+
+    /// [`from_dict`](Self::from_dict), for a caller that loads the shims once all else is known to fit.
+    #[doc(hidden)]
+    pub fn from_dict_with(
+        &self,
+        dict: &ModelDict,
+        load_shims: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let loaded = self.loaded_states(dict)?;
-        self.load_shims(loaded.iter().map(|(node, _)| node).zip(&dict.nodes))?;
+        load_shims()?;
         for (node, state) in loaded {
             let _replaced = std::mem::replace(&mut *node.write(), state);
         }
@@ -58,13 +70,16 @@ impl Node {
         let mut steps = Vec::new();
         for (node, saved) in layers {
             for (shim, bytes) in node.shims().into_iter().zip(&saved.shims) {
-                let backup = shim.to_bytes().map_err(|error| self.locate(node, error))?;
+                // A shim that has no state to save yet has none to lose.
+                let backup = shim.to_bytes().ok();
                 steps.push((node, shim, bytes, backup));
             }
         }
         for (done, (node, shim, bytes, _)) in steps.iter().enumerate() {
             if let Err(error) = shim.load(bytes) {
-                steps[..done].iter().try_for_each(|(_, shim, _, backup)| shim.load(backup))?;
+                for (_, shim, _, backup) in &steps[..done] {
+                    backup.as_ref().map_or(Ok(()), |backup| shim.load(backup))?;
+                }
                 return Err(self.locate(node, error));
             }
         }
@@ -98,10 +113,9 @@ fn loaded_state(node: &Node, saved: &NodeDict, nodes: &[Node]) -> Result<State> 
             Some(Attr::Custom(object)) => object.load(bytes),
             _ => msgpack::decode(bytes),
         };
-        state.attrs.insert(
-            name.clone(),
-            attr.map_err(|error| Error::invalid(format!("attr {name:?}: {error}")))?,
-        );
+        state
+            .attrs
+            .insert(name.clone(), attr.map_err(|error| error.about(format!("attr {name:?}")))?);
     }
     // Thinc would let such a param keep its random values.
     if let Some(name) =

@@ -67,7 +67,7 @@ impl Node {
 }
 
 /// Writes a temporary file beside `path` and renames it.
-fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+pub fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     // A link is followed rather than replaced.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let existing = fs::metadata(&path).ok();

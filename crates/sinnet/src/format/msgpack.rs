@@ -19,14 +19,15 @@ const TYPE_CODES: [(DType, &str); 8] = [
     (DType::Bool, "|b1"),
 ];
 
-pub(crate) fn encode(value: &Attr) -> Result<Vec<u8>> {
+/// Writes one document.
+pub fn encode(value: &Attr) -> Result<Vec<u8>> {
     let mut output = ByteBuf::new();
     write(&mut output, value, 0)?;
     Ok(output.into_vec())
 }
 
 /// Reads one document that fills `bytes`. Memory grows only with the bytes that were read.
-pub(crate) fn decode(bytes: &[u8]) -> Result<Attr> {
+pub fn decode(bytes: &[u8]) -> Result<Attr> {
     let mut reader = Reader { bytes, position: 0 };
     let value = reader
         .value(0)

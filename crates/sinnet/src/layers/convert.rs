@@ -161,7 +161,8 @@ fn typed(value: &Value) -> Result<Value> {
             let (data, _, lengths, indices): (_, Tensor, _, _) = Data::from_value(value.clone())?;
             Ok(Padded::new(data, sizes(&lengths)?, sizes(&indices)?)?.into())
         }
-        other => Err(Error::mismatch("a batch of sequences", other.kind())),
+        Value::Tuple(_) => typed(&value.clone().listed()),
+        other => Err(Error::mismatch("a batch of sequences", other.describe())),
     }
 }
 

@@ -56,9 +56,11 @@ pub fn ints_getitem(index: impl Into<Vec<Index>>) -> Model<Tensor, Tensor> {
 }
 
 fn getitem(name: &str, index: Vec<Index>) -> Model<Tensor, Tensor> {
-    let attr = Attr::custom(SavedIndex(index.clone()));
-    let model = Model::new(name, move |node, x: Tensor, _| {
-        let (ops, index, shape, dtype) = (node.ops(), index.clone(), x.shape().to_vec(), x.dtype());
+    let model = Model::new(name, |node, x: Tensor, _| {
+        let attr: Attr = node.get_attr("index")?;
+        let IndexAttr(index) =
+            attr.downcast_ref().cloned().ok_or_else(|| attr.is_not("an index"))?;
+        let (ops, shape, dtype) = (node.ops(), x.shape().to_vec(), x.dtype());
         let y = select(&ops, &x, &index)?;
         let backprop = move |dy: Tensor| {
             if !dtype.is_float() {
@@ -71,15 +73,17 @@ fn getitem(name: &str, index: Vec<Index>) -> Model<Tensor, Tensor> {
         };
         Ok((y, Backprop::new(backprop)))
     });
-    model.with_attr("index", attr)
+    model.with_attr("index", Attr::custom(IndexAttr(index)))
 }
 
+/// The attr `index`.
+///
 /// Thinc saves an index that has no slice. Its file cannot tell `x[0, 1]` from `x[[0, 1]]`, so the
 /// saved index is compared with the layer's own and never replaces it.
 #[derive(Clone, Debug)]
-struct SavedIndex(Vec<Index>);
+pub struct IndexAttr(pub Vec<Index>);
 
-impl CustomAttr for SavedIndex {
+impl CustomAttr for IndexAttr {
     fn to_bytes(&self) -> Result<Option<Vec<u8>>> {
         let part = |index: &Index| match index {
             Index::At(at) => Some(Attr::from(*at)),
@@ -142,8 +146,11 @@ fn locate(shape: &[usize], index: &[Index]) -> Result<(Vec<usize>, Vec<usize>)> 
             Index::At(at) => vec![*at],
             Index::List(list) => list.clone(),
         };
-        let outside =
-            |at| Error::invalid(format!("index {at} is outside axis {axis} of shape {shape:?}"));
+        let outside = |at| {
+            sinnet_ops::Error::Index(format!(
+                "index {at} is outside axis {axis} of shape {shape:?}"
+            ))
+        };
         let offsets =
             list.into_iter().map(|at| Ok(position(at, len).ok_or_else(|| outside(at))? * stride));
         let offsets: Vec<usize> = offsets.collect::<Result<_>>()?;

@@ -94,21 +94,6 @@ impl Table {
         });
         Ok(Self { ids: entries.collect::<Result<_>>()?, is_saved })
     }
-
-    /// Fails if no key is even of the right type, since every answer would be the default.
-    fn look_up(&self, keys: &[Key], default: i128) -> Result<Vec<i128>> {
-        let is_word = |key: &Key| matches!(key, Key::Word(_));
-        if let (Some(key), Some(own)) = (keys.first(), self.ids.keys().next())
-            && !self.ids.keys().any(|other| is_word(other) == is_word(key))
-        {
-            let kind = |key| if is_word(key) { "text" } else { "whole numbers" };
-            return Err(Error::mismatch(
-                format!("{}, like the keys of mapping_table", kind(own)),
-                kind(key),
-            ));
-        }
-        Ok(keys.iter().map(|key| self.ids.get(key).copied().unwrap_or(default)).collect())
-    }
 }
 
 impl CustomAttr for Table {
@@ -125,28 +110,39 @@ impl CustomAttr for Table {
     fn load(&self, bytes: &[u8]) -> Result<Attr> {
         Self::new(msgpack::decode(bytes)?, true).map(Attr::custom)
     }
+
+    /// Fails if no key is even of the right type, since every answer would be the default.
+    fn look_up(&self, keys: &Value, default: i128) -> Result<Vec<i128>> {
+        let word = |item| match item {
+            Value::String(word) => Ok(Key::Word(word)),
+            other => Err(Error::mismatch("a list of words", format!("{} in it", other.describe()))),
+        };
+        let keys: Vec<Key> = match keys {
+            Value::Tensor(ids) => ids.to_integers()?.into_iter().map(Key::Id).collect(),
+            list => list.clone().into_items()?.into_iter().map(word).collect::<Result<_>>()?,
+        };
+        let is_word = |key: &Key| matches!(key, Key::Word(_));
+        if let (Some(key), Some(own)) = (keys.first(), self.ids.keys().next())
+            && !self.ids.keys().any(|other| is_word(other) == is_word(key))
+        {
+            let kind = |key| if is_word(key) { "text" } else { "whole numbers" };
+            return Err(Error::mismatch(
+                format!("{}, like the keys of mapping_table", kind(own)),
+                kind(key),
+            ));
+        }
+        Ok(keys.iter().map(|key| self.ids.get(key).copied().unwrap_or(default)).collect())
+    }
 }
 
-fn keys(node: &Node, x: &Value) -> Result<Vec<Key>> {
+/// The input, with a tensor cut down to one id in each row.
+fn keys(node: &Node, x: &Value) -> Result<Value> {
     let ids = match (x, node.maybe_get_attr("column")) {
-        (Value::List(items), _) => {
-            return items
-                .iter()
-                .map(|item| match item {
-                    Value::String(word) => Ok(Key::Word(word.clone())),
-                    other => {
-                        Err(Error::mismatch("a list of words", format!("{} in it", other.kind())))
-                    }
-                })
-                .collect();
-        }
         (Value::Tensor(ids), None | Some(Attr::Nil)) => ids.clone(),
         (Value::Tensor(ids), _) => {
             select(&ids.ops(), ids, &[(..).into(), Index::At(node.get_attr("column")?)])?
         }
-        (other, _) => {
-            return Err(Error::mismatch("a list of words or a Tensor of ids", other.kind()));
-        }
+        (other, _) => return Ok(other.clone()),
     };
     if ids.len() != ids.rows() {
         return Err(Error::mismatch(
@@ -154,7 +150,7 @@ fn keys(node: &Node, x: &Value) -> Result<Vec<Key>> {
             format!("shape {:?}", ids.shape()),
         ));
     }
-    Ok(ids.to_integers()?.into_iter().map(Key::Id).collect())
+    Ok(ids.reshape([ids.len()])?.into())
 }
 
 fn column_of<T: TryFrom<i128> + sinnet_ops::Element>(ids: Vec<i128>) -> Result<Tensor> {
@@ -166,10 +162,9 @@ fn column_of<T: TryFrom<i128> + sinnet_ops::Element>(ids: Vec<i128>) -> Result<T
 
 fn forward(node: &Node, x: Value, _: Mode) -> Forward<Value, Tensor> {
     let (keys, default) = (keys(node, &x)?, node.get_attr::<i64>("default")?.into());
-    let attr: Attr = node.get_attr("mapping_table")?;
-    let ids = match attr.downcast_ref::<Table>() {
-        Some(table) => table.look_up(&keys, default)?,
-        None => Table::new(attr, true)?.look_up(&keys, default)?,
+    let ids = match node.get_attr("mapping_table")? {
+        Attr::Custom(table) => table.look_up(&keys, default)?,
+        plain => Table::new(plain, true)?.look_up(&keys, default)?,
     };
     let dtype = node.maybe_get_attr("dtype").map_or(Ok("i".to_owned()), String::try_from)?;
     let y = match dtype.as_str() {

@@ -13,7 +13,7 @@ mod dense;
 mod dropout;
 mod embed;
 mod expand_window;
-mod getitem;
+pub(crate) mod getitem;
 mod ids;
 mod layer_norm;
 mod lstm;

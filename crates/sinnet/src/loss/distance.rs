@@ -103,12 +103,10 @@ impl CosineDistance {
                 *weight *= f64::from(row.iter().any(|&value| value != 0.0));
             }
         }
-        let loss = cosines
-            .to_f64_vec()?
-            .iter()
-            .zip(&weights)
-            .map(|(cosine, weight)| (cosine - 1.0).abs() * weight)
-            .sum();
+        // For unit vectors, one minus the cosine is half the squared distance, which does not cancel.
+        let apart = ops.subtract(&guessed, &wanted)?;
+        let squares = ops.row_dots(&apart, &apart)?.to_f64_vec()?;
+        let loss = squares.iter().zip(&weights).map(|(square, weight)| square / 2.0 * weight).sum();
         let weights =
             ops.upload(&Tensor::new(cosines.shape(), weights)?.to_float(guesses.dtype())?)?;
         let across = ops.subtract(&ops.scale_rows(&guessed, &cosines)?, &wanted)?;

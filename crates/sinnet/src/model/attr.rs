@@ -3,7 +3,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, Tensor, Value};
 
 /// A layer's setting: anything that MessagePack can hold, a tensor, or an object of your own.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,18 @@ pub trait CustomAttr: Any + fmt::Debug + Send + Sync {
 
     /// The attr that replaces this one, given the bytes that were saved under its name.
     fn load(&self, bytes: &[u8]) -> Result<Attr>;
+
+    /// What a copy of the model gets in place of this object, if it must not be shared.
+    #[doc(hidden)]
+    fn copy(&self) -> Result<Option<Attr>> {
+        Ok(None)
+    }
+
+    /// If this attr is a table, the id of each of `keys`, a list or a tensor, or else `default`.
+    #[doc(hidden)]
+    fn look_up(&self, _keys: &Value, _default: i128) -> Result<Vec<i128>> {
+        Err(Error::mismatch("a table of ids", "another kind of object"))
+    }
 }
 
 /// Custom attrs are equal when they are the same object.

@@ -14,11 +14,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use attr::{Attr, CustomAttr};
-pub(crate) use node::State;
+pub(crate) use node::{Forward, Init, Ref, State};
 pub use node::{Node, Presence};
 pub use operators::Chain;
 pub use params::ParamKey;
-pub(crate) use params::{Param, expect_shape};
+pub(crate) use params::{Declaration, Param, expect_shape};
 pub use run::{Backprop, Mode};
 pub use shim::{Restore, Shim};
 pub use tree::Order;
@@ -132,8 +132,14 @@ impl<In: Data, Out: Data> Model<In, Out> {
         init: impl Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync + 'static,
     ) {
         let mut state = self.write();
-        (state.forward, state.init, state.combinator) =
-            (erase_forward(forward), Arc::new(init), None);
+        (state.forward, state.init) = (erase_forward(forward), Arc::new(init));
+        (state.combinator, state.checks_gradient) = (None, true);
+    }
+
+    /// Marks a layer that only hands its gradient on, and so leaves checking it to those that read it.
+    pub(crate) fn passing_gradient(self) -> Self {
+        self.write().checks_gradient = false;
+        self
     }
 
     /// Makes this new layer a built-in combinator over `children`.

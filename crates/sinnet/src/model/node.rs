@@ -44,6 +44,10 @@ pub(crate) struct State {
     pub(crate) name: String,
     /// The short name of a built-in combinator, whose full name spells out all its children.
     pub(crate) combinator: Option<&'static str>,
+    /// Whether a gradient must be laid out like the output before the callback gets it.
+    pub(crate) checks_gradient: bool,
+    /// The id of the layer that this one was copied from.
+    pub(crate) origin: Option<u64>,
     pub(crate) ops: Ops,
     pub(crate) forward: Forward,
     pub(crate) init: Init,
@@ -108,9 +112,11 @@ impl State {
 
 impl Node {
     pub(super) fn new(name: String, forward: Forward) -> Self {
-        Self::from_state(State {
+        Self::with_state(State {
             name,
             combinator: None,
+            checks_gradient: true,
+            origin: None,
             ops: crate::current_ops(),
             forward,
             init: Arc::new(|node, _, _| node.allocate_params()),
@@ -124,7 +130,12 @@ impl Node {
         })
     }
 
-    pub(crate) fn from_state(state: State) -> Self {
+    /// A new layer with a changed copy of this one's state.
+    pub(crate) fn derive(&self, state: State) -> Self {
+        Self::with_state(State { origin: Some(self.id()), ..state })
+    }
+
+    fn with_state(state: State) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(Shared {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),

@@ -40,6 +40,9 @@ pub(crate) struct Declaration {
 }
 
 impl Param {
+    pub(super) fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
+        [&mut self.value, &mut self.grad].into_iter().flatten()
+    }
     /// Replaces the value, and drops a gradient that no longer fits it.
     pub(crate) fn set(&mut self, value: Option<Tensor>) {
         self.grad.take_if(|grad| {
@@ -251,7 +254,9 @@ impl Node {
         Ok(())
     }
 
-    fn update_own_params(&self, optimizer: &mut dyn Optimize) -> Result<()> {
+    /// Updates the params of this layer alone.
+    #[doc(hidden)]
+    pub fn update_own_params(&self, optimizer: &mut dyn Optimize) -> Result<()> {
         for name in self.grad_names() {
             let key = ParamKey::new(self.id(), &name);
             if optimizer.is_built_in() {
@@ -320,9 +325,7 @@ impl Node {
         let mut moved = Vec::new();
         for node in nodes {
             let mut params = node.read().params.clone();
-            for tensor in
-                params.values_mut().flat_map(|param| [&mut param.value, &mut param.grad]).flatten()
-            {
+            for tensor in params.values_mut().flat_map(Param::tensors_mut) {
                 *tensor = ops_of(&node).upload(tensor)?;
             }
             moved.push((node, params));

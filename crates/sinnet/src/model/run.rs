@@ -1,6 +1,7 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
+use super::Forward;
 use crate::{Data, Error, Node, Result, Value};
 
 /// The deepest nesting of layers that can run, which keeps the stack bounded.
@@ -67,24 +68,46 @@ impl Node {
 
     /// See [`Model::call`](crate::Model::call).
     pub fn call(&self, x: Value, mode: Mode) -> Result<(Value, Backprop<Value, Value>)> {
-        let forward = self.read().forward.clone();
+        let (forward, checks_gradient) = {
+            let state = self.read();
+            (state.forward.clone(), state.checks_gradient)
+        };
+        self.call_with(&forward, checks_gradient, x, mode)
+    }
+
+    pub(crate) fn call_with(
+        &self,
+        forward: &Forward,
+        checks_gradient: bool,
+        x: Value,
+        mode: Mode,
+    ) -> Result<(Value, Backprop<Value, Value>)> {
         let (y, backprop) = self.enter(|| forward(self, x, mode))?;
         if mode == Mode::Predict {
             let refuse = |_| Err(Error::invalid("a prediction keeps nothing for a backward pass"));
             return Ok((y, Backprop::new(refuse)));
         }
-        let (node, layout) = (self.clone(), y.layout());
+        let (node, layout) = (self.clone(), checks_gradient.then(|| y.layout()));
+        let is_list = checks_gradient && matches!(y, Value::Sequences(_));
+        // Ids have no gradient, so the layer that read them may return anything in its place.
+        let ids = y.rows().is_ok_and(|rows| !rows.dtype().is_float()).then(|| y.clone());
         let checked = move |dy| {
             node.enter(|| {
-                layout.expect("a gradient that is", &dy)?;
-                backprop.call(dy)
+                let dy = if is_list { Value::listed(dy) } else { dy };
+                let fits = layout
+                    .as_ref()
+                    .map_or(Ok(()), |layout| layout.expect("a gradient that is", &dy));
+                backprop.call(match (fits, &ids) {
+                    (Err(_), Some(ids)) => ids.zero_gradient()?,
+                    (fits, _) => fits.map(|()| dy)?,
+                })
             })
         };
         Ok((y, Backprop::new(checked)))
     }
 
     /// Runs this layer's code, within the limit on depth, and adds the layer to any error's path.
-    fn enter<R>(&self, code: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub(crate) fn enter<R>(&self, code: impl FnOnce() -> Result<R>) -> Result<R> {
         thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
         struct Leave(usize);
         impl Drop for Leave {

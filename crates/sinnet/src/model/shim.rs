@@ -29,6 +29,12 @@ pub trait Shim: std::any::Any + Send + Sync {
         Ok(Box::new(|| {}))
     }
 
+    /// Equal for handles to the same state.
+    #[doc(hidden)]
+    fn identity(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
     /// Moves the state to `device`.
     fn to_device(&self, _device: Device) -> Result<()> {
         Ok(())

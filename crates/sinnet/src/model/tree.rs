@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::node::Ref;
-use super::{Attr, Node, Shim};
+use super::{Attr, Node, Param, Shim};
 use crate::{Error, Result};
 
 /// An order in which to visit a tree. A shared layer comes once.
@@ -76,7 +76,7 @@ impl Node {
         let mut shim_copies = HashMap::new();
         for (node, shim) in self.all_shims() {
             shim_copies
-                .insert(address(&shim), shim.copy().map_err(|error| self.locate(&node, error))?);
+                .insert(shim.identity(), shim.copy().map_err(|error| self.locate(&node, error))?);
         }
         for node in self.walk(Order::PostOrder) {
             let mut state = node.read().clone();
@@ -88,11 +88,21 @@ impl Node {
             state.shims = state
                 .shims
                 .iter()
-                .filter_map(|shim| shim_copies.get(&address(shim)).cloned())
+                .filter_map(|shim| shim_copies.get(&shim.identity()).cloned())
                 .collect();
             // Twins that drew the same numbers would get the same weights and masks.
             state.random = None;
-            let copy = Node::from_state(state);
+            for tensor in state.params.values_mut().flat_map(Param::tensors_mut) {
+                *tensor = tensor.detached()?;
+            }
+            for attr in state.attrs.values_mut() {
+                if let Attr::Custom(object) = attr
+                    && let Some(copy) = object.copy().map_err(|error| self.locate(&node, error))?
+                {
+                    *attr = copy;
+                }
+            }
+            let copy = node.derive(state);
             copies.insert(node.id(), copy.clone());
             copy.retarget_refs(|target| copies.get(&target.id()).cloned());
         }
@@ -179,7 +189,7 @@ impl Node {
         let mut seen = HashSet::new();
         let mut shims = Vec::new();
         for node in self.walk(Order::BreadthFirst) {
-            let new = node.shims().into_iter().filter(|shim| seen.insert(address(shim)));
+            let new = node.shims().into_iter().filter(|shim| seen.insert(shim.identity()));
             shims.extend(new.map(|shim| (node.clone(), shim)));
         }
         shims
@@ -198,8 +208,4 @@ impl Node {
             node.retarget_refs(|target| node.contains(&target).then_some(target));
         }
     }
-}
-
-fn address(shim: &Arc<dyn Shim>) -> usize {
-    Arc::as_ptr(shim).addr()
 }

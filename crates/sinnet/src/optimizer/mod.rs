@@ -157,6 +157,12 @@ impl Optimizer {
         Ok(())
     }
 
+    /// For each tensor, the number of steps taken and what they left behind.
+    #[doc(hidden)]
+    pub fn memory_mut(&mut self) -> &mut HashMap<ParamKey, (u64, StepState)> {
+        &mut self.memory
+    }
+
     /// A tensor's `t`th step, counting from 1. Fails if a schedule has left its range.
     pub(crate) fn rule(&self, t: u64, scale: f64) -> Result<Step> {
         let value =

@@ -37,6 +37,8 @@ pub struct Lines<'a> {
     encoding: Encoding,
     name: String,
     lines_read: usize,
+    /// Whether this is a regular file, which never keeps a reader waiting.
+    is_stored: bool,
     /// Read ahead by [`peek_line`](Self::peek_line).
     ahead: VecDeque<Line>,
 }
@@ -50,13 +52,15 @@ impl<'a> Lines<'a> {
             encoding: Encoding::Unknown,
             name: name.into(),
             lines_read: 0,
+            is_stored: false,
             ahead: VecDeque::new(),
         }
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|error| Error::from(error).at(path.display()))?;
-        Ok(Self::new(file, &path.display().to_string()))
+        let is_stored = file.metadata().is_ok_and(|metadata| metadata.is_file());
+        Ok(Self { is_stored, ..Self::new(file, &path.display().to_string()) })
     }
 
     pub fn name(&self) -> &str {
@@ -76,6 +80,11 @@ impl<'a> Lines<'a> {
     /// Whether a whole line that is not blank has arrived, so that reading it will not wait.
     pub fn has_line(&self) -> bool {
         !self.ahead.is_empty() || self.arrived().iter().any(|&byte| byte == b'\n' || byte == b'\r')
+    }
+
+    /// Whether reading the next line will not wait.
+    pub fn is_ready(&self) -> bool {
+        self.is_stored || self.has_line()
     }
 
     /// Whether a whole run of lines and the blank line after it have arrived.

@@ -34,12 +34,26 @@ pub fn with_reshape(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
 
 fn on_rows(layer: &Node, pad: usize, axes: fn(&Value) -> Axes) -> Model<Value, Value> {
     let model = wrapping("with_array", layer, move |node, x, mode| {
-        let axes = axes(&x);
+        let (axes, x) = (axes(&x), x.listed());
+        if is_shapeless(&x) {
+            return Ok((x, Backprop::new(Ok)));
+        }
         forward(node, x, mode, node.get_attr("pad")?, axes)
     });
     with_dims_of(model, layer)
         .with_init(move |node, x, y| init(node, x, y, axes))
         .with_attr("pad", pad)
+}
+
+/// Whether this is an empty list that does not even say how wide its tensors would be.
+fn is_shapeless(x: &Value) -> bool {
+    match x {
+        Value::Sequences(sequences) => {
+            sequences.lengths().is_empty() && sequences.data().width() == 0
+        }
+        Value::List(items) => items.is_empty(),
+        _ => false,
+    }
 }
 
 /// How a tensor becomes the one that the layer gets.
@@ -75,7 +89,10 @@ impl Axes {
 }
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>, axes: fn(&Value) -> Axes) -> Result<()> {
-    init_child(node, x, y, |sample| Ok(axes(sample).join(sample.rows()?)?.into()))?;
+    let (x, y) = (x.filter(|x| !is_shapeless(x)), y.filter(|y| !is_shapeless(y)));
+    init_child(node, x, y, |sample| {
+        Ok(axes(sample).join(sample.clone().listed().rows()?)?.into())
+    })?;
     adopt_dims(node)
 }
 

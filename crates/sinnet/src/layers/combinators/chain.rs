@@ -14,7 +14,7 @@ pub fn chain<T: Data>(layers: impl IntoIterator<Item = Model<T, T>>) -> Model<T,
     if let Some(first) = layers.first().filter(|first| first.has_dim("nI") != Presence::Unknown) {
         model = model.with_dim("nI", first.maybe_get_dim("nI"));
     }
-    model.combining("chain", layers).typed()
+    model.combining("chain", layers).passing_gradient().typed()
 }
 
 /// A chain of `layer` and `count - 1` copies of it, each with weights of its own. One gives
@@ -48,7 +48,7 @@ pub(super) fn copy_without_refs<In: Data, Out: Data>(
 
 /// Returns its input.
 pub fn noop<T: Data>() -> Model<T, T> {
-    Model::new("noop", |_, x: T, _| Ok((x, Backprop::new(Ok))))
+    Model::new("noop", |_, x: T, _| Ok((x, Backprop::new(Ok)))).passing_gradient()
 }
 
 fn forward(node: &Node, mut x: Value, mode: Mode) -> Forward<Value, Value> {

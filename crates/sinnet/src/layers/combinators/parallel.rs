@@ -75,7 +75,7 @@ fn side_by_side(model: AnyModel, kind: &'static str, layers: Vec<Node>) -> Node 
         state.children.extend_from_slice(&layers[1..]);
         // It may have been initialized while it was narrower.
         state.dims.insert("nO".into(), None);
-        return Node::from_state(state);
+        return first.derive(state);
     }
     let mut model = model.with_dim("nO", None);
     if layers.iter().all(|layer| layer.has_dim("nI") != Presence::Unknown) {

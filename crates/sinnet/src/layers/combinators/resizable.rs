@@ -23,6 +23,11 @@ impl Resizer {
             fill.into_iter().map(|(name, value)| (name.into(), value)).collect();
         Self::new(move |layer, n_out| widen(layer, n_out, &fill))
     }
+
+    /// The layer that replaces `layer` at the output width `n_out`.
+    pub fn resize(&self, layer: &Node, n_out: usize) -> Result<Node> {
+        (self.0)(layer, n_out)
+    }
 }
 
 impl fmt::Debug for Resizer {
@@ -61,6 +66,7 @@ pub fn resizable<In: Data, Out: Data>(layer: Model<In, Out>, resizer: Resizer) -
     with_dims_of(model, &layer)
         .with_init(|node, x, y| node.child(0)?.initialize(x, y))
         .with_attr("resize_layer", Attr::custom(resizer))
+        .passing_gradient()
         .typed()
 }
 
@@ -69,7 +75,7 @@ pub fn resize_model(model: &Node, n_out: usize) -> Result<()> {
     let attr: Attr = model.get_attr("resize_layer")?;
     let resizer: &Resizer = attr.downcast_ref().ok_or_else(|| attr.is_not("a Resizer"))?;
     let old = model.child(0)?;
-    let new = (resizer.0)(&old, n_out).map_err(|error| model.locate(&old, error))?;
+    let new = resizer.resize(&old, n_out).map_err(|error| model.locate(&old, error))?;
     model.set_children(vec![new])
 }
 

@@ -1,0 +1,84 @@
+//! The memory behind a tensor on the CPU: its own, or another library's.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+/// Values that something else owns, such as a numpy array.
+pub trait Loan<T>: Send + Sync {
+    /// The values.
+    fn values(&self) -> &[T];
+
+    /// The values for writing. Only a loan from [`writer`](Self::writer) is asked for them.
+    fn values_mut(&mut self) -> &mut [T];
+
+    /// Another loan of the same memory, if that may be written.
+    fn writer(&self) -> Option<Box<dyn Loan<T>>>;
+
+    /// Lets the lender recognise its own loans.
+    fn owner(&self) -> &dyn Any;
+}
+
+/// A slice of values, owned or lent.
+#[allow(missing_docs)]
+pub enum Values<T> {
+    Own(Vec<T>),
+    Lent(Box<dyn Loan<T>>),
+}
+
+impl<T> Values<T> {
+    pub(crate) fn loan(&self) -> Option<&dyn Loan<T>> {
+        if let Self::Lent(loan) = self { Some(&**loan) } else { None }
+    }
+}
+
+impl<T> From<Vec<T>> for Values<T> {
+    fn from(values: Vec<T>) -> Self {
+        Self::Own(values)
+    }
+}
+
+impl<T> FromIterator<T> for Values<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        Self::Own(values.into_iter().collect())
+    }
+}
+
+impl<T> Deref for Values<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        match self {
+            Self::Own(values) => values,
+            Self::Lent(loan) => loan.values(),
+        }
+    }
+}
+
+impl<T> DerefMut for Values<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        match self {
+            Self::Own(values) => values,
+            Self::Lent(loan) => loan.values_mut(),
+        }
+    }
+}
+
+/// A clone owns its values.
+impl<T: Clone> Clone for Values<T> {
+    fn clone(&self) -> Self {
+        Self::Own(self.to_vec())
+    }
+}
+
+impl<T: PartialEq> PartialEq for Values<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Values<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}

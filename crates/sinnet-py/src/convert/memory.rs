@@ -1,0 +1,306 @@
+//! Memory that the engine shares with numpy or CuPy.
+//!
+//! # Aliasing
+//! Python can write to an array while a kernel on another thread reads it, as it can with numpy's
+//! own kernels. That gives wrong numbers but no unsafe access: a block never moves or changes its
+//! length, every bit pattern is a value of its type, and kernels check the indices that they read.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use sinnet::ops::backend::Loan;
+use sinnet::{DType, Device, Error, Tensor, get_ops};
+use sinnet_cuda::exchange;
+
+use crate::bridge;
+use crate::errors::Result;
+
+/// Evaluates `$body` with `$T` as the Rust type of `$dtype`, or else `$other`.
+macro_rules! with_number {
+    ($dtype:expr, $T:ident => $body:expr, $other:expr) => {
+        with_number!($dtype, $T => $body, $other; F32 f32, F64 f64, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64)
+    };
+    ($dtype:expr, $T:ident => $body:expr, $other:expr; $($variant:ident $type:ty),*) => {
+        match $dtype {
+            $(DType::$variant => {
+                type $T = $type;
+                $body
+            })*
+            _ => $other,
+        }
+    };
+}
+
+/// A type that both sides have, and whose bits may be anything.
+trait Number: numpy::Element + sinnet::ops::Element {}
+impl Number for f32 {}
+impl Number for f64 {}
+impl Number for i32 {}
+impl Number for i64 {}
+impl Number for u8 {}
+impl Number for u32 {}
+impl Number for u64 {}
+
+/// Contiguous, aligned values, and what keeps them alive.
+pub(super) struct Block {
+    device: Device,
+    address: usize,
+    len: usize,
+    dtype: DType,
+    owner: Owner,
+}
+
+enum Owner {
+    /// A caller's array.
+    Array(Py<PyAny>),
+    /// A tensor that nothing else refers to.
+    Tensor { _values: Tensor },
+}
+
+/// What keeps an array over the engine's memory alive.
+#[pyclass(frozen, module = "sinnet._native")]
+struct Storage {
+    _block: Arc<Block>,
+}
+
+/// The blocks that hold params, by their address.
+static PARAMS: Mutex<BTreeMap<usize, Weak<Block>>> = Mutex::new(BTreeMap::new());
+
+fn params() -> MutexGuard<'static, BTreeMap<usize, Weak<Block>>> {
+    PARAMS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether CuPy has been seen on another stream than the default, which is not ordered with the
+/// engine's. From then on the GPU is waited for whenever memory changes hands.
+static HAS_OTHER_STREAMS: AtomicBool = AtomicBool::new(false);
+
+fn order_streams(device: Device, is_on_other_stream: bool) -> sinnet::Result<()> {
+    if HAS_OTHER_STREAMS.fetch_or(is_on_other_stream, Ordering::Relaxed) || is_on_other_stream {
+        exchange::synchronize(&get_ops(device)?)?;
+    }
+    Ok(())
+}
+
+impl Block {
+    /// The memory of a numpy array, if it is plain row-major values of `dtype`.
+    pub(super) fn of_numpy(array: &Bound<'_, PyUntypedArray>, dtype: DType) -> Option<Arc<Self>> {
+        // SAFETY: the pointer is to a live array object.
+        let address = unsafe { (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }
+            .expose_provenance();
+        let is_plain = array.is_c_contiguous()
+            && address != 0
+            && address.is_multiple_of(dtype.size())
+            && with_number!(dtype, T => array.dtype().is_equiv_to(&numpy::dtype::<T>(array.py())), false);
+        let owner = || Owner::Array(array.clone().into_any().unbind());
+        is_plain.then(|| {
+            Arc::new(Self { device: Device::Cpu, address, len: array.len(), dtype, owner: owner() })
+        })
+    }
+
+    /// The memory of a CuPy array of `dtype`, or of a contiguous copy of it.
+    pub(super) fn of_cupy(array: &Bound<'_, PyAny>, dtype: DType) -> Result<Arc<Self>> {
+        let (array, number, address, len, is_on_other_stream) =
+            bridge(array.py(), "describe_cupy")?.call1((array,))?.extract()?;
+        order_streams(Device::Cuda(number), is_on_other_stream)?;
+        Ok(Arc::new(Self {
+            device: Device::Cuda(number),
+            address,
+            len,
+            dtype,
+            owner: Owner::Array(array),
+        }))
+    }
+
+    /// Takes over the values of `tensor`, which copies them only if they are shared. Flags on the CPU have no block.
+    pub(super) fn of_tensor(tensor: Tensor) -> sinnet::Result<Option<Arc<Self>>> {
+        let mut tensor = if tensor.lender().is_some() { tensor.detached()? } else { tensor };
+        let (device, len, dtype) = (tensor.device(), tensor.len(), tensor.dtype());
+        let address = match device {
+            Device::Cpu => {
+                with_number!(dtype, T => tensor.as_mut_slice::<T>()?.as_mut_ptr().expose_provenance(), return Ok(None))
+            }
+            _ => exchange::address(&mut tensor)? as usize,
+        };
+        Ok(Some(Arc::new(Self {
+            device,
+            address,
+            len,
+            dtype,
+            owner: Owner::Tensor { _values: tensor },
+        })))
+    }
+
+    /// The block behind a tensor from [`lend`](Self::lend).
+    pub(super) fn behind(tensor: &Tensor) -> Option<&Arc<Self>> {
+        tensor.lender()?.downcast_ref()
+    }
+
+    /// Notes that this block holds a param.
+    pub(super) fn mark_as_param(self: &Arc<Self>) {
+        if self.len > 0 {
+            params().insert(self.address, Arc::downgrade(self));
+        }
+    }
+
+    /// The block of the param that this one is a whole view of.
+    pub(super) fn param(&self) -> Option<Arc<Self>> {
+        let found = params().get(&self.address).and_then(Weak::upgrade);
+        found.filter(|param| param.is_same_as(self))
+    }
+
+    /// Whether this is the memory of `array` itself, rather than of a copy.
+    pub(super) fn is_of(&self, array: &Bound<'_, PyAny>) -> bool {
+        matches!(&self.owner, Owner::Array(own) if own.is(array))
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        (self.device, self.address, self.len, self.dtype)
+            == (other.device, other.address, other.len, other.dtype)
+    }
+
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let end = |block: &Self| block.address + block.len * block.dtype.size();
+        self.device == other.device && self.address < end(other) && other.address < end(self)
+    }
+
+    fn expect_shape(&self, shape: &[usize]) -> sinnet::Result<()> {
+        match shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size)) {
+            Some(len) if len == self.len => Ok(()),
+            _ => Err(Error::mismatch(
+                format!("a shape for {} values", self.len),
+                format!("{shape:?}"),
+            )),
+        }
+    }
+
+    /// A tensor over this block. If it is live, the caller has checked that the block is writable.
+    pub(super) fn lend(self: Arc<Self>, shape: &[usize], is_live: bool) -> sinnet::Result<Tensor> {
+        self.expect_shape(shape)?;
+        let (device, address, dtype) = (self.device, self.address as u64, self.dtype);
+        Ok(match device {
+            Device::Cpu => with_number!(
+                dtype,
+                T => Tensor::from_loan(shape, Lent::<T> { block: self, is_live, values: PhantomData })?,
+                return Err(Error::invalid(format!("{dtype} cannot be shared")))
+            ),
+            // SAFETY: the block keeps its values alive, and they are as many as the shape needs.
+            _ => unsafe {
+                exchange::lend(&get_ops(device)?, address, shape, dtype, Arc::new(self), is_live)?
+            },
+        })
+    }
+
+    /// The caller's own array, or a writable one over the engine's memory.
+    pub(super) fn view<'py>(
+        self: Arc<Self>,
+        py: Python<'py>,
+        shape: &[usize],
+    ) -> Result<Bound<'py, PyAny>> {
+        self.expect_shape(shape)?;
+        if let Owner::Array(array) = &self.owner {
+            let array = array.bind(py);
+            let has_shape = array.getattr("shape")?.extract::<Vec<usize>>()? == shape;
+            return Ok(if has_shape {
+                array.clone()
+            } else {
+                array.call_method1("reshape", (shape,))?
+            });
+        }
+        let (device, address, dtype) = (self.device, self.address, self.dtype);
+        let Device::Cuda(number) = device else {
+            return Ok(
+                with_number!(dtype, T => self.numpy_view::<T>(py, shape)?, unreachable!("{dtype} has no block")),
+            );
+        };
+        exchange::flush(&get_ops(device)?)?;
+        let arguments = (Storage { _block: self }, number, address, shape, dtype.name());
+        let (array, is_on_other_stream) = bridge(py, "cupy_view")?.call1(arguments)?.extract()?;
+        order_streams(device, is_on_other_stream)?;
+        Ok(array)
+    }
+
+    fn numpy_view<'py, T: Number>(
+        self: Arc<Self>,
+        py: Python<'py>,
+        shape: &[usize],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let mut sizes: Vec<npy_intp> = shape.iter().map(|&size| size as npy_intp).collect();
+        let data = std::ptr::with_exposed_provenance_mut(self.address);
+        let base = Bound::new(py, Storage { _block: self })?;
+        // SAFETY: `data` is as long as the shape needs, and lives as long as `base`, which the array
+        // takes over. Both calls steal the references that they are given.
+        unsafe {
+            let array = PY_ARRAY_API.PyArray_NewFromDescr(
+                py,
+                npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+                T::get_dtype(py).into_dtype_ptr(),
+                sizes.len() as _,
+                sizes.as_mut_ptr(),
+                std::ptr::null_mut(),
+                data,
+                npyffi::NPY_ARRAY_WRITEABLE,
+                std::ptr::null_mut(),
+            );
+            let array = Bound::from_owned_ptr_or_err(py, array)?;
+            match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base.into_ptr()) {
+                0 => Ok(array),
+                _ => Err(PyErr::fetch(py)),
+            }
+        }
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let Owner::Tensor { .. } = self.owner {
+            // The memory is not freed yet, so no other block can have this address.
+            params().remove(&self.address);
+        }
+        if self.device != Device::Cpu {
+            // This fails only if the GPU has, which the next call reports.
+            let _ = order_streams(self.device, false);
+        }
+    }
+}
+
+struct Lent<T> {
+    block: Arc<Block>,
+    is_live: bool,
+    values: PhantomData<T>,
+}
+
+impl<T> Lent<T> {
+    fn pointer(&self) -> *mut [T] {
+        let start = std::ptr::with_exposed_provenance_mut(self.block.address);
+        std::ptr::slice_from_raw_parts_mut(start, self.block.len)
+    }
+}
+
+impl<T: Number> Loan<T> for Lent<T> {
+    fn values(&self) -> &[T] {
+        // SAFETY: the block is alive and aligned for `T`. See the module's note on aliasing.
+        unsafe { &*self.pointer() }
+    }
+
+    fn values_mut(&mut self) -> &mut [T] {
+        assert!(self.is_live);
+        // SAFETY: as above, and a live block is writable. One kernel never gets overlapping blocks
+        // to write, since `arrays::keep_apart` and `arrays::expect_apart` come first.
+        unsafe { &mut *self.pointer() }
+    }
+
+    fn writer(&self) -> Option<Box<dyn Loan<T>>> {
+        self.is_live.then(|| Box::new(Self { block: self.block.clone(), ..*self }) as _)
+    }
+
+    fn owner(&self) -> &dyn Any {
+        &self.block
+    }
+}

@@ -1,0 +1,9 @@
+//! Python's data as the engine's, and back.
+
+pub(crate) mod arrays;
+pub(crate) mod attrs;
+mod memory;
+pub(crate) mod values;
+
+/// Lists, tuples and maps that nest deeper are not looked into.
+pub(crate) const MAX_DEPTH: usize = 64;

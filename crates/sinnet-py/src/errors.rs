@@ -1,0 +1,102 @@
+//! Errors on their way between Python and the engine.
+
+use std::fmt;
+
+use pyo3::exceptions::{PyIndexError, PyKeyError, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+use sinnet::{ErrorKind, ops};
+
+use crate::bridge;
+
+/// The result of code that calls both sides.
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// An error of either side, which `?` turns into the other's.
+pub enum Failure {
+    /// An exception.
+    Python(PyErr),
+    /// An error of the engine.
+    Engine(sinnet::Error),
+}
+
+impl From<PyErr> for Failure {
+    fn from(error: PyErr) -> Self {
+        Self::Python(error)
+    }
+}
+
+impl From<sinnet::Error> for Failure {
+    fn from(error: sinnet::Error) -> Self {
+        Self::Engine(error)
+    }
+}
+
+impl From<ops::Error> for Failure {
+    fn from(error: ops::Error) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+/// A Python exception inside the engine, which comes out again as itself.
+#[derive(Debug)]
+struct Raised(PyErr);
+
+impl fmt::Display for Raised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = Python::attach(|py| {
+            bridge(py, "describe_exception")?
+                .call1((self.0.clone_ref(py).into_value(py),))?
+                .extract::<String>()
+        });
+        f.write_str(&text.unwrap_or_else(|_| self.0.to_string()))
+    }
+}
+
+impl std::error::Error for Raised {}
+
+impl From<Failure> for sinnet::Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Python(error) => Self::custom(Raised(error)),
+            Failure::Engine(error) => error,
+        }
+    }
+}
+
+/// Chooses the type that Thinc raises in the same case.
+impl From<Failure> for PyErr {
+    fn from(failure: Failure) -> Self {
+        let error = match failure {
+            Failure::Python(error) => return error,
+            Failure::Engine(error) => error,
+        };
+        if let ErrorKind::Custom(cause) = error.kind()
+            && let Some(Raised(raised)) = cause.downcast_ref()
+        {
+            return Python::attach(|py| {
+                // An exception that refuses the note is still the one to raise.
+                let _ = bridge(py, "note_path")
+                    .and_then(|note| note.call1((raised.value(py), error.layer_path())));
+                raised.clone_ref(py)
+            });
+        }
+        let message = error.to_string();
+        match error.kind() {
+            ErrorKind::Unknown { what, .. }
+                if ["dim", "param", "ref", "attr", "label"].contains(&what.as_str()) =>
+            {
+                PyKeyError::new_err(message)
+            }
+            ErrorKind::Unset { what: "param" | "grad", .. } => PyKeyError::new_err(message),
+            ErrorKind::Ops(ops::Error::Index(_)) => PyIndexError::new_err(message),
+            ErrorKind::Ops(ops::Error::OutOfMemory { .. }) => PyMemoryError::new_err(message),
+            ErrorKind::Io(io) => std::io::Error::new(io.kind(), message).into(),
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+/// Runs Python from inside the engine.
+pub fn in_python<R>(body: impl for<'py> FnOnce(Python<'py>) -> Result<R>) -> sinnet::Result<R> {
+    Ok(Python::attach(body)?)
+}

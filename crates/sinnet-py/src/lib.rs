@@ -1,0 +1,68 @@
+//! `sinnet._native`, the engine behind the Python package. `python/sinnet/_native.pyi` describes it.
+//!
+//! Work on tensors runs with the GIL released. It is taken again only for Python's own layers,
+//! attrs, shims and initializers, which are reached through `sinnet._bridge`.
+
+#[cfg(feature = "command")]
+mod command;
+mod convert;
+#[doc(hidden)]
+pub mod embedding;
+mod errors;
+mod functions;
+mod held;
+mod model;
+mod ops;
+mod optimizer;
+mod registry;
+mod training;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+/// A function or class of `sinnet._bridge`.
+fn bridge<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    MODULE
+        .get_or_try_init(py, || py.import("sinnet._bridge").map(Bound::unbind))?
+        .bind(py)
+        .getattr(name)
+}
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[cfg(feature = "command")]
+    #[pymodule_export]
+    use crate::command::run_command;
+    use crate::errors::Result;
+    #[pymodule_export]
+    use crate::{
+        convert::attrs::{pack, unpack},
+        model::{
+            PyNode,
+            behaviour::{PyBackprop, PyBehaviour},
+            files::{decode_model, encode_model, replace_file},
+        },
+        ops::PyOps,
+        optimizer::PyOptimizer,
+        registry::{build_getitem, build_layer, resize_linear_weighted},
+        training::{PySchedule, cross_entropy, distance, sample_weights, similarity},
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+
+    #[pyfunction]
+    fn set_num_threads(count: usize) -> Result<()> {
+        Ok(sinnet::set_num_threads(count)?)
+    }
+
+    #[pyfunction]
+    fn num_threads() -> Result<usize> {
+        Ok(sinnet::num_threads()?)
+    }
+}

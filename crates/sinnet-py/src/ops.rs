@@ -1,0 +1,372 @@
+//! The kernels behind Python's `Ops`.
+
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use sinnet::ops::{Activation, DropoutMask, LstmState, Reduced, Reduction};
+use sinnet::{DType, Error, Ops, Padded, Ragged, RandomStream, Sequences, Tensor};
+
+use crate::convert::arrays::{Array, InPlace, keep_apart};
+use crate::convert::values::{Typed, to_sizes};
+use crate::errors::Result;
+
+#[pyclass(frozen, name = "Ops", module = "sinnet._native")]
+pub(crate) struct PyOps(pub(crate) Ops);
+
+#[pyclass(frozen, name = "LstmState", module = "sinnet._native")]
+struct PyLstmState(LstmState);
+
+/// An activation, as its name and its numbers.
+struct Function(Activation);
+
+impl FromPyObject<'_, '_> for Function {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (name, numbers): (String, Vec<f64>) = object.extract()?;
+        Ok(Self(match (name.as_str(), &numbers[..]) {
+            ("relu", []) => Activation::Relu,
+            ("clipped_linear", &[slope, offset, min, max]) => {
+                Activation::ClippedLinear { slope, offset, min, max }
+            }
+            ("hard_sigmoid", []) => Activation::HARD_SIGMOID,
+            ("hard_tanh", []) => Activation::HARD_TANH,
+            ("sigmoid", []) => Activation::Sigmoid,
+            ("swish", []) => Activation::Swish,
+            ("hard_swish", []) => Activation::HardSwish,
+            ("hard_swish_mobilenet", []) => Activation::HardSwishMobilenet,
+            ("dish", []) => Activation::Dish,
+            ("gelu", []) => Activation::Gelu,
+            ("gelu_approx", []) => Activation::GeluApprox,
+            ("mish", &[threshold]) => Activation::Mish { threshold },
+            ("sechsq", []) => Activation::SechSquared,
+            ("erf", []) => Activation::Erf,
+            _ => {
+                return Err(pyo3::exceptions::PyValueError::new_err(format!(
+                    "there is no activation {name:?} of {numbers:?}"
+                )));
+            }
+        }))
+    }
+}
+
+/// Lengths or positions.
+struct Sizes(Vec<usize>);
+
+impl FromPyObject<'_, '_> for Sizes {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        Ok(Self(to_sizes(&object)?))
+    }
+}
+
+/// Cuts rows into sequences. As in Thinc, lengths that do not fit are an `IndexError`.
+fn cut(Array(rows): Array, Sizes(lengths): Sizes) -> Result<Ragged> {
+    Ok(Ragged::new(rows, lengths).map_err(|error| {
+        PyIndexError::new_err(format!("the lengths do not fit the rows: {error}"))
+    })?)
+}
+
+fn reduction(name: &str) -> Result<Reduction> {
+    let known = [
+        ("sum", Reduction::Sum),
+        ("mean", Reduction::Mean),
+        ("max", Reduction::Max),
+        ("first", Reduction::First),
+        ("last", Reduction::Last),
+    ];
+    let found = known.iter().find(|(known, _)| *known == name);
+    Ok(found.ok_or_else(|| Error::unknown("reduction", name, known.map(|(name, _)| name)))?.1)
+}
+
+impl PyOps {
+    fn run<R: Send>(
+        &self,
+        py: Python<'_>,
+        kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<R> + Send,
+    ) -> Result<R> {
+        Ok(py.detach(|| kernel(&self.0))?)
+    }
+
+    fn array(
+        &self,
+        py: Python<'_>,
+        kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<Tensor> + Send,
+    ) -> Result<Array> {
+        self.run(py, kernel).map(Array)
+    }
+
+    fn rows(
+        &self,
+        py: Python<'_>,
+        kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<Ragged> + Send,
+    ) -> Result<Array> {
+        self.array(py, |ops| Ok(kernel(ops)?.data().clone()))
+    }
+
+    fn list(
+        &self,
+        py: Python<'_>,
+        kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<Ragged> + Send,
+    ) -> Result<Typed<Sequences>> {
+        Ok(Typed(self.run(py, kernel)?.into()))
+    }
+}
+
+#[pymethods]
+impl PyOps {
+    #[new]
+    fn new(device: &str) -> Result<Self> {
+        Ok(Self(sinnet::get_ops(device.parse()?)?))
+    }
+
+    fn gemm(
+        &self,
+        py: Python<'_>,
+        a: Array,
+        b: Array,
+        transpose_a: bool,
+        transpose_b: bool,
+    ) -> Result<Array> {
+        self.array(py, |ops| ops.gemm(&a.0, &b.0, transpose_a, transpose_b))
+    }
+
+    fn affine(&self, py: Python<'_>, x: Array, w: Array, b: Array) -> Result<Array> {
+        self.array(py, |ops| ops.affine(&x.0, &w.0, &b.0))
+    }
+
+    fn activate(&self, py: Python<'_>, function: Function, x: Array) -> Result<Array> {
+        self.array(py, |ops| ops.activate(function.0, &x.0))
+    }
+
+    fn backprop_activate(
+        &self,
+        py: Python<'_>,
+        function: Function,
+        dy: Array,
+        x: Array,
+    ) -> Result<Array> {
+        self.array(py, |ops| ops.backprop_activate(function.0, &dy.0, &x.0))
+    }
+
+    fn dsigmoid(&self, py: Python<'_>, y: Array) -> Result<Array> {
+        self.array(py, |ops| ops.dsigmoid(&y.0))
+    }
+
+    fn dtanh(&self, py: Python<'_>, y: Array) -> Result<Array> {
+        self.array(py, |ops| ops.dtanh(&y.0))
+    }
+
+    fn softmax(&self, py: Python<'_>, x: Array, temperature: f64) -> Result<Array> {
+        self.array(py, |ops| ops.softmax(&x.0, temperature))
+    }
+
+    fn backprop_softmax(
+        &self,
+        py: Python<'_>,
+        dy: Array,
+        y: Array,
+        temperature: f64,
+    ) -> Result<Array> {
+        self.array(py, |ops| ops.backprop_softmax(&dy.0, &y.0, temperature))
+    }
+
+    fn softmax_sequences(&self, py: Python<'_>, x: Array, lengths: Sizes) -> Result<Array> {
+        let x = cut(x, lengths)?;
+        self.rows(py, |ops| ops.softmax_sequences(&x))
+    }
+
+    /// Thinc's signature lacks the scores, so all count as within their limits.
+    fn backprop_softmax_sequences(
+        &self,
+        py: Python<'_>,
+        dy: Array,
+        y: Array,
+        lengths: Sizes,
+    ) -> Result<Array> {
+        let y = cut(y, lengths)?;
+        self.rows(py, |ops| ops.backprop_softmax_sequences(&dy.0, &ops.zeros_like(y.data())?, &y))
+    }
+
+    fn seq2col(&self, py: Python<'_>, x: Array, lengths: Sizes, reach: usize) -> Result<Array> {
+        let x = Ragged::new(x.0, lengths.0)?;
+        self.rows(py, |ops| ops.seq2col(&x, reach))
+    }
+
+    fn backprop_seq2col(
+        &self,
+        py: Python<'_>,
+        dy: Array,
+        lengths: Sizes,
+        reach: usize,
+    ) -> Result<Array> {
+        let dy = Ragged::new(dy.0, lengths.0)?;
+        self.rows(py, |ops| ops.backprop_seq2col(&dy, reach))
+    }
+
+    /// The result, and a maximum's winners.
+    fn reduce(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        x: Array,
+        lengths: Sizes,
+    ) -> Result<(Array, Option<Array>)> {
+        let (reduction, x) = (reduction(name)?, cut(x, lengths)?);
+        let (y, reduced) = self.run(py, |ops| ops.reduce(reduction, &x))?;
+        Ok((Array(y), reduced.winners().cloned().map(Array)))
+    }
+
+    fn backprop_reduce(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        dy: Array,
+        lengths: Sizes,
+        winners: Option<Array>,
+    ) -> Result<Array> {
+        let reduced = Reduced::new(
+            reduction(name)?,
+            &lengths.0,
+            dy.0.width(),
+            winners.map(|winners| winners.0),
+        )?;
+        self.rows(py, |ops| ops.backprop_reduce(&dy.0, &reduced))
+    }
+
+    fn flatten(&self, py: Python<'_>, x: Typed<Sequences>, pad: usize) -> Result<Array> {
+        self.array(py, |ops| ops.flatten(&x.0.into(), pad))
+    }
+
+    fn unflatten(
+        &self,
+        py: Python<'_>,
+        x: Array,
+        lengths: Sizes,
+        pad: usize,
+    ) -> Result<Typed<Sequences>> {
+        self.list(py, |ops| ops.unflatten(&x.0, &lengths.0, pad))
+    }
+
+    fn pad(&self, py: Python<'_>, x: Typed<Sequences>, steps: usize) -> Result<Array> {
+        self.array(py, |ops| ops.pad(&x.0.into(), steps))
+    }
+
+    fn unpad(&self, py: Python<'_>, padded: Array, lengths: Sizes) -> Result<Typed<Sequences>> {
+        self.list(py, |ops| ops.unpad(&padded.0, &lengths.0))
+    }
+
+    fn list2padded(&self, py: Python<'_>, x: Typed<Sequences>) -> Result<Typed<Padded>> {
+        self.run(py, |ops| ops.to_padded(&x.0.into())).map(Typed)
+    }
+
+    fn padded2list(&self, py: Python<'_>, x: Typed<Padded>) -> Result<Typed<Sequences>> {
+        self.list(py, |ops| ops.to_ragged(&x.0))
+    }
+
+    fn gather_add(&self, py: Python<'_>, table: Array, indices: Array) -> Result<Array> {
+        self.array(py, |ops| ops.gather_add(&table.0, &indices.0))
+    }
+
+    fn scatter_add(
+        &self,
+        py: Python<'_>,
+        table: InPlace,
+        indices: Array,
+        values: Array,
+    ) -> Result<()> {
+        let InPlace(mut table) = table;
+        let values = keep_apart(values.0, &table)?;
+        self.run(py, |ops| ops.scatter_add(&mut table, &indices.0, &values))
+    }
+
+    fn hash(&self, py: Python<'_>, ids: Array, seed: u32) -> Result<Array> {
+        self.array(py, |ops| ops.hash(&ids.0, seed))
+    }
+
+    fn ngrams(&self, py: Python<'_>, n: usize, keys: Array) -> Result<Array> {
+        self.array(py, |ops| ops.ngrams(n, &keys.0))
+    }
+
+    fn position_encode(
+        &self,
+        py: Python<'_>,
+        count: usize,
+        width: usize,
+        period: f64,
+    ) -> Result<Array> {
+        self.array(py, |ops| ops.position_encode(count, width, period))
+    }
+
+    fn dropout_mask(
+        &self,
+        py: Python<'_>,
+        shape: Vec<usize>,
+        rate: f64,
+        seed: u64,
+    ) -> Result<Array> {
+        let mask = DropoutMask::new(rate, &mut RandomStream::new(seed))?;
+        self.array(py, |ops| ops.dropout(&ops.full(shape, DType::F32, 1.0)?, &mask))
+    }
+
+    fn lstm(
+        &self,
+        py: Python<'_>,
+        x: Array,
+        sizes: Sizes,
+        weights: Array,
+        start: Array,
+    ) -> Result<(Array, PyLstmState)> {
+        let x = cut(x, sizes)?;
+        let (y, state) = self.run(py, |ops| ops.lstm(&x, &weights.0, &start.0))?;
+        Ok((Array(y), PyLstmState(state)))
+    }
+
+    fn backprop_lstm(
+        &self,
+        py: Python<'_>,
+        dy: Array,
+        state: &PyLstmState,
+    ) -> Result<(Array, Array)> {
+        let gradients = self.run(py, |ops| ops.backprop_lstm(&dy.0, &state.0))?;
+        Ok((Array(gradients.input), Array(gradients.weights)))
+    }
+
+    fn logloss(&self, py: Python<'_>, truths: Array, guesses: Array) -> Result<Array> {
+        self.array(py, |ops| ops.logloss(&truths.0, &guesses.0))
+    }
+
+    fn clip_gradient(&self, py: Python<'_>, gradient: Array, threshold: f64) -> Result<Array> {
+        self.array(py, |ops| ops.clip_gradient(&gradient.0, threshold))
+    }
+
+    /// The new average.
+    fn update_averages(
+        &self,
+        py: Python<'_>,
+        average: Array,
+        weights: Array,
+        t: u64,
+        max_decay: f64,
+    ) -> Result<Array> {
+        let Array(mut average) = average;
+        self.array(py, |ops| {
+            ops.update_averages(&mut average, &weights.0, t, max_decay).map(|()| average)
+        })
+    }
+
+    /// The new weights, gradient and two moments.
+    fn adam(
+        &self,
+        py: Python<'_>,
+        arrays: [Array; 4],
+        betas: [f64; 2],
+        eps: f64,
+        learn_rate: f64,
+    ) -> Result<[Array; 4]> {
+        let mut tensors = arrays.map(|array| array.0);
+        let [weights, gradient, first, second] = tensors.each_mut();
+        self.run(py, |ops| ops.adam(weights, gradient, [first, second], betas, eps, learn_rate))?;
+        Ok(tensors.map(Array))
+    }
+}

@@ -1,0 +1,65 @@
+"""Prepares the interpreter inside a Rust program."""
+
+import ast
+import importlib.abc
+import importlib.util
+import json
+import os
+import shutil
+import site
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+class Package(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type: ignore[misc]
+    """Imports `sinnet` from the sources that the program holds, so that it need not be installed."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self.sources = sources
+
+    def find_spec(self, fullname: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        return importlib.util.spec_from_loader(fullname, self) if self.get_filename(fullname) else None
+
+    def get_filename(self, fullname: str) -> str:
+        stem = fullname.replace(".", "/")
+        return next((name for name in [f"{stem}.py", f"{stem}/__init__.py"] if name in self.sources), "")
+
+    def get_data(self, path: str) -> bytes:
+        return self.sources[path].encode()
+
+
+def start(sources: Mapping[str, str], native: ModuleType) -> None:
+    """An embedded interpreter knows no virtual environment, so it asks the chosen Python for its packages."""
+    python = os.environ.get("SINNET_PYTHON") or shutil.which("python3") or shutil.which("python")
+    if python is not None:
+        question = "import json, sys; print(json.dumps([sys.version_info[:2], sys.path[1:]]))"
+        answer = subprocess.run([python, "-c", question], stdout=subprocess.PIPE, check=True).stdout
+        version, folders = json.loads(answer)
+        if tuple(version) != sys.version_info[:2]:
+            own, other = (".".join(map(str, each[:2])) for each in [sys.version_info, version])
+            raise ImportError(
+                f"this program was built for Python {own}, but {python} is {other}: set SINNET_PYTHON"
+            )
+        sys.executable = python
+        sys.path[:] = [folder for folder in sys.path if folder not in site.getsitepackages()]
+        sys.path += [folder for folder in folders if folder not in sys.path]
+    if importlib.util.find_spec("numpy") is None:
+        raise ImportError(
+            f"{python} has no numpy: run `pip install numpy`, or set SINNET_PYTHON to another Python"
+        )
+    sys.modules["sinnet._native"] = native
+    sys.meta_path.insert(0, Package(sources))
+
+
+def evaluate(source: str) -> Any:
+    """Run statements, and return the value of the last, which is an expression."""
+    *statements, last = ast.parse(source, "<source>").body or [ast.Pass()]
+    if not isinstance(last, ast.Expr):
+        raise SyntaxError("the source must end with an expression")
+    names: dict[str, Any] = {"__name__": "source"}
+    exec(compile(ast.Module(statements, []), "<source>", "exec"), names)
+    return eval(compile(ast.Expression(last.value), "<source>", "eval"), names)

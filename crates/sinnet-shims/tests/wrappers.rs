@@ -1,0 +1,178 @@
+//! Wrapped models inside a Rust program. The Python package's tests cover the wrappers themselves.
+
+use sinnet::config::{Config, Registry, Signature};
+use sinnet::layers::{linear, relu};
+use sinnet::{AnyModel, Model, Optimizer, Result, Sequences, Tensor};
+use sinnet_shims::{
+    PythonObject, mxnet, mxnet_symbol, pytorch, pytorch_export, register_object, register_wrappers,
+    wrapper,
+};
+
+type Dense = Model<Tensor, Tensor>;
+
+const WITH_MXNET: &str =
+    "from sinnet.api import enable_mxnet; enable_mxnet(); import mxnet as mx\n";
+
+fn python(source: &str) -> PythonObject {
+    PythonObject::evaluate(source).unwrap()
+}
+
+fn input() -> Tensor {
+    Tensor::from_fn([4, 3], |at| (at as f32).sin()).unwrap()
+}
+
+fn assert_close(actual: &Tensor, expected: &Tensor) {
+    assert_eq!(actual.shape(), expected.shape());
+    for (actual, expected) in
+        actual.to_f64_vec().unwrap().into_iter().zip(expected.to_f64_vec().unwrap())
+    {
+        assert!((actual - expected).abs() < 1e-5, "{actual} is not {expected}");
+    }
+}
+
+/// The same linear layer in Sinnet, and by every way into both frameworks.
+fn equal_layers() -> Result<(Dense, Vec<Dense>)> {
+    let native = linear(2).with_dim("nI", 3);
+    native.set_param("W", Tensor::new([2, 3], vec![0.5f32; 6])?)?;
+    native.set_param("b", Tensor::new([2], vec![0.0f32; 2])?)?;
+    let folder = tempfile::tempdir()?;
+    let path = |name: &str| folder.path().join(name);
+    let module = python(&format!(
+        "import torch
+module = torch.nn.Linear(3, 2)
+module.weight.data.fill_(0.5), module.bias.data.zero_()
+torch.export.save(torch.export.export(module, (torch.ones(4, 3),)), {:?})
+module",
+        path("module.pt2")
+    ));
+    let block = python(&format!(
+        "{WITH_MXNET}block = mx.gluon.nn.Dense(2, in_units=3)
+block.initialize(mx.init.Constant(0.5)), block.hybridize(), block(mx.nd.ones((1, 3))), block.export({:?})
+block",
+        path("block")
+    ));
+    let symbol = mxnet_symbol(path("block-symbol.json"), path("block-0000.params"), &["data"])?;
+    Ok((
+        native,
+        vec![pytorch(&module)?, pytorch_export(path("module.pt2"))?, mxnet(&block)?, symbol],
+    ))
+}
+
+#[test]
+fn a_wrapped_layer_trains_averages_copies_and_loads_like_a_native_one() -> Result<()> {
+    let run = |middle: Dense| -> Result<Vec<Tensor>> {
+        let (model, x) = (relu(3) >> middle.clone() >> linear(2), input());
+        let saved = middle.to_bytes()?;
+        model.seed_random(0);
+        model.initialize(&x, None)?;
+        middle.from_bytes(&saved)?;
+        let (twin, mut adam, mut results) =
+            (model.copy()?, Optimizer::adam(0.1).grad_clip(0.0), Vec::new());
+        for _ in 0..3 {
+            let (y, backprop) = model.begin_update(&x)?;
+            results.push(backprop.call(y)?);
+            model.finish_update(&mut adam)?;
+        }
+        results.extend([
+            model.use_params(&adam.averages(), || model.predict(&x))?,
+            model.predict(&x)?,
+            twin.predict(&x)?,
+        ]);
+        twin.from_bytes(&model.to_bytes()?)?;
+        results.push(std::thread::spawn(move || twin.predict(&x)).join().unwrap()?);
+        Ok(results)
+    };
+    let (native, wrapped) = equal_layers()?;
+    let expected = run(native)?;
+    for layer in wrapped {
+        run(layer)?
+            .iter()
+            .zip(&expected)
+            .for_each(|(actual, expected)| assert_close(actual, expected));
+    }
+    Ok(())
+}
+
+#[test]
+fn tuples_pass_both_ways_and_ids_get_zeros() -> Result<()> {
+    let model: Model<(Tensor, Tensor), (Tensor, Tensor)> = wrapper(&python(
+        "import torch
+from sinnet.api import PyTorchWrapper_v2
+class Pick(torch.nn.Module):
+    def forward(self, x, rows):
+        return x[rows], 2 * x
+PyTorchWrapper_v2(Pick(), device='cpu')",
+    ))?;
+    let (x, rows) = (Tensor::new([2, 1], vec![1.0f32, 5.0])?, Tensor::new([2], vec![1i64, 1])?);
+    let (y, backprop) = model.begin_update(&(x, rows))?;
+    let (dx, d_rows) = backprop.call(y)?;
+    assert_eq!((dx.as_slice::<f32>()?, d_rows.as_slice::<i64>()?), (&[4.0, 30.0][..], &[0, 0][..]));
+    Ok(())
+}
+
+#[test]
+fn a_config_builds_wrappers_by_name() -> Result<()> {
+    let mut registry = Registry::new();
+    register_wrappers(&mut registry)?;
+    register_object(
+        &mut registry,
+        "modules",
+        "linear.v1",
+        Signature::new().required("width"),
+        |args| {
+            PythonObject::evaluate(&format!(
+                "import torch; torch.nn.Linear(6, {})",
+                args.get::<usize>("width")?
+            ))
+        },
+    );
+    let config = Config::parse(
+        r#"[model]
+@layers = "chain.v1"
+[model.*.lstm]
+@layers = "PyTorchLSTM.v1"
+nO = 6
+nI = 3
+[model.*.top]
+@layers = "with_array.v1"
+layer = {"@layers": "PyTorchWrapper.v3", "pytorch_model": {"@modules": "linear.v1", "width": 5}}"#,
+    )?;
+    let model: Model<Sequences, Sequences> =
+        registry.resolve::<AnyModel>(&config, "model")?.typed();
+    assert_eq!(model.name(), "with_padded(pytorch)>>with_array(pytorch)");
+    let x = Sequences::new(input(), &[1, 3])?;
+    let (y, backprop) = model.begin_update(&x)?;
+    assert_eq!(y.data().shape(), [4, 5]);
+    assert_eq!(backprop.call(y.clone())?.lengths(), [1, 3]);
+    model.finish_update(&mut Optimizer::sgd(0.1))?;
+    assert_ne!(model.predict(&x)?, y);
+    Ok(())
+}
+
+#[test]
+fn errors_keep_their_message_and_gain_the_path() -> Result<()> {
+    let build = |width| {
+        Ok::<Dense, sinnet::Error>(
+            relu(3) >> pytorch(&python(&format!("import torch; torch.nn.Linear({width}, 2)")))?,
+        )
+    };
+    let (wrong, right) = (build(7)?, build(3)?);
+    let message = wrong.initialize(&input(), None).unwrap_err().to_string();
+    assert!(message.starts_with("chain[1] > pytorch: RuntimeError: mat1 and mat2"), "{message}");
+
+    right.initialize(&input(), None)?;
+    let before = wrong.to_bytes()?;
+    let message = wrong.from_bytes(&right.to_bytes()?).unwrap_err().to_string();
+    assert!(message.contains("another architecture"), "{message}");
+    assert_eq!(wrong.to_bytes()?, before);
+
+    let message = pytorch::<Tensor, Tensor>(&python("3")).unwrap_err().to_string();
+    assert!(message.contains("expected a torch.nn.Module"), "{message}");
+    assert!(
+        PythonObject::evaluate("x = 1")
+            .unwrap_err()
+            .to_string()
+            .contains("must end with an expression")
+    );
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! What bindings to another language need beyond the public API. None of it is stable.
+//!
+//! Such a language keeps layers of its own in a tree, and lets its users change any part of a
+//! layer at any time.
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub use crate::format::msgpack::{decode, encode};
+pub use crate::format::replace_file;
+pub use crate::layers::getitem::IndexAttr;
+pub use crate::random::with_random_seed;
+
+use crate::model::{Declaration, Forward, Init, Ref};
+use crate::{Backprop, Mode, Node, Ops, Result, Shim, Tensor, Value};
+
+/// An object of the other language, on its way through combinators.
+pub trait Foreign: Any + Send + Sync {
+    /// What it is, to follow "got" in an error.
+    fn describe(&self) -> String;
+
+    /// See [`Value::width`].
+    fn width(&self) -> Result<usize>;
+}
+
+/// Wraps a foreign object as a [`Value::Opaque`].
+pub fn opaque(object: impl Foreign) -> Value {
+    Value::Opaque(Arc::new(Box::new(object) as Box<dyn Foreign>))
+}
+
+/// The foreign object in a value, if there is one.
+pub fn foreign(value: &Value) -> Option<&dyn Foreign> {
+    let Value::Opaque(object) = value else { return None };
+    object.downcast_ref::<Box<dyn Foreign>>().map(|object| &**object)
+}
+
+/// What one kind of layer does, apart from any layer's state.
+#[derive(Clone)]
+pub struct Behaviour {
+    forward: Forward,
+    init: Init,
+    combinator: Option<&'static str>,
+    checks_gradient: bool,
+    declarations: Vec<(String, Declaration)>,
+}
+
+impl Behaviour {
+    /// What `node` does now.
+    pub fn of(node: &Node) -> Self {
+        let state = node.read();
+        let declarations = state
+            .params
+            .iter()
+            .filter_map(|(name, param)| Some((name.clone(), param.declaration.clone()?)));
+        Self {
+            forward: state.forward.clone(),
+            init: state.init.clone(),
+            combinator: state.combinator,
+            checks_gradient: state.checks_gradient,
+            declarations: declarations.collect(),
+        }
+    }
+
+    /// The behaviour of a foreign layer, whose callback may take anything as a gradient.
+    pub fn foreign(
+        forward: impl Fn(&Node, Value, Mode) -> Result<(Value, Backprop<Value, Value>)>
+        + Send
+        + Sync
+        + 'static,
+        init: impl Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let (forward, init) = (Arc::new(forward), Arc::new(init));
+        Self { forward, init, combinator: None, checks_gradient: false, declarations: Vec::new() }
+    }
+
+    /// Makes this the forward function of `node`.
+    pub fn install_forward(&self, node: &Node) {
+        let mut state = node.write();
+        (state.forward, state.combinator, state.checks_gradient) =
+            (self.forward.clone(), self.combinator, self.checks_gradient);
+    }
+
+    /// Makes this the init function of `node`.
+    pub fn install_init(&self, node: &Node) {
+        self.declare_params(node);
+        node.write().init = self.init.clone();
+    }
+
+    /// Runs this forward function on `node`, whichever it has itself.
+    pub fn call(
+        &self,
+        node: &Node,
+        x: Value,
+        mode: Mode,
+    ) -> Result<(Value, Backprop<Value, Value>)> {
+        node.call_with(&self.forward, self.checks_gradient, x, mode)
+    }
+
+    /// Runs this init function on `node`, whichever it has itself.
+    pub fn initialize(&self, node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+        self.declare_params(node);
+        node.enter(|| (self.init)(node, x, y))
+    }
+
+    fn declare_params(&self, node: &Node) {
+        let mut state = node.write();
+        for (name, declaration) in &self.declarations {
+            state.params.entry(name.clone()).or_default().declaration = Some(declaration.clone());
+        }
+    }
+}
+
+/// The id of the layer that `node` was copied from.
+pub fn origin(node: &Node) -> Option<u64> {
+    node.read().origin
+}
+
+/// Removes an attr, and says whether there was one.
+pub fn remove_attr(node: &Node, name: &str) -> bool {
+    let removed = node.write().attrs.shift_remove(name);
+    removed.is_some()
+}
+
+/// Points a ref at a layer that may join the tree only later. Saving fails until it has.
+pub fn set_ref_unchecked(node: &Node, name: &str, target: Option<&Node>) {
+    node.write().refs.insert(name.into(), Ref::to(target));
+}
+
+/// Replaces the shims.
+pub fn set_shims(node: &Node, shims: Vec<Arc<dyn Shim>>) {
+    let _replaced = std::mem::replace(&mut node.write().shims, shims);
+}
+
+/// Changes the operations of one layer, and moves nothing.
+pub fn set_ops(node: &Node, ops: Ops) {
+    node.write().ops = ops;
+}
+
+/// Lets `change` replace a param, or its gradient, with a tensor of equal values, and returns that.
+/// It runs under the layer's lock.
+pub fn replace_tensor(
+    node: &Node,
+    name: &str,
+    is_grad: bool,
+    change: impl FnOnce(&mut Tensor) -> Result<()>,
+) -> Result<Tensor> {
+    let mut state = node.write();
+    let param = state.params.get_mut(name);
+    match param.and_then(|param| if is_grad { param.grad.as_mut() } else { param.value.as_mut() }) {
+        Some(tensor) => change(tensor).map(|()| tensor.clone()),
+        None => {
+            drop(state);
+            if is_grad { node.get_grad(name) } else { node.get_param(name) }
+        }
+    }
+}

@@ -1,0 +1,26 @@
+"""Composable neural networks on a Rust engine, with Thinc's interface. Start from `sinnet.api`."""
+
+from typing import TYPE_CHECKING
+
+from . import _native
+from ._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from ._from_thinc import from_thinc
+    from .config import registry
+
+__version__: str = _native.__version__
+__getattr__ = lazy_names(__name__, {"registry": "sinnet.config", "from_thinc": "sinnet._from_thinc"})
+
+
+def set_num_threads(count: int) -> None:
+    """Set the number of threads that each call computes on. Results do not depend on it."""
+    _native.set_num_threads(count)
+
+
+def num_threads() -> int:
+    """What `set_num_threads` set, or else `SINNET_NUM_THREADS`, or else the number of cores."""
+    return _native.num_threads()
+
+
+__all__ = ["__version__", "from_thinc", "num_threads", "registry", "set_num_threads"]

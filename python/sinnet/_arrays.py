@@ -1,0 +1,66 @@
+"""Small helpers for arrays and random seeds, which every other module may use."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy
+
+
+def module_of(value: Any) -> Any:
+    """numpy or cupy, if `value` is one of its arrays, or else `None`."""
+    if isinstance(value, numpy.ndarray):
+        return numpy
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy is not None and isinstance(value, cupy.ndarray) else None
+
+
+def as_array(value: Any) -> Any:
+    return value if module_of(value) is not None else numpy.asarray(value)
+
+
+def as_floats(*values: Any) -> list[Any]:
+    """Arrays of one float type: float64 if any of them is, and else float32."""
+    arrays = [as_array(value) for value in values]
+    if odd := [array.dtype for array in arrays if array.dtype.kind not in "fiub"]:
+        raise TypeError(f"expected real numbers, got {odd[0]}")
+    is_wide = any(array.dtype.kind == "f" and array.dtype.itemsize > 4 for array in arrays)
+    return [array.astype("float64" if is_wide else "float32", copy=False) for array in arrays]
+
+
+def as_integers(value: Any) -> Any:
+    """An array of a whole-number type that the engine has. Any other numbers are left for it to refuse."""
+    array = as_array(value)
+    is_narrow = array.dtype.kind in "iu" and array.dtype.itemsize < 4
+    return array.astype("int32") if is_narrow or array.size == 0 else array
+
+
+@contextlib.contextmanager
+def writable(array: Any, dtype: Any = None) -> Iterator[Any]:
+    """`array` if the engine can change it in place as `dtype`, or else a copy that is written back."""
+    if module_of(array) is None:
+        raise TypeError(f"expected an array to change in place, got a {type(array).__name__}")
+    if not getattr(array.flags, "writeable", True):
+        raise ValueError("cannot change a read-only array in place")
+    dtype = numpy.dtype(dtype or array.dtype).newbyteorder("=")
+    if array.flags.c_contiguous and getattr(array.flags, "aligned", True) and array.dtype == dtype:
+        yield array
+    else:
+        yield (copy := array.astype(dtype, order="C"))
+        array[...] = copy
+
+
+def deliver(result: Any, out: Any) -> Any:
+    """`result`, or `out` filled with it if there is one."""
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        raise ValueError(f"expected an output array of shape {result.shape}, got {out.shape}")
+    module_of(out).copyto(out, result, casting="same_kind")
+    return out
+
+
+def draw_seed() -> int:
+    """A seed for the engine from numpy's global generator, so that seeding numpy fixes a run."""
+    return int(numpy.random.randint(2**63, dtype=numpy.int64))

@@ -1,0 +1,152 @@
+"""Importing PyTorch, MXNet and CuPy when they are first needed, and converting their arrays."""
+
+import importlib
+import sys
+import warnings
+from typing import Any
+
+import numpy
+
+from . import compat
+from ._arrays import module_of
+
+
+def _removed(*args: Any, **kwargs: Any) -> None:
+    raise NotImplementedError("numpy has removed this function")
+
+
+# What MXNet 1.9 takes from numpy while it is imported, and numpy has dropped.
+_OLD_NUMPY_NAMES: dict[str, Any] = {
+    "bool": bool,
+    "PZERO": 0.0,
+    "NZERO": -0.0,
+    "Inf": numpy.inf,
+    "PINF": numpy.inf,
+    "NINF": -numpy.inf,
+    "NAN": numpy.nan,
+    "NaN": numpy.nan,
+    "alltrue": numpy.all,
+    "sometrue": numpy.any,
+    "round_": numpy.round,
+    "product": numpy.prod,
+    **dict.fromkeys(["in1d", "mirr", "msort", "npv", "pmt", "ppmt", "pv", "rate", "trapz"], _removed),
+}
+
+
+def _import(name: str, advice: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ImportError(f"{name} is not installed. This needs {advice}", name=name) from None
+
+
+def import_torch() -> Any:
+    return sys.modules.get("torch") or _import("torch", "PyTorch: run `pip install torch`")
+
+
+def import_cupy() -> Any:
+    return sys.modules.get("cupy") or _import(
+        "cupy", "CuPy for arrays on a GPU: run `pip install cupy-cuda12x`"
+    )
+
+
+def import_mxnet() -> Any:
+    if compat.mxnet is None:
+        enable_mxnet()
+    return compat.mxnet
+
+
+def enable_mxnet() -> None:
+    """Import MXNet. On numpy 2, call this before `import mxnet`, which fails there by itself."""
+    lent = {name: value for name, value in _OLD_NUMPY_NAMES.items() if name not in vars(numpy)}
+    vars(numpy).update(lent)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            advice = "MXNet: run `pip install requests && pip install --no-deps mxnet==1.9.1`"
+            compat.mxnet = _import("mxnet", advice)
+    finally:
+        for name in lent:
+            delattr(numpy, name)
+    compat.has_mxnet = True
+
+
+def assert_pytorch_installed() -> None:
+    import_torch()
+
+
+def assert_mxnet_installed() -> None:
+    import_mxnet()
+
+
+def is_torch_array(obj: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(obj, torch.Tensor)
+
+
+def is_torch_cuda_array(obj: Any) -> bool:
+    return is_torch_array(obj) and bool(obj.is_cuda)
+
+
+is_torch_gpu_array = is_torch_cuda_array
+
+
+def is_mxnet_array(obj: Any) -> bool:
+    mxnet = sys.modules.get("mxnet")
+    return mxnet is not None and isinstance(obj, mxnet.nd.NDArray)
+
+
+def is_mxnet_gpu_array(obj: Any) -> bool:
+    return is_mxnet_array(obj) and bool(obj.context.device_type != "cpu")
+
+
+def get_torch_default_device() -> Any:
+    """The PyTorch device of the current ops."""
+    from .backends import get_current_ops
+
+    ops = get_current_ops()
+    return import_torch().device(f"cuda:{ops.device_id}" if ops.device_type == "gpu" else "cpu")
+
+
+def xp2torch(xp_tensor: Any, requires_grad: bool = False, device: Any = None) -> Any:
+    """A tensor that shares the array's memory, unless that is read-only, laid out oddly or on another device.
+
+    Whole numbers never require a gradient.
+    """
+    torch = import_torch()
+    if module_of(xp_tensor) is not numpy:
+        tensor = torch.from_dlpack(xp_tensor)
+    elif xp_tensor.flags.behaved and xp_tensor.dtype.isnative and min(xp_tensor.strides, default=0) >= 0:
+        tensor = torch.from_numpy(xp_tensor)
+    else:
+        tensor = torch.from_numpy(xp_tensor.astype(xp_tensor.dtype.newbyteorder("="), order="C"))
+    tensor = tensor.to(get_torch_default_device() if device is None else device)
+    return tensor.requires_grad_() if requires_grad and tensor.is_floating_point() else tensor
+
+
+def torch2xp(torch_tensor: Any, *, ops: Any = None) -> Any:
+    """An array over the tensor's memory, unless `ops` are of another device. bfloat16 becomes float32."""
+    tensor = torch_tensor.detach()
+    if tensor.dtype is import_torch().bfloat16:
+        tensor = tensor.float()
+    if tensor.is_cuda and (ops is None or ops.device_type == "gpu"):
+        array = import_cupy().from_dlpack(tensor)
+    else:
+        array = tensor.numpy(force=True)
+    return array if ops is None else ops.asarray(array)
+
+
+def xp2mxnet(xp_tensor: Any, requires_grad: bool = False, ctx: Any = None) -> Any:
+    """A copy, since MXNet shares only what it makes read-only. Whole numbers never require a gradient."""
+    host = xp_tensor if module_of(xp_tensor) is numpy else xp_tensor.get()
+    tensor = import_mxnet().nd.array(host, ctx=ctx, dtype=host.dtype.newbyteorder("="))
+    if requires_grad and host.dtype.kind == "f":
+        tensor.attach_grad()
+    return tensor
+
+
+def mxnet2xp(mx_tensor: Any, *, ops: Any = None) -> Any:
+    """A copy, in main memory or on the device of `ops`."""
+    return mx_tensor.asnumpy() if ops is None else ops.asarray(mx_tensor.asnumpy())

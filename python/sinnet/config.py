@@ -1,0 +1,37 @@
+"""Configs, and the registry of the functions that they call."""
+
+import catalogue
+import confection
+from confection import VARIABLE_RE, Config, ConfigValidationError, Promise  # type: ignore[attr-defined]
+
+from . import api  # noqa: F401  (marks every built-in function)
+from ._lazy import BUILT_IN
+
+
+def _table(kind: str, entry_points: bool = True) -> catalogue.Registry:
+    return catalogue.create("sinnet", kind, entry_points=entry_points)
+
+
+class registry(confection.registry):
+    """Register a function with `@registry.layers("name.v1")`, or by the entry point `sinnet_layers`."""
+
+    datasets = _table("datasets")
+    initializers = _table("initializers")
+    layers = _table("layers")
+    losses = _table("losses")
+    ops = _table("ops")
+    optimizers = _table("optimizers")
+    schedules = _table("schedules")
+
+    @classmethod
+    def create(cls, registry_name: str, entry_points: bool = False) -> None:
+        """Add a kind of function."""
+        if hasattr(cls, registry_name):
+            raise ValueError(f"there is a registry named {registry_name!r} already")
+        setattr(cls, registry_name, _table(registry_name, entry_points))
+
+
+for (_kind, _name), _function in BUILT_IN.items():
+    getattr(registry, _kind).register(_name, func=_function)
+
+__all__ = ["VARIABLE_RE", "Config", "ConfigValidationError", "Promise", "registry"]

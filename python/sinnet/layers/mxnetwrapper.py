@@ -1,0 +1,77 @@
+"""MXNet's blocks as layers. `_wrapping` describes `convert_inputs` and `convert_outputs`."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._frameworks import import_mxnet, is_mxnet_array, mxnet2xp, xp2mxnet
+from .._lazy import registered
+from ..model import Model
+from ..shims import MXNetShim
+from ..types import ArgsKwargs
+from ..util import convert_recursive
+from ._wrapping import Conversion, as_arguments, forward, pair_gradients
+
+Converter = Callable[..., Any]
+
+
+@registered("layers", "MXNetWrapper.v1")
+def MXNetWrapper(
+    mxnet_model: Any,
+    convert_inputs: Converter | None = None,
+    convert_outputs: Converter | None = None,
+    model_class: type[Model[Any, Any]] = Model,
+    model_name: str = "mxnet",
+) -> Model[Any, Any]:
+    """Any Gluon block as a layer. Its weights are updated and saved with the rest."""
+    attrs = {
+        "convert_inputs": convert_inputs or convert_mxnet_default_inputs,
+        "convert_outputs": convert_outputs or convert_mxnet_default_outputs,
+    }
+    return model_class(model_name, forward, attrs=attrs, shims=[MXNetShim(mxnet_model)])
+
+
+@registered("layers", "sinnet.MXNetSymbolWrapper.v1")
+def MXNetSymbolWrapper(
+    symbol_file: str | os.PathLike[str],
+    param_file: str | os.PathLike[str],
+    input_names: Sequence[str] = ("data",),
+    convert_inputs: Converter | None = None,
+    convert_outputs: Converter | None = None,
+) -> Model[Any, Any]:
+    """The two files from `HybridBlock.export` as a layer that can be trained."""
+    names = [input_names] if isinstance(input_names, str) else list(input_names)
+    mxnet = import_mxnet()
+    try:
+        block = mxnet.gluon.SymbolBlock.imports(os.fspath(symbol_file), names, os.fspath(param_file))
+    except (AssertionError, mxnet.MXNetError) as error:
+        raise ValueError(
+            f"cannot load {symbol_file} and {param_file} with the inputs {names}: {error}"
+        ) from None
+    return MXNetWrapper(block, convert_inputs, convert_outputs)
+
+
+def convert_mxnet_default_inputs(model: Any, X: Any, is_train: bool) -> Conversion:
+    ctx = model.shims[0].ctx
+    return as_arguments(
+        X,
+        lambda array: xp2mxnet(array, is_train, ctx),
+        is_mxnet_array,
+        lambda array: mxnet2xp(array, ops=model.ops),
+    )
+
+
+def convert_mxnet_default_outputs(model: Any, X_Ymxnet: tuple[Any, Any], is_train: bool) -> Conversion:
+    _, outputs = X_Ymxnet
+
+    def convert_gradients(dY: Any) -> ArgsKwargs:
+        pairs = [pair for pair in pair_gradients(outputs, dY, is_mxnet_array) if pair[1].dtype.kind == "f"]
+        gradients = [
+            xp2mxnet(gradient.astype(output.dtype, copy=False), ctx=output.context)
+            for output, gradient in pairs
+        ]
+        return ArgsKwargs(([output for output, _ in pairs],), {"head_grads": gradients})
+
+    return convert_recursive(
+        is_mxnet_array, lambda array: mxnet2xp(array, ops=model.ops), outputs
+    ), convert_gradients

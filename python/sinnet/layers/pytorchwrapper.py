@@ -1,0 +1,146 @@
+"""PyTorch's modules as layers. `_wrapping` describes `convert_inputs` and `convert_outputs`."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .._frameworks import import_torch, is_torch_array, torch2xp, xp2torch
+from .._lazy import registered
+from ..model import Model
+from ..shims import PyTorchGradScaler, PyTorchShim
+from ..shims.pytorch import PyTorchExportShim, load_exported
+from ..types import ArgsKwargs, Padded
+from ..util import convert_recursive
+from ._adapters import with_padded
+from ._combinators import noop
+from ._wrapping import Conversion, as_arguments, forward, pair_gradients
+
+Converter = Callable[..., Any]
+
+
+def _wrap(
+    shim: PyTorchShim, convert_inputs: Converter | None, convert_outputs: Converter | None
+) -> Model[Any, Any]:
+    attrs = {
+        "convert_inputs": convert_inputs or convert_pytorch_default_inputs,
+        "convert_outputs": convert_outputs or convert_pytorch_default_outputs,
+    }
+    return Model("pytorch", forward, attrs=attrs, shims=[shim], dims={"nI": None, "nO": None})
+
+
+@registered("layers", "PyTorchWrapper.v1")
+def PyTorchWrapper(
+    pytorch_model: Any, convert_inputs: Converter | None = None, convert_outputs: Converter | None = None
+) -> Model[Any, Any]:
+    """Any `torch.nn.Module` as a layer. Its weights are updated and saved with the rest."""
+    return PyTorchWrapper_v3(**locals())
+
+
+@registered("layers", "PyTorchWrapper.v2")
+def PyTorchWrapper_v2(
+    pytorch_model: Any,
+    convert_inputs: Converter | None = None,
+    convert_outputs: Converter | None = None,
+    mixed_precision: bool = False,
+    grad_scaler: PyTorchGradScaler | None = None,
+    device: Any = None,
+) -> Model[Any, Any]:
+    """`PyTorchWrapper` with mixed precision, and a device of its own."""
+    return PyTorchWrapper_v3(**locals())
+
+
+@registered("layers", "PyTorchWrapper.v3")
+def PyTorchWrapper_v3(
+    pytorch_model: Any,
+    convert_inputs: Converter | None = None,
+    convert_outputs: Converter | None = None,
+    mixed_precision: bool = False,
+    grad_scaler: PyTorchGradScaler | None = None,
+    device: Any = None,
+    serialize_model: Callable[[Any], bytes] | None = None,
+    deserialize_model: Callable[[Any, bytes, Any], Any] | None = None,
+) -> Model[Any, Any]:
+    """`PyTorchWrapper_v2` with `serialize_model(module)` and `deserialize_model(module, bytes, device)`."""
+    shim = PyTorchShim(
+        pytorch_model, None, None, mixed_precision, grad_scaler, device, serialize_model, deserialize_model
+    )
+    return _wrap(shim, convert_inputs, convert_outputs)
+
+
+@registered("layers", "sinnet.PyTorchExportWrapper.v1")
+def PyTorchExportWrapper(
+    path: str | os.PathLike[str],
+    convert_inputs: Converter | None = None,
+    convert_outputs: Converter | None = None,
+) -> Model[Any, Any]:
+    """A file from `torch.export.save` as a layer. A saved model holds its weights, not its graph."""
+    return _wrap(PyTorchExportShim(load_exported(path)), convert_inputs, convert_outputs)
+
+
+@registered("layers", "PyTorchRNNWrapper.v1")
+def PyTorchRNNWrapper(
+    pytorch_model: Any, convert_inputs: Converter | None = None, convert_outputs: Converter | None = None
+) -> Model[Padded, Padded]:
+    """A module like `torch.nn.LSTM` as a layer. As in Thinc, it reads the padding too."""
+    return PyTorchWrapper(
+        pytorch_model, convert_inputs or convert_rnn_inputs, convert_outputs or convert_rnn_outputs
+    )
+
+
+@registered("layers", "PyTorchLSTM.v1")
+def PyTorchLSTM(
+    nO: int, nI: int, *, bi: bool = False, depth: int = 1, dropout: float = 0.0
+) -> Model[Any, Any]:
+    """`torch.nn.LSTM` for any batch of sequences. With `bi`, each direction gives half of `nO`."""
+    if depth == 0:
+        return noop()
+    layer = PyTorchRNNWrapper(
+        import_torch().nn.LSTM(nI, nO // 2 if bi else nO, depth, bidirectional=bi, dropout=dropout)
+    )
+    layer.set_dim("nO", nO)
+    layer.set_dim("nI", nI)
+    return with_padded(layer)
+
+
+def _to_array(model: Any, tensor: Any) -> Any:
+    """Half precision becomes float32. It is a copy, since autograd may need the tensor as it is."""
+    is_half = tensor.is_floating_point() and tensor.itemsize < 4
+    return torch2xp(tensor.detach().float() if is_half else tensor.detach().clone(), ops=model.ops)
+
+
+def convert_pytorch_default_inputs(model: Any, X: Any, is_train: bool) -> Conversion:
+    device = model.shims[0].device
+
+    def to_tensor(array: Any) -> Any:
+        tensor = xp2torch(array, requires_grad=is_train, device=device)
+        # Autograd keeps a module from changing the others in place, and so from changing the caller's array.
+        return tensor if tensor.requires_grad else tensor.clone()
+
+    return as_arguments(X, to_tensor, is_torch_array, lambda tensor: torch2xp(tensor, ops=model.ops))
+
+
+def convert_pytorch_default_outputs(model: Any, X_Ytorch: tuple[Any, Any], is_train: bool) -> Conversion:
+    _, outputs = X_Ytorch
+
+    def convert_gradients(dY: Any) -> ArgsKwargs:
+        pairs = [pair for pair in pair_gradients(outputs, dY, is_torch_array) if pair[0].requires_grad]
+        gradients = [xp2torch(gradient, device=output.device) for output, gradient in pairs]
+        return ArgsKwargs(([output for output, _ in pairs],), {"grad_tensors": gradients})
+
+    return convert_recursive(
+        is_torch_array, lambda tensor: _to_array(model, tensor), outputs
+    ), convert_gradients
+
+
+def convert_rnn_inputs(model: Any, Xp: Padded, is_train: bool) -> Conversion:
+    if not hasattr(Xp, "size_at_t"):
+        raise TypeError(f"expected a Padded, got a {type(Xp).__name__}: put this layer into `with_padded`")
+    inputs, convert_gradients = convert_pytorch_default_inputs(model, (Xp.data, None), is_train)
+    return inputs, lambda gradients: dataclasses.replace(Xp, data=convert_gradients(gradients)[0])
+
+
+def convert_rnn_outputs(model: Any, inputs_outputs: tuple[Padded, Any], is_train: bool) -> Conversion:
+    Xp, (outputs, _) = inputs_outputs
+    Y, convert_gradients = convert_pytorch_default_outputs(model, (Xp, outputs), is_train)
+    return dataclasses.replace(Xp, data=Y), lambda dYp: convert_gradients(dYp.data)

@@ -1,0 +1,559 @@
+"""`Model`, the class of every layer and of every tree of them."""
+
+import contextlib
+import functools
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from . import _native
+from ._arrays import as_array, as_integers
+from ._built_in import BuiltIn, built_in_of
+from ._files import as_path, read_file, write_file
+from ._operators import Operators
+from ._views import Attrs, SyncedList, send_layers
+from .backends import CupyOps, NumpyOps, Ops, get_current_ops
+from .optimizers import KeyT, Optimizer
+from .shims import Shim
+from .util import DATA_VALIDATION, validate_fwd_input_output
+
+InT = TypeVar("InT")
+OutT = TypeVar("OutT")
+_Self = TypeVar("_Self", bound="Model[Any, Any]")
+AnyModel: TypeAlias = "Model[Any, Any]"
+
+# The one Model of each of the engine's layers, by the layer's id.
+_MODELS: "weakref.WeakValueDictionary[int, AnyModel]" = weakref.WeakValueDictionary()
+# Ids survive pickling, as optimizers' keys need. This keeps them apart from another process's.
+_FIRST_ID = int.from_bytes(os.urandom(3), "big") << 32
+_PYTHON = _native.Behaviour.python()
+_NOTHING: Mapping[str, Any] = {}
+
+
+class Model(Operators, Generic[InT, OutT]):
+    """A function that returns its output and a backprop callback, with its state and its children.
+
+    `forward(model, X, is_train)` returns `(Y, backprop)`. `backprop(dY)` adds to the gradients of
+    the params and returns `dX`. `init(model, X, Y)` infers dims from sample data and sets params.
+    In `dims`, `params` and `refs`, `None` declares a name that has no value yet.
+    """
+
+    id: int
+    _ops: Ops
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        *,
+        init: Callable[..., Any] | None = None,
+        dims: Mapping[str, int | None] = _NOTHING,
+        params: Mapping[str, Any] = _NOTHING,
+        layers: Sequence[AnyModel] = (),
+        shims: Sequence[Shim] = (),
+        attrs: Mapping[str, Any] = _NOTHING,
+        refs: Mapping[str, "AnyModel | None"] = _NOTHING,
+        ops: Ops | None = None,
+    ) -> None:
+        self._attach(_native.Node(name))
+        init, ops = _empty_init if init is None else init, get_current_ops() if ops is None else ops
+        self._fill(forward, init, dims, params, layers, shims, attrs, refs, ops)
+
+    def _fill(
+        self,
+        forward: Any,
+        init: Any,
+        dims: Any,
+        params: Any,
+        layers: Any,
+        shims: Any,
+        attrs: Any,
+        refs: Any,
+        ops: Ops,
+    ) -> None:
+        self.ops = ops
+        for dim, size in dims.items():
+            self._node.declare_dim(dim, size)
+        for param, value in params.items():
+            self.set_param(param, value)
+        self.replace_callbacks(forward, init=init)
+        self._layers, self._shims[:] = layers, shims
+        self.attrs.update(attrs)
+        for ref, target in refs.items():
+            self._set_ref(ref, target, check=False)
+
+    # The engine holds the state. This object owns the Python objects in it, so that the garbage
+    # collector sees them: the children's Models, and a keeper for each attr and shim.
+
+    def _attach(self, node: _native.Node) -> None:
+        self._node, self.id = node, _FIRST_ID + node.id
+        self._children: SyncedList[AnyModel] = SyncedList(functools.partial(send_layers, node))
+        self._shims: SyncedList[Shim] = SyncedList(node.set_shims)
+        self._kept_attrs: dict[str, object] = {}
+        self._kept_refs: dict[str, AnyModel | None] = {}
+        _MODELS[node.id] = self
+
+    def _claim(self) -> None:
+        """Take ownership of what the engine has put into this layer."""
+        self._children.adopt([model_of(child) for child in self._node.children()])
+        self._kept_refs = {name: self.maybe_get_ref(name) for name in self.ref_names}
+        self._shims[:] = self._node.shims()
+        self.attrs.update(dict(self.attrs))
+
+    @property
+    def name(self) -> str:
+        return self._node.name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._node.name = name
+
+    @property
+    def ops(self) -> Ops:
+        """The operations of the device that this layer runs on."""
+        gpu_id = self._node.gpu_id
+        if gpu_id != _gpu_id(self._ops):
+            # The engine has moved this layer, or has kept it on the CPU.
+            self._ops = NumpyOps() if gpu_id is None else CupyOps(device_id=gpu_id)
+        return self._ops
+
+    @ops.setter
+    def ops(self, ops: Ops) -> None:
+        self._node.set_ops(_kernels(ops))
+        self._ops = ops
+
+    @property
+    def layers(self) -> list[AnyModel]:
+        """The children. Changing this list changes the model."""
+        return self._children
+
+    @property
+    def _layers(self) -> Sequence[AnyModel]:
+        return self._children
+
+    @_layers.setter
+    def _layers(self, layers: Sequence[AnyModel]) -> None:
+        self._children[:] = layers
+
+    @property
+    def shims(self) -> list[Shim]:
+        """The wrapped models of other frameworks."""
+        return self._shims
+
+    @property
+    def attrs(self) -> MutableMapping[str, Any]:
+        """Settings, which are saved with the model if `serialize_attr` can."""
+        return Attrs(self)
+
+    @property
+    def _func(self) -> Callable[..., Any]:
+        return self._forward
+
+    @_func.setter
+    def _func(self, forward: Callable[..., Any]) -> None:
+        self._forward, self._built_in = forward, built_in_of(forward, BuiltIn.forward)
+        is_direct = self._built_in is not None and type(self).__call__ is Model.__call__
+        (self._built_in.behaviour if self._built_in and is_direct else _PYTHON).install_forward(self._node)
+
+    @property
+    def init(self) -> Callable[..., Any] | None:
+        return self._init
+
+    @init.setter
+    def init(self, init: Callable[..., Any] | None) -> None:
+        self._init, built_in = init, built_in_of(init, BuiltIn.init)
+        is_direct = type(self).initialize is Model.initialize
+        (built_in.behaviour if built_in and is_direct else _PYTHON).install_init(self._node)
+
+    def replace_callbacks(
+        self, forward: Callable[..., Any], *, init: Callable[..., Any] | None = None
+    ) -> None:
+        self._func, self.init = forward, init
+
+    # Dims, params, grads and refs. `has_` gives `None` for a name that is declared but has no value.
+
+    @property
+    def dim_names(self) -> tuple[str, ...]:
+        return tuple(self._node.dim_names())
+
+    def has_dim(self, name: str) -> bool | None:
+        return self._node.has_dim(name)
+
+    def get_dim(self, name: str) -> int:
+        return self._node.get_dim(name)
+
+    def maybe_get_dim(self, name: str) -> int | None:
+        return self.get_dim(name) if self.has_dim(name) else None
+
+    def set_dim(self, name: str, value: int | None, *, force: bool = False) -> None:
+        """Set a declared dim. One that has another value changes only by `force`, before there are params."""
+        if value is not None:
+            self._node.set_dim(name, value, force)
+        elif self.has_dim(name) is not None:
+            # Fails if the dim is unknown or may not change.
+            self._node.set_dim(name, (self.maybe_get_dim(name) or 0) + 1, force)
+            self._node.declare_dim(name, None)
+
+    @property
+    def param_names(self) -> tuple[str, ...]:
+        return tuple(self._node.param_names())
+
+    def has_param(self, name: str) -> bool | None:
+        return self._node.has_param(name)
+
+    def get_param(self, name: str) -> Any:
+        """A live view: writing to it changes the model, and updates show in it."""
+        return self._node.get_param(name)
+
+    def maybe_get_param(self, name: str) -> Any:
+        return self.get_param(name) if self.has_param(name) else None
+
+    def set_param(self, name: str, value: Any) -> None:
+        """Set a param to a copy of `value`. An array from any model's `get_param` is shared instead."""
+        self._node.set_param(name, value)
+
+    @property
+    def grad_names(self) -> tuple[str, ...]:
+        return tuple(self._node.grad_names())
+
+    def has_grad(self, name: str) -> bool:
+        return name in self._node.grad_names()
+
+    def get_grad(self, name: str) -> Any:
+        """A live view of what backward passes have added up since the last update."""
+        return self._node.get_grad(name)
+
+    def maybe_get_grad(self, name: str) -> Any:
+        return self.get_grad(name) if self.has_grad(name) else None
+
+    def set_grad(self, name: str, value: Any) -> None:
+        """Replace a gradient with an array of the param's shape, or with one number everywhere."""
+        if as_array(value).ndim == 0:
+            value = self.ops.xp.full_like(self.get_param(name), value)
+        self._node.change_grad(name, as_integers(value), False)
+
+    def inc_grad(self, name: str, value: Any) -> None:
+        self._node.change_grad(name, as_array(value), True)
+
+    def get_gradients(self) -> dict[KeyT, tuple[Any, Any]]:
+        """Live views of each param of the tree that has a gradient, and of that gradient."""
+        return {
+            (node.id, name): (node.get_param(name), node.get_grad(name))
+            for node in self.walk()
+            for name in node.grad_names
+        }
+
+    @property
+    def ref_names(self) -> tuple[str, ...]:
+        return tuple(self._node.ref_names())
+
+    def has_ref(self, name: str) -> bool | None:
+        return self._node.has_ref(name)
+
+    def get_ref(self, name: str) -> AnyModel:
+        return model_of(self._node.get_ref(name))
+
+    def maybe_get_ref(self, name: str) -> "AnyModel | None":
+        return self.get_ref(name) if self.has_ref(name) else None
+
+    def set_ref(self, name: str, value: "AnyModel | None") -> None:
+        """Give a name to a layer of this tree."""
+        self._set_ref(name, value, check=True)
+
+    def _set_ref(self, name: str, value: "AnyModel | None", check: bool) -> None:
+        self._node.set_ref(name, None if value is None else value._node, check)
+        self._kept_refs[name] = value
+
+    # Running.
+
+    def __call__(self, X: InT, is_train: bool) -> tuple[OutT, Callable[[OutT], InT]]:
+        """The output, and the callback that takes its gradient."""
+        result: tuple[OutT, Callable[[OutT], InT]] = self._forward(self, X, is_train=is_train)
+        return result
+
+    def begin_update(self, X: InT) -> tuple[OutT, Callable[[OutT], InT]]:
+        """A call in training, with dropout."""
+        result: tuple[OutT, Callable[[OutT], InT]] = self._forward(self, X, is_train=True)
+        return result
+
+    def predict(self, X: InT) -> OutT:
+        """The output alone. Many threads may predict with one model at once."""
+        built_in = self._built_in
+        Y: OutT = (
+            built_in.behaviour.predict(self._node, X)
+            if built_in
+            else self._forward(self, X, is_train=False)[0]
+        )
+        return Y
+
+    def initialize(self: _Self, X: Any = None, Y: Any = None) -> _Self:
+        """Infer missing dims through the tree from samples, and give every param fresh values."""
+        if DATA_VALIDATION.get() and self._built_in is None:
+            validate_fwd_input_output(self.name, self._forward, X, Y)
+        if self._init is not None:
+            self._init(self, X=X, Y=Y)
+        return self
+
+    def finish_update(self, optimizer: Callable[..., tuple[Any, Any]]) -> None:
+        """Update each param that has a gradient, and each shim.
+
+        `optimizer` is an `Optimizer`, or any function from a key, weights and a gradient to new ones.
+        """
+        nodes = list(self.walk())
+        if len({node.id for node in nodes}) < len(nodes):
+            raise ValueError("two layers have one id: repeat a layer with `copy()`, not `deepcopy` or pickle")
+        for shim in _shims_of(nodes):
+            shim.finish_update(optimizer)
+        if isinstance(optimizer, Optimizer) and type(optimizer).__call__ is Optimizer.__call__:
+            optimizer._engine.update_layers(optimizer, self._node, [(node._node, node.id) for node in nodes])
+            return
+        for node in nodes:
+            for name in node.grad_names:
+                weights, gradient = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
+                node.set_param(name, weights)
+                node.set_grad(name, gradient)
+
+    @contextlib.contextmanager
+    def use_params(self, params: Mapping[KeyT, Any] | None) -> Iterator[None]:
+        """Swap in `params`, such as `optimizer.averages`. The tree's own come back on every exit."""
+        nodes, params = list(self.walk()), {} if params is None else params
+        with contextlib.ExitStack() as undo:
+            for node in nodes:
+                for name in node.param_names:
+                    if (node.id, name) in params:
+                        own, other = node.get_param(name), params[node.id, name]
+                        if own.shape != other.shape:
+                            raise ValueError(
+                                f"{node.name}: expected {name!r} of shape {own.shape}, got {other.shape}"
+                            )
+                        undo.callback(node.set_param, name, own)
+                        node.set_param(name, other.astype(own.dtype, copy=False))
+            for shim in _shims_of(nodes):
+                undo.enter_context(shim.use_params(params))
+            yield
+
+    # The tree.
+
+    def walk(self, *, order: str = "bfs") -> Iterable[AnyModel]:
+        """This layer and all below it, each once: "bfs", "dfs_pre" or "dfs_post"."""
+        return iter([model_of(node) for node in self._node.walk(order)])
+
+    def remove_node(self, node: AnyModel) -> None:
+        """Remove `node` wherever it is a child, and unset the refs to what leaves the tree."""
+        with self._changing():
+            self._node.remove_node(node._node)
+
+    def replace_node(self, old: AnyModel, new: AnyModel) -> bool:
+        """Put `new` wherever `old` is a child or a ref's target, and say whether `old` was in the tree."""
+        with self._changing():
+            return self._node.replace_node(old._node, new._node)
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Around a call in which the engine changes the tree."""
+        nodes = list(self.walk())
+        yield
+        for node in nodes:
+            node._claim()
+
+    def copy(self: _Self) -> _Self:
+        """An independent tree with the same state and new ids. Shared layers stay shared."""
+        twin: Any = model_of(self._node.copy())
+        return twin  # type: ignore[no-any-return]
+
+    def to_gpu(self, gpu_id: int) -> None:
+        self._to_ops(CupyOps(device_id=gpu_id))
+
+    def to_cpu(self) -> None:
+        self._to_ops(NumpyOps())
+
+    def _to_ops(self, ops: Ops) -> None:
+        self._node.to_ops(_kernels(ops))
+        for node in self.walk():
+            node._ops = ops
+
+    # Saving. A file holds the state of a tree but not its structure, so it loads into one that is
+    # built alike. A load that fails changes nothing.
+
+    def to_dict(self) -> dict[str, Any]:
+        """A snapshot of the tree's state, laid out as Thinc's."""
+        state = self._node.to_dict()
+        state["shims"] = [[shim.to_bytes() for shim in node.shims] for node in self.walk()]
+        return state
+
+    def to_bytes(self) -> bytes:
+        return _native.encode_model(self.to_dict())
+
+    def to_disk(self, path: Any) -> None:
+        write_file(path, self.to_bytes())
+
+    def from_dict(self: _Self, msg: Mapping[str, Any]) -> _Self:
+        def load_shims() -> None:
+            with contextlib.ExitStack() as undo:
+                for node, saved in zip(self.walk(), msg["shims"], strict=True):
+                    for shim, data in zip(node.shims, saved, strict=True):
+                        # A shim that has no state to save yet has none to lose.
+                        with contextlib.suppress(Exception):
+                            undo.callback(shim.from_bytes, shim.to_bytes())
+                        shim.from_bytes(data)
+                undo.pop_all()
+
+        with self._changing():
+            self._node.load_dict(msg, load_shims)
+        return self
+
+    def from_bytes(self: _Self, bytes_data: bytes) -> _Self:
+        return self.from_dict(_native.decode_model(bytes_data))
+
+    def from_disk(self: _Self, path: Any) -> _Self:
+        return self.from_bytes(read_file(path))
+
+    def can_from_dict(self, msg: Mapping[str, Any], *, strict: bool = True) -> bool:
+        """Whether a saved state fits. With `strict`, names and the attrs that both have must agree too."""
+        return self._node.can_load_dict(msg, strict)
+
+    def can_from_bytes(self, bytes_data: bytes, *, strict: bool = True) -> bool:
+        try:
+            return self.can_from_dict(_native.decode_model(bytes_data), strict=strict)
+        except ValueError:
+            return False
+
+    def can_from_disk(self, path: Any, *, strict: bool = True) -> bool:
+        return as_path(path).is_file() and self.can_from_bytes(read_file(path), strict=strict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The layer exists before its state, which may refer back to it.
+        return _blank, (type(self), self.name), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "grads": {name: self.get_grad(name) for name in self.grad_names},
+            "vars": {name: value for name, value in vars(self).items() if name not in _OWN_FIELDS},
+            "forward": self._forward,
+            "init": self._init,
+            "dims": {name: self.maybe_get_dim(name) for name in self.dim_names},
+            "params": {name: self.maybe_get_param(name) for name in self.param_names},
+            "layers": self.layers,
+            "shims": self.shims,
+            "attrs": self.attrs,
+            "refs": {name: self.maybe_get_ref(name) for name in self.ref_names},
+            "ops": self.ops,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own_id, grads, others = (state.pop(key) for key in ["id", "grads", "vars"])
+        self._fill(**state)
+        vars(self).update(others, id=own_id)
+        for name, gradient in grads.items():
+            self.set_grad(name, gradient)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r}>"
+
+
+_OWN_FIELDS = {
+    "id",
+    "_node",
+    "_children",
+    "_shims",
+    "_kept_attrs",
+    "_kept_refs",
+    "_ops",
+    "_forward",
+    "_built_in",
+    "_init",
+}
+
+
+def _gpu_id(ops: Ops) -> int | None:
+    return ops.device_id if ops.device_type == "gpu" else None
+
+
+def _kernels(ops: Ops) -> _native.Ops:
+    """By its device alone, since it may be one of Thinc's."""
+    return _native.Ops("cpu" if _gpu_id(ops) is None else f"cuda:{ops.device_id}")
+
+
+def _blank(cls: type[_Self], name: str) -> _Self:
+    model = cls.__new__(cls)
+    model._attach(_native.Node(name))
+    return model
+
+
+def _empty_init(model: AnyModel, *args: Any, **kwargs: Any) -> AnyModel:
+    return model
+
+
+def _shims_of(nodes: list[AnyModel]) -> Iterable[Shim]:
+    return {id(shim): shim for node in nodes for shim in node._shims}.values()
+
+
+def model_of(node: _native.Node, kind_of: Callable[[_native.Node], BuiltIn] = BuiltIn) -> AnyModel:
+    """The Model of one of the engine's layers. Those that it has just built or copied get theirs now."""
+    if (model := _MODELS.get(node.id)) is not None:
+        return model
+    made = []
+    for new in node.walk("bfs"):
+        if new.id in _MODELS:
+            continue
+        origin = _MODELS.get(new.origin or 0)
+        model = Model.__new__(Model if origin is None else type(origin))
+        vars(model).update({} if origin is None else vars(origin))
+        model._attach(new)
+        if origin is None:
+            kind = kind_of(new)
+            model._ops = get_current_ops()
+            model.replace_callbacks(kind.forward, init=kind.init)
+        made.append(model)
+    for model in made:
+        model._claim()
+    return _MODELS[node.id]
+
+
+@functools.singledispatch
+def serialize_attr(_: Any, value: Any, name: str, model: AnyModel) -> bytes:
+    """The bytes to save for an attr. Register a function for your own type. A `TypeError` leaves it out."""
+    return _native.pack(value)
+
+
+@functools.singledispatch
+def deserialize_attr(_: Any, value: bytes, name: str, model: AnyModel) -> Any:
+    """The attr for saved bytes. It is chosen by the type of the value that the model has before loading."""
+    return _native.unpack(value)
+
+
+def change_attr_values(model: _Self, mapping: Mapping[str, Mapping[str, Any]]) -> _Self:
+    """For each layer whose name is in `mapping`, change those of the given attrs that it has."""
+    for node in model.walk():
+        _change_attrs(node, mapping.get(node.name, {}))
+    return model
+
+
+def set_dropout_rate(model: _Self, drop: float, attrs: Sequence[str] = ("dropout_rate",)) -> _Self:
+    """Set `attrs` to `drop` on each layer of the tree that has them."""
+    for node in model.walk():
+        _change_attrs(node, dict.fromkeys(attrs, drop))
+    return model
+
+
+def _change_attrs(node: AnyModel, values: Mapping[str, Any]) -> None:
+    node.attrs.update({name: value for name, value in values.items() if name in node.attrs})
+
+
+def wrap_model_recursive(model: AnyModel, wrapper: Callable[[AnyModel], _Self]) -> _Self:
+    """Replace every layer of the tree with `wrapper(layer)`, and return the wrapped root."""
+    for node in list(model.walk())[1:]:
+        model.replace_node(node, wrapper(node))
+    return wrapper(model)
+
+
+__all__ = [
+    "Model",
+    "change_attr_values",
+    "deserialize_attr",
+    "serialize_attr",
+    "set_dropout_rate",
+    "wrap_model_recursive",
+]

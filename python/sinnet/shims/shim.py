@@ -1,0 +1,66 @@
+import contextlib
+import copy
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn, TypeVar
+
+from .._files import read_file, write_file
+
+_Self = TypeVar("_Self", bound="Shim")
+_IDS = itertools.count(1)
+
+
+class Shim:
+    """State that a layer keeps outside its params, such as a model of another framework.
+
+    The layer's forward function calls it. Its other methods let the tree update, copy and save it.
+    It passes its weights to an optimizer under keys `(self.id, name)`.
+    """
+
+    def __init__(self, model: Any, config: Mapping[str, Any] | None = None, optimizer: Any = None) -> None:
+        self.id = next(_IDS)
+        self.cfg = dict(config or {})
+        self._model = model
+        self._optimizer = optimizer
+
+    def __call__(self, inputs: Any, is_train: bool) -> tuple[Any, Callable[..., Any]]:
+        raise NotImplementedError(f"{type(self).__name__} has no __call__")
+
+    def predict(self, fwd_args: Any) -> Any:
+        return self(fwd_args, is_train=False)[0]
+
+    def begin_update(self, fwd_args: Any) -> tuple[Any, Callable[..., Any]]:
+        return self(fwd_args, is_train=True)
+
+    def finish_update(self, optimizer: Any) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no finish_update")
+
+    @contextlib.contextmanager
+    def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
+        """Swap in those of `params` that are this shim's, for a block."""
+        yield
+
+    def copy(self: _Self) -> _Self:
+        """An independent copy, with an id of its own so that an optimizer tells the two apart."""
+        twin = copy.deepcopy(self)
+        twin.id = next(_IDS)
+        return twin
+
+    def to_device(self, device_type: str, device_id: int) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no to_device")
+
+    def to_bytes(self) -> bytes:
+        raise NotImplementedError(f"{type(self).__name__} has no to_bytes")
+
+    def from_bytes(self, data: bytes) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no from_bytes")
+
+    def to_disk(self, path: Any) -> None:
+        write_file(path, self.to_bytes())
+
+    def from_disk(self, path: Any) -> Any:
+        return self.from_bytes(read_file(path))
+
+
+def refuse_backprop(_: Any) -> NoReturn:
+    raise ValueError("a shim's prediction keeps nothing for a backward pass")

@@ -1,0 +1,307 @@
+"""The same program, run by both libraries."""
+
+import enum
+import functools
+import importlib
+import inspect
+import pickle
+
+import numpy
+import pytest
+import thinc.api
+from helpers import floats, scale_forward, scale_init, train_step
+from numpy.testing import assert_allclose
+
+import sinnet
+import sinnet.api
+
+LIBRARIES = [thinc.api, sinnet.api]
+MODULES = [
+    "api",
+    "backends",
+    "config",
+    "initializers",
+    "layers",
+    "loss",
+    "model",
+    "optimizers",
+    "shims",
+    "util",
+]
+
+
+def leaves(data):
+    if hasattr(data, "lengths"):
+        return [data.data, data.lengths]
+    return [leaf for item in data for leaf in leaves(item)] if isinstance(data, list | tuple) else [data]
+
+
+def assert_alike(ours, theirs):
+    assert type(ours).__name__ == type(theirs).__name__
+    for left, right in zip(leaves(ours), leaves(theirs), strict=True):
+        assert left.shape == right.shape
+        assert_allclose(left, right, atol=2e-5, rtol=1e-5)
+
+
+def public_functions(holder):
+    return {name: value for name, value in inspect.getmembers(holder, callable) if not name.startswith("_")}
+
+
+def signature(function):
+    """Names and defaults. Thinc writes empty containers and hooks where Sinnet has constants."""
+
+    def default(value):
+        return value if isinstance(value, int | float | str | None) else value is inspect.Parameter.empty
+
+    parameters = inspect.signature(function).parameters.values()
+    return [(each.name, default(each.default)) for each in parameters]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_has_thincs_names_and_signatures(name):
+    theirs, ours = (importlib.import_module(f"{package}.{name}") for package in ["thinc", "sinnet"])
+    for export in set(theirs.__all__) - {"ParamServer"}:
+        own = getattr(ours, export)
+        if callable(own) and "nsupported" not in (own.__doc__ or "") and export not in ("MPSOps", "Ragged"):
+            expected = signature(getattr(theirs, export))
+            assert signature(own)[: len(expected)] == expected, export
+
+
+@pytest.mark.parametrize(
+    "name", ["Model", "Ops", "Optimizer", "Shim", "PyTorchShim", "MXNetShim", "PyTorchGradScaler"]
+)
+def test_a_class_has_thincs_methods_and_signatures(name):
+    theirs, ours = (public_functions(getattr(library, name)) for library in LIBRARIES)
+    theirs.pop("cblas", None)
+    assert {name: signature(ours[name]) for name in theirs} == {
+        name: signature(theirs[name]) for name in theirs
+    }
+
+
+@pytest.mark.parametrize("kind", ["layers", "initializers", "losses", "optimizers", "schedules"])
+def test_the_registry_has_thincs_functions_with_their_defaults(kind):
+    theirs, ours = (getattr(library.registry, kind).get_all() for library in LIBRARIES)
+    for name, function in theirs.items():
+        if function.__module__.startswith("thinc."):
+            assert signature(ours[name]) == signature(function), name
+
+
+ROWS, LIST = floats(5, 4), [floats(3, 4), floats(1, 4), floats(2, 4)]
+IDS = numpy.array([[3, 1], [5, 0], [3, 1]], dtype="uint64")
+DENSE = "Linear Relu Mish Gelu Swish Dish HardSwish HardSwishMobilenet"
+DENSE += " HardSigmoid HardTanh ReluK ClippedLinear Maxout Sigmoid Softmax"
+TREES = {
+    "dense": (
+        lambda a: a.concatenate(
+            *(getattr(a, name)(3, init_W=a.glorot_uniform_init) for name in DENSE.split())
+        ),
+        ROWS,
+    ),
+    "options": (
+        lambda a: a.chain(
+            a.Maxout(4, normalize=True, dropout=0.2), a.Softmax_v2(3, temperature=2.0), a.MultiSoftmax((1, 2))
+        ),
+        ROWS,
+    ),
+    "activations": (
+        lambda a: a.chain(
+            a.add(a.Linear(4), a.Linear(4)), a.Logistic(), a.sigmoid_activation(), a.softmax_activation()
+        ),
+        ROWS,
+    ),
+    "cnn": (
+        lambda a: a.with_array(a.clone(a.residual(a.chain(a.expand_window(1), a.Maxout(4, 12))), 2), pad=2),
+        LIST,
+    ),
+    "lstm": (
+        lambda a: a.chain(a.list2padded(), a.LSTM(4, bi=True), a.bidirectional(a.LSTM(2)), a.padded2list()),
+        LIST,
+    ),
+    "pooling": (
+        lambda a: a.chain(
+            a.list2ragged(),
+            a.ParametricAttention(),
+            a.ParametricAttention_v2(key_transform=a.Gelu(4)),
+            a.concatenate(a.reduce_sum(), a.reduce_mean(), a.reduce_max(), a.reduce_first(), a.reduce_last()),
+        ),
+        LIST,
+    ),
+    "adapters": (
+        lambda a: a.chain(
+            a.with_padded(a.with_array2d(a.Linear(4))),
+            a.with_ragged(a.with_list(a.map_list(a.Linear(2)))),
+            a.list2ragged(),
+            a.ragged2list(),
+            a.list2array(),
+        ),
+        LIST,
+    ),
+    "reshape": (lambda a: a.with_cpu(a.with_reshape(a.Linear(2, 4)), a.NumpyOps()), floats(2, 3, 4)),
+    "pairs": (
+        lambda a: a.chain(
+            a.tuplify(a.Linear(3), a.Linear(3)),
+            a.with_getitem(0, a.noop()),
+            a.siamese(a.Linear(2, 3), a.CauchySimilarity(2)),
+        ),
+        ROWS,
+    ),
+    "ids": (
+        lambda a: a.concatenate(
+            a.uniqued(a.HashEmbed(3, 9, column=0)),
+            a.Embed(2, 2, column=1),
+            a.chain(a.premap_ids({3: 1}, column=0), a.Embed(2, 2, column=0)),
+        ),
+        IDS.astype("int64"),
+    ),
+    "words": (
+        lambda a: a.with_flatten(a.chain(a.remap_ids_v2({"a": 1}), a.Embed(2, 2, column=0))),
+        [["a", "b"], ["a"]],
+    ),
+    "strings": (
+        lambda a: a.chain(a.strings2arrays(), a.with_array(a.HashEmbed(2, 9, column=0))),
+        [["a", "b"], ["c"]],
+    ),
+    "sparse": (
+        lambda a: a.concatenate(a.SparseLinear(2, 64), a.SparseLinear_v2(2, 64)),
+        (IDS[:, 0].copy(), ROWS[0, :3], numpy.array([2, 1], "i")),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_a_converted_tree_is_native_and_has_the_same_outputs_and_file(name):
+    build, X = TREES[name]
+    theirs = build(thinc.api).initialize(*([] if name in ("sparse", "reshape") else [X]))
+    for node in theirs.walk():
+        for param in node.param_names:
+            node.set_param(param, floats(*node.get_param(param).shape) / 2)
+    converted = sinnet.from_thinc(theirs)
+    assert [node.name for node in converted.walk() if node._built_in is None] == []
+    assert converted.to_bytes() == theirs.to_bytes()
+    loaded = build(sinnet.api).from_bytes(theirs.to_bytes())
+    for ours in [converted, loaded, pickle.loads(pickle.dumps(loaded))]:
+        assert_alike(ours.predict(X), theirs.predict(X))
+
+
+def test_a_converted_tree_keeps_python_layers_and_trains_alike():
+    a = thinc.api
+
+    def check_class(model, X, is_train):
+        assert isinstance(X, a.Ragged)
+        return X, lambda dY: dY
+
+    scale = a.Model("scale", scale_forward, init=scale_init, dims={"nO": None}, params={"factors": None})
+    theirs = a.chain(
+        a.list2ragged(), a.Model("check", check_class), a.reduce_sum(), scale, a.Relu(3)
+    ).initialize(LIST)
+    ours, untouched = sinnet.from_thinc(theirs), theirs.to_bytes()
+    for library, model in [(sinnet.api, ours), (a, theirs)]:
+        assert theirs.to_bytes() == untouched
+        optimizer = library.Adam(0.01, L2=0.1)
+        for _ in range(5):
+            train_step(model, LIST, optimizer)
+    assert_alike(ours.predict(LIST), theirs.predict(LIST))
+    assert ours.initialize(LIST).predict(LIST).shape == (3, 3)
+
+
+def test_a_converted_resizable_can_be_resized():
+    from thinc.layers.resizable import resize_linear_weighted
+
+    from sinnet.layers import resize_model
+
+    resize = functools.partial(resize_linear_weighted, fill_defaults={"b": -5})
+    theirs = thinc.api.resizable(thinc.api.Linear(2, 4), resize).initialize()
+    wider = resize_model(sinnet.from_thinc(theirs), 3).predict(ROWS)
+    assert_alike(wider, numpy.hstack([theirs.predict(ROWS), numpy.full((5, 1), -5)]))
+
+
+def test_what_cannot_be_converted_is_refused():
+    with pytest.raises(ValueError, match="with_debug"):
+        sinnet.from_thinc(thinc.api.with_debug(thinc.api.Linear()))
+
+
+class Colour(str, enum.Enum):  # noqa: UP042
+    RED = "red"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"a": [1, (2.5, None)], "b": b"x"},
+        numpy.float32(1.5),
+        numpy.int64(3),
+        numpy.arange(4, dtype="int16"),
+        floats(2, 2).T,
+        2**63,
+        1 + 2j,
+        Colour.RED,
+    ],
+)
+def test_attrs_are_saved_as_thinc_saves_them(value):
+    theirs, ours = (a.Model("m", print, attrs={"value": value, "left out": {print}}) for a in LIBRARIES)
+    assert ours.to_bytes() == theirs.to_bytes()
+    theirs, ours = (a.Model("m", print).from_bytes(theirs.to_bytes()) for a in LIBRARIES)
+    assert repr(ours.attrs) == repr(theirs.attrs)
+
+
+LENGTHS = numpy.array([2, 3], "i")
+OPERATIONS = {
+    "affine": (ROWS, floats(2, 4), floats(2)),
+    "backprop_softmax": (ROWS, ROWS[::-1]),
+    "backprop_softmax_sequences": (ROWS, abs(ROWS), LENGTHS),
+    "dsigmoid": (ROWS,),
+    "dtanh": (ROWS,),
+    "erf": (ROWS,),
+    "flatten": (LIST, None, 2),
+    "hash": (IDS[:, 0].copy(), 7),
+    "insert_into": ((4, 5, 4), LIST),
+    "list2padded": (LIST,),
+    "logloss": (ROWS > 0, abs(ROWS) / 10),
+    "lstm_forward_inference": (floats(64), floats(1, 1, 2), floats(1, 1, 2), ROWS, numpy.ones(5, "i")),
+    "ngrams": (2, IDS[:, 0].copy()),
+    "pad": (LIST, 4),
+    "position_encode": (3, 4),
+    "reduce_first": (ROWS, LENGTHS),
+    "reduce_last": (ROWS, LENGTHS),
+    "sechsq": (ROWS,),
+    "softmax_sequences": (ROWS, LENGTHS),
+    "unflatten": (floats(8, 2), LENGTHS, 1),
+    "unpad": (floats(2, 4, 3), [1, 4]),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_an_operation_gives_thincs_result(name):
+    theirs, ours = (getattr(a.NumpyOps(), name)(*OPERATIONS[name]) for a in LIBRARIES)
+    assert_alike(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("options", "truths"),
+    [
+        ({"names": list("abcd"), "neg_prefix": "!"}, [["a", None, "!c"], ["d"], ["b", "b"]]),
+        (
+            {"names": list("abcd"), "missing_value": "", "label_smoothing": 0.1},
+            [["a", "", "c"], [""], ["b", "b"]],
+        ),
+        ({"missing_value": 0, "normalize": False}, [[1, 0, 2], [3], [0, 1]]),
+    ],
+)
+def test_missing_and_negated_labels_give_thincs_gradient(options, truths):
+    guesses = [thinc.api.NumpyOps().softmax(scores) for scores in LIST]
+    theirs, ours = (a.SequenceCategoricalCrossentropy(**options)(guesses, truths) for a in LIBRARIES)
+    assert_alike(ours[0], theirs[0])
+    assert ours[1] == pytest.approx(theirs[1], rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["Adam", "RAdam", "SGD"])
+def test_an_optimizer_with_schedules_and_any_key_follows_thincs(name):
+    results = []
+    for a in LIBRARIES:
+        optimizer, weights = getattr(a, name)(a.warmup_linear(0.1, 3, 20), L2=[0.1, 0.2]), ROWS.copy()
+        for step in range(10):
+            optimizer("any key", weights, ROWS[::-1] * step)
+            optimizer.step_schedules()
+            optimizer.grad_clip = 20.0
+        results.append([weights, optimizer.averages["any key"], numpy.array(optimizer.nr_update["any key"])])
+    assert_alike(*results)

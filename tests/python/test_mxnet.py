@@ -1,0 +1,135 @@
+import numpy
+import pytest
+from digits import accuracy, train
+from helpers import floats, train_step
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sinnet import _native, api, compat
+from sinnet.api import SGD, MXNetWrapper, chain
+
+api.enable_mxnet()
+mx = compat.mxnet
+nn = mx.gluon.nn
+
+
+def block(*layers):
+    whole = nn.HybridSequential()
+    whole.add(*layers)
+    whole.initialize(mx.init.Xavier())
+    return whole
+
+
+def weights(gluon):
+    return [each.data().asnumpy() for each in gluon.collect_params().values()]
+
+
+def sandwich():
+    mx.random.seed(0)
+    middle = block(nn.Dense(32), nn.BatchNorm(), nn.Activation("tanh"))
+    output = api.Softmax(10, 32, init_W=api.glorot_uniform_init)
+    return chain(api.Relu(32, 64), MXNetWrapper(middle), output).initialize(), middle
+
+
+def test_a_sandwich_learns_the_digits(digits):
+    model, _ = sandwich()
+    optimizer = train(model, *digits[:2])
+    with model.use_params(optimizer.averages):
+        assert accuracy(model, *digits[2:]) >= 0.95
+
+
+def test_gradients_equal_those_of_the_whole_network_in_mxnet(digits):
+    (model, middle), X, labels = sandwich(), digits[0][:50], digits[1][:50]
+    native = [(layer, name) for layer in model.layers[::2] for name in "Wb"]
+    arrays = W1, b1, W2, b2, x = [
+        mx.nd.array(array) for array in [*(layer.get_param(name) for layer, name in native), X]
+    ]
+    for array in arrays:
+        array.attach_grad()
+    with mx.autograd.record():
+        logits = mx.nd.dot(middle((mx.nd.dot(x, W1.T) + b1).relu()), W2.T) + b2
+        loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()(logits, mx.nd.array(labels)).mean()
+    loss.backward()
+    own = [each for each in middle.collect_params().values() if each.grad_req != "null"]
+    expected = [array.grad.asnumpy() for array in arrays] + [each.grad().asnumpy() for each in own]
+    middle.collect_params().zero_grad()
+
+    Y, backprop = model.begin_update(X)
+    dX = backprop(api.CategoricalCrossentropy().get_grad(Y, labels))
+    ours = [*(layer.get_grad(name) for layer, name in native), dX, *(each.grad().asnumpy() for each in own)]
+    for gradient, wanted in zip(ours, expected, strict=True):
+        assert_allclose(gradient, wanted, atol=1e-5, rtol=0)
+
+
+def test_the_optimizer_gets_one_flat_sum_of_all_passes_without_frozen_weights(X):
+    dense = nn.Dense(2, in_units=3)
+    model, calls, dY = MXNetWrapper(block(dense)), [], floats(5, 2)
+    dense.bias.grad_req = "null"
+    before = weights(dense)
+    for _, backprop in [model.begin_update(X), model.begin_update(X)]:
+        backprop(dY)
+    model.finish_update(lambda key, flat, gradient: calls.append(gradient.copy()) or (flat + 1, gradient))
+    assert_allclose(calls, [2 * (dY.T @ X).ravel()], atol=1e-5)
+    assert_array_equal(dense.weight.data().asnumpy(), before[0] + 1)
+    assert_array_equal(dense.bias.data().asnumpy(), before[1])
+    assert not dense.weight.grad().asnumpy().any()
+
+
+def test_the_mode_follows_the_call_and_nothing_stays_recording():
+    model, X = MXNetWrapper(block(nn.Dropout(0.5))), numpy.ones((20, 20), "f")
+    assert not model.begin_update(X)[0].all()
+    assert not mx.autograd.is_recording() and not mx.autograd.is_training()
+    Y, backprop = model(X, is_train=False)
+    assert_array_equal([Y, backprop(X)], [X, X])
+    assert X.flags.writeable
+
+
+def test_ids_get_no_gradient():
+    model = MXNetWrapper(block(nn.Embedding(4, 2)))
+    Y, backprop = model.begin_update(numpy.array([1, 3], "int32"))
+    assert backprop(Y) is None
+
+
+@pytest.mark.parametrize("kind", ["plain", "hybridized", "exported"])
+def test_copies_and_loaded_blocks_train_alike_and_apart(kind, X, tmp_path):
+    def build():
+        gluon = block(nn.Dense(1))
+        gluon.hybridize(kind != "plain")
+        if kind != "exported":
+            return MXNetWrapper(gluon)
+        gluon(mx.nd.array(X))
+        gluon.export(str(tmp_path / "block"))
+        return api.MXNetSymbolWrapper(tmp_path / "block-symbol.json", tmp_path / "block-0000.params")
+
+    model = build()
+    train_step(model, X, SGD(0.1))
+    expected, twins = model.predict(X), [model.copy(), build().from_bytes(model.to_bytes())]
+    train_step(model, X, SGD(0.1))
+    assert not numpy.allclose(model.predict(X), expected)
+    for twin in twins:
+        twin.to_cpu()
+        assert_array_equal(twin.predict(X), expected)
+        train_step(twin, X, SGD(0.1))
+        assert_array_equal(twin.predict(X), model.predict(X))
+
+
+def test_the_saved_state_is_a_gluon_parameter_file_in_thincs_layout(tmp_path):
+    gluon = block(nn.Dense(2, in_units=3))
+    gluon.save_parameters(str(tmp_path / "weights"))
+    (saved,) = MXNetWrapper(gluon).to_dict()["shims"][0]
+    assert _native.unpack(saved) == {"config": {}, "state": (tmp_path / "weights").read_bytes()}
+
+
+def test_bad_input_is_refused_and_changes_nothing(X):
+    model, other = (
+        MXNetWrapper(block(nn.Dense(2, in_units=3), nn.Dense(width, in_units=2))) for width in [2, 5]
+    )
+    before = model.to_bytes()
+    with pytest.raises(ValueError, match="another architecture"):
+        model.from_bytes(other.to_bytes())
+    with pytest.raises(ValueError, match="corrupt"):
+        model.shims[0].from_bytes(_native.pack({"config": {}, "state": b"nonsense"}))
+    with pytest.raises(ValueError, match="'tpu'"):
+        model.shims[0].to_device("tpu", 0)
+    with pytest.raises(mx.MXNetError, match=r"(?s)Shape inconsistent.*chain\[1\] > mxnet"):
+        chain(api.noop(), model).predict(floats(1, 7))
+    assert model.to_bytes() == before

@@ -1,0 +1,58 @@
+"""What the wheel holds, and the manual's examples."""
+
+import inspect
+import json
+import re
+from importlib.resources import files
+
+import pytest
+import tagger
+from helpers import run_python
+
+from sinnet import _native
+from sinnet.api import Config, registry
+
+
+def functions(holder, prefix=""):
+    """The arguments of each public function and method."""
+    found = {}
+    for name, value in vars(holder).items():
+        if isinstance(value, type) and value.__module__ == "sinnet._native":
+            found |= functions(value, f"{name}.")
+        elif (
+            not name.startswith("_")
+            and inspect.isroutine(function := getattr(holder, name))
+            and (prefix or function.__module__.endswith("_native"))
+        ):
+            found[prefix + name] = list(inspect.signature(function).parameters)
+    return found
+
+
+def test_the_stub_describes_the_engine():
+    stub = type(_native)("sinnet._native")
+    exec("from __future__ import annotations\n" + (files("sinnet") / "_native.pyi").read_text(), vars(stub))
+    assert functions(stub) == functions(_native)
+    assert len(functions(stub)) > 80
+    assert (files("sinnet") / "py.typed").is_file()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/frameworks.md"])
+def test_the_python_in_a_page_runs(page, root, tmp_path, monkeypatch):
+    blocks = re.findall(r"```python\n(.*?)```", (root / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert blocks
+    monkeypatch.chdir(tmp_path)
+    run_python("\n".join(blocks))
+
+
+def test_the_example_tagger_is_that_of_the_config_and_learns(root, tmp_path, capsys):
+    reference = registry.resolve({"model": Config().from_disk(root / "examples/tagger.cfg")["model"]})[
+        "model"
+    ]
+    sample = [tagger.encode([("word", "NOUN")])]
+    model = tagger.build(3).initialize(sample)
+    assert reference.can_from_bytes(model.to_bytes())
+    words = [("the", "DET"), ("cat", "NOUN"), ("sleeps", "VERB")]
+    sentence = "".join(f"{at}\t{word}\t_\t{tag}\n" for at, (word, tag) in enumerate(words, 1))
+    (file := tmp_path / "train.conllu").write_text("\n".join([sentence] * 200))
+    tagger.main(file, file, "2")
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["dev_accuracy"] == 1
