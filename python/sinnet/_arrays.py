@@ -13,7 +13,7 @@ def module_of(value: Any) -> Any:
     if isinstance(value, numpy.ndarray):
         return numpy
     cupy = sys.modules.get("cupy")
-    return cupy if cupy is not None and isinstance(value, cupy.ndarray) else None
+    return cupy if isinstance(value, getattr(cupy, "ndarray", ())) else None
 
 
 def as_array(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import threading
 import warnings
 from typing import Any
 
@@ -31,9 +32,11 @@ _OLD_NUMPY_NAMES: dict[str, Any] = {
     "product": numpy.prod,
     **dict.fromkeys(["in1d", "mirr", "msort", "npv", "pmt", "ppmt", "pv", "rate", "trapz"], _removed),
 }
+_LENDING = threading.Lock()
 
 
 def _import(name: str, advice: str) -> Any:
+    """Unlike a look at `sys.modules`, this waits while another thread is importing the module."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -43,13 +46,11 @@ def _import(name: str, advice: str) -> Any:
 
 
 def import_torch() -> Any:
-    return sys.modules.get("torch") or _import("torch", "PyTorch: run `pip install torch`")
+    return _import("torch", "PyTorch: run `pip install torch`")
 
 
 def import_cupy() -> Any:
-    return sys.modules.get("cupy") or _import(
-        "cupy", "CuPy for arrays on a GPU: run `pip install cupy-cuda12x`"
-    )
+    return _import("cupy", "CuPy for arrays on a GPU: run `pip install cupy-cuda12x`")
 
 
 def import_mxnet() -> Any:
@@ -60,16 +61,16 @@ def import_mxnet() -> Any:
 
 def enable_mxnet() -> None:
     """Import MXNet. On numpy 2, call this before `import mxnet`, which fails there by itself."""
-    lent = {name: value for name, value in _OLD_NUMPY_NAMES.items() if name not in vars(numpy)}
-    vars(numpy).update(lent)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+    with _LENDING, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        lent = {name: value for name, value in _OLD_NUMPY_NAMES.items() if name not in vars(numpy)}
+        vars(numpy).update(lent)
+        try:
             advice = "MXNet: run `pip install requests && pip install --no-deps mxnet==1.9.1`"
             compat.mxnet = _import("mxnet", advice)
-    finally:
-        for name in lent:
-            delattr(numpy, name)
+        finally:
+            for name in lent:
+                delattr(numpy, name)
     compat.has_mxnet = True
 
 
@@ -82,8 +83,7 @@ def assert_mxnet_installed() -> None:
 
 
 def is_torch_array(obj: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(obj, torch.Tensor)
+    return isinstance(obj, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def is_torch_cuda_array(obj: Any) -> bool:
@@ -94,8 +94,7 @@ is_torch_gpu_array = is_torch_cuda_array
 
 
 def is_mxnet_array(obj: Any) -> bool:
-    mxnet = sys.modules.get("mxnet")
-    return mxnet is not None and isinstance(obj, mxnet.nd.NDArray)
+    return isinstance(obj, getattr(sys.modules.get("mxnet.ndarray"), "NDArray", ()))
 
 
 def is_mxnet_gpu_array(obj: Any) -> bool:

@@ -1,6 +1,5 @@
 """Converting a live Thinc model."""
 
-import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,7 +10,8 @@ from .layers._combinators import resize_linear_weighted
 from .layers._ids import UnsavedTable
 from .layers._thinc_modules import FUNCTIONS
 from .model import AnyModel, Model, deserialize_attr, serialize_attr
-from .util import convert_recursive
+from .shims._from_thinc import convert_shim
+from .util import convert_recursive, is_xp_array
 
 
 def from_thinc(model: Any) -> AnyModel:
@@ -33,12 +33,21 @@ def from_thinc(model: Any) -> AnyModel:
                 ours.register(kind, function)
 
     nodes: list[Any] = list(model.walk(order="dfs_post"))
-    shims = {id(shim): shim.copy() for node in nodes for shim in node.shims}
-    converted: dict[int, AnyModel] = {}
+    shims = {id(shim): convert_shim(shim) for node in nodes for shim in node.shims}
+    converted = {id(node): _convert(node, type(node) is not thinc.model.Model) for node in nodes}
+    params: dict[int, Any] = {}
     for node in nodes:
-        converted[id(node)] = layer = _convert(node, type(node) is not thinc.model.Model)
+        layer = converted[id(node)]
+        _refuse_captured_layers(node, converted)
         layer.layers[:] = [converted[id(child)] for child in node.layers]
         layer.shims[:] = [shims[id(shim)] for shim in node.shims]
+        layer.attrs.update({name: _convert_attr(value, converted) for name, value in node.attrs.items()})
+        for name in filter(node.has_param, node.param_names):
+            # The view of an earlier copy of the same array ties the two.
+            layer.set_param(name, params.get(id(array := node.get_param(name)), array))
+            params[id(array)] = layer.get_param(name)
+        for name in node.grad_names:
+            layer.set_grad(name, node.get_grad(name))
     for node in nodes:
         for name in node.ref_names:
             converted[id(node)]._set_ref(name, converted.get(id(node.maybe_get_ref(name))), check=False)
@@ -47,7 +56,6 @@ def from_thinc(model: Any) -> AnyModel:
 
 def _convert(node: Any, is_subclass: bool) -> AnyModel:
     home, ops = _home(node._func), None
-    attrs = {name: _convert_attr(value) for name, value in node.attrs.items()}
     if home in ("with_debug", "with_nvtx_range", "with_signpost_interval"):
         raise ValueError(f"{node.name} is inside Thinc's {home}, which would run the original: convert first")
     if is_subclass:
@@ -62,18 +70,38 @@ def _convert(node: Any, is_subclass: bool) -> AnyModel:
             if node.init is None or _home(node.init) == "model"
             else functools.partial(_init_with_thinc_types, node.init)
         )
-    layer: AnyModel = Model(
-        node.name,
-        forward,
-        init=init,
-        dims={name: node.maybe_get_dim(name) for name in node.dim_names},
-        params={name: node.maybe_get_param(name) for name in node.param_names},
-        attrs=attrs,
-        ops=ops,
-    )
-    for name in node.grad_names:
-        layer.set_grad(name, node.get_grad(name))
-    return layer
+    dims = {name: node.maybe_get_dim(name) for name in node.dim_names}
+    return Model(node.name, forward, init=init, dims=dims, params=dict.fromkeys(node.param_names), ops=ops)
+
+
+def _refuse_captured_layers(node: Any, converted: dict[int, AnyModel]) -> None:
+    """A function that holds a layer itself would go on training the original."""
+    pending, seen = [node._func] if _home(node._func) is None else [], set()
+    while pending:
+        if id(held := pending.pop()) in seen:
+            continue
+        seen.add(id(held))
+        if id(held) in converted and _has_weights(held):
+            raise ValueError(
+                f"the forward function of {node.name} holds the layer {held.name} itself, so it would run "
+                "the original: have it use `model.layers`, a ref or an attr"
+            )
+        pending += _held_by(held, node._func)
+
+
+def _held_by(value: Any, forward: Any) -> list[Any]:
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if inspect.ismethod(value):
+        return [value.__self__]
+    if inspect.isfunction(value) and value.__module__ == getattr(_unwrap(forward), "__module__", None):
+        names = inspect.getclosurevars(value)
+        return [*names.nonlocals.values(), *names.globals.values(), *(value.__defaults__ or ())]
+    return list(value.values() if type(value) is dict else value if type(value) in (list, tuple) else ())
+
+
+def _has_weights(node: Any) -> bool:
+    return any(part.param_names or part.shims for part in node.walk())
 
 
 def _unwrap(function: Any) -> Any:
@@ -109,18 +137,24 @@ def _template(function: Callable[..., AnyModel], node: Any) -> AnyModel:
     return function(*arguments, **dict(zip(initializers, bound, strict=False)))
 
 
-def _convert_attr(value: Any) -> Any:
+def _convert_attr(value: Any, converted: dict[int, AnyModel]) -> Any:
+    if id(value) in converted:
+        return converted[id(value)]
+    if type(value) in (list, tuple):
+        return type(value)(_convert_attr(item, converted) for item in value)
+    if type(value) is dict:
+        return {key: _convert_attr(item, converted) for key, item in value.items()}
     if _home(value) == "resizable":
         return functools.partial(resize_linear_weighted, **getattr(value, "keywords", {}))
     if type(value).__name__ == "PreshMap":
         return UnsavedTable(value.items())
     # Other objects, such as spaCy's vocabulary, stay shared.
-    return copy.copy(value) if type(value) in (list, dict, set) else value
+    return value.copy() if type(value) is set or is_xp_array(value) else value
 
 
 def _call_original(node: Any) -> Callable[..., Any]:
     """A subclass, such as spaCy's listener, may keep state anywhere, so the original has to run."""
-    if any(part.param_names or part.shims for part in node.walk()):
+    if _has_weights(node):
         raise ValueError(
             f"{node.name} is a {type(node).__name__} with weights: a subclass of Model cannot be copied"
         )

@@ -108,7 +108,8 @@ class CategoricalCrossentropy(_EngineLoss):
             truths = list(truths)
             if any(label is None or isinstance(label, str) for label in truths):
                 return [_MISSING if label == self.missing_value else label for label in truths]
-        return as_integers(truths)
+        truths = as_integers(truths)
+        return truths if truths.dtype.kind in "iu" else as_floats(truths)[0]
 
 
 class SequenceCategoricalCrossentropy(_EngineLoss):

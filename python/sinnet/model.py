@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -12,10 +11,11 @@ from ._arrays import as_array, as_integers
 from ._built_in import BuiltIn, built_in_of
 from ._files import as_path, read_file, write_file
 from ._operators import Operators
+from ._pickling import PickledParam
 from ._views import Attrs, SyncedList, send_layers
 from .backends import CupyOps, NumpyOps, Ops, get_current_ops
 from .optimizers import KeyT, Optimizer
-from .shims import Shim
+from .shims.shim import FIRST_ID, Shim
 from .util import DATA_VALIDATION, validate_fwd_input_output
 
 InT = TypeVar("InT")
@@ -25,8 +25,6 @@ AnyModel: TypeAlias = "Model[Any, Any]"
 
 # The one Model of each of the engine's layers, by the layer's id.
 _MODELS: "weakref.WeakValueDictionary[int, AnyModel]" = weakref.WeakValueDictionary()
-# Ids survive pickling, as optimizers' keys need. This keeps them apart from another process's.
-_FIRST_ID = int.from_bytes(os.urandom(3), "big") << 32
 _PYTHON = _native.Behaviour.python()
 _NOTHING: Mapping[str, Any] = {}
 
@@ -87,7 +85,7 @@ class Model(Operators, Generic[InT, OutT]):
     # collector sees them: the children's Models, and a keeper for each attr and shim.
 
     def _attach(self, node: _native.Node) -> None:
-        self._node, self.id = node, _FIRST_ID + node.id
+        self._node, self.id = node, FIRST_ID + node.id
         self._children: SyncedList[AnyModel] = SyncedList(functools.partial(send_layers, node))
         self._shims: SyncedList[Shim] = SyncedList(node.set_shims)
         self._kept_attrs: dict[str, object] = {}
@@ -204,14 +202,18 @@ class Model(Operators, Generic[InT, OutT]):
 
     def get_param(self, name: str) -> Any:
         """A live view: writing to it changes the model, and updates show in it."""
-        return self._node.get_param(name)
+        array = self._node.get_param(name)
+        if array.dtype.kind == "b" and self._node.gpu_id is None:
+            # The engine lends no memory for flags, so a write would be lost.
+            array.flags.writeable = False
+        return array
 
     def maybe_get_param(self, name: str) -> Any:
         return self.get_param(name) if self.has_param(name) else None
 
     def set_param(self, name: str, value: Any) -> None:
         """Set a param to a copy of `value`. An array from any model's `get_param` is shared instead."""
-        self._node.set_param(name, value)
+        self._node.set_param(name, None if value is None else as_array(value))
 
     @property
     def grad_names(self) -> tuple[str, ...]:
@@ -301,9 +303,10 @@ class Model(Operators, Generic[InT, OutT]):
         `optimizer` is an `Optimizer`, or any function from a key, weights and a gradient to new ones.
         """
         nodes = list(self.walk())
-        if len({node.id for node in nodes}) < len(nodes):
+        shims = _shims_of(nodes)
+        if len({node.id for node in nodes} | {shim.id for shim in shims}) < len(nodes) + len(shims):
             raise ValueError("two layers have one id: repeat a layer with `copy()`, not `deepcopy` or pickle")
-        for shim in _shims_of(nodes):
+        for shim in shims:
             shim.finish_update(optimizer)
         if isinstance(optimizer, Optimizer) and type(optimizer).__call__ is Optimizer.__call__:
             optimizer._engine.update_layers(optimizer, self._node, [(node._node, node.id) for node in nodes])
@@ -434,7 +437,7 @@ class Model(Operators, Generic[InT, OutT]):
             "forward": self._forward,
             "init": self._init,
             "dims": {name: self.maybe_get_dim(name) for name in self.dim_names},
-            "params": {name: self.maybe_get_param(name) for name in self.param_names},
+            "params": {name: PickledParam.of(self.maybe_get_param(name)) for name in self.param_names},
             "layers": self.layers,
             "shims": self.shims,
             "attrs": self.attrs,
@@ -443,8 +446,11 @@ class Model(Operators, Generic[InT, OutT]):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        own_id, grads, others = (state.pop(key) for key in ["id", "grads", "vars"])
-        self._fill(**state)
+        own_id, params, grads, others = (state.pop(key) for key in ["id", "params", "grads", "vars"])
+        self._fill(params={}, **state)
+        for name, param in params.items():
+            self.set_param(name, param.array)
+            param.array = self.maybe_get_param(name)
         vars(self).update(others, id=own_id)
         for name, gradient in grads.items():
             self.set_grad(name, gradient)
@@ -486,8 +492,8 @@ def _empty_init(model: AnyModel, *args: Any, **kwargs: Any) -> AnyModel:
     return model
 
 
-def _shims_of(nodes: list[AnyModel]) -> Iterable[Shim]:
-    return {id(shim): shim for node in nodes for shim in node._shims}.values()
+def _shims_of(nodes: list[AnyModel]) -> list[Shim]:
+    return list({id(shim): shim for node in nodes for shim in node._shims}.values())
 
 
 def model_of(node: _native.Node, kind_of: Callable[[_native.Node], BuiltIn] = BuiltIn) -> AnyModel:

@@ -61,7 +61,7 @@ def slanted_triangular(
 
 
 @registered("schedules", "warmup_linear.v1")
-def warmup_linear(initial_rate: float, warmup_steps: int, total_steps: int) -> Iterator[float]:
+def warmup_linear(initial_rate: float, warmup_steps: float, total_steps: float) -> Iterator[float]:
     """Up from 0 to `initial_rate` over `warmup_steps`, and down to 0 at `total_steps`."""
     return _Schedule("warmup_linear.v1", locals())
 

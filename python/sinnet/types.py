@@ -60,6 +60,9 @@ DTypesFloat: TypeAlias = Literal["f", "float16", "float32", "float64"]
 DTypesInt: TypeAlias = Literal["i", "int32", "int64", "uint32", "uint64"]
 DTypes: TypeAlias = Literal[DTypesFloat, DTypesInt]
 
+ArrayT = TypeVar("ArrayT")
+XY_XY_OutT = TypeVar("XY_XY_OutT")
+XY_YZ_OutT = TypeVar("XY_YZ_OutT")
 _Item = TypeVar("_Item")
 _Items = TypeVar("_Items", bound=Sequence[Any])
 

@@ -98,7 +98,8 @@ def to_categorical(Y: Any, n_classes: int | None = None, *, label_smoothing: flo
             f"expected label_smoothing from 0 to below {most} for {n_classes} classes, got {label_smoothing}"
         )
     rows = xp.full((Y.size, n_classes), label_smoothing / max(n_classes - 1, 1), dtype="float32")
-    rows[xp.arange(Y.size), Y.ravel()] = 1 - label_smoothing
+    classes = Y.astype("int32") if Y.dtype.kind == "b" else Y
+    rows[xp.arange(Y.size), classes.ravel()] = 1 - label_smoothing
     return rows.reshape((*Y.shape, n_classes))
 
 
@@ -264,6 +265,13 @@ class ArrayInfo:
     def check_consistency(self, arr: Any) -> None:
         if (arr.shape, arr.dtype) != (self.shape, self.dtype):
             raise ValueError(f"expected {self.dtype} {self.shape}, got {arr.dtype} {arr.shape}")
+
+
+def __getattr__(name: str) -> Any:
+    """Thinc's module passes on what it imports from `compat`."""
+    if not name.startswith("has_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(compat, name)
 
 
 __all__ = [

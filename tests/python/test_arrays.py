@@ -157,3 +157,16 @@ def test_batches_hold_every_item_once():
     assert all(items == array.tolist() for items, array in batches)
     with pytest.raises(ValueError, match="one length"):
         OPS.multibatch(2, [1, 2, 3], [1, 2])
+
+
+def test_a_write_to_a_param_of_booleans_is_refused_rather_than_lost():
+    model = api.Model("masked", None, params={"mask": numpy.ones(2, bool)})
+    with pytest.raises(ValueError, match="read-only"):
+        model.get_param("mask")[0] = False
+
+
+def test_truths_may_be_booleans_or_half_precision():
+    truths = api.to_categorical(numpy.array([True, False]), n_classes=2)
+    assert truths.tolist() == [[0, 1], [1, 0]]
+    gradient = api.CategoricalCrossentropy().get_grad(numpy.full((2, 2), 0.5, "f"), truths.astype("float16"))
+    assert gradient.tolist() == [[0.25, -0.25], [-0.25, 0.25]]

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy
 import pytest
 from digits import accuracy, train
@@ -133,3 +136,24 @@ def test_bad_input_is_refused_and_changes_nothing(X):
     with pytest.raises(mx.MXNetError, match=r"(?s)Shape inconsistent.*chain\[1\] > mxnet"):
         chain(api.noop(), model).predict(floats(1, 7))
     assert model.to_bytes() == before
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_duplicate_of_a_trained_block_goes_on_learning_alike(duplicate):
+    X, gluon = floats(3, 4), block(nn.Dense(2))
+    gluon.hybridize()
+    train_step(model := MXNetWrapper(gluon), X, SGD(0.1))
+    twin, before = duplicate(model), model.predict(X)
+    for each in (model, twin):
+        train_step(each, X, SGD(0.1))
+    assert abs(twin.predict(X) - before).max() > 1e-3
+    assert_allclose(twin.predict(X), model.predict(X), atol=1e-6)
+
+
+def test_weights_may_be_frozen_in_the_middle_of_training():
+    X, gluon, optimizer = floats(3, 4), block(nn.Dense(3), nn.Dense(2)), api.Adam()
+    train_step(model := MXNetWrapper(gluon), X, optimizer)
+    gluon[0].collect_params().setattr("grad_req", "null")
+    before = weights(gluon)
+    train_step(model, X, optimizer)
+    assert [(old == new).all() for old, new in zip(before, weights(gluon), strict=True)] == [1, 1, 0, 0]

@@ -297,3 +297,20 @@ def test_an_activation_and_its_gradient_match_pytorchs(name, dtype):
     assert Y.dtype == dX.dtype == dtype
     assert_allclose(Y, y.detach(), atol=1e-5)
     assert_allclose(dX, x.grad, atol=1e-5)
+
+
+@pytest.mark.parametrize("adapter", [api.with_array, api.with_array2d])
+def test_an_embedding_trains_inside_an_adapter_on_a_batch_with_an_empty_sentence(adapter):
+    table = torch.nn.Embedding(5, 2)
+    model = adapter(api.PyTorchWrapper(table))
+    Y, backprop = model.begin_update([numpy.array([1, 2]), numpy.array([]), numpy.array([2])])
+    dX = backprop([numpy.ones_like(rows) for rows in Y])
+    assert [each.tolist() for each in dX] == [[0, 0], [], [0]]
+    assert table.weight.grad[:, 0].tolist() == [0, 1, 2, 0, 0]
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_a_prediction_leaves_the_module_in_its_mode(is_training):
+    module, X = torch.nn.Dropout(0.5).train(is_training), floats(3, 4)
+    assert (api.PyTorchWrapper(module).predict(X) == X).all()
+    assert module.training == is_training

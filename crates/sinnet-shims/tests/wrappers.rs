@@ -158,7 +158,8 @@ fn errors_keep_their_message_and_gain_the_path() -> Result<()> {
     };
     let (wrong, right) = (build(7)?, build(3)?);
     let message = wrong.initialize(&input(), None).unwrap_err().to_string();
-    assert!(message.starts_with("chain[1] > pytorch: RuntimeError: mat1 and mat2"), "{message}");
+    assert!(message.starts_with("chain[1] > pytorch: RuntimeError: "), "{message}");
+    assert!(message.contains("shapes cannot be multiplied (4x3 and 7x2)"), "{message}");
 
     right.initialize(&input(), None)?;
     let before = wrong.to_bytes()?;

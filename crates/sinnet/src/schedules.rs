@@ -4,7 +4,7 @@
 //! use sinnet::Optimizer;
 //! use sinnet::schedules::warmup_linear;
 //!
-//! let mut adam = Optimizer::adam(warmup_linear(0.01, 10, 1000));
+//! let mut adam = Optimizer::adam(warmup_linear(0.01, 10.0, 1000.0));
 //! (0..5).for_each(|_| adam.step_schedules());
 //! assert_eq!(adam.learn_rate(), 0.005);
 //! ```
@@ -127,13 +127,14 @@ pub fn slanted_triangular(
 }
 
 /// Rises from 0 to `rate` over `warmup_steps`, and falls to 0 at `total_steps`.
-pub fn warmup_linear(rate: f64, warmup_steps: u64, total_steps: u64) -> Schedule {
+pub fn warmup_linear(rate: f64, warmup_steps: f64, total_steps: f64) -> Schedule {
     Schedule::new(move |step, _| {
+        let step = step as f64;
         let (part, whole) = match step < warmup_steps {
             true => (step, warmup_steps),
-            false => (total_steps.saturating_sub(step), total_steps.saturating_sub(warmup_steps)),
+            false => ((total_steps - step).max(0.0), total_steps - warmup_steps),
         };
-        rate * part as f64 / whole.max(1) as f64
+        rate * part / whole.max(1.0)
     })
 }
 

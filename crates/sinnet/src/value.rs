@@ -252,7 +252,7 @@ impl Value {
             Self::Tensor(_) => "a Tensor",
             Self::Ragged(_) => "a Ragged",
             Self::Padded(_) => "a Padded",
-            Self::Sequences(_) => "a list of Sequences",
+            Self::Sequences(_) => "a list of tensors",
             Self::Tuple(_) => "a tuple",
             Self::List(_) => "a list",
             Self::String(_) => "text",
@@ -347,7 +347,7 @@ Value::$type(data) => Ok(data),
         }
     )*};
 }
-rows!(Tensor: "a Tensor", Ragged: "a Ragged", Padded: "a Padded", Sequences: "a list of Sequences");
+rows!(Tensor: "a Tensor", Ragged: "a Ragged", Padded: "a Padded", Sequences: "a list of tensors");
 
 impl Data for String {
     fn into_value(self) -> Value {

@@ -13,7 +13,10 @@ from ..util import convert_recursive
 from ._state import is_gpu, pack_state, unpack_state
 from .shim import Shim, refuse_backprop
 
-_KEY = "mxnet-shim"
+
+def _is_trainable(weights: Any) -> bool:
+    """Weights whose shape waits for their first input have no values yet."""
+    return weights.grad_req != "null" and weights._data is not None
 
 
 class MXNetShim(Shim):
@@ -46,9 +49,9 @@ class MXNetShim(Shim):
     def record(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
         """Run with a working callback, in either of the block's modes."""
         autograd = import_mxnet().autograd
-        for weights in self._trainable():
+        for weights in self._model.collect_params().values():
             # By default each backward pass would replace the last one's gradient.
-            weights.grad_req = "add"
+            weights.grad_req = "null" if weights.grad_req == "null" else "add"
         with autograd.record(train_mode=is_train):
             outputs = self._model(*inputs.args, **inputs.kwargs)
 
@@ -61,7 +64,17 @@ class MXNetShim(Shim):
         return outputs, backprop
 
     def _trainable(self) -> list[Any]:
-        return [weights for weights in self._model.collect_params().values() if weights.grad_req != "null"]
+        return [weights for weights in self._model.collect_params().values() if _is_trainable(weights)]
+
+    @property
+    def _key(self) -> tuple[int, str]:
+        """Freezing changes what the flat array holds, so each choice has its own state in an optimizer."""
+        left_out = [
+            str(position)
+            for position, weights in enumerate(self._model.collect_params().values())
+            if weights._differentiable and not _is_trainable(weights)
+        ]
+        return self.id, "-".join(["mxnet-shim", *left_out])
 
     def _flatten(self, part: str) -> Any:
         return numpy.concatenate(
@@ -78,25 +91,33 @@ class MXNetShim(Shim):
 
     def finish_update(self, optimizer: Any) -> None:
         if self._trainable():
-            self._unflatten(optimizer((self.id, _KEY), self._flatten("data"), self._flatten("grad"))[0])
+            self._unflatten(optimizer(self._key, self._flatten("data"), self._flatten("grad"))[0])
             self._model.collect_params().zero_grad()
 
     @contextlib.contextmanager
     def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
-            if (self.id, _KEY) in params:
+            if self._key in params:
                 undo.callback(self._unflatten, self._flatten("data"))
-                self._unflatten(params[self.id, _KEY])
+                self._unflatten(params[self._key])
             yield
 
-    def copy(self, ctx: Any = None) -> "MXNetShim":
+    def __getstate__(self) -> dict[str, Any]:
         # A hybridized block's compiled graph cannot be copied. Both blocks build theirs again.
         self._model.apply(lambda block: getattr(block, "_clear_cached_op", bool)())
-        twin = super().copy()
-        for weights in twin._trainable():
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for weights in self._trainable():
             # Copied arrays are unknown to autograd until they get new gradients.
+            gradient = weights.grad(self.ctx)
             weights.grad_req = "null"
             weights.grad_req = "add"
+            gradient.copyto(weights.grad(self.ctx))
+
+    def copy(self, ctx: Any = None) -> "MXNetShim":
+        twin = super().copy()
         if ctx is not None:
             twin.to_device(ctx.device_type, ctx.device_id)
         return twin

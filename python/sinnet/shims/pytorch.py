@@ -14,6 +14,8 @@ from ._state import is_gpu, pack_state, unpack_state
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import Shim, refuse_backprop
 
+_SWITCHING = threading.Lock()
+
 
 def default_serialize_torch_model(model: Any) -> bytes:
     file = io.BytesIO()
@@ -60,6 +62,7 @@ class PyTorchShim(Shim):
         if model is not None and not isinstance(model, torch.nn.Module):
             raise TypeError(f"expected a torch.nn.Module, got a {type(model).__name__}")
         super().__init__(model, config, optimizer)
+        self._predictions, self._was_training = 0, False
         self._mixed_precision = mixed_precision
         self._grad_scaler = grad_scaler or PyTorchGradScaler(mixed_precision)
         self._serialize_model = serialize_model or default_serialize_torch_model
@@ -106,12 +109,31 @@ class PyTorchShim(Shim):
 
         return outputs, backprop
 
-    def _set_mode(self, is_train: bool) -> None:
-        self._model.train(is_train)
+    @contextlib.contextmanager
+    def _in_mode(self, is_train: bool) -> Iterator[None]:
+        """After a prediction, the last thread to leave puts a module that was training back to that."""
+        if is_train:
+            self._model.train()
+            yield
+            return
+        with _SWITCHING:
+            if self._predictions == 0:
+                self._was_training = self._model.training
+                self._model.eval()
+            self._predictions += 1
+        try:
+            yield
+        finally:
+            with _SWITCHING:
+                self._predictions -= 1
+                if self._predictions == 0 and self._was_training:
+                    self._model.train()
 
     def _run(self, inputs: ArgsKwargs, is_train: bool) -> Any:
-        self._set_mode(is_train)
-        with import_torch().autocast(self.device.type) if self._mixed_precision else contextlib.nullcontext():
+        precision = (
+            import_torch().autocast(self.device.type) if self._mixed_precision else contextlib.nullcontext()
+        )
+        with self._in_mode(is_train), precision:
             return self._model(*inputs.args, **inputs.kwargs)
 
     def _backward(self, call: ArgsKwargs, leaves: list[Any]) -> bool:
@@ -181,8 +203,9 @@ class PyTorchShim(Shim):
 class PyTorchExportShim(PyTorchShim):
     """A program from `torch.export`. It stays in the mode that it was exported in."""
 
-    def _set_mode(self, is_train: bool) -> None:
-        pass
+    @contextlib.contextmanager
+    def _in_mode(self, is_train: bool) -> Iterator[None]:
+        yield
 
 
 _LOADING = threading.Lock()

@@ -1,13 +1,17 @@
 import contextlib
 import copy
 import itertools
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from .._files import read_file, write_file
 
 _Self = TypeVar("_Self", bound="Shim")
-_IDS = itertools.count(1)
+# Ids survive pickling, as optimizers' keys need. This keeps them apart from another process's.
+FIRST_ID = int.from_bytes(os.urandom(3), "big") << 32
+# Layers count up from there, and shims down.
+new_shim_id = itertools.count(FIRST_ID + 2**32 - 1, -1).__next__
 
 
 class Shim:
@@ -18,7 +22,7 @@ class Shim:
     """
 
     def __init__(self, model: Any, config: Mapping[str, Any] | None = None, optimizer: Any = None) -> None:
-        self.id = next(_IDS)
+        self.id = new_shim_id()
         self.cfg = dict(config or {})
         self._model = model
         self._optimizer = optimizer
@@ -43,7 +47,7 @@ class Shim:
     def copy(self: _Self) -> _Self:
         """An independent copy, with an id of its own so that an optimizer tells the two apart."""
         twin = copy.deepcopy(self)
-        twin.id = next(_IDS)
+        twin.id = new_shim_id()
         return twin
 
     def to_device(self, device_type: str, device_id: int) -> None:

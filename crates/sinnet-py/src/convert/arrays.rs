@@ -64,7 +64,8 @@ fn not_an_array(object: &Bound<'_, PyAny>) -> PyErr {
 pub(crate) fn describe(object: &Bound<'_, PyAny>) -> String {
     match object.cast::<PyUntypedArray>() {
         Ok(array) if array.is_exact_instance_of::<PyUntypedArray>() => {
-            format!("an array of {}", array.dtype())
+            let advice = if array.dtype().itemsize() == 2 { ": cast it to 32 bits" } else { "" };
+            format!("an array of {}{advice}", array.dtype())
         }
         _ => object.get_type().name().map_or("an object".into(), |name| format!("a Python {name}")),
     }

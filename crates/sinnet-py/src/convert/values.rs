@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 use sinnet::bindings::{Foreign, foreign, opaque};
-use sinnet::{Data, Padded, Ragged, Sequences, Tensor, Value};
+use sinnet::{DType, Data, Padded, Ragged, Sequences, Tensor, Value};
 
 use super::MAX_DEPTH;
 use super::arrays::{self, Array};
@@ -60,7 +60,7 @@ fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> {
             items if items.is_empty() => {
                 Sequences::new(Tensor::new([0, 0], Vec::<f32>::new())?, &[])?.into()
             }
-            items => Value::list(items),
+            items => Value::list(with_typed_gaps(items)?),
         });
     }
     // By name, so that Thinc's own two classes count too.
@@ -70,6 +70,26 @@ fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> {
         _ => return Ok(untouched(None)),
     };
     Ok(sequences.unwrap_or_else(|flaw| untouched(Some(sinnet::Error::from(flaw).to_string()))))
+}
+
+/// numpy makes float64 `(0,)` of an empty sentence. Among sequences that are alike, it counts as one.
+fn with_typed_gaps(mut items: Vec<Value>) -> Result<Vec<Value>> {
+    let is_gap = |item: &Value| matches!(item, Value::Tensor(rows) if rows.shape() == [0] && rows.dtype() == DType::F64);
+    let Some(Value::Tensor(first)) = items.iter().find(|item| !is_gap(item)) else {
+        return Ok(items);
+    };
+    let is_alike = |item: &Value| {
+        matches!(item, Value::Tensor(rows)
+            if rows.dtype() == first.dtype() && rows.shape().get(1..) == first.shape().get(1..))
+    };
+    if let Some(inner) = first.shape().get(1..)
+        && items.iter().any(is_gap)
+        && items.iter().all(|item| is_gap(item) || is_alike(item))
+    {
+        let empty = first.ops().zeros([&[0], inner].concat(), first.dtype())?;
+        items.iter_mut().filter(|item| is_gap(item)).for_each(|gap| *gap = empty.clone().into());
+    }
+    Ok(items)
 }
 
 /// Lengths or positions, from any sequence of whole numbers.

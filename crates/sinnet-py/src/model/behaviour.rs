@@ -99,6 +99,7 @@ fn python_forward(
     mode: Mode,
 ) -> sinnet::Result<(Value, Backprop<Value, Value>)> {
     let seed = mode.is_train().then(|| node.random().next_u64());
+    let ids = x.rows().is_ok_and(|rows| !rows.dtype().is_float()).then(|| x.clone());
     in_python(|py| {
         let result = bridge(py, "run_forward")?.call1((PyNode(node.clone()), Typed(x), seed))?;
         let (y, callback): (Bound<'_, PyAny>, Bound<'_, PyAny>) = result.extract()?;
@@ -106,8 +107,13 @@ fn python_forward(
             return Ok((to_value(&y)?, Backprop::new(Ok)));
         }
         let callback = Held::kept(&callback)?;
-        let backprop =
-            move |dy| in_python(|py| to_value(&callback.get(py)?.call1((from_value(py, dy)?,))?));
+        let backprop = move |dy| {
+            in_python(|py| match (callback.get(py)?.call1((from_value(py, dy)?,))?, &ids) {
+                // The engine's layers lay out the gradient of ids like any other.
+                (dx, Some(ids)) if dx.is_none() => Ok(ids.zero_gradient()?),
+                (dx, _) => to_value(&dx),
+            })
+        };
         Ok((to_value(&y)?, Backprop::new(backprop)))
     })
 }

@@ -148,7 +148,11 @@ fn embed_forward(node: &Node, ids: Tensor, mode: Mode) -> Forward<Tensor, Tensor
 }
 
 fn hash_embed_forward(node: &Node, ids: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
-    let (table, seed) = (node.get_param("E")?, node.get_attr("seed")?);
+    let table = node.get_param("E")?;
+    if node.maybe_get_attr("seed") == Some(Attr::Nil) {
+        return Err(crate::Error::invalid("it has no seed: give it one, or initialize it"));
+    }
+    let seed = node.get_attr("seed")?;
     let y = node.ops().hash_embed(&table, &ids, seed)?;
     finish(node, ids.clone(), y, mode, move |ops, d_table, dy| {
         ops.backprop_hash_embed(d_table, dy, &ids, seed)

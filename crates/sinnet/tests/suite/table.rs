@@ -350,8 +350,8 @@ fn empty_batches_pass_both_ways_and_leave_zero_gradients() {
     check_all(rows(), |row| {
         for lengths in [&[][..], &[0, 0]] {
             let (model, x) = (row.model(DType::F32)?, row.input.make(lengths));
-            // An empty list has no width, which layers for lists of tensors need.
-            if row.input == Input::NestedList {
+            // An empty list has no width, which the pooling in this row needs.
+            if row.name() == "with_flatten.v1" {
                 crate::assert_fails(model.predict(&x), "got a list");
                 continue;
             }
