@@ -298,7 +298,7 @@ def test_missing_and_negated_labels_give_thincs_gradient(options, truths):
 def test_an_optimizer_with_schedules_and_any_key_follows_thincs(name):
     results = []
     for a in LIBRARIES:
-        optimizer, weights = getattr(a, name)(a.warmup_linear(0.1, 3, 20), L2=[0.1, 0.2]), ROWS.copy()
+        optimizer, weights = getattr(a, name)(a.warmup_linear(0.1, 2.5, 20), L2=[0.1, 0.2]), ROWS.copy()
         for step in range(10):
             optimizer("any key", weights, ROWS[::-1] * step)
             optimizer.step_schedules()

@@ -351,7 +351,7 @@ fn empty_batches_pass_both_ways_and_leave_zero_gradients() {
         for lengths in [&[][..], &[0, 0]] {
             let (model, x) = (row.model(DType::F32)?, row.input.make(lengths));
             // An empty list has no width, which the pooling in this row needs.
-            if row.name() == "with_flatten.v1" {
+            if (row.name(), row.input) == ("with_flatten.v1", Input::NestedList) {
                 crate::assert_fails(model.predict(&x), "got a list");
                 continue;
             }

@@ -25,7 +25,6 @@ pub fn schedules() -> Vec<Json> {
         json!({"@schedules": "slanted_triangular.v1", "max_rate": 1.0, "num_steps": 35}),
         json!({"@schedules": "slanted_triangular.v1", "max_rate": 1.0, "num_steps": 30, "cut_frac": 0.5, "ratio": 4, "t": 3.0}),
         json!({"@schedules": "warmup_linear.v1", "initial_rate": 1.0, "warmup_steps": 5, "total_steps": 30}),
-        json!({"@schedules": "warmup_linear.v1", "initial_rate": 1.0, "warmup_steps": 2.5, "total_steps": 25}),
         json!({"@schedules": "warmup_linear.v1", "initial_rate": 1.0, "warmup_steps": 0, "total_steps": 9}),
         json!({"@schedules": "cyclic_triangular.v1", "min_lr": 0.1, "max_lr": 1.0, "period": 7}),
         decaying,
