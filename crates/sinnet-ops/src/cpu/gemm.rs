@@ -1,7 +1,10 @@
 //! Matrix products.
 //!
 //! The right matrix is packed into panels two vectors wide. Each task takes a block of rows of the
-//! left one and multiplies it, a register tile at a time, with a panel that stays in L1.
+//! left one and multiplies it, a register tile at a time, with a panel that stays in cache.
+//! Each sum takes its terms in the same order, whatever the tile's size.
+
+use std::ops::Range;
 
 use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
@@ -12,7 +15,7 @@ use super::threads::for_each;
 use crate::Result;
 use crate::backend::{Dense, Product};
 
-/// Six rows of two vectors fill 12 of AVX2's 16 registers.
+/// Six rows of one panel fill 12 of AVX2's 16 registers, and of two panels 24 of AVX-512's 32.
 const TILE_ROWS: usize = 6;
 /// The most values of a panel to use at once: 24 KiB, for a 32 KiB L1 cache.
 const PANEL_BLOCK: usize = 6 * 1024;
@@ -90,7 +93,7 @@ impl Packed {
     fn pack(
         depth: usize,
         width: usize,
-        fill: impl Fn(std::ops::Range<usize>, &mut [f32], usize) + Sync,
+        fill: impl Fn(Range<usize>, &mut [f32], usize) + Sync,
     ) -> Result<Self> {
         let panel_width = 2 * lanes();
         let panel_len = (depth + 1) * panel_width;
@@ -141,96 +144,160 @@ impl SimdOp for BlockProduct<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
+    fn eval<I: Isa>(mut self, isa: I) {
         let Packed { depth, width, .. } = *self.b;
         let panel_width = 2 * isa.f32().len();
+        let panels = width.div_ceil(panel_width);
+        // A tile two panels wide loads less for each product, where the registers allow one.
+        let pairs = if isa.f32().len() == MAX_LANES { panels / 2 } else { 0 };
         let block_depth = depth.div_ceil((depth * panel_width).div_ceil(PANEL_BLOCK));
+        let mut staging = [0.0; TILE_ROWS * 4 * MAX_LANES];
         for start in (0..depth).step_by(block_depth) {
-            let steps = block_depth.min(depth - start);
-            for (index, panel) in self.b.panels.chunks_exact((depth + 1) * panel_width).enumerate()
-            {
-                let first_column = index * panel_width;
-                let tile = Tile {
-                    bias: (start == 0 && !self.accumulates).then_some(&panel[..panel_width]),
-                    panel: &panel[(start + 1) * panel_width..][..steps * panel_width],
-                    columns: panel_width.min(width - first_column),
-                    a_stride: depth,
-                    c_stride: width,
-                };
-                for (a, c) in
-                    self.a.chunks(TILE_ROWS * depth).zip(self.c.chunks_mut(TILE_ROWS * width))
-                {
-                    let (is_whole, values) = (c.len() == TILE_ROWS * width, c.len());
-                    let (a, c) = (&a[start..], &mut c[first_column..]);
-                    if is_whole {
-                        tile.multiply::<I, TILE_ROWS>(isa, a, c);
-                        continue;
-                    }
-                    match values / width {
-                        5 => tile.multiply::<I, 5>(isa, a, c),
-                        4 => tile.multiply::<I, 4>(isa, a, c),
-                        3 => tile.multiply::<I, 3>(isa, a, c),
-                        2 => tile.multiply::<I, 2>(isa, a, c),
-                        _ => tile.multiply::<I, 1>(isa, a, c),
-                    }
-                }
+            let steps = start..depth.min(start + block_depth);
+            for pair in 0..pairs {
+                self.multiply_panels::<I, 2>(isa, 2 * pair, steps.clone(), &mut staging);
+            }
+            for panel in 2 * pairs..panels {
+                self.multiply_panels::<I, 1>(isa, panel, steps.clone(), &mut staging);
             }
         }
     }
 }
 
-/// A stretch of one panel, to be multiplied with a few rows.
-struct Tile<'a> {
-    /// What the sums start from. Later stretches go on from the output instead.
-    bias: Option<&'a [f32]>,
-    panel: &'a [f32],
-    /// How many of the panel's columns exist.
-    columns: usize,
-    a_stride: usize,
-    c_stride: usize,
+impl BlockProduct<'_> {
+    /// Multiplies all rows with the stretch `steps` of one panel or two. `staging` holds a tile.
+    #[inline(always)]
+    fn multiply_panels<I: Isa, const PANELS: usize>(
+        &mut self,
+        isa: I,
+        first: usize,
+        steps: Range<usize>,
+        staging: &mut [f32],
+    ) {
+        let Packed { depth, width, .. } = *self.b;
+        let panel_width = 2 * isa.f32().len();
+        let panels: [_; PANELS] = std::array::from_fn(|index| {
+            &self.b.panels[(first + index) * (depth + 1) * panel_width..]
+        });
+        let tile = Tile {
+            biases: (steps.start == 0 && !self.accumulates).then_some(panels),
+            panels: panels.map(|panel| &panel[(steps.start + 1) * panel_width..]),
+            steps: steps.len(),
+            a_stride: depth,
+        };
+        let tile_width = PANELS * panel_width;
+        let columns = first * panel_width..width.min(first * panel_width + tile_width);
+        let is_partial = columns.len() < tile_width;
+        for (a, c) in self.a.chunks(TILE_ROWS * depth).zip(self.c.chunks_mut(TILE_ROWS * width)) {
+            let rows = if c.len() == TILE_ROWS * width { TILE_ROWS } else { c.len() / width };
+            // A tile that would pass the last column works on a copy.
+            let (target, stride) = if is_partial {
+                if tile.biases.is_none() {
+                    copy_corner(
+                        &c[columns.start..],
+                        width,
+                        staging,
+                        tile_width,
+                        [rows, columns.len()],
+                    );
+                }
+                (&mut staging[..], tile_width)
+            } else {
+                (&mut c[columns.start..], width)
+            };
+            let a = &a[steps.start..];
+            match rows {
+                TILE_ROWS => tile.multiply::<I, TILE_ROWS>(isa, a, target, stride),
+                5 => tile.multiply::<I, 5>(isa, a, target, stride),
+                4 => tile.multiply::<I, 4>(isa, a, target, stride),
+                3 => tile.multiply::<I, 3>(isa, a, target, stride),
+                2 => tile.multiply::<I, 2>(isa, a, target, stride),
+                _ => tile.multiply::<I, 1>(isa, a, target, stride),
+            }
+            if is_partial {
+                copy_corner(
+                    staging,
+                    tile_width,
+                    &mut c[columns.start..],
+                    width,
+                    [rows, columns.len()],
+                );
+            }
+        }
+    }
 }
 
-impl Tile<'_> {
+/// Copies the top left corner of one matrix to that of another.
+fn copy_corner(
+    from: &[f32],
+    from_stride: usize,
+    to: &mut [f32],
+    to_stride: usize,
+    [rows, columns]: [usize; 2],
+) {
+    for row in 0..rows {
+        to[row * to_stride..][..columns].copy_from_slice(&from[row * from_stride..][..columns]);
+    }
+}
+
+/// A stretch of one panel or two, to be multiplied with a few rows.
+struct Tile<'a, const PANELS: usize> {
+    /// What the sums start from. Later stretches go on from the output instead.
+    biases: Option<[&'a [f32]; PANELS]>,
+    panels: [&'a [f32]; PANELS],
+    steps: usize,
+    a_stride: usize,
+}
+
+impl<const PANELS: usize> Tile<'_, PANELS> {
     #[inline(always)]
-    fn multiply<I: Isa, const ROWS: usize>(&self, isa: I, a: &[f32], c: &mut [f32]) {
+    fn multiply<I: Isa, const ROWS: usize>(
+        &self,
+        isa: I,
+        a: &[f32],
+        c: &mut [f32],
+        c_stride: usize,
+    ) {
         let ops = isa.f32();
-        let lanes = ops.len();
-        let steps = self.panel.len() / (2 * lanes);
-        let is_partial = self.columns < 2 * lanes;
-        let mut staging = [0.0; 2 * MAX_LANES];
+        let (lanes, steps) = (ops.len(), self.steps);
 
         let mut a_rows = [a; ROWS];
-        let mut sums = [[ops.zero(); 2]; ROWS];
+        let mut sums = [[[ops.zero(); 2]; PANELS]; ROWS];
         for row in 0..ROWS {
             a_rows[row] = &a[row * self.a_stride..][..steps];
-            let so_far = match self.bias {
-                Some(bias) => bias,
-                None if is_partial => {
-                    staging[..self.columns]
-                        .copy_from_slice(&c[row * self.c_stride..][..self.columns]);
-                    &staging
-                }
-                None => &c[row * self.c_stride..],
-            };
-            sums[row] = [ops.load(so_far), ops.load(&so_far[lanes..])];
-        }
-
-        for (step, b) in (0..steps).zip(self.panel.chunks_exact(2 * lanes)) {
-            let b = [ops.load(b), ops.load(&b[lanes..])];
-            for row in 0..ROWS {
-                let a = ops.splat(a_rows[row][step]);
-                sums[row] =
-                    [ops.mul_add(a, b[0], sums[row][0]), ops.mul_add(a, b[1], sums[row][1])];
+            let c = &c[row * c_stride..][..PANELS * 2 * lanes];
+            for panel in 0..PANELS {
+                let so_far = match self.biases {
+                    Some(biases) => &biases[panel][..2 * lanes],
+                    None => &c[panel * 2 * lanes..][..2 * lanes],
+                };
+                sums[row][panel] = [ops.load(so_far), ops.load(&so_far[lanes..])];
             }
         }
 
-        for (row, [left, right]) in sums.into_iter().enumerate() {
-            let c = &mut c[row * self.c_stride..];
-            let target = if is_partial { &mut staging[..] } else { &mut *c };
-            ops.store(left, target);
-            ops.store(right, &mut target[lanes..]);
-            if is_partial {
-                c[..self.columns].copy_from_slice(&staging[..self.columns]);
+        // With one panel, the loads from `right` are unused and compile to nothing.
+        let left = self.panels[0].chunks_exact(2 * lanes);
+        let right = self.panels[PANELS - 1].chunks_exact(2 * lanes);
+        for (step, (left, right)) in (0..steps).zip(left.zip(right)) {
+            let b = [
+                [ops.load(left), ops.load(&left[lanes..])],
+                [ops.load(right), ops.load(&right[lanes..])],
+            ];
+            for row in 0..ROWS {
+                let a = ops.splat(a_rows[row][step]);
+                for panel in 0..PANELS {
+                    let sum = &mut sums[row][panel];
+                    *sum =
+                        [ops.mul_add(a, b[panel][0], sum[0]), ops.mul_add(a, b[panel][1], sum[1])];
+                }
+            }
+        }
+
+        for row in 0..ROWS {
+            let c = &mut c[row * c_stride..][..PANELS * 2 * lanes];
+            for panel in 0..PANELS {
+                ops.store(sums[row][panel][0], &mut c[panel * 2 * lanes..]);
+                ops.store(sums[row][panel][1], &mut c[(panel * 2 + 1) * lanes..]);
             }
         }
     }
