@@ -1,6 +1,7 @@
 """The `sinnet` command, with the functions that `--code` files register."""
 
 import importlib.util
+import os
 import signal
 import sys
 from pathlib import Path
@@ -14,6 +15,11 @@ from ._lazy import BUILT_IN
 def main() -> NoReturn:
     # The command has its own way with Ctrl-C: it saves first.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The engine looks for ONNX Runtime only in environments that are active, and this one may not be.
+    if {"compare", "optimize"} & set(sys.argv):
+        from .onnx._evaluators import installed_library
+
+        os.environ["ORT_DYLIB_PATH"] = os.fspath(installed_library() or "")
     sys.exit(_native.run_command(["sinnet", *sys.argv[1:]], _load))
 
 

@@ -36,7 +36,9 @@ def test_the_stub_describes_the_engine():
     assert (files("sinnet") / "py.typed").is_file()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/frameworks.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/frameworks.md", "docs/onnx.md", "docs/onnx-rules.md"]
+)
 def test_the_python_in_a_page_runs(page, root, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (root / page).read_text(encoding="utf-8"), re.DOTALL)
     assert blocks

@@ -7,8 +7,9 @@ use sinnet::Device;
 use sinnet_train::TextFormat;
 
 use crate::init::Template;
+use crate::onnx;
 
-/// Train, evaluate and run neural networks.
+/// Train, evaluate and run neural networks, and compare and optimize ONNX models.
 #[derive(Parser)]
 #[command(name = "sinnet", version)]
 pub(crate) struct Cli {
@@ -74,10 +75,10 @@ pub(crate) enum Command {
         #[arg(long)]
         format: Option<Format>,
     },
-    /// Show a model's layers, dims and parameter counts.
+    /// Show a model's layers, dims and parameter counts, or summarize an ONNX file.
     #[command(override_usage = "sinnet inspect <PATH> [OPTIONS] [--section.key <VALUE>]...")]
     Inspect {
-        /// A config, a model folder, or a model file in Thinc's format.
+        /// A config, a model folder, a model file in Thinc's format, or an ONNX file.
         path: PathBuf,
         /// Also draw the tree.
         #[arg(long, value_name = "FILE")]
@@ -85,6 +86,16 @@ pub(crate) enum Command {
         #[arg(skip)]
         overrides: Vec<(String, String)>,
     },
+    /// Find out whether two ONNX models compute the same thing.
+    #[command(
+        after_help = "Exits with 0 for equal, 1 for different, 2 for bad input and 3 for inconclusive."
+    )]
+    Compare(onnx::Compare),
+    /// Simplify an ONNX model, and check the result against the original.
+    #[command(
+        after_help = "Writes nothing, and exits with 1, if the result differs, or with 3 if the check is inconclusive."
+    )]
+    Optimize(onnx::Optimize),
 }
 
 #[derive(Clone, Copy, ValueEnum)]

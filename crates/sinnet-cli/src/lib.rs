@@ -5,6 +5,7 @@ mod arguments;
 mod init;
 mod inspect;
 mod interrupt;
+mod onnx;
 mod report;
 
 use std::ffi::OsString;
@@ -88,6 +89,8 @@ fn execute(cli: Cli, registry: &Registry) -> Result<u8> {
         Command::Inspect { path, svg, overrides } => {
             inspect::run(&path, svg.as_deref(), &overrides, registry)?
         }
+        Command::Compare(arguments) => return arguments.run(),
+        Command::Optimize(arguments) => return arguments.run(),
     }
     Ok(0)
 }
@@ -108,4 +111,6 @@ fn train(trainer: Trainer, output: &Path) -> Result<u8> {
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
 #[doc = include_str!("../../../docs/gpu.md")]
+#[doc = include_str!("../../../docs/onnx.md")]
+#[doc = include_str!("../../../docs/onnx-rules.md")]
 struct Manual;

@@ -12,6 +12,8 @@ mod errors;
 mod functions;
 mod held;
 mod model;
+#[cfg(feature = "command")]
+mod onnx;
 mod ops;
 mod optimizer;
 mod registry;
@@ -33,10 +35,18 @@ fn bridge<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
 mod _native {
     use pyo3::prelude::*;
 
+    use crate::errors::Result;
     #[cfg(feature = "command")]
     #[pymodule_export]
-    use crate::command::run_command;
-    use crate::errors::Result;
+    use crate::{
+        command::run_command,
+        onnx::{
+            PyOnnxModel,
+            check::{PyCheck, PyEvaluator, onnx_runtime_library},
+            rules::{PyExpr, PyRule},
+            values::PyOnnxTensor,
+        },
+    };
     #[pymodule_export]
     use crate::{
         convert::attrs::{pack, unpack},

@@ -1,5 +1,6 @@
 //! `sinnet inspect`: a model's layers as text or as a drawing.
 
+mod onnx;
 mod outline;
 mod recover;
 mod svg;
@@ -19,7 +20,19 @@ pub(crate) fn run(
     overrides: &[(String, String)],
     registry: &Registry,
 ) -> Result<()> {
-    let (layers, note) = read(path, overrides, registry)?;
+    let kind = Kind::of(path).map_err(|error| Error::from(error).at(path.display()))?;
+    if let Some((key, _)) = overrides.first().filter(|_| kind != Kind::Config) {
+        let message = format!("--{key} is an override, which only a config takes");
+        return Err(Error::invalid(message).at(path.display()));
+    }
+    if kind == Kind::Onnx {
+        if svg.is_some() {
+            return Err(Error::invalid("--svg draws Sinnet's models, and this is an ONNX file")
+                .at(path.display()));
+        }
+        return Ok(writeln!(io::stdout(), "{}", onnx::summary(&sinnet_onnx::Model::load(path)?))?);
+    }
+    let (layers, note) = read(path, kind, overrides, registry)?;
     let rows = outline::rows(&layers);
     if let Some(file) = svg {
         svg::save(&rows, file).map_err(|error| error.at(file.display()))?;
@@ -43,23 +56,19 @@ pub(crate) fn run(
 /// The layers, and what to say about anything that is unknown.
 fn read(
     path: &Path,
+    kind: Kind,
     overrides: &[(String, String)],
     registry: &Registry,
 ) -> Result<(Vec<Layer>, Option<String>)> {
     let here = |error: Error| error.at(path.display());
-    if !path.is_dir() && !is_model_file(path).map_err(|error| here(error.into()))? {
+    if kind == Kind::Config {
         let (model, stop) = sketch_model(&load_config(path, overrides)?, registry)?;
         return Ok((
             Layer::all_of(&model),
             stop.map(|error| format!("Some sizes are unknown. {error}")),
         ));
     }
-    if let Some((key, _)) = overrides.first() {
-        return Err(here(Error::invalid(format!(
-            "--{key} is an override, which only a config takes"
-        ))));
-    }
-    if path.is_dir() {
+    if kind == Kind::Folder {
         return Ok((Layer::all_of(TrainedModel::open(path, registry, &Ops::cpu())?.model()), None));
     }
     let saved = fs::read(path)
@@ -77,11 +86,32 @@ fn read(
     Ok((layers, None))
 }
 
-/// A model file begins with a small MessagePack map, with a byte that begins no text.
-fn is_model_file(path: &Path) -> io::Result<bool> {
-    let mut first = Vec::new();
-    fs::File::open(path)?.take(1).read_to_end(&mut first)?;
-    Ok(matches!(first[..], [0x80..=0x8f]))
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Config,
+    Folder,
+    ModelFile,
+    Onnx,
+}
+
+impl Kind {
+    /// A model file begins with a small MessagePack map, and an ONNX file with the key of its
+    /// version. No text begins with either byte.
+    fn of(path: &Path) -> io::Result<Self> {
+        if path.is_dir() {
+            return Ok(Self::Folder);
+        }
+        let mut first = Vec::new();
+        fs::File::open(path)?.take(1).read_to_end(&mut first)?;
+        Ok(match first[..] {
+            [0x80..=0x8f] => Self::ModelFile,
+            [0x08] => Self::Onnx,
+            _ if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) => {
+                Self::Onnx
+            }
+            _ => Self::Config,
+        })
+    }
 }
 
 fn table(rows: &[Row]) -> String {

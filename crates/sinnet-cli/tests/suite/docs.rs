@@ -25,6 +25,7 @@ fn blocks(language: &str) -> Vec<String> {
 #[test]
 fn the_commands_run() {
     let workspace = Workspace::new();
+    workspace.write("model.onnx", crate::onnx::small_model("Relu"));
     let mut count = 0;
     for line in blocks("sh").concat().replace("\\\n", "").lines() {
         let line = line

@@ -9,6 +9,7 @@ mod examples;
 mod folders;
 mod inspect;
 mod long_runs;
+mod onnx;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
 mod saved_files;

@@ -3,9 +3,9 @@
 //! `cudarc` opens a library by its bare name, and panics if there is none. Opening it here first,
 //! by its full path, makes that name resolve to it.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
+use sinnet_ops::installed::{entries, listed, prefixes, site_folders};
 use sinnet_ops::{Error, Result};
 
 /// Folders to search first, separated as in `PATH`.
@@ -77,25 +77,6 @@ fn open_for_good(path: &Path) -> bool {
     unsafe { libloading::Library::new(path) }.map(std::mem::forget).is_ok()
 }
 
-/// The absolute paths in an environment variable. A relative one would load code from wherever
-/// the user happens to be.
-fn listed(variable: &str) -> Vec<PathBuf> {
-    env::var_os(variable)
-        .iter()
-        .flat_map(env::split_paths)
-        .filter(|path| path.is_absolute())
-        .collect()
-}
-
-/// The entries of `folder` whose names start with `prefix`.
-fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
-    let mut paths: Vec<PathBuf> = named.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
 /// Every folder that may hold one of NVIDIA's libraries.
 pub(super) fn search_folders() -> Vec<PathBuf> {
     [listed(VARIABLE), usual_folders()].concat()
@@ -103,18 +84,12 @@ pub(super) fn search_folders() -> Vec<PathBuf> {
 
 /// The library folders of the toolkits and Python environments in view.
 fn usual_folders() -> Vec<PathBuf> {
-    let mut prefixes =
-        ["VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"].map(listed).concat();
-    prefixes.extend(listed("PATH").iter().filter_map(|bin| Some(bin.parent()?.to_owned())));
-    prefixes.extend(env::home_dir().map(|home| home.join(".local")));
-    prefixes.push("/usr/local/cuda".into());
+    let toolkits = [listed("CUDA_HOME"), listed("CUDA_PATH")].concat();
     let mut folders = Vec::new();
-    for prefix in prefixes {
-        for python in entries(&prefix.join("lib"), "python3") {
-            let wheels = ["site-packages", "dist-packages"]
-                .map(|site| entries(&python.join(site).join("nvidia"), ""));
-            folders.extend(wheels.concat().iter().map(|wheel| wheel.join("lib")));
-        }
+    for prefix in prefixes(toolkits).into_iter().chain(["/usr/local/cuda".into()]) {
+        let wheels =
+            site_folders(&prefix).into_iter().flat_map(|site| entries(&site.join("nvidia"), ""));
+        folders.extend(wheels.map(|wheel| wheel.join("lib")));
         folders.extend([prefix.join("lib64"), prefix.join("lib")]);
     }
     folders

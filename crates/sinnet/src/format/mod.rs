@@ -68,11 +68,19 @@ impl Node {
 
 /// Writes a temporary file beside `path` and renames it.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    replace_file_with(path, |file| file.write_all(bytes))
+}
+
+/// Like [`replace_file`], for content that is not in one piece.
+pub fn replace_file_with(
+    path: &Path,
+    write: impl FnOnce(&mut fs::File) -> std::io::Result<()>,
+) -> std::io::Result<()> {
     // A link is followed rather than replaced.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let existing = fs::metadata(&path).ok();
     if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        return fs::write(path, bytes);
+        return write(&mut fs::File::create(path)?);
     }
     let folder = path.parent().unwrap_or(&path);
     // `tempfile`'s own files are private to their owner, whatever the umask.
@@ -82,7 +90,7 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if let Some(metadata) = existing {
         file.as_file().set_permissions(metadata.permissions())?;
     }
-    file.write_all(bytes)?;
+    write(file.as_file_mut())?;
     file.as_file().sync_all()?;
     file.persist(&path)?;
     Ok(())

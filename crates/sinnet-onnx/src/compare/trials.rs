@@ -1,0 +1,267 @@
+//! Running both models on set after set of inputs, and coming to a verdict.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use indexmap::IndexMap;
+use sinnet::{ErrorKind, Result};
+
+use super::inputs::{Generator, Layout};
+use super::interface::Port;
+use super::judge::Tolerance;
+use super::{OutputReport, Report, Verdict};
+use crate::evaluate::{Evaluator, Inputs, Session, Value};
+use crate::graph::{Dim, Model, Type};
+
+pub(super) const SIDES: [&str; 2] = ["first", "second"];
+
+pub(super) struct Trials<'a> {
+    pub(super) models: [&'a Model; 2],
+    pub(super) ports: &'a [Port],
+    /// For each output of the first model, the number of the second's.
+    pub(super) pairing: Vec<usize>,
+    pub(super) evaluator: Evaluator,
+    pub(super) sessions: [Session; 2],
+    pub(super) twins: Vec<Option<Session>>,
+    pub(super) generator: Generator<'a>,
+    pub(super) tolerance: Tolerance,
+    pub(super) allows_rounding: bool,
+    /// Whether the second model may run where the first fails, as after dead code is removed.
+    pub(super) second_may_accept_more: bool,
+    pub(super) report: Report,
+    pub(super) progress: Progress,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The sizes at which each open dimension was compared.
+    sizes: IndexMap<String, BTreeSet<usize>>,
+    /// The first failure of one model on inputs that the other ran on, and the first of both.
+    lone_failure: Option<String>,
+    shared_failure: Option<String>,
+}
+
+/// Separates an evaluator's failure, which is a finding, from an error that ends the comparison.
+pub(super) fn attempt<T>(result: Result<T>) -> Result<Result<T, String>> {
+    match result {
+        Err(error) if !matches!(error.kind(), ErrorKind::Custom(_)) => {
+            let text = error.to_string();
+            Ok(Err(if text.len() > 600 {
+                format!("{}...", &text[..text.floor_char_boundary(600)])
+            } else {
+                text
+            }))
+        }
+        other => other.map(Ok),
+    }
+}
+
+/// One model's inputs, under its names for them.
+pub(super) fn feed(ports: &[Port], side: usize, values: &[Option<Value>]) -> Inputs {
+    ports
+        .iter()
+        .zip(values)
+        .filter_map(|(port, value)| port.names[side].clone().zip(value.clone()))
+        .collect()
+}
+
+impl Trials<'_> {
+    pub(super) fn run(mut self, layouts: Vec<Layout>) -> Result<Report> {
+        let mut outcome = self.run_all(&layouts)?;
+        if outcome.is_continue()
+            && self.narrow_dimension().is_some()
+            && self.progress.lone_failure.is_none()
+        {
+            let spare = self.generator.spare_layouts();
+            outcome = self.run_all(&spare)?;
+        }
+        (self.report.verdict, self.report.reason) = match outcome
+            .break_value()
+            .or_else(|| self.doubt().map(|why| (Verdict::Inconclusive, why)))
+        {
+            Some(finding) => finding,
+            None => {
+                let (compared, Tolerance { rtol, atol }) = (self.compared(), self.tolerance);
+                (
+                    Verdict::Equal,
+                    format!(
+                        "{compared} finite values agree, floats within rtol {rtol:e} and atol {atol:e}"
+                    ),
+                )
+            }
+        };
+        Ok(self.report)
+    }
+
+    fn run_all(&mut self, layouts: &[Layout]) -> Result<ControlFlow<(Verdict, String)>> {
+        for layout in layouts.iter().filter(|layout| layout.trials > 0) {
+            layout
+                .sizes
+                .keys()
+                .for_each(|name| _ = self.progress.sizes.entry(name.clone()).or_default());
+            // A trial that fails, or gives nothing finite, is made up for by another.
+            let attempts = layout.trials
+                + if self.generator.retries() { layout.trials.clamp(8, 32) } else { 0 };
+            let mut useful = 0;
+            for _ in 0..attempts {
+                let before = (self.compared(), self.report.noisy_trials);
+                // If ordinary values give nothing finite, only the user knows where the model is meant to run.
+                let finding = match self.generator.next(layout, before.0 > 0) {
+                    Ok(values) => self.run_one(&values)?,
+                    Err(reason) => Some((Verdict::Inconclusive, reason)),
+                };
+                if let Some(finding) = finding {
+                    return Ok(ControlFlow::Break(finding));
+                }
+                useful += usize::from((self.compared(), self.report.noisy_trials) != before);
+                if useful == layout.trials {
+                    break;
+                }
+            }
+            if useful > 0 {
+                layout
+                    .sizes
+                    .iter()
+                    .for_each(|(name, size)| _ = self.progress.sizes[name].insert(*size));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn compared(&self) -> u64 {
+        self.report.outputs.iter().map(|output| output.compared).sum()
+    }
+
+    /// Returns a verdict if this trial settles it.
+    fn run_one(&mut self, values: &[Option<Value>]) -> Result<Option<(Verdict, String)>> {
+        let mut run = |side: usize| {
+            let outputs = attempt(self.sessions[side](&feed(self.ports, side, values)))?;
+            let is_whole =
+                |outputs: Vec<Value>| (outputs.len() == self.pairing.len()).then_some(outputs);
+            Ok::<_, sinnet::Error>(outputs.and_then(|outputs| {
+                is_whole(outputs).ok_or("it gave the wrong number of outputs".into())
+            }))
+        };
+        let outputs = match (run(0)?, run(1)?) {
+            (Ok(first), Ok(second)) => [first, second],
+            (Err(cause), second) => {
+                return Ok(self.note_failure(
+                    0,
+                    &cause,
+                    second.is_ok() && !self.second_may_accept_more,
+                    values,
+                ));
+            }
+            (_, Err(cause)) => return Ok(self.note_failure(1, &cause, true, values)),
+        };
+        let (mut tallies, mut mismatch) = (self.report.outputs.clone(), None);
+        for (tally, (first, &other)) in tallies.iter_mut().zip(outputs[0].iter().zip(&self.pairing))
+        {
+            let (compared, form) =
+                (tally.compared, self.tolerance.judge(first, &outputs[1][other], tally));
+            let OutputReport { name, differing, .. } = &tally;
+            mismatch = mismatch.or(match form {
+                Err(forms) => Some(format!("output {name:?} is {forms}")),
+                Ok(()) => (*differing > 0).then(|| {
+                    format!(
+                        "{differing} of {} values of output {name:?} differ",
+                        (tally.compared - compared).max(*differing)
+                    )
+                }),
+            });
+        }
+        if mismatch.is_some() {
+            if self.is_random(values, &outputs)? {
+                return Ok(Some((
+                    Verdict::Inconclusive,
+                    "a model is random: it gives other outputs for the same inputs".into(),
+                )));
+            }
+            if self.allows_rounding && self.is_rounding(values, &outputs)? {
+                self.report.noisy_trials += 1;
+                return Ok(None);
+            }
+            self.report.first_departure = self.first_departure(values)?;
+            self.keep_inputs(values);
+        }
+        (self.report.outputs, self.report.trials) = (tallies, self.report.trials + 1);
+        Ok(mismatch.map(|reason| (Verdict::Different, reason)))
+    }
+
+    fn keep_inputs(&mut self, values: &[Option<Value>]) {
+        let named = self
+            .ports
+            .iter()
+            .zip(values)
+            .filter_map(|(port, value)| Some((port.name().to_owned(), value.clone()?)));
+        self.report.inputs = named.collect();
+    }
+
+    fn note_failure<T>(
+        &mut self,
+        side: usize,
+        cause: &str,
+        is_alone: bool,
+        values: &[Option<Value>],
+    ) -> Option<T> {
+        self.report.failed_trials += 1;
+        if !is_alone {
+            self.progress.shared_failure.get_or_insert_with(|| cause.into());
+        } else if self.progress.lone_failure.is_none() {
+            let reason = format!(
+                "the {} model fails on inputs that the {} runs on: {cause}",
+                SIDES[side],
+                SIDES[1 - side]
+            );
+            (self.progress.lone_failure, self.report.second_fails) = (Some(reason), side == 1);
+            self.keep_inputs(values);
+        }
+        None
+    }
+
+    /// A dimension that was compared at fewer than two sizes. One will do if the caller wants few trials.
+    fn narrow_dimension(&self) -> Option<(&String, &BTreeSet<usize>)> {
+        let is_narrow = |sizes: &BTreeSet<usize>| {
+            sizes.len() < 2 && (self.generator.retries() || sizes.iter().all(|&size| size < 2))
+        };
+        self.progress.sizes.iter().find(|(_, sizes)| is_narrow(sizes))
+    }
+
+    /// Why trials that showed no difference do not show equality either.
+    fn doubt(&self) -> Option<String> {
+        let (Report { trials, noisy_trials, outputs, .. }, progress) =
+            (&self.report, &self.progress);
+        let cause = progress.shared_failure.as_deref().unwrap_or_default();
+        let is_always_empty = |at: usize| matches!(&self.models[0].graph.outputs[at].value_type, Some(Type::Tensor(_, Some(dims))) if dims.contains(&Dim::Fixed(0)));
+        let blind = outputs
+            .iter()
+            .enumerate()
+            .find(|(at, output)| output.compared == 0 && !is_always_empty(*at));
+        if let Some(reason) = &progress.lone_failure {
+            Some(reason.clone())
+        } else if trials + noisy_trials == 0 {
+            let hint = if self.generator.generates() {
+                " on any generated inputs; give inputs, shapes or ranges"
+            } else {
+                " on these inputs"
+            };
+            Some(format!("the first model does not run{hint}: {cause}"))
+        } else if 3 * trials < *noisy_trials {
+            Some("the first model's own rounding passes the tolerance on most inputs, and so may hide a difference; give ranges or a wider tolerance".into())
+        } else if let Some((_, output)) = blind {
+            Some(format!(
+                "output {:?} was always NaN, infinite or empty, so nothing finite was compared; give inputs or ranges",
+                output.name
+            ))
+        } else if self.compared() == 0 {
+            Some("the models have no output with an element, so nothing finite was compared".into())
+        } else {
+            let (name, sizes) = self.narrow_dimension()?;
+            let cause = progress
+                .shared_failure
+                .as_ref()
+                .map_or(String::new(), |cause| format!(". At other sizes: {cause}"));
+            Some(format!("{name} was compared only at the sizes {sizes:?}; give shapes{cause}"))
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The declared types of inputs, outputs and other values.
+
+use std::fmt;
+
+use super::DataType;
+use crate::file::Unread;
+
+/// A value's name and type.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ValueInfo {
+    /// The value's name.
+    pub name: String,
+    /// Its type, if that is declared.
+    pub value_type: Option<Type>,
+    pub(crate) unread: Unread,
+}
+
+/// The type of a value.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Type {
+    /// A tensor, with its shape if the rank is known.
+    Tensor(DataType, Option<Vec<Dim>>),
+    /// Any number of values of one type.
+    Sequence(Box<Type>),
+    /// A value or nothing.
+    Optional(Box<Type>),
+    /// Keys and values.
+    Map(DataType, Box<Type>),
+    /// Sparse, opaque and future types. One that came from a file is written back as it was.
+    Other,
+}
+
+/// The size of an axis.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Dim {
+    /// Always this size.
+    Fixed(usize),
+    /// The same size as every other axis of this name.
+    Named(String),
+    /// Any size.
+    Unknown,
+}
+
+impl ValueInfo {
+    /// A value of any type.
+    pub fn new(name: impl Into<String>, value_type: Option<Type>) -> Self {
+        Self { name: name.into(), value_type, unread: Unread::default() }
+    }
+
+    /// A tensor of a known rank.
+    ///
+    /// ```
+    /// # use sinnet_onnx::{DataType, ValueInfo};
+    /// let x = ValueInfo::tensor("x", DataType::F32, ["batch".into(), 4.into()]);
+    /// assert_eq!(x.value_type.unwrap().to_string(), "float32[batch, 4]");
+    /// ```
+    pub fn tensor(
+        name: impl Into<String>,
+        data_type: DataType,
+        shape: impl Into<Vec<Dim>>,
+    ) -> Self {
+        Self::new(name, Some(Type::Tensor(data_type, Some(shape.into()))))
+    }
+}
+
+impl Dim {
+    /// The name, unless it is one that exporters write for "any size".
+    pub(crate) fn symbol(&self) -> Option<&str> {
+        match self {
+            Self::Named(name) if !["", "?", "-1", "None", "none", "N/A"].contains(&&name[..]) => {
+                Some(name)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(size: usize) -> Self {
+        Self::Fixed(size)
+    }
+}
+
+impl From<&str> for Dim {
+    fn from(name: &str) -> Self {
+        Self::Named(name.into())
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(size) => size.fmt(f),
+            Self::Named(name) => f.write_str(name),
+            Self::Unknown => f.write_str("?"),
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tensor(data_type, None) => write!(f, "{data_type}[...]"),
+            Self::Tensor(data_type, Some(shape)) => {
+                let sizes: Vec<String> = shape.iter().map(Dim::to_string).collect();
+                write!(f, "{data_type}[{}]", sizes.join(", "))
+            }
+            Self::Sequence(item) => write!(f, "sequence of {item}"),
+            Self::Optional(item) => write!(f, "optional {item}"),
+            Self::Map(key, value) => write!(f, "map from {key} to {value}"),
+            Self::Other => f.write_str("another type"),
+        }
+    }
+}

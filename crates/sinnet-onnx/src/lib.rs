@@ -1,0 +1,29 @@
+//! Reads, writes, compares, rewrites and optimizes ONNX models.
+//!
+//! [`Model`] is an editable graph that loses nothing of a file. [`compare`] says whether two models
+//! compute the same thing, and never says yes on no evidence. [`optimize`] simplifies a model with
+//! built-in rules and [your own](rewrite), and compares the result with the original.
+
+mod compare;
+mod evaluate;
+mod file;
+mod fold;
+mod graph;
+mod infer;
+mod optimize;
+pub mod rewrite;
+
+pub use compare::{
+    Args, CompareOptions, Discrepancy, IntoModel, OutputReport, Report, Verdict,
+    assert_numerically_equal, compare, generate_inputs, generate_random_inputs,
+};
+pub use evaluate::{Evaluator, Inputs, OptimizationLevel, Session, Value};
+#[doc(hidden)]
+pub use evaluate::{Staged, library_in_wheel};
+pub use file::{load_npz, save_npz};
+pub use graph::{
+    Attribute, AttributeValue, DataType, Dim, Element, Function, Graph, Model, Node, Opset,
+    SparseTensor, Tensor, Type, ValueInfo,
+};
+pub use optimize::{Fault, OptimizeOptions, Optimized, built_in_names, optimize};
+pub use sinnet::{Error, ErrorKind, Result};

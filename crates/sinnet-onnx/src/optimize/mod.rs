@@ -1,0 +1,184 @@
+//! Making a model smaller, and checking that it still computes the same thing.
+
+mod inline;
+mod outcome;
+mod passes;
+mod rules;
+mod split;
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+pub(crate) use inline::inline_functions;
+pub use outcome::{Fault, Optimized};
+use passes::Simplify;
+use sinnet::{Error, Result};
+
+use crate::compare::{Args, CompareOptions, Report, Verdict, compare_rewritten};
+use crate::graph::{Dim, Graph, Model, Node, Type, ValueInfo};
+use crate::infer::Facts;
+use crate::rewrite::{Log, Role, Rounds, Rule, Uses, prepared, tidy};
+
+const INFER_SHAPES: &str = "infer_shapes";
+
+/// How to [`optimize`]. Start from `default()`, and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OptimizeOptions {
+    /// Rules of your own, which are tried before the built-in ones.
+    pub rules: Vec<Rule>,
+    /// The [names](built_in_names) of rules and passes to leave out.
+    pub skip: Vec<String>,
+    /// How to compare the result with the original, or `None` not to.
+    pub verify: Option<CompareOptions>,
+}
+
+impl Default for OptimizeOptions {
+    fn default() -> Self {
+        Self { rules: Vec::new(), skip: Vec::new(), verify: Some(CompareOptions::default()) }
+    }
+}
+
+/// The names of the passes and rules that [`optimize`] applies.
+pub fn built_in_names() -> Vec<String> {
+    let passes = [inline::NAME]
+        .into_iter()
+        .chain(passes::NAMES)
+        .chain([split::NAME, INFER_SHAPES])
+        .map(String::from);
+    let names: IndexSet<String> =
+        passes.chain(rules::all().iter().map(|rule| rule.name().into())).collect();
+    names.into_iter().collect()
+}
+
+/// Simplifies `model`, and compares the result with it. The same model always gives the same result.
+///
+/// A check that fails is not an error here: [`Optimized::model`] then refuses to give the result.
+pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
+    let known =
+        [built_in_names(), options.rules.iter().map(|rule| rule.name().into()).collect()].concat();
+    if let Some(name) = options.skip.iter().find(|name| !known.contains(name)) {
+        return Err(Error::unknown("rule", name, &known));
+    }
+    let mut rules = [options.rules.clone(), rules::all()].concat();
+    rules.retain(|rule| !options.skip.iter().any(|name| name == rule.name()));
+    let start = prepared(model, &rules)?;
+    let transform = |budget| transform(start.clone(), &rules, &options.skip, budget);
+    let (result, log) = transform(usize::MAX)?;
+    let check = options
+        .verify
+        .as_ref()
+        .map(|verify| compare_rewritten(model, &result, verify))
+        .transpose()?;
+    let fault = match options
+        .verify
+        .as_ref()
+        .zip(check.as_ref())
+        .filter(|(_, report)| blames_second(report))
+    {
+        Some((verify, report)) => find_fault(model, log.total, transform, verify, report)?,
+        None => None,
+    };
+    let [nodes_before, nodes_after] =
+        [model, &result].map(|model| model.graphs().iter().map(|graph| graph.nodes.len()).sum());
+    Ok(Optimized {
+        model: result,
+        changes: log.into_changes(),
+        nodes_before,
+        nodes_after,
+        check,
+        fault,
+    })
+}
+
+fn blames_second(report: &Report) -> bool {
+    report.verdict == Verdict::Different || report.second_fails
+}
+
+/// Makes the first `budget` of the changes.
+fn transform(
+    mut model: Model,
+    rules: &[Rule],
+    skipped: &[String],
+    budget: usize,
+) -> Result<(Model, Log)> {
+    let (mut log, passes) = (Log::new(budget), Simplify::new(skipped));
+    if !skipped.iter().any(|name| name == inline::NAME) {
+        inline_functions(&mut model, &mut log)?;
+    }
+    let (opset, graph) = (model.opset(), &mut model.graph);
+    let rounds = Rounds::new(graph, opset, Role::Main);
+    passes.remove_unused(graph, &mut Uses::count(graph), &mut log);
+    let facts = rounds.run(graph, (rules, &passes), &mut log, |graph, sweep, is_settled| {
+        passes.remove_unused(graph, &mut Uses::count(graph), sweep.log);
+        // Until then, a slice may yet merge with another, or turn out to be idle.
+        if is_settled {
+            graph.visit_graphs(&mut |graph| {
+                split::slices_to_split(graph, &sweep.facts, sweep.names, &passes, sweep.log)
+            });
+        }
+    })?;
+    if passes.allow(&mut log, INFER_SHAPES, "declarations") {
+        graph.visit_graphs(&mut |graph| declare(graph, &facts));
+    }
+    tidy(&mut model);
+    model.check()?;
+    Ok((model, log))
+}
+
+/// Declares the type and shape of each inner value, and keeps what was declared where inference knows less.
+fn declare(graph: &mut Graph, facts: &Facts) {
+    let outputs = graph.outputs.iter().map(|output| (output.name.clone(), None));
+    let declared =
+        graph.value_info.iter().enumerate().map(|(at, info)| (info.name.clone(), Some(at)));
+    let places: HashMap<String, Option<usize>> = declared.chain(outputs).collect();
+    for name in graph.nodes.iter().flat_map(Node::writes) {
+        let Some(Type::Tensor(data_type, Some(mut dims))) = facts.value_type(name) else {
+            continue;
+        };
+        let Some(at) = places.get(name).copied().unwrap_or_else(|| {
+            graph.value_info.push(ValueInfo::new(name, None));
+            Some(graph.value_info.len() - 1)
+        }) else {
+            continue;
+        };
+        let declared = &mut graph.value_info[at].value_type;
+        if let Some(Type::Tensor(_, Some(old))) = declared
+            .take()
+            .filter(|old| matches!(old, Type::Tensor(_, Some(old)) if old.len() == dims.len()))
+        {
+            dims.iter_mut()
+                .zip(old)
+                .filter(|(new, _)| **new == Dim::Unknown)
+                .for_each(|(new, old)| *new = old);
+        }
+        *declared = Some(Type::Tensor(data_type, Some(dims)));
+    }
+}
+
+/// Searches by halves for the change after which the inputs of `report` first show a fault.
+fn find_fault(
+    original: &Model,
+    changes: usize,
+    transform: impl Fn(usize) -> Result<(Model, Log)>,
+    verify: &CompareOptions,
+    report: &Report,
+) -> Result<Option<Fault>> {
+    let replay = match report.inputs.is_empty() {
+        true => CompareOptions { trials: Some(1), ..verify.clone() },
+        false => CompareOptions {
+            inputs: Args::Named(report.inputs.clone()),
+            shapes: Vec::new(),
+            ranges: Vec::new(),
+            ..verify.clone()
+        },
+    };
+    let (mut good, mut bad) = (0, changes);
+    while bad - good > 1 {
+        let middle = good.midpoint(bad);
+        let is_bad = blames_second(&compare_rewritten(original, &transform(middle)?.0, &replay)?);
+        *(if is_bad { &mut bad } else { &mut good }) = middle;
+    }
+    let (rule, place) = transform(bad)?.1.last;
+    Ok((bad > 0).then_some(Fault { rule, place }))
+}

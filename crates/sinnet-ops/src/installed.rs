@@ -1,0 +1,39 @@
+//! Where libraries that are loaded at run time may be installed, pip's wheels among them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The absolute paths in an environment variable. A relative one would load code from wherever
+/// the user happens to be.
+pub fn listed(variable: &str) -> Vec<PathBuf> {
+    env::var_os(variable)
+        .iter()
+        .flat_map(env::split_paths)
+        .filter(|path| path.is_absolute())
+        .collect()
+}
+
+/// The entries of `folder` whose names start with `prefix`.
+pub fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut paths: Vec<PathBuf> = named.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// The active Python environments, then `others`, then the installations on `PATH` and the user's own.
+pub fn prefixes(others: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut prefixes = [listed("VIRTUAL_ENV"), listed("CONDA_PREFIX"), others].concat();
+    prefixes.extend(listed("PATH").iter().filter_map(|bin| Some(bin.parent()?.to_owned())));
+    prefixes.extend(env::home_dir().map(|home| home.join(".local")));
+    prefixes
+}
+
+/// The folders under `prefix` into which pip installs.
+pub fn site_folders(prefix: &Path) -> Vec<PathBuf> {
+    let pythons = entries(&prefix.join("lib"), "python3").into_iter().chain([prefix.join("Lib")]);
+    pythons
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)))
+        .collect()
+}

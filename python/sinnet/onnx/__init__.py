@@ -1,0 +1,32 @@
+"""Comparing, rewriting and optimizing ONNX models. None of it needs the `onnx` package."""
+
+from ._compare import assert_numerically_equal, compare, generate_random_inputs
+from ._model import Model, Node
+from ._optimize import Change, Optimized, optimize, rewrite
+from ._report import CheckError, DifferentError, Discrepancy, InconclusiveError, OutputReport, Report
+from ._rules import Expr, Rule, Value, constant, near, one_of, optional
+
+__all__ = [
+    "Change",
+    "CheckError",
+    "DifferentError",
+    "Discrepancy",
+    "Expr",
+    "InconclusiveError",
+    "Model",
+    "Node",
+    "Optimized",
+    "OutputReport",
+    "Report",
+    "Rule",
+    "Value",
+    "assert_numerically_equal",
+    "compare",
+    "constant",
+    "generate_random_inputs",
+    "near",
+    "one_of",
+    "optimize",
+    "optional",
+    "rewrite",
+]

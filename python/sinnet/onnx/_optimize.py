@@ -1,0 +1,68 @@
+"""Applying rules to a model."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._compare import check
+from ._model import Model, Source, to_native
+from ._report import Report, failure, read_report
+from ._rules import Rule
+
+
+@dataclass(frozen=True)
+class Change:
+    """How often a rule or pass applied, and how many nodes that removed, less those that it added."""
+
+    rule: str
+    count: int
+    nodes_removed: int
+
+
+@dataclass(frozen=True)
+class Optimized:
+    """A new model, with what was done to make it. `check` is `None` if it was not compared."""
+
+    model: Model
+    changes: tuple[Change, ...]
+    nodes_before: int
+    nodes_after: int
+    check: Report | None
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def optimize(
+    model: Source,
+    *,
+    rules: Iterable[Rule] = (),
+    skip: Iterable[str] = (),
+    verify: bool = True,
+    **options: Any,
+) -> Optimized:
+    """Simplify a model with your `rules` and the built-in ones, except those named in `skip`.
+
+    The result is compared with the original, with the `options` of `compare`. Unless they are equal
+    this raises a `CheckError`, which names the rule at fault.
+    """
+    if options and not verify:
+        raise TypeError(f"{', '.join(options)} is for the check, and verify=False turns that off")
+    skipped = [skip] if isinstance(skip, str) else list(skip)
+    result, data, text, reported = to_native(model).optimize(
+        [rule._native() for rule in rules], skipped, check(**options) if verify else None
+    )
+    fields, report = json.loads(data), read_report(*reported) if reported else None
+    if result is None:
+        assert report is not None
+        raise failure(text, report, fields["fault"] and fields["fault"]["rule"])
+    changes = tuple(Change(**change) for change in fields["changes"])
+    return Optimized(Model(result), changes, fields["nodes_before"], fields["nodes_after"], report, text)
+
+
+def rewrite(model: Source, rules: Iterable[Rule]) -> tuple[Model, tuple[Change, ...]]:
+    """Apply only `rules`, until none matches. Return a new model, which is not checked, and the changes."""
+    result, changes = to_native(model).rewrite([rule._native() for rule in rules])
+    return Model(result), tuple(Change(*change) for change in changes)

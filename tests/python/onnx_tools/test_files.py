@@ -1,0 +1,193 @@
+"""Reading and writing: what must be kept, external data, and files that numpy wrote."""
+
+import json
+import os
+
+import numpy
+import onnx
+import onnx_ir
+import pytest
+from graphs import command, ops, parse, random, run, unary
+from onnx import TensorProto, helper
+
+from sinnet.onnx import Model, compare, optimize
+
+
+def rich_model():
+    """One with every part that Sinnet has no use for."""
+    functions = """<domain: "local", opset_import: ["": 18]>
+        F<alpha: float = 2.0>(x) => (y) { y = Elu<alpha: float = @alpha>(x) }"""
+    model = unary(
+        "a = local.F(x) b = local.Mystery(a, sparse, typed, w) y = Identity(b)",
+        functions=functions,
+        w=random(4),
+    )
+    model.doc_string, model.domain, model.model_version, model.producer_name = "naïve", "", 0, "tests"
+    helper.set_model_props(model, {"key": "value", "empty": ""})
+    graph = model.graph
+    graph.initializer.append(helper.make_tensor("typed", TensorProto.INT4, [3], [1, -2, 3]))
+    values, places = (
+        helper.make_tensor("sparse", TensorProto.FLOAT, [1], [1.0]),
+        helper.make_tensor("", TensorProto.INT64, [1], [2]),
+    )
+    graph.sparse_initializer.append(sparse := helper.make_sparse_tensor(values, places, [4]))
+    kinds = {
+        "sparse": sparse,
+        "type": graph.input[0].type,
+        "tensors": [values],
+        "texts": [b"\xff", b""],
+        "zero": 0,
+    }
+    graph.node[1].attribute.extend(helper.make_attribute(name, value, "doc") for name, value in kinds.items())
+    graph.node[1].metadata_props.add(key="line", value="7")
+    graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    graph.quantization_annotation.add(tensor_name="b").quant_parameter_tensor_names.add(
+        key="SCALE_TENSOR", value="w"
+    )
+    for message in [
+        model,
+        graph,
+        graph.node[1],
+        graph.initializer[0],
+        graph.input[0].type,
+        model.functions[0],
+    ]:
+        # Field 1000, which no version of the schema has.
+        message.MergeFromString(b"\xc2\x3e\x03new")
+    return model
+
+
+def test_nothing_is_lost():
+    model = rich_model()
+    model.training_info.add(algorithm=model.graph)
+    assert Model(model).to_bytes() == model.SerializeToString()
+    with pytest.raises(ValueError, match="training steps"):
+        optimize(model)
+
+
+def test_optimizing_keeps_what_it_does_not_change():
+    model = rich_model()
+    result = optimize(model, verify=False).model.to_proto()
+    assert ops(result) == ["Elu", "Mystery", "Identity"]
+    assert result.graph.node[1] == model.graph.node[1]
+    for kept in (model, result):
+        for field in ["node", "value_info"]:
+            kept.graph.ClearField(field)
+        kept.ClearField("functions")
+    assert result == model
+
+
+def test_the_python_view():
+    model = Model(unary("y = Gemm<alpha=2.0, transB=1>(x, w)", w=random(4, 4)))
+    model.set_metadata("a", "1")
+    model.set_metadata("a", "2")
+    assert (model.inputs, model.outputs, model.opset, model.metadata) == (["x"], ["y"], 18, {"a": "2"})
+    assert model.nodes[0][:4] == ("Gemm", ["x", "w"], ["y"], {"alpha": 2.0, "transB": 1})
+    assert (model.initializers["w"] == random(4, 4)).all()
+
+
+@pytest.fixture
+def external(tmp_path):
+    model = unary("t = Transpose(w) y = MatMul(x, t)", "float[N, 40]", w=random(40, 40))
+    (tmp_path / "in").mkdir()
+    onnx.save(
+        model, path := tmp_path / "in/model.onnx", save_as_external_data=True, location="model.onnx.data"
+    )
+    return path
+
+
+def test_external_data_goes_along(external, tmp_path):
+    x = random(2, 40)
+    for target in [tmp_path / "out.onnx", external]:
+        assert command("optimize", external, "--output", target).returncode == 0
+        numpy.testing.assert_allclose(run(str(target), x=x)[0], x @ random(40, 40).T, atol=1e-5)
+    assert compare(onnx_ir.load(external), onnx.load(external))
+    with pytest.raises(ValueError, match="give the model's path"):
+        Model(external.read_bytes())
+
+
+def test_another_models_data_is_not_overwritten(external):
+    original = external.rename(external.with_name("original.onnx"))
+    with pytest.raises(ValueError, match="which holds the weights of"):
+        Model(original).save(external)
+
+
+def test_links_may_lead_into_the_models_own_store_only(external, tmp_path):
+    (snapshot := tmp_path / "snapshot").mkdir()
+    for name in ["model.onnx", "model.onnx.data"]:
+        (snapshot / name).symlink_to(external.with_name(name))
+    assert Model(snapshot / "model.onnx").initializers["w"].shape == (40, 40)
+    (snapshot / "copy.onnx").write_bytes(external.read_bytes())
+    with pytest.raises(ValueError, match="outside the model's folder"):
+        Model(snapshot / "copy.onnx")
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"location": "gone.data"}, 'external data "gone.data": No such file'),
+        ({"location": "../in/model.onnx.data"}, "outside the model's folder"),
+        ({"location": "ABSOLUTE"}, "outside the model's folder"),
+        ({"location": "."}, "no file"),
+        ({"offset": "8"}, "it has 6400 bytes, and the tensor ends at 6408"),
+        ({"offset": "-1"}, "a number as the offset"),
+        ({"length": "16"}, "expected 6400 bytes"),
+    ],
+)
+def test_bad_external_data(external, entry, message):
+    model = onnx.load(external, load_external_data=False)
+    for pair in model.graph.initializer[0].external_data:
+        pair.value = entry.get(pair.key, pair.value).replace("ABSOLUTE", f"{external}.data")
+    external.write_bytes(model.SerializeToString())
+    done = command("compare", external, external)
+    assert (done.returncode, message in done.stderr, 'tensor "w"' in done.stderr) == (2, True, True), (
+        done.stderr
+    )
+
+
+def test_one_external_tensor_of_2_1_gb(tmp_path):
+    rows, width = 2_200_000, 256
+    model = unary("g = Gather(table, x) y = Mul(g, one)", "int64[N]", f"float[N, {width}]", one=1.0)
+    table = model.graph.initializer.add(
+        name="table", data_type=TensorProto.FLOAT, dims=[rows, width], data_location=TensorProto.EXTERNAL
+    )
+    table.external_data.add(key="location", value="table.bin")
+    (source := tmp_path / "big.onnx").write_bytes(model.SerializeToString())
+    last = random(width)
+    try:
+        with open(tmp_path / "table.bin", "wb") as file:
+            file.seek((rows - 1) * width * 4)
+            file.write(last.tobytes())
+        done = command("optimize", source, "--output", target := tmp_path / "small.onnx", "--json")
+        outcome = json.loads(done.stdout)
+        assert (outcome["nodes_after"], outcome["check"]["verdict"]) == (1, "equal")
+        assert os.path.getsize(f"{target}.data") > 2**31
+        assert (run(str(target), x=[rows - 1])[0] == last).all()
+        with open(f"{target}.data", "r+b") as file:
+            file.seek(2**31 + 4096)
+            file.write(last.tobytes())
+        assert command("compare", source, target).returncode == 1
+    finally:
+        for file in tmp_path.iterdir():
+            file.unlink()
+
+
+def test_inputs_pass_to_and_from_numpy(tmp_path):
+    text = """(float[2, 3] x, string[2] s, bool b) => (float[2, 3] y, string[2] t, bool c)
+        {{ y = {}(x) t = Identity(s) c = Not(b) }}"""
+    for name in ["Relu", "Neg"]:
+        onnx.save(parse(text.format(name)), tmp_path / name)
+    given = {"x": random(2, 3), "s": numpy.array(["naïve", ""]), "b": numpy.array(True)}
+    forms = [given, given | {"x": numpy.asfortranarray(given["x"])}, given | {"x": given["x"].astype(">f4")}]
+    for save, arrays in zip([numpy.savez, numpy.savez_compressed, numpy.savez], forms, strict=True):
+        save(tmp_path / "in.npz", **arrays)
+        done = command(
+            "compare", "Relu", "Neg", "--inputs", "in.npz", "--save-inputs", "out.npz", cwd=tmp_path
+        )
+        assert (done.returncode, "evaluator: ONNX Runtime" in done.stdout) == (1, True)
+        numpy.testing.assert_equal(dict(numpy.load(tmp_path / "out.npz")), given)
+    numpy.savez(tmp_path / "in.npz", x=numpy.array([{}]))
+    assert (
+        "is not numbers or text"
+        in command("compare", "Relu", "Neg", "--inputs", "in.npz", cwd=tmp_path).stderr
+    )
