@@ -183,3 +183,10 @@ def describe_exception(error: BaseException) -> str:
 
 
 __all__ = ["Padded", "Ragged", "draw_seed", "get_width"]
+
+
+def export_layer(node: _native.Node, X: Any) -> Any:
+    """The ONNX model for a layer that wraps one or wraps a PyTorch module, and `None` for any other."""
+    from .onnx._export import convert_layer
+
+    return convert_layer(model_of(node), X)

@@ -16,7 +16,7 @@ def main() -> NoReturn:
     # The command has its own way with Ctrl-C: it saves first.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The engine looks for ONNX Runtime only in environments that are active, and this one may not be.
-    if {"compare", "optimize"} & set(sys.argv):
+    if {"compare", "export", "optimize"} & set(sys.argv):
         from .onnx._evaluators import installed_library
 
         os.environ["ORT_DYLIB_PATH"] = os.fspath(installed_library() or "")

@@ -12,6 +12,7 @@ from ._built_in import BuiltIn, built_in_of
 from ._files import as_path, read_file, write_file
 from ._operators import Operators
 from ._pickling import PickledParam
+from ._plan import Plan
 from ._views import Attrs, SyncedList, send_layers
 from .backends import CupyOps, NumpyOps, Ops, get_current_ops
 from .optimizers import KeyT, Optimizer
@@ -288,6 +289,14 @@ class Model(Operators, Generic[InT, OutT]):
             else self._forward(self, X, is_train=False)[0]
         )
         return Y
+
+    def compile(self, **passes: Any) -> "Plan[InT, OutT]":
+        """A fast, immutable form of `predict`. Later changes to this model do not reach it.
+
+        `fuse`, `skip_padding`, `cache_rows`, `cache_windows` or `winograd` set to `False` turns that pass
+        off, and `cache_bytes` bounds the cache.
+        """
+        return Plan(self.copy(), **passes)
 
     def initialize(self: _Self, X: Any = None, Y: Any = None) -> _Self:
         """Infer missing dims through the tree from samples, and give every param fresh values."""

@@ -83,9 +83,14 @@ pub(crate) enum Command {
         /// Also draw the tree.
         #[arg(long, value_name = "FILE")]
         svg: Option<PathBuf>,
+        /// Show the steps of a model folder's compiled plan instead.
+        #[arg(long, conflicts_with = "svg")]
+        plan: bool,
         #[arg(skip)]
         overrides: Vec<(String, String)>,
     },
+    /// Write a model as an ONNX file, after checking that it computes the same.
+    Export(onnx::Export),
     /// Find out whether two ONNX models compute the same thing.
     #[command(
         after_help = "Exits with 0 for equal, 1 for different, 2 for bad input and 3 for inconclusive."

@@ -17,6 +17,7 @@ use arguments::{Cli, Command};
 use interrupt::Interrupt;
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Result};
+use sinnet_onnx::Convert;
 use sinnet_train::{Ending, TrainedModel, Trainer, load_config};
 
 /// The exit code for bad input, the same as clap's for bad arguments.
@@ -25,7 +26,7 @@ const BAD_INPUT: u8 = 2;
 /// Runs the command and returns its exit code. The first argument is the program's name, and
 /// configs can call whatever `registry` holds.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Registry) -> u8 {
-    run_with_code(arguments, |files| match files {
+    run_with_code(arguments, None, |files| match files {
         [] => Ok(registry.clone()),
         _ => Err(Error::invalid(
             "--code runs Python, so it needs the Python package: use `python -m sinnet`",
@@ -33,10 +34,12 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
     })
 }
 
-/// Like [`run`], for a program that can make a registry from the files that `--code` names.
+/// Like [`run`], for a program that can make a registry from the files that `--code` names, and
+/// can `convert` layers of its own to ONNX.
 #[doc(hidden)]
 pub fn run_with_code(
     arguments: impl IntoIterator<Item: Into<OsString>>,
+    convert: Option<Convert>,
     registry: impl FnOnce(&[PathBuf]) -> Result<Registry>,
 ) -> u8 {
     let cli = match Cli::read(arguments.into_iter().map(Into::into)) {
@@ -46,7 +49,7 @@ pub fn run_with_code(
             return if error.use_stderr() { BAD_INPUT } else { 0 };
         }
     };
-    match registry(&cli.code).and_then(|registry| execute(cli, &registry)) {
+    match registry(&cli.code).and_then(|registry| execute(cli, registry, convert)) {
         Ok(code) => code,
         // Whoever reads the output, such as `head`, has seen enough.
         Err(error) if matches!(error.kind(), ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
@@ -59,7 +62,9 @@ pub fn run_with_code(
     }
 }
 
-fn execute(cli: Cli, registry: &Registry) -> Result<u8> {
+fn execute(cli: Cli, mut registry: Registry, convert: Option<Convert>) -> Result<u8> {
+    sinnet_onnx::register_layers(&mut registry);
+    let registry = &registry;
     cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
     sinnet::num_threads()?;
     let ops = sinnet::get_ops(cli.device)?;
@@ -86,7 +91,19 @@ fn execute(cli: Cli, registry: &Registry) -> Result<u8> {
                 None => model.predict(io::stdin().lock(), "<stdin>", format, output)?,
             }
         }
-        Command::Inspect { path, svg, overrides } => {
+        Command::Inspect { path, plan: true, overrides, .. } if overrides.is_empty() => {
+            let model = TrainedModel::open(path, registry, &ops)?;
+            writeln!(
+                io::stdout(),
+                "{}",
+                model.model().compile()?.describe(&model.sample_input()?)?
+            )?;
+        }
+        Command::Inspect { plan: true, .. } => {
+            return Err(Error::invalid("--plan is for a model folder, which takes no overrides"));
+        }
+        Command::Export(arguments) => arguments.run(registry, &ops, convert)?,
+        Command::Inspect { path, svg, overrides, .. } => {
             inspect::run(&path, svg.as_deref(), &overrides, registry)?
         }
         Command::Compare(arguments) => return arguments.run(),
@@ -111,6 +128,7 @@ fn train(trainer: Trainer, output: &Path) -> Result<u8> {
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
 #[doc = include_str!("../../../docs/gpu.md")]
+#[doc = include_str!("../../../docs/deploying.md")]
 #[doc = include_str!("../../../docs/onnx.md")]
 #[doc = include_str!("../../../docs/onnx-rules.md")]
 struct Manual;

@@ -1,15 +1,32 @@
-//! `sinnet compare` and `sinnet optimize`.
+//! `sinnet export`, `sinnet compare` and `sinnet optimize`.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::ValueEnum;
-use sinnet::{Error, Result};
+use sinnet::config::Registry;
+use sinnet::{Error, Ops, Result};
 use sinnet_onnx::{
-    Args, CompareOptions, Evaluator, Model, OptimizationLevel, OptimizeOptions, Report, Verdict,
-    load_npz, save_npz,
+    Args, CompareOptions, Convert, Evaluator, ExportOptions, Model, OptimizationLevel,
+    OptimizeOptions, Report, Verdict, load_npz, save_npz,
 };
+use sinnet_train::TrainedModel;
+
+#[derive(clap::Args)]
+pub(crate) struct Export {
+    /// The model folder.
+    #[arg(value_name = "DIR")]
+    model: PathBuf,
+    /// The ONNX file to write.
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Write it without comparing it with the model.
+    #[arg(long, conflicts_with = "Runner")]
+    no_verify: bool,
+    #[command(flatten)]
+    runner: Runner,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Compare {
@@ -24,6 +41,8 @@ pub(crate) struct Compare {
     json: bool,
     #[command(flatten)]
     check: Check,
+    #[command(flatten)]
+    runner: Runner,
 }
 
 #[derive(clap::Args)]
@@ -35,7 +54,7 @@ pub(crate) struct Optimize {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// Write the result without comparing it with the original.
-    #[arg(long, conflicts_with = "Check")]
+    #[arg(long, conflicts_with_all = ["Check", "Runner"])]
     no_verify: bool,
     /// Leave out a rule or pass.
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
@@ -45,6 +64,8 @@ pub(crate) struct Optimize {
     json: bool,
     #[command(flatten)]
     check: Check,
+    #[command(flatten)]
+    runner: Runner,
 }
 
 #[derive(clap::Args)]
@@ -75,8 +96,12 @@ struct Check {
     #[arg(long, value_name = "INPUT=LOW:HIGH", value_parser = range)]
     range: Vec<(String, (f64, f64))>,
     /// On a difference, write the inputs that show it to this .npz file.
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = npz_path)]
     save_inputs: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct Runner {
     /// What runs the models [default: ONNX Runtime if it is found]
     #[arg(long, value_name = "NAME")]
     evaluator: Option<Engine>,
@@ -109,6 +134,15 @@ fn number<T: FromStr>(text: &str) -> Option<T> {
     text.trim().parse().ok()
 }
 
+/// A slip among the arguments must not replace a model.
+fn npz_path(text: &str) -> Result<PathBuf> {
+    let path = PathBuf::from(text);
+    match path.is_file() && path.extension().is_none_or(|ending| ending != "npz") {
+        true => Err(Error::invalid("this file exists, and its name does not end in .npz")),
+        false => Ok(path),
+    }
+}
+
 fn shape(text: &str) -> Result<(String, Vec<usize>)> {
     named(text, "x=2,3", |sizes| sizes.split_terminator([',', 'x']).map(number).collect())
 }
@@ -123,20 +157,27 @@ fn range(text: &str) -> Result<(String, (f64, f64))> {
     })
 }
 
-impl Check {
-    fn options(&self) -> Result<CompareOptions> {
+impl Runner {
+    /// `None` leaves the choice to the default.
+    fn evaluator(&self) -> Result<Option<Evaluator>> {
         let (library, level) = (self.ort_library.as_deref(), self.ort_optimization_level);
         let asks_for_runtime =
             library.is_some() || level.is_some_and(|level| level != OptimizationLevel::Off);
-        let mut options = CompareOptions::default();
-        options.evaluator = match (self.evaluator, asks_for_runtime) {
+        match (self.evaluator, asks_for_runtime) {
             (Some(Engine::Embedded), true) => {
-                return Err(Error::invalid("the --ort options are not for the embedded evaluator"));
+                Err(Error::invalid("the --ort options are not for the embedded evaluator"))
             }
-            (Some(Engine::Embedded), false) => Some(Evaluator::embedded()),
-            (None, false) => None,
-            _ => Some(Evaluator::onnx_runtime(library, level.unwrap_or_default())?),
-        };
+            (Some(Engine::Embedded), false) => Ok(Some(Evaluator::embedded())),
+            (None, false) => Ok(None),
+            _ => Evaluator::onnx_runtime(library, level.unwrap_or_default()).map(Some),
+        }
+    }
+}
+
+impl Check {
+    fn options(&self, runner: &Runner) -> Result<CompareOptions> {
+        let mut options = CompareOptions::default();
+        options.evaluator = runner.evaluator()?;
         options.inputs =
             self.inputs.as_ref().map(load_npz).transpose()?.map_or(Args::Generated, Args::Named);
         options.rtol = self.rtol.unwrap_or(options.rtol);
@@ -172,7 +213,7 @@ fn print(text: &str) -> Result<()> {
 impl Compare {
     pub(crate) fn run(self) -> Result<u8> {
         let (first, second) = (Model::load(&self.first)?, Model::load(&self.second)?);
-        let report = sinnet_onnx::compare(&first, &second, &self.check.options()?)?;
+        let report = sinnet_onnx::compare(&first, &second, &self.check.options(&self.runner)?)?;
         print(&if self.json { report.to_json() } else { report.to_string() })?;
         self.check.conclude(&report)
     }
@@ -181,7 +222,7 @@ impl Compare {
 impl Optimize {
     pub(crate) fn run(self) -> Result<u8> {
         let (model, mut options) = (Model::load(&self.input)?, OptimizeOptions::default());
-        options.verify = (!self.no_verify).then(|| self.check.options()).transpose()?;
+        options.verify = (!self.no_verify).then(|| self.check.options(&self.runner)).transpose()?;
         options.skip = self.skip;
         let outcome = sinnet_onnx::optimize(&model, &options)
             .map_err(|error| error.at(self.input.display()))?;
@@ -197,5 +238,33 @@ impl Optimize {
         };
         print(&if self.json { outcome.to_json() } else { format!("{outcome}\n{ending}") })?;
         outcome.check.map_or(Ok(0), |report| self.check.conclude(&report))
+    }
+}
+
+impl Export {
+    pub(crate) fn run(
+        self,
+        registry: &Registry,
+        ops: &Ops,
+        convert: Option<Convert>,
+    ) -> Result<()> {
+        let (trained, mut options) =
+            (TrainedModel::open(&self.model, registry, ops)?, ExportOptions::default());
+        let labels = serde_json::to_string(trained.labels()).map_err(Error::invalid)?;
+        options.metadata =
+            vec![("labels".into(), labels), ("sinnet.meta".into(), trained.meta_json()?)];
+        let evaluator = (!self.no_verify)
+            .then(|| {
+                self.runner.evaluator()?.map_or_else(|| Evaluator::find(OptimizationLevel::Off), Ok)
+            })
+            .transpose()?;
+        let check = evaluator
+            .as_ref()
+            .map_or("unchecked".into(), |evaluator| format!("checked with {}", evaluator.name()));
+        (options.verify, options.evaluator, options.convert) =
+            (!self.no_verify, evaluator, convert);
+        let exported = sinnet_onnx::to_onnx(trained.model(), &trained.sample_input()?, &options)?;
+        exported.save(&self.output)?;
+        print(&format!("wrote {:?}: {} nodes, {check}", self.output, exported.graph.nodes.len()))
     }
 }

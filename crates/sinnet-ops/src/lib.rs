@@ -34,9 +34,13 @@ mod values;
 
 pub use activation::Activation;
 pub use backend::Device;
+#[doc(hidden)]
+pub use cpu::fused;
 pub use cpu::threads::{num_threads, set_num_threads};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use ops::LstmPart;
 pub use ops::{DropoutMask, Gradients, LstmGradients, LstmState, Ops, Reduced, Reduction, Winners};
 pub use random::RandomStream;
 pub use sequences::{Padded, Ragged};

@@ -24,7 +24,9 @@ pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyA
             .try_for_each(|function| register(&mut registry, function, take_layer))?;
         Ok(registry)
     };
-    py.detach(|| sinnet_cli::run_with_code(arguments, registry))
+    py.detach(|| {
+        sinnet_cli::run_with_code(arguments, Some(crate::onnx::export::converter()), registry)
+    })
 }
 
 fn take_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {

@@ -43,6 +43,7 @@ mod _native {
         onnx::{
             PyOnnxModel,
             check::{PyCheck, PyEvaluator, onnx_runtime_library},
+            export::{onnx_layer, to_onnx},
             rules::{PyExpr, PyRule},
             values::PyOnnxTensor,
         },
@@ -54,6 +55,7 @@ mod _native {
             PyNode,
             behaviour::{PyBackprop, PyBehaviour},
             files::{decode_model, encode_model, replace_file},
+            plan::PyPlan,
         },
         ops::PyOps,
         optimizer::PyOptimizer,

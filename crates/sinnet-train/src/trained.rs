@@ -2,7 +2,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Result, Value};
+use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Plan, Result, Value};
 
 use crate::folder::{self, CONFIG, META, MODEL, Meta};
 use crate::readers::Lines;
@@ -51,6 +51,22 @@ impl TrainedModel {
         &self.meta.labels
     }
 
+    /// An input of the kind that the network takes, for exporting it or describing its plan.
+    pub fn sample_input(&self) -> Result<Value> {
+        let example = self
+            .meta
+            .task
+            .job()
+            .sample()
+            .ok_or_else(|| Error::invalid("the model has no features"))?;
+        self.encode(&[&example; 3])
+    }
+
+    /// The content of `meta.json`: the labels, and how inputs are made.
+    pub fn meta_json(&self) -> Result<String> {
+        String::from_utf8(self.meta.to_bytes()?).map_err(Error::invalid)
+    }
+
     /// Scores the model on a labelled file.
     pub fn evaluate(&self, path: impl AsRef<Path>) -> Result<Scores> {
         self.score(&read_file(path.as_ref(), |lines| self.meta.task.job().read(lines))?)
@@ -85,9 +101,9 @@ impl TrainedModel {
         format: Option<TextFormat>,
         mut output: impl Write,
     ) -> Result<()> {
-        let job = self.meta.task.job();
+        let (job, plan) = (self.meta.task.job(), self.plan());
         let answer = |examples: &[&Example]| {
-            let outputs = self.outputs(examples)?;
+            let outputs = self.outputs(plan.as_ref(), examples)?;
             Ok(match job.target() {
                 Some(target) => outputs
                     .iter()
@@ -100,14 +116,14 @@ impl TrainedModel {
     }
 
     pub(crate) fn score(&self, examples: &[Example]) -> Result<Scores> {
-        let target = self.meta.task.job().target();
+        let (target, plan) = (self.meta.task.job().target(), self.plan());
         let (mut labels, mut numbers, mut batch, mut rows) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
         for (index, example) in examples.iter().enumerate() {
             batch.push(example);
             rows += example.size;
             if rows >= PREDICTION_ROWS || index + 1 == examples.len() {
-                let outputs = self.outputs(&std::mem::take(&mut batch))?;
+                let outputs = self.outputs(plan.as_ref(), &std::mem::take(&mut batch))?;
                 match target {
                     Some(target) => {
                         numbers.extend(outputs.iter().map(|&output| target.decode(output)))
@@ -126,19 +142,31 @@ impl TrainedModel {
         Ok(Scores::Classes(ClassScores::new(self.labels(), actual.zip(labels))))
     }
 
+    /// A plan is a copy, which would double a wrapped model's memory, and which a user's layer may refuse.
+    fn plan(&self) -> Option<Plan<Value, Value>> {
+        let has_shims =
+            self.model.walk(Order::BreadthFirst).iter().any(|node| !node.shims().is_empty());
+        (!has_shims).then(|| self.model.compile().ok())?
+    }
+
     /// The model's input for a batch, on its device.
     pub(crate) fn encode(&self, examples: &[&Example]) -> Result<Value> {
         self.meta.task.job().encode(examples)?.to_ops(&self.model.ops())
     }
 
     /// The rows of the model's output, one after another.
-    pub(crate) fn outputs(&self, examples: &[&Example]) -> Result<Vec<f64>> {
+    pub(crate) fn outputs(
+        &self,
+        plan: Option<&Plan<Value, Value>>,
+        examples: &[&Example],
+    ) -> Result<Vec<f64>> {
         let (rows, width) =
             (examples.iter().map(|example| example.labels.len()).sum(), self.meta.outputs());
         if rows == 0 {
             return Ok(Vec::new());
         }
-        let output = self.model.predict(&self.encode(examples)?)?;
+        let x = self.encode(examples)?;
+        let output = plan.map_or_else(|| self.model.predict(&x), |plan| plan.predict(&x))?;
         let output = output.rows()?;
         if output.shape() != [rows, width] {
             let columns = if self.labels().is_empty() {

@@ -11,6 +11,7 @@ pub use crate::format::{replace_file, replace_file_with};
 pub use crate::layers::getitem::IndexAttr;
 pub use crate::random::with_random_seed;
 
+use crate::layers::Kind;
 use crate::model::{Declaration, Forward, Init, Ref};
 use crate::{Backprop, Mode, Node, Ops, Result, Shim, Tensor, Value};
 
@@ -40,6 +41,7 @@ pub struct Behaviour {
     forward: Forward,
     init: Init,
     combinator: Option<&'static str>,
+    kind: Option<Kind>,
     checks_gradient: bool,
     declarations: Vec<(String, Declaration)>,
 }
@@ -56,6 +58,7 @@ impl Behaviour {
             forward: state.forward.clone(),
             init: state.init.clone(),
             combinator: state.combinator,
+            kind: state.kind.filter(|_| !state.is_watched),
             checks_gradient: state.checks_gradient,
             declarations: declarations.collect(),
         }
@@ -70,7 +73,14 @@ impl Behaviour {
         init: impl Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         let (forward, init) = (Arc::new(forward), Arc::new(init));
-        Self { forward, init, combinator: None, checks_gradient: false, declarations: Vec::new() }
+        Self {
+            forward,
+            init,
+            combinator: None,
+            kind: None,
+            checks_gradient: false,
+            declarations: Vec::new(),
+        }
     }
 
     /// Makes this the forward function of `node`.
@@ -78,6 +88,7 @@ impl Behaviour {
         let mut state = node.write();
         (state.forward, state.combinator, state.checks_gradient) =
             (self.forward.clone(), self.combinator, self.checks_gradient);
+        (state.kind, state.is_watched) = (self.kind, false);
     }
 
     /// Makes this the init function of `node`.

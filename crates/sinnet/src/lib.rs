@@ -14,8 +14,11 @@ mod format;
 pub mod initializers;
 pub mod layers;
 pub mod loss;
+#[doc(hidden)]
+pub mod lower;
 mod model;
 mod optimizer;
+mod plan;
 mod random;
 pub mod schedules;
 #[doc(hidden)]
@@ -30,6 +33,7 @@ pub use model::{
     Restore, Shim,
 };
 pub use optimizer::{Optimize, Optimizer};
+pub use plan::{Passes, Plan};
 pub use random::fix_random_seed;
 /// Tensors and the operations on them.
 pub use sinnet_ops as ops;

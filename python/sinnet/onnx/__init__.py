@@ -1,6 +1,8 @@
-"""Comparing, rewriting and optimizing ONNX models. None of it needs the `onnx` package."""
+"""Exporting, comparing, rewriting and optimizing ONNX models. None of it needs the `onnx` package."""
 
 from ._compare import assert_numerically_equal, compare, generate_random_inputs
+from ._export import export
+from ._layer import ONNXWrapper
 from ._model import Model, Node
 from ._optimize import Change, Optimized, optimize, rewrite
 from ._report import CheckError, DifferentError, Discrepancy, InconclusiveError, OutputReport, Report
@@ -15,6 +17,7 @@ __all__ = [
     "InconclusiveError",
     "Model",
     "Node",
+    "ONNXWrapper",
     "Optimized",
     "OutputReport",
     "Report",
@@ -23,6 +26,7 @@ __all__ = [
     "assert_numerically_equal",
     "compare",
     "constant",
+    "export",
     "generate_random_inputs",
     "near",
     "one_of",

@@ -228,6 +228,53 @@ def test_indices_cover_their_table():
     assert compare(lookup(table), lookup(table[:-1])).failed_trials > 0
 
 
+@pytest.mark.parametrize("clamp", ["Clip(x, zero, last)", "Mod(x, count)", "Max(x, zero)", "Abs(x)"])
+def test_indices_cover_their_table_through_a_clamp(clamp):
+    table, numbers = random(5000, 2), {"zero": 0, "last": 4999, "count": 5000}
+    changed = table.copy()
+    changed[3210] += 1
+    body = f"i = {clamp} y = Gather(table, i)"
+    models = [unary(body, "int64[N]", "float[N, 2]", table=rows, **numbers) for rows in (table, changed)]
+    assert compare(*models).verdict == "different"
+
+
+def test_sequences_reach_the_end_of_a_table_of_positions():
+    table = random(512, 4)
+    changed = table * (numpy.arange(512) < 400)[:, None].astype("f")
+    body = "n = Shape<start=1, end=2>(x) p = Slice(table, zero, n) y = Add(x, p)"
+    models = [unary(body, "float[N, S, 4]", table=rows, zero=[0]) for rows in (table, changed)]
+    assert compare(*models).verdict == "different"
+
+
+def test_a_size_that_only_one_model_fixes_must_be_the_users_choice():
+    open_, frozen = unary("y = Softmax<axis=0>(x)"), unary("z = Sub(x, x) y = Exp(z)", "float[1, 4]")
+    assert [compare(open_, frozen).verdict, compare(frozen, open_).verdict] == ["inconclusive"] * 2
+    assert compare(open_, frozen, dims={"N": 1})
+    with pytest.raises(ValueError, match='fixes "N" at 1'):
+        compare(open_, frozen, dims={"N": 3})
+    needy = parse("(float[N, 4] x, float extra) => (float[N, 4] y) { y = Identity(x) }")
+    assert compare(IDENTITY, needy).verdict == "different"
+
+
+def test_generated_inputs_neither_trap_nor_loop_for_ever():
+    quotient = parse(
+        "(float[N] x, int32[N] z) => (int32[N] y) { l = Log(x) d = Cast<to=6>(l) y = Div(d, z) }"
+    )
+    doubling = """c = Less(x, h) y = Loop<body = b (int64 i, bool k, float s) => (bool d, float o)
+        { o = Add(s, s) d = Less(o, h) }>("", c, x)"""
+    assert compare(quotient, quotient)
+    assert compare(*[unary(doubling, "float", h=100.0)] * 2, trials=8)
+
+
+def test_half_precision_is_caught_where_it_differs_by_more_than_rounding():
+    def scaled(op, number):
+        return unary(f"y = {op}(x, c)", "float16[N, 4]", c=numpy.float16(number))
+
+    assert [
+        compare(scaled("Mul", 1), other).verdict for other in (scaled("Mul", 1.02), scaled("Min", 256))
+    ] == ["different"] * 2
+
+
 def test_divisors_and_sizes_get_values_that_run():
     quotient = parse("(int32[N] a, int32[N] b) => (int32[N] y) { y = Div(a, b) }")
     filled = parse("(int64[2] s) => (float[?, ?] y) { y = ConstantOfShape(s) }")

@@ -281,6 +281,31 @@ def test_batch_norm_after_a_gemm_with_beta():
     assert run(result, x=[[0.0]])[0].item() == pytest.approx(1, abs=1e-4)
 
 
+@pytest.mark.parametrize("start", ["Sigmoid(x)", "Add(x, far)"])
+def test_a_layer_norm_of_nearly_equal_values_is_no_false_alarm(start):
+    body = f"z = {start} {CENTRED.replace('(x', '(z').replace('n = Div', 'y = Div')}"
+    model = unary(body, "float[N, 64]", far=100.0, last=[-1], two=2.0, tiny=1e-5)
+    try:
+        optimize(model)
+    except InconclusiveError as error:
+        assert "own rounding" in str(error)
+
+
+@pytest.mark.parametrize("step", ["Round(s)", "QuantizeLinear(s, half)"])
+def test_rounding_across_a_step_is_no_false_alarm(step):
+    weights = {name: WEIGHTS[name] for name in ["kernel", "gain", "bias", "mean", "variance", "half"]}
+    body = f"h = Conv(x, kernel) s = {NORM} q = {step} y = Cast<to=1>(q)"
+    assert "BatchNormalization" not in ops(
+        optimized(unary(body, "float[N, 4, 32, 32]", ANY_IMAGE, **weights))
+    )
+
+
+def test_a_large_weight_that_layers_share_is_not_copied_to_fold_a_scale():
+    body = "a = Gemm(x, w) b = Mul(a, two) c = Gemm(b, w) y = Mul(c, two)"
+    result = optimize(unary(body, "float[N, 200]", w=random(200, 200), two=2.0), verify=False)
+    assert len(result.model.to_bytes()) < 200 * 200 * 4 + 2000
+
+
 def test_a_negative_pad_stays():
     model = unary(
         "p = Pad(x, crop) y = Conv(p, k)", IMAGE, ANY_IMAGE, crop=[0, 0, -1, -1] * 2, k=random(1, 4, 3, 3)

@@ -13,6 +13,8 @@ pub(super) struct Port {
     pub(super) value_type: Option<Type>,
     /// What it is if a caller leaves it out.
     pub(super) default: Option<Tensor>,
+    /// The axes that one model fixes and the other leaves open, each with any name that it has there.
+    pub(super) frozen_axes: Vec<(usize, Option<String>)>,
 }
 
 impl Port {
@@ -99,12 +101,36 @@ pub(super) fn pair_inputs(models: [&Model; 2]) -> Result<Vec<Port>, String> {
             [a, b] => a.or(b).map(|(_, only)| only.clone()),
         };
         let names = infos.map(|info| info.map(|info| info.name.clone()));
-        Ok(Port { names, value_type, default: defaults.map(|all| (*all[0]).clone()) })
+        let is_required =
+            |side: usize| infos[side].is_some_and(|info| !stored[side].contains(&info.name[..]));
+        if let (false, true, Some(name)) = (is_required(0), is_required(1), &names[1]) {
+            return Err(format!(
+                "the second model needs the input {name:?}, and the first does not"
+            ));
+        }
+        let frozen_axes = frozen_axes(infos);
+        Ok(Port { names, value_type, frozen_axes, default: defaults.map(|all| (*all[0]).clone()) })
     };
     let pairs = pair(&inputs[0], &inputs[1], |side, name| !stored[side].contains(name));
     let mut ports: Vec<Port> = pairs.into_iter().map(port).collect::<Result<_, String>>()?;
     ports.sort_by_key(|port| port.default.is_some());
     Ok(ports)
+}
+
+fn frozen_axes(infos: [Option<&ValueInfo>; 2]) -> Vec<(usize, Option<String>)> {
+    let [Some(Type::Tensor(_, Some(first))), Some(Type::Tensor(_, Some(second)))] =
+        infos.map(|info| info?.value_type.as_ref())
+    else {
+        return Vec::new();
+    };
+    let open = |(axis, pair)| match pair {
+        (&Dim::Fixed(_), &Dim::Fixed(_)) => None,
+        (Dim::Fixed(_), open) | (open, Dim::Fixed(_)) => {
+            Some((axis, open.symbol().map(Into::into)))
+        }
+        _ => None,
+    };
+    first.iter().zip(second).enumerate().filter_map(open).collect()
 }
 
 fn merge(first: &Type, second: &Type) -> Option<Type> {

@@ -8,9 +8,9 @@ use crate::graph::{DataType, Tensor};
 const NOISE_MARGIN: f64 = 16.0;
 
 #[derive(Clone, Copy)]
-pub(super) struct Tolerance {
-    pub(super) rtol: f64,
-    pub(super) atol: f64,
+pub(crate) struct Tolerance {
+    pub(crate) rtol: f64,
+    pub(crate) atol: f64,
 }
 
 /// Two tensors of one type and shape, and their place in a sequence.
@@ -22,7 +22,7 @@ struct Pair {
 
 impl Tolerance {
     /// Adds the elements of two values to `tally`. An error says how their forms differ.
-    pub(super) fn judge(
+    pub(crate) fn judge(
         self,
         first: &Value,
         second: &Value,
@@ -55,14 +55,28 @@ impl Tolerance {
         self.judge(first, second, &mut tally).is_ok() && tally.differing == 0
     }
 
-    /// Whether `second` departs from `first` only where, and about as far as, `first` departs from its
-    /// `twins`: the same model's results after a change in the last bits of what it computes from.
-    pub(super) fn is_rounding(self, first: &Value, second: &Value, twins: &[&Value]) -> bool {
-        let twins: Result<Vec<_>, _> = twins.iter().map(|twin| pairs(first, twin, &[])).collect();
-        let (Ok(leaves), Ok(twins)) = (pairs(first, second, &[]), twins) else { return false };
+    /// Whether `second` departs from `first` only as the first model's own rounding could.
+    ///
+    /// `near` are that model's results after changes in the last bits of what it computes from. `far`
+    /// are those after larger changes, which show the elements that lie at a step, as of a quantizer.
+    pub(super) fn is_rounding(
+        self,
+        first: &Value,
+        second: &Value,
+        near: &[&Value],
+        far: &[&Value],
+    ) -> bool {
+        let against = |base, twins: &[&Value]| {
+            twins.iter().map(|twin| pairs(base, twin, &[])).collect::<Result<Vec<_>, _>>()
+        };
+        let (Ok(leaves), Ok(near), Ok(far)) =
+            (pairs(first, second, &[]), against(first, near), against(second, far))
+        else {
+            return false;
+        };
         leaves.iter().enumerate().all(|(leaf, pair)| {
             let noise_at =
-                |at| twins.iter().map(|twin| self.measure(&twin[leaf], at).0).fold(0.0, f64::max);
+                |at| near.iter().map(|twin| self.measure(&twin[leaf], at).0).fold(0.0, f64::max);
             // A few twins can all hit one element by luck, so it is granted the noise of the typical one.
             let mut sample: Vec<f64> =
                 (0..pair.a.len()).step_by(pair.a.len() / 4096 + 1).map(noise_at).collect();
@@ -72,9 +86,22 @@ impl Tolerance {
                 .copied()
                 .filter(|noise| noise.is_finite())
                 .unwrap_or(0.0);
+            // In 16 bits, the wider margin would excuse errors of several percent.
+            let margin = if pair.a.data_type().bits() == Some(16) {
+                NOISE_MARGIN / 4.0
+            } else {
+                NOISE_MARGIN
+            };
+            let mut steps_left = 1 + pair.a.len() / 1000;
             (0..pair.a.len()).all(|at| {
                 let (error, allowed) = self.measure(pair, at);
-                error <= allowed || error <= allowed + NOISE_MARGIN * noise_at(at).max(typical)
+                if error <= allowed || error <= allowed + margin * noise_at(at).max(typical) {
+                    return true;
+                }
+                let is_step = steps_left > 0
+                    && far.iter().any(|twin| 100.0 * self.measure(&twin[leaf], at).0 < error);
+                steps_left -= usize::from(is_step);
+                is_step
             })
         })
     }

@@ -5,14 +5,16 @@ mod diagnose;
 mod inputs;
 mod interface;
 mod judge;
+mod loops;
 mod options;
 mod report;
+mod rounding;
 mod trials;
 
 pub use assert::{IntoModel, assert_numerically_equal};
 use inputs::Generator;
 use interface::{pair_inputs, pair_outputs};
-use judge::Tolerance;
+pub(crate) use judge::Tolerance;
 pub use options::{Args, CompareOptions};
 pub use report::{Discrepancy, OutputReport, Report, Verdict};
 use sinnet::{Error, Result};
@@ -70,6 +72,10 @@ fn run(
     };
     let mut generator = Generator::new(models, &ports, options)?;
     let layouts = generator.usual_layouts()?;
+    let [first, second] =
+        models.map(|model| if generator.generates() { loops::bounded(model) } else { Ok(None) });
+    let bounded = [first?, second?];
+    let models = [0, 1].map(|side| bounded[side].as_ref().unwrap_or(models[side]));
     let unloadable = |side: usize, cause| Report {
         second_fails: side == 1,
         ..report(

@@ -253,6 +253,10 @@ impl Trials<'_> {
                 "output {:?} was always NaN, infinite or empty, so nothing finite was compared; give inputs or ranges",
                 output.name
             ))
+        } else if let Some((input, axis)) = self.generator.frozen_axis() {
+            Some(format!(
+                "they agree at the only size that one model allows for axis {axis} of {input:?}; give that size if no other matters"
+            ))
         } else if self.compared() == 0 {
             Some("the models have no output with an element, so nothing finite was compared".into())
         } else {

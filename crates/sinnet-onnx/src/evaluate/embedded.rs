@@ -12,8 +12,7 @@ use tract_onnx::prelude::{
 
 use super::{Session, Staged, Value};
 use crate::graph::{DataType, Model, Tensor, Type, ValueInfo};
-use crate::optimize::inline_functions;
-use crate::rewrite::Log;
+use crate::rewrite::{Expr, Rule, op, var};
 
 const TYPES: [(DataType, DatumType); 12] = [
     (DataType::BOOL, DatumType::Bool),
@@ -40,13 +39,24 @@ struct Planner {
 }
 
 pub(super) fn load(model: &Model) -> Result<Session> {
-    let mut model = model.clone();
-    model.separate_constants_from_inputs();
-    inline_functions(&mut model, &mut Log::new(usize::MAX))?;
-    model.graph.sort()?;
+    let mut model = model.flattened()?;
+    if cfg!(debug_assertions) {
+        model.rewrite(&[wrapping_addition()])?;
+    }
     model.graph.visit_graphs(&mut |graph| graph.value_info.clear());
     let mut planner = Planner { model, last: None };
     Ok(Box::new(move |inputs| contain_panics(|| planner.run(inputs))))
+}
+
+/// Hashes add `uint64` with overflow, on which a debug build of tract panics. This adds the top bits apart.
+fn wrapping_addition() -> Rule {
+    let [low, top] = [u64::MAX >> 1, 1 << 63].map(Tensor::scalar);
+    let and = |x: Expr, mask: &Tensor| op("BitwiseAnd", [x, mask.clone().into()]);
+    let (a, b) = (var("a"), var("b"));
+    let sum = op("Sum", [and(a.clone(), &low), and(b.clone(), &low)]);
+    let wrapped = op("BitwiseXor", [sum, and(op("BitwiseXor", [a.clone(), b.clone()]), &top)]);
+    Rule::new("wrapping_addition", a + b, wrapped)
+        .when(|found| found.data_type("a") == Some(DataType::U64))
 }
 
 impl Planner {

@@ -142,6 +142,13 @@ impl Model {
         self.unread.add(Field::delimited(METADATA, write::entry(key, value).to_vec().into()));
     }
 
+    pub(crate) fn set_producer(&mut self, name: &'static str, version: &'static str) {
+        self.unread = self.unread.without(&[2, 3]);
+        [(2, name), (3, version)]
+            .into_iter()
+            .for_each(|(number, text)| self.unread.add(Field::delimited(number, text.into())));
+    }
+
     /// The name and version of the tool that made it, or the empty string.
     pub fn producer(&self) -> String {
         let parts = [2, 3].map(|number| self.unread.all(number).flat_map(Field::text).last());

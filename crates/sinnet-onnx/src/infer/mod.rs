@@ -125,7 +125,9 @@ impl Facts {
         graph.initializers.iter().for_each(|tensor| self.set(&tensor.name, Fact::of(tensor)));
         // This comes second, since an initializer that a caller can replace is no constant.
         for input in &graph.inputs {
-            self.set(&input.name, Fact::declared(input, is_main));
+            // A value that a loop carries may even change its rank.
+            let declared = Fact::declared(input, true);
+            self.set(&input.name, Fact { shape: declared.shape.filter(|_| is_main), ..declared });
             if let Some(Type::Tensor(_, Some(dims))) = &input.value_type {
                 let names = dims.iter().filter_map(Dim::symbol);
                 self.names.extend(names.map(|name| (Size::named(name), name.to_owned())));

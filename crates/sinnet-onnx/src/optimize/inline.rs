@@ -21,7 +21,7 @@ struct Inliner<'a> {
 }
 
 /// Inlines each function whose opsets agree with the model's, and drops those that nothing calls.
-pub(crate) fn inline_functions(model: &mut Model, log: &mut Log) -> Result<()> {
+pub(super) fn inline_functions(model: &mut Model, log: &mut Log) -> Result<()> {
     if model.functions.is_empty() {
         return Ok(());
     }
@@ -48,6 +48,18 @@ pub(crate) fn inline_functions(model: &mut Model, log: &mut Log) -> Result<()> {
     model.functions =
         functions.filter(|(at, _)| called.contains(at)).map(|(_, function)| function).collect();
     Ok(())
+}
+
+impl Model {
+    /// A sorted copy with its functions inlined, in which no two values share a name.
+    pub(crate) fn flattened(&self) -> Result<Self> {
+        let mut model = Self { training: Vec::new(), ..self.clone() };
+        model.separate_constants_from_inputs();
+        inline_functions(&mut model, &mut Log::new(usize::MAX))?;
+        model.graph.sort()?;
+        Names::make_unique(&mut model.graph);
+        Ok(model)
+    }
 }
 
 fn too_many() -> Error {

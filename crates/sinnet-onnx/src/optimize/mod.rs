@@ -9,7 +9,7 @@ mod split;
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
-pub(crate) use inline::inline_functions;
+use inline::inline_functions;
 pub use outcome::{Fault, Optimized};
 use passes::Simplify;
 use sinnet::{Error, Result};

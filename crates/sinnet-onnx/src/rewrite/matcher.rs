@@ -28,6 +28,7 @@ const COMMUTATIVE: [&str; 13] = [
 #[derive(Clone)]
 pub struct Match<'a> {
     facts: &'a Facts,
+    uses: &'a Uses,
     /// The root comes first.
     nodes: Vec<&'a Node>,
     labels: Vec<(&'a str, &'a Node)>,
@@ -88,6 +89,11 @@ impl<'a> Match<'a> {
         self.facts.call(self.node(label)?)
     }
 
+    /// Whether a value, by the graph's name for it, has several readers.
+    pub(crate) fn is_shared(&self, value: &str) -> bool {
+        self.uses.of(value) > 1
+    }
+
     /// The one element of a constant.
     pub(crate) fn number(&self, name: &str) -> Option<f64> {
         self.constant(name)?.item()
@@ -119,7 +125,14 @@ pub(super) struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     pub(super) fn find(&mut self) -> Result<Option<Found>> {
         let (labels, values, attributes) = Default::default();
-        let empty = Match { facts: self.facts, nodes: Vec::new(), labels, values, attributes };
+        let empty = Match {
+            facts: self.facts,
+            uses: self.uses,
+            nodes: Vec::new(),
+            labels,
+            values,
+            attributes,
+        };
         for output in self.root.writes() {
             let goal = (&self.rule.pattern, output, self.root);
             if let Some(found) = self.solve(vec![goal], empty.clone(), output)? {

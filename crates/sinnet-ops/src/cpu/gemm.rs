@@ -112,7 +112,7 @@ impl Packed {
         Ok(Self { panels, depth, width })
     }
 
-    fn multiply(&self, a: &[f32], c: &mut [f32]) -> Result<()> {
+    pub(super) fn multiply(&self, a: &[f32], c: &mut [f32]) -> Result<()> {
         for_each(
             a.chunks(BLOCK_ROWS * self.depth).zip(c.chunks_mut(BLOCK_ROWS * self.width)),
             |(a, c)| {

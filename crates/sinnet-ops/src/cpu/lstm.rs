@@ -18,6 +18,15 @@ pub(super) fn forward(
 ) -> Result<()> {
     let width = shape.width;
     let w = Packed::from_columns(width, 4 * width, |unit| (&w[unit * width..][..width], 0.0))?;
+    recur(shape, &w, start, outputs)
+}
+
+pub(super) fn recur(
+    shape: Recurrence<'_>,
+    w: &Packed,
+    start: &[f32],
+    outputs: [&mut [f32]; 3],
+) -> Result<()> {
     let [gates, cells, hidden] = outputs.map(|values| slices_by_group(shape, GROUP, values));
     for_each(gates.into_iter().zip(cells).zip(hidden), |((gates, cells), hidden)| {
         vectorized!(lstm::forward(start, [gates, cells, hidden], |a, c| w.add_product(a, c)));

@@ -4,6 +4,7 @@
 //! or the work is cut into chunks of a fixed size whose sums are added in order.
 
 mod chunked;
+pub mod fused;
 mod gemm;
 mod lstm;
 mod maxout;

@@ -26,6 +26,17 @@ struct Direction {
     hidden: Tensor,
 }
 
+/// The weights of one direction of one layer.
+#[doc(hidden)]
+pub struct LstmPart {
+    pub input_weights: Tensor,
+    pub hidden_weights: Tensor,
+    /// The sum of both biases.
+    pub bias: Tensor,
+    /// A row of cells and a row of hidden values.
+    pub start: Tensor,
+}
+
 /// The gradients of [`Ops::lstm`], each shaped like its original.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -62,48 +73,21 @@ impl Ops {
         weights: &Tensor,
         start: &Tensor,
     ) -> Result<(Tensor, LstmState)> {
-        let start_shape @ [halves, depth, directions, width] = axes(start)?;
-        let [rows, n_in] = axes(x.data())?;
-        if halves != 2 || depth == 0 || !(1..=2).contains(&directions) || width == 0 {
-            let expected = "[2, depth, 1 or 2, cells]".into();
-            return Err(Error::Shape {
-                what: "a start of shape",
-                expected,
-                actual: format!("{start_shape:?}"),
-            });
-        }
-        expect(
-            "weights of shape",
-            &[Self::lstm_weight_count(n_in, width, depth, directions)][..],
-            weights.shape(),
-        )?;
+        let (start_shape @ [_, _, _, width], [rows, n_in]) = (axes(start)?, axes(x.data())?);
+        let dtype = float_type(&[weights, x.data(), start])?;
+        let all_parts = self.lstm_parts(n_in, weights, start)?;
         if !x.lengths().is_sorted_by(|a, b| a >= b) {
             return Err(Error::Invalid(
                 "the number of sequences must not grow from step to step".into(),
             ));
         }
-        let dtype = float_type(&[weights, x.data(), start])?;
         let sizes: Vec<usize> = x.lengths().iter().copied().filter(|&size| size > 0).collect();
-        let starts = start.reshape([2 * depth * directions, width])?;
-
-        let mut taken = 0;
-        let mut take = |shape: &[usize]| {
-            let range = taken..taken + shape.iter().product::<usize>();
-            taken = range.end;
-            self.slice_rows(weights, range)?.reshape(shape)
-        };
         let (mut input, mut layers) = (x.data().clone(), Vec::new());
-        for layer in 0..depth {
+        for layer in all_parts {
             let mut parts = Vec::new();
-            for direction in 0..directions {
-                let (input_weights, input_bias) =
-                    (take(&[4 * width, input.width()])?, take(&[4 * width])?);
-                let (hidden_weights, hidden_bias) =
-                    (take(&[4 * width, width])?, take(&[4 * width])?);
-                let index = layer * directions + direction;
-                let start = self.take_rows(&starts, &[index, depth * directions + index])?;
-                let mut gates =
-                    self.affine(&input, &input_weights, &self.add(&input_bias, &hidden_bias)?)?;
+            for (direction, part) in layer.into_iter().enumerate() {
+                let LstmPart { input_weights, hidden_weights, bias, start } = part;
+                let mut gates = self.affine(&input, &input_weights, &bias)?;
                 let (mut cells, mut hidden) =
                     (self.allocate([rows, width], dtype)?, self.allocate([rows, width], dtype)?);
                 let kernel =
@@ -127,6 +111,47 @@ impl Ops {
             layers.push((std::mem::replace(&mut input, output), parts));
         }
         Ok((input, LstmState { sizes, start_shape, layers }))
+    }
+
+    /// The `weights` and `start` of [`lstm`](Self::lstm), by layer and then by direction.
+    #[doc(hidden)]
+    pub fn lstm_parts(
+        &self,
+        n_in: usize,
+        weights: &Tensor,
+        start: &Tensor,
+    ) -> Result<Vec<Vec<LstmPart>>> {
+        let start_shape @ [halves, depth, directions, width] = axes(start)?;
+        if halves != 2 || depth == 0 || !(1..=2).contains(&directions) || width == 0 {
+            let expected = "[2, depth, 1 or 2, cells]".into();
+            return Err(Error::Shape {
+                what: "a start of shape",
+                expected,
+                actual: format!("{start_shape:?}"),
+            });
+        }
+        expect(
+            "weights of shape",
+            &[Self::lstm_weight_count(n_in, width, depth, directions)][..],
+            weights.shape(),
+        )?;
+        let (starts, mut taken) = (start.reshape([2 * depth * directions, width])?, 0);
+        let mut take = |shape: &[usize]| {
+            let range = taken..taken + shape.iter().product::<usize>();
+            taken = range.end;
+            self.slice_rows(weights, range)?.reshape(shape)
+        };
+        let mut part = |index: usize| {
+            let n_in = if index < directions { n_in } else { directions * width };
+            let (input_weights, input_bias) = (take(&[4 * width, n_in])?, take(&[4 * width])?);
+            let (hidden_weights, bias) =
+                (take(&[4 * width, width])?, self.add(&input_bias, &take(&[4 * width])?)?);
+            let start = self.take_rows(&starts, &[index, depth * directions + index])?;
+            Ok(LstmPart { input_weights, hidden_weights, bias, start })
+        };
+        (0..depth)
+            .map(|layer| (layer * directions..(layer + 1) * directions).map(&mut part).collect())
+            .collect()
     }
 
     /// The gradients of [`lstm`](Self::lstm).

@@ -14,8 +14,9 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 pub use dense::{Gradients, Winners};
-pub use lstm::{LstmGradients, LstmState};
+pub use lstm::{LstmGradients, LstmPart, LstmState};
 pub use pooling::{Reduced, Reduction};
+pub(crate) use sequence::bounds;
 pub use training::{DropoutMask, StepState};
 
 use crate::backend::{Backend, Kernel, Matrix};
@@ -48,6 +49,12 @@ impl Ops {
     #[doc(hidden)]
     pub fn from_backend(backend: impl Backend + 'static) -> Self {
         Self { backend: Arc::new(backend) }
+    }
+
+    /// Whether these are the operations of [`cpu`](Self::cpu), for which fused kernels can stand in.
+    #[doc(hidden)]
+    pub fn is_tuned_cpu(&self) -> bool {
+        Arc::ptr_eq(&self.backend, &Self::cpu().backend)
     }
 
     /// Where these operations run, and where their arguments must live.
@@ -84,7 +91,7 @@ impl Ops {
     }
 
     /// A tensor of arbitrary values, for a kernel to overwrite.
-    fn allocate(&self, shape: impl Into<Vec<usize>>, dtype: DType) -> Result<Tensor> {
+    pub(crate) fn allocate(&self, shape: impl Into<Vec<usize>>, dtype: DType) -> Result<Tensor> {
         let shape = shape.into();
         let buffer = self.backend.allocate(dtype, checked_len(&shape)?)?;
         Ok(Tensor::from_parts(shape, dtype, buffer))

@@ -161,7 +161,7 @@ fn window_len(reach: usize) -> usize {
 }
 
 /// The row at which each sequence starts, followed by the row count.
-pub(super) fn bounds(lengths: &[usize]) -> Vec<usize> {
+pub(crate) fn bounds(lengths: &[usize]) -> Vec<usize> {
     let ends = lengths.iter().scan(0, |end, length| {
         *end += length;
         Some(*end)

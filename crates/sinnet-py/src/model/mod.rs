@@ -2,6 +2,7 @@
 
 pub(crate) mod behaviour;
 pub(crate) mod files;
+pub(crate) mod plan;
 pub(crate) mod shim;
 
 use pyo3::prelude::*;

@@ -11,7 +11,7 @@ use super::values::{Named, inputs_to, value_from};
 use crate::errors::{Result, in_python};
 
 #[pyclass(name = "OnnxEvaluator", module = "sinnet._native", frozen)]
-pub(crate) struct PyEvaluator(Evaluator);
+pub(crate) struct PyEvaluator(pub(super) Evaluator);
 
 #[pymethods]
 impl PyEvaluator {

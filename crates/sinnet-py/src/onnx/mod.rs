@@ -1,6 +1,7 @@
 //! The engine behind `sinnet.onnx`.
 
 pub(crate) mod check;
+pub(crate) mod export;
 pub(crate) mod rules;
 pub(crate) mod values;
 

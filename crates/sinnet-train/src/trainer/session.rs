@@ -116,7 +116,7 @@ impl Session {
         let y = sample_output(&self.trained.meta.task, &x, &sample, self.trained.meta.outputs())?;
         model.seed_random(stream(self.settings.seed, Stream::Weights, 0).next_u64());
         model.initialize(&x, &y.to_ops(&model.ops())?)?;
-        self.trained.outputs(&sample).map(drop)
+        self.trained.outputs(None, &sample).map(drop)
     }
 
     /// A checksum of the examples as the model sees them, whatever their files look like.

@@ -3,6 +3,7 @@
 use sinnet_ops::Activation;
 
 use super::Forward;
+use crate::layers::Kind;
 use crate::{Backprop, Model, Ops, Tensor};
 
 /// Applies any function to each value. Thinc has no such layer, apart from the two sigmoids.
@@ -28,10 +29,12 @@ pub fn softmax_activation() -> Model<Tensor, Tensor> {
         let y = ops.softmax(&x, 1.0)?;
         Ok((y.clone(), Backprop::new(move |dy| Ok(ops.backprop_softmax(&dy, &y, 1.0)?))))
     })
+    .of_kind(Kind::RowSoftmax)
 }
 
 fn named(name: &str, function: Activation) -> Model<Tensor, Tensor> {
     Model::new(name, move |node, x, _| activate(node.ops(), function, x))
+        .of_kind(Kind::Activation(function))
 }
 
 pub(super) fn activate(ops: Ops, function: Activation, x: Tensor) -> Forward<Tensor, Tensor> {

@@ -1,15 +1,16 @@
 use super::{Forward, noop, sample_for};
 use crate::initializers::uniform_init;
+use crate::layers::Kind;
 use crate::{Backprop, Mode, Model, Node, Ragged, Result, Tensor, Value};
 
 /// Weighs each row by the softmax, over its sequence, of its product with a learnt query `Q` `(nO)`.
 /// Follow it with [`reduce_sum`](super::reduce_sum).
 pub fn parametric_attention(width: impl Into<Option<usize>>) -> Model<Ragged, Ragged> {
-    Model::new("para-attn", forward).with_init(init).with_dim("nO", width).with_param(
-        "Q",
-        &["nO"],
-        uniform_init(-0.1, 0.1),
-    )
+    Model::new("para-attn", forward)
+        .of_kind(Kind::Attention)
+        .with_init(init)
+        .with_dim("nO", width)
+        .with_param("Q", &["nO"], uniform_init(-0.1, 0.1))
 }
 
 /// Like [`parametric_attention`], but the query meets the rows after `key_transform`, which must

@@ -3,12 +3,14 @@ use sinnet_ops::Activation;
 use super::Forward;
 use super::activation::activate;
 use crate::initializers::constant_init;
+use crate::layers::Kind;
 use crate::{Backprop, Error, Mode, Model, Node, Tensor};
 
 /// `1 / (1 + Σ W (a - b)²)` for each pair of rows: two of `(rows, nI)` to `(rows)`. `W` is `(nI)`,
 /// and all ones at first.
 pub fn cauchy_similarity(width: impl Into<Option<usize>>) -> Model<(Tensor, Tensor), Tensor> {
     Model::new("cauchy_similarity", forward)
+        .of_kind(Kind::Cauchy)
         .with_init(|node, x, _| node.infer_dim("nI", x).and_then(|()| node.allocate_params()))
         .with_dim("nI", width)
         .with_dim("nO", 1)

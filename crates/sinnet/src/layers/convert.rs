@@ -1,25 +1,27 @@
 //! Conversions between kinds of sequences.
 
+use crate::layers::{Kind, Storage};
 use crate::{Backprop, Data, Error, Model, Ops, Padded, Ragged, Result, Sequences, Tensor, Value};
 
 /// Turns a list of tensors into a [`Ragged`], without a copy.
 pub fn list2ragged() -> Model<Sequences, Ragged> {
-    conversion("list2ragged", Form::Ragged)
+    conversion("list2ragged", Form::Ragged).of_kind(Kind::Convert(Storage::List, Storage::Ragged))
 }
 
 /// Turns a [`Ragged`] into a list of tensors, without a copy.
 pub fn ragged2list() -> Model<Ragged, Sequences> {
-    conversion("ragged2list", Form::List)
+    conversion("ragged2list", Form::List).of_kind(Kind::Convert(Storage::Ragged, Storage::List))
 }
 
 /// Pads a list of `(rows, width)` tensors.
 pub fn list2padded() -> Model<Sequences, Padded> {
     conversion("list2padded", Form::Padded(None))
+        .of_kind(Kind::Convert(Storage::List, Storage::Padded))
 }
 
 /// Turns a [`Padded`] into a list of tensors, in their original order.
 pub fn padded2list() -> Model<Padded, Sequences> {
-    conversion("padded2list", Form::List)
+    conversion("padded2list", Form::List).of_kind(Kind::Convert(Storage::Padded, Storage::List))
 }
 
 /// Joins the rows of a list of tensors, without a copy.
@@ -28,6 +30,7 @@ pub fn list2array() -> Model<Sequences, Tensor> {
         let lengths = x.lengths().to_vec();
         Ok((x.data().clone(), Backprop::new(move |dy| Sequences::new(dy, &lengths))))
     })
+    .of_kind(Kind::JoinList)
 }
 
 fn conversion<In: Data, Out: Data>(name: &str, target: Form) -> Model<In, Out> {
@@ -167,7 +170,7 @@ fn typed(value: &Value) -> Result<Value> {
 }
 
 /// The values of a tensor of lengths or positions.
-pub(super) fn sizes(tensor: &Tensor) -> Result<Vec<usize>> {
+pub(crate) fn sizes(tensor: &Tensor) -> Result<Vec<usize>> {
     let size =
         |number| usize::try_from(number).map_err(|_| Error::mismatch("sizes of 0 or more", number));
     tensor.to_integers()?.into_iter().map(size).collect()

@@ -9,11 +9,13 @@ use sinnet_ops::{Activation, Gradients};
 use super::Forward;
 use super::activation::activate;
 use crate::initializers::{Initializer, glorot_uniform_init, he_normal_init, zero_init};
+use crate::layers::Kind;
 use crate::{Attr, Backprop, Error, Mode, Model, Node, Presence, Result, Tensor, Value};
 
 /// `x Wᵀ + b`, with `W` `(nO, nI)` and `b` `(nO)`.
 pub fn linear(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
     dense(Model::new("linear", |node, x, _| affine(node, x)), n_out.into(), glorot_uniform_init())
+        .of_kind(Kind::Affine(None))
 }
 
 /// Defines layers that differ only in their activation and in where their weights start.
@@ -22,6 +24,7 @@ macro_rules! activated_layers {
         $(#[$doc])*
         pub fn $function(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
             dense(Model::new($name, |node, x, _| activated(node, x, $activation)), n_out.into(), $weights())
+                .of_kind(Kind::Affine(Some($activation)))
         }
     )*};
 }
@@ -46,7 +49,9 @@ activated_layers! {
 /// [`linear`] with weights of zero at first, then [`Activation::Sigmoid`].
 pub fn sigmoid(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
     let model = Model::new("sigmoid", |node, x, _| activated(node, x, Activation::Sigmoid));
-    dense(model, n_out.into(), zero_init()).with_init(output_init)
+    dense(model, n_out.into(), zero_init())
+        .of_kind(Kind::Affine(Some(Activation::Sigmoid)))
+        .with_init(output_init)
 }
 
 /// [`linear`], then `slope * y + offset` kept between `min_val` and `max_val`, all four of them attrs.
@@ -57,19 +62,19 @@ pub fn clipped_linear(
     min_val: f64,
     max_val: f64,
 ) -> Model<Tensor, Tensor> {
-    const ATTRS: [&str; 4] = ["slope", "offset", "min_val", "max_val"];
-    let model = Model::new("clipped_linear", |node, x, _| {
-        let [slope, offset, min, max] = ATTRS.map(|name| node.get_attr(name));
-        activated(
-            node,
-            x,
-            Activation::ClippedLinear { slope: slope?, offset: offset?, min: min?, max: max? },
-        )
-    });
-    let attrs = ATTRS.into_iter().zip([slope, offset, min_val, max_val]);
+    let model = Model::new("clipped_linear", |node, x, _| activated(node, x, clipping(node)?))
+        .of_kind(Kind::ClippedAffine);
+    let attrs = CLIPPING_ATTRS.into_iter().zip([slope, offset, min_val, max_val]);
     attrs.fold(dense(model, n_out.into(), glorot_uniform_init()), |model, (name, value)| {
         model.with_attr(name, value)
     })
+}
+
+const CLIPPING_ATTRS: [&str; 4] = ["slope", "offset", "min_val", "max_val"];
+
+pub(crate) fn clipping(node: &Node) -> Result<Activation> {
+    let [slope, offset, min, max] = CLIPPING_ATTRS.map(|name| node.get_attr(name));
+    Ok(Activation::ClippedLinear { slope: slope?, offset: offset?, min: min?, max: max? })
 }
 
 /// [`linear`], then [`Activation::HARD_SIGMOID`].
@@ -93,6 +98,7 @@ pub fn relu_k(n_out: impl Into<Option<usize>>, k: f64) -> Model<Tensor, Tensor> 
 pub fn multi_softmax(sizes: &[usize]) -> Model<Tensor, Tensor> {
     let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
     dense(Model::new("multisoftmax", |node, x, _| affine(node, x)), Some(total), zero_init())
+        .of_kind(Kind::Affine(None))
         .with_init(output_init)
         .with_attr("nOs", Attr::List(sizes.iter().map(|&size| size.into()).collect()))
 }
@@ -104,6 +110,7 @@ pub fn maxout(
     pieces: impl Into<Option<usize>>,
 ) -> Model<Tensor, Tensor> {
     dense(Model::new("maxout", maxout_forward), n_out.into(), glorot_uniform_init())
+        .of_kind(Kind::Maxout)
         .with_dim("nP", pieces)
         .with_param("W", &["nO", "nP", "nI"], glorot_uniform_init())
         .with_param("b", &["nO", "nP"], zero_init())
@@ -117,6 +124,7 @@ pub fn maxout(
 pub fn softmax(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
     dense(Model::new("softmax", softmax_forward), n_out.into(), zero_init())
         .with_init(output_init)
+        .of_kind(Kind::Softmax)
         .with_attr("softmax_normalize", true)
         .with_attr("softmax_temperature", 1.0)
 }

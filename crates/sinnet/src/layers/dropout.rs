@@ -1,12 +1,14 @@
 use sinnet_ops::DropoutMask;
 
 use super::Forward;
+use crate::layers::Kind;
 use crate::{Attr, Backprop, Data, Mode, Model, Node, Result, Rows, Tensor, Value};
 
 /// In training, zeroes each value with probability `rate` and multiplies the rest by
 /// `1 / (1 - rate)`. Its attrs are `dropout_rate` and `is_enabled`.
 pub fn dropout<T: Rows>(rate: f64) -> Model<T, T> {
     Model::new("dropout", forward)
+        .of_kind(Kind::Dropout)
         .with_attr("dropout_rate", rate)
         .with_attr("is_enabled", true)
         .typed()

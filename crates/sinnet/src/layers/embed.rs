@@ -5,6 +5,7 @@ use sinnet_ops::DropoutMask;
 use super::dropout::own_dropout;
 use super::{Forward, Index, ints_getitem};
 use crate::initializers::{Initializer, uniform_init};
+use crate::layers::Kind;
 use crate::{Attr, Backprop, Mode, Model, Node, Ops, Result, Tensor, Value};
 
 /// Looks ids up in a table `E` `(nV, nO)`: ids `(...)`, or one column of `(n, k)`, to `(..., nO)`.
@@ -100,7 +101,7 @@ impl Embed {
 
     /// The layer.
     pub fn build(self) -> Model<Tensor, Tensor> {
-        let layer = Model::new("embed", embed_forward);
+        let layer = Model::new("embed", embed_forward).of_kind(Kind::Embed);
         self.table.build(
             layer.with_init(|node, _, y| {
                 node.infer_dim("nO", y).and_then(|()| node.allocate_params())
@@ -124,7 +125,9 @@ impl HashEmbed {
 
     /// The layer.
     pub fn build(self) -> Model<Tensor, Tensor> {
-        let layer = Model::new("hashembed", hash_embed_forward).with_init(hash_embed_init);
+        let layer = Model::new("hashembed", hash_embed_forward)
+            .of_kind(Kind::HashEmbed)
+            .with_init(hash_embed_init);
         let layer = ["nO", "nV", "nI"].iter().fold(layer, |layer, dim| layer.with_dim(dim, None));
         let column = self.table.column;
         self.table.build(layer.with_attr("column", column).with_attr("seed", self.seed))

@@ -1,4 +1,5 @@
 use super::Forward;
+use crate::layers::Kind;
 use crate::{Backprop, Data, Mode, Model, Node, Ragged, Result, Rows, Value};
 
 /// Puts each row between its `window_size` neighbours on either side, with zeros beyond the ends:
@@ -7,7 +8,10 @@ use crate::{Backprop, Data, Mode, Model, Node, Ragged, Result, Rows, Value};
 /// A tensor counts as one sequence, so under [`with_array`](super::with_array) only padding keeps
 /// windows from reading across sequences.
 pub fn expand_window<T: Rows>(window_size: usize) -> Model<T, T> {
-    Model::new("expand_window", forward).with_attr("window_size", window_size).typed()
+    Model::new("expand_window", forward)
+        .of_kind(Kind::Window)
+        .with_attr("window_size", window_size)
+        .typed()
 }
 
 fn forward(node: &Node, x: Value, _: Mode) -> Forward<Value, Value> {

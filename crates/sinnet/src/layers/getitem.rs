@@ -3,7 +3,8 @@
 use std::ops::{Range, RangeFull};
 
 use crate::format::msgpack;
-use crate::{Attr, Backprop, CustomAttr, Error, Model, Ops, Result, Tensor};
+use crate::layers::Kind;
+use crate::{Attr, Backprop, CustomAttr, Error, Model, Node, Ops, Result, Tensor};
 
 /// What to take along one axis. Negative numbers count from the end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,9 +58,7 @@ pub fn ints_getitem(index: impl Into<Vec<Index>>) -> Model<Tensor, Tensor> {
 
 fn getitem(name: &str, index: Vec<Index>) -> Model<Tensor, Tensor> {
     let model = Model::new(name, |node, x: Tensor, _| {
-        let attr: Attr = node.get_attr("index")?;
-        let IndexAttr(index) =
-            attr.downcast_ref().cloned().ok_or_else(|| attr.is_not("an index"))?;
+        let index = index_of(node)?;
         let (ops, shape, dtype) = (node.ops(), x.shape().to_vec(), x.dtype());
         let y = select(&ops, &x, &index)?;
         let backprop = move |dy: Tensor| {
@@ -73,7 +72,12 @@ fn getitem(name: &str, index: Vec<Index>) -> Model<Tensor, Tensor> {
         };
         Ok((y, Backprop::new(backprop)))
     });
-    model.with_attr("index", Attr::custom(IndexAttr(index)))
+    model.of_kind(Kind::GetItem).with_attr("index", Attr::custom(IndexAttr(index)))
+}
+
+pub(crate) fn index_of(node: &Node) -> Result<Vec<Index>> {
+    let attr: Attr = node.get_attr("index")?;
+    attr.downcast_ref().map(|IndexAttr(index)| index.clone()).ok_or_else(|| attr.is_not("an index"))
 }
 
 /// The attr `index`.
@@ -108,13 +112,13 @@ impl CustomAttr for IndexAttr {
 }
 
 /// The position that a signed index names among `len`.
-pub(super) fn position(index: i64, len: usize) -> Option<usize> {
+pub(crate) fn position(index: i64, len: usize) -> Option<usize> {
     let position = if index < 0 { index + len as i64 } else { index };
     usize::try_from(position).ok().filter(|&position| position < len)
 }
 
 /// `x[index]`.
-pub(super) fn select(ops: &Ops, x: &Tensor, index: &[Index]) -> Result<Tensor> {
+pub(crate) fn select(ops: &Ops, x: &Tensor, index: &[Index]) -> Result<Tensor> {
     // One column of a matrix is the usual case, and needs no list of positions.
     if let (&[rows, width], [all, Index::At(column)]) = (x.shape(), index)
         && *all == Index::from(..)
@@ -183,7 +187,7 @@ fn locate(shape: &[usize], index: &[Index]) -> Result<(Vec<usize>, Vec<usize>)> 
 }
 
 /// The positions of Python's `start:end:step` among `len`.
-fn slice(
+pub(crate) fn slice(
     start: Option<i64>,
     end: Option<i64>,
     step: i64,

@@ -8,6 +8,7 @@ use sinnet_ops::hash::murmur3_32;
 use super::Forward;
 use super::getitem::{Index, select};
 use crate::format::msgpack;
+use crate::layers::Kind;
 use crate::{
     Attr, Backprop, CustomAttr, DType, Data, Error, Mode, Model, Node, Result, Sequences, Tensor,
     Value,
@@ -63,7 +64,7 @@ fn remap<In: Data>(
     let entries = Attr::Map(table.into_iter().map(|(key, id)| (key.into(), id.into())).collect());
     // Keys of other types stay in a plain attr, and are reported when the layer runs.
     let table = Table::new(entries.clone(), is_saved).map_or(entries, Attr::custom);
-    Model::new(name, forward).with_attr("mapping_table", table).typed()
+    Model::new(name, forward).of_kind(Kind::Remap).with_attr("mapping_table", table).typed()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -166,13 +167,18 @@ fn forward(node: &Node, x: Value, _: Mode) -> Forward<Value, Tensor> {
         Attr::Custom(table) => table.look_up(&keys, default)?,
         plain => Table::new(plain, true)?.look_up(&keys, default)?,
     };
-    let dtype = node.maybe_get_attr("dtype").map_or(Ok("i".to_owned()), String::try_from)?;
-    let y = match dtype.as_str() {
-        "i" | "int32" => column_of::<i32>(ids)?,
-        "I" | "uint32" => column_of::<u32>(ids)?,
-        "l" | "q" | "int" | "int64" => column_of::<i64>(ids)?,
-        "L" | "Q" | "uint64" => column_of::<u64>(ids)?,
-        "f" | "float32" => column_of::<i64>(ids)?.to_float(DType::F32)?,
+    let y = id_column(ids, output_type(node)?)?;
+    Ok((node.ops().upload(&y)?, Backprop::new(move |_| x.zero_gradient())))
+}
+
+pub(crate) fn output_type(node: &Node) -> Result<DType> {
+    let name = node.maybe_get_attr("dtype").map_or(Ok("i".to_owned()), String::try_from)?;
+    Ok(match name.as_str() {
+        "i" | "int32" => DType::I32,
+        "I" | "uint32" => DType::U32,
+        "l" | "q" | "int" | "int64" => DType::I64,
+        "L" | "Q" | "uint64" => DType::U64,
+        "f" | "float32" => DType::F32,
         other => {
             return Err(Error::unknown(
                 "dtype",
@@ -180,6 +186,31 @@ fn forward(node: &Node, x: Value, _: Mode) -> Forward<Value, Tensor> {
                 ["int32", "uint32", "int64", "uint64", "float32"],
             ));
         }
+    })
+}
+
+/// `(n, 1)`, in a type that [`output_type`] gave.
+pub(crate) fn id_column(ids: Vec<i128>, dtype: DType) -> Result<Tensor> {
+    match dtype {
+        DType::I32 => column_of::<i32>(ids),
+        DType::U32 => column_of::<u32>(ids),
+        DType::U64 => column_of::<u64>(ids),
+        DType::F32 => Ok(column_of::<i64>(ids)?.to_float(DType::F32)?),
+        _ => column_of::<i64>(ids),
+    }
+}
+
+/// The entries of a table whose keys are whole numbers, in their order.
+pub(crate) fn sorted_entries(node: &Node) -> Result<Vec<(i128, i128)>> {
+    let number = |(key, &id): (&Key, &i128)| match key {
+        Key::Id(key) => Ok((*key, id)),
+        Key::Word(_) => Err(Error::invalid("its keys are text, not numbers")),
     };
-    Ok((node.ops().upload(&y)?, Backprop::new(move |_| x.zero_gradient())))
+    let attr: Attr = node.get_attr("mapping_table")?;
+    let mut entries: Vec<_> = match attr.downcast_ref::<Table>() {
+        Some(table) => table.ids.iter().map(number).collect::<Result<_>>()?,
+        None => Table::new(attr, true)?.ids.iter().map(number).collect::<Result<_>>()?,
+    };
+    entries.sort_unstable();
+    Ok(entries)
 }

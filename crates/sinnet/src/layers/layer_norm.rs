@@ -1,11 +1,13 @@
 use super::Forward;
 use crate::initializers::{constant_init, zero_init};
+use crate::layers::Kind;
 use crate::{Backprop, Data, Mode, Model, Node, Result, Tensor, Value};
 
 /// `(x - mean) / sqrt(variance + 1e-8) * G + b` for each row of `(rows, nI)`.
 pub fn layer_norm(width: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
     let width = width.into();
     Model::new("layernorm", forward)
+        .of_kind(Kind::LayerNorm)
         .with_init(init)
         .with_dim("nI", width)
         .with_dim("nO", width)

@@ -1,6 +1,7 @@
 use super::Forward;
 use super::dropout::own_dropout;
 use crate::initializers::{Initializer, glorot_uniform_init, zero_init};
+use crate::layers::Kind;
 use crate::{Backprop, Error, Mode, Model, Node, Ops, Padded, Result, Value};
 
 /// A stack of LSTM layers, from `(steps, batch, nI)` to `(steps, batch, nO)`.
@@ -69,6 +70,7 @@ impl Lstm {
     pub fn build(self) -> Model<Padded, Padded> {
         const DIMS: [&str; 4] = ["nI", "nO", "depth", "dirs"];
         Model::new("lstm", forward)
+            .of_kind(Kind::Lstm)
             .with_dim("nO", self.n_out)
             .with_dim("nI", None)
             .with_dim("depth", self.depth)

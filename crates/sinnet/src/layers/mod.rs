@@ -8,17 +8,18 @@ mod adapters;
 mod attention;
 mod cauchy;
 mod combinators;
-mod convert;
-mod dense;
+pub(crate) mod convert;
+pub(crate) mod dense;
 mod dropout;
 mod embed;
 mod expand_window;
 pub(crate) mod getitem;
-mod ids;
+pub(crate) mod ids;
+pub(crate) mod kind;
 mod layer_norm;
 mod lstm;
 mod reduce;
-mod sparse_linear;
+pub(crate) mod sparse_linear;
 
 pub use activation::{activation, logistic, sigmoid_activation, softmax_activation};
 pub use adapters::*;
@@ -35,6 +36,7 @@ pub use embed::{Embed, HashEmbed};
 pub use expand_window::expand_window;
 pub use getitem::{Index, array_getitem, floats_getitem, ints_getitem};
 pub use ids::{premap_ids, remap_ids, remap_ids_v1, strings2arrays};
+pub(crate) use kind::{Kind, Storage};
 pub use layer_norm::layer_norm;
 pub use lstm::Lstm;
 pub use reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
@@ -62,7 +64,12 @@ fn adopt_dim(parent: &Node, child: &Node, name: &str) -> Result<()> {
 }
 
 /// Calls one of several children, and names its position in any error of either pass.
-fn call_child(index: usize, child: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+pub(crate) fn call_child(
+    index: usize,
+    child: &Node,
+    x: Value,
+    mode: Mode,
+) -> Forward<Value, Value> {
     let (y, backprop) = child.call(x, mode).map_err(|error| error.in_child(index))?;
     Ok((y, Backprop::new(move |dy| backprop.call(dy).map_err(|error| error.in_child(index)))))
 }

@@ -2,6 +2,7 @@
 
 use sinnet_ops::Reduction;
 
+use crate::layers::Kind;
 use crate::{Backprop, Model, Ragged, Tensor};
 
 /// The sum of each sequence's rows, or zeros if it has none.
@@ -35,4 +36,5 @@ fn reduce(name: &str, reduction: Reduction) -> Model<Ragged, Tensor> {
         let (y, reduced) = ops.reduce(reduction, &x)?;
         Ok((y, Backprop::new(move |dy| Ok(ops.backprop_reduce(&dy, &reduced)?))))
     })
+    .of_kind(Kind::Reduce(reduction))
 }

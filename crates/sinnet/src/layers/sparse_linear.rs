@@ -4,6 +4,7 @@ use sinnet_ops::hash::murmur3_32;
 use super::Forward;
 use super::convert::sizes;
 use crate::initializers::zero_init;
+use crate::layers::Kind;
 use crate::{Backprop, Error, Mode, Model, Node, Ragged, Result, Tensor};
 
 /// Integer keys `(n)`, their values `(n)`, and the number of keys in each example.
@@ -15,6 +16,7 @@ type Features = (Tensor, Tensor, Tensor);
 /// This is Thinc's `SparseLinear.v2`. Keys and lengths are read in main memory, from any device.
 pub fn sparse_linear(n_out: impl Into<Option<usize>>, length: usize) -> Model<Features, Tensor> {
     Model::new("sparse_linear", forward)
+        .of_kind(Kind::SparseLinear)
         .with_init(|node, _, y| node.infer_dim("nO", y).and_then(|()| node.allocate_params()))
         .with_dim("nO", n_out)
         .with_dim("length", length)
@@ -34,13 +36,27 @@ pub fn sparse_linear_v1(n_out: impl Into<Option<usize>>, length: usize) -> Model
     sparse_linear(n_out, length).with_attr("v1_indexing", true)
 }
 
-/// The two positions in `W` for each key and class: `(keys * nO, 2)`.
-fn positions(node: &Node, keys: &Tensor) -> Result<Tensor> {
-    let (classes, length) = (node.get_dim("nO")?, node.get_dim("length")?);
-    if length == 0 {
-        return Err(Error::mismatch("a length of 1 or more", 0));
+/// How a key finds its weights in `W`.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Indexing {
+    pub classes: usize,
+    pub length: usize,
+    pub is_v1: bool,
+}
+
+pub(crate) fn indexing(node: &Node) -> Result<Indexing> {
+    match (node.get_dim("nO")?, node.get_dim("length")?) {
+        (_, 0) => Err(Error::mismatch("a length of 1 or more", 0)),
+        (classes, length) => Ok(Indexing { classes, length, is_v1: node.get_attr("v1_indexing")? }),
     }
-    let is_v1: bool = node.get_attr("v1_indexing")?;
+}
+
+/// The two positions in `W` for each key and class: `(keys * nO, 2)`.
+pub(crate) fn positions(
+    Indexing { classes, length, is_v1 }: Indexing,
+    keys: &Tensor,
+) -> Result<Tensor> {
     let mut positions = Vec::new();
     for key in keys.to_integers()? {
         let hashes = [0, 1].map(|seed| murmur3_32(&(key as u64).to_le_bytes(), seed) as usize);
@@ -63,7 +79,7 @@ fn forward(node: &Node, (keys, values, lengths): Features, _: Mode) -> Forward<F
         ));
     }
     let (node, ops, w, b) = (node.clone(), node.ops(), node.get_param("W")?, node.get_param("b")?);
-    let (positions, column) = (positions(&node, &keys)?, [w.len(), 1]);
+    let (positions, column) = (positions(indexing(&node)?, &keys)?, [w.len(), 1]);
     let weights =
         ops.gather_add(&w.reshape(column)?, &positions)?.reshape([keys.len(), b.len()])?;
     let terms = Ragged::new(ops.scale_rows(&weights, &values)?, sizes(&lengths)?)?;

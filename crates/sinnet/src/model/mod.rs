@@ -24,6 +24,7 @@ pub use shim::{Restore, Shim};
 pub use tree::Order;
 
 use crate::initializers::Initializer;
+use crate::layers::Kind;
 use crate::{Data, Result, Value};
 
 /// A layer, or a tree of them, from `In` to `Out`.
@@ -133,12 +134,18 @@ impl<In: Data, Out: Data> Model<In, Out> {
     ) {
         let mut state = self.write();
         (state.forward, state.init) = (erase_forward(forward), Arc::new(init));
-        (state.combinator, state.checks_gradient) = (None, true);
+        (state.combinator, state.kind, state.checks_gradient) = (None, None, true);
     }
 
     /// Marks a layer that only hands its gradient on, and so leaves checking it to those that read it.
     pub(crate) fn passing_gradient(self) -> Self {
         self.write().checks_gradient = false;
+        self
+    }
+
+    /// Says which built-in layer this is.
+    pub(crate) fn of_kind(self, kind: Kind) -> Self {
+        self.write().kind = Some(kind);
         self
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Wea
 use indexmap::IndexMap;
 
 use super::{Attr, Backprop, Mode, Order, Param, Shim};
+use crate::layers::Kind;
 use crate::{Error, Ops, RandomStream, Result, Value, random};
 
 pub(crate) type Forward =
@@ -44,6 +45,10 @@ pub(crate) struct State {
     pub(crate) name: String,
     /// The short name of a built-in combinator, whose full name spells out all its children.
     pub(crate) combinator: Option<&'static str>,
+    /// Which built-in layer the forward function is that of.
+    pub(crate) kind: Option<Kind>,
+    /// Whether a hook watches that function, and so it must really be called.
+    pub(crate) is_watched: bool,
     /// Whether a gradient must be laid out like the output before the callback gets it.
     pub(crate) checks_gradient: bool,
     /// The id of the layer that this one was copied from.
@@ -115,6 +120,8 @@ impl Node {
         Self::with_state(State {
             name,
             combinator: None,
+            kind: None,
+            is_watched: false,
             checks_gradient: true,
             origin: None,
             ops: crate::current_ops(),

@@ -212,6 +212,10 @@ impl Node {
         self.update_grad(name, |ops, total| Ok(ops.accumulate(total, &grad)?))
     }
 
+    pub(crate) fn drop_gradients(&self) {
+        self.write().params.values_mut().for_each(|param| param.grad = None);
+    }
+
     /// Runs a kernel on the gradient in place, under the node's lock.
     pub(crate) fn update_grad(
         &self,

@@ -2,12 +2,14 @@
 
 mod config;
 mod data;
+mod export;
 mod files;
 mod gradients;
 mod layers;
 mod model;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
+mod plan;
 mod table;
 mod thinc;
 mod training;

@@ -23,6 +23,9 @@ pub struct Row {
 }
 
 pub const LENGTHS: [usize; 4] = [3, 0, 1, 2];
+/// For a plan or an export that was made with [`LENGTHS`].
+pub const OTHER_BATCHES: [&[usize]; 6] =
+    [&LENGTHS, &[1], &[0, 9, 0, 0, 4, 4, 0], &[40, 1, 13], &[0, 0], &[]];
 
 impl Row {
     /// The layer with random values in every param, since zeros would hide faults.

@@ -94,6 +94,11 @@ pub(super) fn read(
                 dims.iter().zip(port.value_type.as_ref().and_then(dims_of).unwrap_or_default())
             {
                 if let (Some(name), Dim::Fixed(size)) = (dim.symbol(), merged) {
+                    if options.dims.iter().any(|(asked, other)| asked == name && other != size) {
+                        return Err(here(Error::invalid(format!(
+                            "one model fixes {name:?} at {size}"
+                        ))));
+                    }
                     sizes.entry(name.into()).or_insert(*size);
                 }
             }

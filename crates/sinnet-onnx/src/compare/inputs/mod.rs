@@ -12,16 +12,13 @@ use indexmap::IndexMap;
 use roles::{Mentions, Role};
 use sinnet::{Error, RandomStream, Result};
 use sizes::{Chooser, Sizing, dims_of};
-pub(super) use values::jitter;
 use values::{STYLES, Source};
 
 use super::CompareOptions;
 use super::interface::Port;
 use crate::evaluate::Value;
-use crate::graph::{Dim, Model, Names, Type, element_count};
+use crate::graph::{Dim, Model, Type, element_count};
 use crate::infer::Facts;
-use crate::optimize::inline_functions;
-use crate::rewrite::Log;
 
 /// The most elements that are generated for one trial.
 const MAX_ELEMENTS: usize = 1 << 26;
@@ -63,13 +60,7 @@ impl<'a> Generator<'a> {
         options: &'a CompareOptions,
     ) -> Result<Self> {
         let (given, fixed_sizes) = given::read(originals, ports, options)?;
-        let mut models = originals.map(Model::clone);
-        for model in &mut models {
-            model.separate_constants_from_inputs();
-            inline_functions(model, &mut Log::new(usize::MAX))?;
-            model.graph.sort()?;
-            Names::make_unique(&mut model.graph);
-        }
+        let models = [originals[0].flattened()?, originals[1].flattened()?];
         let [first, second] = [0, 1].map(|side| Mentions::of(&models[side].graph));
         // What only one model mentions is where they are likeliest to differ, so it makes up half.
         let (shared, own): (Vec<u64>, Vec<u64>) = first
@@ -114,6 +105,22 @@ impl<'a> Generator<'a> {
         self.generates() && self.options.trials.is_none()
     }
 
+    /// An input and an axis of it that only one model fixes, unless the caller chose that size.
+    pub(super) fn frozen_axis(&self) -> Option<(&str, usize)> {
+        let is_chosen = |name: &String| self.options.dims.iter().any(|chosen| chosen.0 == *name);
+        let mut open = self
+            .ports
+            .iter()
+            .zip(&self.given)
+            .filter(|(_, given)| given.value.is_none() && given.shape.is_none());
+        open.find_map(|(port, _)| {
+            Some((
+                port.name(),
+                port.frozen_axes.iter().find(|(_, name)| !name.as_ref().is_some_and(is_chosen))?.0,
+            ))
+        })
+    }
+
     pub(super) fn is_given(&self, port: usize) -> bool {
         self.given[port].value.is_some()
     }
@@ -135,6 +142,12 @@ impl<'a> Generator<'a> {
         layouts.extend(
             self.layouts(&sizes::LARGE).into_iter().filter(|layout| layout.cost < BUDGET / 16),
         );
+        // Only a long sequence reaches the last rows of a table of positions.
+        let lengths =
+            roles::changed_table_lengths(self.models.each_ref().map(|model| &model.graph));
+        layouts.extend(self.layouts(&Vec::from_iter(
+            lengths.into_iter().flat_map(|rows| [Sizing::ByAxis(1, rows), Sizing::ByAxis(rows, 1)]),
+        )));
         let count = layouts.len();
         for (at, layout) in layouts.iter_mut().enumerate() {
             layout.trials = match self.options.trials {
@@ -237,6 +250,7 @@ impl<'a> Generator<'a> {
             counts_from_start: a.counts_from_start || b.counts_from_start,
             is_divisor: a.is_divisor || b.is_divisor,
             is_size: a.is_size || b.is_size,
+            is_clamped: (a.is_clamped || a.range.is_none()) && (b.is_clamped || b.range.is_none()),
             tables: Vec::new(),
         };
         Layout {

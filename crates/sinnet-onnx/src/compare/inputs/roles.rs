@@ -1,6 +1,6 @@
 //! What a graph does with its inputs, and so which values they can and should take.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::graph::{AttributeValue, Graph, Node, Tensor, element_count};
 use crate::infer::{Call, Facts};
@@ -12,6 +12,8 @@ pub(super) struct Role {
     pub(super) range: Option<(i64, i64)>,
     /// Whether a reader refuses indices that count from the end.
     pub(super) counts_from_start: bool,
+    /// Whether values outside the range are brought into it first, and so are worth trying too.
+    pub(super) is_clamped: bool,
     pub(super) is_divisor: bool,
     /// Whether it sets how much is allocated or computed.
     pub(super) is_size: bool,
@@ -29,6 +31,8 @@ impl Role {
     }
 
     fn add(&mut self, other: Self) {
+        self.is_clamped =
+            [&*self, &other].iter().all(|role| role.is_clamped || role.range.is_none());
         self.range = match (self.range, other.range) {
             (Some(a), Some(b)) => Some((a.0.max(b.0), a.1.min(b.1))),
             (a, b) => a.or(b),
@@ -137,6 +141,9 @@ fn inherited(call: Call, index: usize, role: &Role) -> Role {
             | "Slice" | "Split" | "Squeeze" | "Tile" | "Transpose" | "Unsqueeze",
             0,
         ) => role.clone(),
+        ("Max" | "Min", _) | ("Abs" | "Clip" | "Mod" | "Relu", 0) => {
+            Role { is_clamped: true, is_divisor: false, ..role.clone() }
+        }
         ("Add", _) => shifted(1).unwrap_or(only_size),
         ("Sub", 0) => shifted(-1).unwrap_or(only_size),
         // Past these, a value no longer grows with its input.
@@ -211,6 +218,32 @@ pub(super) fn differing_rows(a: &Tensor, b: &Tensor) -> Vec<i64> {
     let pairs = (0..).zip(a.bytes().chunks(row).zip(b.bytes().chunks(row)));
     let rows: Vec<i64> = pairs.filter(|(_, (a, b))| a != b).map(|(at, _)| at).collect();
     rows.iter().copied().step_by(rows.len() / 64 + 1).collect()
+}
+
+/// The lengths of up to two short tables that are sliced or looked up in, and that the second graph lacks.
+pub(super) fn changed_table_lengths(graphs: [&Graph; 2]) -> Vec<usize> {
+    let [first, second] = graphs.map(|graph| {
+        let readers =
+            graph.nodes.iter().filter(|node| ["Gather", "Slice"].contains(&node.standard_op()));
+        let read: HashSet<&str> = readers.filter_map(|node| node.input(0)).collect();
+        let held = graph
+            .nodes
+            .iter()
+            .filter_map(|node| Some(node.constant()?.named(node.outputs.first()?)));
+        graph
+            .initializers
+            .iter()
+            .cloned()
+            .chain(held)
+            .filter(|table| read.contains(&table.name[..]))
+            .collect::<Vec<_>>()
+    });
+    let changed = first.iter().filter(|table| !second.contains(table));
+    let lengths = changed.filter_map(|table| table.shape().iter().copied().find(|&size| size > 1));
+    BTreeSet::from_iter(lengths.filter(|length| (65..=2048).contains(length)))
+        .into_iter()
+        .take(2)
+        .collect()
 }
 
 /// Roughly the work of one run, in elements written.

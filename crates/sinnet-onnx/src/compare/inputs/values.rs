@@ -131,15 +131,21 @@ impl Source<'_> {
         if self.role.range.is_some() || self.role.is_size {
             return self.integer((i32::MIN.into(), i32::MAX.into())) as f64;
         }
-        // Squares of larger ones overflow in half precision.
-        if data_type == DataType::F16 { self.number().clamp(-200.0, 200.0) } else { self.number() }
+        match (data_type, self.style) {
+            (DataType::F16, Style::Landmarks) => self.number().clamp(-65504.0, 65504.0),
+            // Squares of larger ones overflow in half precision.
+            (DataType::F16, _) => self.number().clamp(-200.0, 200.0),
+            _ => self.number(),
+        }
     }
 
     fn integer(&mut self, (least, most): (i128, i128)) -> i128 {
         let own = self.range.map(|(low, high)| (low.ceil() as i128, high.floor() as i128));
+        let strays = self.role.is_clamped && self.one_in(3);
         let needed = self
             .role
             .range
+            .filter(|_| !strays)
             .map(|(low, high)| (low.into(), high.into()))
             .or(self.role.is_size.then_some((1, 4)));
         let style = self.style;
@@ -154,7 +160,7 @@ impl Source<'_> {
             }
             None => match style {
                 Style::Positive | Style::Normal(..0.5) => self.between(0, 1),
-                // The least of a wide type is left out: divided by -1, it ends the process.
+                // The least of a wide type is left out, in case a divisor is computed.
                 Style::Spread { high: 2.0.., .. } => {
                     self.between(least + i128::from(most > 1 << 16), most)
                         >> self.random.below(most.ilog2() as usize + 1)
@@ -165,7 +171,9 @@ impl Source<'_> {
             },
         };
         let value = if least == 0 { value.abs() } else { value }.clamp(least, most);
-        if value == 0 && self.role.is_divisor && own.is_none() { 1 } else { value }
+        // The least number of a wide type, divided by -1, ends the process.
+        let traps = value == 0 || (value == -1 && most > 1 << 16);
+        if traps && self.role.is_divisor && own.is_none() { 1 } else { value }
     }
 
     /// A number from `low` to `high`. Most are taken in a scattered turn, so that all come up.
@@ -194,22 +202,6 @@ impl Source<'_> {
             && self.style == Style::Halves;
         if counts_back && self.one_in(2) { value - count } else { value }
     }
-}
-
-/// `tensor` with each element moved by a few units in its last place. Those that `is_exact` picks
-/// stay, since they are there to sit on an edge. `None` if the type is not `float32` or `float64`.
-pub(in crate::compare) fn jitter(
-    tensor: &Tensor,
-    random: &mut RandomStream,
-    is_exact: impl Fn(f64) -> bool,
-) -> Option<Tensor> {
-    let data_type = tensor.data_type();
-    let step = data_type.epsilon().filter(|_| data_type.bits() >= Some(32))?;
-    let values = (0..tensor.len()).map(|at| match tensor.float_at(at) {
-        value if is_exact(value) => value,
-        value => value * (1.0 + step * random.uniform(-2.0, 2.0)),
-    });
-    Some(Tensor::from_floats(data_type, tensor.shape().to_vec(), values).named(&tensor.name))
 }
 
 /// Another value for an input whose default is `tensor`. Floats keep their signs, as a variance must.

@@ -121,6 +121,10 @@ fn fold(found: &Match, scale: &[f64], shift: &[f64]) -> Option<Expr> {
     if scale.iter().all(|&factor| factor == 1.0) {
         return Some(folded);
     }
+    // Each layer would get a copy of its own.
+    if found.is_shared(&layer.node.inputs[1]) && weights.byte_count() > 1 << 16 {
+        return None;
+    }
     // Weights come in runs of one channel. A transposed convolution repeats a group's channels for each input.
     let (run, each, group) = match (layer.op(), weights.shape()) {
         ("ConvTranspose", &[inputs, each, ..]) if inputs.is_multiple_of(groups(layer)?) => {

@@ -1,5 +1,6 @@
 //! Running a layer for tensors on the rows of anything else.
 
+use crate::layers::Kind;
 use crate::layers::{Forward, adopt_dims, init_child, with_dims_of, wrapping};
 use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Rows, Sequences, Tensor, Value};
 
@@ -9,7 +10,7 @@ use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Rows, Sequences, Ten
 /// layer like any other, so they keep windows apart only if there are enough: one for each row of
 /// the layer's reach. Other inputs are never padded.
 pub fn with_array<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
-    on_rows(&layer, pad, |_| Axes::Keep).typed()
+    on_rows(&layer, pad, |_| Axes::Keep).of_kind(Kind::WithArray { as_matrix: false }).typed()
 }
 
 /// Like [`with_array`], but the layer always gets two axes from a [`Padded`](crate::Padded) or a
@@ -20,12 +21,13 @@ pub fn with_array2d<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<
         Value::Ragged(_) => Axes::JoinTrailing,
         _ => Axes::Keep,
     };
-    on_rows(&layer, pad, axes).typed()
+    on_rows(&layer, pad, axes).of_kind(Kind::WithArray { as_matrix: true }).typed()
 }
 
 /// Runs a layer for matrices on a tensor with more axes: `(..., nI)` to `(..., nO)`.
 pub fn with_reshape(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
     wrapping("with_reshape", &layer, |node, x, mode| forward(node, x, mode, 0, Axes::JoinLeading))
+        .of_kind(Kind::WithReshape)
         .with_init(|node, x, y| init(node, x, y, |_| Axes::JoinLeading))
         .with_dim("nO", None)
         .with_dim("nI", None)

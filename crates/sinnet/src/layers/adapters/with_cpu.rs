@@ -1,10 +1,11 @@
+use crate::layers::Kind;
 use crate::layers::{Forward, init_child, with_dims_of, wrapping};
 use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Value, use_ops};
 
 /// Keeps `layer` on the CPU inside a model on the device of `ops`, and copies what passes between.
 pub fn with_cpu<In: Data, Out: Data>(layer: Model<In, Out>, ops: &Ops) -> Result<Model<In, Out>> {
     layer.to_cpu()?;
-    let model = use_ops(ops, || wrapping("with_cpu", &layer, forward));
+    let model = use_ops(ops, || wrapping("with_cpu", &layer, forward)).of_kind(Kind::Wrapper);
     let init = |node: &Node, x: Option<&Value>, y: Option<&Value>| {
         init_child(node, x, y, |sample| sample.to_ops(&node.child(0)?.ops()))
     };

@@ -33,9 +33,9 @@ pub fn with_debug<In: Data, Out: Data, Guard>(
     layer: Model<In, Out>,
     hook: impl Fn(&Node, Stage<'_>) -> Result<Guard> + Send + Sync + 'static,
 ) -> Model<In, Out> {
-    let (forward, init) = {
+    let (forward, init, kind) = {
         let state = layer.read();
-        (state.forward.clone(), state.init.clone())
+        (state.forward.clone(), state.init.clone(), state.kind)
     };
     let hook = Arc::new(hook);
     let init_hook = hook.clone();
@@ -50,6 +50,8 @@ pub fn with_debug<In: Data, Out: Data, Guard>(
         },
         move |node, x, y| init_hook(node, Stage::Init(x, y)).and_then(|_guard| init(node, x, y)),
     );
+    let mut state = erased.write();
+    (state.kind, state.is_watched) = (kind, true);
     layer
 }
 

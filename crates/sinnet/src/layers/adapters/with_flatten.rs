@@ -1,3 +1,4 @@
+use crate::layers::Kind;
 use crate::layers::{Forward, init_child, wrapping};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Sequences, Value};
 
@@ -21,6 +22,7 @@ pub fn with_flatten<In: Data, Flat: Data, Out: Data>(
     layer: Model<In, Flat>,
 ) -> Model<Vec<In>, Out> {
     wrapping("with_flatten", &layer, forward)
+        .of_kind(Kind::WithFlatten)
         .with_init(|node, x, y| init_child(node, x, y, |sample| Ok(flatten(sample.clone())?.0)))
         .typed()
 }

@@ -1,3 +1,4 @@
+use crate::layers::Kind;
 use crate::layers::getitem::position;
 use crate::layers::{Forward, init_child, wrapping};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Value};
@@ -14,7 +15,11 @@ pub fn with_getitem<In: Data, Out: Data>(
             Ok(item(&mut items, node.get_attr("idx")?)?.clone())
         })
     };
-    wrapping("with_getitem", &layer, forward).with_init(init).with_attr("idx", index).typed()
+    wrapping("with_getitem", &layer, forward)
+        .of_kind(Kind::WithGetItem)
+        .with_init(init)
+        .with_attr("idx", index)
+        .typed()
 }
 
 fn item(items: &mut [Value], index: i64) -> Result<&mut Value> {

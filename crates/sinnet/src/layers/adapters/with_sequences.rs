@@ -2,11 +2,14 @@
 
 use crate::layers::convert::Form;
 use crate::layers::{Forward, init_child, with_dims_of, wrapping};
+use crate::layers::{Kind, Storage};
 use crate::{AnyModel, Backprop, Data, Mode, Model, Node, Padded, Ragged, Sequences, Value};
 
 /// Runs a layer for lists on a list, a [`Ragged`] or a [`Padded`], and returns the same kind.
 pub fn with_list<T: Data>(layer: Model<Sequences, Sequences>) -> Model<T, T> {
-    with_dims_of(converting("with_list", &layer, Form::List), &layer).typed()
+    with_dims_of(converting("with_list", &layer, Form::List), &layer)
+        .of_kind(Kind::WithSequences(Storage::List))
+        .typed()
 }
 
 /// Runs a layer for [`Padded`] on any kind of sequences, and returns the same kind.
@@ -14,14 +17,18 @@ pub fn with_list<T: Data>(layer: Model<Sequences, Sequences>) -> Model<T, T> {
 /// It also takes a tensor `(steps, batch, width)`, and a tuple of the tensors `data`, `size_at_t`,
 /// `lengths` and `indices`.
 pub fn with_padded<T: Data>(layer: Model<Padded, Padded>) -> Model<T, T> {
-    with_dims_of(converting("with_padded", &layer, Form::Padded(None)), &layer).typed()
+    with_dims_of(converting("with_padded", &layer, Form::Padded(None)), &layer)
+        .of_kind(Kind::WithSequences(Storage::Padded))
+        .typed()
 }
 
 /// Runs a layer for [`Ragged`] on any kind of sequences, and returns the same kind.
 ///
 /// It also takes a tuple of the tensors `data` and `lengths`.
 pub fn with_ragged<T: Data>(layer: Model<Ragged, Ragged>) -> Model<T, T> {
-    converting("with_ragged", &layer, Form::Ragged).typed()
+    converting("with_ragged", &layer, Form::Ragged)
+        .of_kind(Kind::WithSequences(Storage::Ragged))
+        .typed()
 }
 
 /// Unlike `with_array`, these keep the dims that they were built with, as Thinc's files show.

@@ -1,5 +1,6 @@
 //! Layers one after another.
 
+use crate::layers::Kind;
 use crate::layers::{Forward, MAX_LAYERS, adopt_dim, call_child, joined_names, sample_for};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Order, Presence, Result, Value};
 
@@ -14,7 +15,7 @@ pub fn chain<T: Data>(layers: impl IntoIterator<Item = Model<T, T>>) -> Model<T,
     if let Some(first) = layers.first().filter(|first| first.has_dim("nI") != Presence::Unknown) {
         model = model.with_dim("nI", first.maybe_get_dim("nI"));
     }
-    model.combining("chain", layers).passing_gradient().typed()
+    model.of_kind(Kind::Chain).combining("chain", layers).passing_gradient().typed()
 }
 
 /// A chain of `layer` and `count - 1` copies of it, each with weights of its own. One gives
@@ -48,7 +49,9 @@ pub(super) fn copy_without_refs<In: Data, Out: Data>(
 
 /// Returns its input.
 pub fn noop<T: Data>() -> Model<T, T> {
-    Model::new("noop", |_, x: T, _| Ok((x, Backprop::new(Ok)))).passing_gradient()
+    Model::new("noop", |_, x: T, _| Ok((x, Backprop::new(Ok))))
+        .of_kind(Kind::Noop)
+        .passing_gradient()
 }
 
 fn forward(node: &Node, mut x: Value, mode: Mode) -> Forward<Value, Value> {

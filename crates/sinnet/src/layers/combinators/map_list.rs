@@ -1,9 +1,11 @@
 use crate::layers::Forward;
+use crate::layers::Kind;
 use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Value};
 
 /// Runs `layer` on each item of a list in turn.
 pub fn map_list<In: Data, Out: Data>(layer: Model<In, Out>) -> Model<Vec<In>, Vec<Out>> {
     Model::new("map_list", forward)
+        .of_kind(Kind::MapList)
         .with_init(init)
         .combining("map_list", vec![layer.into()])
         .typed()

@@ -14,4 +14,5 @@ pub use parallel::{add, bidirectional, concatenate, tuplify, tuplify_all};
 pub use residual::residual;
 pub use resizable::{Resizer, resizable, resize_model};
 pub use siamese::siamese;
+pub(crate) use uniqued::group_rows;
 pub use uniqued::uniqued;

@@ -1,6 +1,7 @@
 //! Layers side by side, on the same input.
 
 use super::chain::copy_without_refs;
+use crate::layers::Kind;
 use crate::layers::{Forward, adopt_dim, call_child, joined_names, noop, sample_for};
 use crate::{
     AnyModel, Backprop, Data, Error, Mode, Model, Node, Ops, Padded, Presence, Result, Rows, Value,
@@ -19,7 +20,12 @@ pub fn concatenate<In: Data, Out: Rows>(
         [only] => only.typed(),
         _ => {
             let model = Model::new(joined_names(&layers, "|"), concatenate_forward);
-            side_by_side(model.with_init(concatenate_init), "concatenate", layers).typed()
+            side_by_side(
+                model.of_kind(Kind::Concatenate).with_init(concatenate_init),
+                "concatenate",
+                layers,
+            )
+            .typed()
         }
     }
 }
@@ -28,7 +34,7 @@ pub fn concatenate<In: Data, Out: Rows>(
 pub fn add<In: Data, Out: Rows>(
     layers: impl IntoIterator<Item = Model<In, Out>>,
 ) -> Model<In, Out> {
-    let model = Model::new("add", add_forward).with_init(add_init);
+    let model = Model::new("add", add_forward).of_kind(Kind::Add).with_init(add_init);
     side_by_side(model, "add", layers.into_iter().map(Node::from).collect()).typed()
 }
 
@@ -46,6 +52,7 @@ pub fn tuplify_all<In: Data, Out: Data>(
 ) -> Model<In, Value> {
     let layers: Vec<Node> = layers.into_iter().map(Node::from).collect();
     Model::new(format!("tuple({})", joined_names(&layers, ", ")), tuplify_forward)
+        .of_kind(Kind::Tuple)
         .with_init(tuplify_init)
         .with_dim("nI", None)
         .combining("tuple", layers)
@@ -65,7 +72,9 @@ pub fn bidirectional(
         let half = |y: &Value| y.with_rows(node.ops().slice_columns(y.rows()?, 0..y.width()? / 2)?);
         init_children(node, x, y.map(half).transpose()?.as_ref())
     };
-    let model = Model::new(format!("bi{}", first.name()), concatenate_forward).with_init(init);
+    let model = Model::new(format!("bi{}", first.name()), concatenate_forward)
+        .of_kind(Kind::Concatenate)
+        .with_init(init);
     Ok(model.combining("bidirectional", vec![first.into(), second.into()]).typed())
 }
 

@@ -1,9 +1,11 @@
+use crate::layers::Kind;
 use crate::layers::{Forward, adopt_dim, sample_for, wrapping};
 use crate::{Backprop, Mode, Model, Node, Result, Rows, Value};
 
 /// `x + layer(x)`.
 pub fn residual<T: Rows>(layer: Model<T, T>) -> Model<T, T> {
     wrapping("residual", &layer, forward)
+        .of_kind(Kind::Residual)
         .with_init(init)
         .with_dim("nO", layer.maybe_get_dim("nO"))
         .with_dim("nI", layer.maybe_get_dim("nI"))

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::layers::Kind;
 use crate::layers::{with_dims_of, wrapping};
 use crate::{Attr, CustomAttr, Data, Error, Model, Node, Result};
 
@@ -62,7 +63,8 @@ impl CustomAttr for Resizer {
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 pub fn resizable<In: Data, Out: Data>(layer: Model<In, Out>, resizer: Resizer) -> Model<In, Out> {
-    let model = wrapping("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode));
+    let model = wrapping("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode))
+        .of_kind(Kind::Wrapper);
     with_dims_of(model, &layer)
         .with_init(|node, x, y| node.child(0)?.initialize(x, y))
         .with_attr("resize_layer", Attr::custom(resizer))

@@ -1,3 +1,4 @@
+use crate::layers::Kind;
 use crate::layers::{Forward, adopt_dim, call_child};
 use crate::{Backprop, Data, Mode, Model, Node, Result, Value};
 
@@ -9,6 +10,7 @@ pub fn siamese<In: Data, Middle: Data, Out: Data>(
     similarity: Model<(Middle, Middle), Out>,
 ) -> Model<(In, In), Out> {
     Model::new(format!("siamese({}, {})", layer.name(), similarity.name()), forward)
+        .of_kind(Kind::Siamese)
         .with_init(init)
         .with_dim("nI", layer.maybe_get_dim("nI"))
         .with_dim("nO", similarity.maybe_get_dim("nO"))

@@ -1,0 +1,74 @@
+"""The models and batches of the benchmark of compiled plans, for Sinnet's `api` or Thinc's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from treebank import FEATURES, parse_conllu, word_ids
+
+TABLE_ROWS = [5000, 1000, 2500, 2500]
+
+
+def tagger(api: Any, width: int, depth: int) -> Any:
+    tables = [
+        api.HashEmbed(width, rows, column=at, seed=8 + at, dropout=0.1) for at, rows in enumerate(TABLE_ROWS)
+    ]
+    embed = api.chain(api.concatenate(*tables), api.Maxout(width, 4 * width, normalize=True, dropout=0.1))
+    block = api.residual(
+        api.chain(api.expand_window(1), api.Maxout(width, 3 * width, normalize=True, dropout=0.1))
+    )
+    # With its usual weights of zero, all sides would agree on nothing but 1/17.
+    output = api.Softmax(17, width, init_W=api.glorot_uniform_init)
+    return api.chain(
+        api.with_array(embed), api.with_array(api.clone(block, depth), pad=depth), api.with_array(output)
+    )
+
+
+def dense(api: Any) -> Any:
+    return api.chain(
+        api.Relu(128, 784), api.Relu(128, 128), api.Softmax(10, 128, init_W=api.glorot_uniform_init)
+    )
+
+
+def bilstm(api: Any) -> Any:
+    return api.with_padded(api.LSTM(300, 300, bi=True, depth=2))
+
+
+def read_ids(file: Path) -> list[Any]:
+    return [word_ids(sentence, list(FEATURES)) for sentence in parse_conllu(file.read_text(encoding="utf-8"))]
+
+
+def read_vectors(file: Path) -> list[Any]:
+    random = np.random.default_rng(0)
+    return [random.standard_normal((len(ids), 300), "f") for ids in read_ids(file)]
+
+
+def random_rows(_: Path) -> Any:
+    return np.random.default_rng(0).standard_normal((25_600, 784), "f")
+
+
+@dataclass
+class Workload:
+    build: Callable[[Any], Any]
+    read: Callable[[Path], Any]
+    # The width and depth of a tagger, which also has a twin in PyTorch.
+    tagger_size: tuple[int, int] | None = None
+
+    def batches(self, file: Path, size: int) -> list[Any]:
+        items = self.read(file)
+        return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+WORKLOADS = {
+    "tagger": Workload(partial(tagger, width=96, depth=4), read_ids, (96, 4)),
+    "wide tagger": Workload(partial(tagger, width=256, depth=8), read_ids, (256, 8)),
+    "dense": Workload(dense, random_rows),
+    "BiLSTM": Workload(bilstm, read_vectors),
+}
+
+
+def joined(batch: Any) -> Any:
+    return np.concatenate(batch) if isinstance(batch, list) else batch

@@ -1,0 +1,140 @@
+//! Layers that are ONNX models already, or that the caller can turn into one.
+
+use std::sync::Arc;
+
+use sinnet::lower::{Graph as Lowered, Op, Storage, Traced, Type as Lowering};
+use sinnet::{Error, Ops, Ragged, Result, Sequences, Value};
+
+use super::{Convert, OPSET, tensors};
+use crate::frozen::{Frozen, keeps_rows, takes_lengths};
+use crate::graph::{Dim, Function, Model, Node, Type, ValueInfo};
+
+pub(super) const DOMAIN: &str = "sinnet.spliced";
+
+/// Lowers a layer that is not built in to a call of its model.
+pub(super) fn lower(
+    graph: &mut Lowered,
+    node: &sinnet::Node,
+    x: Traced,
+    convert: Option<&Convert>,
+) -> Result<Traced> {
+    let frozen = node
+        .maybe_get_attr("onnx")
+        .and_then(|attr| attr.downcast_ref().map(|frozen: &Frozen| frozen.model.clone()));
+    let model = match (frozen, convert) {
+        (None, Some(convert)) => convert(node, &example(graph, &x)?)?,
+        (frozen, _) => frozen,
+    };
+    let model = model.ok_or_else(|| {
+        Error::invalid(
+            "this layer cannot be exported: it is not built in, or does not compute on numbers",
+        )
+    })?;
+    let inputs = match x {
+        Traced::Padded { data: id, .. } => vec![id],
+        Traced::Rows { rows, .. } if !takes_lengths(&model) => vec![rows],
+        _ => x.ids(),
+    };
+    if inputs.len() != model.required_inputs().len() {
+        return Err(Error::mismatch(
+            format!("{} tensors for its ONNX model", model.required_inputs().len()),
+            inputs.len(),
+        ));
+    }
+    let function = Arc::new(as_function(&model, graph.steps.len())?);
+    let output = |(at, info): (usize, &ValueInfo)| {
+        let Some(Type::Tensor(data_type, Some(dims))) = &info.value_type else {
+            return Err(Error::invalid(format!(
+                "its ONNX model declares no shape for the output {:?}",
+                info.name
+            )));
+        };
+        let dims: Vec<_> = (0..)
+            .zip(dims)
+            .map(
+                |(axis, dim)| {
+                    if let (1.., Dim::Fixed(size)) = (axis, dim) { Some(*size) } else { None }
+                },
+            )
+            .collect();
+        Ok(graph.push(
+            Op::Foreign(function.clone(), at),
+            &inputs[..],
+            Lowering::new(tensors::dtype(*data_type)?, dims),
+        ))
+    };
+    let outputs: Vec<_> =
+        model.graph.outputs.iter().enumerate().map(output).collect::<Result<_>>()?;
+    Ok(match (x, &outputs[..]) {
+        (Traced::Padded { lengths, columns, .. }, &[data]) => {
+            Traced::Padded { data, lengths, columns }
+        }
+        (Traced::Rows { storage, lengths, .. }, &[rows]) if keeps_rows(&model) => {
+            Traced::Rows { storage, rows, lengths }
+        }
+        (_, &[only]) => Traced::Tensor(only),
+        _ => Traced::Tuple(outputs.into_iter().map(Traced::Tensor).collect()),
+    })
+}
+
+/// The optimizer then inlines it, and gives its values names of their own.
+fn as_function(model: &Model, number: usize) -> Result<Function> {
+    let model = model.flattened()?;
+    if model.opset() != OPSET {
+        return Err(Error::mismatch(
+            format!("an ONNX model of opset {OPSET}"),
+            format!("opset {}", model.opset()),
+        ));
+    }
+    if let Some(node) = model
+        .graph
+        .family()
+        .into_iter()
+        .flat_map(|graph| &graph.nodes)
+        .find(|node| node.standard_op().is_empty())
+    {
+        return Err(Error::invalid(format!(
+            "the {node} of its ONNX model is no standard operator"
+        )));
+    }
+    let (inputs, mut body) = (model.required_inputs().into_iter().cloned().collect(), model.graph);
+    body.nodes.splice(..0, body.initializers.drain(..).map(Node::holding));
+    body.inputs = inputs;
+    Ok(Function {
+        name: format!("Layer{number}"),
+        domain: DOMAIN.into(),
+        body,
+        opsets: vec![crate::Opset::new("", OPSET)],
+        ..Function::default()
+    })
+}
+
+/// Zeros of the kind that `x` is. No open axis has the size 1, or that of another.
+fn example(graph: &Lowered, x: &Traced) -> Result<Value> {
+    const ROWS: usize = 5;
+    let (ops, lengths) = (Ops::cpu(), [3, ROWS - 3]);
+    let zeros = |id| {
+        let Lowering { dtype, dims } = graph.type_of(id);
+        ops.zeros(
+            (0..).zip(dims).map(|(axis, size)| size.unwrap_or(ROWS + axis)).collect::<Vec<_>>(),
+            *dtype,
+        )
+    };
+    Ok(match *x {
+        Traced::Tensor(id) => zeros(id)?.into(),
+        Traced::Rows { storage: Storage::List, rows, .. } => {
+            Sequences::new(zeros(rows)?, &lengths)?.into()
+        }
+        Traced::Rows { rows, .. } => Ragged::new(zeros(rows)?, lengths)?.into(),
+        Traced::Padded { data, .. } => {
+            let rows = ops.zeros(
+                [ROWS, graph.type_of(data).width().unwrap_or(1)],
+                graph.type_of(data).dtype,
+            )?;
+            ops.to_padded(&Ragged::new(rows, lengths)?)?.into()
+        }
+        Traced::Tuple(ref items) => {
+            Value::Tuple(items.iter().map(|item| example(graph, item)).collect::<Result<_>>()?)
+        }
+    })
+}

@@ -1,0 +1,237 @@
+//! Compiled plans against the models that they were made from.
+
+use sinnet::layers::*;
+use sinnet::{
+    AnyModel, Backprop, DType, Model, Optimizer, Passes, RandomStream, Result, Sequences, Tensor,
+    Value, chain,
+};
+
+use crate::data::{Input, tensors};
+use crate::table::{self, LENGTHS, OTHER_BATCHES, params};
+use crate::{assert_fails, check_all, compare, random};
+
+/// No pass, each alone, and all.
+fn choices() -> Vec<Passes> {
+    let switches: [fn(&mut Passes); 6] = [
+        |_| {},
+        |passes| passes.fuse = true,
+        |passes| passes.skip_padding = true,
+        |passes| passes.cache_rows = true,
+        |passes| passes.cache_windows = true,
+        |passes| passes.winograd = true,
+    ];
+    let only = |switch: fn(&mut Passes)| {
+        let mut passes = Passes::none();
+        switch(&mut passes);
+        passes
+    };
+    switches.into_iter().map(only).chain([Passes::default()]).collect()
+}
+
+/// Fails unless both are the same error, or values of one form with the same numbers.
+fn same(expected: Result<Value>, actual: Result<Value>) -> Result<()> {
+    let outline = |result: &Result<Value>| match result {
+        Ok(value) => {
+            let lengths = match value {
+                Value::Sequences(list) => list.lengths().to_vec(),
+                Value::Ragged(ragged) => ragged.lengths().to_vec(),
+                Value::Padded(padded) => [padded.lengths(), padded.indices()].concat(),
+                _ => Vec::new(),
+            };
+            let shapes: Vec<_> = tensors(value)
+                .iter()
+                .map(|tensor| (tensor.dtype(), tensor.shape().to_vec()))
+                .collect();
+            format!("{:?} {lengths:?} {shapes:?}", std::mem::discriminant(value))
+        }
+        Err(error) => error.to_string(),
+    };
+    if outline(&expected) != outline(&actual) {
+        return Err(sinnet::Error::mismatch(outline(&expected), outline(&actual)));
+    }
+    let numbers = |result: Result<Value>| {
+        result
+            .iter()
+            .flat_map(tensors)
+            .flat_map(|tensor| tensor.to_f64_vec().unwrap())
+            .collect::<Vec<_>>()
+    };
+    compare("the outputs", &numbers(expected), &numbers(actual), 1e-4)
+}
+
+#[test]
+fn every_layer_predicts_the_same_with_each_pass() {
+    check_all(table::rows(), |row| {
+        let model = row.model(DType::F32)?;
+        for passes in choices() {
+            let plan = model.compile_with(passes)?;
+            for x in OTHER_BATCHES.map(|lengths| row.input.make(lengths)) {
+                same(model.predict(&x), plan.predict(&x))
+                    .map_err(|error| error.at(format!("{passes:?}")))?;
+            }
+        }
+        // Falling back to the layers would pass all that, so most rows must show one whole program.
+        let text = model.compile()?.describe(&row.input.make(&LENGTHS))?;
+        let is_left_to_layers = row.name() == "with_debug"
+            || [
+                Input::Padded,
+                Input::PaddedTuple,
+                Input::NestedList,
+                Input::Words,
+                Input::Sentences,
+            ]
+            .contains(&row.input);
+        assert!(
+            is_left_to_layers
+                || text.matches("\nreturn").count() == 1 && !text.contains("ordinary"),
+            "{}: {text}",
+            row.call
+        );
+        Ok(())
+    });
+}
+
+/// A tagger with random weights everywhere, and a window of this reach in each block.
+pub fn tagger(
+    width: usize,
+    reaches: &[usize],
+    pad: usize,
+    dropout: f64,
+) -> Result<Model<Sequences, Sequences>> {
+    let tables = concatenate((0..2).map(|column| {
+        HashEmbed::new(width, 50).column(column).seed(column as u32).dropout(dropout).build()
+    }));
+    let mix = || maxout(width, 3).normalize().dropout(dropout);
+    let blocks = chain(reaches.iter().map(|&reach| residual(expand_window(reach) >> mix())));
+    let model =
+        chain![with_array(tables >> mix(), 0), with_array(blocks, pad), with_array(softmax(5), 0)];
+    model.initialize(&words(&[3], 0), None)?;
+    for (seed, (node, name)) in (0..).zip(params(&model)) {
+        node.set_param(
+            &name,
+            node.ops().scale(&random(node.get_param(&name)?.shape(), seed), 0.5)?,
+        )?;
+    }
+    Ok(model)
+}
+
+/// Two ids for each word, of which many repeat.
+pub fn words(lengths: &[usize], seed: u64) -> Sequences {
+    let mut random = RandomStream::new(seed);
+    Sequences::new(
+        Tensor::from_fn([lengths.iter().sum(), 2], |_| random.below(7) as u64).unwrap(),
+        lengths,
+    )
+    .unwrap()
+}
+
+#[test]
+fn taggers_of_any_reach_and_pad_predict_the_same_with_each_pass() -> Result<()> {
+    for (reaches, pad) in [
+        (&[1, 1, 1, 1][..], 4),
+        (&[1, 1, 1, 1], 1),
+        (&[1, 1, 1], 0),
+        (&[1, 1], 9),
+        (&[2, 1, 0, 2], 3),
+    ] {
+        let model = tagger(19, reaches, pad, 0.1)?.erase();
+        for passes in choices() {
+            let plan = model.compile_with(passes)?;
+            for (seed, lengths) in (0..).zip([&[5, 0, 1, 70, 2, 2, 33][..], &[1], &[2; 60], &[200]])
+            {
+                let x = words(lengths, seed).into();
+                same(model.predict(&x), plan.predict(&x))
+                    .map_err(|error| error.at(format!("{reaches:?}, pad {pad}, {passes:?}")))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_pass_shows_in_the_plan_only_when_it_is_on() -> Result<()> {
+    let marks =
+        ["+ layer norm", "pad rows within 1", "cached output", "from cached sides", "by Winograd"];
+    let model = tagger(16, &[1, 1], 2, 0.0)?;
+    for (number, passes) in choices().into_iter().enumerate() {
+        let text = model.compile_with(passes)?.describe(&words(&[3], 0))?;
+        assert_eq!(
+            marks.map(|mark| text.contains(mark)),
+            [1, 2, 3, 4, 5].map(|own| number == own || number == 6),
+            "{text}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn the_cache_changes_no_bit_whatever_it_holds_and_whoever_shares_it() -> Result<()> {
+    let (model, batches) =
+        (tagger(16, &[1, 1], 2, 0.0)?, Vec::from_iter((0..20).map(|seed| words(&[9, 4], seed))));
+    let expected: Vec<Sequences> =
+        batches.iter().map(|x| model.compile()?.predict(x)).collect::<Result<_>>()?;
+    for cache_bytes in [0, 20_000, 1 << 20] {
+        let mut passes = Passes::default();
+        passes.cache_bytes = cache_bytes;
+        let plan = model.compile_with(passes)?;
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    batches
+                        .iter()
+                        .zip(&expected)
+                        .for_each(|(x, y)| assert_eq!(&plan.predict(x).unwrap(), y))
+                });
+            }
+        });
+    }
+    Ok(())
+}
+
+#[test]
+fn later_training_does_not_reach_a_plan() -> Result<()> {
+    let (model, x) = (tagger(8, &[1], 1, 0.0)?, words(&[4, 2], 0));
+    let (plan, before) = (model.compile()?, model.predict(&x)?);
+    let (y, backprop) = model.begin_update(&x)?;
+    backprop.call(y)?;
+    model.finish_update(&mut Optimizer::adam(0.1))?;
+    assert_ne!(model.predict(&x)?, before);
+    same(Ok(before.into()), plan.predict(&x).map(Into::into))
+}
+
+#[test]
+fn a_huge_or_nan_row_spoils_only_its_own_window() -> Result<()> {
+    let model = (expand_window(1) >> linear(16)).erase();
+    for value in [f32::NAN, 1e12] {
+        let mut x = random(&[80, 16], 0);
+        model.initialize(&Value::from(x.clone()), None)?;
+        x.as_mut_slice::<f32>()?[41 * 16] = value;
+        let [expected, actual] =
+            [model.predict(&x.clone().into())?, model.compile()?.predict(&x.into())?]
+                .map(|y| y.rows().unwrap().to_f64_vec().unwrap());
+        compare("rows before", &expected[..40 * 16], &actual[..40 * 16], 1e-4)?;
+        compare("rows after", &expected[43 * 16..], &actual[43 * 16..], 1e-4)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn other_layers_stay_calls_between_compiled_runs_and_errors_keep_their_paths() -> Result<()> {
+    let own =
+        Model::new("own", |node, x: Tensor, _| Ok((node.ops().scale(&x, 2.0)?, Backprop::new(Ok))));
+    let (model, x): (AnyModel, Value) = (
+        chain![relu(4), layer_norm(None), own, relu(3), softmax(2)].erase(),
+        random(&[5, 3], 0).into(),
+    );
+    assert_fails(model.compile(), "chain[0] > relu: param \"W\" has no value yet");
+    model.initialize(&x, None)?;
+    let plan = model.compile()?;
+    same(model.predict(&x), plan.predict(&x))?;
+    let text = plan.describe(&x)?;
+    assert!(text.contains("relu + layer norm") && text.ends_with("ordinary calls: own"), "{text}");
+    assert_fails(
+        plan.predict(&random(&[5, 9], 0).into()),
+        "chain[0] > relu: expected width 3, got 9",
+    );
+    Ok(())
+}
