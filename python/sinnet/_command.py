@@ -10,16 +10,14 @@ from typing import NoReturn
 from . import _bridge, _native
 from ._functions import Function, describe, wrappers
 from ._lazy import BUILT_IN
+from .onnx._evaluators import installed_library
 
 
 def main() -> NoReturn:
     # The command has its own way with Ctrl-C: it saves first.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The engine looks for ONNX Runtime only in environments that are active, and this one may not be.
-    if {"compare", "export", "optimize"} & set(sys.argv):
-        from .onnx._evaluators import installed_library
-
-        os.environ["ORT_DYLIB_PATH"] = os.fspath(installed_library() or "")
+    os.environ["ORT_DYLIB_PATH"] = os.fspath(installed_library() or "")
     sys.exit(_native.run_command(["sinnet", *sys.argv[1:]], _load))
 
 

@@ -4,7 +4,7 @@ import catalogue
 import confection
 from confection import VARIABLE_RE, Config, ConfigValidationError, Promise  # type: ignore[attr-defined]
 
-from . import api  # noqa: F401  (marks every built-in function)
+from . import api, onnx  # noqa: F401  (marks every built-in function)
 from ._lazy import BUILT_IN
 
 

@@ -4,10 +4,11 @@ import importlib.util
 import os
 
 import numpy
+import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
-import sinnet
+import sinnet.onnx
 from sinnet.api import SGD
 
 TEXTS = [
@@ -39,6 +40,19 @@ def test_tok2vec_matches_spacy_with_thincs_layers_native(nlp, component):
     backprop(Y)
     ours.finish_update(SGD(0.01))
     assert (numpy.vstack(ours.predict(docs)) ** 2).sum() < (expected**2).sum()
+
+
+def test_tok2vec_from_feature_ids_on_exports_and_matches_spacy_in_onnx_runtime(nlp, tmp_path):
+    theirs, docs = nlp.get_pipe("tok2vec").model, [nlp.make_doc(text) for text in [*TEXTS, ""]]
+    ids = next(node for node in theirs.walk() if node.name == "extract_features").predict(docs)
+    ours = sinnet.from_thinc(theirs)
+    ours.remove_node(next(node for node in ours.walk() if node.name == "extract_features"))
+    sinnet.onnx.export(ours, ids[:2], path := tmp_path / "tok2vec.onnx")
+
+    inputs = {"X": numpy.vstack(ids), "lengths": numpy.array([len(doc) for doc in docs])}
+    expected = numpy.vstack(theirs.predict(docs))
+    assert_allclose(onnxruntime.InferenceSession(path).run(["Y"], inputs)[0], expected, atol=2e-4, rtol=0)
+    assert_allclose(numpy.vstack(ours.compile().predict(ids)), expected, atol=2e-4, rtol=0)
 
 
 def test_a_pipeline_runs_on_converted_models(nlp):

@@ -1,4 +1,4 @@
-//! `compare`, `optimize`, and `inspect` of an ONNX file. ONNX Runtime runs them if it is found.
+//! `export`, `compare`, `optimize`, and `inspect` of an ONNX file. ONNX Runtime runs them if it is found.
 
 use std::process::{Command, Stdio};
 
@@ -140,4 +140,46 @@ fn bad_input_exits_with_2() {
         let (code, text) = outcome(&workspace, arguments);
         assert!(code == 2 && text.contains(message), "{arguments}: {text}");
     }
+}
+
+#[test]
+fn each_stored_model_exports_with_its_labels_and_recipe_and_shows_its_plan() {
+    let workspace = Workspace::with_models();
+    for name in ["tagger", "table", "text", "ngrams", "regressor"] {
+        let (code, text) = outcome(
+            &workspace,
+            &format!("export {name} --output {name}.onnx --evaluator embedded"),
+        );
+        assert!(code == 0 && text.contains("checked with tract"), "{name}: {text}");
+        let exported = Model::load(workspace.path(&format!("{name}.onnx"))).unwrap();
+        let stored: Json = workspace.text(&format!("{name}/meta.json")).parse().unwrap();
+        let metadata: Vec<Json> =
+            exported.metadata().iter().map(|(_, value)| value.parse().unwrap()).collect();
+        assert_eq!(metadata[0].as_array(), stored["labels"].as_array().or(Some(&Vec::new())));
+        assert_eq!(metadata[1]["features"], stored["features"]);
+        assert_eq!([&exported.graph.inputs[0].name, &exported.graph.outputs[0].name], ["X", "Y"]);
+        assert!(outcome(&workspace, &format!("inspect {name} --plan")).1.contains("\nreturn %"));
+    }
+}
+
+#[test]
+fn an_onnx_file_is_a_frozen_layer_in_a_config() {
+    let workspace = Workspace::new();
+    let config = workspace.text("digits.cfg");
+    let layers = "[model]\n@layers = \"chain.v1\"\n[model.*.frozen]\n@layers = \"sinnet.ONNXWrapper.v1\"\npath = \"first.onnx\"\n\
+        [model.*.output]\n@layers = \"Softmax.v1\"\n";
+    workspace
+        .write("frozen.cfg", format!("{}{layers}", &config[..config.find("[model]").unwrap()]));
+    let mut graph = Graph::new("squash");
+    [graph.inputs, graph.outputs] = ["x", "y"]
+        .map(|name| vec![ValueInfo::tensor(name, DataType::F32, ["n".into(), 64.into()])]);
+    graph.nodes.push(Node::new("Tanh", ["x"], ["y"]));
+    workspace.write("first.onnx", Model::new(graph, 18).to_bytes().unwrap());
+    let (code, text) =
+        outcome(&workspace, "train frozen.cfg --output frozen --training.max_epochs 8");
+    assert!(
+        code == 0 && workspace.metrics("frozen")[7]["dev_accuracy"].as_f64() > Some(0.8),
+        "{text}"
+    );
+    assert_eq!(outcome(&workspace, "export frozen --output frozen.onnx").0, 0);
 }

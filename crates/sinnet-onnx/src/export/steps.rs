@@ -103,9 +103,16 @@ fn select<'a>(mut x: Wire<'a>, index: &[Index], rank: usize) -> Wire<'a> {
             // Going backwards, ONNX and Python treat ends beyond the axis in different ways. Forwards they agree.
             &Index::Slice { start, end, step: step @ ..0 } => {
                 let mirror = |at: i64| !at;
-                x = x.slice(axis, -1, i64::MIN, -1).slice(axis, start.map_or(0, mirror), end.map_or(i64::MAX, mirror), step.saturating_neg());
+                x = x.slice(axis, -1, i64::MIN, -1).slice(
+                    axis,
+                    start.map_or(0, mirror),
+                    end.map_or(i64::MAX, mirror),
+                    step.saturating_neg(),
+                );
             }
-            &Index::Slice { start, end, step } => x = x.slice(axis, start.unwrap_or(0), end.unwrap_or(i64::MAX), step),
+            &Index::Slice { start, end, step } => {
+                x = x.slice(axis, start.unwrap_or(0), end.unwrap_or(i64::MAX), step)
+            }
             _ => {}
         }
     }

@@ -30,24 +30,48 @@ pub(super) fn forward(
     y: &mut [f32],
     winners: &mut [u8],
 ) -> Result<()> {
-    let Dense { n_in, n_out, pieces, .. } = size;
-    // With the columns ordered piece by piece, the comparisons below run along whole vectors.
-    let packed = Packed::from_columns(n_in, n_out * pieces, |column| {
-        let unit = column % n_out * pieces + column / n_out;
-        (&w[unit * n_in..][..n_in], b[unit])
-    })?;
+    let (Dense { n_in, n_out, .. }, packed) = (size, pack(size, w, b)?);
     let outputs = y.chunks_mut(BLOCK_ROWS * n_out).zip(winners.chunks_mut(BLOCK_ROWS * n_out));
     for_each(x.chunks(BLOCK_ROWS * n_in).zip(outputs), |(x, (y, winners))| {
-        let mut candidates = Scratch::new(y.len() * pieces)?;
-        packed.multiply_block(x, &mut candidates);
-        let rows = y.chunks_exact_mut(n_out).zip(winners.chunks_exact_mut(n_out));
-        vectorized!(for (candidates, (y, winners)) in
-            candidates.chunks_exact(n_out * pieces).zip(rows)
-        {
-            pick_winners(candidates, y, winners);
-        });
-        Ok(())
+        forward_block(size, &packed, x, y, winners)
     })
+}
+
+/// The piece and output whose weights a packed column has. With the columns ordered piece by piece,
+/// pieces are compared along whole vectors.
+pub(super) fn unit_of(column: usize, n_out: usize, pieces: usize) -> usize {
+    column % n_out * pieces + column / n_out
+}
+
+pub(super) fn pack(
+    Dense { n_in, n_out, pieces, .. }: Dense,
+    w: &[f32],
+    b: &[f32],
+) -> Result<Packed> {
+    Packed::from_columns(n_in, n_out * pieces, |column| {
+        let unit = unit_of(column, n_out, pieces);
+        (&w[unit * n_in..][..n_in], b[unit])
+    })
+}
+
+/// Some rows, on this thread.
+pub(super) fn forward_block(
+    size: Dense,
+    packed: &Packed,
+    x: &[f32],
+    y: &mut [f32],
+    winners: &mut [u8],
+) -> Result<()> {
+    let (Dense { n_out, pieces, .. }, mut candidates) =
+        (size, Scratch::new(y.len() * size.pieces)?);
+    packed.multiply_block(x, &mut candidates);
+    let rows = y.chunks_exact_mut(n_out).zip(winners.chunks_exact_mut(n_out));
+    vectorized!(
+        for (candidates, (y, winners)) in candidates.chunks_exact(n_out * pieces).zip(rows) {
+            pick_winners(candidates, y, winners);
+        }
+    );
+    Ok(())
 }
 
 #[inline(always)]
@@ -120,18 +144,17 @@ pub(super) fn weight_gradients(
         for first in (0..rows).step_by(block_rows) {
             let block = first..rows.min(first + block_rows);
             counts.fill(0);
-            let block_values = block.start * n_out + task * group..block.end * n_out;
-            let (winners, dy) = (&winners[block_values.clone()], &dy[block_values]);
-            let lists =
-                won.chunks_exact_mut(pieces * block_rows).zip(counts.chunks_exact_mut(pieces));
-            for (output, ((won, counts), db)) in lists.zip(db.chunks_exact_mut(pieces)).enumerate()
-            {
-                for row in 0..block.len() {
-                    let at = row * n_out + output;
-                    let (piece, dy) = (usize::from(winners[at]), dy[at]);
-                    won[piece * block_rows + counts[piece]] = (row as u32, dy);
-                    counts[piece] += 1;
-                    db[piece] += dy;
+            // Along a row each output has other counters, so no addition waits for the one before it.
+            for (number, row) in (0..).zip(block.clone()) {
+                let outputs =
+                    row * n_out + task * group..row * n_out + task * group + units / pieces;
+                for (first, (&piece, &dy)) in
+                    (0..).step_by(pieces).zip(winners[outputs.clone()].iter().zip(&dy[outputs]))
+                {
+                    let unit = first + usize::from(piece);
+                    won[unit * block_rows + counts[unit]] = (number, dy);
+                    counts[unit] += 1;
+                    db[unit] += dy;
                 }
             }
             for strip in 0..x.count() {

@@ -3,7 +3,7 @@
 //! The system allocator hands large blocks back to the kernel, so each training step would fault
 //! in and zero all its pages again. Each thread keeps a few recent ones instead.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 
@@ -97,4 +97,26 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         give_back(std::mem::take(&mut self.values));
     }
+}
+
+/// Lends `work` buffers of these lengths, with arbitrary values. They are the same memory at each call
+/// on a thread, so they stay in its cache.
+pub(super) fn with_workspace<const N: usize, R>(
+    lengths: [usize; N],
+    work: impl FnOnce([&mut [f32]; N]) -> Result<R>,
+) -> Result<R> {
+    /// A larger one goes back to the common store after each use: 4 MiB.
+    const MOST_KEPT: usize = 1 << 20;
+    thread_local!(static WORKSPACE: Cell<Option<Scratch>> = const { Cell::new(None) });
+    // Each buffer starts on a cache line.
+    let lengths = lengths.map(|len| len.next_multiple_of(16));
+    let total = lengths.iter().sum();
+    let mut space = WORKSPACE
+        .take()
+        .filter(|space| space.len >= total)
+        .map_or_else(|| Scratch::new(total), Ok)?;
+    let mut rest = &mut space[..];
+    let result = work(lengths.map(|len| rest.split_off_mut(..len).unwrap_or_default()));
+    WORKSPACE.set(Some(space).filter(|space| space.len <= MOST_KEPT));
+    result
 }

@@ -25,6 +25,16 @@ impl DropoutMask {
     pub fn whole_columns(self) -> Self {
         Self { whole_columns: true, ..self }
     }
+
+    /// For a tensor of `len` values in rows of `width`.
+    pub(crate) fn for_shape(self, len: usize, width: usize) -> Mask {
+        Mask {
+            key: self.key,
+            threshold: (self.rate * 2f64.powi(32)) as u32,
+            scale: if self.rate < 1.0 { 1.0 / (1.0 - self.rate) } else { 0.0 },
+            period: if self.whole_columns { width } else { len },
+        }
+    }
 }
 
 /// What an optimizer remembers about one tensor. [`Ops::step`] allocates what it needs.
@@ -42,13 +52,7 @@ impl Ops {
     /// Zeroes the values that `mask` drops and multiplies the rest by `1 / (1 - rate)`.
     /// It is its own gradient.
     pub fn dropout(&self, x: &Tensor, mask: &DropoutMask) -> Result<Tensor> {
-        let mask = Mask {
-            key: mask.key,
-            threshold: (mask.rate * 2f64.powi(32)) as u32,
-            scale: if mask.rate < 1.0 { 1.0 / (1.0 - mask.rate) } else { 0.0 },
-            period: if mask.whole_columns { x.width() } else { x.len() },
-        };
-        self.map(Kernel::Dropout(mask), &[x])
+        self.map(Kernel::Dropout(mask.for_shape(x.len(), x.width())), &[x])
     }
 
     /// `(guesses - targets) * mask * factor` and the sum of its squares, for three equal shapes.

@@ -21,12 +21,17 @@ impl<In: Data, Out: Rows> Model<In, Out> {
     }
 }
 
-fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+/// The mask of a [`dropout`] layer for one call, unless it drops nothing.
+pub(super) fn draw_mask(node: &Node, mode: Mode) -> Result<Option<DropoutMask>> {
     let rate: f64 = node.get_attr("dropout_rate")?;
-    if rate == 0.0 || !(mode.is_train() && node.get_attr("is_enabled")?) {
+    let drops = rate != 0.0 && mode.is_train() && node.get_attr("is_enabled")?;
+    Ok(drops.then(|| DropoutMask::new(rate, &mut node.random())).transpose()?)
+}
+
+fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+    let (ops, Some(mask)) = (node.ops(), draw_mask(node, mode)?) else {
         return Ok((x, Backprop::new(Ok)));
-    }
-    let (ops, mask) = (node.ops(), DropoutMask::new(rate, &mut node.random())?);
+    };
     let apply = move |x: Value| x.with_rows(ops.dropout(x.rows()?, &mask)?);
     Ok((apply(x)?, Backprop::new(apply)))
 }

@@ -19,6 +19,7 @@ pub(crate) mod kind;
 mod layer_norm;
 mod lstm;
 mod reduce;
+mod shortcuts;
 pub(crate) mod sparse_linear;
 
 pub use activation::{activation, logistic, sigmoid_activation, softmax_activation};

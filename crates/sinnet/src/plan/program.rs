@@ -3,7 +3,7 @@
 use sinnet_ops::fused::{Dense, PackedLstm, RowChoice, Source};
 
 use super::cache::{Entry, RowCache, collect_rows};
-use super::passes::{Draft, Margin, Product, Sides, Work};
+use super::passes::{Draft, Margin, Product, Work};
 use super::plain;
 use crate::layers::convert::sizes;
 use crate::lower::{Id, Op, Step};
@@ -127,24 +127,30 @@ impl Program {
 
 fn multiply(product: &Product, dense: &Dense, slots: &[Slot]) -> Result<Tensor> {
     let lengths = |id: Id| sizes(slots[id].tensor()?);
-    let mut side_products = Vec::new();
-    let (source, leading) = match product.sides {
-        None => {
-            let x = slots[product.x].tensor()?;
-            (Source::Rows(x.as_slice()?), plain::leading(x).to_vec())
-        }
-        Some(Sides { output, flattening }) => {
-            let mut entries = slots[product.x].entries().iter().map(|entry| entry.row(output).ok());
-            if let Some((id, pad)) = flattening {
-                for length in lengths(id)?.into_iter().filter(|&length| length > 0).chain([0]) {
-                    side_products.extend(
-                        std::iter::repeat_n(None, pad).chain(entries.by_ref().take(length)),
-                    );
-                }
+    let flattening = product
+        .sides
+        .and_then(|sides| sides.flattening)
+        .map(|(id, pad)| lengths(id).map(|lengths| (lengths, pad)))
+        .transpose()?;
+    let cached = |output: usize| {
+        let (mut entries, mut rows) =
+            (slots[product.x].entries().iter().map(|entry| entry.row(output).ok()), Vec::new());
+        if let Some((lengths, pad)) = &flattening {
+            for &length in lengths.iter().filter(|&&length| length > 0).chain(&[0]) {
+                rows.extend(std::iter::repeat_n(None, *pad).chain(entries.by_ref().take(length)));
             }
-            side_products.extend(entries);
-            (Source::SideProducts(&side_products), vec![side_products.len()])
         }
+        rows.extend(entries);
+        rows
+    };
+    let sides = product.sides.map(|sides| cached(sides.output));
+    let own_rows = product.sides.and_then(|sides| sides.own_rows).map(cached);
+    let (source, leading) = match &sides {
+        Some(sides) => (Source::Rows(sides), vec![sides.len()]),
+        None => (
+            Source::Whole(slots[product.x].tensor()?.as_slice()?),
+            plain::leading(slots[product.x].tensor()?).to_vec(),
+        ),
     };
     let rows = match (product.margin, product.lengths) {
         (Some(Margin { lengths: id, pad, rows }), _) => {
@@ -153,11 +159,11 @@ fn multiply(product: &Product, dense: &Dense, slots: &[Slot]) -> Result<Tensor> 
         (None, Some(id)) => RowChoice::all(&lengths(id)?),
         (None, None) => RowChoice::all(&[leading.iter().product()]),
     };
-    let addends: Vec<&[f32]> = product
-        .addends
-        .iter()
-        .map(|&id| Ok(slots[id].tensor()?.as_slice()?))
-        .collect::<Result<_>>()?;
+    let addend = |&id: &Id| match &own_rows {
+        Some(rows) if id == product.x => Ok(Source::Rows(rows)),
+        _ => Ok(Source::Whole(slots[id].tensor()?.as_slice()?)),
+    };
+    let addends: Vec<Source> = product.addends.iter().map(addend).collect::<Result<_>>()?;
     let y = dense.run(source, &rows, &addends)?;
     Ok(y.reshape([leading, vec![y.width()]].concat())?)
 }

@@ -10,6 +10,7 @@ mod model;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
 mod plan;
+mod shortcuts;
 mod table;
 mod thinc;
 mod training;

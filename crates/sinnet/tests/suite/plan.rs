@@ -155,9 +155,10 @@ fn each_pass_shows_in_the_plan_only_when_it_is_on() -> Result<()> {
     let model = tagger(16, &[1, 1], 2, 0.0)?;
     for (number, passes) in choices().into_iter().enumerate() {
         let text = model.compile_with(passes)?.describe(&words(&[3], 0))?;
+        // With every pass, the window reads the cache in place.
         assert_eq!(
             marks.map(|mark| text.contains(mark)),
-            [1, 2, 3, 4, 5].map(|own| number == own || number == 6),
+            [1, 2, 3, 4, 5].map(|own| number == own || (number == 6 && own != 3)),
             "{text}"
         );
     }

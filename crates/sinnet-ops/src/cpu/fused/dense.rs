@@ -4,7 +4,8 @@
 use super::rows::{RowChoice, Tile, gather_windows, row_count, share_out, spread};
 use super::winograd::{TILE_ROWS, Winograd};
 use crate::cpu::gemm::Packed;
-use crate::cpu::recycle::Scratch;
+use crate::cpu::maxout::unit_of;
+use crate::cpu::recycle::with_workspace;
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::for_each;
 use crate::error::expect;
@@ -34,13 +35,25 @@ pub enum Tail {
     Add,
 }
 
-/// What a [`Dense`] reads.
+/// A matrix that a [`Dense`] reads.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
-    /// A matrix.
-    Rows(&'a [f32]),
-    /// For each row, its product with [`Dense::side_weights`]. `None` stands for a row of zeros.
-    SideProducts(&'a [Option<&'a [f32]>]),
+    /// In one piece.
+    Whole(&'a [f32]),
+    /// Row by row, with `None` for zeros. As the input, each row is one's product with [`Dense::side_weights`].
+    Rows(&'a [Option<&'a [f32]>]),
+}
+
+impl Source<'_> {
+    fn check(self, count: usize, width: usize) -> Result<()> {
+        match self {
+            Self::Whole(values) => expect("value count", count * width, values.len()),
+            Self::Rows(rows) => {
+                expect("row count", count, rows.len())?;
+                rows.iter().flatten().try_for_each(|row| expect("width", width, row.len()))
+            }
+        }
+    }
 }
 
 /// A window, then an affine or maxout layer, then a [`Tail`].
@@ -67,8 +80,9 @@ impl Dense {
     ) -> Result<Self> {
         let dense = Self::for_side_products(weights, bias, reach, tail)?;
         let (w, n_in, columns) = (weights.as_slice::<f32>()?, weights.width(), dense.bias.len());
-        let column =
-            |at: usize| (&w[unit_of(at, dense.n_out, columns) * n_in..][..n_in], dense.bias[at]);
+        let column = |at: usize| {
+            (&w[unit_of(at, dense.n_out, columns / dense.n_out) * n_in..][..n_in], dense.bias[at])
+        };
         let direct = Some(Packed::from_columns(n_in, columns, column)?);
         let is_worthwhile =
             allows_winograd && reach == 1 && dense.width.min(columns) >= LEAST_WINOGRAD_WIDTH;
@@ -77,7 +91,7 @@ impl Dense {
         Ok(Self { direct, winograd, ..dense })
     }
 
-    /// The same, to run on [`Source::SideProducts`] only. It holds no weights.
+    /// The same, to run on [`Source::Rows`] only. It holds no weights.
     pub fn for_side_products(
         weights: &Tensor,
         bias: &Tensor,
@@ -102,7 +116,7 @@ impl Dense {
                 )?;
             }
         }
-        let bias = (0..b.len()).map(|at| b[unit_of(at, n_out, b.len())]).collect();
+        let bias = (0..b.len()).map(|at| b[unit_of(at, n_out, pieces)]).collect();
         Ok(Self { width, reach, n_out, bias, direct: None, winograd: None, tail })
     }
 
@@ -111,8 +125,8 @@ impl Dense {
         let (w, n_in, sides) = (weights.as_slice::<f32>()?, weights.width(), 2 * reach + 1);
         let (columns, width) = (w.len() / n_in, n_in / sides);
         let rows = (0..sides * columns).flat_map(|at| {
-            &w[unit_of(at % columns, weights.rows(), columns) * n_in + at / columns * width..]
-                [..width]
+            &w[unit_of(at % columns, weights.rows(), columns / weights.rows()) * n_in
+                + at / columns * width..][..width]
         });
         Tensor::new([sides * columns, 1, width], rows.copied().collect())
     }
@@ -123,52 +137,72 @@ impl Dense {
     }
 
     /// `(rows, nO)`, in which rows that are not wanted are arbitrary. Each addend has that shape too.
-    pub fn run(&self, source: Source<'_>, rows: &RowChoice, addends: &[&[f32]]) -> Result<Tensor> {
-        let (count, columns) = (rows.count(), self.bias.len());
-        match source {
-            Source::Rows(x) => expect("value count", count * self.width, x.len())?,
-            Source::SideProducts(all) => {
-                expect("row count", count, all.len())?;
-                all.iter().flatten().try_for_each(|row| {
-                    expect("width", (2 * self.reach + 1) * columns, row.len())
-                })?;
-            }
-        }
+    pub fn run(
+        &self,
+        source: Source<'_>,
+        rows: &RowChoice,
+        addends: &[Source<'_>],
+    ) -> Result<Tensor> {
+        let (count, columns, sides) = (rows.count(), self.bias.len(), 2 * self.reach + 1);
+        source.check(
+            count,
+            if let Source::Whole(_) = source { self.width } else { sides * columns },
+        )?;
         expect(
             "addend count",
             self.tail.iter().filter(|part| matches!(part, Tail::Add)).count(),
             addends.len(),
         )?;
-        addends
-            .iter()
-            .try_for_each(|addend| expect("value count", count * self.n_out, addend.len()))?;
+        addends.iter().try_for_each(|addend| addend.check(count, self.n_out))?;
         let winograd =
             self.winograd.as_ref().filter(|_| rows.wanted_count() >= LEAST_WINOGRAD_ROWS);
         let (tiles, mut y) = (
             rows.tiles(TILE_ROWS, winograd.is_some()),
             Ops::cpu().allocate([count, self.n_out], DType::F32)?,
         );
+        // Two threads get an equal share even of a few tasks.
+        let task_tiles = if (TASK_TILES..4 * TASK_TILES).contains(&tiles.len()) {
+            TASK_TILES / 2
+        } else {
+            TASK_TILES
+        };
         for_each(
-            share_out(&tiles, TASK_TILES, y.as_mut_slice()?, self.n_out).into_iter(),
+            share_out(&tiles, task_tiles, y.as_mut_slice()?, self.n_out).into_iter(),
             |(tiles, first, share)| {
-                let mut candidates = Scratch::new((row_count(tiles) + TILE_ROWS) * columns)?;
-                match (source, winograd) {
-                    (Source::Rows(x), Some(winograd))
-                        if winograd.multiply(tiles, x, &mut candidates)? => {}
-                    (Source::Rows(x), _) => {
-                        self.multiply(tiles, x, &mut candidates[..row_count(tiles) * columns])?
-                    }
-                    (Source::SideProducts(products), _) => {
-                        vectorized!(self.add_sides(tiles, products, &mut candidates))
-                    }
-                }
-                self.finish(tiles, &mut candidates, addends, first, share)
+                let room = (tiles.len() + 1) * TILE_ROWS;
+                with_workspace(
+                    [room * columns, room * sides * self.width, 2 * room * columns],
+                    |[candidates, inputs, spare]| {
+                        match (source, winograd) {
+                            (Source::Whole(x), Some(winograd))
+                                if winograd.multiply(tiles, x, [inputs, spare], candidates) => {}
+                            (Source::Whole(x), _) => self.multiply(
+                                tiles,
+                                x,
+                                inputs,
+                                &mut candidates[..row_count(tiles) * columns],
+                            )?,
+                            (Source::Rows(products), _) => {
+                                vectorized!(self.add_sides(tiles, products, candidates))
+                            }
+                        }
+                        let (values, addend) = self.finish(tiles, [candidates, spare], addends)?;
+                        vectorized!(spread(tiles, values, addend, self.n_out, first, share));
+                        Ok(())
+                    },
+                )
             },
         )?;
         Ok(y)
     }
 
-    fn multiply(&self, tiles: &[Tile], x: &[f32], candidates: &mut [f32]) -> Result<()> {
+    fn multiply(
+        &self,
+        tiles: &[Tile],
+        x: &[f32],
+        windows: &mut [f32],
+        candidates: &mut [f32],
+    ) -> Result<()> {
         let direct = self
             .direct
             .as_ref()
@@ -178,9 +212,9 @@ impl Dense {
         if self.reach == 0 && span.len() == count {
             direct.multiply_block(&x[span.start * self.width..span.end * self.width], candidates);
         } else {
-            let mut windows = Scratch::new(count * (2 * self.reach + 1) * self.width)?;
-            vectorized!(gather_windows(tiles, x, self.width, self.reach, &mut windows));
-            direct.multiply_block(&windows, candidates);
+            let windows = &mut windows[..count * (2 * self.reach + 1) * self.width];
+            vectorized!(gather_windows(tiles, x, self.width, self.reach, windows));
+            direct.multiply_block(windows, candidates);
         }
         Ok(())
     }
@@ -190,36 +224,48 @@ impl Dense {
         let (columns, mut sums) = (self.bias.len(), candidates.chunks_exact_mut(self.bias.len()));
         for tile in tiles {
             for (row, sum) in tile.rows.clone().zip(&mut sums) {
-                sum.copy_from_slice(&self.bias);
-                for neighbour in tile.window(row, self.reach) {
-                    if let Some(sides) = products[neighbour] {
-                        elementwise::accumulate(
-                            &sides[(neighbour + self.reach - row) * columns..][..columns],
-                            sum,
-                        );
+                let side = |neighbour: usize| {
+                    Some(
+                        &products[neighbour]?[(neighbour + self.reach - row) * columns..]
+                            [..columns],
+                    )
+                };
+                let mut sides = tile.window(row, self.reach).filter_map(side);
+                // The rows come from far away in memory, and three at once overlap their waits.
+                match [sides.next(), sides.next(), sides.next()] {
+                    [Some(a), Some(b), Some(c)] => {
+                        let terms = self.bias.iter().zip(a).zip(b.iter().zip(c));
+                        sum.iter_mut()
+                            .zip(terms)
+                            .for_each(|(sum, ((bias, a), (b, c)))| *sum = bias + a + b + c);
                     }
+                    fewer => {
+                        sum.copy_from_slice(&self.bias);
+                        for side in fewer.into_iter().flatten() {
+                            elementwise::accumulate(side, sum);
+                        }
+                    }
+                }
+                for side in sides {
+                    elementwise::accumulate(side, sum);
                 }
             }
         }
     }
 
-    /// Picks the best pieces, applies the tail, and writes the rows to their places.
-    fn finish(
+    /// Picks the best pieces and applies the tail. A last addend in one piece is left for the caller to add.
+    fn finish<'a, 'b>(
         &self,
         tiles: &[Tile],
-        candidates: &mut [f32],
-        addends: &[&[f32]],
-        first: usize,
-        share: &mut [f32],
-    ) -> Result<()> {
+        [mut values, mut spare]: [&'a mut [f32]; 2],
+        addends: &[Source<'b>],
+    ) -> Result<(&'a [f32], Option<&'b [f32]>)> {
         let (n_out, len, mut addends) = (self.n_out, row_count(tiles) * self.n_out, addends.iter());
-        let mut other = Scratch::new(len)?;
-        let (mut values, mut spare) = (candidates, &mut other[..]);
         if self.bias.len() > n_out {
-            vectorized!(best_pieces(values, self.bias.len(), n_out, spare));
+            vectorized!(best_pieces(values, self.bias.len(), n_out, &mut spare[..len]));
             std::mem::swap(&mut values, &mut spare);
         }
-        for part in &self.tail {
+        for (at, part) in self.tail.iter().enumerate() {
             let (x, y) = (&mut values[..len], &mut spare[..len]);
             match part {
                 Tail::Activate(function) => vectorized!(activation::forward(*function, x, y)),
@@ -230,25 +276,21 @@ impl Dense {
                     vectorized!(rowwise::softmax(n_out, *temperature, x, y))
                 }
                 Tail::Add => {
-                    vectorized!(add_rows(
-                        tiles,
-                        addends.next().copied().unwrap_or_default(),
-                        n_out,
-                        x
-                    ));
+                    match addends.next().copied() {
+                        Some(Source::Whole(last)) if at + 1 == self.tail.len() => {
+                            return Ok((values, Some(last)));
+                        }
+                        addend => addend
+                            .into_iter()
+                            .for_each(|addend| vectorized!(add_rows(tiles, addend, n_out, x))),
+                    }
                     continue;
                 }
             }
             std::mem::swap(&mut values, &mut spare);
         }
-        vectorized!(spread(tiles, values, n_out, first, share));
-        Ok(())
+        Ok((values, None))
     }
-}
-
-/// Columns are ordered piece by piece, so that pieces are compared along whole vectors.
-fn unit_of(column: usize, n_out: usize, columns: usize) -> usize {
-    column % n_out * (columns / n_out) + column / n_out
 }
 
 #[inline(always)]
@@ -270,10 +312,13 @@ fn best_pieces(candidates: &[f32], columns: usize, n_out: usize, y: &mut [f32]) 
 
 /// Adds the rows of `tiles` in `matrix` to `compact`, which has only those.
 #[inline(always)]
-pub(super) fn add_rows(tiles: &[Tile], matrix: &[f32], width: usize, mut compact: &mut [f32]) {
-    for Tile { rows, .. } in tiles {
-        let part;
-        (part, compact) = compact.split_at_mut(rows.len() * width);
-        elementwise::accumulate(&matrix[rows.start * width..rows.end * width], part);
+fn add_rows(tiles: &[Tile], matrix: Source<'_>, width: usize, compact: &mut [f32]) {
+    for (row, sum) in
+        tiles.iter().flat_map(|tile| tile.rows.clone()).zip(compact.chunks_exact_mut(width))
+    {
+        match matrix {
+            Source::Whole(values) => elementwise::accumulate(&values[row * width..], sum),
+            Source::Rows(rows) => elementwise::accumulate(rows[row].unwrap_or_default(), sum),
+        }
     }
 }

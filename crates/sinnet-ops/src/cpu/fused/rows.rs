@@ -122,11 +122,13 @@ pub(super) fn gather_windows(
     }
 }
 
-/// Writes the rows of `tiles` from `compact` into a share that starts at row `first`, and zeros between them.
+/// Writes the rows of `tiles` from `compact` into a share that starts at row `first`, and zeros between
+/// them. The same rows of any `addend`, which has all rows, are added on the way.
 #[inline(always)]
 pub(super) fn spread(
     tiles: &[Tile],
     mut compact: &[f32],
+    addend: Option<&[f32]>,
     width: usize,
     first: usize,
     share: &mut [f32],
@@ -134,8 +136,18 @@ pub(super) fn spread(
     let mut done = 0;
     for Tile { rows, .. } in tiles {
         let (start, part) = ((rows.start - first) * width, &compact[..rows.len() * width]);
-        share[done..start].fill(0.0);
-        share[start..][..part.len()].copy_from_slice(part);
+        if done < start {
+            share[done..start].fill(0.0);
+        }
+        let target = &mut share[start..][..part.len()];
+        match addend {
+            Some(addend) => target
+                .iter_mut()
+                .zip(part)
+                .zip(&addend[rows.start * width..])
+                .for_each(|((y, a), b)| *y = a + b),
+            None => target.copy_from_slice(part),
+        }
         (done, compact) = (start + part.len(), &compact[part.len()..]);
     }
     share[done..].fill(0.0);

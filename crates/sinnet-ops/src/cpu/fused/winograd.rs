@@ -3,7 +3,6 @@
 use super::rows::Tile;
 use crate::Result;
 use crate::cpu::gemm::Packed;
-use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
 
 pub(super) const TILE_ROWS: usize = 4;
@@ -36,15 +35,14 @@ impl Winograd {
         columns: usize,
         column: impl Fn(usize) -> (&'a [f32], f32) + Sync,
     ) -> Result<Self> {
-        let pack = |(product, mix): (usize, &[f64; 3])| {
-            let mixed = |at: usize| {
-                (0..3)
-                    .map(|side| {
-                        mix[side] * f64::from(column(at / width).0[side * width + at % width])
-                    })
-                    .sum::<f64>() as f32
+        let pack = |(product, &mix): (usize, &[f64; 3])| {
+            let mixed = |sides: &'a [f32]| {
+                (0..width).map(move |at| {
+                    (0..3).map(|side| mix[side] * f64::from(sides[side * width + at])).sum::<f64>()
+                        as f32
+                })
             };
-            let values: Vec<f32> = (0..columns * width).map(mixed).collect();
+            let values: Vec<f32> = (0..columns).flat_map(|at| mixed(column(at).0)).collect();
             // The second product enters each output once, so it carries the bias.
             Packed::from_columns(width, columns, |at| {
                 (&values[at * width..][..width], if product == 1 { column(at).1 } else { 0.0 })
@@ -57,23 +55,30 @@ impl Winograd {
         })
     }
 
-    /// Writes the products of the rows of `tiles` to `y`, which has room for three rows more.
-    /// Returns false, having written nothing, if the inputs are too large.
-    pub(super) fn multiply(&self, tiles: &[Tile], x: &[f32], y: &mut [f32]) -> Result<bool> {
+    /// Writes the products of the rows of `tiles` to `y`, which has room for three rows more, by way of
+    /// two buffers with room for seven rows a tile of inputs and six of outputs. Returns false, having written
+    /// nothing to `y`, if the inputs are too large.
+    pub(super) fn multiply(
+        &self,
+        tiles: &[Tile],
+        x: &[f32],
+        [mixed, products]: [&mut [f32]; 2],
+        y: &mut [f32],
+    ) -> bool {
         let Self { width, columns, .. } = *self;
-        let (mut mixed, zeros) = (Scratch::new(PRODUCTS * tiles.len() * width)?, vec![0.0; width]);
-        if !vectorized!(mix_inputs(tiles, x, &zeros, &mut mixed)) {
-            return Ok(false);
+        let (zeros, mixed) = mixed.split_at_mut(width);
+        zeros.fill(0.0);
+        if !vectorized!(mix_inputs(tiles, x, zeros, mixed)) {
+            return false;
         }
-        let mut products = Scratch::new(PRODUCTS * tiles.len() * columns)?;
         let pairs =
             mixed.chunks(tiles.len() * width).zip(products.chunks_mut(tiles.len() * columns));
         self.weights
             .iter()
             .zip(pairs)
             .for_each(|(weights, (mixed, products))| weights.multiply_block(mixed, products));
-        vectorized!(mix_outputs(tiles, &products, columns, y));
-        Ok(true)
+        vectorized!(mix_outputs(tiles, products, columns, y));
+        true
     }
 }
 
@@ -86,7 +91,7 @@ fn parts<const N: usize>(values: &mut [f32], stride: usize, len: usize) -> [&mut
 
 #[inline(always)]
 fn mix_inputs(tiles: &[Tile], x: &[f32], zeros: &[f32], mixed: &mut [f32]) -> bool {
-    let (width, mut largest) = (zeros.len(), 0);
+    let width = zeros.len();
     for (at, tile) in tiles.iter().enumerate() {
         let row = |offset: usize| match (tile.rows.start + offset)
             .checked_sub(1)
@@ -98,11 +103,11 @@ fn mix_inputs(tiles: &[Tile], x: &[f32], zeros: &[f32], mixed: &mut [f32]) -> bo
         let [d0, d1, d2, d3, d4, d5] = [0, 1, 2, 3, 4, 5].map(|offset| &row(offset)[..width]);
         let [t0, t1, t2, t3, t4, t5] = parts(&mut mixed[at * width..], tiles.len() * width, width);
         mix_rows([d0, d1, d2, d3, d4, d5], t0, t1, t2, t3, t4, t5);
-        for row in [d0, d1, d2, d3, d4, d5] {
-            // As bits, NaN is larger than any number.
-            largest = row.iter().fold(largest, |largest, value| largest.max(value.abs().to_bits()));
-        }
     }
+    let span = tiles[0].rows.start.saturating_sub(1) * width
+        ..x.len().min((tiles[tiles.len() - 1].rows.end + TILE_ROWS) * width);
+    // As bits, NaN is larger than any number.
+    let largest = x[span].iter().fold(0, |largest, value| value.abs().to_bits().max(largest));
     largest <= LARGEST_INPUT.to_bits()
 }
 

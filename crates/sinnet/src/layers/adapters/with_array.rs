@@ -1,6 +1,7 @@
 //! Running a layer for tensors on the rows of anything else.
 
 use crate::layers::Kind;
+use crate::layers::shortcuts::through_blocks;
 use crate::layers::{Forward, adopt_dims, init_child, with_dims_of, wrapping};
 use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Rows, Sequences, Tensor, Value};
 
@@ -115,7 +116,12 @@ fn around(
 fn forward(node: &Node, x: Value, mode: Mode, pad: usize, axes: Axes) -> Forward<Value, Value> {
     let (ops, mut backprop, mut shapes) = (node.ops(), Backprop::new(Ok), Default::default());
     let y = around(&ops, &x, pad, |rows| {
-        let (y, callback) = node.child(0)?.call(axes.join(rows)?.into(), mode)?;
+        let (child, input) = (node.child(0)?, axes.join(rows)?);
+        let fused = match &x {
+            Value::Sequences(list) => through_blocks(&child, &input, list.lengths(), pad, mode),
+            _ => through_blocks(&child, &input, &[input.rows()], 0, mode),
+        };
+        let (y, callback) = fused.map_or_else(|| child.call(input.into(), mode), Ok)?;
         let y = Tensor::from_value(y)?;
         (backprop, shapes) = (callback, (rows.shape().to_vec(), y.shape().to_vec()));
         axes.restore(y, rows.shape())

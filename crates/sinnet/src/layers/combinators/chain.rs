@@ -1,6 +1,7 @@
 //! Layers one after another.
 
 use crate::layers::Kind;
+use crate::layers::shortcuts::on_distinct_rows;
 use crate::layers::{Forward, MAX_LAYERS, adopt_dim, call_child, joined_names, sample_for};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Order, Presence, Result, Value};
 
@@ -55,6 +56,9 @@ pub fn noop<T: Data>() -> Model<T, T> {
 }
 
 fn forward(node: &Node, mut x: Value, mode: Mode) -> Forward<Value, Value> {
+    if let Some(result) = on_distinct_rows(node, &x, mode) {
+        return Ok(result);
+    }
     let mut callbacks = Vec::new();
     for (index, child) in node.children().iter().enumerate() {
         let (y, backprop) = call_child(index, child, x, mode)?;

@@ -35,10 +35,9 @@ pub(super) fn apply(old: &mut Draft, passes: Passes) -> Result<()> {
             (Some(Member { group, inner, has_product: true }), ..)
                 if passes.cache_rows && is_matrix =>
             {
-                groups[group].inner.outputs.push(inner);
                 moved = Work::Collect {
                     found: groups[group].look_up,
-                    output: groups[group].inner.outputs.len() - 1,
+                    output: offer(&mut groups[group].inner, inner),
                 };
             }
             (None, Work::Product(product), Work::Product(moved))
@@ -51,9 +50,18 @@ pub(super) fn apply(old: &mut Draft, passes: Passes) -> Result<()> {
                     _ => (product.x, None),
                 };
                 if let Some(Member { group, inner, .. }) = members[rows] {
-                    let output = add_sides(&mut groups[group].inner, product, inner)?;
+                    let Group { look_up, inner: cached } = &mut groups[group];
+                    let output = add_sides(cached, product, inner)?;
+                    // A residual reads the same rows, and can find them in the cache too.
+                    let own_rows =
+                        product.addends.contains(&product.x).then(|| offer(cached, inner));
+                    moved
+                        .addends
+                        .iter_mut()
+                        .filter(|addend| **addend == moved.x)
+                        .for_each(|addend| *addend = *look_up);
                     (moved.x, moved.sides) =
-                        (groups[group].look_up, Some(Sides { output, flattening }));
+                        (*look_up, Some(Sides { output, own_rows, flattening }));
                 }
             }
             _ => {}
@@ -115,8 +123,15 @@ fn add_sides(inner: &mut Draft, product: &Product, x: Id) -> Result<usize> {
         Type::new(DType::F32, [None, Some(weights.rows())]),
     );
     let id = inner.push(Work::Product(Product::new(weights, bias, x)), output);
-    inner.outputs.push(id);
-    Ok(inner.outputs.len() - 1)
+    Ok(offer(inner, id))
+}
+
+/// Makes a step an output of its cache, and returns that output's number.
+fn offer(inner: &mut Draft, id: Id) -> usize {
+    inner.outputs.iter().position(|&output| output == id).unwrap_or_else(|| {
+        inner.outputs.push(id);
+        inner.outputs.len() - 1
+    })
 }
 
 /// Gives each cache its steps, with only those outputs that something outside it reads.
@@ -125,13 +140,14 @@ fn keep_needed_outputs(draft: &mut Draft, groups: Vec<Group>) {
     for Group { look_up, mut inner } in groups.into_iter().filter(|group| uses[group.look_up] > 0) {
         let offered = std::mem::take(&mut inner.outputs);
         for (work, _) in draft.steps.iter_mut().zip(&uses).filter(|(_, uses)| **uses > 0) {
-            if let Work::Collect { found, output }
-            | Work::Product(Product { x: found, sides: Some(Sides { output, .. }), .. }) = work
-                && *found == look_up
-            {
-                inner.outputs.push(offered[*output]);
-                *output = inner.outputs.len() - 1;
-            }
+            let outputs = match work {
+                Work::Collect { found, output } if *found == look_up => vec![output],
+                Work::Product(Product { x, sides: Some(sides), .. }) if *x == look_up => {
+                    [&mut sides.output].into_iter().chain(&mut sides.own_rows).collect()
+                }
+                _ => continue,
+            };
+            outputs.into_iter().for_each(|output| *output = offer(&mut inner, offered[*output]));
         }
         if let Work::LookUp { inner: slot, .. } = &mut draft.steps[look_up] {
             *slot = inner;

@@ -126,6 +126,8 @@ pub(super) struct Margin {
 #[derive(Clone, Copy)]
 pub(super) struct Sides {
     pub(super) output: usize,
+    /// The output with the rows themselves, if they are an addend. That addend is then `x` too.
+    pub(super) own_rows: Option<usize>,
     pub(super) flattening: Option<(Id, usize)>,
 }
 

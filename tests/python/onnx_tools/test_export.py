@@ -1,0 +1,123 @@
+"""Plans and exports from Python. The crate's table of layers covers each built-in one."""
+
+import gc
+import pickle
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy
+import onnx
+import pytest
+import torch
+from graphs import command, random, run, unary
+from numpy.testing import assert_allclose
+
+from sinnet.api import (
+    SGD,
+    Linear,
+    Model,
+    PyTorchLSTM,
+    PyTorchWrapper,
+    Relu,
+    Softmax,
+    chain,
+    registry,
+    with_array,
+    with_reshape,
+)
+from sinnet.onnx import ONNXWrapper, export
+
+
+def scale():
+    def forward(model, X, is_train):
+        return X * model.get_param("factor"), lambda dY: dY
+
+    return Model("scale", forward, params={"factor": numpy.array([2], "f")})
+
+
+def test_a_plan_is_frozen_calls_python_layers_and_serves_threads():
+    X, own = random(6, 4), scale()
+    model = chain(Relu(8), Relu(8), own, Linear(3)).initialize(X=X)
+    plan, before = model.compile(), model.predict(X)
+    for node in model.walk():
+        for name in node.param_names:
+            node.get_param(name)[...] += 1
+    del model, own
+    gc.collect()
+    with ThreadPoolExecutor(4) as pool:
+        for Y in pool.map(plan.predict, [X] * 20):
+            assert_allclose(Y, before, atol=1e-6)
+    assert "affine 4 to 8 + relu" in plan.describe(X)
+    assert plan.describe(X).endswith("ordinary calls: scale")
+    assert "+ relu" not in Relu(2).initialize(X=X).compile(fuse=False).describe(X)
+
+
+def test_a_layer_of_ones_own_is_refused_by_its_path_and_nothing_is_written(tmp_path):
+    X = [random(3, 4)]
+    model = with_array(chain(Relu(2), scale())).initialize(X=X)
+    with pytest.raises(ValueError, match=r"with_array > chain\[1\] > scale: this layer cannot be exported"):
+        export(model, X, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_middle_axes_stay_symbolic():
+    model, X = with_reshape(Relu(3)).initialize(X=random(2, 5, 4)), random(3, 9, 4)
+    result = export(model, random(2, 5, 4), metadata={"labels": "[]"})
+    onnx.checker.check_model(result.to_proto(), full_check=True)
+    assert (result.inputs, result.outputs, result.metadata) == (["X"], ["Y"], {"labels": "[]"})
+    assert_allclose(run(result.to_bytes(), X=X)[0], model.predict(X), atol=1e-5)
+
+
+def test_a_pytorch_module_is_spliced_in_and_keeps_its_mode():
+    module = torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.Dropout(0.5), torch.nn.GELU()).train()
+    X = [random(3, 4), random(2, 4)]
+    model = with_array(chain(Relu(8), PyTorchWrapper(module), Linear(2))).initialize(X=X)
+    modes = [part.training for part in module.train().modules()]
+    result = export(model, X, verify=False)
+    assert [part.training for part in module.modules()] == modes
+    other = [random(1, 4), random(9, 4)]
+    (Y,) = run(result.to_bytes(), X=numpy.vstack(other), lengths=[1, 9])
+    assert_allclose(Y, numpy.vstack(model.predict(other)), atol=1e-5)
+    converting = PyTorchWrapper(module, convert_outputs=lambda model, pair, is_train: (pair[0], None))
+    with pytest.raises(ValueError, match="convert_outputs is Python"):
+        export(converting, random(3, 8))
+
+
+def test_a_pytorch_lstm_is_spliced_in():
+    X = [random(3, 4), random(5, 4)]
+    model = PyTorchLSTM(6, 4, bi=True).initialize(X=X)
+    other = [random(2, 4), random(7, 4), random(1, 4)]
+    (Y,) = run(export(model, X).to_bytes(), X=numpy.vstack(other), lengths=[2, 7, 1])
+    assert_allclose(Y, numpy.vstack(model.predict(other)), atol=1e-5)
+
+
+def test_a_frozen_layer_trains_what_follows_it_and_is_saved():
+    X, frozen = random(5, 4), unary("y = Tanh(x)")
+    model = chain(ONNXWrapper(frozen), Softmax(2)).initialize(X=X)
+    Y, backprop = model.begin_update(X)
+    assert not backprop(random(5, 2)).any()
+    model.finish_update(SGD(0.1))
+    assert (model.predict(X) != Y).any()
+    assert_allclose(model.layers[0].predict(X), numpy.tanh(X), atol=1e-6)
+    twin = chain(ONNXWrapper(unary("y = Neg(x)")), Softmax(2)).from_bytes(model.to_bytes())
+    for other in [twin, pickle.loads(pickle.dumps(model)), model.compile()]:
+        assert_allclose(other.predict(X), model.predict(X), atol=1e-6)
+    assert_allclose(run(export(model, X).to_bytes(), X=X)[0], model.predict(X), atol=1e-6)
+    assert registry.layers.get("sinnet.ONNXWrapper.v1") is ONNXWrapper
+
+
+def test_the_manuals_caller_tags_as_the_command_does(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(root / "tests/fixtures/format-1/tagger", "tagger")
+    assert command("export", "tagger", "--output", "tagger.onnx").returncode == 0
+    names = {}
+    exec(
+        "\n".join(re.findall(r"```python\n(.*?)```", (root / "docs/deploying.md").read_text(), re.DOTALL)),
+        names,
+    )
+    lines = ["the old fish see a nai\u0308ve duck .", "B-52 book every river !!!!!", "Oslo"]
+    (tmp_path / "text.txt").write_text("\n".join(lines), encoding="utf-8")
+    expected = [word.rsplit("/", 1)[1] for word in command("predict", "tagger", "text.txt").stdout.split()]
+    assert len(set(expected)) > 3
+    assert names["tag"]("tagger.onnx", [line.split() for line in lines]) == expected
