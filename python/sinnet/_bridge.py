@@ -190,3 +190,9 @@ def export_layer(node: _native.Node, X: Any) -> Any:
     from .onnx._export import convert_layer
 
     return convert_layer(model_of(node), X)
+
+
+def join_workers(gpu_id: int) -> object:
+    from .distributed import _Group
+
+    return _Group(gpu_id)

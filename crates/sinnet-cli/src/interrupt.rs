@@ -30,9 +30,10 @@ impl Interrupt {
         self.0.load(Ordering::Relaxed) != 0
     }
 
-    /// What a shell reports for a process that the signal ended.
+    /// What a shell reports for a process that the signal ended. A worker that stops because
+    /// another got a signal counts as interrupted.
     pub(crate) fn exit_code(&self) -> u8 {
-        128 + self.0.load(Ordering::Relaxed) as u8
+        128 + self.0.load(Ordering::Relaxed).max(SIGINT as usize) as u8
     }
 }
 

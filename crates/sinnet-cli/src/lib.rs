@@ -7,6 +7,7 @@ mod inspect;
 mod interrupt;
 mod onnx;
 mod report;
+mod train;
 
 use std::ffi::OsString;
 
@@ -14,11 +15,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use arguments::{Cli, Command};
-use interrupt::Interrupt;
+
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Result};
 use sinnet_onnx::Convert;
-use sinnet_train::{Ending, TrainedModel, Trainer, load_config};
+use sinnet_train::{TrainedModel, load_config};
+use train::Join;
 
 /// The exit code for bad input, the same as clap's for bad arguments.
 const BAD_INPUT: u8 = 2;
@@ -26,7 +28,7 @@ const BAD_INPUT: u8 = 2;
 /// Runs the command and returns its exit code. The first argument is the program's name, and
 /// configs can call whatever `registry` holds.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Registry) -> u8 {
-    run_with_code(arguments, None, |files| match files {
+    run_with_code(arguments, None, None, |files| match files {
         [] => Ok(registry.clone()),
         _ => Err(Error::invalid(
             "--code runs Python, so it needs the Python package: use `python -m sinnet`",
@@ -34,12 +36,13 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
     })
 }
 
-/// Like [`run`], for a program that can make a registry from the files that `--code` names, and
-/// can `convert` layers of its own to ONNX.
+/// Like [`run`], for a program that can make a registry from the files that `--code` names, can
+/// `convert` layers of its own to ONNX, and can `join` other workers.
 #[doc(hidden)]
 pub fn run_with_code(
     arguments: impl IntoIterator<Item: Into<OsString>>,
     convert: Option<Convert>,
+    join: Option<Join>,
     registry: impl FnOnce(&[PathBuf]) -> Result<Registry>,
 ) -> u8 {
     let cli = match Cli::read(arguments.into_iter().map(Into::into)) {
@@ -49,7 +52,7 @@ pub fn run_with_code(
             return if error.use_stderr() { BAD_INPUT } else { 0 };
         }
     };
-    match registry(&cli.code).and_then(|registry| execute(cli, registry, convert)) {
+    match registry(&cli.code).and_then(|registry| execute(cli, registry, convert, join)) {
         Ok(code) => code,
         // Whoever reads the output, such as `head`, has seen enough.
         Err(error) if matches!(error.kind(), ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
@@ -62,17 +65,24 @@ pub fn run_with_code(
     }
 }
 
-fn execute(cli: Cli, mut registry: Registry, convert: Option<Convert>) -> Result<u8> {
+fn execute(
+    cli: Cli,
+    mut registry: Registry,
+    convert: Option<Convert>,
+    join: Option<Join>,
+) -> Result<u8> {
     sinnet_onnx::register_layers(&mut registry);
     let registry = &registry;
     cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
     sinnet::num_threads()?;
-    let ops = sinnet::get_ops(cli.device)?;
+    let is_training = matches!(cli.command, Command::Train { .. });
+    let device = if is_training { train::own_device(cli.device)? } else { cli.device };
+    let ops = sinnet::get_ops(device)?;
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
         Command::Train { config, output, resume, overrides } => {
-            let trainer = Trainer::new(&load_config(config, &overrides)?, registry, &ops)?;
-            return train(trainer.resume(resume), &output);
+            let config = load_config(config, &overrides)?;
+            return train::run(&config, &output, resume, registry, &ops, join);
         }
         Command::Evaluate { model, data, json } => {
             let scores = TrainedModel::open(model, registry, &ops)?.evaluate(data)?;
@@ -112,22 +122,13 @@ fn execute(cli: Cli, mut registry: Registry, convert: Option<Convert>) -> Result
     Ok(0)
 }
 
-fn train(trainer: Trainer, output: &Path) -> Result<u8> {
-    let ((interrupt, _watch), progress) = (Interrupt::watch()?, report::Progress::new());
-    let request = interrupt.clone();
-    let outcome = trainer
-        .stop_when(move || request.has_arrived())
-        .run(output, |event| progress.show(event))?;
-    progress.finish(&outcome, output);
-    Ok(if outcome.ending == Ending::Interrupted { interrupt.exit_code() } else { 0 })
-}
-
 /// Runs the Rust in the README and the manual as doc tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
 #[doc = include_str!("../../../docs/gpu.md")]
+#[doc = include_str!("../../../docs/distributed.md")]
 #[doc = include_str!("../../../docs/deploying.md")]
 #[doc = include_str!("../../../docs/onnx.md")]
 #[doc = include_str!("../../../docs/onnx-rules.md")]

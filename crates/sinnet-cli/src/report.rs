@@ -29,8 +29,12 @@ impl Progress {
 
     pub(crate) fn show(&self, event: Event<'_>) {
         match event {
-            Event::Start { train, dev, labels, steps_taken, replaces_checkpoint, .. } => {
-                self.print(&format!("Training on {train} examples, evaluating on {dev}."));
+            Event::Start {
+                train, dev, labels, steps_taken, replaces_checkpoint, workers, ..
+            } => {
+                let team =
+                    if workers > 1 { format!(" with {workers} workers") } else { String::new() };
+                self.print(&format!("Training on {train} examples{team}, evaluating on {dev}."));
                 if !labels.is_empty() {
                     // A misspelt label would become a class of its own, and here it can be seen.
                     let shown = printable(&labels[..labels.len().min(MOST_LABELS)].join(", "));

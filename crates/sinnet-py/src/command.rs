@@ -24,8 +24,9 @@ pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyA
             .try_for_each(|function| register(&mut registry, function, take_layer))?;
         Ok(registry)
     };
+    let convert = Some(crate::onnx::export::converter());
     py.detach(|| {
-        sinnet_cli::run_with_code(arguments, Some(crate::onnx::export::converter()), registry)
+        sinnet_cli::run_with_code(arguments, convert, Some(crate::distributed::join), registry)
     })
 }
 

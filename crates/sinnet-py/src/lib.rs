@@ -6,6 +6,8 @@
 #[cfg(feature = "command")]
 mod command;
 mod convert;
+#[cfg(feature = "command")]
+mod distributed;
 #[doc(hidden)]
 pub mod embedding;
 mod errors;
@@ -40,6 +42,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         command::run_command,
+        distributed::PyDataParallel,
         onnx::{
             PyOnnxModel,
             check::{PyCheck, PyEvaluator, onnx_runtime_library},

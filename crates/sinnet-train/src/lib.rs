@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 mod folder;
+mod parallel;
 mod readers;
 mod scores;
 mod settings;
@@ -28,6 +29,7 @@ mod tasks;
 mod trained;
 mod trainer;
 
+pub use parallel::{DataParallel, Workers};
 pub use scores::{ClassScores, LabelScores, NumberScores, Scores};
 pub use settings::load_config;
 pub use tasks::TextFormat;

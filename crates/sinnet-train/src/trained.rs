@@ -232,6 +232,28 @@ fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {
     check_weights(model)
 }
 
+/// `from_bytes` for a model that trains on. Python ties two params by giving them one memory, and
+/// new tensors would part them, so such params are overwritten instead.
+pub(crate) fn load_keeping_ties(model: &Node, bytes: &[u8]) -> Result<()> {
+    let mut lent = Vec::new();
+    for node in model.walk(Order::BreadthFirst) {
+        for name in node.param_names() {
+            let param = node.maybe_get_param(&name).filter(|param| param.lender().is_some());
+            lent.extend(param.map(|param| (node.clone(), name, param)));
+        }
+    }
+    model.from_bytes(bytes)?;
+    for (node, name, mut param) in lent {
+        let (ops, loaded) = (node.ops(), node.get_param(&name)?);
+        // Adding is the operation that every device does in place, and these two sums are exact.
+        let negated = ops.scale(&param, -1.0)?;
+        ops.accumulate(&mut param, &negated)?;
+        ops.accumulate(&mut param, &loaded)?;
+        node.set_param(&name, param)?;
+    }
+    Ok(())
+}
+
 /// Fails unless every param is allocated and finite.
 pub(crate) fn check_weights(model: &Node) -> Result<()> {
     for node in model.walk(Order::BreadthFirst) {

@@ -137,6 +137,11 @@ pub fn set_ref_unchecked(node: &Node, name: &str, target: Option<&Node>) {
     node.write().refs.insert(name.into(), Ref::to(target));
 }
 
+/// Each shim of a tree once, with the first layer that has it.
+pub fn all_shims(model: &Node) -> Vec<(Node, Arc<dyn Shim>)> {
+    model.all_shims()
+}
+
 /// Replaces the shims.
 pub fn set_shims(node: &Node, shims: Vec<Arc<dyn Shim>>) {
     let _replaced = std::mem::replace(&mut node.write().shims, shims);

@@ -81,13 +81,26 @@ class MXNetShim(Shim):
             [getattr(weights, part)(self.ctx).asnumpy().ravel() for weights in self._trainable()]
         )
 
-    def _unflatten(self, flat: Any) -> None:
+    def _split(self, flat: Any) -> Iterator[tuple[Any, Any]]:
+        """Each trainable parameter, with its part of a flat array."""
         trainable = self._trainable()
         ends = numpy.cumsum([weights.data(self.ctx).size for weights in trainable])
         if flat.shape != (ends[-1],):
             raise ValueError(f"expected {ends[-1]} weights in one flat array, got the shape {flat.shape}")
         for weights, values in zip(trainable, numpy.split(flat, ends[:-1]), strict=True):
-            weights.set_data(xp2mxnet(values.reshape(weights.shape).astype(weights.dtype, copy=False)))
+            yield weights, xp2mxnet(values.reshape(weights.shape).astype(weights.dtype, copy=False))
+
+    def _unflatten(self, flat: Any) -> None:
+        for weights, values in self._split(flat):
+            weights.set_data(values)
+
+    def get_gradients(self) -> list[tuple[Any, Any]]:
+        return [(self._flatten("data"), self._flatten("grad"))] if self._trainable() else []
+
+    def set_gradients(self, gradients: list[Any]) -> None:
+        for flat in gradients:
+            for weights, values in self._split(flat):
+                values.copyto(weights.grad(self.ctx))
 
     def finish_update(self, optimizer: Any) -> None:
         if self._trainable():

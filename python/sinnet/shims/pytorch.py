@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import io
+import math
 import os
 import threading
 import zipfile
@@ -39,6 +40,12 @@ def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: Any)
         model.load_state_dict(backup)
         raise ValueError(f"the saved PyTorch state is of another architecture: {error}") from None
     return model.to(device)
+
+
+def _to_wide_array(tensor: Any) -> Any:
+    """A dense array of at least 32 bits. It shares the tensor's memory if that is one."""
+    dense = tensor.to_dense()
+    return torch2xp(dense.float() if dense.itemsize < 4 else dense)
 
 
 class PyTorchShim(Shim):
@@ -158,20 +165,34 @@ class PyTorchShim(Shim):
 
     def finish_update(self, optimizer: Any) -> None:
         """Update the weights that are not frozen, unless a gradient has overflowed."""
-        float32 = import_torch().float32
         for name, weights in self._model.named_parameters():
             if weights.grad is None:
                 continue
             if weights.requires_grad and not self._grad_scaler.found_inf:
-                values, gradient = weights.data, weights.grad.to_dense()
-                if values.itemsize < 4:
-                    values, gradient = values.to(float32), gradient.to(float32)
-                array = torch2xp(values)
-                updated, _ = optimizer((self.id, name), array, torch2xp(gradient))
-                if updated is not array or values.dtype is not weights.dtype:
+                array = _to_wide_array(weights.data)
+                updated, _ = optimizer((self.id, name), array, _to_wide_array(weights.grad))
+                if updated is not array or weights.itemsize < 4:
                     weights.data.copy_(xp2torch(updated, device=weights.device))
             weights.grad.zero_()
         self._grad_scaler.update()
+
+    def _trainable(self) -> list[Any]:
+        return [weights for weights in self._model.parameters() if weights.requires_grad]
+
+    def get_gradients(self) -> list[tuple[Any, Any]]:
+        pairs = []
+        for weights in self._trainable():
+            array = _to_wide_array(weights.data)
+            gradient = None if weights.grad is None else _to_wide_array(weights.grad)
+            # An overflow on one worker must reach all, or only some would skip the step.
+            pairs.append((array, array * math.nan if self._grad_scaler.found_inf else gradient))
+        return pairs
+
+    def set_gradients(self, gradients: list[Any]) -> None:
+        for weights, gradient in zip(self._trainable(), gradients, strict=True):
+            if gradient is not None:
+                weights.grad = xp2torch(gradient, device=weights.device).to(weights.dtype)
+        self._grad_scaler._check(weights.grad for weights in self._trainable() if weights.grad is not None)
 
     @contextlib.contextmanager
     def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:

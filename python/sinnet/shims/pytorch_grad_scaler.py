@@ -54,9 +54,12 @@ class PyTorchGradScaler:
 
     def unscale(self, tensors: Iterable[Any]) -> bool:
         """Divide gradients by the scale in place, and return `found_inf`."""
+        return self._check(tensor.div_(self._scale) for tensor in tensors)
+
+    def _check(self, values: Iterable[Any]) -> bool:
+        """Note any overflow, and return `found_inf`. A scaler that is not enabled reads none of `values`."""
         if self._enabled:
             torch = import_torch()
-            values = [tensor.div_(self._scale) for tensor in tensors]
             # One flag for all, so that a GPU is waited for once.
             flags = [
                 (tensor.coalesce().values() if tensor.is_sparse else tensor).isfinite().all()

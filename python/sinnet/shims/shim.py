@@ -39,6 +39,14 @@ class Shim:
     def finish_update(self, optimizer: Any) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no finish_update")
 
+    def get_gradients(self) -> list[tuple[Any, Any]]:
+        """Each trainable array with its gradient or `None`, in a fixed order, for `sinnet.distributed`."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_gradients, which several workers need")
+
+    def set_gradients(self, gradients: list[Any]) -> None:
+        """Replace the gradients, in the order of `get_gradients`."""
+        raise NotImplementedError(f"{type(self).__name__} has no set_gradients, which several workers need")
+
     @contextlib.contextmanager
     def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
         """Swap in those of `params` that are this shim's, for a block."""

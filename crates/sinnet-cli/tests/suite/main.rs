@@ -16,6 +16,7 @@ mod saved_files;
 mod sealed_backend;
 mod tagger;
 mod thinc;
+mod workers;
 
 use std::fs;
 use std::io::Write;

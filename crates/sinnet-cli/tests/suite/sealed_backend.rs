@@ -16,7 +16,7 @@ const SEALED: Device = Device::Other("sealed");
 
 /// Counts the bytes that leave the device.
 #[derive(Clone, Default)]
-struct Sealed(Arc<AtomicUsize>);
+pub(crate) struct Sealed(Arc<AtomicUsize>);
 
 #[derive(Clone)]
 struct SealedBuffer(HostBuffer, Sealed);

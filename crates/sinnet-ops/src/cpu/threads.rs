@@ -29,7 +29,8 @@ pub fn set_num_threads(count: usize) -> Result<()> {
 }
 
 /// The number of threads that CPU kernels use: what [`set_num_threads`] set, or else
-/// `SINNET_NUM_THREADS`, or else one for each core. Fails if that variable holds no valid count.
+/// `SINNET_NUM_THREADS`, or else one for each core, shared among the `LOCAL_WORLD_SIZE` workers
+/// that `torchrun` started. Fails if the first variable holds no valid count.
 pub fn num_threads() -> Result<usize> {
     if COUNT.load(Ordering::Relaxed) == 0 {
         // Losing this race to `set_num_threads` is right.
@@ -40,7 +41,9 @@ pub fn num_threads() -> Result<usize> {
 
 fn default_count() -> Result<usize> {
     let Some(text) = std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) else {
-        return Ok(std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let workers = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|text| text.parse().ok());
+        return Ok((cores / workers.unwrap_or(NonZero::<usize>::MIN)).clamp(1, MAX_THREADS));
     };
     let count = text.to_str().and_then(|text| text.trim().parse().ok());
     count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {

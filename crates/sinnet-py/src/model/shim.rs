@@ -82,6 +82,22 @@ impl Shim for PythonShim {
         })
     }
 
+    fn get_gradients(&self) -> sinnet::Result<Vec<(Tensor, Option<Tensor>)>> {
+        let pairs: Vec<(Array, Option<Array>)> =
+            in_python(|py| Ok(self.object.get(py)?.call_method0("get_gradients")?.extract()?))?;
+        Ok(pairs
+            .into_iter()
+            .map(|(weights, gradient)| (weights.0, gradient.map(|array| array.0)))
+            .collect())
+    }
+
+    fn set_gradients(&self, gradients: Vec<Option<Tensor>>) -> sinnet::Result<()> {
+        let arrays: Vec<_> = gradients.into_iter().map(|gradient| gradient.map(Array)).collect();
+        in_python(|py| {
+            Ok(self.object.get(py)?.call_method1("set_gradients", (arrays,)).map(drop)?)
+        })
+    }
+
     fn use_params(
         &self,
         owner: &Node,

@@ -7,8 +7,10 @@ use sinnet::config::Json;
 use sinnet::{Error, Result};
 
 use super::Epoch;
+use super::difference::{Difference, difference};
 use super::session::Session;
 use crate::folder::CHECKPOINT_START;
+use crate::trained::load_keeping_ties;
 
 const VERSION: u32 = 1;
 
@@ -42,9 +44,7 @@ struct Header {
 
 /// The settings that shape the weights. Data counts by its content, and not by its path.
 fn settings(session: &Session) -> Result<Json> {
-    let sections =
-        ["task", "training", "model"].map(|name| Ok((name.to_owned(), session.config.get(name)?)));
-    let mut settings: Json = sections.into_iter().collect::<Result<_>>()?;
+    let mut settings = session.sections()?;
     if let Some(training) = settings["training"].as_object_mut() {
         training.retain(|key, _| !FREE_SETTINGS.contains(&key.as_str()));
     }
@@ -86,15 +86,20 @@ pub(super) fn load(bytes: &[u8], session: &mut Session) -> Result<Progress> {
     let header: Header = serde_json::from_str(header).map_err(Error::invalid)?;
     let (model, optimizer) = state.split_at_checked(header.model_bytes).ok_or_else(corrupt)?;
 
-    if let Some(difference) = difference("", &header.settings, &settings(session)?) {
-        return Err(Error::invalid(format!("cannot resume, since {difference}")));
+    if let Some(Difference(path, saved, present)) =
+        difference(&header.settings, &settings(session)?)
+    {
+        return Err(Error::invalid(match saved.is_object() || present.is_object() {
+            true => format!("cannot resume, since {path} has changed"),
+            false => format!("cannot resume, since {path} was {saved} and is now {present}"),
+        }));
     }
     if header.data_checksum != session.data_checksum() {
         return Err(Error::invalid(
             "cannot resume, since the training or development data has changed",
         ));
     }
-    session.trained.model.from_bytes(model)?;
+    load_keeping_ties(&session.trained.model, model)?;
     session.settings.optimizer.load_state(&session.trained.model, optimizer)?;
     Ok(header.progress)
 }
@@ -102,24 +107,4 @@ pub(super) fn load(bytes: &[u8], session: &mut Session) -> Result<Progress> {
 fn split_line(bytes: &[u8]) -> Option<(&str, &[u8])> {
     let end = bytes.iter().position(|&byte| byte == b'\n')?;
     Some((str::from_utf8(&bytes[..end]).ok()?, &bytes[end + 1..]))
-}
-
-/// The first saved setting that has changed. Those that a later Sinnet adds are not compared.
-fn difference(path: &str, saved: &Json, present: &Json) -> Option<String> {
-    match (saved, present) {
-        (Json::Object(old), Json::Object(new))
-            if !path.ends_with('*') || old.keys().eq(new.keys()) =>
-        {
-            old.iter().find_map(|(key, value)| {
-                difference(format!("{path}.{key}").trim_start_matches('.'), value, &present[key])
-            })
-        }
-        (Json::Object(_), _) | (_, Json::Object(_)) => Some(format!("{path} has changed")),
-        _ if saved == present
-            || (saved.is_f64() != present.is_f64() && saved.as_f64() == present.as_f64()) =>
-        {
-            None
-        }
-        _ => Some(format!("{path} was {saved} and is now {present}")),
-    }
 }

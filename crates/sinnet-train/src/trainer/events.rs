@@ -19,6 +19,13 @@ pub struct Epoch {
     pub seconds: f64,
     /// Whether this epoch was the best so far, and so was saved.
     pub saved: bool,
+    /// The number of workers that finished the epoch together.
+    #[serde(default = "one")]
+    pub workers: usize,
+}
+
+fn one() -> usize {
+    1
 }
 
 /// The score by which epochs are compared.
@@ -58,6 +65,8 @@ pub enum Event<'a> {
         steps_taken: u64,
         /// Whether the folder has a checkpoint that this run will replace without using it.
         replaces_checkpoint: bool,
+        /// The number of workers that share each batch.
+        workers: usize,
     },
     /// A batch is done.
     #[non_exhaustive]

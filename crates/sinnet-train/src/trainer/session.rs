@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sinnet::config::{Config, Registry};
+use sinnet::config::{Config, Json, Registry};
 use sinnet::loss::{CategoricalCrossentropy, L2Distance};
 use sinnet::schedules::{Schedule, minibatch};
 use sinnet::{AnyModel, DType, Error, Ops, RandomStream, Result, Tensor, Value};
 
 use crate::TrainedModel;
 use crate::folder::Meta;
+use crate::parallel::{Workers, combine, share};
 use crate::settings::{Settings, check_spelling};
 use crate::tasks::{Example, Task, read_file};
 
@@ -119,6 +120,12 @@ impl Session {
         self.trained.outputs(None, &sample).map(drop)
     }
 
+    /// The settings that training reads, but for the paths.
+    pub(super) fn sections(&self) -> Result<Json> {
+        let section = |name: &str| Ok((name.to_owned(), self.config.get(name)?));
+        ["task", "training", "model"].into_iter().map(section).collect()
+    }
+
     /// A checksum of the examples as the model sees them, whatever their files look like.
     pub(super) fn data_checksum(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
@@ -140,21 +147,45 @@ impl Session {
         Ok(batches.into_iter().map(<[usize]>::to_vec).collect())
     }
 
-    /// Updates the model on one batch, and returns the loss.
-    pub(super) fn step(&mut self, batch: &[usize]) -> Result<f64> {
-        let (model, (step, _)) = (&self.trained.model, self.settings.optimizer.progress());
-        let examples: Vec<&Example> = batch.iter().map(|&index| &self.train[index]).collect();
-        model.seed_random(stream(self.settings.seed, Stream::Dropout, step).next_u64());
-        let (guesses, backprop) = model.begin_update(&self.trained.encode(&examples)?)?;
-        let (gradient, loss) = self.loss(&guesses, &examples)?;
+    /// Updates the model on one batch, of which this worker takes its share. Returns the loss, and
+    /// whether any worker `wants_to_stop`.
+    pub(super) fn step(
+        &mut self,
+        batch: &[usize],
+        workers: &dyn Workers,
+        wants_to_stop: bool,
+    ) -> Result<(f64, bool)> {
+        let own = share(batch, |index| self.train[index].size, workers);
+        let mut loss = if own.is_empty() { 0.0 } else { self.add_gradients(&own, workers)? };
+        // The loss is a sum of squares of gradients that were divided by this worker's count.
+        let part = own.len() as f64 / batch.len() as f64;
+        let mut notes = [(loss * part * part) as f32, wants_to_stop.into()];
+        combine(&self.trained.model, workers, Some(own.len()), &mut notes)?;
+        if workers.count() > 1 {
+            loss = notes[0].into();
+        }
         if !loss.is_finite() {
             return Err(Error::invalid("the loss is NaN: try a lower learning rate"));
         }
-        backprop.call(gradient)?;
-        // The callback shares the weights, and updating shared ones would copy them.
-        drop(backprop);
-        model.finish_update(&mut self.settings.optimizer)?;
+        self.trained.model.finish_update(&mut self.settings.optimizer)?;
         self.settings.optimizer.step_schedules();
+        Ok((loss, notes[1] > 0.0))
+    }
+
+    /// Runs both passes on some examples, and returns their loss.
+    fn add_gradients(&self, indices: &[usize], workers: &dyn Workers) -> Result<f64> {
+        let (model, (step, _)) = (&self.trained.model, self.settings.optimizer.progress());
+        let examples: Vec<&Example> = indices.iter().map(|&index| &self.train[index]).collect();
+        let mut random = stream(self.settings.seed, Stream::Dropout, step);
+        if workers.rank() > 0 {
+            random = random.fork(workers.rank() as u64);
+        }
+        model.seed_random(random.next_u64());
+        let (guesses, backprop) = model.begin_update(&self.trained.encode(&examples)?)?;
+        let (gradient, loss) = self.loss(&guesses, &examples)?;
+        if loss.is_finite() {
+            backprop.call(gradient)?;
+        }
         Ok(loss)
     }
 

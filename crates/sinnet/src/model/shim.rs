@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::{Device, Node, Optimize, ParamKey, Result, Tensor};
+use crate::{Device, Error, Node, Optimize, ParamKey, Result, Tensor};
 
 /// Undoes a temporary change.
 pub type Restore = Box<dyn FnOnce()>;
@@ -22,6 +22,17 @@ pub trait Shim: std::any::Any + Send + Sync {
     /// Updates the shim's weights from their gradients. `owner` provides an id for their keys.
     fn finish_update(&self, _owner: &Node, _optimizer: &mut dyn Optimize) -> Result<()> {
         Ok(())
+    }
+
+    /// Each trainable tensor, with its gradient if it has one, in a fixed order.
+    /// Training on several workers needs this and [`set_gradients`](Self::set_gradients).
+    fn get_gradients(&self) -> Result<Vec<(Tensor, Option<Tensor>)>> {
+        Err(Error::invalid("this shim has no get_gradients, so it cannot train on several workers"))
+    }
+
+    /// Replaces the gradients, in the order of [`get_gradients`](Self::get_gradients).
+    fn set_gradients(&self, _gradients: Vec<Option<Tensor>>) -> Result<()> {
+        Err(Error::invalid("this shim has no set_gradients, so it cannot train on several workers"))
     }
 
     /// Swaps in those of `params` that are the shim's, and returns what swaps them back.

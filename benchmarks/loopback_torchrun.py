@@ -1,0 +1,38 @@
+"""`torchrun` on 127.0.0.1 alone, and with a time limit, for tests and benchmarks.
+
+By itself, `torchrun` listens on every interface. It reuses a server that its process already has.
+"""
+
+import os
+import signal
+import socket
+import sys
+
+HOST = "127.0.0.1"
+SECONDS = 600
+
+
+def main() -> None:
+    from torch.distributed import TCPStore, run
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    # It would ask a name server what to call this machine in its logs.
+    socket.getfqdn = lambda name="": "localhost"
+    # On SIGTERM it ends its workers first.
+    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
+    signal.alarm(SECONDS)
+    listener = socket.create_server((HOST, 0))
+    port = listener.getsockname()[1]
+    server = TCPStore(
+        HOST,
+        port,
+        is_master=True,
+        wait_for_workers=False,
+        multi_tenant=True,
+        master_listen_fd=listener.detach(),
+    )
+    run.main(["--master-addr", HOST, "--master-port", str(server.port), "--local-addr", HOST, *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

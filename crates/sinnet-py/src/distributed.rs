@@ -1,0 +1,60 @@
+//! `torch.distributed` as the engine's workers.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use sinnet::{Device, Tensor};
+use sinnet_train::{DataParallel, Workers};
+
+use crate::bridge;
+use crate::convert::arrays::Array;
+use crate::errors::{Result, in_python};
+use crate::model::PyNode;
+
+/// A `sinnet.distributed._Group`.
+#[derive(FromPyObject)]
+struct Group {
+    rank: usize,
+    count: usize,
+    sum: Py<PyAny>,
+}
+
+impl Workers for Group {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn sum(&self, values: Tensor) -> sinnet::Result<Tensor> {
+        in_python(|py| Ok(self.sum.bind(py).call1((Array(values),))?.extract::<Array>()?.0))
+    }
+}
+
+/// Joins the workers that `torchrun` started.
+pub(crate) fn join(device: Device) -> sinnet::Result<Arc<dyn Workers>> {
+    let gpu = if let Device::Cuda(number) = device { number as i64 } else { -1 };
+    let group: Group = in_python(|py| Ok(bridge(py, "join_workers")?.call1((gpu,))?.extract()?))?;
+    Ok(Arc::new(group))
+}
+
+#[pyclass(frozen, name = "DataParallel", module = "sinnet._native")]
+pub(crate) struct PyDataParallel(DataParallel);
+
+#[pymethods]
+impl PyDataParallel {
+    #[new]
+    fn new(py: Python<'_>, node: &PyNode, group: Group) -> Result<Self> {
+        Ok(Self(py.detach(|| DataParallel::new(&node.0, Arc::new(group)))?))
+    }
+
+    fn sum_gradients(&self, py: Python<'_>) -> Result<()> {
+        Ok(py.detach(|| self.0.sum_gradients())?)
+    }
+
+    fn average_gradients(&self, py: Python<'_>, count: usize) -> Result<()> {
+        Ok(py.detach(|| self.0.average_gradients(count))?)
+    }
+}

@@ -1,0 +1,122 @@
+"""What each of two workers checks of `sinnet.distributed`, in one launch."""
+
+import numpy
+import pytest
+import torch
+
+from sinnet._frameworks import import_mxnet
+from sinnet.api import (
+    SGD,
+    CategoricalCrossentropy,
+    Linear,
+    Model,
+    MXNetWrapper,
+    PyTorchGradScaler,
+    PyTorchWrapper,
+    PyTorchWrapper_v2,
+    Relu,
+    Shim,
+    Softmax,
+    chain,
+    fix_random_seed,
+)
+from sinnet.distributed import DataParallel
+
+RANK = DataParallel(Linear(1, 1).initialize()).rank
+draw = numpy.random.default_rng(0)
+X, Y = draw.normal(size=(7, 16)).astype("f"), draw.integers(3, size=7)
+
+
+def weights(model):
+    arrays = [node.get_param(name) for node in model.walk() for name in node.param_names]
+    arrays += [pair[0] for node in model.walk() for shim in node.shims for pair in shim.get_gradients()]
+    return numpy.concatenate([array.ravel() for array in arrays])
+
+
+def assert_identical(model):
+    own = torch.from_numpy(weights(model))
+    both = [torch.empty_like(own), torch.empty_like(own)]
+    torch.distributed.all_gather(both, own)
+    assert torch.equal(*both) and own.isfinite().all()
+
+
+class PartlyUsed(torch.nn.Module):
+    """With weights that are frozen, unused, and have sparse gradients."""
+
+    def __init__(self):
+        super().__init__()
+        self.used, self.frozen, self.unused = (torch.nn.Linear(16, 16) for _ in range(3))
+        self.frozen.requires_grad_(False)
+        self.table = torch.nn.Embedding(16, 16, sparse=True)
+
+    def forward(self, x):
+        return self.frozen(self.used(x)) + self.table(x.argmax(dim=1))
+
+
+def mxnet_layer():
+    block = import_mxnet().gluon.nn.Dense(16, in_units=16)
+    block.initialize()
+    block.weight.set_data(import_mxnet().nd.array(numpy.random.normal(0, 0.3, (16, 16))))
+    return MXNetWrapper(block)
+
+
+def build(middle, seed):
+    fix_random_seed(seed)
+    torch.manual_seed(seed)
+    first, second = Relu(16, 16), Relu(16, 16)
+    model = chain(first, middle(), second, Softmax(3, 16)).initialize()
+    second.set_param("W", first.get_param("W"))
+    return model
+
+
+def check_matches_one_process(middle, is_summed):
+    alone, model = build(middle, 0), build(middle, RANK)
+    parallel, before = DataParallel(model), weights(alone)
+    loss = CategoricalCrossentropy(normalize=not is_summed)
+    optimizers = {each: SGD(0.01, L2=0.1) for each in (alone, model)}
+
+    def backward(model, X, Y):
+        guesses, backprop = model.begin_update(X)
+        backprop(loss.get_grad(guesses, Y))
+
+    # In the first step, the second worker has no rows and so has never had a gradient.
+    for rows in [1, 7, 3, 2] * 5:
+        backward(alone, X[:rows], Y[:rows])
+        own_X, own_Y = parallel.share(X[:rows]), parallel.share(Y[:rows])
+        if len(own_X):
+            backward(model, own_X, own_Y)
+        parallel.sum_gradients() if is_summed else parallel.average_gradients(len(own_X))
+        for each, optimizer in optimizers.items():
+            each.finish_update(optimizer)
+    assert abs(weights(alone) - before).max() > 1e-2
+    numpy.testing.assert_allclose(weights(model), weights(alone), rtol=0, atol=1e-5)
+    assert_identical(model)
+
+
+def check_one_overflow_skips_the_step_everywhere():
+    scaler = PyTorchGradScaler(enabled=True)
+    model = PyTorchWrapper_v2(torch.nn.Linear(16, 2), mixed_precision=True, grad_scaler=scaler)
+    parallel, before = DataParallel(model), weights(model)
+    for factor, has_moved in [(1e38 if RANK else 1, False), (1, True)]:
+        guesses, backprop = model.begin_update(X)
+        backprop(numpy.full_like(guesses, factor))
+        parallel.sum_gradients()
+        model.finish_update(SGD(0.01))
+        assert (weights(model) != before).any() == has_moved
+        assert scaler._scale == 2.0**15
+        assert_identical(model)
+
+
+def check_refusals():
+    with pytest.raises(ValueError, match="workers 0 and 1 differ"):
+        DataParallel(Linear(2 + RANK, 2).initialize())
+    with pytest.raises((NotImplementedError, ValueError), match="Shim has no get_gradients"):
+        DataParallel(Model("own", lambda *_: None, shims=[Shim(None)]))
+
+
+check_matches_one_process(lambda: Linear(16, 16), is_summed=True)
+check_matches_one_process(lambda: PyTorchWrapper(PartlyUsed()), is_summed=False)
+check_matches_one_process(mxnet_layer, is_summed=False)
+check_one_overflow_skips_the_step_everywhere()
+check_refusals()
+print("checked", flush=True)
