@@ -13,11 +13,11 @@ SECONDS = 600
 
 
 def main() -> None:
+    # PyTorch looks up the names of its addresses for its logs. With this, glibc asks no name server.
+    os.environ["RES_OPTIONS"] = "attempts:0"
     from torch.distributed import TCPStore, run
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    # It would ask a name server what to call this machine in its logs.
-    socket.getfqdn = lambda name="": "localhost"
     # On SIGTERM it ends its workers first.
     signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
     signal.alarm(SECONDS)
