@@ -24,8 +24,15 @@ class Plan(Generic[InT, OutT]):
     ) -> None:
         # The plan takes this model over. It is kept here, since Python's layers need their `Model`.
         self._model = model
-        passes = (fuse, skip_padding, cache_rows, cache_windows, winograd)
-        self._native = _native.Plan(model._node, passes, cache_bytes)
+        self._settings = ((fuse, skip_padding, cache_rows, cache_windows, winograd), cache_bytes)
+        self._native = _native.Plan(model._node, *self._settings)
+
+    def __getstate__(self) -> tuple[Any, Any]:
+        return self._model, self._settings
+
+    def __setstate__(self, state: tuple[Any, Any]) -> None:
+        self._model, self._settings = state
+        self._native = _native.Plan(self._model._node, *self._settings)
 
     def predict(self, X: InT) -> OutT:
         """The output for `X`. The first call with each kind of input packs the weights for it."""

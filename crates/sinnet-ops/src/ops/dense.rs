@@ -136,12 +136,17 @@ impl Ops {
     }
 }
 
+pub(crate) fn check_pieces(pieces: usize) -> Result<()> {
+    match pieces {
+        1..=MAX_PIECES => Ok(()),
+        _ => Err(Error::Invalid(format!("maxout takes 1 to {MAX_PIECES} pieces, got {pieces}"))),
+    }
+}
+
 fn dense(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<Dense> {
     let size = matrix(x)?;
     expect("width", n_in, size.width)?;
-    if !(1..=MAX_PIECES).contains(&pieces) {
-        return Err(Error::Invalid(format!("maxout takes 1 to {MAX_PIECES} pieces, got {pieces}")));
-    }
+    check_pieces(pieces)?;
     if n_in == 0 || n_out == 0 {
         return Err(Error::Invalid(format!(
             "a dense layer needs inputs and outputs, got {n_in} and {n_out}"

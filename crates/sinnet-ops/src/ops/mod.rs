@@ -13,6 +13,7 @@ mod training;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use dense::check_pieces;
 pub use dense::{Gradients, Winners};
 pub use lstm::{LstmGradients, LstmPart, LstmState};
 pub use pooling::{Reduced, Reduction};

@@ -8,6 +8,8 @@ use crate::{DType, Error, Ops, Result, Tensor};
 
 /// About what a key and its place in the table take, besides the ids.
 const ENTRY_BYTES: usize = 96;
+/// About what a matrix takes, besides its values.
+const MATRIX_BYTES: usize = 512;
 
 pub(super) struct RowCache {
     /// From rows of ids to matrices with as many rows.
@@ -71,7 +73,7 @@ impl RowCache {
             let entry = |row| Entry { outputs: outputs.clone(), row };
             missing.into_iter().for_each(|(row, place)| found[row] = Some(entry(place)));
             // A buffer that was reused may be half as large again as its values.
-            let bytes = outputs.iter().map(|matrix| 6 * matrix.len()).sum::<usize>()
+            let bytes = outputs.iter().map(|matrix| MATRIX_BYTES + 6 * matrix.len()).sum::<usize>()
                 + places.len() * (ENTRY_BYTES + size_of_val(all) / found.len());
             self.store(places.into_iter().map(|(key, row)| (key.into(), entry(row))), bytes);
         }

@@ -135,16 +135,25 @@ fn multiply(product: &Product, dense: &Dense, slots: &[Slot]) -> Result<Tensor> 
     let cached = |output: usize| {
         let (mut entries, mut rows) =
             (slots[product.x].entries().iter().map(|entry| entry.row(output).ok()), Vec::new());
+        let pad_rows = flattening.as_ref().map_or(0, |(lengths, pad)| {
+            pad.saturating_mul(lengths.iter().filter(|&&length| length > 0).count() + 1)
+        });
+        let count = pad_rows.saturating_add(entries.len());
+        if count.saturating_mul(product.weights.rows()) > Tensor::MAX_LEN
+            || rows.try_reserve_exact(count).is_err()
+        {
+            return Err(Error::invalid(format!("{count} rows, with their padding, are too many")));
+        }
         if let Some((lengths, pad)) = &flattening {
             for &length in lengths.iter().filter(|&&length| length > 0).chain(&[0]) {
                 rows.extend(std::iter::repeat_n(None, *pad).chain(entries.by_ref().take(length)));
             }
         }
         rows.extend(entries);
-        rows
+        Ok(rows)
     };
-    let sides = product.sides.map(|sides| cached(sides.output));
-    let own_rows = product.sides.and_then(|sides| sides.own_rows).map(cached);
+    let sides = product.sides.map(|sides| cached(sides.output)).transpose()?;
+    let own_rows = product.sides.and_then(|sides| sides.own_rows).map(cached).transpose()?;
     let (source, leading) = match &sides {
         Some(sides) => (Source::Rows(sides), vec![sides.len()]),
         None => (

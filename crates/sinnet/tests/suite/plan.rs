@@ -216,6 +216,43 @@ fn a_huge_or_nan_row_spoils_only_its_own_window() -> Result<()> {
     Ok(())
 }
 
+/// A layer norm magnifies whatever a window of zeros gets from the rows around it.
+#[test]
+fn windows_far_smaller_than_the_rows_nearby_are_as_exact_as_others() -> Result<()> {
+    let block = || residual(expand_window(1) >> maxout(96, 3).normalize());
+    for (depth, pad, factor) in [(8, 8, 1.0), (4, 4, 0.0), (1, 0, 0.0), (1, 0, 1e-4), (1, 0, 0.05)]
+    {
+        let mut rows = random(&[90, 96], 0);
+        for start in [9, 22, 35, 48] {
+            rows.as_mut_slice::<f32>()?[start * 96..][..3 * 96]
+                .iter_mut()
+                .for_each(|x| *x *= factor);
+        }
+        let x = Value::from(Sequences::new(rows, &[61, 6, 23])?);
+        let model = with_array(chain((0..depth).map(|_| block())), pad);
+        let model = Model::<Sequences, Sequences>::erase(model);
+        model.initialize(&x, None)?;
+        same(model.predict(&x), model.compile()?.predict(&x))
+            .map_err(|error| error.at(format!("depth {depth}, factor {factor}")))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_plan_refuses_the_sizes_that_its_model_refuses() -> Result<()> {
+    let x = words(&[3, 2], 0);
+    for pad in [1usize << 45, 1 << 62] {
+        let model = tagger(16, &[1], 1, 0.0)?;
+        model.child(1)?.set_attr("pad", pad);
+        let expected = model.predict(&x).unwrap_err().to_string();
+        assert_fails(model.compile()?.predict(&x), &expected);
+    }
+    let (model, x) = (maxout(2, 257), random(&[3, 2], 0));
+    model.initialize(&x, None)?;
+    assert_fails(model.compile()?.predict(&x), "1 to 256 pieces");
+    Ok(())
+}
+
 #[test]
 fn other_layers_stay_calls_between_compiled_runs_and_errors_keep_their_paths() -> Result<()> {
     let own =

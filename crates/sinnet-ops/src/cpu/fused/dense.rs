@@ -2,7 +2,7 @@
 //! of rows goes through all of that while it is in cache.
 
 use super::rows::{RowChoice, Tile, gather_windows, row_count, share_out, spread};
-use super::winograd::{TILE_ROWS, Winograd};
+use super::winograd::{Spoiled, TILE_ROWS, Winograd};
 use crate::cpu::gemm::Packed;
 use crate::cpu::maxout::unit_of;
 use crate::cpu::recycle::with_workspace;
@@ -104,6 +104,7 @@ impl Dense {
                 weights.shape()
             )));
         };
+        crate::ops::check_pieces(pieces)?;
         let (width, b) = (n_in / (2 * reach + 1), bias.as_slice::<f32>()?);
         expect("window width", n_in, width * (2 * reach + 1))?;
         expect("bias count", n_out * pieces, b.len())?;
@@ -174,9 +175,12 @@ impl Dense {
                     [room * columns, room * sides * self.width, 2 * room * columns],
                     |[candidates, inputs, spare]| {
                         match (source, winograd) {
-                            (Source::Whole(x), Some(winograd))
-                                if winograd.multiply(tiles, x, [inputs, spare], candidates) => {}
-                            (Source::Whole(x), _) => self.multiply(
+                            (Source::Whole(x), Some(winograd)) => {
+                                let spoiled =
+                                    winograd.multiply(tiles, x, [inputs, spare], candidates);
+                                self.replace(&spoiled, x, [inputs, spare], candidates)?
+                            }
+                            (Source::Whole(x), None) => self.multiply(
                                 tiles,
                                 x,
                                 inputs,
@@ -215,6 +219,27 @@ impl Dense {
             let windows = &mut windows[..count * (2 * self.reach + 1) * self.width];
             vectorized!(gather_windows(tiles, x, self.width, self.reach, windows));
             direct.multiply_block(windows, candidates);
+        }
+        Ok(())
+    }
+
+    /// Multiplies directly the rows for which Winograd's way is too inexact.
+    fn replace(
+        &self,
+        spoiled: &[Spoiled],
+        x: &[f32],
+        [windows, products]: [&mut [f32]; 2],
+        candidates: &mut [f32],
+    ) -> Result<()> {
+        let columns = self.bias.len();
+        let tiles: Vec<Tile> = spoiled.iter().filter_map(|row| row.tile.clone()).collect();
+        if !tiles.is_empty() {
+            self.multiply(&tiles, x, windows, &mut products[..tiles.len() * columns])?;
+        }
+        let mut products = products.chunks(columns);
+        for Spoiled { place, tile } in spoiled {
+            let exact = tile.as_ref().and_then(|_| products.next()).unwrap_or(&self.bias);
+            candidates[place * columns..][..columns].copy_from_slice(exact);
         }
         Ok(())
     }

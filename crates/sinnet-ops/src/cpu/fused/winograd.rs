@@ -18,9 +18,20 @@ const MIXES: [[f64; 3]; PRODUCTS] = [
     [0.0, 0.0, 1.0],
 ];
 
-/// The rows of a tile cancel out of each other's results, so one that is huge or NaN would spoil its
-/// neighbours. Inputs past this size are multiplied directly.
-const LARGEST_INPUT: f32 = 64.0;
+/// The inputs of a tile cancel out of each other's results, which leaves rounding errors in proportion to
+/// the largest. They would drown a window that is smaller by more than this factor, and a layer norm
+/// would then magnify them.
+const LARGEST_CONTRAST: f32 = 8.0;
+/// Past this size, a mix of inputs or products could overflow where the result does not.
+const LARGEST_INPUT: f32 = 1e18;
+
+/// A row whose result from [`Winograd::multiply`] must be replaced.
+pub(super) struct Spoiled {
+    /// Among the results.
+    pub(super) place: usize,
+    /// The row alone, or `None` if its window is all zeros.
+    pub(super) tile: Option<Tile>,
+}
 
 pub(super) struct Winograd {
     weights: Vec<Packed>,
@@ -56,21 +67,18 @@ impl Winograd {
     }
 
     /// Writes the products of the rows of `tiles` to `y`, which has room for three rows more, by way of
-    /// two buffers with room for seven rows a tile of inputs and six of outputs. Returns false, having written
-    /// nothing to `y`, if the inputs are too large.
+    /// two buffers with room for seven rows a tile of inputs and six of outputs.
     pub(super) fn multiply(
         &self,
         tiles: &[Tile],
         x: &[f32],
         [mixed, products]: [&mut [f32]; 2],
         y: &mut [f32],
-    ) -> bool {
+    ) -> Vec<Spoiled> {
         let Self { width, columns, .. } = *self;
         let (zeros, mixed) = mixed.split_at_mut(width);
         zeros.fill(0.0);
-        if !vectorized!(mix_inputs(tiles, x, zeros, mixed)) {
-            return false;
-        }
+        let spoiled = vectorized!(mix_inputs(tiles, x, zeros, mixed));
         let pairs =
             mixed.chunks(tiles.len() * width).zip(products.chunks_mut(tiles.len() * columns));
         self.weights
@@ -78,7 +86,7 @@ impl Winograd {
             .zip(pairs)
             .for_each(|(weights, (mixed, products))| weights.multiply_block(mixed, products));
         vectorized!(mix_outputs(tiles, products, columns, y));
-        true
+        spoiled
     }
 }
 
@@ -90,8 +98,8 @@ fn parts<const N: usize>(values: &mut [f32], stride: usize, len: usize) -> [&mut
 }
 
 #[inline(always)]
-fn mix_inputs(tiles: &[Tile], x: &[f32], zeros: &[f32], mixed: &mut [f32]) -> bool {
-    let width = zeros.len();
+fn mix_inputs(tiles: &[Tile], x: &[f32], zeros: &[f32], mixed: &mut [f32]) -> Vec<Spoiled> {
+    let (width, mut spoiled, mut done) = (zeros.len(), Vec::new(), 0);
     for (at, tile) in tiles.iter().enumerate() {
         let row = |offset: usize| match (tile.rows.start + offset)
             .checked_sub(1)
@@ -100,15 +108,25 @@ fn mix_inputs(tiles: &[Tile], x: &[f32], zeros: &[f32], mixed: &mut [f32]) -> bo
             Some(row) => &x[row * width..][..width],
             None => zeros,
         };
-        let [d0, d1, d2, d3, d4, d5] = [0, 1, 2, 3, 4, 5].map(|offset| &row(offset)[..width]);
+        let d = [0, 1, 2, 3, 4, 5].map(|offset| &row(offset)[..width]);
         let [t0, t1, t2, t3, t4, t5] = parts(&mut mixed[at * width..], tiles.len() * width, width);
-        mix_rows([d0, d1, d2, d3, d4, d5], t0, t1, t2, t3, t4, t5);
+        mix_rows(d, t0, t1, t2, t3, t4, t5);
+        // As bits, NaN is larger than any number.
+        let mut sizes = [0; PRODUCTS];
+        for (size, row) in sizes.iter_mut().zip(d) {
+            *size = row.iter().fold(0, |size, value| value.abs().to_bits().max(size));
+        }
+        let largest = |sizes: &[u32]| f32::from_bits(sizes.iter().fold(0, |a, &b| b.max(a)));
+        let whole = largest(&sizes);
+        for (row, window) in tile.rows.clone().zip(sizes.windows(3).map(largest)) {
+            if !(whole <= LARGEST_INPUT && whole <= window * LARGEST_CONTRAST) {
+                let alone = Tile { rows: row..row + 1, sequence: tile.sequence.clone() };
+                spoiled.push(Spoiled { place: done, tile: (window != 0.0).then_some(alone) });
+            }
+            done += 1;
+        }
     }
-    let span = tiles[0].rows.start.saturating_sub(1) * width
-        ..x.len().min((tiles[tiles.len() - 1].rows.end + TILE_ROWS) * width);
-    // As bits, NaN is larger than any number.
-    let largest = x[span].iter().fold(0, |largest, value| value.abs().to_bits().max(largest));
-    largest <= LARGEST_INPUT.to_bits()
+    spoiled
 }
 
 /// Separate arguments tell the compiler that the rows do not overlap.
