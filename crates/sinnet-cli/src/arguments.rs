@@ -15,7 +15,7 @@ use crate::onnx;
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
-    /// CPU threads; results do not depend on it [default: SINNET_NUM_THREADS, or every core]
+    /// CPU threads; results do not depend on it [default: SINNET_NUM_THREADS, or every core, shared among workers]
     #[arg(long, global = true, value_name = "N")]
     pub(crate) threads: Option<usize>,
     /// Where the model runs: cpu, cuda or cuda:N

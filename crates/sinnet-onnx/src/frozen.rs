@@ -4,11 +4,11 @@ use std::sync::{Mutex, PoisonError};
 
 use sinnet::bindings::{decode, encode};
 use sinnet::config::{Registry, Signature};
-use sinnet::{Attr, Backprop, CustomAttr, Data, Error, Node, Result, Value};
+use sinnet::{Attr, Backprop, CustomAttr, Data, Error, Node, Ops, Result, Value};
 
 use crate::evaluate::{Evaluator, OptimizationLevel, Session};
 use crate::export::tensors::{LENGTHS, from_onnx, length_vector, to_onnx};
-use crate::graph::{Model, Type, ValueInfo};
+use crate::graph::{DataType, Dim, Model, Tensor, Type, ValueInfo};
 
 const REGISTERED_NAME: &str = "sinnet.ONNXWrapper.v1";
 
@@ -22,7 +22,8 @@ pub(crate) struct Frozen {
 /// `model` as a frozen layer, which `evaluator` runs: by default ONNX Runtime if it is found.
 ///
 /// A tensor is the model's one input, and a tuple its inputs in order. Sequences go in as their joined
-/// rows, with their lengths if the model has an input `lengths`. They come out as sequences if the
+/// rows, with their lengths if the next input is an `int64` named `lengths` or `lengths_N`.
+/// They come out as sequences if the
 /// output's first axis has the same name as the input's. Several outputs come as a tuple.
 ///
 /// The model is saved with the layer. The gradient of its input is zero, so the layers before it do
@@ -53,9 +54,15 @@ pub fn register_layers(registry: &mut Registry) {
     }
 }
 
-/// Whether a model takes the lengths of its sequences.
-pub(crate) fn takes_lengths(model: &Model) -> bool {
-    model.required_inputs().get(1).is_some_and(|input| input.name == LENGTHS)
+/// Whether a model's input at this place is for the lengths of sequences, named as an export names them.
+pub(crate) fn takes_lengths(model: &Model, place: usize) -> bool {
+    model.required_inputs().get(place).is_some_and(|input| {
+        let is_numbered = |number: &str| number.parse::<usize>().is_ok();
+        matches!(input.value_type, Some(Type::Tensor(DataType::I64, _)))
+            && input.name.strip_prefix(LENGTHS).is_some_and(|rest| {
+                rest.is_empty() || rest.strip_prefix('_').is_some_and(is_numbered)
+            })
+    })
 }
 
 /// Whether a model's only output has a row for each row of its first input.
@@ -74,20 +81,55 @@ impl Frozen {
         Ok(Attr::custom(Self { model, evaluator, session }))
     }
 
+    /// Appends the model's inputs that `x` stands for.
+    fn add_inputs(&self, x: &Value, tensors: &mut Vec<Tensor>) -> Result<()> {
+        let (place, ops) = (tensors.len(), Ops::cpu());
+        let wants_lengths = takes_lengths(&self.model, place + 1);
+        let ragged = match x {
+            Value::Tuple(items) => {
+                return items.iter().try_for_each(|item| self.add_inputs(item, tensors));
+            }
+            Value::Ragged(ragged) => ragged.clone(),
+            Value::Sequences(list) => list.clone().into(),
+            Value::Padded(padded) if wants_lengths => ops.to_ragged(padded)?,
+            Value::Tensor(lengths)
+                if takes_lengths(&self.model, place) && !lengths.dtype().is_float() =>
+            {
+                let patterns = lengths.to_integers()?.into_iter().map(|length| length as u64);
+                tensors.push(Tensor::from_patterns(
+                    DataType::I64,
+                    lengths.shape().to_vec(),
+                    patterns,
+                ));
+                return Ok(());
+            }
+            _ => return to_onnx(x.rows()?).map(|tensor| tensors.push(tensor)),
+        };
+        tensors.push(match self.no_rows(place).filter(|_| ragged.is_empty()) {
+            Some(declared) => declared,
+            None => to_onnx(ragged.data())?,
+        });
+        tensors.extend(wants_lengths.then(|| length_vector(ragged.lengths())));
+        Ok(())
+    }
+
+    /// The input at `place` without rows. An empty list cannot tell their type or width.
+    fn no_rows(&self, place: usize) -> Option<Tensor> {
+        let inputs = self.model.required_inputs();
+        let Type::Tensor(data_type, Some(dims)) = inputs.get(place)?.value_type.as_ref()? else {
+            return None;
+        };
+        let size = |(axis, dim): (usize, &Dim)| match (axis, dim) {
+            (1.., Dim::Fixed(size)) => *size,
+            _ => 0,
+        };
+        let shape: Vec<usize> = dims.iter().enumerate().map(size).collect();
+        Tensor::from_bytes(*data_type, shape, Vec::new()).ok()
+    }
+
     fn run(&self, x: &Value) -> Result<Value> {
-        let lengths = match x {
-            Value::Ragged(ragged) => Some(ragged.lengths()),
-            Value::Sequences(list) => Some(list.lengths()),
-            _ => None,
-        };
-        let mut tensors = match x {
-            Value::Tuple(items) => items
-                .iter()
-                .map(|item| to_onnx(&sinnet::Tensor::from_value(item.clone())?))
-                .collect::<Result<_>>()?,
-            _ => vec![to_onnx(x.rows()?)?],
-        };
-        tensors.extend(lengths.filter(|_| takes_lengths(&self.model)).map(length_vector));
+        let (host, mut tensors) = (x.to_ops(&Ops::cpu())?, Vec::new());
+        self.add_inputs(&host, &mut tensors)?;
         let names: Vec<String> =
             self.model.required_inputs().iter().map(|input| input.name.clone()).collect();
         if names.len() != tensors.len() {
@@ -97,13 +139,24 @@ impl Frozen {
         let outputs = self.session.lock().unwrap_or_else(PoisonError::into_inner)(&inputs)?;
         let mut outputs: Vec<sinnet::Tensor> =
             outputs.iter().map(from_onnx).collect::<Result<_>>()?;
-        match (outputs.len(), x) {
-            (1, Value::Padded(_)) => x.with_rows(outputs.remove(0)),
-            (1, _) if lengths.is_some() && keeps_rows(&self.model) => {
-                x.with_rows(outputs.remove(0))
+        if outputs.len() != 1 {
+            return Ok(Value::Tuple(outputs.into_iter().map(Into::into).collect()));
+        }
+        let (y, mut first, ops) = (outputs.remove(0), &host, Ops::cpu());
+        while let Value::Tuple(items) = first
+            && let Some(item) = items.first()
+        {
+            first = item;
+        }
+        match first {
+            Value::Padded(_) if !takes_lengths(&self.model, 1) => first.with_rows(y),
+            _ if !keeps_rows(&self.model) => Ok(y.into()),
+            Value::Padded(padded) => {
+                let rows = ops.to_ragged(padded)?.with_data(y)?;
+                Ok(ops.to_padded_as(&rows, padded.indices(), padded.data().rows())?.into())
             }
-            (1, _) => Ok(outputs.remove(0).into()),
-            _ => Ok(Value::Tuple(outputs.into_iter().map(Into::into).collect())),
+            Value::Ragged(_) | Value::Sequences(_) => first.with_rows(y),
+            _ => Ok(y.into()),
         }
     }
 }

@@ -41,7 +41,8 @@ def export(
 def convert_layer(layer: AnyModel, X: Any) -> _native.OnnxModel | None:
     """`X` is an example of the layer's input."""
     if layer._func is _layer.forward:
-        return to_native(layer.attrs["onnx"])
+        frozen: _layer.Frozen = layer.attrs["onnx"]
+        return frozen.model
     if layer._func is not pytorchwrapper.forward or not isinstance(layer.shims[0], PyTorchShim):  # type: ignore[attr-defined]
         return None
     conversions = (layer.attrs["convert_inputs"], layer.attrs["convert_outputs"])

@@ -1,14 +1,41 @@
 """An ONNX model as a layer."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 from .. import _native
 from .._lazy import registered
-from ..model import Model
+from ..model import Model, deserialize_attr, serialize_attr
 from . import _evaluators
 from ._model import Source, to_native
+
+
+class Frozen:
+    """The attr `onnx`: a model that is ready to run. It never changes, so copies of a layer share it."""
+
+    def __init__(self, source: Source) -> None:
+        self.model = to_native(source)
+        self.node = _native.onnx_layer(self.model, _evaluators.choose(None, None, "all"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (self.model.to_bytes(),)
+
+    def __deepcopy__(self, memo: Any) -> "Frozen":
+        return self
+
+
+@serialize_attr.register(Frozen)
+def _serialize(_: Any, value: Frozen, name: str, model: Model[Any, Any]) -> bytes:
+    return _native.pack(value.model.to_bytes())
+
+
+@deserialize_attr.register(Frozen)
+def _deserialize(_: Any, value: bytes, name: str, model: Model[Any, Any]) -> Frozen:
+    data = _native.unpack(value)
+    # A string would be taken for a path.
+    if not isinstance(data, bytes):
+        raise ValueError("the saved attr is no ONNX model")
+    return Frozen(data)
 
 
 @registered("layers", "sinnet.ONNXWrapper.v1")
@@ -18,14 +45,9 @@ def ONNXWrapper(path: Source) -> Model[Any, Any]:
     It is saved with the model that it is part of. The gradient of its input is zero, so the layers
     before it do not learn through it.
     """
-    return Model("onnx", forward, attrs={"onnx": to_native(path).to_bytes()})
+    return Model("onnx", forward, attrs={"onnx": Frozen(path)})
 
 
 def forward(model: Model[Any, Any], X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
-    node = _load(model.attrs["onnx"])
+    node = model.attrs["onnx"].node
     return _native.Behaviour(node).call(node, X, None)
-
-
-@lru_cache(maxsize=16)
-def _load(data: bytes) -> _native.Node:
-    return _native.onnx_layer(to_native(data), _evaluators.choose(None, None, "all"))

@@ -1,5 +1,6 @@
 """Plans and exports from Python. The crate's table of layers covers each built-in one."""
 
+import copy
 import gc
 import pickle
 import re
@@ -15,15 +16,24 @@ from numpy.testing import assert_allclose
 
 from sinnet.api import (
     SGD,
+    Embed,
     Linear,
     Model,
     PyTorchLSTM,
     PyTorchWrapper,
+    Ragged,
     Relu,
     Softmax,
     chain,
+    list2ragged,
+    reduce_first,
+    reduce_last,
+    reduce_max,
+    reduce_mean,
+    reduce_sum,
     registry,
     with_array,
+    with_getitem,
     with_reshape,
 )
 from sinnet.onnx import ONNXWrapper, export
@@ -121,3 +131,47 @@ def test_the_manuals_caller_tags_as_the_command_does(root, tmp_path, monkeypatch
     expected = [word.rsplit("/", 1)[1] for word in command("predict", "tagger", "text.txt").stdout.split()]
     assert len(set(expected)) > 3
     assert names["tag"]("tagger.onnx", [line.split() for line in lines]) == expected
+
+
+def test_a_plan_can_be_pickled_and_copied_with_its_passes():
+    X = random(6, 4)
+    model = chain(Relu(8), Relu(4), ONNXWrapper(unary("y = Tanh(x)"))).initialize(X=X)
+    plan = model.compile(fuse=False)
+    for twin in [pickle.loads(pickle.dumps(plan)), copy.deepcopy(plan)]:
+        assert (twin.predict(X) == plan.predict(X)).all()
+        assert twin.describe(X) == plan.describe(X)
+
+
+def test_a_frozen_layer_takes_an_empty_list_and_a_tuple_of_lists():
+    X = [random(3, 4), random(1, 4)]
+    assert ONNXWrapper(export(with_array(Relu(2)).initialize(X=X), X)).predict([]) == []
+    model = chain(*(with_getitem(at, chain(list2ragged(), reduce_sum())) for at in range(2)))
+    pair = (X, X[::-1])
+    frozen = ONNXWrapper(export(model, pair))
+    assert_allclose(frozen.predict(pair), model.predict(pair), atol=1e-6)
+    export(frozen, pair)
+
+
+def test_an_exported_maximum_keeps_nan():
+    X = random(5, 2)
+    file = export(reduce_max(), Ragged(X, numpy.array([3, 2]))).to_bytes()
+    for row in range(5):
+        spoiled = X.copy()
+        spoiled[row, 1] = numpy.nan
+        (Y,) = run(file, X=spoiled, lengths=[3, 2])
+        assert numpy.argwhere(numpy.isnan(Y)).tolist() == [[row // 3, 1]]
+
+
+@pytest.mark.parametrize("pooling", [reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum])
+@pytest.mark.parametrize("rows, lengths", [(5, [2, 1]), (5, [1]), (1, [2, 1])])
+def test_exported_pooling_refuses_lengths_that_do_not_add_up(pooling, rows, lengths):
+    file = export(pooling(), Ragged(random(5, 2), numpy.array([3, 2]))).to_bytes()
+    with pytest.raises(Exception, match="out of data bounds|dimensions differs"):
+        run(file, X=random(rows, 2), lengths=lengths)
+
+
+def test_an_exported_table_refuses_a_huge_id():
+    ids = numpy.array([1, 2], "uint64")
+    file = export(Embed(2, 4).initialize(), ids).to_bytes()
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(file, X=numpy.array([2**64 - 1], "uint64"))

@@ -109,33 +109,41 @@ impl<'a> Sequences<'a> {
     }
 
     pub(super) fn reduce(self, x: Wire<'a>, reduction: Reduction) -> Wire<'a> {
-        // The index for an empty sequence is out of range, so that it fails as it does in Sinnet.
-        let one_row =
-            |indices| x.take(self.lengths.binary("Greater", 0i64).choose(indices, self.rows));
-        let onto = |start, how| {
-            scatter(
-                start,
-                self.owners.with_list("Unsqueeze", &[1]).binary("Expand", x.unary("Shape")),
-                x,
-                how,
-            )
+        // An empty sequence must fail as it does in Sinnet, and so must lengths that do not add up to the
+        // rows. Then an index is out of range, or the owners do not fit the rows.
+        let (builder, given) = (x.builder(), x.sizes(0, 1));
+        let one_row = |indices| {
+            let is_sound = self
+                .lengths
+                .binary("Greater", 0i64)
+                .binary("And", self.rows.binary("Equal", given));
+            x.take(is_sound.choose(indices, given))
         };
-        let sum = || {
-            onto(x.builder().concat(&[self.count, x.sizes(1, 2)], 0).zeros(DataType::F32), "add")
+        let owners = || {
+            let one_wide_row = builder.concat(&[builder.list(&[1]), x.sizes(1, 2)], 0);
+            self.owners.with_list("Unsqueeze", &[1]).binary("Expand", one_wide_row)
+        };
+        let sum = |terms| {
+            let shape = builder.concat(&[self.count, x.sizes(1, 2)], 0);
+            scatter(shape.zeros(DataType::F32), owners(), terms, "add")
         };
         match reduction {
             Reduction::First => one_row(self.starts),
             Reduction::Last => one_row(self.ends - 1i64),
-            Reduction::Max => onto(one_row(self.starts), "max"),
+            // A runtime's maximum may pass over NaN, which a sum cannot.
+            Reduction::Max => {
+                scatter(one_row(self.starts), owners(), x, "max")
+                    + sum(x.unary("IsNaN").choose(x, 0.0f32))
+            }
             Reduction::Mean => {
-                sum()
+                sum(x)
                     / self
                         .lengths
                         .binary("Max", 1i64)
                         .cast(DataType::F32)
                         .with_list("Unsqueeze", &[1])
             }
-            _ => sum(),
+            _ => sum(x),
         }
     }
 

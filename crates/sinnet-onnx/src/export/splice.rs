@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sinnet::lower::{Graph as Lowered, Op, Storage, Traced, Type as Lowering};
+use sinnet::lower::{Graph as Lowered, Id, Op, Storage, Traced, Type as Lowering};
 use sinnet::{Error, Ops, Ragged, Result, Sequences, Value};
 
 use super::{Convert, OPSET, tensors};
@@ -30,11 +30,8 @@ pub(super) fn lower(
             "this layer cannot be exported: it is not built in, or does not compute on numbers",
         )
     })?;
-    let inputs = match x {
-        Traced::Padded { data: id, .. } => vec![id],
-        Traced::Rows { rows, .. } if !takes_lengths(&model) => vec![rows],
-        _ => x.ids(),
-    };
+    let mut inputs = Vec::new();
+    add_inputs(graph, &model, &x, &mut inputs);
     if inputs.len() != model.required_inputs().len() {
         return Err(Error::mismatch(
             format!("{} tensors for its ONNX model", model.required_inputs().len()),
@@ -65,16 +62,45 @@ pub(super) fn lower(
     };
     let outputs: Vec<_> =
         model.graph.outputs.iter().enumerate().map(output).collect::<Result<_>>()?;
-    Ok(match (x, &outputs[..]) {
-        (Traced::Padded { lengths, columns, .. }, &[data]) => {
+    let mut first = &x;
+    while let Traced::Tuple(items) = first
+        && let Some(item) = items.first()
+    {
+        first = item;
+    }
+    Ok(match (first, &outputs[..]) {
+        (&Traced::Padded { lengths, columns, .. }, &[data]) if !takes_lengths(&model, 1) => {
             Traced::Padded { data, lengths, columns }
         }
-        (Traced::Rows { storage, lengths, .. }, &[rows]) if keeps_rows(&model) => {
+        (&Traced::Padded { lengths, columns, .. }, &[rows]) if keeps_rows(&model) => {
+            graph.pad(rows, lengths, Some(columns))?
+        }
+        (&Traced::Rows { storage, lengths, .. }, &[rows]) if keeps_rows(&model) => {
             Traced::Rows { storage, rows, lengths }
         }
         (_, &[only]) => Traced::Tensor(only),
         _ => Traced::Tuple(outputs.into_iter().map(Traced::Tensor).collect()),
     })
+}
+
+/// Appends the inputs of `model` that `x` stands for, as a frozen layer feeds them.
+fn add_inputs(graph: &mut Lowered, model: &Model, x: &Traced, inputs: &mut Vec<Id>) {
+    let wants_lengths = takes_lengths(model, inputs.len() + 1);
+    match *x {
+        Traced::Tensor(id) if takes_lengths(model, inputs.len()) => {
+            inputs.push(graph.push(Op::AsLengths, [id], Lowering::lengths()))
+        }
+        Traced::Rows { rows, lengths, .. } if wants_lengths => inputs.extend([rows, lengths]),
+        Traced::Padded { data, lengths, columns } if wants_lengths => {
+            inputs.extend([graph.unpad(data, lengths, columns), lengths])
+        }
+        Traced::Tensor(id) | Traced::Rows { rows: id, .. } | Traced::Padded { data: id, .. } => {
+            inputs.push(id)
+        }
+        Traced::Tuple(ref items) => {
+            items.iter().for_each(|item| add_inputs(graph, model, item, inputs))
+        }
+    }
 }
 
 /// The optimizer then inlines it, and gives its values names of their own.

@@ -41,6 +41,11 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
         Op::ReshapeRows => x.reshape(&[x.sizes(0, 1), fixed(&step.output.dims[1..])]),
         Op::JoinLeading => x.reshape(&[x.sizes(0, -1).with_list("ReduceProd", &[0]), width()]),
         Op::RestoreLeading => x.reshape(&[inputs[1].sizes(0, -1), width()]),
+        // The cast makes a huge id negative, which would count from the end.
+        Op::Embed(table) if x_type == DataType::U64 => {
+            let ids = x.cast(DataType::I64);
+            weights(table)?.take(ids.binary("Less", 0i64).choose(table.rows() as i64, ids))
+        }
         Op::Embed(table) => weights(table)?.take(x.cast(DataType::I64)),
         Op::HashEmbed { table, seed } => {
             sum_axis_1(weights(table)?.take(ids::hashed_rows(x, *seed, table.rows())))

@@ -60,6 +60,8 @@ fn every_layer_on_numbers_gives_the_same_in_onnx_runtime() -> Result<()> {
                 && exported.graph.nodes.iter().all(|node| node.domain.is_empty())
         );
         let file = onnx_wrapper::<Value, Value>(&exported, runtime.clone())?;
+        to_onnx(&file, &row.input.make(&LENGTHS), &checked_by(&runtime))
+            .map_err(|error| error.at("exporting it again"))?;
         for lengths in OTHER_BATCHES {
             let x = row.input.make(lengths);
             let expected = match model.predict(&x)? {
@@ -68,10 +70,11 @@ fn every_layer_on_numbers_gives_the_same_in_onnx_runtime() -> Result<()> {
                 expected => expected,
             };
             let inputs = flat(&x, Some(row.input))?.into_iter().map(Value::Tensor).collect();
-            let actual = file
-                .predict(&Value::Tuple(inputs))
-                .map_err(|error| error.at(format!("{lengths:?}")))?;
-            let (expected, actual) = (flat(&expected, None)?, tensors(&actual));
+            let run = |x: &Value| file.predict(x).map_err(|error| error.at(format!("{lengths:?}")));
+            let (expected, actual) =
+                (flat(&expected, None)?, tensors(&run(&Value::Tuple(inputs))?));
+            // As a layer, the file also takes what its model took.
+            assert_eq!(flat(&run(&x)?, None)?, actual, "{}", row.call);
             assert_eq!(expected.len(), actual.len());
             for (expected, actual) in expected.iter().zip(actual) {
                 if expected.shape() != actual.shape() {
