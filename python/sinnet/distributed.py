@@ -6,6 +6,8 @@ import os
 import sys
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from . import _native
@@ -92,8 +94,28 @@ def _start(gpu_id: int) -> None:
     store, rank, count = next(distributed.rendezvous("env://"))
     store = distributed.PrefixStore(_fresh_prefix(store, rank, count), store)
     backend = "cpu:gloo,cuda:nccl" if gpu_id >= 0 else "gloo"
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=count)
+    with _threads_that_wait_their_turn():
+        distributed.init_process_group(backend, store=store, rank=rank, world_size=count)
     atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+
+
+@contextmanager
+def _threads_that_wait_their_turn() -> Iterator[None]:
+    """On Linux, threads that start here do not take the core from a running one when they wake.
+
+    Gloo's socket thread spins while a sender holds its lock. With all cores busy, it would displace that
+    very sender for a whole time slice.
+    """
+    is_changed = False
+    with suppress(OSError):
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            is_changed = True
+    try:
+        yield
+    finally:
+        if sys.platform == "linux" and is_changed:
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def _fresh_prefix(store: Any, rank: int, count: int) -> str:

@@ -67,10 +67,14 @@ fn assert_fails<T>(result: Result<T>, expected: &str) {
 /// Fails unless the values agree within `tolerance` times the larger of 1 and the expected value.
 fn compare(what: &str, expected: &[f64], actual: &[f64], tolerance: f64) -> Result<()> {
     let agree = |(a, b): (&f64, &f64)| (a - b).abs() <= tolerance * a.abs().max(1.0);
-    if expected.len() == actual.len() && expected.iter().zip(actual).all(agree) {
-        return Ok(());
+    let mismatch = |a, b| Err(sinnet::Error::mismatch(format!("{what} to have {a}"), b));
+    match expected.iter().zip(actual).position(|pair| !agree(pair)) {
+        _ if expected.len() != actual.len() => {
+            mismatch(format!("{} values", expected.len()), actual.len() as f64)
+        }
+        Some(at) => mismatch(format!("{} at {at}", expected[at]), actual[at]),
+        None => Ok(()),
     }
-    Err(sinnet::Error::mismatch(format!("{what} {expected:?}"), format!("{actual:?}")))
 }
 
 /// Checks every row, and reports all that fail.
