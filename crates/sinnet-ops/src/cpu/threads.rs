@@ -1,10 +1,12 @@
 //! The thread count, and the pool that helps a calling thread with its tasks.
 
+use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::{Error, Result};
 
@@ -103,11 +105,38 @@ fn share(pool: &ThreadPool, helpers: usize, drain: &(dyn Fn() + Sync)) {
             scope.spawn(|_| {
                 drain();
                 running.fetch_sub(1, Ordering::Relaxed);
+                stay_awake();
             });
         }
         drain();
         for _ in (0..YIELDS_BEFORE_SLEEP).take_while(|_| running.load(Ordering::Relaxed) > 0) {
             std::thread::yield_now();
         }
+    });
+}
+
+/// Has this thread of a pool look out for work a while longer, once its present job is done.
+///
+/// It would fall asleep in every short stretch of serial work between two kernels, and waking it costs
+/// about as much as a small kernel.
+fn stay_awake() {
+    const PATIENCE: Duration = Duration::from_micros(500);
+    thread_local!(static IS_AWAKE: Cell<bool> = const { Cell::new(false) });
+    if IS_AWAKE.get() {
+        return;
+    }
+    rayon_core::spawn(|| {
+        // A thread that is looking out already may have taken this job from another.
+        if IS_AWAKE.replace(true) {
+            return;
+        }
+        let mut last_work = Instant::now();
+        while last_work.elapsed() < PATIENCE {
+            match rayon_core::yield_now() {
+                Some(Yield::Executed) => last_work = Instant::now(),
+                _ => std::thread::yield_now(),
+            }
+        }
+        IS_AWAKE.set(false);
     });
 }

@@ -24,21 +24,35 @@ pub(crate) fn row_dots<F: Float>(width: usize, a: &[F], b: &[F], dots: &mut [F])
     }
 }
 
-/// The mean of a row, and one over its standard deviation.
+/// Rows whose moments are found together. Each step for one row waits for the one before, and the other
+/// rows fill those waits.
+const MOMENT_ROWS: usize = 8;
+
+/// The mean of each of the first rows, and one over its standard deviation.
 #[inline(always)]
-fn moments<F: Float>(row: &[F]) -> (F, F) {
-    let count = F::of(row.len() as f64);
-    let mean = sum_of(row, row, |x, _| x) / count;
-    let variance = sum_of(row, row, |x, _| (x - mean) * (x - mean)) / count;
-    (mean, (variance + F::of(LAYER_NORM_EPSILON)).sqrt().recip())
+fn moments<F: Float>(rows: &[F], width: usize) -> [(F, F); MOMENT_ROWS] {
+    let count = F::of(width as f64);
+    let [mut sums, mut squares] = [[F::zero(); MOMENT_ROWS]; 2];
+    for (sum, row) in sums.iter_mut().zip(rows.chunks_exact(width)) {
+        *sum = sum_of(row, row, |x, _| x);
+    }
+    let means = sums.map(|sum| sum / count);
+    for ((sum, row), mean) in squares.iter_mut().zip(rows.chunks_exact(width)).zip(means) {
+        *sum = sum_of(row, row, |x, _| (x - mean) * (x - mean));
+    }
+    let scales = squares.map(|sum| (sum / count + F::of(LAYER_NORM_EPSILON)).sqrt().recip());
+    std::array::from_fn(|row| (means[row], scales[row]))
 }
 
 #[inline(always)]
 pub(crate) fn layer_norm<F: Float>(x: &[F], gain: &[F], bias: &[F], y: &mut [F]) {
-    for (x, y) in x.chunks_exact(gain.len()).zip(y.chunks_exact_mut(gain.len())) {
-        let (mean, scale) = moments(x);
-        for (((y, &x), &gain), &bias) in y.iter_mut().zip(x).zip(gain).zip(bias) {
-            *y = (x - mean) * scale * gain + bias;
+    let width = gain.len();
+    for (x, y) in x.chunks(MOMENT_ROWS * width).zip(y.chunks_mut(MOMENT_ROWS * width)) {
+        let rows = x.chunks_exact(width).zip(y.chunks_exact_mut(width));
+        for ((x, y), (mean, scale)) in rows.zip(moments(x, width)) {
+            for (((y, &x), &gain), &bias) in y.iter_mut().zip(x).zip(gain).zip(bias) {
+                *y = (x - mean) * scale * gain + bias;
+            }
         }
     }
 }
@@ -54,10 +68,13 @@ pub(crate) fn layer_norm_backward<F: Float>(
     let count = F::of(width as f64);
     sum_rows(dy, d_bias);
     d_gain.fill(F::zero());
-    for ((dy, x), dx) in
-        dy.chunks_exact(width).zip(x.chunks_exact(width)).zip(dx.chunks_exact_mut(width))
-    {
-        let (mean, scale) = moments(x);
+    let mut block = [(F::zero(), F::zero()); MOMENT_ROWS];
+    let rows = dy.chunks_exact(width).zip(dx.chunks_exact_mut(width));
+    for (at, (dy, dx)) in rows.enumerate() {
+        if at % MOMENT_ROWS == 0 {
+            block = moments(&x[at * width..], width);
+        }
+        let (x, (mean, scale)) = (&x[at * width..][..width], block[at % MOMENT_ROWS]);
         for (d_normal, (&dy, &gain)) in dx.iter_mut().zip(dy.iter().zip(gain)) {
             *d_normal = dy * gain;
         }

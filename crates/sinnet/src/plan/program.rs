@@ -2,7 +2,7 @@
 
 use sinnet_ops::fused::{Dense, PackedLstm, RowChoice, Source};
 
-use super::cache::{Entry, RowCache, collect_rows};
+use super::cache::{Found, RowCache};
 use super::passes::{Draft, Margin, Product, Work};
 use super::plain;
 use crate::layers::convert::sizes;
@@ -36,8 +36,7 @@ pub(super) enum Slot {
     #[default]
     Empty,
     Tensor(Tensor),
-    /// Where the cache has each row.
-    Found(Vec<Entry>),
+    Found(Found),
 }
 
 impl Slot {
@@ -49,8 +48,12 @@ impl Slot {
         }
     }
 
-    fn entries(&self) -> &[Entry] {
-        if let Self::Found(entries) = self { entries } else { &[] }
+    fn found(&self) -> Result<&Found> {
+        if let Self::Found(found) = self {
+            Ok(found)
+        } else {
+            Err(Error::invalid("a step read no cache"))
+        }
     }
 }
 
@@ -116,7 +119,7 @@ impl Program {
                 }
                 Kernel::LookUp(cache, ids) => Slot::Found(cache.look_up(slots[*ids].tensor()?)?),
                 Kernel::Collect { found, output } => {
-                    Slot::Tensor(collect_rows(slots[*found].entries(), *output)?)
+                    Slot::Tensor(slots[*found].found()?.matrix(*output)?)
                 }
             };
             frees.iter().for_each(|&id| slots[id] = Slot::Empty);
@@ -134,7 +137,7 @@ fn multiply(product: &Product, dense: &Dense, slots: &[Slot]) -> Result<Tensor> 
         .transpose()?;
     let cached = |output: usize| {
         let (mut entries, mut rows) =
-            (slots[product.x].entries().iter().map(|entry| entry.row(output).ok()), Vec::new());
+            (slots[product.x].found()?.rows(output)?.map(Some), Vec::new());
         let pad_rows = flattening.as_ref().map_or(0, |(lengths, pad)| {
             pad.saturating_mul(lengths.iter().filter(|&&length| length > 0).count() + 1)
         });

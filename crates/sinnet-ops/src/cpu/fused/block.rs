@@ -92,7 +92,7 @@ impl Block {
             .zip(by_task(&tiles, &mut best, n_out))
             .zip(by_task(&tiles, &mut winners, n_out));
         for_each(
-            share_out(&tiles, TASK_TILES, y.as_mut_slice()?, n_out).into_iter().zip(saved),
+            share_out(&tiles, TASK_TILES, 0, y.as_mut_slice()?, n_out).into_iter().zip(saved),
             |((tiles, first, share), ((windows, best), winners))| {
                 vectorized!(gather_windows(tiles, x, width, self.reach, windows));
                 maxout::forward_block(size, &packed, windows, best, winners)?;

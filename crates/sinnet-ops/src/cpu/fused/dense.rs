@@ -1,7 +1,7 @@
 //! A product with packed weights, the window before it, and the work on each row after it. A block
 //! of rows goes through all of that while it is in cache.
 
-use super::rows::{RowChoice, Tile, gather_windows, row_count, share_out, spread};
+use super::rows::{RowChoice, Share, Tile, gather_windows, row_count, share_out, spread};
 use super::winograd::{Spoiled, TILE_ROWS, Winograd};
 use crate::cpu::gemm::Packed;
 use crate::cpu::maxout::unit_of;
@@ -15,6 +15,8 @@ use crate::{Activation, DType, Error, Ops, Result, Tensor};
 
 /// Tiles in one task: whole register tiles of the product, whether it takes rows or Winograd's tiles.
 const TASK_TILES: usize = 12;
+/// Tiles that go through the work after the product together: few enough to stay in the L1 cache.
+const GROUP_TILES: usize = 2;
 /// Winograd's weights are twice as large, which a few rows do not repay.
 const LEAST_WINOGRAD_ROWS: usize = 32;
 /// For narrower rows its transforms cost more than they save.
@@ -167,37 +169,83 @@ impl Dense {
         } else {
             TASK_TILES
         };
-        for_each(
-            share_out(&tiles, task_tiles, y.as_mut_slice()?, self.n_out).into_iter(),
-            |(tiles, first, share)| {
-                let room = (tiles.len() + 1) * TILE_ROWS;
-                with_workspace(
-                    [room * columns, room * sides * self.width, 2 * room * columns],
-                    |[candidates, inputs, spare]| {
-                        match (source, winograd) {
-                            (Source::Whole(x), Some(winograd)) => {
-                                let spoiled =
-                                    winograd.multiply(tiles, x, [inputs, spare], candidates);
-                                self.replace(&spoiled, x, [inputs, spare], candidates)?
-                            }
-                            (Source::Whole(x), None) => self.multiply(
-                                tiles,
-                                x,
-                                inputs,
-                                &mut candidates[..row_count(tiles) * columns],
-                            )?,
-                            (Source::Rows(products), _) => {
-                                vectorized!(self.add_sides(tiles, products, candidates))
-                            }
-                        }
-                        let (values, addend) = self.finish(tiles, [candidates, spare], addends)?;
-                        vectorized!(spread(tiles, values, addend, self.n_out, first, share));
-                        Ok(())
-                    },
-                )
-            },
-        )?;
+        let tasks = share_out(&tiles, task_tiles, 0, y.as_mut_slice()?, self.n_out);
+        for_each(tasks.into_iter(), |task| self.run_task(task, source, winograd, addends))?;
         Ok(y)
+    }
+
+    /// Multiplies all of a task's rows at once, and then finishes a few at a time.
+    fn run_task(
+        &self,
+        (tiles, first, share): Share<'_>,
+        source: Source<'_>,
+        winograd: Option<&Winograd>,
+        addends: &[Source<'_>],
+    ) -> Result<()> {
+        let (columns, rows, room) =
+            (self.bias.len(), row_count(tiles), (tiles.len() + 1) * TILE_ROWS);
+        let (windows, few) =
+            (room * (2 * self.reach + 1) * self.width, (GROUP_TILES + 1) * TILE_ROWS * columns);
+        let lengths = [windows, 2 * room * columns, room * columns, few, few];
+        with_workspace(lengths, |[inputs, products, exact, candidates, spare]| {
+            let mut spoiled = Vec::new();
+            match (source, winograd) {
+                (Source::Whole(x), Some(winograd)) => {
+                    spoiled = winograd.multiply(tiles, x, inputs, products);
+                    let alone: Vec<Tile> =
+                        spoiled.iter().filter_map(|row| row.tile.clone()).collect();
+                    if !alone.is_empty() {
+                        self.multiply(&alone, x, inputs, &mut exact[..alone.len() * columns])?;
+                    }
+                }
+                // With one piece, no tail and no gaps, the products are the result.
+                (Source::Whole(x), None)
+                    if self.tail.is_empty()
+                        && columns == self.n_out
+                        && share.len() == rows * columns =>
+                {
+                    return self.multiply(tiles, x, inputs, share);
+                }
+                (Source::Whole(x), None) => {
+                    self.multiply(tiles, x, inputs, &mut products[..rows * columns])?
+                }
+                (Source::Rows(_), _) => {}
+            }
+            let (mut spoiled, mut exact, mut done) =
+                (spoiled.iter().peekable(), exact.chunks(columns), 0);
+            let groups = share_out(tiles, GROUP_TILES, first, share, self.n_out);
+            for (number, (group, first, share)) in groups.into_iter().enumerate() {
+                let end = done + row_count(group);
+                let candidates = match (source, winograd) {
+                    (Source::Whole(_), Some(winograd)) => {
+                        winograd.unmix(
+                            group,
+                            number * GROUP_TILES,
+                            tiles.len(),
+                            products,
+                            candidates,
+                        );
+                        while let Some(Spoiled { place, tile }) =
+                            spoiled.next_if(|row| row.place < end)
+                        {
+                            let row =
+                                tile.as_ref().and_then(|_| exact.next()).unwrap_or(&self.bias);
+                            candidates[(place - done) * columns..][..columns].copy_from_slice(row);
+                        }
+                        &mut *candidates
+                    }
+                    (Source::Whole(_), None) => &mut products[done * columns..],
+                    (Source::Rows(sides), _) => {
+                        vectorized!(self.add_sides(group, sides, candidates));
+                        &mut *candidates
+                    }
+                };
+                let (values, addend) = self.finish(group, [candidates, spare], addends)?;
+                vectorized!(spread(group, values, addend, self.n_out, first, share));
+                done = end;
+            }
+            Ok(())
+        })
     }
 
     fn multiply(
@@ -219,27 +267,6 @@ impl Dense {
             let windows = &mut windows[..count * (2 * self.reach + 1) * self.width];
             vectorized!(gather_windows(tiles, x, self.width, self.reach, windows));
             direct.multiply_block(windows, candidates);
-        }
-        Ok(())
-    }
-
-    /// Multiplies directly the rows for which Winograd's way is too inexact.
-    fn replace(
-        &self,
-        spoiled: &[Spoiled],
-        x: &[f32],
-        [windows, products]: [&mut [f32]; 2],
-        candidates: &mut [f32],
-    ) -> Result<()> {
-        let columns = self.bias.len();
-        let tiles: Vec<Tile> = spoiled.iter().filter_map(|row| row.tile.clone()).collect();
-        if !tiles.is_empty() {
-            self.multiply(&tiles, x, windows, &mut products[..tiles.len() * columns])?;
-        }
-        let mut products = products.chunks(columns);
-        for Spoiled { place, tile } in spoiled {
-            let exact = tile.as_ref().and_then(|_| products.next()).unwrap_or(&self.bias);
-            candidates[place * columns..][..columns].copy_from_slice(exact);
         }
         Ok(())
     }

@@ -81,14 +81,18 @@ impl Tile {
     }
 }
 
-/// Groups of `size` tiles, each with its first row and its share of `matrix`. The shares leave out no row.
+/// Some tiles, the first row of their part of a matrix, and that part.
+pub(super) type Share<'a> = (&'a [Tile], usize, &'a mut [f32]);
+
+/// Cuts `matrix`, which starts at row `first`, into a share for every `size` tiles. They leave out no row.
 pub(super) fn share_out<'a>(
     tiles: &'a [Tile],
     size: usize,
+    mut first: usize,
     mut matrix: &'a mut [f32],
     width: usize,
-) -> Vec<(&'a [Tile], usize, &'a mut [f32])> {
-    let (mut tasks, mut first) = (Vec::new(), 0);
+) -> Vec<Share<'a>> {
+    let mut tasks = Vec::with_capacity(tiles.len().div_ceil(size));
     for (at, group) in tiles.chunks(size).enumerate() {
         let rows =
             tiles.get((at + 1) * size).map_or(matrix.len() / width, |next| next.rows.start - first);

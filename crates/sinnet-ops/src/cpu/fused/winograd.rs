@@ -25,7 +25,7 @@ const LARGEST_CONTRAST: f32 = 8.0;
 /// Past this size, a mix of inputs or products could overflow where the result does not.
 const LARGEST_INPUT: f32 = 1e18;
 
-/// A row whose result from [`Winograd::multiply`] must be replaced.
+/// A row whose result from [`Winograd::unmix`] must be replaced.
 pub(super) struct Spoiled {
     /// Among the results.
     pub(super) place: usize,
@@ -66,14 +66,13 @@ impl Winograd {
         })
     }
 
-    /// Writes the products of the rows of `tiles` to `y`, which has room for three rows more, by way of
-    /// two buffers with room for seven rows a tile of inputs and six of outputs.
+    /// Writes the six products of each tile, by way of `mixed`, which has room for seven rows a tile.
     pub(super) fn multiply(
         &self,
         tiles: &[Tile],
         x: &[f32],
-        [mixed, products]: [&mut [f32]; 2],
-        y: &mut [f32],
+        mixed: &mut [f32],
+        products: &mut [f32],
     ) -> Vec<Spoiled> {
         let Self { width, columns, .. } = *self;
         let (zeros, mixed) = mixed.split_at_mut(width);
@@ -85,8 +84,20 @@ impl Winograd {
             .iter()
             .zip(pairs)
             .for_each(|(weights, (mixed, products))| weights.multiply_block(mixed, products));
-        vectorized!(mix_outputs(tiles, products, columns, y));
         spoiled
+    }
+
+    /// Writes the results of `tiles` to `y`, which has room for three rows more. They start at number
+    /// `first` among the `count` whose `products` these are.
+    pub(super) fn unmix(
+        &self,
+        tiles: &[Tile],
+        first: usize,
+        count: usize,
+        products: &[f32],
+        y: &mut [f32],
+    ) {
+        vectorized!(mix_outputs(tiles, &products[first * self.columns..], count, self.columns, y));
     }
 }
 
@@ -149,11 +160,11 @@ fn mix_rows(
 }
 
 #[inline(always)]
-fn mix_outputs(tiles: &[Tile], products: &[f32], columns: usize, y: &mut [f32]) {
+fn mix_outputs(tiles: &[Tile], products: &[f32], count: usize, columns: usize, y: &mut [f32]) {
     let mut done = 0;
     for (at, tile) in tiles.iter().enumerate() {
         let m = [0, 1, 2, 3, 4, 5]
-            .map(|product| &products[(product * tiles.len() + at) * columns..][..columns]);
+            .map(|product| &products[(product * count + at) * columns..][..columns]);
         // A short tile writes past its rows, and the next one writes over that.
         let [y0, y1, y2, y3] = parts(&mut y[done * columns..], columns, columns);
         unmix_rows(m, y0, y1, y2, y3);
