@@ -93,7 +93,7 @@ def draw(ratios: dict[str, float], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with *dev.conllu")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--only", nargs="+", choices=sorted({case.workload for case in CASES}))
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the predictions' ratios in")
     args = parser.parse_args()
