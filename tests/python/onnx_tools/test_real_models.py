@@ -12,7 +12,7 @@ from sinnet.onnx import Model, compare, generate_random_inputs, optimize
 # from `scripts/bench optimize_onnx`.
 LIGHT = {
     "bvlc_alexnet": (24, 22),
-    "densenet121": (910, 550),
+    "densenet121": (910, 491),
     "inception_v1": (144, 142),
     "inception_v2": (509, 164),
     "resnet50": (176, 123),
