@@ -2,12 +2,15 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Plan, Result, Value};
+use sinnet::{AnyModel, Attr, Error, ModelDict, Node, Ops, Order, Passes, Plan, Result, Value};
 
 use crate::folder::{self, CONFIG, META, MODEL, Meta};
 use crate::readers::Lines;
 use crate::tasks::{Example, PREDICTION_ROWS, read_file};
 use crate::{ClassScores, NumberScores, Scores, TextFormat};
+
+/// Room for a text's common words. A short file fills it, so a long one takes no more memory.
+const CACHE_BYTES: usize = 16 << 20;
 
 /// A model with its labels and its way of making features: the content of a model folder.
 pub struct TrainedModel {
@@ -146,7 +149,9 @@ impl TrainedModel {
     fn plan(&self) -> Option<Plan<Value, Value>> {
         let has_shims =
             self.model.walk(Order::BreadthFirst).iter().any(|node| !node.shims().is_empty());
-        (!has_shims).then(|| self.model.compile().ok())?
+        let mut passes = Passes::default();
+        passes.cache_bytes = CACHE_BYTES;
+        (!has_shims).then(|| self.model.compile_with(passes).ok())?
     }
 
     /// The model's input for a batch, on its device.
