@@ -8,6 +8,11 @@ from sinnet.api import fix_random_seed
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def pytest_collectstart():
+    """Some files draw their data when they are imported, which is before any fixture runs."""
+    fix_random_seed(0)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     fix_random_seed(0)
