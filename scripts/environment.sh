@@ -22,3 +22,14 @@ install_package() {
   python -m pip install --quiet --no-deps --target "$folder/site" "$folder"/wheel/*.whl
   export PYTHONPATH="$folder/site${PYTHONPATH:+:$PYTHONPATH}"
 }
+
+# Runs pytest with CuPy, on the double of NVIDIA's libraries.
+pytest_on_gpu_double() {
+  local cupy="$environment/cupy-$(cksum <scripts/requirements-cupy.txt | cut -d' ' -f1)"
+  if [ ! -e "$cupy/complete" ]; then
+    rm -rf "$cupy"
+    python -m pip install --quiet --no-compile --no-deps --target "$cupy" --requirement scripts/requirements-cupy.txt
+    touch "$cupy/complete"
+  fi
+  PYTHONPATH="$cupy:$PWD/tests/gpu/double${PYTHONPATH:+:$PYTHONPATH}" pytest -p gpu_double "$@"
+}

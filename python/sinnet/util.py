@@ -138,7 +138,9 @@ def fix_random_seed(seed: int = 0) -> None:
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed % 2**64)
     if (cupy := sys.modules.get("cupy")) and compat.has_gpu:
-        cupy.random.seed(seed % 2**32)
+        # Sinnet does not need cuRAND, and without it CuPy has no generator to seed.
+        with contextlib.suppress(ImportError):
+            cupy.random.seed(seed % 2**32)
 
 
 def gpu_is_available() -> bool:

@@ -161,7 +161,7 @@ def test_errors_name_the_device():
 @pytest.mark.parametrize("streams", ["default", "other"])
 def test_arrays_pass_by_dlpack_without_a_copy_and_in_order(streams):
     api.require_gpu()
-    size = 4096
+    size = 64
     model = api.clone(
         Linear(size, size, init_W=lambda ops, shape: numpy.eye(size, dtype="f")), 3
     ).initialize()

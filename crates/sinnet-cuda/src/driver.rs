@@ -1,7 +1,12 @@
-//! The little that the backend needs from a GPU. Tests put a double in its place.
+//! The little that the backend needs from a GPU. Tests watch what passes here.
 #![allow(unsafe_code)]
 
 use sinnet_ops::{DType, Device, Result};
+
+/// The GPU with this number, with a new stream and memory pool.
+pub fn open(number: usize) -> Result<impl Driver> {
+    crate::nvidia::Gpu::open(number)
+}
 
 /// An address in device memory. Zero is null.
 pub type Address = u64;

@@ -19,7 +19,7 @@ use std::sync::{Mutex, PoisonError};
 #[doc(hidden)]
 pub use backend::{exchange, ops_on};
 #[doc(hidden)]
-pub use nvidia::{Range, compile};
+pub use nvidia::Range;
 use sinnet_ops::{Ops, Result};
 
 /// The operations of the GPU with this number. The first call loads the libraries and compiles
@@ -30,7 +30,7 @@ pub fn ops(number: usize) -> Result<Ops> {
     if let Some(ops) = open.get(&number) {
         return Ok(ops.clone());
     }
-    let ops = ops_on(nvidia::Gpu::open(number)?);
+    let ops = ops_on(driver::open(number)?);
     open.insert(number, ops.clone());
     Ok(ops)
 }

@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUresult};
 use sinnet_ops::{DType, Device, Error, Result};
 
 use super::libraries::{CUBLAS, MAJOR_VERSIONS};
-use super::nvrtc::compile_for_driver;
+use super::nvrtc::compile;
 use crate::driver::{Address, Argument, Driver, Gemm, Launch, Operand};
 use crate::kernels;
 
@@ -79,6 +79,37 @@ fn start_driver() -> Result<(u32, usize)> {
     }
 }
 
+/// Keeps a context current on this thread. CuPy and PyTorch take the current context as their
+/// user's choice of a GPU, so the one from before comes back on drop.
+struct Bound(Option<sys::CUcontext>);
+
+impl Bound {
+    /// # Safety
+    /// `context` must be the live primary context of the GPU with this number.
+    unsafe fn new(context: sys::CUcontext, number: usize) -> Result<Self> {
+        // SAFETY: the pointer is to a local.
+        let before = output("select the GPU", null_mut(), |current| unsafe {
+            sys::cuCtxGetCurrent(current)
+        })?;
+        if before == context {
+            return Ok(Self(None));
+        }
+        // SAFETY: the caller vouches for the context.
+        check("select the GPU", unsafe { sys::cuCtxSetCurrent(context) })?;
+        // To those libraries no context means GPU 0, so that one may stay, which saves later calls.
+        Ok(Self((number > 0 || !before.is_null()).then_some(before)))
+    }
+}
+
+impl Drop for Bound {
+    fn drop(&mut self) {
+        if let Some(before) = self.0 {
+            // SAFETY: it is null, or was current on this thread a moment ago.
+            unsafe { sys::cuCtxSetCurrent(before) };
+        }
+    }
+}
+
 impl Gpu {
     pub(crate) fn open(number: usize) -> Result<Self> {
         use sys::CUdevice_attribute::*;
@@ -105,7 +136,7 @@ impl Gpu {
             let context = output("open the GPU", null_mut(), |context| {
                 sys::cuDevicePrimaryCtxRetain(context, device)
             })?;
-            check("open the GPU", sys::cuCtxSetCurrent(context))?;
+            let _bound = Bound::new(context, number)?;
             // This kind of stream takes turns with the default one, which CuPy and PyTorch use.
             let flags = sys::CUstream_flags::CU_STREAM_DEFAULT as u32;
             let stream =
@@ -146,15 +177,14 @@ impl Gpu {
         Ok(gpu)
     }
 
-    /// Makes this GPU the calling thread's.
-    fn bind(&self) -> Result<()> {
+    fn bind(&self) -> Result<Bound> {
         // SAFETY: the context is never released.
-        check("select the GPU", unsafe { sys::cuCtxSetCurrent(self.context) })
+        unsafe { Bound::new(self.context, self.number) }
     }
 
     fn load_kernels(&self, dtype: DType) -> Result<HashMap<String, sys::CUfunction>> {
-        let source = kernels::source(dtype);
-        let code = compile_for_driver(&source, self.capability, self.driver_major)?;
+        let (source, _bound) = (kernels::source(dtype), self.bind()?);
+        let code = compile(&source, self.capability, self.driver_major)?;
         // SAFETY: `code` is a whole image from NVRTC.
         let module = output("load the kernels", null_mut(), |module| unsafe {
             sys::cuModuleLoadData(module, code.as_ptr().cast())
@@ -188,13 +218,13 @@ impl Driver for Gpu {
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the context is current.
         check("finish its work", unsafe { sys::cuCtxSynchronize() })
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {
-        self.bind()?;
+        let _bound = self.bind()?;
         let mut address = 0;
         // SAFETY: the pool and the stream are never destroyed.
         match unsafe { sys::cuMemAllocFromPoolAsync(&mut address, bytes, self.pool, self.stream) } {
@@ -207,14 +237,14 @@ impl Driver for Gpu {
 
     unsafe fn free(&self, address: Address) {
         // This fails only if the GPU has, which the next call reports.
-        if self.bind().is_ok() {
+        if let Ok(_bound) = self.bind() {
             // SAFETY: the caller owns the allocation.
             unsafe { sys::cuMemFreeAsync(address, self.stream) };
         }
     }
 
     unsafe fn upload(&self, bytes: &[u8], target: Address) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the caller vouches for the target. The driver copies pageable memory before it returns.
         check("copy to the GPU", unsafe {
             sys::cuMemcpyHtoDAsync_v2(target, bytes.as_ptr().cast(), bytes.len(), self.stream)
@@ -222,7 +252,7 @@ impl Driver for Gpu {
     }
 
     unsafe fn download(&self, source: Address, bytes: &mut [u8]) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the caller vouches for the source, and `bytes` stays borrowed until the copy is done.
         unsafe {
             check(
@@ -239,7 +269,7 @@ impl Driver for Gpu {
     }
 
     unsafe fn copy(&self, source: Address, target: Address, bytes: usize) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the caller vouches for both ranges.
         check("copy memory", unsafe {
             sys::cuMemcpyDtoDAsync_v2(target, source, bytes, self.stream)
@@ -247,13 +277,13 @@ impl Driver for Gpu {
     }
 
     unsafe fn zero(&self, target: Address, bytes: usize) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
         // SAFETY: the caller vouches for the range.
         check("clear memory", unsafe { sys::cuMemsetD8Async(target, 0, bytes, self.stream) })
     }
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        self.bind()?;
+        let _bound = self.bind()?;
         let (function, &Launch { blocks, threads, .. }) =
             (self.function(launch.kernel, launch.dtype)?, launch);
         let pointer = |argument: &Argument| match argument {
@@ -283,7 +313,7 @@ impl Driver for Gpu {
 
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
         use blas::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
-        self.bind()?;
+        let _bound = self.bind()?;
         let (handle, Gemm { a, b, c, .. }) = (locked(&self.blas), gemm);
         let [turn_a, turn_b] = [a, b]
             .map(|operand: &Operand| if operand.is_transposed { CUBLAS_OP_T } else { CUBLAS_OP_N });

@@ -7,5 +7,4 @@ mod nvrtc;
 mod nvtx;
 
 pub(crate) use gpu::Gpu;
-pub use nvrtc::compile;
 pub use nvtx::Range;

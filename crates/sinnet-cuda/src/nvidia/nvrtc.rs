@@ -3,20 +3,12 @@ use std::ffi::{CStr, CString};
 use cudarc::nvrtc::{result, sys};
 use sinnet_ops::{Error, Result};
 
-use super::libraries::{MAJOR_VERSIONS, NVRTC};
+use super::libraries::NVRTC;
 
 /// Compiles CUDA C++ to machine code for a compute capability, such as 90. It needs no GPU.
 ///
 /// Machine code loads on any driver of the same major version. PTX would need a driver as new as NVRTC.
-pub fn compile(source: &str, capability: u32) -> Result<Vec<u8>> {
-    compile_for_driver(source, capability, MAJOR_VERSIONS[0])
-}
-
-pub(super) fn compile_for_driver(
-    source: &str,
-    capability: u32,
-    driver_major: u32,
-) -> Result<Vec<u8>> {
+pub(super) fn compile(source: &str, capability: u32, driver_major: u32) -> Result<Vec<u8>> {
     NVRTC.load(driver_major)?;
     let failed = |detail: &dyn std::fmt::Debug| {
         Error::Backend(format!(
@@ -42,5 +34,34 @@ pub(super) fn compile_for_driver(
                 });
         let _ = result::destroy_program(program);
         code
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use sinnet_ops::DType;
+
+    use super::*;
+    use crate::kernels;
+    use crate::nvidia::libraries::MAJOR_VERSIONS;
+
+    /// Needs NVIDIA's wheel, which `scripts/test` installs.
+    #[test]
+    fn nvrtc_compiles_every_kernel() -> Result<()> {
+        let newest = MAJOR_VERSIONS[0];
+        for (capability, dtype) in
+            [(75, DType::F32), (75, DType::F64), (90, DType::F32), (90, DType::F64)]
+        {
+            let source = kernels::source(dtype);
+            let code = compile(&source, capability, newest)?;
+            for section in kernels::names(&source).map(|name| format!(".text.{name}\0")) {
+                assert!(
+                    code.windows(section.len()).any(|bytes| bytes == section.as_bytes()),
+                    "{section}"
+                );
+            }
+        }
+        assert!(compile("not C++", 90, newest).unwrap_err().to_string().contains("sinnet.cu(1)"));
+        Ok(())
     }
 }

@@ -1,11 +1,10 @@
 //! What can be tested without a GPU. `docs/gpu.md` says what that proves, and what it does not.
 #![cfg(target_os = "linux")]
 
-mod double;
+mod spy;
 
 use std::collections::BTreeSet;
 
-use double::Double;
 use sinnet::config::{Config, Registry};
 use sinnet::layers::{maxout, relu, residual};
 use sinnet::loss::SequenceCategoricalCrossentropy;
@@ -15,12 +14,13 @@ use sinnet::{
 };
 use sinnet_cuda::kernels;
 use sinnet_ops::backend::conformance;
+use spy::Spy;
 
 fn conforms(dtype: DType) {
-    let double = Double::new();
-    let report = conformance::check(&double.ops(), dtype);
+    let spy = Spy::on(0);
+    let report = conformance::check(&spy.ops(), dtype);
     assert!(report.failures.is_empty(), "{}", report.failures.join("\n"));
-    let (log, source) = (double.log.lock().unwrap(), kernels::source(dtype));
+    let (log, source) = (spy.log.lock().unwrap(), kernels::source(dtype));
     assert_eq!(
         log.kernels.iter().copied().collect::<BTreeSet<_>>(),
         kernels::names(&source).collect()
@@ -36,25 +36,6 @@ fn f32_kernels_match_the_reference() {
 #[test]
 fn f64_kernels_match_the_reference() {
     conforms(DType::F64);
-}
-
-/// Needs NVIDIA's wheel, which `scripts/test` installs.
-#[test]
-fn nvrtc_compiles_every_kernel() -> Result<()> {
-    for (capability, dtype) in
-        [(75, DType::F32), (75, DType::F64), (90, DType::F32), (90, DType::F64)]
-    {
-        let source = kernels::source(dtype);
-        let code = sinnet_cuda::compile(&source, capability)?;
-        for section in kernels::names(&source).map(|name| format!(".text.{name}\0")) {
-            assert!(
-                code.windows(section.len()).any(|bytes| bytes == section.as_bytes()),
-                "{section}"
-            );
-        }
-    }
-    assert!(sinnet_cuda::compile("not C++", 90).unwrap_err().to_string().contains("sinnet.cu(1)"));
-    Ok(())
 }
 
 /// The losses of some steps of the reference tagger, and its file.
@@ -88,9 +69,9 @@ fn train_tagger(ops: &Ops, mut after_step: impl FnMut()) -> Result<(Vec<f64>, Ve
 
 #[test]
 fn the_tagger_trains_with_the_cpus_losses_and_only_the_loss_leaves() -> Result<()> {
-    let (double, mut downloads) = (Double::new(), Vec::new());
-    let (losses, _) = train_tagger(&double.ops(), || {
-        downloads.push(std::mem::take(&mut double.log.lock().unwrap().bytes_downloaded));
+    let (spy, mut downloads) = (Spy::on(0), Vec::new());
+    let (losses, _) = train_tagger(&spy.ops(), || {
+        downloads.push(std::mem::take(&mut spy.log.lock().unwrap().bytes_downloaded));
     })?;
     let (expected, _) = train_tagger(&Ops::cpu(), || {})?;
     assert!(
@@ -104,13 +85,13 @@ fn the_tagger_trains_with_the_cpus_losses_and_only_the_loss_leaves() -> Result<(
 
 #[test]
 fn a_block_is_one_launch_after_its_product() -> Result<()> {
-    let double = Double::new();
-    let (ops, model) = (double.ops(), residual(maxout(4, 3).normalize().dropout(0.5)));
+    let spy = Spy::on(0);
+    let (ops, model) = (spy.ops(), residual(maxout(4, 3).normalize().dropout(0.5)));
     let x = ops.upload(&Tensor::from_fn([3, 4], |at| at as f32)?)?;
     model.to_ops(&ops)?;
     model.initialize(&x, None)?;
     ops.sum_squares(&x)?;
-    let launches = || std::mem::take(&mut double.log.lock().unwrap().kernels);
+    let launches = || std::mem::take(&mut spy.log.lock().unwrap().kernels);
     launches();
     let (y, backprop) = model.begin_update(&x)?;
     y.to_host()?;
@@ -135,10 +116,8 @@ fn training_goes_on_after_a_move() -> Result<()> {
         }
         model.use_params(&adam.averages(), || Ok(model.get_param("W")?.to_f64_vec()?))
     };
-    let (moved, stayed) = (
-        train([Ops::cpu(), Double::new().ops(), Ops::cpu()])?,
-        train([(); 3].map(|()| Ops::cpu()))?,
-    );
+    let (moved, stayed) =
+        (train([Ops::cpu(), Spy::on(0).ops(), Ops::cpu()])?, train([(); 3].map(|()| Ops::cpu()))?);
     assert!(
         moved.iter().zip(&stayed).all(|(a, b)| (a - b).abs() < 1e-6),
         "{moved:?} and {stayed:?}"
@@ -148,8 +127,7 @@ fn training_goes_on_after_a_move() -> Result<()> {
 
 #[test]
 fn two_devices_and_full_memory_give_clear_errors() -> Result<()> {
-    let (first, small) =
-        (Double::new().ops(), Double { number: 1, capacity: 1000, ..Double::new() }.ops());
+    let (first, small) = (Spy::on(0).ops(), Spy { capacity: 1000, ..Spy::on(1) }.ops());
     let x = Tensor::from_fn([2, 100], |at| at as f32)?;
     let mixed = first.add(&first.upload(&x)?, &small.upload(&first.upload(&x)?)?).unwrap_err();
     assert_eq!(mixed.to_string(), "expected a tensor on cuda:0, got one on cuda:1");
@@ -171,7 +149,7 @@ fn two_devices_and_full_memory_give_clear_errors() -> Result<()> {
 #[test]
 fn use_ops_nests_and_ends() {
     let device = || current_ops().device();
-    let inside = use_ops(&Double::new().ops(), || {
+    let inside = use_ops(&Spy::on(0).ops(), || {
         [device(), use_ops(&Ops::cpu(), device), relu(1).ops().device()]
     });
     assert_eq!((inside, device()), ([Device::Cuda(0), Device::Cpu, Device::Cuda(0)], Device::Cpu));
@@ -181,8 +159,8 @@ fn use_ops_nests_and_ends() {
 #[allow(unsafe_code)]
 fn lent_memory_is_written_only_if_it_is_live_and_is_never_freed() -> Result<()> {
     use sinnet_cuda::exchange::{address, lend};
-    let double = Double::new();
-    let ops = double.ops();
+    let spy = Spy::on(0);
+    let ops = spy.ops();
     let (one, mut owner) = (ops.full([2], DType::F32, 1.0)?, ops.full([2], DType::F32, 5.0)?);
     let (start, owner) = (address(&mut owner)?, std::sync::Arc::new(owner));
     for (is_live, expected) in [(false, 5.0), (true, 6.0)] {
@@ -194,6 +172,6 @@ fn lent_memory_is_written_only_if_it_is_live_and_is_never_freed() -> Result<()> 
             [&lent, &clone, &*owner, &snapshot].map(|tensor| tensor.to_vec::<f32>().unwrap()[0]);
         assert_eq!(firsts, [6.0, expected, expected, 5.0]);
     }
-    assert_eq!(double.log.lock().unwrap().allocations.len(), 2);
+    assert_eq!(spy.log.lock().unwrap().allocations.len(), 2);
     Ok(())
 }
