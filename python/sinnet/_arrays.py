@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy
 
+_ANYWHERE = contextlib.nullcontext()
+
 
 def module_of(value: Any) -> Any:
     """numpy or cupy, if `value` is one of its arrays, or else `None`."""
@@ -14,6 +16,22 @@ def module_of(value: Any) -> Any:
         return numpy
     cupy = sys.modules.get("cupy")
     return cupy if isinstance(value, getattr(cupy, "ndarray", ())) else None
+
+
+def beside(array: Any) -> contextlib.AbstractContextManager[Any]:
+    """A block in which the GPU of `array` is the current one, if it is on a GPU.
+
+    CuPy computes on the current GPU, whose work is not ordered with that of any other.
+    """
+    return _ANYWHERE if module_of(array) in (numpy, None) else array.device
+
+
+def cast(array: Any, dtype: Any) -> Any:
+    """`array` itself if it has that type."""
+    if array.dtype == dtype:
+        return array
+    with beside(array):
+        return array.astype(dtype)
 
 
 def as_array(value: Any) -> Any:
@@ -26,14 +44,14 @@ def as_floats(*values: Any) -> list[Any]:
     if odd := [array.dtype for array in arrays if array.dtype.kind not in "fiub"]:
         raise TypeError(f"expected real numbers, got {odd[0]}")
     is_wide = any(array.dtype.kind == "f" and array.dtype.itemsize > 4 for array in arrays)
-    return [array.astype("float64" if is_wide else "float32", copy=False) for array in arrays]
+    return [cast(array, "float64" if is_wide else "float32") for array in arrays]
 
 
 def as_integers(value: Any) -> Any:
     """An array of a whole-number type that the engine has. Any other numbers are left for it to refuse."""
     array = as_array(value)
     is_narrow = array.dtype.kind in "iu" and array.dtype.itemsize < 4
-    return array.astype("int32") if is_narrow or array.size == 0 else array
+    return cast(array, "int32") if is_narrow or array.size == 0 else array
 
 
 @contextlib.contextmanager
@@ -47,8 +65,9 @@ def writable(array: Any, dtype: Any = None) -> Iterator[Any]:
     if array.flags.c_contiguous and getattr(array.flags, "aligned", True) and array.dtype == dtype:
         yield array
     else:
-        yield (copy := array.astype(dtype, order="C"))
-        array[...] = copy
+        with beside(array):
+            yield (copy := array.astype(dtype, order="C"))
+            array[...] = copy
 
 
 def deliver(result: Any, out: Any) -> Any:
@@ -57,7 +76,8 @@ def deliver(result: Any, out: Any) -> Any:
         return result
     if out.shape != result.shape:
         raise ValueError(f"expected an output array of shape {result.shape}, got {out.shape}")
-    module_of(out).copyto(out, result, casting="same_kind")
+    with beside(out):
+        module_of(out).copyto(out, result, casting="same_kind")
     return out
 
 

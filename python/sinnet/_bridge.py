@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from ._frameworks import import_cupy
 from .backends import CupyOps, NumpyOps
 from .shims import Shim
 from .types import Padded, Ragged
-from .util import get_width
+from .util import get_width, is_cupy_array
 
 # While the command runs, it owns the tree, so this keeps the Models of its layers alive. And numpy is
 # seeded from each layer's own stream, so that a config's seed and `--resume` hold for Python's layers.
@@ -39,12 +40,7 @@ def _follow(seed: int | None) -> None:
 def run_forward(node: _native.Node, X: Any, seed: int | None) -> tuple[Any, Any]:
     """There is a seed in training."""
     _follow(seed)
-    result: Any = model_of(node)(X, is_train=seed is not None)
-    if not (isinstance(result, tuple | list) and len(result) == 2):
-        raise TypeError(
-            f"a forward function must return its output and a callback, got a {type(result).__name__}"
-        )
-    return result[0], result[1]
+    return model.expect_output_and_callback(model_of(node)(X, is_train=seed is not None))
 
 
 def run_init(node: _native.Node, X: Any, Y: Any, seed: int) -> None:
@@ -75,6 +71,7 @@ def look_up(table: Mapping[Any, int], keys: Any, default: int) -> list[int]:
 
 def to_plain(value: Any) -> Any:
     """A simpler form of what the file format has no type for, as Thinc writes it."""
+    value = value.get() if is_cupy_array(value) else value
     if isinstance(value, numpy.ndarray) and value.dtype.kind not in "OV" and not hasattr(value, "mask"):
         return {
             b"nd": True,
@@ -148,22 +145,26 @@ def release(tree: model.AnyModel) -> tuple[_native.Node, list[tuple[_native.Node
 
 
 def describe_cupy(array: Any) -> tuple[Any, int, int, int, bool]:
-    """A contiguous array, its GPU, address and size, and whether CuPy's stream is not the default."""
+    """A contiguous array, its GPU, address and size, and whether the caller is on another stream."""
     with array.device:
         plain = array if array.flags.c_contiguous else array.copy(order="C")
-        return plain, plain.device.id, plain.data.ptr, plain.size, _is_on_other_stream()
+        return plain, plain.device.id, plain.data.ptr, plain.size, _is_on_other_stream(plain.device.id)
 
 
 def cupy_view(owner: object, gpu_id: int, address: int, shape: list[int], dtype: str) -> tuple[Any, bool]:
-    """An array over the engine's memory, and whether CuPy is on another stream than the default."""
+    """An array over the engine's memory, and whether the caller is on another stream than the default."""
     cuda = import_cupy().cuda
     with cuda.Device(gpu_id):
         size = math.prod(shape) * numpy.dtype(dtype).itemsize
         pointer = cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, gpu_id), 0) if size else None
-        return import_cupy().ndarray(tuple(shape), dtype, pointer), _is_on_other_stream()
+        return import_cupy().ndarray(tuple(shape), dtype, pointer), _is_on_other_stream(gpu_id)
 
 
-def _is_on_other_stream() -> bool:
+def _is_on_other_stream(gpu_id: int) -> bool:
+    """CuPy and PyTorch each have a current stream of their own."""
+    torch_cuda = sys.modules.get("torch.cuda")
+    if torch_cuda and torch_cuda.is_initialized() and torch_cuda.current_stream(gpu_id).cuda_stream:
+        return True
     return bool(import_cupy().cuda.get_current_stream().ptr)
 
 

@@ -4,12 +4,13 @@ import importlib
 import sys
 import threading
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy
 
 from . import compat
-from ._arrays import module_of
+from ._arrays import beside, module_of
 
 
 def _removed(*args: Any, **kwargs: Any) -> None:
@@ -51,6 +52,12 @@ def import_torch() -> Any:
 
 def import_cupy() -> Any:
     return _import("cupy", "CuPy for arrays on a GPU: run `pip install cupy-cuda12x`")
+
+
+def on_gpu(gpu_id: int) -> AbstractContextManager[Any]:
+    """A block in which CuPy and PyTorch use this GPU."""
+    device: AbstractContextManager[Any] = import_cupy().cuda.Device(gpu_id)
+    return device
 
 
 def import_mxnet() -> Any:
@@ -116,7 +123,8 @@ def xp2torch(xp_tensor: Any, requires_grad: bool = False, device: Any = None) ->
     """
     torch = import_torch()
     if module_of(xp_tensor) is not numpy:
-        tensor = torch.from_dlpack(xp_tensor)
+        with beside(xp_tensor):
+            tensor = torch.from_dlpack(xp_tensor)
     elif xp_tensor.flags.behaved and xp_tensor.dtype.isnative and min(xp_tensor.strides, default=0) >= 0:
         tensor = torch.from_numpy(xp_tensor)
     else:
@@ -131,7 +139,8 @@ def torch2xp(torch_tensor: Any, *, ops: Any = None) -> Any:
     if tensor.dtype is import_torch().bfloat16:
         tensor = tensor.float()
     if tensor.is_cuda and (ops is None or ops.device_type == "gpu"):
-        array = import_cupy().from_dlpack(tensor)
+        with on_gpu(tensor.device.index):
+            array = import_cupy().from_dlpack(tensor)
     else:
         array = tensor.numpy(force=True)
     return array if ops is None else ops.asarray(array)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy
 
 from . import _native
-from ._arrays import as_array, as_floats, as_integers, module_of
+from ._arrays import as_array, as_floats, as_integers, beside, module_of
 from ._lazy import registered
 
 GuessT = TypeVar("GuessT")
@@ -20,6 +20,11 @@ LossT = TypeVar("LossT")
 
 # Stands for a missing label among names, whatever value the caller marks those with.
 _MISSING = "\0missing"
+
+
+def _divided(array: Any, count: int) -> Any:
+    with beside(array):
+        return array / count
 
 
 class Loss(Generic[GuessT, TruthT, GradT, LossT]):
@@ -85,10 +90,11 @@ class CategoricalCrossentropy(_EngineLoss):
         truths, width = as_array(truths), guesses.shape[-1] if guesses.ndim > 1 else 1
         if truths.shape not in (guesses.shape, guesses.shape[:-1]):
             raise ValueError(f"expected truths for guesses of shape {guesses.shape}, got {truths.shape}")
-        rows = truths.reshape((-1, width) if truths.shape == guesses.shape else -1)
-        gradient, loss = self._run(guesses.reshape((-1, width)), [rows], False)
+        with beside(guesses):
+            rows = truths.reshape((-1, width) if truths.shape == guesses.shape else -1)
+            gradient, loss = self._run(guesses.reshape((-1, width)), [rows], False)
         count = max(len(guesses), 1) if self.normalize else 1
-        return gradient.reshape(guesses.shape) / count, loss / count**2
+        return _divided(gradient.reshape(guesses.shape), count), loss / count**2
 
     def _run(self, guesses: Any, truths: Sequence[Any], normalize: bool) -> tuple[Any, float]:
         labels = [self._labels(each) for each in truths]
@@ -139,7 +145,7 @@ class SequenceCategoricalCrossentropy(_EngineLoss):
         if len({(each.shape[1:], each.dtype) for each in guesses}) == 1 and guesses[0].ndim == 2:
             return self.cc._run(list(guesses), truths, self.normalize)
         parts, count = list(map(self.cc, guesses, truths)), max(len(guesses), 1) if self.normalize else 1
-        return [gradient / count for gradient, _ in parts], sum(loss for _, loss in parts) / count**2
+        return [_divided(gradient, count) for gradient, _ in parts], sum(loss for _, loss in parts) / count**2
 
 
 class L2Distance(_EngineLoss):

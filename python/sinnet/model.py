@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from . import _native
-from ._arrays import as_array, as_integers
+from ._arrays import as_array, as_integers, cast
 from ._built_in import BuiltIn, built_in_of
 from ._files import as_path, read_file, write_file
+from ._frameworks import on_gpu
 from ._operators import Operators
 from ._pickling import PickledParam
 from ._plan import Plan
@@ -233,7 +234,8 @@ class Model(Operators, Generic[InT, OutT]):
     def set_grad(self, name: str, value: Any) -> None:
         """Replace a gradient with an array of the param's shape, or with one number everywhere."""
         if as_array(value).ndim == 0:
-            value = self.ops.xp.full_like(self.get_param(name), value)
+            with self._on_own_gpu():
+                value = self.ops.xp.full_like(self.get_param(name), value)
         self._node.change_grad(name, as_integers(value), False)
 
     def inc_grad(self, name: str, value: Any) -> None:
@@ -272,22 +274,31 @@ class Model(Operators, Generic[InT, OutT]):
 
     def __call__(self, X: InT, is_train: bool) -> tuple[OutT, Callable[[OutT], InT]]:
         """The output, and the callback that takes its gradient."""
-        result: tuple[OutT, Callable[[OutT], InT]] = self._forward(self, X, is_train=is_train)
-        return result
+        return self._run(X, is_train)
 
     def begin_update(self, X: InT) -> tuple[OutT, Callable[[OutT], InT]]:
         """A call in training, with dropout."""
-        result: tuple[OutT, Callable[[OutT], InT]] = self._forward(self, X, is_train=True)
-        return result
+        return self._run(X, True)
+
+    def _run(self, X: InT, is_train: bool) -> tuple[OutT, Callable[[OutT], InT]]:
+        result: tuple[OutT, Callable[[OutT], InT]]
+        if self._built_in or self._node.gpu_id is None:
+            result = self._forward(self, X, is_train=is_train)
+            return result
+        with self._on_own_gpu():
+            Y, backprop = expect_output_and_callback(self._forward(self, X, is_train=is_train))
+        return Y, self._on_own_gpu()(backprop)
+
+    @contextlib.contextmanager
+    def _on_own_gpu(self) -> Iterator[None]:
+        """Around code that may compute with CuPy, which does so on its current GPU."""
+        with contextlib.nullcontext() if (gpu_id := self._node.gpu_id) is None else on_gpu(gpu_id):
+            yield
 
     def predict(self, X: InT) -> OutT:
         """The output alone. Many threads may predict with one model at once."""
         built_in = self._built_in
-        Y: OutT = (
-            built_in.behaviour.predict(self._node, X)
-            if built_in
-            else self._forward(self, X, is_train=False)[0]
-        )
+        Y: OutT = built_in.behaviour.predict(self._node, X) if built_in else self._run(X, False)[0]
         return Y
 
     def compile(self, **passes: Any) -> "Plan[InT, OutT]":
@@ -303,7 +314,8 @@ class Model(Operators, Generic[InT, OutT]):
         if DATA_VALIDATION.get() and self._built_in is None:
             validate_fwd_input_output(self.name, self._forward, X, Y)
         if self._init is not None:
-            self._init(self, X=X, Y=Y)
+            with self._on_own_gpu():
+                self._init(self, X=X, Y=Y)
         return self
 
     def finish_update(self, optimizer: Callable[..., tuple[Any, Any]]) -> None:
@@ -322,7 +334,8 @@ class Model(Operators, Generic[InT, OutT]):
             return
         for node in nodes:
             for name in node.grad_names:
-                weights, gradient = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
+                with node._on_own_gpu():
+                    weights, gradient = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
                 node.set_param(name, weights)
                 node.set_grad(name, gradient)
 
@@ -340,7 +353,7 @@ class Model(Operators, Generic[InT, OutT]):
                                 f"{node.name}: expected {name!r} of shape {own.shape}, got {other.shape}"
                             )
                         undo.callback(node.set_param, name, own)
-                        node.set_param(name, other.astype(own.dtype, copy=False))
+                        node.set_param(name, cast(other, own.dtype))
             for shim in _shims_of(nodes):
                 undo.enter_context(shim.use_params(params))
             yield
@@ -480,6 +493,14 @@ _OWN_FIELDS = {
     "_built_in",
     "_init",
 }
+
+
+def expect_output_and_callback(result: Any) -> tuple[Any, Any]:
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(
+            f"a forward function must return its output and a callback, got a {type(result).__name__}"
+        )
+    return result[0], result[1]
 
 
 def _gpu_id(ops: Ops) -> int | None:

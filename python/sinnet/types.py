@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, Ty
 
 import numpy
 
-from ._arrays import module_of
+from ._arrays import beside, module_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -122,11 +122,12 @@ class Ragged:
         """The chosen sequences. Neighbours are a view, and others a copy."""
         chosen, bounds = _positions(index, len(self)), self._bounds()
         spans = [range(bounds[at], bounds[at + 1]) for at in chosen]
-        if all(span.stop == later.start for span, later in itertools.pairwise(spans)):
-            rows = self.dataXd[spans[0].start : spans[-1].stop] if spans else self.dataXd[:0]
-        else:
-            rows = self.dataXd[[row for span in spans for row in span]]
-        return Ragged(rows, self.lengths[chosen])
+        with beside(self.data):
+            if all(span.stop == later.start for span, later in itertools.pairwise(spans)):
+                rows = self.dataXd[spans[0].start : spans[-1].stop] if spans else self.dataXd[:0]
+            else:
+                rows = self.dataXd[[row for span in spans for row in span]]
+            return Ragged(rows, self.lengths[chosen])
 
     def _bounds(self) -> list[int]:
         return [0, *itertools.accumulate(self.lengths.tolist())]
@@ -146,7 +147,8 @@ class Padded:
     indices: Any
 
     def copy(self) -> "Padded":
-        return Padded(*(part.copy() for part in (self.data, self.size_at_t, self.lengths, self.indices)))
+        with beside(self.data):
+            return Padded(*(part.copy() for part in (self.data, self.size_at_t, self.lengths, self.indices)))
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -154,10 +156,15 @@ class Padded:
     def __getitem__(self, index: Any) -> "Padded":
         """The chosen columns, as a batch of their own that keeps their original order."""
         chosen = numpy.sort(_positions(index, len(self)))
-        lengths, steps = self.lengths[chosen], module_of(self.lengths).arange(len(self.data))
-        size_at_t = (lengths[None, :] > steps[:, None]).sum(axis=1, dtype="int32")
-        ranks = self.indices[chosen].argsort().argsort().astype("int32")
-        return Padded(self.data[:, chosen], size_at_t, lengths, ranks)
+        lengths, indices = (
+            numpy.array(part.tolist(), part.dtype)[chosen] for part in (self.lengths, self.indices)
+        )
+        size_at_t = (lengths[None, :] > numpy.arange(len(self.data))[:, None]).sum(axis=1, dtype="int32")
+        ranks = indices.argsort().argsort().astype("int32")
+        with beside(self.data):
+            return Padded(
+                self.data[:, chosen], *map(module_of(self.lengths).asarray, (size_at_t, lengths, ranks))
+            )
 
 
 @dataclass

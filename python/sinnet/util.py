@@ -14,7 +14,7 @@ from typing import IO, Any, TypeVar
 import numpy
 
 from . import _native, compat
-from ._arrays import module_of
+from ._arrays import beside, cast, module_of
 from ._frameworks import (
     assert_mxnet_installed,
     assert_pytorch_installed,
@@ -64,7 +64,10 @@ def to_numpy(data: Any) -> Any:
 
 
 def copy_array(dst: Any, src: Any) -> None:
-    dst[...] = module_of(dst).asarray(src) if is_cupy_array(dst) else to_numpy(src)
+    from .backends import get_array_ops
+
+    with beside(dst):
+        dst[...] = get_array_ops(dst).asarray(src)
 
 
 def get_width(X: Any, *, dim: int = -1) -> int:
@@ -79,7 +82,8 @@ def get_width(X: Any, *, dim: int = -1) -> int:
     if not hasattr(X, "shape"):
         raise ValueError(f"a {type(X).__name__} has no width: expected an array or a batch of sequences")
     if len(X.shape) == 1:
-        return int(X.max()) + 1
+        with beside(X):
+            return int(X.max()) + 1
     return int(X.shape[dim]) if len(X.shape) else 0
 
 
@@ -89,7 +93,8 @@ def to_categorical(Y: Any, n_classes: int | None = None, *, label_smoothing: flo
     `label_smoothing` is taken from the right class, and shared among the others.
     """
     xp = get_array_module(Y)
-    n_classes = int(Y.max()) + 1 if n_classes is None else n_classes
+    with beside(Y):
+        n_classes = int(Y.max()) + 1 if n_classes is None else n_classes
     if n_classes < 1:
         raise ValueError(f"expected n_classes of 1 or more, got {n_classes}")
     most = (n_classes - 1) / n_classes
@@ -97,9 +102,10 @@ def to_categorical(Y: Any, n_classes: int | None = None, *, label_smoothing: flo
         raise ValueError(
             f"expected label_smoothing from 0 to below {most} for {n_classes} classes, got {label_smoothing}"
         )
-    rows = xp.full((Y.size, n_classes), label_smoothing / max(n_classes - 1, 1), dtype="float32")
-    classes = Y.astype("int32") if Y.dtype.kind == "b" else Y
-    rows[xp.arange(Y.size), classes.ravel()] = 1 - label_smoothing
+    classes = cast(Y, "int32") if Y.dtype.kind == "b" else Y
+    with beside(Y):
+        rows = xp.full((Y.size, n_classes), label_smoothing / max(n_classes - 1, 1), dtype="float32")
+        rows[xp.arange(Y.size), classes.ravel()] = 1 - label_smoothing
     return rows.reshape((*Y.shape, n_classes))
 
 

@@ -1,6 +1,7 @@
 //! Connects `Ops` to a driver.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use sinnet_ops::backend::{Backend, Buffer, HostBuffer, Kernel};
@@ -13,8 +14,11 @@ use crate::memory::Memory;
 
 /// The operations of the GPU behind `driver`.
 pub fn ops_on(driver: impl Driver) -> Ops {
-    let shared =
-        Shared { launcher: Launcher { driver: Arc::new(driver) }, deferred: Mutex::default() };
+    let shared = Shared {
+        launcher: Launcher { driver: Arc::new(driver) },
+        deferred: Mutex::default(),
+        has_other_streams: AtomicBool::new(false),
+    };
     Ops::from_backend(CudaBackend(Arc::new(shared)))
 }
 
@@ -25,6 +29,8 @@ struct Shared {
     launcher: Launcher,
     /// Its lock also keeps the launches of different threads apart.
     deferred: Mutex<Deferred>,
+    /// Whether memory has been shared with a stream that does not take turns with the backend's.
+    has_other_streams: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -56,6 +62,17 @@ impl CudaBackend {
     fn flush(&self) -> Result<()> {
         self.0.deferred.lock().unwrap_or_else(PoisonError::into_inner).flush(&self.0.launcher)
     }
+
+    /// Runs `work`. Lent memory may be in use on a stream that nothing else orders, before and after.
+    fn in_order<T>(&self, uses_lent_memory: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !(uses_lent_memory && self.0.has_other_streams.load(Ordering::Relaxed)) {
+            return work();
+        }
+        self.driver().synchronize()?;
+        let result = work();
+        self.flush()?;
+        self.driver().synchronize().and(result)
+    }
 }
 
 impl Backend for CudaBackend {
@@ -81,8 +98,10 @@ impl Backend for CudaBackend {
             inputs.iter().map(|input| self.memory(*input)).collect::<Result<_>>()?;
         let outputs: Vec<_> =
             outputs.iter().map(|output| self.memory(&**output)).collect::<Result<_>>()?;
-        let mut deferred = self.0.deferred.lock().unwrap_or_else(PoisonError::into_inner);
-        deferred.submit(&self.0.launcher, kernel, &inputs, &outputs)
+        self.in_order(inputs.iter().chain(&outputs).any(|memory| memory.lender.is_some()), || {
+            let mut deferred = self.0.deferred.lock().unwrap_or_else(PoisonError::into_inner);
+            deferred.submit(&self.0.launcher, kernel, &inputs, &outputs)
+        })
     }
 }
 
@@ -97,12 +116,14 @@ impl Buffer for CudaBuffer {
 
     fn download(&self) -> Result<HostBuffer> {
         self.backend.flush()?;
-        self.memory.download()
+        self.backend.in_order(self.memory.lender.is_some(), || self.memory.download())
     }
 
     fn duplicate(&self) -> Result<Arc<dyn Buffer>> {
         self.backend.flush()?;
-        Ok(self.backend.buffer(self.memory.duplicate()?))
+        let copy =
+            self.backend.in_order(self.memory.lender.is_some(), || self.memory.duplicate())?;
+        Ok(self.backend.buffer(copy))
     }
 
     fn lender(&self) -> Option<&dyn Any> {
@@ -115,7 +136,7 @@ impl Buffer for CudaBuffer {
 }
 
 /// Sharing device memory with other libraries. Their work on CUDA's default stream is ordered with
-/// Sinnet's. Work on any other stream needs [`synchronize`](exchange::synchronize) on both sides.
+/// Sinnet's. Any other stream must be made known through [`order_streams`](exchange::order_streams).
 #[allow(unsafe_code)]
 pub mod exchange {
     use sinnet_ops::Tensor;
@@ -163,8 +184,11 @@ pub mod exchange {
         backend(ops)?.flush()
     }
 
-    /// Waits for the work that is queued on all of a GPU's streams.
-    pub fn synchronize(ops: &Ops) -> Result<()> {
-        backend(ops)?.driver().synchronize()
+    /// To be called as memory changes hands. Once the other side has been on another stream than
+    /// the default, this and all work on lent memory wait for the whole GPU.
+    pub fn order_streams(ops: &Ops, is_on_other_stream: bool) -> Result<()> {
+        let backend = backend(ops)?;
+        let was = backend.0.has_other_streams.fetch_or(is_on_other_stream, Ordering::Relaxed);
+        if was || is_on_other_stream { backend.driver().synchronize() } else { Ok(()) }
     }
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from .._arrays import module_of
+from .._arrays import beside, module_of
 from ..types import SizedGenerator
 from ._storage import StorageOps
 
@@ -43,7 +43,8 @@ class BatchOps(StorageOps):
         if isinstance(sequence, list | tuple):
             items = [sequence[position] for position in positions.tolist()]
             return items if isinstance(sequence, list) else tuple(items)
-        batch = sequence[positions]
+        with beside(sequence):
+            batch = sequence[positions]
         return batch if module_of(batch) is None else self.as_contig(self.asarray(batch))
 
 

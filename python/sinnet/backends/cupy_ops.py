@@ -1,7 +1,10 @@
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from .. import _native, compat
-from .._frameworks import import_cupy
+from .._frameworks import import_cupy, is_torch_array, on_gpu, torch2xp
 from .._lazy import registered
 from ..types import DeviceTypes
 from .ops import Ops
@@ -16,7 +19,7 @@ class _Cupy:
 
 @registered("ops", "CupyOps")
 class CupyOps(Ops):
-    """An NVIDIA GPU. The engine's own kernels compute, on CuPy's arrays."""
+    """An NVIDIA GPU, whichever is CuPy's current one. The engine's own kernels compute, on CuPy's arrays."""
 
     name = "cupy"
     xp: Any = _Cupy()
@@ -28,17 +31,24 @@ class CupyOps(Ops):
     def _kernels(self) -> _native.Ops:
         return _native.Ops(f"cuda:{self.device_id}")
 
-    def alloc(self, shape: Any, *, dtype: Any = "float32", zeros: bool = True) -> Any:
-        with self.xp.cuda.Device(self.device_id):
-            return super().alloc(shape, dtype=dtype, zeros=zeros)
-
     def asarray(self, data: Any, dtype: Any = None) -> Any:
         """`data` on this GPU. A PyTorch tensor that is there already passes by DLPack, without a copy."""
-        with self.xp.cuda.Device(self.device_id):
-            if hasattr(data, "detach"):
-                data = (
-                    self.xp.from_dlpack(data.detach())
-                    if getattr(data, "is_cuda", False)
-                    else data.detach().numpy()
-                )
-            return self.xp.asarray(data, dtype=dtype)
+        data = torch2xp(data) if is_torch_array(data) else data
+        if isinstance(data, self.xp.ndarray) and data.device.id != self.device_id:
+            # CuPy's own copy would wait for the work of neither GPU.
+            data = data.get()
+        return self.xp.asarray(data, dtype=dtype)
+
+
+def _on_own_gpu(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def run(self: CupyOps, *args: Any, **kwargs: Any) -> Any:
+        with on_gpu(self.device_id):
+            return method(self, *args, **kwargs)
+
+    return run
+
+
+for _name, _method in inspect.getmembers(CupyOps, inspect.isfunction):
+    if not _name.startswith("__"):
+        setattr(CupyOps, _name, _on_own_gpu(_method))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _native
+from .._frameworks import xp2torch
 from ..layers import pytorchwrapper
 from ..model import AnyModel
 from ..shims import PyTorchShim
@@ -70,7 +71,7 @@ def _export_module(module: Any, arrays: list[Any], is_rnn: bool) -> Any:
             return self.module(*inputs)[0] if is_rnn else self.module(*inputs)
 
     device = next((param.device for param in module.parameters()), "cpu")
-    inputs = tuple(torch.tensor(array, device=device) for array in arrays)
+    inputs = tuple(xp2torch(array, device=device).clone() for array in arrays)
     open_axes = tuple(dict.fromkeys(range(tensor.dim()), torch.export.Dim.AUTO) for tensor in inputs)
     # Each part gets its own mode back. An exported module refuses `eval()`, and has none to change.
     modes = [(part, part.training) for part in module.modules()]

@@ -15,7 +15,15 @@ class Frozen:
 
     def __init__(self, source: Source) -> None:
         self.model = to_native(source)
-        self.node = _native.onnx_layer(self.model, _evaluators.choose(None, None, "all"))
+        self._on_cpu = _native.onnx_layer(self.model, _evaluators.choose(None, None, "all"))
+
+    def node_for(self, gpu_id: int | None) -> _native.Node:
+        """The engine's layer that runs the model, and puts its outputs on that device."""
+        if gpu_id is None:
+            return self._on_cpu
+        node = self._on_cpu.copy()
+        node.set_ops(_native.Ops(f"cuda:{gpu_id}"))
+        return node
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Frozen, (self.model.to_bytes(),)
@@ -49,5 +57,5 @@ def ONNXWrapper(path: Source) -> Model[Any, Any]:
 
 
 def forward(model: Model[Any, Any], X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
-    node = model.attrs["onnx"].node
+    node = model.attrs["onnx"].node_for(model._node.gpu_id)
     return _native.Behaviour(node).call(node, X, None)

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -137,6 +138,12 @@ class MXNetShim(Shim):
 
     def to_device(self, device_type: str, device_id: int) -> None:
         device = ("gpu", device_id) if is_gpu(device_type) else ("cpu", 0)
+        if is_gpu(device_type) and device_id >= import_mxnet().context.num_gpus():
+            # Its arrays pass through main memory in any case, so the tree still works.
+            warnings.warn(
+                f"this build of MXNet cannot use GPU {device_id}, so its block runs on the CPU", stacklevel=2
+            )
+            device = ("cpu", 0)
         if device != self._device:
             self._model.collect_params().reset_ctx(import_mxnet().Context(*device))
             self._device = device

@@ -185,7 +185,8 @@ class PyTorchShim(Shim):
             array = _to_wide_array(weights.data)
             gradient = None if weights.grad is None else _to_wide_array(weights.grad)
             # An overflow on one worker must reach all, or only some would skip the step.
-            pairs.append((array, array * math.nan if self._grad_scaler.found_inf else gradient))
+            has_overflowed = self._grad_scaler.found_inf
+            pairs.append((array, _to_wide_array(weights.data * math.nan) if has_overflowed else gradient))
         return pairs
 
     def set_gradients(self, gradients: list[Any]) -> None:

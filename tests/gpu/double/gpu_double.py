@@ -6,7 +6,6 @@ import importlib
 import os
 import subprocess
 import sys
-
 from pathlib import Path
 
 import pytest
@@ -58,4 +57,5 @@ torch_kernels.CpuKernels(LIBRARY).__enter__()
 @pytest.fixture(autouse=True)
 def no_faults():
     yield
-    assert not LIBRARY.double_take_faults().decode()
+    if faults := LIBRARY.double_take_faults():
+        pytest.fail(faults.decode())

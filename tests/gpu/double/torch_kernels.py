@@ -9,6 +9,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+torch.backends.cudnn.enabled = False
+
 aten = torch.ops.aten
 # These touch no values.
 NATIVE = {aten.empty, aten.empty_strided, aten.empty_like, aten.new_empty, aten.new_empty_strided}
@@ -54,6 +56,9 @@ class CpuKernels(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
+        # An export traces with tensors that have no memory.
+        if types or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+            return operator(*args, **kwargs)
         tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
         sources = {tensor.device for tensor in tensors if tensor.is_cuda}
         target = kwargs.get("device") or next(iter(sources), torch.device("cpu"))

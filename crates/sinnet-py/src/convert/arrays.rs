@@ -3,7 +3,7 @@
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyList, PySlice};
+use pyo3::types::{PyByteArray, PyList, PySlice, PyString, PyType};
 use sinnet::{DType, Ragged, Tensor};
 
 use super::memory::Block;
@@ -110,8 +110,14 @@ pub(crate) fn borrow(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
 }
 
 fn borrow_cupy(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
-    let class = object.get_type();
-    if class.name()? != "ndarray" || class.module()? != "cupy" {
+    // By name, since CuPy may not be installed.
+    let is_cupys = |class: Bound<'_, PyAny>| {
+        class.cast_into::<PyType>().is_ok_and(|class| {
+            class.name().is_ok_and(|name| name == "ndarray")
+                && class.module().is_ok_and(|module| module == "cupy")
+        })
+    };
+    if object.is_exact_instance_of::<PyString>() || !object.get_type().mro().iter().any(is_cupys) {
         return Ok(None);
     }
     let Some(dtype) = object.getattr("dtype")?.cast().ok().and_then(dtype_of) else {

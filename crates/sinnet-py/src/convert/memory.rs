@@ -9,7 +9,6 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
@@ -77,15 +76,8 @@ fn params() -> MutexGuard<'static, BTreeMap<usize, Weak<Block>>> {
     PARAMS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Whether CuPy has been seen on another stream than the default, which is not ordered with the
-/// engine's. From then on the GPU is waited for whenever memory changes hands.
-static HAS_OTHER_STREAMS: AtomicBool = AtomicBool::new(false);
-
 fn order_streams(device: Device, is_on_other_stream: bool) -> sinnet::Result<()> {
-    if HAS_OTHER_STREAMS.fetch_or(is_on_other_stream, Ordering::Relaxed) || is_on_other_stream {
-        exchange::synchronize(&get_ops(device)?)?;
-    }
-    Ok(())
+    Ok(exchange::order_streams(&get_ops(device)?, is_on_other_stream)?)
 }
 
 impl Block {
@@ -204,6 +196,9 @@ impl Block {
         shape: &[usize],
     ) -> Result<Bound<'py, PyAny>> {
         self.expect_shape(shape)?;
+        if self.device != Device::Cpu {
+            exchange::flush(&get_ops(self.device)?)?;
+        }
         if let Owner::Array(array) = &self.owner {
             let array = array.bind(py);
             let has_shape = array.getattr("shape")?.extract::<Vec<usize>>()? == shape;
@@ -219,7 +214,6 @@ impl Block {
                 with_number!(dtype, T => self.numpy_view::<T>(py, shape)?, unreachable!("{dtype} has no block")),
             );
         };
-        exchange::flush(&get_ops(device)?)?;
         let arguments = (Storage { _block: self }, number, address, shape, dtype.name());
         let (array, is_on_other_stream) = bridge(py, "cupy_view")?.call1(arguments)?.extract()?;
         order_streams(device, is_on_other_stream)?;
