@@ -17,7 +17,8 @@ def main() -> None:
     os.environ["RES_OPTIONS"] = "attempts:0"
     from torch.distributed import TCPStore, run
 
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     # On SIGTERM it ends its workers first.
     signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
     signal.alarm(SECONDS)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import layers, types
+from .backends import CupyOps, NumpyOps
 from .layers._combinators import resize_linear_weighted
 from .layers._ids import UnsavedTable
 from .layers._thinc_modules import FUNCTIONS
@@ -15,7 +16,7 @@ from .util import convert_recursive, is_xp_array
 
 
 def from_thinc(model: Any) -> AnyModel:
-    """A Sinnet model with the tree of a Thinc model, and copies of its weights and gradients.
+    """A Sinnet model with the tree of a Thinc model, and copies of its weights and gradients, on its device.
 
     Thinc's own layers become the engine's. Any other, such as spaCy's feature extractor, keeps its
     Python functions and Thinc's `ops`.
@@ -55,7 +56,8 @@ def from_thinc(model: Any) -> AnyModel:
 
 
 def _convert(node: Any, is_subclass: bool) -> AnyModel:
-    home, ops = _home(node._func), None
+    home = _home(node._func)
+    ops = CupyOps(device_id=node.ops.device_id) if node.ops.device_type == "gpu" else NumpyOps()
     if home in ("with_debug", "with_nvtx_range", "with_signpost_interval"):
         raise ValueError(f"{node.name} is inside Thinc's {home}, which would run the original: convert first")
     if is_subclass:

@@ -1,10 +1,26 @@
 """These tests run on the double in `scripts/test`, and on a real GPU in `scripts/gpu-check`."""
 
+import importlib.util
+import sys
+
 import cupy
 import pytest
 import torch
 
 from sinnet import api
+
+# It would round the products of an RNN to ten bits.
+torch.backends.cudnn.allow_tf32 = False
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*packages): on a real GPU's machine, skip without them")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        if "gpu_double" not in sys.modules and not all(map(importlib.util.find_spec, mark.args)):
+            pytest.skip(f"it needs {mark.args}")
 
 
 def pytest_collectstart():

@@ -8,7 +8,7 @@ import pytest
 import torch
 from cupy.testing import assert_allclose, assert_array_equal
 from digits import load_digits
-from helpers import Scale, floats, train_step
+from helpers import Scale, floats, scale_forward, train_step
 from moving import assert_alike, move
 
 import sinnet.onnx
@@ -145,6 +145,7 @@ def test_a_wrapped_rnn_trains_as_on_the_cpu(other_gpu):
     assert_alike(on_gpu.from_bytes(on_cpu.to_bytes()).predict(move(X, other_gpu)), results[1], other_gpu)
 
 
+@pytest.mark.needs("mxnet")
 def test_a_block_of_an_mxnet_without_gpus_stays_on_the_cpu():
     api.enable_mxnet()
     from mxnet import gluon
@@ -160,6 +161,7 @@ def test_a_block_of_an_mxnet_without_gpus_stays_on_the_cpu():
     assert_alike(on_gpu.predict(OPS.asarray(X)), on_cpu.predict(X), OPS)
 
 
+@pytest.mark.needs("onnxscript")
 def test_a_model_on_a_gpu_is_exported_and_runs_as_a_frozen_layer(other_gpu):
     X = floats(4, 3)
     model = chain(Relu(3), api.PyTorchWrapper(torch.nn.Linear(3, 2)), api.LayerNorm()).initialize(X)
@@ -168,3 +170,14 @@ def test_a_model_on_a_gpu_is_exported_and_runs_as_a_frozen_layer(other_gpu):
     exported = sinnet.onnx.export(model, other_gpu.asarray(X))
     api.set_current_ops(other_gpu)
     assert_alike(sinnet.onnx.ONNXWrapper(exported).predict(other_gpu.asarray(X)), expected, other_gpu)
+
+
+@pytest.mark.needs("thinc")
+def test_a_model_of_thincs_is_converted_on_its_gpu():
+    import thinc.api as a
+
+    X = cupy.asarray(floats(4, 3))
+    with a.use_ops("cupy"):
+        scale = a.Model("scale", scale_forward, params={"factors": X[0]})
+        theirs = a.chain(a.Linear(3, 3).initialize(), scale)
+    assert_alike(sinnet.from_thinc(theirs).predict(X), theirs.predict(X).get(), OPS)

@@ -5,7 +5,7 @@ import concurrent.futures
 import cupy
 import numpy
 from cupy.testing import assert_allclose, assert_array_equal
-from helpers import floats
+from helpers import floats, run_python
 from moving import assert_alike, move
 
 from sinnet import api
@@ -64,3 +64,7 @@ def test_sinnet_leaves_the_current_gpu_of_a_new_thread_alone(other_gpu):
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         assert pool.submit(work).result() == 0
+
+
+def test_cupy_is_not_imported_until_it_is_needed():
+    assert run_python("import sys; from sinnet.api import *; print('cupy' in sys.modules)") == "False\n"

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,11 @@ import loopback_torchrun
 import pytest
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+TABLE = EXAMPLES / "table_classifier.cfg"
 WORDS = {"NOUN": ["cat", "Dog", "fish"], "VERB": ["sees", "ate"], "DET": ["a", "The"]}
-CODE = """
+CODE = f"""
+import sys
+sys.path.append({str(EXAMPLES.parent / "tests/python")!r})
 import torch
 from helpers import Scale
 from sinnet.api import Linear, PyTorchWrapper, chain, registry
@@ -51,27 +55,56 @@ def write_data(folder, config):
     return folder / name
 
 
-def train(config, data, output, *options, **others):
+def train(config, data, output, *options, epochs=2, **others):
     """The loss of each epoch."""
-    settings = ["--paths.train", data, "--paths.dev", data, "--training.max_epochs", 2]
+    settings = ["--paths.train", data, "--paths.dev", data, "--training.max_epochs", epochs]
     printed("train", config, "--output", output, *settings, *options, **others)
     return [json.loads(line)["loss"] for line in (output / "metrics.jsonl").read_text().splitlines()]
 
 
 @pytest.mark.parametrize(
-    "config", ["tagger", "tagger_bilstm", "text_classifier", "text_ngrams", "table_classifier", "table_regressor"]
+    "config",
+    ["tagger", "tagger_bilstm", "text_classifier", "text_ngrams", "table_classifier", "table_regressor"],
 )
 def test_an_example_trains_and_predicts_as_on_the_cpu(config, other_gpu, tmp_path):
-    data, device = write_data(tmp_path, config), ["--device", f"cuda:{other_gpu.device_id}"]
-    config, model = EXAMPLES / f"{config}.cfg", tmp_path / "gpu"
-    losses = train(config, data, model, *device)
-    assert losses == pytest.approx(train(config, data, tmp_path / "cpu"), rel=1e-3) and len(losses) == 2
-    on_gpu, on_cpu = (json.loads(printed("evaluate", model, data, "--json", *each)) for each in [device, []])
-    numbers = [name for name, value in on_cpu.items() if isinstance(value, float) and "second" not in name]
-    assert numbers and all(on_gpu[name] == pytest.approx(on_cpu[name], rel=1e-4) for name in numbers)
-    on_gpu, on_cpu = (printed("predict", model, data, *each).splitlines() for each in [device, []])
-    assert len(on_gpu) == len(on_cpu)
-    printed("export", model, "--output", tmp_path / "model.onnx", *device)
+    data, model = write_data(tmp_path, config), tmp_path / "gpu"
+    device, small = (
+        ["--device", f"cuda:{other_gpu.device_id}"],
+        [] if "ngrams" in config else ["--network.width", 8],
+    )
+    config = EXAMPLES / f"{config}.cfg"
+    losses = train(config, data, model, *device, *small)
+    assert (
+        losses == pytest.approx(train(config, data, tmp_path / "cpu", *small), rel=1e-3) and len(losses) == 2
+    )
+    on_gpu, on_cpu = (re.split(r"[,\s]", printed("predict", model, data, *each)) for each in [device, []])
+    for ours, expected in zip(on_gpu, on_cpu, strict=True):
+        assert ours == expected or float(ours) == pytest.approx(float(expected), abs=1e-3)
+
+
+def test_a_run_is_resumed_on_any_device_and_exported_from_a_gpu(tmp_path):
+    data, model = write_data(tmp_path, "table"), tmp_path / "model"
+    train(TABLE, data, model, "--device", "cuda")
+    train(TABLE, data, model, "--resume", epochs=3)
+    losses = train(TABLE, data, model, "--resume", "--device", "cuda", epochs=4)
+    assert losses == pytest.approx(train(TABLE, data, tmp_path / "cpu", epochs=4), rel=1e-3)
+    for device in ["cuda", "cpu"]:
+        printed("export", model, "--output", tmp_path / f"{device}.onnx", "--device", device)
+    assert (tmp_path / "cuda.onnx").read_bytes() == (tmp_path / "cpu.onnx").read_bytes()
+
+
+def test_workers_train_layers_in_python_and_pytorch_as_on_the_cpu(other_gpu, tmp_path):
+    data, config, code = write_data(tmp_path, "table"), tmp_path / "own.cfg", tmp_path / "own.py"
+    # Each worker would draw its own masks.
+    config.write_text(
+        TABLE.read_text()
+        .replace("dropout = 0.2", "")
+        .replace("[model.*.output]", '[model.*.own]\n@layers = "mixed.v1"\n[model.*.output]')
+    )
+    code.write_text(("import gpu_double" if "gpu_double" in sys.modules else "") + CODE)
+    launcher = [loopback_torchrun.__file__, "--nproc-per-node", str(min(other_gpu.device_id + 1, 2))]
+    losses = train(config, data, tmp_path / "gpu", "--code", code, "--device", "cuda", launcher=launcher)
+    assert losses == pytest.approx(train(config, data, tmp_path / "cpu", "--code", code), rel=1e-3)
 
 
 def test_a_wrong_number_is_an_error(tmp_path):

@@ -49,6 +49,7 @@ def _on_own_gpu(method: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-for _name, _method in inspect.getmembers(CupyOps, inspect.isfunction):
-    if not _name.startswith("__"):
+for _name in dir(CupyOps):
+    # A plain look at `xp` would import CuPy.
+    if not _name.startswith("__") and inspect.isfunction(_method := inspect.getattr_static(CupyOps, _name)):
         setattr(CupyOps, _name, _on_own_gpu(_method))

@@ -11,8 +11,10 @@ static int attribute(int which) {
     return which == 75 ? 8 : which == 76 ? 0 : which == 10 ? 32 : 1024;
 }
 
+API int cuGetErrorName(int, const char** name) { return *name = "CUDA_ERROR", OK; }
+API int cuGetErrorString(int, const char** text) { return *text = "the GPU double refused a call", OK; }
 API int cuInit(unsigned) { return OK; }
-API int cuDriverGetVersion(int* version) { return *version = CUDA_VERSION, OK; }
+API int cuDriverGetVersion(int* version) { return *version = DRIVER_VERSION, OK; }
 API int cuDeviceGetCount(int* count) { return *count = GPU_COUNT, OK; }
 API int cuDeviceGet(int* gpu, int number) { return *gpu = number, number < GPU_COUNT ? OK : INVALID_DEVICE; }
 API int cuDeviceGetAttribute(int* value, int which, int) { return *value = attribute(which), OK; }

@@ -18,7 +18,9 @@
 // The driver and the runtime agree on these numbers.
 enum Status { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, NOT_FOUND = 500 };
 
-const int GPU_COUNT = 2, CUDA_VERSION = 12080;
+const int GPU_COUNT = 2;
+// The driver suits PyTorch's CUDA 13, and the libraries are those that CuPy's build expects.
+const int DRIVER_VERSION = 13020, CUDA_VERSION = 12080;
 const size_t CAPACITY = size_t(1) << 30;
 // Bytes on each side of an allocation. They and new memory hold all ones, which as floats are NaN,
 // so a stray read spoils the result and a stray write is found.

@@ -11,7 +11,7 @@ API int cudaPeekAtLastError() { return OK; }
 API const char* cudaGetErrorName(int) { return "cudaError"; }
 API const char* cudaGetErrorString(int status) { return status == OUT_OF_MEMORY ? "out of memory" : "the GPU double refused a call"; }
 API int cudaDriverGetVersion(int* version) { return cuDriverGetVersion(version); }
-API int cudaRuntimeGetVersion(int* version) { return cuDriverGetVersion(version); }
+API int cudaRuntimeGetVersion(int* version) { return *version = CUDA_VERSION, OK; }
 
 API int cudaGetDeviceCount(int* count) { return cuDeviceGetCount(count); }
 API int cudaGetDevice(int* number) { return *number = std::max(current_gpu, 0), OK; }

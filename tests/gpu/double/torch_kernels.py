@@ -9,7 +9,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+# The double has neither cuDNN nor NCCL.
 torch.backends.cudnn.enabled = False
+start_group = torch.distributed.init_process_group
+torch.distributed.init_process_group = lambda backend, **options: start_group("gloo", **options)
 
 aten = torch.ops.aten
 # These touch no values.
@@ -45,6 +48,11 @@ class CpuKernels(TorchDispatchMode):
     def __init__(self, library):
         super().__init__()
         self.library = library
+
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Saying yes would import PyTorch's compiler, which takes seconds."""
+        return False
 
     def use(self, operator, tensor, writes):
         if is_on_gpu(tensor) and tensor.numel():
