@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMappin
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from . import _native
-from ._arrays import as_array, as_integers, cast
+from ._arrays import cast
 from ._built_in import BuiltIn, built_in_of
-from ._files import as_path, read_file, write_file
-from ._frameworks import on_gpu
 from ._operators import Operators
 from ._pickling import PickledParam
 from ._plan import Plan
+from ._saving import Saving
+from ._state import State, kernels_of
 from ._views import Attrs, SyncedList, send_layers
 from .backends import CupyOps, NumpyOps, Ops, get_current_ops
 from .optimizers import KeyT, Optimizer
@@ -31,7 +31,7 @@ _PYTHON = _native.Behaviour.python()
 _NOTHING: Mapping[str, Any] = {}
 
 
-class Model(Operators, Generic[InT, OutT]):
+class Model(State, Saving, Operators, Generic[InT, OutT]):
     """A function that returns its output and a backprop callback, with its state and its children.
 
     `forward(model, X, is_train)` returns `(Y, backprop)`. `backprop(dY)` adds to the gradients of
@@ -40,7 +40,6 @@ class Model(Operators, Generic[InT, OutT]):
     """
 
     id: int
-    _ops: Ops
 
     def __init__(
         self,
@@ -110,20 +109,6 @@ class Model(Operators, Generic[InT, OutT]):
         self._node.name = name
 
     @property
-    def ops(self) -> Ops:
-        """The operations of the device that this layer runs on."""
-        gpu_id = self._node.gpu_id
-        if gpu_id != _gpu_id(self._ops):
-            # The engine has moved this layer, or has kept it on the CPU.
-            self._ops = NumpyOps() if gpu_id is None else CupyOps(device_id=gpu_id)
-        return self._ops
-
-    @ops.setter
-    def ops(self, ops: Ops) -> None:
-        self._node.set_ops(_kernels(ops))
-        self._ops = ops
-
-    @property
     def layers(self) -> list[AnyModel]:
         """The children. Changing this list changes the model."""
         return self._children
@@ -171,76 +156,6 @@ class Model(Operators, Generic[InT, OutT]):
     ) -> None:
         self._func, self.init = forward, init
 
-    # Dims, params, grads and refs. `has_` gives `None` for a name that is declared but has no value.
-
-    @property
-    def dim_names(self) -> tuple[str, ...]:
-        return tuple(self._node.dim_names())
-
-    def has_dim(self, name: str) -> bool | None:
-        return self._node.has_dim(name)
-
-    def get_dim(self, name: str) -> int:
-        return self._node.get_dim(name)
-
-    def maybe_get_dim(self, name: str) -> int | None:
-        return self.get_dim(name) if self.has_dim(name) else None
-
-    def set_dim(self, name: str, value: int | None, *, force: bool = False) -> None:
-        """Set a declared dim. One that has another value changes only by `force`, before there are params."""
-        if value is not None:
-            self._node.set_dim(name, value, force)
-        elif self.has_dim(name) is not None:
-            # Fails if the dim is unknown or may not change.
-            self._node.set_dim(name, (self.maybe_get_dim(name) or 0) + 1, force)
-            self._node.declare_dim(name, None)
-
-    @property
-    def param_names(self) -> tuple[str, ...]:
-        return tuple(self._node.param_names())
-
-    def has_param(self, name: str) -> bool | None:
-        return self._node.has_param(name)
-
-    def get_param(self, name: str) -> Any:
-        """A live view: writing to it changes the model, and updates show in it."""
-        array = self._node.get_param(name)
-        if array.dtype.kind == "b" and self._node.gpu_id is None:
-            # The engine lends no memory for flags, so a write would be lost.
-            array.flags.writeable = False
-        return array
-
-    def maybe_get_param(self, name: str) -> Any:
-        return self.get_param(name) if self.has_param(name) else None
-
-    def set_param(self, name: str, value: Any) -> None:
-        """Set a param to a copy of `value`. An array from any model's `get_param` is shared instead."""
-        self._node.set_param(name, None if value is None else as_array(value))
-
-    @property
-    def grad_names(self) -> tuple[str, ...]:
-        return tuple(self._node.grad_names())
-
-    def has_grad(self, name: str) -> bool:
-        return name in self._node.grad_names()
-
-    def get_grad(self, name: str) -> Any:
-        """A live view of what backward passes have added up since the last update."""
-        return self._node.get_grad(name)
-
-    def maybe_get_grad(self, name: str) -> Any:
-        return self.get_grad(name) if self.has_grad(name) else None
-
-    def set_grad(self, name: str, value: Any) -> None:
-        """Replace a gradient with an array of the param's shape, or with one number everywhere."""
-        if as_array(value).ndim == 0:
-            with self._on_own_gpu():
-                value = self.ops.xp.full_like(self.get_param(name), value)
-        self._node.change_grad(name, as_integers(value), False)
-
-    def inc_grad(self, name: str, value: Any) -> None:
-        self._node.change_grad(name, as_array(value), True)
-
     def get_gradients(self) -> dict[KeyT, tuple[Any, Any]]:
         """Live views of each param of the tree that has a gradient, and of that gradient."""
         return {
@@ -281,19 +196,12 @@ class Model(Operators, Generic[InT, OutT]):
         return self._run(X, True)
 
     def _run(self, X: InT, is_train: bool) -> tuple[OutT, Callable[[OutT], InT]]:
-        result: tuple[OutT, Callable[[OutT], InT]]
+        forward: Callable[..., tuple[OutT, Callable[[OutT], InT]]] = self._forward
         if self._built_in or self._node.gpu_id is None:
-            result = self._forward(self, X, is_train=is_train)
-            return result
+            return forward(self, X, is_train=is_train)
         with self._on_own_gpu():
-            Y, backprop = expect_output_and_callback(self._forward(self, X, is_train=is_train))
+            Y, backprop = expect_output_and_callback(forward(self, X, is_train=is_train))
         return Y, self._on_own_gpu()(backprop)
-
-    @contextlib.contextmanager
-    def _on_own_gpu(self) -> Iterator[None]:
-        """Around code that may compute with CuPy, which does so on its current GPU."""
-        with contextlib.nullcontext() if (gpu_id := self._node.gpu_id) is None else on_gpu(gpu_id):
-            yield
 
     def predict(self, X: InT) -> OutT:
         """The output alone. Many threads may predict with one model at once."""
@@ -394,58 +302,11 @@ class Model(Operators, Generic[InT, OutT]):
         self._to_ops(NumpyOps())
 
     def _to_ops(self, ops: Ops) -> None:
-        self._node.to_ops(_kernels(ops))
+        self._node.to_ops(kernels_of(ops))
         for node in self.walk():
             node._ops = ops
 
-    # Saving. A file holds the state of a tree but not its structure, so it loads into one that is
-    # built alike. A load that fails changes nothing.
-
-    def to_dict(self) -> dict[str, Any]:
-        """A snapshot of the tree's state, laid out as Thinc's."""
-        state = self._node.to_dict()
-        state["shims"] = [[shim.to_bytes() for shim in node.shims] for node in self.walk()]
-        return state
-
-    def to_bytes(self) -> bytes:
-        return _native.encode_model(self.to_dict())
-
-    def to_disk(self, path: Any) -> None:
-        write_file(path, self.to_bytes())
-
-    def from_dict(self: _Self, msg: Mapping[str, Any]) -> _Self:
-        def load_shims() -> None:
-            with contextlib.ExitStack() as undo:
-                for node, saved in zip(self.walk(), msg["shims"], strict=True):
-                    for shim, data in zip(node.shims, saved, strict=True):
-                        # A shim that has no state to save yet has none to lose.
-                        with contextlib.suppress(Exception):
-                            undo.callback(shim.from_bytes, shim.to_bytes())
-                        shim.from_bytes(data)
-                undo.pop_all()
-
-        with self._changing():
-            self._node.load_dict(msg, load_shims)
-        return self
-
-    def from_bytes(self: _Self, bytes_data: bytes) -> _Self:
-        return self.from_dict(_native.decode_model(bytes_data))
-
-    def from_disk(self: _Self, path: Any) -> _Self:
-        return self.from_bytes(read_file(path))
-
-    def can_from_dict(self, msg: Mapping[str, Any], *, strict: bool = True) -> bool:
-        """Whether a saved state fits. With `strict`, names and the attrs that both have must agree too."""
-        return self._node.can_load_dict(msg, strict)
-
-    def can_from_bytes(self, bytes_data: bytes, *, strict: bool = True) -> bool:
-        try:
-            return self.can_from_dict(_native.decode_model(bytes_data), strict=strict)
-        except ValueError:
-            return False
-
-    def can_from_disk(self, path: Any, *, strict: bool = True) -> bool:
-        return as_path(path).is_file() and self.can_from_bytes(read_file(path), strict=strict)
+    # Pickling.
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The layer exists before its state, which may refer back to it.
@@ -501,15 +362,6 @@ def expect_output_and_callback(result: Any) -> tuple[Any, Any]:
             f"a forward function must return its output and a callback, got a {type(result).__name__}"
         )
     return result[0], result[1]
-
-
-def _gpu_id(ops: Ops) -> int | None:
-    return ops.device_id if ops.device_type == "gpu" else None
-
-
-def _kernels(ops: Ops) -> _native.Ops:
-    """By its device alone, since it may be one of Thinc's."""
-    return _native.Ops("cpu" if _gpu_id(ops) is None else f"cuda:{ops.device_id}")
 
 
 def _blank(cls: type[_Self], name: str) -> _Self:

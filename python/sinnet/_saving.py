@@ -1,0 +1,67 @@
+"""Saving and loading a tree of layers."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from . import _native
+from ._files import as_path, read_file, write_file
+
+_Self = TypeVar("_Self", bound="Saving")
+
+
+class Saving:
+    """A file holds the state of a tree but not its structure, so it loads into one that is built alike.
+
+    A load that fails changes nothing.
+    """
+
+    _node: _native.Node
+    walk: Callable[..., Iterable[Any]]
+    _changing: Callable[..., contextlib.AbstractContextManager[None]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """A snapshot of the tree's state, laid out as Thinc's."""
+        state = self._node.to_dict()
+        state["shims"] = [[shim.to_bytes() for shim in node.shims] for node in self.walk()]
+        return state
+
+    def to_bytes(self) -> bytes:
+        return _native.encode_model(self.to_dict())
+
+    def to_disk(self, path: Any) -> None:
+        write_file(path, self.to_bytes())
+
+    def from_dict(self: _Self, msg: Mapping[str, Any]) -> _Self:
+        def load_shims() -> None:
+            with contextlib.ExitStack() as undo:
+                for node, saved in zip(self.walk(), msg["shims"], strict=True):
+                    for shim, data in zip(node.shims, saved, strict=True):
+                        # A shim that has no state to save yet has none to lose.
+                        with contextlib.suppress(Exception):
+                            undo.callback(shim.from_bytes, shim.to_bytes())
+                        shim.from_bytes(data)
+                undo.pop_all()
+
+        with self._changing():
+            self._node.load_dict(msg, load_shims)
+        return self
+
+    def from_bytes(self: _Self, bytes_data: bytes) -> _Self:
+        return self.from_dict(_native.decode_model(bytes_data))
+
+    def from_disk(self: _Self, path: Any) -> _Self:
+        return self.from_bytes(read_file(path))
+
+    def can_from_dict(self, msg: Mapping[str, Any], *, strict: bool = True) -> bool:
+        """Whether a saved state fits. With `strict`, names and the attrs that both have must agree too."""
+        return self._node.can_load_dict(msg, strict)
+
+    def can_from_bytes(self, bytes_data: bytes, *, strict: bool = True) -> bool:
+        try:
+            return self.can_from_dict(_native.decode_model(bytes_data), strict=strict)
+        except ValueError:
+            return False
+
+    def can_from_disk(self, path: Any, *, strict: bool = True) -> bool:
+        return as_path(path).is_file() and self.can_from_bytes(read_file(path), strict=strict)
