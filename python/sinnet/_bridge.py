@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import sys
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +11,7 @@ import numpy
 
 from . import _native, model
 from ._arrays import draw_seed, writable
-from ._frameworks import import_cupy
+from ._frameworks import import_cupy, is_on_other_stream
 from .backends import CupyOps, NumpyOps
 from .shims import Shim
 from .types import Padded, Ragged
@@ -148,7 +147,7 @@ def describe_cupy(array: Any) -> tuple[Any, int, int, int, bool]:
     """A contiguous array, its GPU, address and size, and whether the caller is on another stream."""
     with array.device:
         plain = array if array.flags.c_contiguous else array.copy(order="C")
-        return plain, plain.device.id, plain.data.ptr, plain.size, _is_on_other_stream(plain.device.id)
+        return plain, plain.device.id, plain.data.ptr, plain.size, is_on_other_stream(plain.device.id)
 
 
 def cupy_view(owner: object, gpu_id: int, address: int, shape: list[int], dtype: str) -> tuple[Any, bool]:
@@ -157,15 +156,7 @@ def cupy_view(owner: object, gpu_id: int, address: int, shape: list[int], dtype:
     with cuda.Device(gpu_id):
         size = math.prod(shape) * numpy.dtype(dtype).itemsize
         pointer = cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, gpu_id), 0) if size else None
-        return import_cupy().ndarray(tuple(shape), dtype, pointer), _is_on_other_stream(gpu_id)
-
-
-def _is_on_other_stream(gpu_id: int) -> bool:
-    """CuPy and PyTorch each have a current stream of their own."""
-    torch_cuda = sys.modules.get("torch.cuda")
-    if torch_cuda and torch_cuda.is_initialized() and torch_cuda.current_stream(gpu_id).cuda_stream:
-        return True
-    return bool(import_cupy().cuda.get_current_stream().ptr)
+        return import_cupy().ndarray(tuple(shape), dtype, pointer), is_on_other_stream(gpu_id)
 
 
 def note_path(error: BaseException, path: str) -> None:

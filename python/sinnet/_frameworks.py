@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from . import compat
+from . import _native, compat
 from ._arrays import beside, module_of
 
 
@@ -58,6 +58,24 @@ def on_gpu(gpu_id: int) -> AbstractContextManager[Any]:
     """A block in which CuPy and PyTorch use this GPU."""
     device: AbstractContextManager[Any] = import_cupy().cuda.Device(gpu_id)
     return device
+
+
+def is_on_other_stream(gpu_id: int) -> bool:
+    """CuPy and PyTorch each have a current stream of their own."""
+    torch_cuda = sys.modules.get("torch.cuda")
+    if torch_cuda and torch_cuda.is_initialized() and torch_cuda.current_stream(gpu_id).cuda_stream:
+        return True
+    return bool(import_cupy().cuda.get_current_stream().ptr)
+
+
+def current_gpu() -> int:
+    """The number of the GPU that CuPy computes on, which is 0 until it is imported or if there is none."""
+    if (cupy := sys.modules.get("cupy")) is None:
+        return 0
+    try:
+        return int(cupy.cuda.runtime.getDevice())
+    except RuntimeError:
+        return 0
 
 
 def import_mxnet() -> Any:
@@ -124,7 +142,11 @@ def xp2torch(xp_tensor: Any, requires_grad: bool = False, device: Any = None) ->
     torch = import_torch()
     if module_of(xp_tensor) is not numpy:
         with beside(xp_tensor):
-            tensor = torch.from_dlpack(xp_tensor)
+            is_reversed = min(xp_tensor.strides, default=0) < 0
+            tensor = torch.from_dlpack(xp_tensor.copy() if is_reversed else xp_tensor)
+            # The memory may be the engine's, which must not reuse it while that stream reads it.
+            if is_on_other_stream(gpu_id := xp_tensor.device.id):
+                _native.Ops(f"cuda:{gpu_id}").note_other_stream()
     elif xp_tensor.flags.behaved and xp_tensor.dtype.isnative and min(xp_tensor.strides, default=0) >= 0:
         tensor = torch.from_numpy(xp_tensor)
     else:

@@ -1,18 +1,20 @@
 """Converting a live Thinc model."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 from . import layers, types
-from .backends import CupyOps, NumpyOps
+from ._frameworks import current_gpu
+from .backends import CupyOps, NumpyOps, Ops
 from .layers._combinators import resize_linear_weighted
 from .layers._ids import UnsavedTable
 from .layers._thinc_modules import FUNCTIONS
 from .model import AnyModel, Model, deserialize_attr, serialize_attr
 from .shims._from_thinc import convert_shim
-from .util import convert_recursive, is_xp_array
+from .util import convert_recursive, is_cupy_array, is_xp_array
 
 
 def from_thinc(model: Any) -> AnyModel:
@@ -35,7 +37,8 @@ def from_thinc(model: Any) -> AnyModel:
 
     nodes: list[Any] = list(model.walk(order="dfs_post"))
     shims = {id(shim): convert_shim(shim) for node in nodes for shim in node.shims}
-    converted = {id(node): _convert(node, type(node) is not thinc.model.Model) for node in nodes}
+    gpu_id = _gpu_of(nodes)
+    converted = {id(node): _convert(node, type(node) is not thinc.model.Model, gpu_id) for node in nodes}
     params: dict[int, Any] = {}
     for node in nodes:
         layer = converted[id(node)]
@@ -55,18 +58,27 @@ def from_thinc(model: Any) -> AnyModel:
     return converted[id(model)]
 
 
-def _convert(node: Any, is_subclass: bool) -> AnyModel:
-    home = _home(node._func)
-    ops = CupyOps(device_id=node.ops.device_id) if node.ops.device_type == "gpu" else NumpyOps()
+def _gpu_of(nodes: list[Any]) -> int:
+    """Thinc's ops name GPU 0 wherever they compute, so its params must tell."""
+    params = (node.maybe_get_param(name) for node in nodes for name in node.param_names)
+    return next((param.device.id for param in params if is_cupy_array(param)), current_gpu())
+
+
+def _convert(node: Any, is_subclass: bool, gpu_id: int) -> AnyModel:
+    home, thinc_ops = _home(node._func), node.ops
+    ops: Ops = NumpyOps()
+    if thinc_ops.device_type == "gpu":
+        ops, thinc_ops = CupyOps(device_id=gpu_id), copy.copy(thinc_ops)
+        thinc_ops.device_id = gpu_id
     if home in ("with_debug", "with_nvtx_range", "with_signpost_interval"):
         raise ValueError(f"{node.name} is inside Thinc's {home}, which would run the original: convert first")
     if is_subclass:
-        forward, init, ops = _call_original(node), None, node.ops
+        forward, init, ops = _call_original(node), None, thinc_ops
     elif home in FUNCTIONS and "forward" in _unwrap(node._func).__name__:
         template = _template(FUNCTIONS[home], node)
         forward, init = template._func, template.init if _home(node.init) in (home, "model") else node.init
     else:
-        forward, ops = functools.partial(_call_with_thinc_types, node._func), node.ops
+        forward, ops = functools.partial(_call_with_thinc_types, node._func), thinc_ops
         init = (
             None
             if node.init is None or _home(node.init) == "model"

@@ -15,10 +15,10 @@ from ._plan import Plan
 from ._saving import Saving
 from ._state import State, kernels_of
 from ._views import Attrs, SyncedList, send_layers
-from .backends import CupyOps, NumpyOps, Ops, get_current_ops
+from .backends import CupyOps, NumpyOps, Ops, get_array_ops, get_current_ops
 from .optimizers import KeyT, Optimizer
 from .shims.shim import FIRST_ID, Shim
-from .util import DATA_VALIDATION, validate_fwd_input_output
+from .util import DATA_VALIDATION, is_cupy_array, is_xp_array, validate_fwd_input_output
 
 InT = TypeVar("InT")
 OutT = TypeVar("OutT")
@@ -409,7 +409,8 @@ def serialize_attr(_: Any, value: Any, name: str, model: AnyModel) -> bytes:
 @functools.singledispatch
 def deserialize_attr(_: Any, value: bytes, name: str, model: AnyModel) -> Any:
     """The attr for saved bytes. It is chosen by the type of the value that the model has before loading."""
-    return _native.unpack(value)
+    loaded = _native.unpack(value)
+    return get_array_ops(_).asarray(loaded) if is_cupy_array(_) and is_xp_array(loaded) else loaded
 
 
 def change_attr_values(model: _Self, mapping: Mapping[str, Mapping[str, Any]]) -> _Self:

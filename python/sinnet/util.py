@@ -104,6 +104,9 @@ def to_categorical(Y: Any, n_classes: int | None = None, *, label_smoothing: flo
         )
     classes = cast(Y, "int32") if Y.dtype.kind == "b" else Y
     with beside(Y):
+        # CuPy would wrap such an index around.
+        if classes.size and not -n_classes <= int(classes.min()) <= int(classes.max()) < n_classes:
+            raise IndexError(f"expected classes below {n_classes}, got {classes.min()} to {classes.max()}")
         rows = xp.full((Y.size, n_classes), label_smoothing / max(n_classes - 1, 1), dtype="float32")
         rows[xp.arange(Y.size), classes.ravel()] = 1 - label_smoothing
     return rows.reshape((*Y.shape, n_classes))

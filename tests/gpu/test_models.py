@@ -95,6 +95,16 @@ def test_errors_name_the_device():
         Linear(2, 3).initialize().predict(floats(1, 3))
 
 
+@pytest.mark.parametrize("ops", [NumpyOps(), OPS])
+def test_bad_arrays_are_refused_alike_on_both_devices(ops):
+    api.set_current_ops(ops)
+    for classes in [[0, 3], [-4, 0]]:
+        with pytest.raises(IndexError, match=f"classes below 3, got {classes[0]} to {classes[1]}"):
+            api.to_categorical(ops.asarray(classes), 3)
+    with pytest.raises(ValueError, match="an array of float16: cast it to 32 bits"):
+        Linear(2, 3).initialize().predict(ops.asarray(floats(1, 3).astype("float16")))
+
+
 def test_a_plain_function_updates_params_and_gradients_can_be_set(other_gpu):
     api.set_current_ops(other_gpu)
     X = other_gpu.asarray(floats(2, 3))
@@ -113,6 +123,50 @@ def test_a_file_holds_an_attr_that_is_on_a_gpu(other_gpu):
         Model("m", print, attrs={"table": ops.asarray(values)}) for ops in [NumpyOps(), other_gpu]
     )
     assert on_gpu.to_bytes() == on_cpu.to_bytes()
+    on_cpu.attrs["table"] = values + 1
+    assert_alike(on_gpu.from_bytes(on_cpu.to_bytes()).attrs["table"], values + 1, other_gpu)
+
+
+def test_a_wrapped_module_with_tied_weights_has_the_same_file_on_any_device(other_gpu):
+    module = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 3))
+    module[2].weight = module[0].weight
+    model = api.PyTorchWrapper(module)
+    expected = model.to_bytes()
+    model.to_gpu(other_gpu.device_id)
+    assert model.to_bytes() == expected
+
+
+def test_tied_params_stay_tied_through_moves(other_gpu):
+    X, results = floats(4, 3), []
+    for route in [[OPS, other_gpu, NumpyOps()], [NumpyOps()] * 3]:
+        api.fix_random_seed(0)
+        model, optimizer = chain(Linear(3), Relu(3), Linear(3)).initialize(X), api.SGD(0.1)
+        model.layers[2].set_param("W", model.layers[0].get_param("W"))
+        for ops in route:
+            model.to_gpu(ops.device_id) if ops.device_type == "gpu" else model.to_cpu()
+            train_step(model, ops.asarray(X), optimizer)
+        results.append([layer.get_param("W") for layer in model.layers])
+    assert_array_equal(results[0][0], results[0][2])
+    assert_allclose(*results, atol=1e-5)
+
+
+def test_a_seed_fixes_every_bit():
+    X, files = [OPS.asarray(numpy.random.randint(0, 9, (length, 1))) for length in [40, 1, 25]], set()
+    api.require_gpu()
+    for _ in range(2):
+        api.fix_random_seed(0)
+        rows = chain(api.HashEmbed(8, 5, column=0), api.Maxout(8, normalize=True, dropout=0.2))
+        model, optimizer = api.with_array(rows).initialize(X), Adam(0.01)
+        for _ in range(3):
+            train_step(model, X, optimizer)
+        files.add(model.to_bytes())
+    assert len(files) == 1
+
+
+def test_ops_without_a_number_are_those_of_the_current_gpu(other_gpu):
+    with cupy.cuda.Device(other_gpu.device_id), api.use_ops("cupy"):
+        model, X = Linear(2, 3).initialize(), cupy.zeros((1, 3), "f")
+    assert_alike(model.predict(X), numpy.zeros((1, 2), "f"), other_gpu)
 
 
 def test_an_optimizer_and_its_averages_follow_a_model_through_all_devices(other_gpu):
@@ -140,9 +194,21 @@ def test_a_wrapped_rnn_trains_as_on_the_cpu(other_gpu):
     on_gpu.to_gpu(other_gpu.device_id)
     for model in [on_gpu, on_cpu]:
         train_step(model, move(X, model.ops), api.SGD(0.1))
-        results.append(model.predict(move(X, model.ops)))
+        # cuDNN would refuse the callback of a prediction.
+        Y, backprop = model(move(X, model.ops), is_train=False)
+        results.append([Y, backprop(Y)])
     assert_alike(*results, other_gpu)
-    assert_alike(on_gpu.from_bytes(on_cpu.to_bytes()).predict(move(X, other_gpu)), results[1], other_gpu)
+    assert_alike(on_gpu.from_bytes(on_cpu.to_bytes()).predict(move(X, other_gpu)), Y, other_gpu)
+
+
+def test_only_the_callback_of_a_prediction_runs_without_cudnn(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", True)
+    api.require_gpu()
+    module, seen, X = torch.nn.Linear(3, 3), [], OPS.asarray(floats(2, 3))
+    module.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.enabled))
+    for is_train in [False, True]:
+        api.PyTorchWrapper(module)(X, is_train)[1](X)
+    assert seen == [True, False, True]
 
 
 @pytest.mark.needs("mxnet")
@@ -173,11 +239,12 @@ def test_a_model_on_a_gpu_is_exported_and_runs_as_a_frozen_layer(other_gpu):
 
 
 @pytest.mark.needs("thinc")
-def test_a_model_of_thincs_is_converted_on_its_gpu():
+def test_a_model_of_thincs_is_converted_on_its_gpu(other_gpu):
     import thinc.api as a
 
-    X = cupy.asarray(floats(4, 3))
-    with a.use_ops("cupy"):
+    X = other_gpu.asarray(floats(4, 3))
+    with X.device, a.use_ops("cupy"):
         scale = a.Model("scale", scale_forward, params={"factors": X[0]})
         theirs = a.chain(a.Linear(3, 3).initialize(), scale)
-    assert_alike(sinnet.from_thinc(theirs).predict(X), theirs.predict(X).get(), OPS)
+        expected = theirs.predict(X).get()
+    assert_alike(sinnet.from_thinc(theirs).predict(X), expected, other_gpu)

@@ -36,6 +36,11 @@ def test_a_subclass_of_cupys_array_is_an_array():
     assert_array_equal(api.CupyOps().relu(cupy.asarray(X).view(Tagged)), X.clip(0))
 
 
+def test_a_reversed_array_reaches_pytorch():
+    X = floats(4, 3)
+    assert_array_equal(api.xp2torch(cupy.asarray(X)[::-1, ::-1], device="cpu").numpy(), X[::-1, ::-1])
+
+
 def test_batches_are_cut_on_the_gpu_that_holds_them(other_gpu):
     sequences, classes = [floats(3, 2), floats(1, 2), floats(2, 2)], numpy.array([1, 0, 2])
 

@@ -49,7 +49,9 @@ def test_a_module_has_thincs_names_and_signatures(name):
     theirs, ours = (importlib.import_module(f"{package}.{name}") for package in ["thinc", "sinnet"])
     for export in set(theirs.__all__) - {"ParamServer"}:
         own = getattr(ours, export)
-        if callable(own) and "nsupported" not in (own.__doc__ or "") and export not in ("MPSOps", "Ragged"):
+        # The default GPU of `CupyOps` is the current one, on which Thinc's computes whatever its number.
+        differs = export in ("MPSOps", "Ragged", "CupyOps")
+        if callable(own) and "nsupported" not in (own.__doc__ or "") and not differs:
             expected = signature(getattr(theirs, export))
             assert signature(own)[: len(expected)] == expected, export
 

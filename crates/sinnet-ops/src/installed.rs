@@ -2,6 +2,19 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+static RUNNING_PYTHON: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// Makes known the `sys.path` of the Python that this runs in, whose environment may not be active.
+pub fn set_python_path(folders: Vec<PathBuf>) {
+    RUNNING_PYTHON.get_or_init(|| folders.into_iter().filter(|path| path.is_absolute()).collect());
+}
+
+/// The folders from which the running Python imports, or else those of `PYTHONPATH`.
+pub fn python_path() -> Vec<PathBuf> {
+    RUNNING_PYTHON.get().cloned().unwrap_or_else(|| listed("PYTHONPATH"))
+}
 
 /// The absolute paths in an environment variable. A relative one would load code from wherever
 /// the user happens to be.

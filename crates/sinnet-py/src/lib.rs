@@ -68,6 +68,9 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        let path = module.py().import("sys")?.getattr("path")?;
+        let folders = path.try_iter()?.filter_map(|folder| folder.ok()?.extract().ok());
+        sinnet::ops::installed::set_python_path(folders.collect());
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 

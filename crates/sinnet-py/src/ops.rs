@@ -120,6 +120,11 @@ impl PyOps {
         Ok(Self(sinnet::get_ops(device.parse()?)?))
     }
 
+    /// Notes that the caller works on another stream of this GPU than the default.
+    fn note_other_stream(&self) -> Result<()> {
+        Ok(sinnet_cuda::exchange::order_streams(&self.0, true)?)
+    }
+
     fn gemm(
         &self,
         py: Python<'_>,

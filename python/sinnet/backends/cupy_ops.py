@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native, compat
-from .._frameworks import import_cupy, is_torch_array, on_gpu, torch2xp
+from .._frameworks import current_gpu, import_cupy, is_torch_array, on_gpu, torch2xp
 from .._lazy import registered
 from ..types import DeviceTypes
 from .ops import Ops
@@ -19,13 +19,13 @@ class _Cupy:
 
 @registered("ops", "CupyOps")
 class CupyOps(Ops):
-    """An NVIDIA GPU, whichever is CuPy's current one. The engine's own kernels compute, on CuPy's arrays."""
+    """One NVIDIA GPU, by default CuPy's current one. The engine's own kernels compute, on CuPy's arrays."""
 
     name = "cupy"
     xp: Any = _Cupy()
 
-    def __init__(self, device_type: DeviceTypes = "gpu", device_id: int = 0, **kwargs: Any) -> None:
-        super().__init__(device_type, device_id)
+    def __init__(self, device_type: DeviceTypes = "gpu", device_id: int | None = None, **kwargs: Any) -> None:
+        super().__init__(device_type, current_gpu() if device_id is None else device_id)
 
     @property
     def _kernels(self) -> _native.Ops:

@@ -8,7 +8,14 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._frameworks import get_torch_default_device, import_torch, is_torch_array, torch2xp, xp2torch
+from .._frameworks import (
+    get_torch_default_device,
+    import_torch,
+    is_torch_array,
+    is_torch_cuda_array,
+    torch2xp,
+    xp2torch,
+)
 from ..types import ArgsKwargs
 from ..util import convert_recursive, iterate_recursive
 from ._state import is_gpu, pack_state, unpack_state
@@ -16,11 +23,21 @@ from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import Shim, refuse_backprop
 
 _SWITCHING = threading.Lock()
+_CHOOSING_KERNELS = threading.RLock()
 
 
 def default_serialize_torch_model(model: Any) -> bytes:
-    file = io.BytesIO()
-    import_torch().save(model.state_dict(), file)
+    """The weights as tensors of the CPU, wherever they are. Tied ones are saved once."""
+    file, state = io.BytesIO(), model.state_dict()
+    on_cpu: dict[object, Any] = {}
+    for name, tensor in state.items():
+        if is_torch_cuda_array(tensor):
+            place = name if tensor.is_sparse else (tensor.data_ptr(), tensor.stride())
+            key = place, tensor.dtype, tensor.shape
+            if key not in on_cpu:
+                on_cpu[key] = tensor.cpu()
+            state[name] = on_cpu[key].detach()
+    import_torch().save(state, file)
     return file.getvalue()
 
 
@@ -46,6 +63,18 @@ def _to_wide_array(tensor: Any) -> Any:
     """A dense array of at least 32 bits. It shares the tensor's memory if that is one."""
     dense = tensor.to_dense()
     return torch2xp(dense.float() if dense.itemsize < 4 else dense)
+
+
+@contextlib.contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN has no backward pass for an RNN that ran outside training. Its switch is the whole process's."""
+    cudnn = import_torch().backends.cudnn
+    with _CHOOSING_KERNELS:
+        was_enabled, cudnn.enabled = cudnn.enabled, False
+        try:
+            yield
+        finally:
+            cudnn.enabled = was_enabled
 
 
 class PyTorchShim(Shim):
@@ -98,7 +127,8 @@ class PyTorchShim(Shim):
 
     def record(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
         """Run with a working callback, in either of the module's modes."""
-        with import_torch().enable_grad():
+        may_use_cudnn = is_train or self.device.type != "cuda"
+        with import_torch().enable_grad(), contextlib.nullcontext() if may_use_cudnn else _without_cudnn():
             outputs = self._run(inputs, is_train)
 
         def backprop(call: ArgsKwargs) -> Any:

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sinnet_ops::installed::{entries, listed, prefixes, site_folders};
+use sinnet_ops::installed::{entries, listed, prefixes, python_path, site_folders};
 use sinnet_ops::{Error, Result};
 
 /// Folders to search first, separated as in `PATH`.
@@ -85,11 +85,12 @@ pub(super) fn search_folders() -> Vec<PathBuf> {
 /// The library folders of the toolkits and Python environments in view.
 fn usual_folders() -> Vec<PathBuf> {
     let toolkits = [listed("CUDA_HOME"), listed("CUDA_PATH")].concat();
-    let mut folders = Vec::new();
+    let in_wheels = |site: PathBuf| {
+        entries(&site.join("nvidia"), "").into_iter().map(|wheel| wheel.join("lib"))
+    };
+    let mut folders: Vec<_> = python_path().into_iter().flat_map(in_wheels).collect();
     for prefix in prefixes(toolkits).into_iter().chain(["/usr/local/cuda".into()]) {
-        let wheels =
-            site_folders(&prefix).into_iter().flat_map(|site| entries(&site.join("nvidia"), ""));
-        folders.extend(wheels.map(|wheel| wheel.join("lib")));
+        folders.extend(site_folders(&prefix).into_iter().flat_map(in_wheels));
         folders.extend([prefix.join("lib64"), prefix.join("lib")]);
     }
     folders

@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sinnet::ops::installed::{entries, listed, prefixes, site_folders};
+use sinnet::ops::installed::{entries, prefixes, python_path, site_folders};
 use sinnet::{Error, Result};
 
 use crate::graph::{Model, Tensor};
@@ -138,7 +138,7 @@ fn named_library() -> Option<PathBuf> {
 
 fn wheel_library() -> Option<PathBuf> {
     let sites = prefixes(Vec::new()).into_iter().flat_map(|prefix| site_folders(&prefix));
-    listed("PYTHONPATH")
+    python_path()
         .into_iter()
         .chain(sites)
         .find_map(|site| library_in_wheel(&site.join("onnxruntime")))

@@ -1,5 +1,7 @@
 //! numpy's and CuPy's arrays as tensors, and back, without a copy where their layout allows.
 
+use std::sync::Arc;
+
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -62,12 +64,16 @@ fn not_an_array(object: &Bound<'_, PyAny>) -> PyErr {
 
 /// What an object is, to follow "got" in an error.
 pub(crate) fn describe(object: &Bound<'_, PyAny>) -> String {
-    match object.cast::<PyUntypedArray>() {
-        Ok(array) if array.is_exact_instance_of::<PyUntypedArray>() => {
-            let advice = if array.dtype().itemsize() == 2 { ": cast it to 32 bits" } else { "" };
-            format!("an array of {}{advice}", array.dtype())
+    let is_array = object.is_exact_instance_of::<PyUntypedArray>() || is_cupy_array(object);
+    match is_array.then(|| object.getattr("dtype").ok()?.cast_into::<PyArrayDescr>().ok()).flatten()
+    {
+        Some(dtype) => {
+            let advice = if dtype.itemsize() == 2 { ": cast it to 32 bits" } else { "" };
+            format!("an array of {dtype}{advice}")
         }
-        _ => object.get_type().name().map_or("an object".into(), |name| format!("a Python {name}")),
+        None => {
+            object.get_type().name().map_or("an object".into(), |name| format!("a Python {name}"))
+        }
     }
 }
 
@@ -109,7 +115,7 @@ pub(crate) fn borrow(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
     }))
 }
 
-fn borrow_cupy(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
+fn is_cupy_array(object: &Bound<'_, PyAny>) -> bool {
     // By name, since CuPy may not be installed.
     let is_cupys = |class: Bound<'_, PyAny>| {
         class.cast_into::<PyType>().is_ok_and(|class| {
@@ -117,7 +123,11 @@ fn borrow_cupy(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
                 && class.module().is_ok_and(|module| module == "cupy")
         })
     };
-    if object.is_exact_instance_of::<PyString>() || !object.get_type().mro().iter().any(is_cupys) {
+    !object.is_exact_instance_of::<PyString>() && object.get_type().mro().iter().any(is_cupys)
+}
+
+fn borrow_cupy(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
+    if !is_cupy_array(object) {
         return Ok(None);
     }
     let Some(dtype) = object.getattr("dtype")?.cast().ok().and_then(dtype_of) else {
@@ -182,6 +192,11 @@ pub(crate) fn to_param(object: &Bound<'_, PyAny>) -> Result<Tensor> {
         Some(param) => param.lend(tensor.shape(), true)?,
         None => tensor.detached()?,
     })
+}
+
+/// What tied params have in common. A tensor that Python has no view of is tied to none.
+pub(crate) fn identity(tensor: Tensor) -> Option<(usize, Vec<usize>)> {
+    Block::behind(&tensor).map(|block| (Arc::as_ptr(block).addr(), tensor.shape().to_vec()))
 }
 
 fn overlap(a: &Tensor, b: &Tensor) -> bool {

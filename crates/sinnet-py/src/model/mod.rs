@@ -5,6 +5,8 @@ pub(crate) mod files;
 pub(crate) mod plan;
 pub(crate) mod shim;
 
+use std::collections::HashMap;
+
 use pyo3::prelude::*;
 use sinnet::bindings::{self, IndexAttr};
 use sinnet::{Attr, Device, Node, Order, Presence};
@@ -38,6 +40,23 @@ impl PyNode {
             arrays::make_live(tensor, !is_grad)
         }))
         .map(Array)
+    }
+
+    /// Each param of the tree that shares the memory of an earlier one, after that one.
+    fn ties(&self) -> Vec<[(Node, String); 2]> {
+        let (mut firsts, mut ties) = (HashMap::new(), Vec::new());
+        for node in self.0.walk(Order::BreadthFirst) {
+            for name in node.param_names() {
+                let Some(key) = node.maybe_get_param(&name).and_then(arrays::identity) else {
+                    continue;
+                };
+                match firsts.get(&key).cloned() {
+                    Some(first) => ties.push([first, (node.clone(), name)]),
+                    None => drop(firsts.insert(key, (node.clone(), name))),
+                }
+            }
+        }
+        ties
     }
 }
 
@@ -81,7 +100,13 @@ impl PyNode {
     }
 
     fn to_ops(&self, ops: &PyOps) -> Result<()> {
-        Ok(self.0.to_ops(&ops.0)?)
+        let ties = self.ties();
+        self.0.to_ops(&ops.0)?;
+        for [(first, first_name), (other, name)] in ties {
+            let Array(view) = Self(first).live(&first_name, false)?;
+            other.set_param(&name, view)?;
+        }
+        Ok(())
     }
 
     fn dim_names(&self) -> Vec<String> {
