@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use sinnet::config::{Config, Json, Registry};
 use sinnet::loss::{CategoricalCrossentropy, L2Distance};
 use sinnet::schedules::{Schedule, minibatch};
-use sinnet::{AnyModel, DType, Error, Ops, RandomStream, Result, Tensor, Value};
+use sinnet::{AnyModel, DType, Error, Ops, RandomStream, Result, Tensor, Value, with_random_seed};
 
 use crate::TrainedModel;
 use crate::folder::Meta;
@@ -16,13 +16,16 @@ use crate::tasks::{Example, Task, read_file};
 /// The class number of a word that has no label.
 const MISSING: u32 = u32::MAX;
 
-/// Each use of randomness has its own stream, so that none shifts another.
+/// Each use of randomness has its own stream, so that none shifts another. A purpose's position
+/// is part of its seed, so new ones go at the end.
 #[derive(Clone, Copy)]
 enum Stream {
     Split,
     Weights,
     Order,
     Dropout,
+    /// Wrapped frameworks draw their first weights while the model is built.
+    Construction,
 }
 
 fn stream(seed: u64, purpose: Stream, index: u64) -> RandomStream {
@@ -43,9 +46,10 @@ impl Session {
     pub(super) fn new(config: &Config, registry: &Registry, ops: &Ops) -> Result<Self> {
         check_spelling(config)?;
         let mut config = registry.fill(config)?;
-        let model: AnyModel = registry.resolve(&config, "model")?;
         let mut task = Task::from_config(&mut config, registry)?;
         let settings = Settings::from_config(&mut config, registry)?;
+        let seed = stream(settings.seed, Stream::Construction, 0).next_u64();
+        let model: AnyModel = with_random_seed(seed, || registry.resolve(&config, "model"))?;
 
         for (key, path) in
             [("paths.train", Some(&settings.train)), ("paths.dev", settings.dev.as_ref())]
