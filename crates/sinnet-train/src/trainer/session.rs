@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use sinnet::bindings::with_random_seed;
 use sinnet::config::{Config, Json, Registry};
 use sinnet::loss::{CategoricalCrossentropy, L2Distance};
 use sinnet::schedules::{Schedule, minibatch};
-use sinnet::{AnyModel, DType, Error, Ops, RandomStream, Result, Tensor, Value, with_random_seed};
+use sinnet::{AnyModel, DType, Error, Ops, RandomStream, Result, Tensor, Value};
 
 use crate::TrainedModel;
 use crate::folder::Meta;
