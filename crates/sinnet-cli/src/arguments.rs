@@ -8,6 +8,7 @@ use sinnet_train::TextFormat;
 
 use crate::init::Template;
 use crate::onnx;
+use crate::train::Train;
 
 /// Train, evaluate and run neural networks, and compare and optimize ONNX models.
 #[derive(Parser)]
@@ -41,18 +42,7 @@ pub(crate) enum Command {
         override_usage = "sinnet train <CONFIG> --output <DIR> [OPTIONS] [--section.key <VALUE>]...",
         after_help = "Any setting can be overridden, as in `--paths.train train.conllu --training.max_epochs 3`."
     )]
-    Train {
-        /// The config file.
-        config: PathBuf,
-        /// The model folder to write.
-        #[arg(short, long, value_name = "DIR")]
-        output: PathBuf,
-        /// Go on from the folder's checkpoint, with the same config and overrides.
-        #[arg(long)]
-        resume: bool,
-        #[arg(skip)]
-        overrides: Vec<(String, String)>,
-    },
+    Train(Train),
     /// Score a model on a labelled file.
     Evaluate {
         /// The model folder.
@@ -145,7 +135,7 @@ impl Cli {
         }
         let mut cli = Self::try_parse_from(rest)?;
         match (&mut cli.command, found.first()) {
-            (Command::Train { overrides, .. } | Command::Inspect { overrides, .. }, _) => {
+            (Command::Train(Train { overrides, .. }) | Command::Inspect { overrides, .. }, _) => {
                 *overrides = found
             }
             (_, Some((key, _))) => {

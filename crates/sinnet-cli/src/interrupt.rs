@@ -7,6 +7,13 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use sinnet::Result;
 
+/// Makes a write past the limit on file size an error, which is cleaned up like any other.
+pub(crate) fn clean_up_on_signals() -> Result<()> {
+    #[cfg(unix)]
+    flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
+    Ok(())
+}
+
 /// The number of the signal that has arrived, or zero.
 #[derive(Clone)]
 pub(crate) struct Interrupt(Arc<AtomicUsize>);

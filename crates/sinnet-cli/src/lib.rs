@@ -19,7 +19,7 @@ use arguments::{Cli, Command};
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Result};
 use sinnet_onnx::Convert;
-use sinnet_train::{TrainedModel, load_config};
+use sinnet_train::TrainedModel;
 use train::Join;
 
 /// The exit code for bad input, the same as clap's for bad arguments.
@@ -75,15 +75,16 @@ fn execute(
     let registry = &registry;
     cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
     sinnet::num_threads()?;
-    let is_training = matches!(cli.command, Command::Train { .. });
+    let is_training = matches!(cli.command, Command::Train(_));
     let device = if is_training { train::own_device(cli.device)? } else { cli.device };
     let ops = sinnet::get_ops(device)?;
+    let only_reads = matches!(cli.command, Command::Evaluate { .. } | Command::Predict { .. });
+    if !only_reads {
+        interrupt::clean_up_on_signals()?;
+    }
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
-        Command::Train { config, output, resume, overrides } => {
-            let config = load_config(config, &overrides)?;
-            return train::run(&config, &output, resume, registry, &ops, join);
-        }
+        Command::Train(arguments) => return arguments.run(registry, &ops, join),
         Command::Evaluate { model, data, json } => {
             let scores = TrainedModel::open(model, registry, &ops)?.evaluate(data)?;
             let text = match json {

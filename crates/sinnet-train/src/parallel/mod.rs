@@ -9,7 +9,7 @@ pub(crate) use gradients::combine;
 pub(crate) use messages::{agree, broadcast, gather};
 use sinnet::{Error, Node, Result, Tensor};
 
-use crate::trained::load_keeping_ties;
+use crate::folder::load_keeping_ties;
 
 /// One worker's link to the others. Sinnet has no transport of its own: the Python package
 /// implements this with `torch.distributed`, and a Rust program can do so with MPI, say.

@@ -10,7 +10,7 @@ use super::Epoch;
 use super::difference::{Difference, difference};
 use super::session::Session;
 use crate::folder::CHECKPOINT_START;
-use crate::trained::load_keeping_ties;
+use crate::folder::load_keeping_ties;
 
 const VERSION: u32 = 1;
 

@@ -18,10 +18,10 @@ use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, Ops, Result};
 
 use crate::Scores;
+use crate::folder::check_weights;
 use crate::folder::{self, CHECKPOINT, CONFIG, CURVES, META, METRICS, MODEL, Writer};
 use crate::parallel::{Alone, Workers, agree, broadcast};
 use crate::tasks::Task;
-use crate::trained::check_weights;
 
 /// One training run, with its data read and its model initialized.
 pub struct Trainer {

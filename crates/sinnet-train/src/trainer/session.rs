@@ -110,7 +110,7 @@ impl Session {
 
         model.to_ops(ops)?;
         let classes = labels.iter().cloned().zip(0..).collect();
-        let trained = TrainedModel { model, meta: Meta::new(task, labels) };
+        let trained = TrainedModel::new(model, Meta::new(task, labels));
         let session = Self { config, settings, trained, classes, train, dev };
         session.initialize().map_err(|error| session.config.locate("model", error))?;
         Ok(session)
@@ -170,7 +170,9 @@ impl Session {
             loss = notes[0].into();
         }
         if !loss.is_finite() {
-            return Err(Error::invalid("the loss is NaN: try a lower learning rate"));
+            return Err(Error::invalid(
+                "the loss is NaN, so training diverged: try a lower learning rate",
+            ));
         }
         self.trained.model.finish_update(&mut self.settings.optimizer)?;
         self.settings.optimizer.step_schedules();

@@ -4,16 +4,19 @@
 //! are then moved into place one by one. Readers prefer a committed file to the one in place, so
 //! they see the whole old model before that rename and the whole new one after it.
 
-use std::collections::HashSet;
+mod meta;
+mod open;
+mod weights;
+
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use meta::GENERATOR;
+pub(crate) use meta::Meta;
 use sinnet::config::Json;
 use sinnet::{Error, Result};
-
-use crate::tasks::Task;
+pub(crate) use weights::{check_weights, load_keeping_ties};
 
 pub(crate) const CONFIG: &str = "config.cfg";
 pub(crate) const MODEL: &str = "model.bin";
@@ -26,66 +29,9 @@ const FILES: [&str; 6] = [CONFIG, MODEL, META, METRICS, CURVES, CHECKPOINT];
 const STAGING: &str = ".sinnet-staging";
 const COMMITTED: &str = ".sinnet-committed";
 
-const FORMAT_VERSION: u64 = 1;
-const GENERATOR: &str = "sinnet";
-
 /// How the files begin that can be in a folder without a `meta.json`, or beside an older one.
 pub(crate) const CHECKPOINT_START: &str = "sinnet checkpoint ";
 pub(crate) const CURVES_START: &str = "<!-- Learning curves, by Sinnet -->\n";
-
-/// The content of `meta.json`.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Meta {
-    format_version: u64,
-    /// Tells our `meta.json` from another program's.
-    generator: String,
-    /// The names of the model's output columns.
-    pub(crate) labels: Vec<String>,
-    #[serde(flatten)]
-    pub(crate) task: Task,
-}
-
-impl Meta {
-    pub(crate) fn new(task: Task, labels: Vec<String>) -> Self {
-        Self { format_version: FORMAT_VERSION, generator: GENERATOR.into(), labels, task }
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let json: Json = serde_json::from_slice(bytes).map_err(Error::invalid)?;
-        match json["format_version"].as_u64() {
-            Some(FORMAT_VERSION) => {
-                serde_json::from_slice::<Self>(bytes).map_err(Error::invalid)?.checked()
-            }
-            Some(newer) if newer > FORMAT_VERSION => Err(Error::invalid(format!(
-                "format_version {newer} needs a newer Sinnet: this one reads up to {FORMAT_VERSION}"
-            ))),
-            _ => Err(Error::mismatch(
-                format!("format_version {FORMAT_VERSION}"),
-                &json["format_version"],
-            )),
-        }
-    }
-
-    fn checked(self) -> Result<Self> {
-        let mut seen = HashSet::new();
-        if let Some(label) = self.labels.iter().find(|&label| !seen.insert(label)) {
-            return Err(Error::invalid(format!("label {label:?} occurs twice")));
-        }
-        if self.labels.is_empty() != self.task.job().target().is_some() {
-            return Err(Error::invalid("a regression has no labels, and any other task has some"));
-        }
-        self.task.job().check().map(|()| self)
-    }
-
-    /// The width of the model's output.
-    pub(crate) fn outputs(&self) -> usize {
-        self.labels.len().max(1)
-    }
-
-    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok((serde_json::to_string_pretty(self).map_err(Error::invalid)? + "\n").into_bytes())
-    }
-}
 
 /// Reads the newest committed version of one file.
 pub(crate) fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
