@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use sinnet::Device;
-use sinnet_train::TextFormat;
+use sinnet_train::{Encoding, TextFormat};
 
 use crate::init::Template;
 use crate::onnx;
@@ -53,6 +53,9 @@ pub(crate) enum Command {
         /// Print JSON instead of a table.
         #[arg(long)]
         json: bool,
+        /// The file's encoding, such as windows-1252; a byte-order mark overrides it
+        #[arg(long, value_name = "LABEL", default_value = "utf-8")]
+        encoding: Encoding,
     },
     /// Fill in the labels or numbers of a file, and print it in the format that it has.
     Predict {
@@ -64,6 +67,9 @@ pub(crate) enum Command {
         /// A tagger's input format [default: told from the input]
         #[arg(long)]
         format: Option<Format>,
+        /// The file's encoding, such as windows-1252; a byte-order mark overrides it
+        #[arg(long, value_name = "LABEL", default_value = "utf-8")]
+        encoding: Encoding,
     },
     /// Show a model's layers, dims and parameter counts, or summarize an ONNX file.
     #[command(override_usage = "sinnet inspect <PATH> [OPTIONS] [--section.key <VALUE>]...")]

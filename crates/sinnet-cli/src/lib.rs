@@ -85,17 +85,18 @@ fn execute(
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
         Command::Train(arguments) => return arguments.run(registry, &ops, join),
-        Command::Evaluate { model, data, json } => {
-            let scores = TrainedModel::open(model, registry, &ops)?.evaluate(data)?;
+        Command::Evaluate { model, data, json, encoding } => {
+            let model = TrainedModel::open(model, registry, &ops)?.with_encoding(encoding);
+            let scores = model.evaluate(data)?;
             let text = match json {
                 true => serde_json::to_string_pretty(&scores).map_err(Error::invalid)?,
                 false => report::scores(&scores),
             };
             writeln!(io::stdout(), "{text}")?;
         }
-        Command::Predict { model, file, format } => {
-            let (model, format) =
-                (TrainedModel::open(model, registry, &ops)?, format.map(Into::into));
+        Command::Predict { model, file, format, encoding } => {
+            let model = TrainedModel::open(model, registry, &ops)?.with_encoding(encoding);
+            let format = format.map(Into::into);
             let output = BufWriter::new(io::stdout().lock());
             match file.filter(|file| file != Path::new("-")) {
                 Some(path) => model.predict_file(path, format, output)?,

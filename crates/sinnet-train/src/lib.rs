@@ -32,6 +32,8 @@ mod trainer;
 pub use parallel::{DataParallel, Workers};
 pub use scores::{ClassScores, LabelScores, NumberScores, Scores};
 pub use settings::load_config;
+#[doc(inline)]
+pub use sinnet::text::Encoding;
 pub use tasks::TextFormat;
 pub use trained::TrainedModel;
 pub use trainer::{DevScore, Ending, Epoch, Event, Outcome, Trainer, sketch_model};

@@ -1,4 +1,4 @@
-//! The sections `[paths]` and `[training]`.
+//! The sections `[paths]` and `[training]`, and the encoding of the data files.
 
 use std::fs;
 use std::num::NonZero;
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sinnet::config::{Config, Json, Registry, Signature};
 use sinnet::schedules::Schedule;
+use sinnet::text::{Encoding, Lines};
 use sinnet::{Error, Optimizer, Result};
 
 /// Reads a config file and applies overrides such as `("training.max_epochs", "3")`.
@@ -102,6 +103,8 @@ pub(crate) fn check_spelling(config: &Config) -> Result<()> {
 pub(crate) struct Settings {
     pub(crate) train: PathBuf,
     pub(crate) dev: Option<PathBuf>,
+    /// Of both files.
+    encoding: Encoding,
     pub(crate) dev_fraction: f64,
     pub(crate) seed: u64,
     pub(crate) max_epochs: usize,
@@ -164,8 +167,23 @@ impl Settings {
             optimizer: args.get("optimizer")?,
             train: path("paths.train")?.ok_or_else(unset)?,
             dev: if config.contains("paths.dev") { path("paths.dev")? } else { None },
+            encoding: read_encoding(config, registry)?,
         };
         config.fill_defaults("training", &signature)?;
         Ok(settings)
     }
+
+    /// Opens the training or the development file.
+    pub(crate) fn open(&self, path: &Path) -> Result<Lines<'static>> {
+        Ok(Lines::open(path)?.with_encoding(self.encoding, "--task.encoding"))
+    }
+}
+
+fn read_encoding(config: &Config, registry: &Registry) -> Result<Encoding> {
+    const KEY: &str = "task.encoding";
+    if !config.contains(KEY) {
+        return Ok(Encoding::default());
+    }
+    let label: String = registry.resolve(config, KEY)?;
+    label.parse().map_err(|error| config.locate(KEY, error))
 }

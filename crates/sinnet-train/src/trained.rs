@@ -5,8 +5,8 @@ use sinnet::{AnyModel, Error, Order, Passes, Plan, Result, Value};
 
 use crate::folder::Meta;
 use crate::readers::Lines;
-use crate::tasks::{Example, PREDICTION_ROWS, read_file};
-use crate::{ClassScores, NumberScores, Scores, TextFormat};
+use crate::tasks::{Example, PREDICTION_ROWS, Predictor, read_file};
+use crate::{ClassScores, Encoding, NumberScores, Scores, TextFormat};
 
 /// Room for a text's common words. A short file fills it, so a long one takes no more memory.
 const CACHE_BYTES: usize = 16 << 20;
@@ -15,11 +15,24 @@ const CACHE_BYTES: usize = 16 << 20;
 pub struct TrainedModel {
     pub(crate) model: AnyModel,
     pub(crate) meta: Meta,
+    /// Of the files that it is given.
+    encoding: Encoding,
 }
 
 impl TrainedModel {
     pub(crate) fn new(model: AnyModel, meta: Meta) -> Self {
-        Self { model, meta }
+        Self { model, meta, encoding: Encoding::default() }
+    }
+
+    /// Sets the encoding of the input to [`evaluate`](Self::evaluate) and [`predict`](Self::predict).
+    ///
+    /// The default is UTF-8, whatever the training file had. Output is always UTF-8.
+    pub fn with_encoding(self, encoding: Encoding) -> Self {
+        Self { encoding, ..self }
+    }
+
+    fn decoded<'a>(&self, lines: Lines<'a>) -> Lines<'a> {
+        lines.with_encoding(self.encoding, "--encoding")
     }
 
     /// The network.
@@ -50,7 +63,8 @@ impl TrainedModel {
 
     /// Scores the model on a labelled file.
     pub fn evaluate(&self, path: impl AsRef<Path>) -> Result<Scores> {
-        self.score(&read_file(path.as_ref(), |lines| self.meta.task.job().read(lines))?)
+        let lines = self.decoded(Lines::open(path.as_ref())?);
+        self.score(&read_file(lines, |lines| self.meta.task.job().read(lines))?)
     }
 
     /// Copies `input` to `output` with labels or numbers filled in, a batch at a time.
@@ -93,7 +107,8 @@ impl TrainedModel {
                 None => self.best_labels(&outputs).map(str::to_owned).collect(),
             })
         };
-        job.annotate(lines, format, &answer, &mut output)
+        let predictor = Predictor { labels: self.labels(), answer: &answer };
+        job.annotate(self.decoded(lines), format, &predictor, &mut output)
     }
 
     pub(crate) fn score(&self, examples: &[Example]) -> Result<Scores> {

@@ -100,7 +100,21 @@ fn a_data_path_may_start_beside_the_config_unless_that_is_ambiguous() {
 fn malformed_conllu_is_located() {
     let workspace = Workspace::with_models();
     let row = |id: &str, word: &str| format!("{id}\t{word}\t_\tDET\t_\t_\t_\t_\t_\t_\n");
-    let cases: [(Vec<u8>, &str); 9] = [
+    let cases: [(Vec<u8>, &str); 14] = [
+        (row("1.0", "a").into(), "bad.conllu:1: expected word ID 1, got \"1.0\""),
+        (
+            (row("1", "a") + &row("2.1", "a")).into(),
+            "bad.conllu:2: expected word ID 2, got \"2.1\"",
+        ),
+        ((row("1", "a") + &row("1-2", "a")).into(), "bad.conllu:2: a new sentence starts here"),
+        (
+            b"# global.columns = ID FORM XPOS\n".into(),
+            "bad.conllu:1: the declared columns have no UPOS",
+        ),
+        (
+            (row("1", "a") + "# global.columns = ID FORM UPOS\n").into(),
+            "bad.conllu:2: the columns are declared in the middle of a sentence",
+        ),
         (
             format!("# c\n{}2\ta\t_\n", row("1", "a")).into(),
             "bad.conllu:3: expected 10 tab-separated columns of CoNLL-U, got 3",
@@ -108,10 +122,7 @@ fn malformed_conllu_is_located() {
         (row("1", "a").repeat(2).into(), "bad.conllu:2: a new sentence starts here"),
         ((row("1", "a") + &row("3", "a")).into(), "bad.conllu:2: expected word ID 2, got \"3\""),
         (row("1", "").into(), "bad.conllu:1: column 2 is empty"),
-        (
-            b"\n1\t\x83\x65\x83\x8f\n".into(),
-            "bad.conllu:2: the line is neither UTF-8 nor Windows-1252",
-        ),
+        (b"\n1\t\x83\x65\x83\x8f\n".into(), "bad.conllu:2: the line is not valid UTF-8"),
         (b"1\t\0\0".into(), "bad.conllu:1: the line has NUL characters"),
         (b"# a\r# b\r\nc\r".into(), "bad.conllu:3: expected 10"),
         (vec![b'#'; 17 << 20], "bad.conllu:1: the line is longer than the limit"),
@@ -161,7 +172,7 @@ fn malformed_tables_are_located() {
         workspace.refuses("evaluate table bad.csv", expected);
     }
     let cases = [
-        (",x,label\n0,1,a\n", "bad.csv:2: column 1 has no name"),
+        ("x,,label\n0,1,a\n", "bad.csv:2: column 2 has no name"),
         ("label\na\n", "no column besides the one to predict"),
         ("x,label\n1,a\n2,a\n", "expected two or more different labels to learn"),
     ];

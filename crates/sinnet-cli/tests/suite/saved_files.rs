@@ -1,20 +1,21 @@
 //! Files as people really save them.
 
+mod encodings;
+mod labels;
+mod numbers;
+mod rows;
+
 use crate::{Workspace, friedman, texts};
 
-/// The same text in each encoding and with each line ending.
+/// The same text in each encoding that needs no setting, and with each line ending.
 fn encodings(text: &str) -> Vec<Vec<u8>> {
     let utf16 =
         |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let (marked, windows) = (format!("\u{feff}{text}"), text.replace('\n', "\r\n"));
+    let marked = format!("\u{feff}{text}");
     vec![
         utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
-        windows
-            .chars()
-            .map(|character| if character == '€' { 0x80 } else { u8::try_from(character).unwrap() })
-            .collect(),
+        text.replace('\n', "\r\n").into(),
         marked.into(),
         text.replace('\n', "\r").into(),
         text.trim_end().into(),
@@ -135,7 +136,6 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
             "{\"x\": 1.234, \"y\": \"9,5\"}",
             "{\"x\": 1.234, \"y\": \"9,5\", \"label\": \"tall\"}\n",
         ),
-        ("table", "x;y\n1.000;9\n0,5;9\n", "x;y;label\n1.000;9;wide\n0,5;9;tall\n"),
         ("table", "x\ty\n1.000\t9\n", "x\ty\tlabel\n1.000\t9\ttall\n"),
         (
             "text",
@@ -155,13 +155,6 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
     assert!(answer.contains(";14,") && !answer.contains('.'), "{answer}");
     let answer = workspace.pipe("predict regressor", "a;b;c;d;e\n1;1;1;1;1\n0,5;1;1;1;1\n");
     assert!(!answer.contains('.'), "{answer}");
-
-    // The mark that settles the first row lies beyond any one read of the file.
-    workspace.write(
-        "far.tsv",
-        format!("x\ty\tnote\n1.234\t9\t\n{}1,5\t9\t\n", format!("1\t9\t{:200}\n", "").repeat(900)),
-    );
-    assert!(workspace.ok("predict table far.tsv").lines().nth(1).unwrap().ends_with("wide"));
 }
 
 #[test]

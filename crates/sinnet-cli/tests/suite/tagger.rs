@@ -51,6 +51,29 @@ fn conllu_comes_back_with_only_its_tags_changed() {
 }
 
 #[test]
+fn conllu_plus_is_read_in_its_declared_order() {
+    let workspace = Workspace::with_models();
+    let rest = "\t_".repeat(5);
+    let swapped = |[name, verb]: [&str; 2]| {
+        format!(
+            "# global.columns = ID FORM LEMMA XPOS UPOS FEATS HEAD DEPREL DEPS MISC\n\
+             1\tOslo\t_\tNNP\t{name}{rest}\n2\tsee\t_\tVB\t{verb}{rest}\n\n1\tOslo\t_\tNNP\t{name}{rest}\n"
+        )
+    };
+    let tagged = swapped(["PROPN", "VERB"]);
+    assert_eq!(workspace.pipe("predict tagger", &swapped(["_", "_"])), tagged);
+    workspace.write("plus.conllu", tagged);
+    let scores = workspace.scores("tagger", "plus.conllu");
+    assert_eq!([&scores["accuracy"], &scores["total"]], [1.0, 3.0]);
+
+    // With no IDs, a row may start with the word `#`.
+    let short = "# global.columns = FORM UPOS\n# a comment\nOslo\t_\nsee\t_\n#\t_\n";
+    let output = workspace.pipe("predict tagger", short);
+    assert!(output.starts_with("# global.columns = FORM UPOS\n# a comment\nOslo\tPROPN\n"));
+    assert!(output.contains("\n#\t") && !output.contains('_'), "{output}");
+}
+
+#[test]
 fn text_keeps_its_lines_across_batches() {
     let workspace = Workspace::with_models();
     let (input, expected) =

@@ -1,167 +1,280 @@
 //! The syntax of tables that are separated by commas, semicolons or tabs.
+//!
+//! The `csv` crate accepts an open quote and text after a closing one. Either lets a stray quote
+//! swallow rows in silence, so rows are split here.
 
-use std::io::{self, Write};
+use std::borrow::Cow;
 
 use sinnet::text::{Line, Lines, MAX_RECORD};
 use sinnet::{Error, Result};
 
-use super::table::{Row, fold};
+use super::row::{Row, skip_lines};
 
-const DELIMITERS: [char; 3] = [';', '\t', ','];
-/// The header must be among this many first lines.
-const MAX_TITLE_LINES: usize = 100;
+/// A few lines of one text may each happen to have as many commas as a row. So many do not.
+const MANY_LINES: usize = 10;
 
-/// How many lines come before the header, and its delimiter.
-///
-/// The header is the first line with the `wanted` columns and at least `width` names. A line above
-/// it that fills as many cells may be data, and is never skipped as a title.
-pub(super) fn find_header(
-    lines: &mut Lines<'_>,
-    wanted: &[&str],
-    width: usize,
-) -> Result<(usize, char)> {
-    let (mut best, mut above) = ((0, 0, ','), Vec::new());
-    let wanted: Vec<String> = wanted.iter().map(|name| fold(name)).collect();
-    for index in 0..MAX_TITLE_LINES {
-        let Some(line) = lines.peek_line(index)? else { break };
-        let splits = DELIMITERS.map(|delimiter| (names(&line.text, delimiter), delimiter));
-        let filled = splits.each_ref().map(|(names, _)| names.len());
-        let matches = splits.iter().enumerate().filter(|(_, (names, _))| {
-            names.len() >= width && wanted.iter().all(|name| names.contains(name))
-        });
-        if let Some((choice, (names, delimiter))) =
-            matches.max_by_key(|(_, (names, _))| names.len())
-        {
-            let may_be_data =
-                |filled: &[usize; 3]| filled[choice] == names.len() && names.len() > 1;
-            let Some(doubtful) = above.iter().position(may_be_data) else {
-                return Ok((index, *delimiter));
-            };
-            let problem = format!(
-                "this line may be data, but the header is line {}: move it below, or delete it",
-                index + 1
-            );
-            return Err(lines.locate(doubtful + 1, Error::invalid(problem)));
-        }
-        // Failing a match, the first line with several cells serves to say what is missing.
-        if let Some((names, delimiter)) = splits.iter().max_by_key(|(names, _)| names.len())
-            && names.len().min(2) > best.0
-        {
-            best = (names.len().min(2), index, *delimiter);
-        }
-        above.push(filled);
-    }
-    Ok((best.1, best.2))
+/// A row that has been split, but whose lines have not been consumed.
+pub(super) struct Record {
+    pub(super) row: Row,
+    pub(super) line_count: usize,
 }
 
-/// The cells of one line that are not blank, as names of columns.
-fn names(line: &str, delimiter: char) -> Vec<String> {
-    let mut is_quoted = false;
-    let cells = line.split(|character| {
-        is_quoted ^= character == '"';
-        character == delimiter && !is_quoted
-    });
-    let unquote =
-        |cell: &str| match cell.trim().strip_prefix('"').and_then(|cell| cell.strip_suffix('"')) {
-            Some(inner) => fold(&inner.replace("\"\"", "\"")),
-            None => fold(cell),
-        };
-    cells.map(unquote).filter(|name| !name.is_empty()).collect()
+/// How the rows of one table are written.
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    /// What stands between cells. A table of one column may have nothing.
+    pub(super) delimiter: Option<char>,
+    /// Whether a quote at the start of a cell may be plain text. Spreadsheets quote the cells of
+    /// TSV as they do those of CSV, but most programs write TSV with no quoting at all.
+    pub(super) allows_literal_quotes: bool,
+    /// The number of cells in a row.
+    pub(super) width: usize,
 }
 
-/// Reads rows until one has a cell that is not blank. Spreadsheets save an empty row as bare delimiters.
-/// `blanks` gathers the lines before it.
-pub(super) fn read_row(
-    lines: &mut Lines<'_>,
-    delimiter: char,
-    blanks: &mut String,
-) -> Result<Option<Row>> {
-    while let Some(line) = lines.next_line()? {
-        let is_filler = |character: char| character.is_whitespace() || character == delimiter;
-        if line.text.split(is_filler).all(|cell| cell.is_empty() || cell == "\"\"") {
-            Row::keep(blanks, &line);
-            continue;
-        }
-        let row = split_row(line, lines, delimiter)?;
-        if row.cells.iter().any(|cell| !cell.trim().is_empty()) {
-            return Ok(Some(Row { above: std::mem::take(blanks), ..row }));
-        }
-    }
-    Ok(None)
-}
-
-/// Splits the row that starts with `line`, reading on while a quote is open.
-///
-/// The `csv` crate accepts an open quote and text after a closing one. Either lets a stray quote
-/// swallow rows in silence.
-fn split_row(mut line: Line, lines: &mut Lines<'_>, delimiter: char) -> Result<Row> {
-    let (start, mut cells, mut at) = (line.number, Vec::new(), 0);
-    let refuse = |lines: &Lines<'_>, column: usize, problem: String| {
-        lines.locate(start, Error::invalid(problem).at(format!("column {}", column + 1)))
-    };
-    loop {
-        let mut quoted = None;
-        if let Some(rest) = line.text[at..].trim_start_matches(' ').strip_prefix('"') {
-            at = line.text.len() - rest.len();
-            let cell = quoted.insert(String::new());
-            while !read_quoted(&line.text, &mut at, cell) {
-                let next = lines.next_line()?.filter(|_| cell.len() <= MAX_RECORD);
-                line = next.ok_or_else(|| {
-                    refuse(lines, cells.len(), "the quote is never closed".into())
-                })?;
-                cell.push('\n');
-                at = 0;
+impl Dialect {
+    /// Reads the next row that is not blank, and moves the lines before it from `blanks` to it.
+    pub(super) fn read_row(
+        self,
+        lines: &mut Lines<'_>,
+        blanks: &mut String,
+    ) -> Result<Option<Row>> {
+        while let Some(record) = self.peek_record(lines)? {
+            if self.is_blank(&record.row) {
+                skip_lines(lines, record.line_count, blanks)?;
+                continue;
             }
+            let mut row = self.consume(record, lines)?;
+            if row.cells.len() != self.width {
+                let expected = format!("{} cells, as in the header", self.width);
+                return Err(lines.locate(row.line, Error::mismatch(expected, row.cells.len())));
+            }
+            row.above = std::mem::take(blanks);
+            return Ok(Some(row));
         }
-        let end = line.text[at..].find(delimiter).map_or(line.text.len(), |offset| at + offset);
-        if quoted.is_some() && !line.text[at..end].trim().is_empty() {
+        Ok(None)
+    }
+
+    fn peek_record(self, lines: &mut Lines<'_>) -> Result<Option<Record>> {
+        let Some(start) = lines.peek_line(0)?.map(|line| line.number) else {
+            return Ok(None);
+        };
+        if !self.allows_literal_quotes {
+            return match split_quoted(lines, 0, self.delimiter, Limit::None)? {
+                Split::Record(record) => Ok(Some(record)),
+                Split::Malformed(error) => Err(lines.locate(start, error)),
+            };
+        }
+        match split_quoted(lines, 0, self.delimiter, Limit::Cells(self.width))? {
+            Split::Record(record) if record.row.cells.len() == self.width => Ok(Some(record)),
+            _ => Ok(lines.peek_line(0)?.map(|line| split_literally(line, self.delimiter))),
+        }
+    }
+
+    /// Spreadsheets save an empty row as bare delimiters. In a table of one column, `""` is how
+    /// programs tell an empty cell from a blank line.
+    fn is_blank(self, row: &Row) -> bool {
+        if self.width == 1 {
+            return row.cells.iter().all(|cell| cell.trim().is_empty());
+        }
+        row.cells.iter().all(|cell| unquote(cell).trim().is_empty())
+    }
+
+    /// Consumes the lines of the record that comes next, unless they may be rows of their own.
+    pub(super) fn consume(self, record: Record, lines: &mut Lines<'_>) -> Result<Row> {
+        let mut own_lines = Vec::new();
+        for _ in 0..record.line_count {
+            own_lines.extend(lines.next_line()?);
+        }
+        if own_lines.len() > 1 && self.may_be_rows(&own_lines) {
             let problem = format!(
-                "text follows the closing quote on line {}: write a quote as \"\" inside quotes",
-                line.number
+                "a quote opens here and closes on line {}, but the lines look like rows of their own: \
+                 if they are, write a cell such as \"Hi as \"\"\"Hi\"; if they are one cell, use JSON Lines",
+                lines.position()
             );
-            return Err(refuse(lines, cells.len(), problem));
+            return Err(lines.locate(record.row.line, Error::invalid(problem)));
         }
-        cells.push(quoted.unwrap_or_else(|| line.text[at..end].into()));
-        if end == line.text.len() {
-            return Ok(Row { line: start, cells, ending: line.ending, ..Row::default() });
+        Ok(record.row)
+    }
+
+    /// Whether the lines of one quoted record could as well be rows between two stray quotes.
+    fn may_be_rows(self, lines: &[Line]) -> bool {
+        let is_row = |line: &&Line| {
+            !line.is_blank() && split_literally(line, self.delimiter).row.cells.len() == self.width
+        };
+        let rows = lines.iter().filter(is_row).count();
+        let are_many = lines.len() >= MANY_LINES;
+        match self.delimiter {
+            // Texts seldom have tabs, so little evidence is enough.
+            Some('\t') => {
+                let blanks = lines.iter().filter(|line| line.is_blank()).count();
+                rows + blanks == lines.len() || (are_many && rows > lines.len() / 2)
+            }
+            // In CSV of one column, every line of every text looks like a row.
+            None if !self.allows_literal_quotes => false,
+            _ => are_many && rows == lines.len(),
         }
-        at = end + 1;
     }
 }
 
-/// Copies quoted text from `at` on, and says whether the closing quote was reached.
-fn read_quoted(text: &str, at: &mut usize, cell: &mut String) -> bool {
-    while let Some(offset) = text[*at..].find('"') {
-        cell.push_str(&text[*at..*at + offset]);
-        *at += offset + 1;
-        if !text[*at..].starts_with('"') {
-            return true;
-        }
-        cell.push('"');
-        *at += 1;
-    }
-    cell.push_str(&text[*at..]);
-    false
+/// Splits one line at every delimiter, whatever quotes it has.
+pub(super) fn split_literally(line: &Line, delimiter: Option<char>) -> Record {
+    let cells = match delimiter {
+        Some(delimiter) => line.text.split(delimiter).map(str::to_owned).collect(),
+        None => vec![line.text.clone()],
+    };
+    let row = Row {
+        line: line.number,
+        cells,
+        has_literal_quotes: true,
+        ending: line.ending,
+        ..Row::default()
+    };
+    Record { row, line_count: 1 }
 }
 
-/// Writes the cells with `value` in `column`, which may be one past the last.
-pub(super) fn write(
-    cells: &[String],
-    column: usize,
-    value: &str,
-    delimiter: char,
-    output: &mut dyn Write,
-) -> io::Result<()> {
-    for index in 0..cells.len().max(column + 1) {
-        let cell = cells.get(index).filter(|_| index != column).map_or(value, String::as_str);
-        if index > 0 {
-            write!(output, "{delimiter}")?;
+/// When to stop looking for a closing quote. A caller that goes on after a failure sets a limit, so
+/// that the same lines are not searched again from every row.
+#[derive(Clone, Copy)]
+pub(super) enum Limit {
+    None,
+    Cells(usize),
+    Lines(usize),
+}
+
+pub(super) enum Split {
+    Record(Record),
+    /// The quotes are not those of CSV.
+    Malformed(Error),
+}
+
+/// Splits the row that starts `first` lines ahead, reading on while a quote is open.
+pub(super) fn split_quoted(
+    lines: &mut Lines<'_>,
+    first: usize,
+    delimiter: Option<char>,
+    limit: Limit,
+) -> Result<Split> {
+    let start = lines.position() + first + 1;
+    let mut splitter = Splitter { delimiter, cells: Vec::new(), open_cell: None };
+    let mut line_count = 0;
+    let mut bytes = 0;
+    while let Some(line) = lines.peek_line(first + line_count)? {
+        line_count += 1;
+        bytes += line.text.len() + 1;
+        if let Err(error) = splitter.add_line(line) {
+            return Ok(splitter.malformed(error));
         }
-        if cell.contains([delimiter, '"', '\n', '\r']) {
-            write!(output, "\"{}\"", cell.replace('"', "\"\""))?;
-        } else {
-            output.write_all(cell.as_bytes())?;
+        if splitter.open_cell.is_none() {
+            let row =
+                Row { line: start, cells: splitter.cells, ending: line.ending, ..Row::default() };
+            return Ok(Split::Record(Record { row, line_count }));
+        }
+        let is_at_limit = match limit {
+            Limit::None => false,
+            Limit::Cells(most) => splitter.cells.len() >= most,
+            Limit::Lines(most) => line_count >= most,
+        };
+        if is_at_limit || bytes > MAX_RECORD {
+            break;
         }
     }
-    Ok(())
+    Ok(splitter.malformed(Error::invalid("the quote is never closed")))
+}
+
+/// Gathers the cells of one row from its lines.
+struct Splitter {
+    delimiter: Option<char>,
+    cells: Vec<String>,
+    /// The start of a cell whose quote was still open at the end of the last line.
+    open_cell: Option<String>,
+}
+
+impl Splitter {
+    fn add_line(&mut self, line: &Line) -> Result<()> {
+        let mut rest = line.text.as_str();
+        loop {
+            let inside_quotes = match self.open_cell {
+                Some(_) => Some(rest),
+                None => after_opening_quote(rest),
+            };
+            let mut outside_quotes = rest;
+            if let Some(inside) = inside_quotes {
+                let Some(after) = after_closing_quote(inside) else {
+                    self.open_cell.get_or_insert_default().extend([rest, line.ending]);
+                    return Ok(());
+                };
+                outside_quotes = after;
+            }
+
+            let next_delimiter = self.delimiter.and_then(|mark| outside_quotes.find(mark));
+            let (tail, later_cells) =
+                outside_quotes.split_at(next_delimiter.unwrap_or(outside_quotes.len()));
+            if inside_quotes.is_some() && !tail.trim().is_empty() {
+                return Err(Error::invalid(format!(
+                    "text follows the closing quote on line {}: write a quote as \"\" inside quotes",
+                    line.number
+                )));
+            }
+
+            let mut cell = self.open_cell.take().unwrap_or_default();
+            cell.push_str(&rest[..rest.len() - later_cells.len()]);
+            self.cells.push(cell);
+            if later_cells.is_empty() {
+                return Ok(());
+            }
+            // Every delimiter is one byte.
+            rest = &later_cells[1..];
+        }
+    }
+
+    fn malformed(&self, error: Error) -> Split {
+        Split::Malformed(error.at(format!("column {}", self.cells.len() + 1)))
+    }
+}
+
+fn after_opening_quote(cell: &str) -> Option<&str> {
+    cell.trim_start_matches(' ').strip_prefix('"')
+}
+
+/// What follows the first quote that is not doubled.
+fn after_closing_quote(mut text: &str) -> Option<&str> {
+    loop {
+        let (_, after) = text.split_once('"')?;
+        match after.strip_prefix('"') {
+            Some(after_pair) => text = after_pair,
+            None => return Some(after),
+        }
+    }
+}
+
+fn unquote(cell: &str) -> Cow<'_, str> {
+    match after_opening_quote(cell).and_then(|inside| inside.trim_end().strip_suffix('"')) {
+        Some(inside) => inside.replace("\"\"", "\"").into(),
+        None => cell.into(),
+    }
+}
+
+/// What a cell says.
+pub(super) fn text(row: &Row, position: usize) -> Cow<'_, str> {
+    let cell = &row.cells[position];
+    if row.has_literal_quotes { cell.into() } else { unquote(cell) }
+}
+
+/// What each cell of a row says.
+pub(super) fn texts(row: &Row) -> impl Iterator<Item = Cow<'_, str>> {
+    (0..row.cells.len()).map(|position| text(row, position))
+}
+
+/// A cell that says `text`, with quotes if it needs them.
+pub(super) fn quote(text: &str, delimiter: char) -> Cow<'_, str> {
+    // Programs that read TSV may know no quoting, so it gets as little as will do.
+    let has_quote = match delimiter {
+        '\t' => after_opening_quote(text).is_some(),
+        _ => text.contains('"'),
+    };
+    if has_quote || text.contains([delimiter, '\n', '\r']) {
+        format!("\"{}\"", text.replace('"', "\"\"")).into()
+    } else {
+        text.into()
+    }
 }

@@ -1,14 +1,28 @@
 //! Numbers as spreadsheets in different countries write them.
 
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
 /// The decimal mark.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mark {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mark {
     Point,
     Comma,
 }
 
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Point => "decimal point",
+            Self::Comma => "decimal comma",
+        })
+    }
+}
+
 /// What some text means under each mark.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Reading {
     NoNumber,
     /// The same under both.

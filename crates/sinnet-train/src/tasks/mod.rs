@@ -1,5 +1,6 @@
 //! What a model is for: how its files are read, turned into tensors, and written back.
 
+mod labels;
 mod stream;
 mod table;
 mod tagger;
@@ -7,8 +8,8 @@ mod text_classifier;
 mod word_features;
 
 use std::io::Write;
-use std::path::Path;
 
+pub(crate) use labels::{check_same_spelling, distinct_labels};
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Config, Registry, Signature};
 use sinnet::{Error, Result, Value};
@@ -34,6 +35,8 @@ pub(crate) struct Example {
     pub(crate) size: usize,
     /// One for each row of the model's output. `None` where the file gives no label.
     pub(crate) labels: Vec<Option<String>>,
+    /// Whether its label was a string of JSON.
+    has_string_label: bool,
     /// The right answer of a regression.
     pub(crate) target: Option<f64>,
 }
@@ -58,6 +61,13 @@ impl Example {
 
 /// Gives the answer, as text, for each output row of some examples.
 pub(crate) type Answer<'a> = dyn Fn(&[&Example]) -> Result<Vec<String>> + 'a;
+
+/// What a task needs of a model to fill in a file.
+pub(crate) struct Predictor<'a> {
+    /// All labels that it can give.
+    pub(crate) labels: &'a [String],
+    pub(crate) answer: &'a Answer<'a>,
+}
 
 /// What each task does in its own way.
 pub(crate) trait Job {
@@ -93,7 +103,7 @@ pub(crate) trait Job {
         &self,
         input: Lines<'_>,
         format: Option<TextFormat>,
-        answer: &Answer<'_>,
+        predictor: &Predictor<'_>,
         output: &mut dyn Write,
     ) -> Result<()>;
 }
@@ -118,7 +128,7 @@ macro_rules! tasks {
 
             /// The settings of the task of this name, and what builds it from them.
             fn find(name: &str) -> Result<(Signature, fn(&Arguments<'_>) -> Result<Self>)> {
-                let base = Signature::new().required("name");
+                let base = Signature::new().required("name").optional("encoding", "utf-8");
                 match name {
                     $($name => Ok(($type::signature(base), |args| $type::new(args).map(Self::$type))),)*
                     _ => Err(Error::unknown("task", name, [$($name),*])),
@@ -149,12 +159,13 @@ impl Task {
 
 /// Reads a file, which must have at least one answer.
 pub(crate) fn read_file(
-    path: &Path,
+    lines: Lines<'_>,
     read: impl FnOnce(Lines<'_>) -> Result<Vec<Example>>,
 ) -> Result<Vec<Example>> {
-    let examples = read(Lines::open(path)?)?;
+    let name = lines.name().to_owned();
+    let examples = read(lines)?;
     if !examples.iter().any(Example::has_answer) {
-        return Err(Error::invalid("the file has no labelled examples").at(path.display()));
+        return Err(Error::invalid("the file has no labelled examples").at(name));
     }
     Ok(examples)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use sinnet::{Error, Result};
 
 use super::{Answer, Example, PREDICTION_ROWS, TextFormat};
-use crate::readers::table::{Row, Table, Unfilled};
+use crate::readers::{Row, Spelling, Table, Unfilled, write_header};
 
 /// A batch also ends once its records hold this many bytes, whatever the model reads of them.
 const MAX_BATCH_BYTES: usize = 1 << 20;
@@ -63,28 +63,30 @@ pub(super) fn stream<R>(
 /// The column of a table that gets the answers.
 pub(super) struct Blank<'a> {
     pub(super) name: &'a str,
-    pub(super) is_number: bool,
+    /// Asked as each answer is written, since the rows that were read may have changed it.
+    pub(super) spelling: &'a dyn Fn() -> Spelling,
 }
 
 /// Fills one column of a table, from the example that `read` makes of each row.
 pub(super) fn fill_column(
     mut table: Table<'_>,
-    Blank { name, is_number }: Blank<'_>,
+    Blank { name, spelling }: Blank<'_>,
     mut read: impl FnMut(&mut Table<'_>, &Row) -> Result<Example>,
     answer: &Answer<'_>,
     output: &mut dyn Write,
 ) -> Result<()> {
     let column = table.optional_column(name)?;
-    table.write_header(&column, output).map_err(output_error)?;
+    write_header(&table, &column, output).map_err(output_error)?;
     let read = || {
         let Some(row) = table.next_row()? else { return Ok(None) };
-        let (example, record) = (read(&mut table, &row)?, table.awaiting(row, &column)?);
+        let example = read(&mut table, &row)?;
+        let record = Unfilled::new(&table, row, &column)?;
         Ok(Some(Pending { bytes: record.size(), record, example, is_urgent: !table.has_row() }))
     };
     stream(
         read,
         answer,
-        |row: &Unfilled, answers, output| row.write(name, &answers[0], is_number, output),
+        |row: &Unfilled, answers, output| row.write(name, &answers[0], spelling(), output),
         output,
     )?;
     output

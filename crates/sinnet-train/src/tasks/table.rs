@@ -1,17 +1,18 @@
 //! A label or a number for each row of a table of numbers.
 
+use std::cell::Cell;
 use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Tensor, Value};
 
+use super::labels::{LabelColumn, read_label};
 use super::stream::{Blank, fill_column, refuse_format};
-use super::{Answer, Example, Job, TextFormat};
-use crate::readers::Lines;
-use crate::readers::table::{Column, Table, fold};
+use super::{Example, Job, Predictor, TextFormat};
+use crate::readers::{Column, Lines, Mark, NumberColumns, Row, Spelling, Table, fold};
 
-pub(crate) type TableClassifier = TableTask<Label>;
+pub(crate) type TableClassifier = TableTask<LabelColumn>;
 pub(crate) type TableRegressor = TableTask<Target>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -19,6 +20,9 @@ pub(crate) struct TableTask<G> {
     #[serde(flatten)]
     goal: G,
     features: Vec<Scaled>,
+    /// That of the training file, if its numbers had one. It settles a doubt in other files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    decimal_mark: Option<Mark>,
     /// Only training reads this.
     #[serde(skip)]
     standardize: bool,
@@ -79,23 +83,29 @@ pub(crate) trait Goal {
         None
     }
 
-    fn fit(&mut self, _examples: &[Example]) {}
+    fn fit(&mut self, examples: &[Example]);
+
+    /// How to write the answers of a model with these labels.
+    fn answer_spelling(&self, labels: &[String]) -> Spelling;
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Label {
-    label_column: String,
-}
-
-impl Goal for Label {
+impl Goal for LabelColumn {
     const SETTING: (&str, &str) = ("label_column", "label");
 
-    fn new(label_column: String) -> Self {
-        Self { label_column }
+    fn new(column: String) -> Self {
+        Self::named(column)
     }
 
     fn column(&self) -> &str {
-        &self.label_column
+        &self.name
+    }
+
+    fn fit(&mut self, examples: &[Example]) {
+        self.note_types(examples);
+    }
+
+    fn answer_spelling(&self, labels: &[String]) -> Spelling {
+        self.spelling(labels)
     }
 }
 
@@ -122,6 +132,10 @@ impl Goal for Target {
     fn fit(&mut self, examples: &[Example]) {
         self.target.fit(examples.iter().map(|example| example.target.unwrap_or_default()));
     }
+
+    fn answer_spelling(&self, _labels: &[String]) -> Spelling {
+        Spelling::Number(Mark::Point)
+    }
 }
 
 impl<G: Goal> TableTask<G> {
@@ -141,6 +155,7 @@ impl<G: Goal> TableTask<G> {
         Ok(Self {
             goal: G::new(args.get(G::SETTING.0)?),
             features,
+            decimal_mark: None,
             standardize: args.get("standardize")?,
         })
     }
@@ -157,21 +172,34 @@ impl<G: Goal> TableTask<G> {
         Table::new(lines, &[self.feature_names(), vec![self.goal.column()]].concat(), 2)
     }
 
+    /// The features, and for a regression the target after them.
+    fn number_columns(&self, table: &Table<'_>) -> Result<Vec<Column>> {
+        let goal = table.column(self.goal.column())?;
+        let mut columns = self.feature_columns(table)?;
+        if self.goal.target().is_some() {
+            columns.push(goal);
+        }
+        Ok(columns)
+    }
+
     /// With `reads_all`, no cell may be left out.
-    fn read_rows(&self, mut table: Table<'_>, reads_all: bool) -> Result<Vec<Example>> {
-        let (goal, mut columns) =
-            (table.column(self.goal.column())?, self.feature_columns(&table)?);
-        let is_number = self.goal.target().is_some();
-        columns.extend(is_number.then(|| goal.clone()));
+    fn read_rows(
+        &self,
+        mut table: Table<'_>,
+        numbers: &mut NumberColumns,
+        reads_all: bool,
+    ) -> Result<Vec<Example>> {
+        let goal = table.column(self.goal.column())?;
         let mut examples = Vec::new();
         while let Some(row) = table.next_row()? {
             if reads_all {
                 table.check_all_named(&row)?;
             }
-            let mut example = example(table.numbers(&row, &columns)?);
-            match is_number {
-                true => example.target = example.numbers.pop(),
-                false => example.labels[0] = Some(table.label(&row, &goal)?),
+            let mut example = example(numbers.read(&mut table, &row)?);
+            if self.goal.target().is_some() {
+                example.target = example.numbers.pop();
+            } else {
+                read_label(&table, &row, &goal, &mut example)?;
             }
             examples.push(example);
         }
@@ -181,12 +209,15 @@ impl<G: Goal> TableTask<G> {
 
 impl<G: Goal> Job for TableTask<G> {
     fn read(&self, lines: Lines<'_>) -> Result<Vec<Example>> {
-        self.read_rows(self.open(lines)?, false)
+        let table = self.open(lines)?;
+        let mut numbers = NumberColumns::new(self.number_columns(&table)?, self.decimal_mark);
+        self.read_rows(table, &mut numbers, false)
     }
 
     /// Unless the config named the features, they are all columns but the one to predict, sorted by name.
     fn read_training(&mut self, lines: Lines<'_>) -> Result<Vec<Example>> {
-        let (table, reads_all) = (self.open(lines)?, self.features.is_empty());
+        let table = self.open(lines)?;
+        let reads_all = self.features.is_empty();
         let goal = table.column(self.goal.column())?;
         if reads_all {
             self.features = table
@@ -197,14 +228,18 @@ impl<G: Goal> Job for TableTask<G> {
             // So that the order of a file's columns changes nothing.
             self.features.sort_by_cached_key(|feature| fold(&feature.column));
         }
-        let problem = match self.feature_names() {
-            names if names.is_empty() => "the table has no column besides the one to predict",
-            names if names.iter().any(|name| goal.is_named(name)) => {
-                "the column to predict cannot be a feature too"
-            }
-            _ => return self.read_rows(table, reads_all),
-        };
-        Err(table.locate_header(Error::invalid(problem)))
+        if self.features.is_empty() {
+            let problem = "the table has no column besides the one to predict";
+            return Err(table.locate_header(Error::invalid(problem)));
+        }
+        if self.features.iter().any(|feature| goal.is_named(&feature.column)) {
+            let problem = "the column to predict cannot be a feature too";
+            return Err(table.locate_header(Error::invalid(problem)));
+        }
+        let mut numbers = NumberColumns::for_training(self.number_columns(&table)?);
+        let examples = self.read_rows(table, &mut numbers, reads_all)?;
+        self.decimal_mark = numbers.mark();
+        Ok(examples)
     }
 
     fn fit(&mut self, examples: &[Example]) {
@@ -241,22 +276,23 @@ impl<G: Goal> Job for TableTask<G> {
         &self,
         lines: Lines<'_>,
         format: Option<TextFormat>,
-        answer: &Answer<'_>,
+        predictor: &Predictor<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
         refuse_format(format)?;
         let table = Table::new(lines, &self.feature_names(), 1)?;
-        let (columns, blank) = (
-            self.feature_columns(&table)?,
-            Blank { name: self.goal.column(), is_number: self.target().is_some() },
-        );
-        fill_column(
-            table,
-            blank,
-            |table, row| table.numbers(row, &columns).map(example),
-            answer,
-            output,
-        )
+        let mut numbers = NumberColumns::new(self.feature_columns(&table)?, self.decimal_mark);
+        let spelling = Cell::new(self.goal.answer_spelling(predictor.labels));
+        let read = |table: &mut Table<'_>, row: &Row| {
+            let example = example(numbers.read(table, row)?);
+            // Numbers are written as the table's own are, as far as the rows have shown that.
+            if let Spelling::Number(_) = spelling.get() {
+                spelling.set(Spelling::Number(numbers.output_mark(table)));
+            }
+            Ok(example)
+        };
+        let blank = Blank { name: self.goal.column(), spelling: &|| spelling.get() };
+        fill_column(table, blank, read, predictor.answer, output)
     }
 }
 

@@ -8,9 +8,8 @@ use sinnet::{Error, Result, Value};
 
 use super::stream::{Pending, stream};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
-use super::{Answer, Example, Job};
-use crate::readers::conllu::{self, Sentence};
-use crate::readers::{Line, Lines, composed};
+use super::{Example, Job, Predictor};
+use crate::readers::{Line, Lines, composed, conllu};
 
 /// What a tagger is given to tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +49,11 @@ impl Tagger {
         Ok(Self { tag_column, features: args.get_with("features", WordFeatures::from_names)? })
     }
 
-    fn column(&self) -> usize {
-        match self.tag_column {
-            TagColumn::Upos => conllu::UPOS,
-            TagColumn::Xpos => conllu::XPOS,
-        }
+    fn conllu_reader(&self) -> Result<conllu::Reader> {
+        conllu::Reader::new(match self.tag_column {
+            TagColumn::Upos => "UPOS",
+            TagColumn::Xpos => "XPOS",
+        })
     }
 
     /// The example for the sentence that was just read, without labels.
@@ -71,16 +70,15 @@ impl Tagger {
 
 impl Job for Tagger {
     fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Example>> {
+        let mut reader = self.conllu_reader()?;
         let mut examples = Vec::new();
-        while let Some(sentence) = Sentence::read(&mut lines)? {
-            let tags = sentence
-                .column(self.column())
-                .map(|tag| (tag != conllu::EMPTY).then(|| composed(&tag).into_owned()));
-            let example = Example {
-                labels: tags.collect(),
-                ..self.example(sentence.column(conllu::FORM), &lines)?
-            };
-            examples.extend((!example.labels.is_empty()).then_some(example));
+        while let Some(sentence) = reader.read(&mut lines)? {
+            let mut example = self.example(sentence.words(), &lines)?;
+            let labels = sentence.tags().map(|tag| tag.map(|tag| composed(&tag).into_owned()));
+            example.labels = labels.collect();
+            if example.size > 0 {
+                examples.push(example);
+            }
         }
         Ok(examples)
     }
@@ -97,14 +95,15 @@ impl Job for Tagger {
         &self,
         mut lines: Lines<'_>,
         format: Option<TextFormat>,
-        answer: &Answer<'_>,
+        predictor: &Predictor<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
         match format.map_or_else(|| detect_format(&mut lines), Ok)? {
             TextFormat::Conllu => {
+                let mut reader = self.conllu_reader()?;
                 let read = || {
-                    let Some(record) = Sentence::read(&mut lines)? else { return Ok(None) };
-                    let example = self.example(record.column(conllu::FORM), &lines)?;
+                    let Some(record) = reader.read(&mut lines)? else { return Ok(None) };
+                    let example = self.example(record.words(), &lines)?;
                     Ok(Some(Pending {
                         bytes: record.size(),
                         record,
@@ -112,17 +111,12 @@ impl Job for Tagger {
                         is_urgent: !lines.has_paragraph(),
                     }))
                 };
-                stream(
-                    read,
-                    answer,
-                    |sentence, tags, output| sentence.write(self.column(), tags, output),
-                    output,
-                )
+                stream(read, predictor.answer, conllu::Sentence::write, output)
             }
             TextFormat::Text => {
                 let read = || {
                     let Some(record) = lines.next_line()? else { return Ok(None) };
-                    if format.is_none() && conllu::looks_like_row(&record) {
+                    if format.is_none() && conllu::looks_like_conllu(&record) {
                         let problem = "this looks like a row of CoNLL-U, but the input began as plain text: fix its start, or pass --format";
                         return Err(lines.locate(record.number, Error::invalid(problem)));
                     }
@@ -134,16 +128,14 @@ impl Job for Tagger {
                         is_urgent: !lines.has_line(),
                     }))
                 };
-                stream(read, answer, write_text, output)
+                stream(read, predictor.answer, write_text, output)
             }
         }
     }
 }
 
 fn detect_format(lines: &mut Lines<'_>) -> Result<TextFormat> {
-    let is_conllu = lines.name().to_lowercase().ends_with(".conllu")
-        || lines.first_where(conllu::is_content)?.is_some_and(conllu::looks_like_row);
-    Ok(if is_conllu { TextFormat::Conllu } else { TextFormat::Text })
+    Ok(if conllu::is_conllu(lines)? { TextFormat::Conllu } else { TextFormat::Text })
 }
 
 fn write_text(line: &Line, tags: &[String], output: &mut dyn Write) -> io::Result<()> {

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Data, Error, Ops, Result, Tensor, Value};
 
+use super::labels::{LabelColumn, read_label};
 use super::stream::{Blank, fill_column, refuse_format};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
-use super::{Answer, Example, Job, TextFormat};
-use crate::readers::Lines;
-use crate::readers::table::{Column, Row, Table};
+use super::{Example, Job, Predictor, TextFormat};
+use crate::readers::{Column, Lines, Row, Table};
 
 /// The longest run of words in a bag.
 const MAX_NGRAM: usize = 10;
@@ -19,7 +19,8 @@ const MAX_NGRAM: usize = 10;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct TextClassifier {
     text_column: String,
-    label_column: String,
+    #[serde(flatten)]
+    label_column: LabelColumn,
     tokenizer: Tokenizer,
     features: WordFeatures,
     /// With this, the model gets a bag of all runs of up to so many words.
@@ -62,7 +63,7 @@ impl TextClassifier {
     pub(super) fn new(args: &Arguments<'_>) -> Result<Self> {
         let task = Self {
             text_column: args.get("text_column")?,
-            label_column: args.get("label_column")?,
+            label_column: LabelColumn::named(args.get("label_column")?),
             tokenizer: Tokenizer::Runs,
             features: args.get_with("features", WordFeatures::from_names)?,
             ngrams: args.get("ngrams")?,
@@ -96,19 +97,26 @@ impl TextClassifier {
 
 impl Job for TextClassifier {
     fn read(&self, lines: Lines<'_>) -> Result<Vec<Example>> {
-        let mut table = Table::new(lines, &[&self.text_column, &self.label_column], 2)?;
-        let (text, label) = (table.column(&self.text_column)?, table.column(&self.label_column)?);
-        if text.is_named(&self.label_column) {
+        let label_name = &self.label_column.name;
+        let mut table = Table::new(lines, &[&self.text_column, label_name], 2)?;
+        let text = table.column(&self.text_column)?;
+        let label = table.column(label_name)?;
+        if text.is_named(label_name) {
             return Err(
                 table.locate_header(Error::invalid("the column to predict cannot be the text too"))
             );
         }
         let mut examples = Vec::new();
         while let Some(row) = table.next_row()? {
-            let example = self.read_text(&table, &row, &text)?;
-            examples.push(Example { labels: vec![Some(table.label(&row, &label)?)], ..example });
+            let mut example = self.read_text(&table, &row, &text)?;
+            read_label(&table, &row, &label, &mut example)?;
+            examples.push(example);
         }
         Ok(examples)
+    }
+
+    fn fit(&mut self, examples: &[Example]) {
+        self.label_column.note_types(examples);
     }
 
     fn check(&self) -> Result<()> {
@@ -140,16 +148,16 @@ impl Job for TextClassifier {
         &self,
         lines: Lines<'_>,
         format: Option<TextFormat>,
-        answer: &Answer<'_>,
+        predictor: &Predictor<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
         refuse_format(format)?;
         let table = Table::new(lines, &[&self.text_column], 1)?;
-        let (text, blank) = (
-            table.column(&self.text_column)?,
-            Blank { name: &self.label_column, is_number: false },
-        );
-        fill_column(table, blank, |table, row| self.read_text(table, row, &text), answer, output)
+        let text = table.column(&self.text_column)?;
+        let spelling = self.label_column.spelling(predictor.labels);
+        let blank = Blank { name: &self.label_column.name, spelling: &|| spelling };
+        let read = |table: &mut Table<'_>, row: &Row| self.read_text(table, row, &text);
+        fill_column(table, blank, read, predictor.answer, output)
     }
 }
 

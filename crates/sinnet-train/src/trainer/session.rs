@@ -1,6 +1,6 @@
 //! A model with its data, and one step of training.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use sinnet::bindings::with_random_seed;
 use sinnet::config::{Config, Json, Registry};
@@ -12,7 +12,7 @@ use crate::TrainedModel;
 use crate::folder::Meta;
 use crate::parallel::{Workers, combine, share};
 use crate::settings::{Settings, check_spelling};
-use crate::tasks::{Example, Task, read_file};
+use crate::tasks::{Example, Task, check_same_spelling, distinct_labels, read_file};
 
 /// The class number of a word that has no label.
 const MISSING: u32 = u32::MAX;
@@ -66,20 +66,25 @@ impl Session {
                 );
             }
         }
-        let examples = read_file(&settings.train, |lines| task.job_mut().read_training(lines))?;
+        let training_file = settings.open(&settings.train)?;
+        let examples = read_file(training_file, |lines| task.job_mut().read_training(lines))?;
         let (train, dev) = match &settings.dev {
-            Some(path) => (examples, read_file(path, |lines| task.job().read(lines))?),
+            Some(path) => {
+                (examples, read_file(settings.open(path)?, |lines| task.job().read(lines))?)
+            }
             None => split(examples, &settings)
                 .map_err(|error| config.locate("training.dev_fraction", error))?,
         };
         task.job_mut().fit(&train);
-        let labels: BTreeSet<&String> =
-            train.iter().flat_map(|example| &example.labels).flatten().collect();
-        let labels: Vec<String> = labels.into_iter().cloned().collect();
+        let labels = distinct_labels(&train);
         if labels.len() < 2 && task.job().target().is_none() {
             let error =
                 Error::mismatch("two or more different labels to learn", format!("{labels:?}"));
             return Err(error.at(settings.train.display()));
+        }
+        if let Some(path) = &settings.dev {
+            check_same_spelling(&labels, &distinct_labels(&dev))
+                .map_err(|error| error.at(path.display()))?;
         }
         for (examples, kind) in [(&train, "training"), (&dev, "development")] {
             if examples
@@ -125,10 +130,17 @@ impl Session {
         self.trained.outputs(None, &sample).map(drop)
     }
 
-    /// The settings that training reads, but for the paths.
+    /// The settings that training reads, but for the files' paths and encoding. Data counts by its
+    /// content, which [`data_checksum`](Self::data_checksum) covers.
     pub(super) fn sections(&self) -> Result<Json> {
-        let section = |name: &str| Ok((name.to_owned(), self.config.get(name)?));
-        ["task", "training", "model"].into_iter().map(section).collect()
+        let mut sections = Json::default();
+        for name in ["task", "training", "model"] {
+            sections[name] = self.config.get(name)?;
+        }
+        if let Some(task) = sections["task"].as_object_mut() {
+            task.shift_remove("encoding");
+        }
+        Ok(sections)
     }
 
     /// A checksum of the examples as the model sees them, whatever their files look like.

@@ -1,127 +1,113 @@
-//! Telling a file's encoding from its bytes.
+//! Turning bytes into text.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::str::FromStr;
 
-use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Decoder, DecoderResult};
 
 use crate::{Error, Result};
 
-/// Passes bytes through, unless they begin as UTF-16, which becomes UTF-8.
-pub(super) struct Narrowed<'a> {
+const BUFFER_BYTES: usize = 1 << 16;
+
+/// How a file stores its text. The default is UTF-8.
+///
+/// It is parsed from any label of the WHATWG Encoding Standard, such as `"windows-1250"`, `"latin1"`
+/// or `"shift_jis"`. A file that starts with a byte-order mark is read as that mark says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl Default for Encoding {
+    fn default() -> Self {
+        Self(encoding_rs::UTF_8)
+    }
+}
+
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(label: &str) -> Result<Self> {
+        match encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()) {
+            Some(encoding) => Ok(Self(encoding)),
+            None => Err(Error::mismatch(
+                "an encoding such as utf-8, windows-1252, iso-8859-2 or shift_jis",
+                format!("{label:?}"),
+            )),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Reading,
+    Ended,
+    /// The bytes after the decoded text are not valid in the encoding.
+    Malformed,
+}
+
+/// The text of a stream of bytes, up to its end or to the first bytes that are not valid.
+pub(super) struct Decoded<'a> {
     source: BufReader<Box<dyn Read + 'a>>,
-    has_started: bool,
-    decoder: Option<Decoder>,
+    decoder: Decoder,
+    text: String,
+    /// How many bytes of `text` have been consumed.
+    consumed: usize,
+    state: State,
 }
 
-impl<'a> Narrowed<'a> {
+impl<'a> Decoded<'a> {
     pub(super) fn new(source: impl Read + 'a) -> Self {
-        Self { source: BufReader::new(Box::new(source)), has_started: false, decoder: None }
-    }
-
-    pub(super) fn is_utf16(&self) -> bool {
-        self.decoder.is_some()
-    }
-
-    /// Without a byte-order mark, a first character of Latin-1 gives the byte order away.
-    fn start(&mut self) -> io::Result<()> {
-        let mut first = Vec::new();
-        self.source.by_ref().take(2).read_to_end(&mut first)?;
-        self.decoder = match first[..] {
-            [0xff, 0xfe] | [1..=0xff, 0] => Some(UTF_16LE.new_decoder_without_bom_handling()),
-            [0xfe, 0xff] | [0, 1..=0xff] => Some(UTF_16BE.new_decoder_without_bom_handling()),
-            _ => None,
-        };
-        // One piece, so that what has arrived can be read without waiting for more.
-        first.extend_from_slice(self.source.buffer());
-        let rest = std::mem::replace(&mut self.source, BufReader::new(Box::new(io::empty())));
-        self.source = BufReader::new(Box::new(io::Cursor::new(first).chain(rest.into_inner())));
-        self.has_started = true;
-        Ok(())
-    }
-}
-
-/// `output` must have room for a few characters, as the buffer of a `BufReader` has.
-impl Read for Narrowed<'_> {
-    fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
-        if !self.has_started {
-            self.start()?;
-        }
-        let Some(decoder) = &mut self.decoder else { return self.source.read(output) };
-        loop {
-            let (input, room) = (self.source.fill_buf()?, output.len() - 1);
-            let is_end = input.is_empty();
-            let (result, read, mut written) =
-                decoder.decode_to_utf8_without_replacement(input, &mut output[..room], is_end);
-            self.source.consume(read);
-            if let DecoderResult::Malformed(..) = result {
-                // No UTF-8 has this byte, so the fault is reported with its line.
-                output[written] = 0xff;
-                written += 1;
-            }
-            if is_end {
-                *decoder = decoder.encoding().new_decoder_without_bom_handling();
-            }
-            if written > 0 || is_end {
-                return Ok(written);
-            }
+        Self {
+            source: BufReader::with_capacity(BUFFER_BYTES, Box::new(source)),
+            decoder: Encoding::default().0.new_decoder(),
+            text: String::with_capacity(BUFFER_BYTES),
+            consumed: 0,
+            state: State::Reading,
         }
     }
-}
 
-/// What the lines so far have shown, and which was the first to show it.
-#[derive(Clone, Copy)]
-pub(super) enum Encoding {
-    Unknown,
-    Utf8(usize),
-    Windows1252(usize),
-    Utf16,
-}
-
-impl Encoding {
-    pub(super) fn decode(&mut self, bytes: Vec<u8>, line: usize) -> Result<String> {
-        if bytes.contains(&0) {
-            return Err(Error::invalid(
-                "the line has NUL characters, so this is no text in UTF-8 or UTF-16",
-            ));
-        }
-        let mixed = |this: &str, other: &str, first: usize| {
-            Error::invalid(format!(
-                "the line is {this}, but line {first} is {other}: save the whole file as UTF-8"
-            ))
-        };
-        let (text, found) = match (String::from_utf8(bytes), *self) {
-            (Ok(text), _) if text.is_ascii() => return Ok(text),
-            (Ok(_), Self::Windows1252(first)) => return Err(mixed("UTF-8", "Windows-1252", first)),
-            (Ok(text), _) => (text, Self::Utf8(line)),
-            (Err(_), Self::Utf8(first)) => return Err(mixed("not UTF-8", "UTF-8", first)),
-            (Err(_), Self::Utf16) => {
-                return Err(Error::invalid("the UTF-16 of this line is cut off or corrupt"));
-            }
-            (Err(error), _) => (windows_1252(error.as_bytes())?, Self::Windows1252(line)),
-        };
-        if let Self::Unknown = self {
-            *self = found;
-        }
-        // Files that were joined with `cat` have a byte-order mark on later lines too.
-        Ok(text.strip_prefix('\u{feff}').map_or(text.clone(), str::to_owned))
+    /// Must come before the first [`fill`](Self::fill).
+    pub(super) fn set_encoding(&mut self, encoding: Encoding) {
+        self.decoder = encoding.0.new_decoder();
     }
-}
 
-/// Nearly any bytes decode as Windows-1252, so this refuses what Western text would not have:
-/// unassigned bytes, pieces of UTF-8, and whole words beyond ASCII, as in Cyrillic or Japanese.
-fn windows_1252(bytes: &[u8]) -> Result<String> {
-    let (text, _) = WINDOWS_1252.decode_without_bom_handling(bytes);
-    let is_unassigned = |character| ('\u{80}'..='\u{9f}').contains(&character);
-    let has_utf8 = bytes.utf8_chunks().any(|chunk| {
-        chunk.valid().chars().any(|character| ('\u{a0}'..='\u{17f}').contains(&character))
-    });
-    let has_foreign_word = bytes
-        .windows(4)
-        .any(|run| run.iter().all(|&byte| byte >= 0xc0) && run.iter().any(|&byte| byte != run[0]));
-    if text.contains(is_unassigned) || has_utf8 || has_foreign_word {
-        return Err(Error::invalid(
-            "the line is neither UTF-8 nor Windows-1252: save the file as UTF-8",
-        ));
+    /// The name of the encoding in use, which a byte-order mark may have chosen.
+    pub(super) fn encoding_name(&self) -> &'static str {
+        self.decoder.encoding().name()
     }
-    Ok(text.into_owned())
+
+    /// Whether the text stops short of the input's end.
+    pub(super) fn is_malformed(&self) -> bool {
+        self.state == State::Malformed
+    }
+
+    /// The text that can be had without waiting.
+    pub(super) fn arrived(&self) -> &str {
+        &self.text[self.consumed..]
+    }
+
+    pub(super) fn consume(&mut self, bytes: usize) {
+        self.consumed += bytes;
+    }
+
+    /// Waits for some text. It is empty only if no more will come.
+    pub(super) fn fill(&mut self) -> io::Result<&str> {
+        while self.arrived().is_empty() && self.state == State::Reading {
+            let bytes = match self.source.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                filled => filled?,
+            };
+            let is_last = bytes.is_empty();
+            self.text.clear();
+            self.consumed = 0;
+            let (result, bytes_read) =
+                self.decoder.decode_to_string_without_replacement(bytes, &mut self.text, is_last);
+            self.source.consume(bytes_read);
+            self.state = match result {
+                DecoderResult::Malformed(..) => State::Malformed,
+                DecoderResult::InputEmpty if is_last => State::Ended,
+                DecoderResult::InputEmpty | DecoderResult::OutputFull => State::Reading,
+            };
+        }
+        Ok(self.arrived())
+    }
 }

@@ -4,10 +4,11 @@ mod encoding;
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
-use encoding::{Encoding, Narrowed};
+use encoding::Decoded;
+pub use encoding::Encoding;
 
 use crate::{Error, Result};
 
@@ -31,14 +32,16 @@ impl Line {
     }
 }
 
-/// The lines of UTF-8, UTF-16 or Windows-1252 text, ended by LF, CRLF or CR.
+/// The lines of a text, ended by LF, CRLF or CR.
+///
+/// The text is UTF-8, or UTF-16 with a byte-order mark, unless [`with_encoding`](Self::with_encoding)
+/// says otherwise.
 pub struct Lines<'a> {
-    reader: BufReader<Narrowed<'a>>,
-    encoding: Encoding,
+    text: Decoded<'a>,
+    /// The option with which the user can name another encoding, if there is one.
+    encoding_option: Option<&'static str>,
     name: String,
     lines_read: usize,
-    /// Whether this is a regular file, which never keeps a reader waiting.
-    is_stored: bool,
     /// Read ahead by [`peek_line`](Self::peek_line).
     ahead: VecDeque<Line>,
 }
@@ -46,21 +49,31 @@ pub struct Lines<'a> {
 #[allow(missing_docs)]
 impl<'a> Lines<'a> {
     pub fn new(reader: impl Read + 'a, name: &str) -> Self {
-        let reader = BufReader::with_capacity(1 << 16, Narrowed::new(reader));
         Self {
-            reader,
-            encoding: Encoding::Unknown,
+            text: Decoded::new(reader),
+            encoding_option: None,
             name: name.into(),
             lines_read: 0,
-            is_stored: false,
             ahead: VecDeque::new(),
         }
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(|error| Error::from(error).at(path.display()))?;
-        let is_stored = file.metadata().is_ok_and(|metadata| metadata.is_file());
-        Ok(Self { is_stored, ..Self::new(file, &path.display().to_string()) })
+        Ok(Self::new(file, &path.display().to_string()))
+    }
+
+    /// Sets the encoding, before any line is read. Errors tell the user to change it with `option`.
+    pub fn with_encoding(mut self, encoding: Encoding, option: &'static str) -> Self {
+        self.text.set_encoding(encoding);
+        self.encoding_option = Some(option);
+        self
+    }
+
+    /// Whether the name ends in one of these lower-case extensions, such as `".csv"`.
+    pub fn has_extension(&self, extensions: &[&str]) -> bool {
+        let name = self.name.to_lowercase();
+        extensions.iter().any(|extension| name.ends_with(extension))
     }
 
     pub fn name(&self) -> &str {
@@ -82,18 +95,13 @@ impl<'a> Lines<'a> {
         !self.ahead.is_empty() || self.arrived().iter().any(|&byte| byte == b'\n' || byte == b'\r')
     }
 
-    /// Whether reading the next line will not wait.
-    pub fn is_ready(&self) -> bool {
-        self.is_stored || self.has_line()
-    }
-
     /// Whether a whole run of lines and the blank line after it have arrived.
     pub fn has_paragraph(&self) -> bool {
         self.arrived().windows(2).any(|pair| matches!(pair, b"\n\n" | b"\n\r" | b"\r\r"))
     }
 
     fn arrived(&self) -> &[u8] {
-        self.reader.buffer().trim_ascii_start()
+        self.text.arrived().as_bytes().trim_ascii_start()
     }
 
     /// The next line.
@@ -121,57 +129,79 @@ impl<'a> Lines<'a> {
     }
 
     fn read(&mut self) -> Result<Option<Line>> {
-        let (bytes, ending) =
-            self.read_bytes().map_err(|error| Error::from(error).at(&self.name))?;
-        if bytes.is_empty() && ending.is_none() {
+        let (mut text, ending) =
+            self.read_to_ending().map_err(|error| Error::from(error).at(&self.name))?;
+        let number = self.lines_read + 1;
+        if let Err(error) = self.check(&text, ending) {
+            return Err(self.locate(number, error));
+        }
+        if text.is_empty() && ending.is_none() {
             return Ok(None);
         }
-        self.lines_read += 1;
-        let (number, ending) = (self.lines_read, ending.unwrap_or("\n"));
-        if self.reader.get_ref().is_utf16() {
-            self.encoding = Encoding::Utf16;
+        // Files that were joined with `cat` have a byte-order mark on later lines too.
+        if text.starts_with('\u{feff}') {
+            text.remove(0);
         }
-        let text = match bytes.len() {
-            ..=MAX_RECORD => self.encoding.decode(bytes, number),
-            _ => Err(Error::invalid(format!(
+        self.lines_read = number;
+        Ok(Some(Line { number, text, ending: ending.unwrap_or("\n") }))
+    }
+
+    fn check(&self, text: &str, ending: Option<&str>) -> Result<()> {
+        if text.len() > MAX_RECORD {
+            return Err(Error::invalid(format!(
                 "the line is longer than the limit of {MAX_RECORD} bytes"
-            ))),
-        };
-        Ok(Some(Line { number, text: text.map_err(|error| self.locate(number, error))?, ending }))
+            )));
+        }
+        if text.contains('\0') {
+            let problem = "the line has NUL characters, as UTF-16 without a byte-order mark does";
+            return Err(self.wrong_encoding(problem, "utf-16le"));
+        }
+        if ending.is_none() && self.text.is_malformed() {
+            let problem = format!("the line is not valid {}", self.text.encoding_name());
+            return Err(self.wrong_encoding(&problem, "windows-1252"));
+        }
+        Ok(())
+    }
+
+    fn wrong_encoding(&self, problem: &str, example: &str) -> Error {
+        Error::invalid(match self.encoding_option {
+            Some(option) => format!(
+                "{problem}: save the file as UTF-8, or name its encoding, as in `{option} {example}`"
+            ),
+            None => format!("{problem}: save the file as UTF-8"),
+        })
     }
 
     /// One line and its ending. It stops soon after the limit on size.
-    fn read_bytes(&mut self) -> io::Result<(Vec<u8>, Option<&'static str>)> {
-        let mut bytes = Vec::new();
-        while bytes.len() <= MAX_RECORD && self.peek()?.is_some() {
-            let buffer = self.reader.buffer();
-            let end = buffer
-                .iter()
-                .position(|&byte| byte == b'\n' || byte == b'\r')
-                .unwrap_or(buffer.len());
-            let terminator = buffer.get(end).copied();
-            bytes.extend_from_slice(&buffer[..end]);
-            self.reader.consume(end + usize::from(terminator.is_some()));
-            match terminator {
-                None => {}
-                Some(b'\n') => return Ok((bytes, Some("\n"))),
-                Some(_) if self.peek()? == Some(b'\n') => {
-                    self.reader.consume(1);
-                    return Ok((bytes, Some("\r\n")));
-                }
-                Some(_) => return Ok((bytes, Some("\r"))),
+    fn read_to_ending(&mut self) -> io::Result<(String, Option<&'static str>)> {
+        let mut line = String::new();
+        while line.len() <= MAX_RECORD {
+            let arrived = self.text.fill()?;
+            if arrived.is_empty() {
+                break;
+            }
+            let end = arrived.bytes().position(|byte| byte == b'\n' || byte == b'\r');
+            let length = end.unwrap_or(arrived.len());
+            line.push_str(&arrived[..length]);
+            self.text.consume(length);
+            if end.is_some() {
+                return Ok((line, Some(self.read_ending()?)));
             }
         }
-        Ok((bytes, None))
+        Ok((line, None))
     }
 
-    /// Waits for the next byte, unless the input has ended.
-    fn peek(&mut self) -> io::Result<Option<u8>> {
-        loop {
-            match self.reader.fill_buf() {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                filled => return filled.map(|buffer| buffer.first().copied()),
-            }
+    /// Consumes the line ending with which the text that has arrived begins.
+    fn read_ending(&mut self) -> io::Result<&'static str> {
+        let is_line_feed = self.text.arrived().starts_with('\n');
+        self.text.consume(1);
+        if is_line_feed {
+            return Ok("\n");
         }
+        if self.text.fill()?.starts_with('\n') {
+            self.text.consume(1);
+            return Ok("\r\n");
+        }
+        Ok("\r")
     }
 }

@@ -1,0 +1,73 @@
+//! Labels come back as training saw them, and two files must spell them alike.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value as Json;
+
+use crate::Workspace;
+
+#[test]
+fn json_labels_keep_the_type_that_training_saw() {
+    let workspace = Workspace::new();
+    let cases = [
+        ("table_classifier.cfg", ["\"1.1\"", "\"1.10\"", "\"A1\""]),
+        ("table_classifier.cfg", ["\"1\"", "\"2\"", "\"true\""]),
+        ("table_classifier.cfg", ["1", "2.5", "true"]),
+        (
+            "text_ngrams.cfg --task.text_column x --model.*.scores.length 999",
+            ["\"1\"", "\"2\"", "\"3\""],
+        ),
+    ];
+    for (number, (config, labels)) in cases.into_iter().enumerate() {
+        let rows = labels
+            .iter()
+            .zip(0..)
+            .map(|(label, x)| format!("{{\"x\": {x}, \"label\": {label}}}\n"));
+        workspace.write("data.jsonl", rows.collect::<String>().repeat(10));
+        workspace.ok(&format!(
+            "train {config} -o m{number} --paths.train data.jsonl --training.max_epochs 15 --training.batch_size 2"
+        ));
+        let output =
+            workspace.pipe(&format!("predict m{number}"), "{\"x\": 0}\n{\"x\": 1}\n{\"x\": 2}\n");
+        let written: BTreeSet<String> =
+            output.lines().map(|line| line.parse::<Json>().unwrap()["label"].to_string()).collect();
+        assert_eq!(written, labels.map(str::to_owned).into(), "{config}");
+    }
+}
+
+#[test]
+fn labels_of_unknown_type_are_numbers_only_if_all_are_different_numbers() {
+    let workspace = Workspace::with_models();
+    let meta = workspace.text("table/meta.json");
+    for (tall, wide, expected) in [("1", "2", "1"), ("1.1", "1.10", "\"1.1\""), ("1", "A", "\"1\"")]
+    {
+        workspace.write("table/meta.json", meta.replace("tall", tall).replace("wide", wide));
+        assert_eq!(
+            workspace.pipe("predict table", "{\"x\": 1, \"y\": 9}"),
+            format!("{{\"x\": 1, \"y\": 9, \"label\": {expected}}}\n")
+        );
+    }
+}
+
+#[test]
+fn a_development_file_that_spells_its_labels_otherwise_is_refused() {
+    let workspace = Workspace::new();
+    workspace.write("train.csv", "x,label\n1,0\n2,1\n3,other\n");
+    let train = "train table_classifier.cfg -o model --paths.train train.csv --paths.dev dev.csv \
+        --training.max_epochs 1";
+    let cases = [
+        (
+            "1,0.0\n2,1.0\n",
+            r#"dev.csv: none of the labels "0.0", "1.0" is among those of the training data, "0", "1", "other""#,
+        ),
+        ("1,0.0\n3,other\n", r#"the label "0.0" where the training data has "0""#),
+        ("1,0\n3,Other\n", r#"the label "Other" where the training data has "other""#),
+    ];
+    for (rows, expected) in cases {
+        workspace.write("dev.csv", format!("x,label\n{rows}"));
+        workspace.refuses(train, expected);
+    }
+    // A rare label that training lacks is no such slip.
+    workspace.write("dev.csv", "x,label\n1,0\n4,rare\n");
+    workspace.ok(train);
+}

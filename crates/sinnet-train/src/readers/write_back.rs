@@ -1,0 +1,124 @@
+//! Writing a table back as it was read, but for one column.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use sinnet::Result;
+use sinnet::config::Json;
+
+use super::csv::{self, Dialect};
+use super::json_lines;
+use super::numbers::Mark;
+use super::row::Row;
+use super::table::{Column, Syntax, Table};
+
+/// How a value is written.
+#[derive(Clone, Copy)]
+pub(crate) enum Spelling {
+    /// As it is, and in JSON as a string.
+    Text,
+    /// As it is. It is a label such as `3` or `true`, which needs no quotes in JSON.
+    Literal,
+    /// A number with a decimal point, which in a table gets this mark instead.
+    Number(Mark),
+}
+
+/// Writes the lines up to the first row, with `column` added if it is new.
+pub(crate) fn write_header(
+    table: &Table<'_>,
+    column: &Column,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let Syntax::Delimited(dialect) = table.syntax else { return Ok(()) };
+    let header = &table.header;
+    let name = match column.position {
+        Some(position) => Cow::from(&header.cells[position]),
+        None => csv::quote(&column.name, output_delimiter(dialect)),
+    };
+    output.write_all(header.above.as_bytes())?;
+    write_cells(header, dialect, column.position, &name, output)?;
+    output.write_all(header.ending.as_bytes())
+}
+
+/// A row that waits for its value in one column.
+pub(crate) struct Unfilled {
+    row: Row,
+    /// The cell to replace. Without one, the value is added at the end.
+    position: Option<usize>,
+    syntax: Syntax,
+}
+
+impl Unfilled {
+    pub(crate) fn new(table: &Table<'_>, row: Row, column: &Column) -> Result<Self> {
+        let position = table.position(&row, column)?;
+        Ok(Self { row, position, syntax: table.syntax })
+    }
+
+    /// About how many bytes it holds.
+    pub(crate) fn size(&self) -> usize {
+        let strings = self.row.cells.iter().chain(&self.row.keys);
+        self.row.above.len() + strings.map(|text| text.len() + 1).sum::<usize>()
+    }
+
+    /// Writes the row with `value` in the column `name`.
+    pub(crate) fn write(
+        &self,
+        name: &str,
+        value: &str,
+        spelling: Spelling,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
+        output.write_all(self.row.above.as_bytes())?;
+        match self.syntax {
+            Syntax::Delimited(dialect) => {
+                let value = match spelling {
+                    Spelling::Number(Mark::Comma) => &value.replace('.', ","),
+                    _ => value,
+                };
+                let cell = csv::quote(value, output_delimiter(dialect));
+                write_cells(&self.row, dialect, self.position, &cell, output)?;
+            }
+            Syntax::JsonLines => {
+                let json = self.to_json(value, spelling);
+                json_lines::write(&self.row, self.position, name, &json, output)?;
+            }
+        }
+        output.write_all(self.row.ending.as_bytes())
+    }
+
+    fn to_json(&self, value: &str, spelling: Spelling) -> String {
+        let replaces_string =
+            self.position.is_some_and(|position| json_lines::is_string(&self.row.cells[position]));
+        if replaces_string || matches!(spelling, Spelling::Text) {
+            Json::from(value).to_string()
+        } else {
+            value.to_owned()
+        }
+    }
+}
+
+/// A single column with no delimiter becomes CSV.
+fn output_delimiter(dialect: Dialect) -> char {
+    dialect.delimiter.unwrap_or(',')
+}
+
+/// Writes a row's cells with `new_cell` at `position`, or else at the end.
+fn write_cells(
+    row: &Row,
+    dialect: Dialect,
+    position: Option<usize>,
+    new_cell: &str,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let delimiter = output_delimiter(dialect);
+    let mut cells: Vec<Cow<'_, str>> = match dialect.delimiter {
+        Some(_) => row.cells.iter().map(Cow::from).collect(),
+        // The cell may have commas, which now need quotes.
+        None => vec![csv::quote(&csv::text(row, 0), delimiter).into_owned().into()],
+    };
+    match position {
+        Some(position) => cells[position] = new_cell.into(),
+        None => cells.push(new_cell.into()),
+    }
+    output.write_all(cells.join(delimiter.to_string().as_str()).as_bytes())
+}
