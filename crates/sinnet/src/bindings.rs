@@ -7,7 +7,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub use crate::format::msgpack::{decode, encode};
-pub use crate::format::{replace_file, replace_file_with};
+pub use crate::format::{NewFile, replace_file, replace_file_with, temporary};
 pub use crate::layers::getitem::IndexAttr;
 pub use crate::random::with_random_seed;
 

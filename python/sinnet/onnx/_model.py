@@ -40,7 +40,10 @@ class Model:
         self._native = to_native(source)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it. If it had external data, or passes 2 GiB, weights go to `PATH.data`."""
+        """Write it. If it had external data, or passes 2 GiB, weights go to `PATH.data`.
+
+        It replaces only an ONNX model, and only that model's own data. A failure changes nothing.
+        """
         self._native.save(path)
 
     def to_bytes(self) -> bytes:

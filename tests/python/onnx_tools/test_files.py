@@ -2,6 +2,10 @@
 
 import json
 import os
+import resource
+import signal
+import subprocess
+import sys
 
 import numpy
 import onnx
@@ -110,6 +114,76 @@ def test_another_models_data_is_not_overwritten(external):
     original = external.rename(external.with_name("original.onnx"))
     with pytest.raises(ValueError, match="which holds the weights of"):
         Model(original).save(external)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+def test_data_that_a_copy_or_nobody_uses_is_not_overwritten(external):
+    optimized = optimize(external).model
+    (backup := external.with_name("model.onnx.bak")).write_bytes(external.read_bytes())
+    before = contents(external.parent)
+    with pytest.raises(ValueError, match=r"which holds the weights of .*model\.onnx\.bak"):
+        optimized.save(external)
+    assert contents(external.parent) == before
+
+    backup.unlink()
+    (table := external.with_name("iris.data")).write_text("5.1,3.5,setosa")
+    with pytest.raises(ValueError, match="which holds no weights of iris"):
+        optimized.save(external.with_name("iris"))
+    with pytest.raises(ValueError, match="is no ONNX model"):
+        optimized.save(table)
+    assert table.read_text() == "5.1,3.5,setosa"
+
+    optimized.save(external)
+    assert sorted(contents(external.parent)) == ["iris.data", "model.onnx", "model.onnx.data"]
+
+
+@pytest.fixture
+def wordy(tmp_path):
+    """A model that is larger than its external data, which starts with an unused weight."""
+    model = unary("y = MatMul(x, w)", "float[N, 40]", unused=random(30, 30), w=random(40, 40))
+    model.doc_string = "words " * 400_000
+    onnx.save(model, path := tmp_path / "a.onnx", save_as_external_data=True, location="a.onnx.data")
+    return path
+
+
+@pytest.mark.parametrize("output", ["a.onnx", "b.onnx"])
+def test_a_save_that_fails_between_data_and_model_changes_nothing(wordy, output):
+    before = contents(wordy.parent)
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "sinnet", "optimize", wordy, "--output", wordy.with_name(output)],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "File too large" in done.stderr) == (2, True), done.stderr
+    assert contents(wordy.parent) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_during_a_save_leaves_no_partial_files(wordy, number):
+    before = contents(wordy.parent)
+    # The pipe holds the save up after the data is written, in the middle of the model.
+    os.mkfifo(pipe := wordy.with_name("b.onnx"))
+    arguments = ["-m", "sinnet", "optimize", wordy, "--no-verify", "--output", pipe]
+    with subprocess.Popen([sys.executable, *arguments]) as process, open(pipe, "rb"):
+        process.send_signal(number)
+        assert process.wait() == -number
+    assert contents(wordy.parent) == before
+
+
+def test_external_tensors_need_no_length(tmp_path):
+    a, b = numpy.float32([1, 2, 3, 4]), numpy.float32([10, 20, 30, 40])
+    model = unary("t = Add(x, a) y = Mul(t, b)", a=a, b=b)
+    path = tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+    model = onnx.load(path, load_external_data=False)
+    for tensor in model.graph.initializer:
+        assert tensor.external_data.pop().key == "length"
+    path.write_bytes(model.SerializeToString())
+    numpy.testing.assert_equal(Model(path).initializers, {"a": a, "b": b})
 
 
 def test_links_may_lead_into_the_models_own_store_only(external, tmp_path):

@@ -9,7 +9,7 @@ use sinnet::{Error, Result};
 
 use super::wire::{Encoded, Field};
 use super::write;
-use crate::graph::{Model, Storage};
+use crate::graph::{DataType, Model, Storage, element_count};
 
 /// Smaller tensors stay in the model's file, where tools that infer shapes can read them.
 const LEAST_MOVED: usize = 1024;
@@ -36,7 +36,12 @@ impl DataFiles {
     }
 
     /// The bytes that a tensor's `external_data` points to.
-    pub(super) fn slice(&mut self, entries: &[(String, String)]) -> Result<Bytes> {
+    pub(super) fn slice(
+        &mut self,
+        entries: &[(String, String)],
+        data_type: DataType,
+        shape: &[usize],
+    ) -> Result<Bytes> {
         let value =
             |key: &str| entries.iter().rfind(|entry| entry.0 == key).map(|entry| &entry.1[..]);
         let number = |key: &str| {
@@ -52,9 +57,12 @@ impl DataFiles {
         let here = |error: Error| error.at(format!("external data {location:?}"));
         let file = self.file(Path::new(location)).map_err(here)?;
         let start = number("offset").map_err(here)?.unwrap_or(0);
-        let end = number("length")
-            .map_err(here)?
-            .map_or(file.len().max(start), |n| start.saturating_add(n));
+        let implied_length = element_count(shape).and_then(|count| data_type.byte_count(count));
+        let end = match number("length").map_err(here)?.or(implied_length) {
+            Some(length) => start.saturating_add(length),
+            // Only the end of the file can bound a type of unknown size.
+            None => file.len().max(start),
+        };
         if end > file.len() {
             return Err(here(Error::invalid(format!(
                 "it has {} bytes, and the tensor ends at {end}",

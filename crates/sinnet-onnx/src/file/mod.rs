@@ -3,20 +3,20 @@
 mod external;
 mod npz;
 mod read;
+mod save;
 mod wire;
 mod write;
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use external::DataFiles;
 pub use npz::{load_npz, save_npz};
 use read::Reader;
-use sinnet::bindings::replace_file_with;
 use sinnet::{Error, Result};
+use wire::Field;
 pub(crate) use wire::Unread;
-use wire::{Encoded, Field};
 
 use crate::graph::{Graph, Model, Node, Storage};
 
@@ -82,54 +82,6 @@ impl Model {
         if encoded.len() > MAX_FILE_SIZE { Err(too_large()) } else { Ok(encoded.to_vec()) }
     }
 
-    /// Writes the model. If it had external data, or passes 2 GiB, weights go to `PATH.data`.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let replace = |path: &Path, content: &Encoded| {
-            replace_file_with(path, |file| write_to(file, content))
-        };
-        self.write_files(path, replace).map_err(|error| error.at(path.display()))
-    }
-
-    /// Like [`save`](Self::save) for a temporary file, which need not wait for the disk.
-    pub(crate) fn save_scratch(&self, path: &Path) -> Result<()> {
-        self.write_files(path, |path, content| write_to(&mut File::create(path)?, content))
-    }
-
-    fn write_files(
-        &self,
-        path: &Path,
-        write_file: impl Fn(&Path, &Encoded) -> io::Result<()>,
-    ) -> Result<()> {
-        self.check()?;
-        let location = format!("{}.data", path.file_name().unwrap_or_default().to_string_lossy());
-        let encode = |all_large| {
-            let mut model = self.clone();
-            let data = external::move_out(&mut model, &location, all_large);
-            Some((write::model(&model), data)).filter(|(model, _)| model.len() <= MAX_FILE_SIZE)
-        };
-        let (model, data) = encode(false).or_else(|| encode(true)).ok_or_else(too_large)?;
-        let data_path = path.with_file_name(&location);
-        if let [source, source_data @ ..] = &self.origin[..]
-            && path.canonicalize().ok().as_ref() != Some(source)
-        {
-            let written = [Some(path), data.as_ref().map(|_| &*data_path)];
-            let mut real = written.into_iter().flatten().flat_map(Path::canonicalize);
-            if let Some(clash) = real.find(|file| source_data.contains(file)) {
-                return Err(Error::invalid(format!(
-                    "this would overwrite {}, which holds the weights of {}",
-                    clash.display(),
-                    source.display()
-                )));
-            }
-        }
-        if path.is_dir() {
-            return Err(Error::invalid("this is a folder"));
-        }
-        data.map_or(Ok(()), |data| write_file(&data_path, &data))?;
-        Ok(write_file(path, &model)?)
-    }
-
     /// The keys and values of its metadata.
     pub fn metadata(&self) -> Vec<(String, String)> {
         self.unread.all(METADATA).flat_map(read::entry).collect()
@@ -177,10 +129,4 @@ impl Node {
     pub(crate) fn is_sharded(&self) -> bool {
         self.unread.all(10).next().is_some()
     }
-}
-
-fn write_to(file: &mut File, content: &Encoded) -> io::Result<()> {
-    let mut buffered = BufWriter::new(file);
-    content.pieces().try_for_each(|piece| buffered.write_all(piece))?;
-    buffered.flush()
 }

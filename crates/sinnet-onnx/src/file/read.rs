@@ -227,11 +227,11 @@ impl Reader {
             usize::try_from(size)
                 .map_err(|_| Error::invalid(format!("an axis has the size {size}")))
         };
-        let shape = ints(unread, 1)?.into_iter().map(size).collect::<Result<_>>()?;
+        let shape: Vec<usize> = ints(unread, 1)?.into_iter().map(size).collect::<Result<_>>()?;
         let data_type = DataType(unread.take_int(2)? as i32);
         let (storage, data) = if unread.take_int(14)? == 1 {
             let entries = unread.take_all(13, |field| entry(&field))?;
-            (Storage::External, self.data_files.slice(&entries)?)
+            (Storage::External, self.data_files.slice(&entries, data_type, &shape)?)
         } else if data_type != DataType::STRING
             && (unread.all(9).any(|raw| raw.bytes().is_ok_and(|raw| !raw.is_empty())))
         {

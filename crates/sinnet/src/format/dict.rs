@@ -1,6 +1,7 @@
 //! The content of a file, between its bytes and a model.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{Read, Write};
 
 use super::msgpack;
 use crate::{Attr, Error, Node, Order, Result, Shim, Tensor};
@@ -86,35 +87,63 @@ pub(super) fn encode_attr(attr: &Attr) -> Result<Option<Vec<u8>>> {
 impl ModelDict {
     /// This state in Thinc's format.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let each = |field: &dyn Fn(usize, &NodeDict) -> Attr| {
-            Attr::List(
-                self.nodes.iter().enumerate().map(|(index, node)| field(index, node)).collect(),
-            )
+        let mut bytes = Vec::new();
+        self.write_to(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes [`to_bytes`](Self::to_bytes) piece by piece, without a copy in memory.
+    #[doc(hidden)]
+    pub fn write_to(&self, output: &mut dyn Write) -> Result<()> {
+        let start_column = |output: &mut dyn Write, name: &str| {
+            msgpack::encode_to(output, &name.into())?;
+            msgpack::start_list(output, self.nodes.len())
         };
-        let header = |index: usize, node: &NodeDict| {
-            let (name, dims, refs) =
-                (node.name.as_str().into(), to_map(&node.dims), to_map(&node.refs));
-            to_map(&[("index", index.into()), ("name", name), ("dims", dims), ("refs", refs)])
-        };
-        msgpack::encode(&to_map(&[
-            ("nodes", each(&header)),
-            ("attrs", each(&|_, node| to_map(&node.attrs))),
-            ("params", each(&|_, node| to_map(&node.params))),
-            (
-                "shims",
-                each(&|_, node| Attr::List(node.shims.iter().cloned().map(Attr::Bytes).collect())),
-            ),
-        ]))
+        msgpack::start_map(output, 4)?;
+        start_column(output, "nodes")?;
+        for (index, node) in self.nodes.iter().enumerate() {
+            let header = to_map(&[
+                ("index", index.into()),
+                ("name", node.name.as_str().into()),
+                ("dims", to_map(&node.dims)),
+                ("refs", to_map(&node.refs)),
+            ]);
+            msgpack::encode_to(output, &header)?;
+        }
+        start_column(output, "attrs")?;
+        for node in &self.nodes {
+            msgpack::encode_to(output, &to_map(&node.attrs))?;
+        }
+        start_column(output, "params")?;
+        for node in &self.nodes {
+            msgpack::encode_to(output, &to_map(&node.params))?;
+        }
+        start_column(output, "shims")?;
+        for node in &self.nodes {
+            msgpack::start_list(output, node.shims.len())?;
+            for shim in &node.shims {
+                msgpack::write_bytes(output, shim)?;
+            }
+        }
+        Ok(())
     }
 
     /// Reads Thinc's format. Every size that `bytes` declare is checked against their length
     /// before anything is allocated, and nesting is limited to 64 levels.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::read(bytes).map_err(|error| error.at("not a valid model"))
+    pub fn from_bytes(mut bytes: &[u8]) -> Result<Self> {
+        let len = bytes.len();
+        Self::read_from(&mut bytes, len)
     }
 
-    fn read(bytes: &[u8]) -> Result<Self> {
-        let mut file = Fields::new(msgpack::decode(bytes)?)?;
+    /// [`from_bytes`](Self::from_bytes) for the next `len` bytes of `input`, which must have so many.
+    #[doc(hidden)]
+    pub fn read_from(input: &mut dyn Read, len: usize) -> Result<Self> {
+        let dict = msgpack::decode_from(input, len).and_then(Self::from_document);
+        dict.map_err(|error| error.at("not a valid model"))
+    }
+
+    fn from_document(document: Attr) -> Result<Self> {
+        let mut file = Fields::new(document)?;
         let headers: Vec<Attr> = file.take("nodes", Attr::try_into)?;
         let mut column = |name| {
             file.take(name, |list| match Vec::<Attr>::try_from(list)? {
@@ -137,7 +166,7 @@ fn read_node(header: Attr, attrs: Attr, params: Attr, shims: Attr) -> Result<Nod
     let mut header = Fields::new(header)?;
     Ok(NodeDict {
         name: header.take("name", Attr::try_into)?,
-        dims: header.take("dims", |dims| Fields::new(dims)?.convert(optional))?,
+        dims: header.take("dims", |dims| Fields::new(dims)?.convert(read_dim))?,
         refs: header.take("refs", |refs| Fields::new(refs)?.convert(optional))?,
         attrs: Fields::new(attrs)?.convert(Attr::try_into)?,
         params: Fields::new(params)?.convert(optional)?,
@@ -146,6 +175,11 @@ fn read_node(header: Attr, attrs: Attr, params: Attr, shims: Attr) -> Result<Nod
             .map(Attr::try_into)
             .collect::<Result<_>>()?,
     })
+}
+
+/// Thinc saves a dim as it was given, which may be as one of numpy's integers.
+fn read_dim(value: Attr) -> Result<Option<usize>> {
+    optional(msgpack::plain_scalar(value))
 }
 
 pub(crate) fn to_map(entries: &[(impl AsRef<str>, impl Into<Attr> + Clone)]) -> Attr {

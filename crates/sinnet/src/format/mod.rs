@@ -3,13 +3,16 @@
 mod dict;
 mod load;
 pub(crate) mod msgpack;
+mod new_file;
+pub mod temporary;
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 pub(crate) use dict::{Fields, optional, to_map};
 pub use dict::{ModelDict, NodeDict};
+pub use new_file::{NewFile, replace_file, replace_file_with};
 
 use crate::{Error, Node, Result};
 
@@ -49,8 +52,17 @@ impl Node {
 
     /// Writes [`to_bytes`](Self::to_bytes) to a file. If that is interrupted, the file stays as it was.
     pub fn to_disk(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.to_bytes()?);
-        replace_file(path, &bytes).map_err(|error| Error::from(error).at(path.display()))
+        let path = path.as_ref();
+        let dict = self.to_dict()?;
+        let save = || -> Result<()> {
+            let new_file = NewFile::write(path, |file| -> Result<()> {
+                let mut output = BufWriter::new(file);
+                dict.write_to(&mut output)?;
+                Ok(output.flush()?)
+            })?;
+            Ok(new_file.commit()?)
+        };
+        save().map_err(|error| error.at(path.display()))
     }
 
     /// See [`from_dict`](Self::from_dict).
@@ -64,34 +76,4 @@ impl Node {
     pub fn can_from_disk(&self, path: impl AsRef<Path>, strict: bool) -> bool {
         fs::read(path).is_ok_and(|bytes| self.can_from_bytes(&bytes, strict))
     }
-}
-
-/// Writes a temporary file beside `path` and renames it.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    replace_file_with(path, |file| file.write_all(bytes))
-}
-
-/// Like [`replace_file`], for content that is not in one piece.
-pub fn replace_file_with(
-    path: &Path,
-    write: impl FnOnce(&mut fs::File) -> std::io::Result<()>,
-) -> std::io::Result<()> {
-    // A link is followed rather than replaced.
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let existing = fs::metadata(&path).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        return write(&mut fs::File::create(path)?);
-    }
-    let folder = path.parent().unwrap_or(&path);
-    // `tempfile`'s own files are private to their owner, whatever the umask.
-    let mut file = tempfile::Builder::new()
-        .prefix(".sinnet-")
-        .make_in(folder, |path| fs::File::create_new(path))?;
-    if let Some(metadata) = existing {
-        file.as_file().set_permissions(metadata.permissions())?;
-    }
-    write(file.as_file_mut())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Saving an optimizer's memory. Ids last for one process, so layers are named by their position.
 
 use std::collections::HashMap;
+use std::io::{Read, Write};
 
 use sinnet_ops::backend::StepState;
 
@@ -12,6 +13,14 @@ impl Optimizer {
     /// All that this optimizer has learnt about `model`, and where its schedules stand. Its settings
     /// are not part of it.
     pub fn state_to_bytes(&self, model: &Node) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write_state(model, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Writes [`state_to_bytes`](Self::state_to_bytes) piece by piece, without a copy in memory.
+    #[doc(hidden)]
+    pub fn write_state(&self, model: &Node, output: &mut dyn Write) -> Result<()> {
         let positions: HashMap<u64, usize> =
             model.walk(Order::BreadthFirst).iter().map(Node::id).zip(0..).collect();
         let mut entries: Vec<_> = self
@@ -30,18 +39,26 @@ impl Optimizer {
                 ("average", state.average.clone().into()),
             ])
         });
-        msgpack::encode(&to_map(&[
+        let state = to_map(&[
             ("step", Attr::from(self.step)),
             ("scores", Attr::List(self.scores.iter().map(|&score| score.into()).collect())),
             ("params", Attr::List(params.collect())),
-        ]))
+        ]);
+        msgpack::encode_to(output, &state)
     }
 
     /// Replaces this optimizer's memory with what was saved for a model that is built like `model`.
     /// On any error the optimizer is unchanged.
-    pub fn load_state(&mut self, model: &Node, bytes: &[u8]) -> Result<()> {
-        let (mut file, nodes) =
-            (Fields::new(msgpack::decode(bytes)?)?, model.walk(Order::BreadthFirst));
+    pub fn load_state(&mut self, model: &Node, mut bytes: &[u8]) -> Result<()> {
+        let len = bytes.len();
+        self.read_state(model, &mut bytes, len)
+    }
+
+    /// [`load_state`](Self::load_state) for the next `len` bytes of `input`, which must have so many.
+    #[doc(hidden)]
+    pub fn read_state(&mut self, model: &Node, input: &mut dyn Read, len: usize) -> Result<()> {
+        let mut file = Fields::new(msgpack::decode_from(input, len)?)?;
+        let nodes = model.walk(Order::BreadthFirst);
         let mut list = |name| file.take(name, Vec::<Attr>::try_from);
         let scores = list("scores")?.into_iter().map(f64::try_from).collect::<Result<_>>()?;
         let memory = list("params")?
