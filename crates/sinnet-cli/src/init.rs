@@ -1,10 +1,10 @@
 //! `sinnet init`: configs to start from.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
+use sinnet::bindings::replace_file;
 use sinnet::{Error, Result};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,6 +39,8 @@ pub(crate) fn write(template: Template, output: Option<&Path>) -> Result<()> {
         Template::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),
     };
     let Some(path) = output else { return Ok(io::stdout().write_all(text.as_bytes())?) };
-    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.map_err(|error| Error::from(error).at(path.display()))
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::invalid("this file exists, and `init` replaces none").at(path.display()));
+    }
+    replace_file(path, text.as_bytes()).map_err(|error| Error::from(error).at(path.display()))
 }

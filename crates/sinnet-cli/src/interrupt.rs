@@ -1,51 +1,106 @@
-//! Ctrl-C and `kill`, as a request to save and stop.
+//! Ctrl-C and `kill`. They ask a training run to save and stop, and end any other command at once,
+//! but for removing its temporary files.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use signal_hook::{flag, low_level};
 use sinnet::Result;
+use sinnet::bindings::temporary;
 
-/// Makes a write past the limit on file size an error, which is cleaned up like any other.
+/// A signal's handler may do little more than set a flag, so a thread looks at the flags this often.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+static STATE: Mutex<State> = Mutex::new(State {
+    is_listening: false,
+    is_training: false,
+    request: None,
+    has_had_ctrl_c: false,
+});
+
+struct State {
+    is_listening: bool,
+    is_training: bool,
+    /// The first signal that the training run got.
+    request: Option<i32>,
+    has_had_ctrl_c: bool,
+}
+
+fn state() -> MutexGuard<'static, State> {
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// From now on, neither Ctrl-C, nor `kill`, nor the limit on file size leaves a partial file.
 pub(crate) fn clean_up_on_signals() -> Result<()> {
+    let mut state = state();
+    if state.is_listening {
+        return Ok(());
+    }
+    temporary::track();
+    // With a handler, a write past the limit gives an error instead of ending the process.
     #[cfg(unix)]
     flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
+
+    let flags = [SIGINT, SIGTERM].map(|signal| (signal, Arc::new(AtomicBool::new(false))));
+    for (signal, has_arrived) in &flags {
+        flag::register(*signal, has_arrived.clone())?;
+    }
+    thread::Builder::new().spawn(move || {
+        loop {
+            thread::sleep(POLL_INTERVAL);
+            for (signal, has_arrived) in &flags {
+                if has_arrived.swap(false, Ordering::Relaxed) {
+                    handle(*signal);
+                }
+            }
+        }
+    })?;
+    state.is_listening = true;
     Ok(())
 }
 
-/// The number of the signal that has arrived, or zero.
-#[derive(Clone)]
-pub(crate) struct Interrupt(Arc<AtomicUsize>);
+fn handle(signal: i32) {
+    let mut state = state();
+    // Schedulers and launchers often repeat SIGTERM, so only a person's second Ctrl-C is urgent.
+    let is_urgent = signal == SIGINT && state.has_had_ctrl_c;
+    if state.is_training && !is_urgent {
+        state.has_had_ctrl_c |= signal == SIGINT;
+        state.request.get_or_insert(signal);
+        return;
+    }
+    temporary::remove_all_and(|| {
+        let _ = low_level::emulate_default_handler(signal);
+    });
+}
 
-/// Makes the two signals end the process as usual again, once it is dropped.
-pub(crate) struct Watch(Arc<AtomicBool>);
+/// While this lives, a signal is a request to save and stop.
+pub(crate) struct Watch(());
 
-impl Interrupt {
-    /// Catches the first signal. A second one ends the process at once.
-    pub(crate) fn watch() -> Result<(Self, Watch)> {
-        let (caught, is_armed) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, is_armed.clone())?;
-            flag::register(signal, is_armed.clone())?;
-            flag::register_usize(signal, caught.clone(), signal as usize)?;
-        }
-        Ok((Self(caught), Watch(is_armed)))
+impl Watch {
+    pub(crate) fn start() -> Self {
+        let mut state = state();
+        state.is_training = true;
+        state.request = None;
+        state.has_had_ctrl_c = false;
+        Self(())
     }
 
-    pub(crate) fn has_arrived(&self) -> bool {
-        self.0.load(Ordering::Relaxed) != 0
+    pub(crate) fn is_asked_to_stop() -> bool {
+        state().request.is_some()
     }
 
     /// What a shell reports for a process that the signal ended. A worker that stops because
     /// another got a signal counts as interrupted.
     pub(crate) fn exit_code(&self) -> u8 {
-        128 + self.0.load(Ordering::Relaxed).max(SIGINT as usize) as u8
+        128 + state().request.unwrap_or(SIGINT) as u8
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
+        state().is_training = false;
     }
 }

@@ -30,7 +30,14 @@ impl Progress {
     pub(crate) fn show(&self, event: Event<'_>) {
         match event {
             Event::Start {
-                train, dev, labels, steps_taken, replaces_checkpoint, workers, ..
+                train,
+                dev,
+                labels,
+                steps_taken,
+                keeps_previous,
+                lost_epoch,
+                workers,
+                ..
             } => {
                 let team =
                     if workers > 1 { format!(" with {workers} workers") } else { String::new() };
@@ -43,8 +50,14 @@ impl Progress {
                 }
                 if steps_taken > 0 {
                     self.print(&format!("Resuming after {steps_taken} batches."));
-                } else if replaces_checkpoint {
-                    self.print("Starting anew. To go on from the folder's checkpoint instead, pass --resume.");
+                }
+                if keeps_previous {
+                    self.print("The folder's last run will be kept in its subfolder `previous`.");
+                }
+                if let Some(epoch) = lost_epoch {
+                    self.print(&format!(
+                        "The model of epoch {epoch} is missing or damaged. Only a later epoch can take its place."
+                    ));
                 }
                 let score = if labels.is_empty() { "dev R²" } else { "dev accuracy" };
                 self.print(&format!("\nepoch        loss  {score:>12}  words/s  seconds"));
@@ -58,9 +71,21 @@ impl Progress {
                 self.0.set_position(done as u64);
             }
             Event::Epoch(Epoch {
-                epoch, loss, score, words_per_second, seconds, saved, ..
+                epoch,
+                loss,
+                score,
+                words_per_second,
+                seconds,
+                saved,
+                diverged,
+                ..
             }) => {
-                let (score, mark) = (score_text(*score).0, if *saved { "  saved" } else { "" });
+                let (score, _name) = score_text(*score);
+                let mark = match (saved, diverged) {
+                    (true, _) => "  saved",
+                    (_, true) => "  diverged",
+                    _ => "",
+                };
                 self.print(&format!("{epoch:5}  {loss:10.6}  {score:>12}  {words_per_second:7.0}  {seconds:7.2}{mark}"));
             }
             _ => {}
@@ -133,7 +158,8 @@ fn label_table(scores: &ClassScores) -> String {
     for (label, row) in &scores.labels {
         let [precision, recall, f1] =
             [row.precision, row.recall, row.f1].map(|score| 100.0 * score);
-        let note = if scores.unseen_labels.contains(label) { "  not seen in training" } else { "" };
+        let is_unseen = scores.unseen_labels.binary_search(label).is_ok();
+        let note = if is_unseen { "  not seen in training" } else { "" };
         let (label, support) = (printable(label), row.support);
         lines.push(format!(
             "{label:width$}  {precision:8.2}%  {recall:6.2}%  {f1:6.2}%  {support:7}{note}"

@@ -1,14 +1,14 @@
 //! `sinnet train`, alone or as one of the workers that `torchrun` starts.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sinnet::config::Registry;
 use sinnet::{Device, Error, Ops, Result};
 use sinnet_train::{Ending, Trainer, Workers, load_config};
 
-use crate::interrupt::Interrupt;
+use crate::interrupt::Watch;
 use crate::report::Progress;
 
 #[derive(clap::Args)]
@@ -23,7 +23,6 @@ pub(crate) struct Train {
     resume: bool,
     /// Start anew even if the folder's run is unfinished, and discard that run.
     #[arg(long, conflicts_with = "resume")]
-    #[expect(dead_code)]
     overwrite: bool,
     #[arg(skip)]
     pub(crate) overrides: Vec<(String, String)>,
@@ -40,6 +39,16 @@ fn from_torchrun(name: &str) -> Result<usize> {
         }
         _ => Ok(0),
     }
+}
+
+/// A name for the `torchrun` that started this process, which stays the same over its restarts.
+fn torchrun_name() -> Option<String> {
+    let run_id = env::var("TORCHELASTIC_RUN_ID").ok()?;
+    // The id is often just "none". The file is `LOGS/attempt_N/RANK/error.json`, and each launch
+    // makes a new `LOGS`.
+    let error_file = env::var_os("TORCHELASTIC_ERROR_FILE").unwrap_or_default();
+    let logs = Path::new(&error_file).ancestors().nth(3).unwrap_or(Path::new(""));
+    Some(format!("{run_id} {}", logs.display()))
 }
 
 /// The device of this worker: those on one machine take the GPUs in turn.
@@ -64,25 +73,27 @@ impl Train {
                 ));
             }
         };
-        let is_restart = from_torchrun("TORCHELASTIC_RESTART_COUNT")? > 0;
-        let mut trainer = Trainer::new(&config, registry, ops)?.resume(self.resume || is_restart);
+        let mut trainer =
+            Trainer::new(&config, registry, ops)?.resume(self.resume).overwrite(self.overwrite);
+        if let Some(name) = torchrun_name() {
+            let is_restart = from_torchrun("TORCHELASTIC_RESTART_COUNT")? > 0;
+            trainer = trainer.launched_by(&name, is_restart);
+        }
         let progress =
             workers.as_ref().is_none_or(|workers| workers.rank() == 0).then(Progress::new);
         if let Some(workers) = workers {
             trainer = trainer.workers(workers);
         }
 
-        let (interrupt, _watch) = Interrupt::watch()?;
-        let request = interrupt.clone();
-        let outcome =
-            trainer.stop_when(move || request.has_arrived()).run(&self.output, |event| {
-                if let Some(progress) = &progress {
-                    progress.show(event);
-                }
-            })?;
+        let watch = Watch::start();
+        let outcome = trainer.stop_when(Watch::is_asked_to_stop).run(&self.output, |event| {
+            if let Some(progress) = &progress {
+                progress.show(event);
+            }
+        })?;
         if let Some(progress) = &progress {
             progress.finish(&outcome, &self.output);
         }
-        Ok(if outcome.ending == Ending::Interrupted { interrupt.exit_code() } else { 0 })
+        Ok(if outcome.ending == Ending::Interrupted { watch.exit_code() } else { 0 })
     }
 }

@@ -1,8 +1,10 @@
 //! The outline as a drawing: a box for each layer, hung below its parent.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
+use sinnet::bindings::replace_file;
 use sinnet::{Error, Result};
 
 use super::outline::Row;
@@ -13,13 +15,21 @@ const MARGIN: usize = 12;
 /// A little more than the width of a character in the monospaced font.
 const CHARACTER: usize = 8;
 
+/// How every drawing begins.
+const START: &str = "<svg xmlns=\"http://www.w3.org/2000/svg\"";
+
 pub(super) fn save(rows: &[Row], path: &Path) -> Result<()> {
     // A slip such as `--svg model.bin` must not cost the model.
-    let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    if path.is_file() && !is_svg && fs::metadata(path)?.len() > 0 {
-        return Err(Error::invalid("this file exists, and its name does not end in .svg"));
+    if path.is_file() {
+        let mut start = Vec::new();
+        File::open(path)?.take(START.len() as u64).read_to_end(&mut start)?;
+        if !start.is_empty() && start != START.as_bytes() {
+            return Err(Error::invalid(
+                "this file exists, and is no drawing of a model: remove it or choose another name",
+            ));
+        }
     }
-    Ok(fs::write(path, draw(rows))?)
+    Ok(replace_file(path, draw(rows).as_bytes())?)
 }
 
 fn draw(rows: &[Row]) -> String {
@@ -55,7 +65,7 @@ fn draw(rows: &[Row]) -> String {
     }
     let height = rows.len() * ROW_HEIGHT + 2 * MARGIN;
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" font-family=\"monospace\" font-size=\"13\">\n\
+        "{START} width=\"{width}\" height=\"{height}\" font-family=\"monospace\" font-size=\"13\">\n\
          <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
     )
 }

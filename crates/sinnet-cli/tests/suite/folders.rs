@@ -59,7 +59,7 @@ fn output_never_touches_other_peoples_files() {
         (workspace.text("model/notes.txt"), workspace.metrics("model").len()),
         ("mine".into(), 1)
     );
-    assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 7);
+    assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 8);
     workspace.write("model/config.cfg", workspace.text("model/config.cfg") + "# my note\n");
     workspace.refuses(
         "train model/config.cfg --output model",
@@ -78,7 +78,8 @@ fn a_killed_run_leaves_a_whole_model() {
     workspace.ok(QUICK);
     for round in 1..=12 {
         // A width of its own, so that files of two runs could not open together.
-        let arguments = format!("{QUICK}000000 --paths.train few.csv --model.*.first.nO {round}");
+        let arguments =
+            format!("{QUICK}000000 --paths.train few.csv --model.*.first.nO {round} --overwrite");
         let mut child = workspace.command(&arguments).spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(9 * round));
         child.kill().unwrap();

@@ -4,6 +4,7 @@ mod bad_input;
 #[cfg(feature = "cuda")]
 mod devices;
 mod digits;
+mod divergence;
 mod docs;
 mod examples;
 mod folders;
@@ -12,12 +13,15 @@ mod long_runs;
 mod onnx;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
+mod reruns;
 mod saved_files;
+mod saves;
 mod sealed_backend;
 mod tagger;
 mod thinc;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -134,6 +138,15 @@ impl Workspace {
 
     fn text(&self, name: &str) -> String {
         String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// The content of each file in a folder, by name.
+    fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let entries = fs::read_dir(self.path(folder)).unwrap().flatten();
+        entries
+            .filter(|entry| entry.path().is_file())
+            .map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()))
+            .collect()
     }
 
     fn metrics(&self, folder: &str) -> Vec<Json> {

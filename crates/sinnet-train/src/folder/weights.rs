@@ -7,9 +7,9 @@ use super::CONFIG;
 /// Attrs that decide which values meet which weights. Others may hold state that training changes.
 const WIRING_ATTRS: [&str; 6] = ["column", "seed", "pad", "window_size", "idx", "v1_indexing"];
 
-/// Stricter than `from_bytes`, because nothing else ties a folder's weights to its config.
-pub(super) fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {
-    let (saved, nodes) = (ModelDict::from_bytes(bytes)?, model.walk(Order::BreadthFirst));
+/// Stricter than `from_dict`, because nothing else ties a folder's weights to its config.
+pub(super) fn load_weights(model: &Node, saved: &ModelDict) -> Result<()> {
+    let nodes = model.walk(Order::BreadthFirst);
     // Backwards, since a combinator's name only repeats its children's.
     if nodes.len() == saved.nodes.len()
         && let Some((node, saved)) =
@@ -25,7 +25,7 @@ pub(super) fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {
         WIRING_ATTRS.map(|name| node.maybe_get_attr(name).filter(|attr| *attr != Attr::Nil))
     };
     let configured: Vec<_> = nodes.iter().map(settings).collect();
-    model.from_dict(&saved)?;
+    model.from_dict(saved)?;
     for (node, configured) in nodes.iter().zip(configured) {
         let mut pairs = WIRING_ATTRS.iter().zip(configured.into_iter().zip(settings(node)));
         if let Some((name, _)) =
@@ -40,9 +40,9 @@ pub(super) fn load_weights(model: &Node, bytes: &[u8]) -> Result<()> {
     check_weights(model)
 }
 
-/// `from_bytes` for a model that trains on. Python ties two params by giving them one memory, and
+/// `from_dict` for a model that trains on. Python ties two params by giving them one memory, and
 /// new tensors would part them, so such params are overwritten instead.
-pub(crate) fn load_keeping_ties(model: &Node, bytes: &[u8]) -> Result<()> {
+pub(crate) fn load_keeping_ties(model: &Node, saved: &ModelDict) -> Result<()> {
     let mut lent = Vec::new();
     for node in model.walk(Order::BreadthFirst) {
         for name in node.param_names() {
@@ -50,7 +50,7 @@ pub(crate) fn load_keeping_ties(model: &Node, bytes: &[u8]) -> Result<()> {
             lent.extend(param.map(|param| (node.clone(), name, param)));
         }
     }
-    model.from_bytes(bytes)?;
+    model.from_dict(saved)?;
     for (node, name, mut param) in lent {
         let (ops, loaded) = (node.ops(), node.get_param(&name)?);
         // Adding is the operation that every device does in place, and these two sums are exact.

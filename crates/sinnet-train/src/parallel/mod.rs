@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub(crate) use gradients::combine;
 pub(crate) use messages::{agree, broadcast, gather};
-use sinnet::{Error, Node, Result, Tensor};
+use sinnet::{Error, ModelDict, Node, Result, Tensor};
 
 use crate::folder::load_keeping_ties;
 
@@ -61,7 +61,8 @@ impl DataParallel {
     pub fn new(model: &Node, workers: Arc<dyn Workers>) -> Result<Self> {
         check_models(model, &*workers)?;
         let first = broadcast(&*workers, || model.to_bytes())?;
-        agree(&*workers, first.map_or(Ok(()), |bytes| load_keeping_ties(model, &bytes)))?;
+        let load = |bytes: Vec<u8>| load_keeping_ties(model, &ModelDict::from_bytes(&bytes)?);
+        agree(&*workers, first.map_or(Ok(()), load))?;
         Ok(Self { model: model.clone(), workers })
     }
 

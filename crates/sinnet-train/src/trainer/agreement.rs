@@ -6,6 +6,7 @@ use sinnet::{Error, Result};
 
 use super::difference::{Difference, difference};
 use super::session::Session;
+use super::start::Request;
 use crate::parallel::{Workers, check_models, gather};
 
 #[derive(Serialize, Deserialize)]
@@ -13,7 +14,7 @@ struct Setup {
     version: String,
     settings: Json,
     data_checksum: u32,
-    resumes: bool,
+    request: Request,
 }
 
 impl Setup {
@@ -36,17 +37,17 @@ impl Setup {
     }
 }
 
-/// Fails on every worker unless all have the same settings and data. Says whether any `resumes`:
-/// after a failure, not every machine may know that it was restarted.
-pub(super) fn check(session: &Session, resumes: bool, workers: &dyn Workers) -> Result<bool> {
+/// Fails on every worker unless all have the same settings and data. Adds the others' requests
+/// to this one's.
+pub(super) fn check(session: &Session, request: &mut Request, workers: &dyn Workers) -> Result<()> {
     if workers.count() == 1 {
-        return Ok(resumes);
+        return Ok(());
     }
     let own = Setup {
         version: env!("CARGO_PKG_VERSION").into(),
         settings: session.sections()?,
         data_checksum: session.data_checksum(),
-        resumes,
+        request: request.clone(),
     };
     let setups: Vec<Setup> = gather(workers, &serde_json::to_vec(&own).map_err(Error::invalid)?)?
         .iter()
@@ -56,7 +57,7 @@ pub(super) fn check(session: &Session, resumes: bool, workers: &dyn Workers) -> 
         if let Some(departure) = setup.departure(&setups[0]) {
             return Err(Error::invalid(format!("worker {rank}, unlike worker 0, {departure}")));
         }
+        request.merge(&setup.request);
     }
-    check_models(&session.trained.model, workers)?;
-    Ok(setups.iter().any(|setup| setup.resumes))
+    check_models(&session.trained.model, workers)
 }

@@ -1,45 +1,37 @@
 //! `checkpoint.bin`: all that a run needs to go on as if it had never stopped.
 //!
 //! Every random stream is a function of the seed and of the epoch or step, so those are its state.
+//! The file is four times the size of the model, so it is never held in memory as a whole.
+
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::Json;
-use sinnet::{Error, Result};
+use sinnet::{Error, ModelDict, Result};
 
-use super::Epoch;
 use super::difference::{Difference, difference};
+use super::progress::Progress;
 use super::session::Session;
-use crate::folder::CHECKPOINT_START;
-use crate::folder::load_keeping_ties;
+use crate::folder::{CHECKPOINT_START, load_keeping_ties};
 
 const VERSION: u32 = 1;
 
 /// Settings that decide only when a run stops or saves, and so may change on resuming.
 const FREE_SETTINGS: [&str; 3] = ["max_epochs", "patience", "checkpoint_minutes"];
 
-/// How far a run has come.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Progress {
-    pub(super) epochs: Vec<Epoch>,
-    /// The batches of the next epoch that are done, with their sums.
-    pub(super) batches: usize,
-    pub(super) loss: f64,
-    pub(super) seconds: f64,
-}
-
-impl Progress {
-    pub(super) fn best(&self) -> Option<&Epoch> {
-        self.epochs.iter().rfind(|epoch| epoch.saved)
-    }
-}
-
 /// The second line of the file. The model and the optimizer's state follow it.
 #[derive(Serialize, Deserialize)]
-struct Header {
+pub(super) struct Header {
     settings: Json,
     data_checksum: u32,
-    progress: Progress,
+    pub(super) progress: Progress,
     model_bytes: usize,
+    /// Whether the run had no epochs left. Sinnet 0.1.0 did not record that.
+    #[serde(default)]
+    pub(super) finished: Option<bool>,
+    /// The ids of the launchers whose workers wrote it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) launchers: Vec<u32>,
 }
 
 /// The settings that shape the weights. Data counts by its content, and not by its path.
@@ -52,40 +44,72 @@ fn settings(session: &Session) -> Result<Json> {
 }
 
 pub(super) fn to_bytes(session: &Session, progress: &Progress) -> Result<Vec<u8>> {
-    let model = session.trained.model.to_bytes()?;
-    let optimizer = session.settings.optimizer.state_to_bytes(&session.trained.model)?;
+    let mut output = io::Cursor::new(Vec::new());
+    write(&mut output, session, progress, &[])?;
+    Ok(output.into_inner())
+}
+
+pub(super) fn write(
+    output: &mut (impl Write + Seek),
+    session: &Session,
+    progress: &Progress,
+    launchers: &[u32],
+) -> Result<()> {
+    let model = session.trained.model.to_dict()?;
+    let mut measured = Tally::new(io::sink());
+    model.write_to(&mut measured)?;
+    let ending = progress.ending(session.settings.max_epochs, session.settings.patience);
     let header = Header {
         settings: settings(session)?,
         data_checksum: session.data_checksum(),
         progress: progress.clone(),
-        model_bytes: model.len(),
+        model_bytes: measured.len,
+        finished: Some(ending.is_some()),
+        launchers: launchers.to_vec(),
     };
-    let header = serde_json::to_string(&header).map_err(Error::invalid)? + "\n";
-    let (parts, mut hasher) = ([header.as_bytes(), &model, &optimizer], crc32fast::Hasher::new());
-    parts.iter().for_each(|part| hasher.update(part));
-    let first = format!("{CHECKPOINT_START}{VERSION} {:08x}\n", hasher.finalize());
-    Ok([first.as_bytes(), parts[0], parts[1], parts[2]].concat())
+
+    // The checksum comes first in the file, but is known last.
+    let first_line = |checksum: u32| format!("{CHECKPOINT_START}{VERSION} {checksum:08x}\n");
+    output.write_all(first_line(0).as_bytes())?;
+    let mut rest = Tally::new(&mut *output);
+    writeln!(rest, "{}", serde_json::to_string(&header).map_err(Error::invalid)?)?;
+    model.write_to(&mut rest)?;
+    session.settings.optimizer.write_state(&session.trained.model, &mut rest)?;
+    let checksum = rest.hasher.finalize();
+    output.rewind()?;
+    Ok(output.write_all(first_line(checksum).as_bytes())?)
+}
+
+/// Reads no further than the header, and so does not check the file's checksum.
+pub(super) fn read_header(input: &mut impl BufRead) -> Result<Header> {
+    read_first_line(input)?;
+    serde_json::from_str(&read_line(input)?).map_err(|_| corrupt())
 }
 
 /// Loads the weights and the optimizer's state into `session`, which must be set up as the saved one.
-pub(super) fn load(bytes: &[u8], session: &mut Session) -> Result<Progress> {
-    let corrupt = || Error::invalid("the checkpoint is cut off or corrupt");
-    let (first, rest) =
-        split_line(bytes.strip_prefix(CHECKPOINT_START.as_bytes()).ok_or_else(corrupt)?)
-            .ok_or_else(corrupt)?;
-    let (version, checksum) = first.split_once(' ').ok_or_else(corrupt)?;
-    if version.parse::<u32>().map_err(|_| corrupt())? != VERSION {
-        return Err(Error::invalid(format!(
-            "a checkpoint of version {version} needs a newer Sinnet"
-        )));
-    }
-    if u32::from_str_radix(checksum, 16) != Ok(crc32fast::hash(rest)) {
+pub(super) fn load(input: &mut (impl BufRead + Seek), session: &mut Session) -> Result<Progress> {
+    let checksum = read_first_line(input)?;
+    let header_start = input.stream_position()?;
+    let mut rest = Tally::new(io::sink());
+    io::copy(input, &mut rest)?;
+    if rest.hasher.finalize() != checksum {
         return Err(corrupt());
     }
-    let (header, state) = split_line(rest).ok_or_else(corrupt)?;
-    let header: Header = serde_json::from_str(header).map_err(Error::invalid)?;
-    let (model, optimizer) = state.split_at_checked(header.model_bytes).ok_or_else(corrupt)?;
+    input.seek(SeekFrom::Start(header_start))?;
 
+    let header_line = read_line(input)?;
+    let header: Header = serde_json::from_str(&header_line).map_err(Error::invalid)?;
+    let state_bytes = rest.len.checked_sub(header_line.len()).ok_or_else(corrupt)?;
+    let optimizer_bytes = state_bytes.checked_sub(header.model_bytes).ok_or_else(corrupt)?;
+    check_same_run(&header, session)?;
+
+    let model = &session.trained.model;
+    load_keeping_ties(model, &ModelDict::read_from(input, header.model_bytes)?)?;
+    session.settings.optimizer.read_state(model, input, optimizer_bytes)?;
+    Ok(header.progress)
+}
+
+fn check_same_run(header: &Header, session: &Session) -> Result<()> {
     if let Some(Difference(path, saved, present)) =
         difference(&header.settings, &settings(session)?)
     {
@@ -99,12 +123,58 @@ pub(super) fn load(bytes: &[u8], session: &mut Session) -> Result<Progress> {
             "cannot resume, since the training or development data has changed",
         ));
     }
-    load_keeping_ties(&session.trained.model, model)?;
-    session.settings.optimizer.load_state(&session.trained.model, optimizer)?;
-    Ok(header.progress)
+    Ok(())
 }
 
-fn split_line(bytes: &[u8]) -> Option<(&str, &[u8])> {
-    let end = bytes.iter().position(|&byte| byte == b'\n')?;
-    Some((str::from_utf8(&bytes[..end]).ok()?, &bytes[end + 1..]))
+/// Checks the version, and returns the checksum.
+fn read_first_line(input: &mut impl BufRead) -> Result<u32> {
+    let line = read_line(&mut input.take(100))?;
+    let numbers = line.trim_end().strip_prefix(CHECKPOINT_START).ok_or_else(corrupt)?;
+    let (version, checksum) = numbers.split_once(' ').ok_or_else(corrupt)?;
+    if version.parse::<u32>().map_err(|_| corrupt())? != VERSION {
+        return Err(Error::invalid(format!(
+            "a checkpoint of version {version} needs a newer Sinnet"
+        )));
+    }
+    u32::from_str_radix(checksum, 16).map_err(|_| corrupt())
+}
+
+/// A whole line, with its end.
+fn read_line(input: &mut impl BufRead) -> Result<String> {
+    let mut line = Vec::new();
+    input.read_until(b'\n', &mut line)?;
+    if !line.ends_with(b"\n") {
+        return Err(corrupt());
+    }
+    String::from_utf8(line).map_err(|_| corrupt())
+}
+
+fn corrupt() -> Error {
+    Error::invalid("the checkpoint is cut off or corrupt")
+}
+
+/// Passes bytes on, and keeps their count and checksum.
+struct Tally<W> {
+    output: W,
+    len: usize,
+    hasher: crc32fast::Hasher,
+}
+
+impl<W> Tally<W> {
+    fn new(output: W) -> Self {
+        Self { output, len: 0, hasher: crc32fast::Hasher::new() }
+    }
+}
+
+impl<W: Write> Write for Tally<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.output.write(bytes)?;
+        self.len += written;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
 }

@@ -19,6 +19,10 @@ pub struct Epoch {
     pub seconds: f64,
     /// Whether this epoch was the best so far, and so was saved.
     pub saved: bool,
+    /// Whether the weights fit the training data far worse than before any training. Such an
+    /// epoch is never saved, and a run that ends on one fails.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub diverged: bool,
     /// The number of workers that finished the epoch together.
     #[serde(default = "one")]
     pub workers: usize,
@@ -65,6 +69,11 @@ pub enum Event<'a> {
         steps_taken: u64,
         /// Whether the folder has a checkpoint that this run will replace without using it.
         replaces_checkpoint: bool,
+        /// Whether the run that the folder holds will be kept in its subfolder `previous`.
+        keeps_previous: bool,
+        /// A resumed run's best epoch, if that model is missing or damaged and cannot be rebuilt.
+        /// The best of the epochs to come takes its place.
+        lost_epoch: Option<usize>,
         /// The number of workers that share each batch.
         workers: usize,
     },

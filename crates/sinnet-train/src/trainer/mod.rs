@@ -4,22 +4,26 @@ mod agreement;
 mod checkpoint;
 mod curves;
 mod difference;
+mod divergence;
 mod events;
+mod output;
+mod progress;
 mod session;
+mod start;
 
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use checkpoint::Progress;
 pub use events::{DevScore, Ending, Epoch, Event, Outcome};
+use output::Output;
+use progress::Progress;
 use session::{Session, sample_output};
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, Ops, Result};
+use start::Request;
 
-use crate::Scores;
-use crate::folder::check_weights;
-use crate::folder::{self, CHECKPOINT, CONFIG, CURVES, META, METRICS, MODEL, Writer};
 use crate::parallel::{Alone, Workers, agree, broadcast};
 use crate::tasks::Task;
 
@@ -27,15 +31,14 @@ use crate::tasks::Task;
 pub struct Trainer {
     session: Session,
     progress: Progress,
-    resumes: bool,
+    request: Request,
+    /// Only the first worker has one, once it runs.
+    output: Option<Output>,
     should_stop: Box<dyn Fn() -> bool + Send>,
     workers: Arc<dyn Workers>,
     /// Whether the workers have agreed to stop before the next batch.
     is_stopping: bool,
 }
-
-/// The contents of some files of a model folder, by name.
-type Files = Vec<(&'static str, Vec<u8>)>;
 
 impl Trainer {
     /// Checks the config, reads the data, and initializes the model on the device of `ops`.
@@ -44,7 +47,8 @@ impl Trainer {
         Ok(Self {
             session,
             progress: Progress::default(),
-            resumes: false,
+            request: Request::default(),
+            output: None,
             should_stop: Box::new(|| false),
             workers: Arc::new(Alone),
             is_stopping: false,
@@ -57,8 +61,31 @@ impl Trainer {
     }
 
     /// Goes on from the output folder's checkpoint, or starts anew if the folder has no model either.
-    pub fn resume(self, resumes: bool) -> Self {
-        Self { resumes, ..self }
+    pub fn resume(mut self, resumes: bool) -> Self {
+        self.request.resume = resumes;
+        self
+    }
+
+    /// Starts anew even if the output folder's run is unfinished, and discards that run.
+    pub fn overwrite(mut self, overwrites: bool) -> Self {
+        self.request.overwrite = overwrites;
+        self
+    }
+
+    /// Names the launcher that started this worker. After a restart, the run resumes if the
+    /// checkpoint was written under the same launcher.
+    #[doc(hidden)]
+    pub fn launched_by(mut self, launcher: &str, is_restart: bool) -> Self {
+        self.request.launchers = vec![crc32fast::hash(launcher.as_bytes())];
+        self.request.is_restart = is_restart;
+        self
+    }
+
+    /// Loads the content of a `checkpoint.bin`, as resuming does.
+    #[doc(hidden)]
+    pub fn load_checkpoint(&mut self, bytes: &[u8]) -> Result<()> {
+        self.progress = checkpoint::load(&mut Cursor::new(bytes), &mut self.session)?;
+        Ok(())
     }
 
     /// Asks `should_stop` before each batch. Once it says so, the run saves a checkpoint and ends.
@@ -77,94 +104,97 @@ impl Trainer {
 
     /// Trains, and keeps the best epoch's averaged weights in the folder `output`.
     /// After an error the folder still holds the best model so far.
+    ///
+    /// A finished run in that folder moves to its subfolder `previous`. An unfinished one is an
+    /// error, unless this run is to [`resume`](Self::resume) or [`overwrite`](Self::overwrite) it.
     pub fn run(
         mut self,
         output: impl AsRef<Path>,
         mut report: impl FnMut(Event<'_>),
     ) -> Result<Outcome> {
-        let writer = self.begin(output.as_ref())?;
-        let writer = writer.as_ref();
+        self.begin(output.as_ref())?;
+        let output = self.output.as_ref();
         report(Event::Start {
             train: self.session.train.len(),
             dev: self.session.dev.len(),
             labels: self.session.trained.labels(),
             steps_taken: self.session.settings.optimizer.progress().0,
-            replaces_checkpoint: !self.resumes
-                && writer.is_some_and(|writer| writer.has(CHECKPOINT)),
+            replaces_checkpoint: output.is_some_and(|output| output.replaces_checkpoint),
+            keeps_previous: output.is_some_and(Output::will_keep_previous),
+            lost_epoch: output.and_then(|output| output.lost_epoch),
             workers: self.workers.count(),
         });
-        let ending = loop {
-            let (done, best) =
-                (self.progress.epochs.len(), self.progress.best().map(|best| best.epoch));
-            let settings = &self.session.settings;
-            if done >= settings.max_epochs {
-                break Ending::Complete;
+
+        let epochs_before = self.progress.epochs.len();
+        let ending = self.train(&mut report)?;
+        if ending != Ending::Interrupted {
+            let epochs = self.progress.epochs.len();
+            if self.progress.epochs.last().is_some_and(|last| last.diverged) {
+                let error = Error::invalid(
+                    "training diverged, and the model fits its training data far worse than at the start: try a lower learning rate",
+                );
+                return Err(self.stopped_in(epochs, error));
             }
-            if settings.patience > 0 && done.saturating_sub(best.unwrap_or(0)) >= settings.patience
-            {
-                break Ending::StoppedEarly;
+            if epochs == epochs_before {
+                self.on_first_worker(|output, session, progress| {
+                    output.save_finished(session, progress)
+                })?;
             }
-            let is_done = self.epoch(writer, &mut report).map_err(|error| {
-                let kept = best.map_or("saved nothing".into(), |best| {
-                    format!("kept the model of epoch {best}")
-                });
-                error.at(format!("training stopped in epoch {} and {kept}", done + 1))
-            })?;
-            if !is_done {
-                break Ending::Interrupted;
-            }
-        };
-        Ok(Outcome { ending, best: self.progress.best().cloned() })
+        }
+        Ok(Outcome { ending, best: self.saved_epoch().cloned() })
     }
 
     /// Claims the folder on the first worker, and brings all workers to the same state.
-    fn begin(&mut self, output: &Path) -> Result<Option<Writer>> {
+    fn begin(&mut self, folder: &Path) -> Result<()> {
         let workers = self.workers.clone();
-        self.resumes = agreement::check(&self.session, self.resumes, &*workers)?;
-        let writer = (workers.rank() == 0).then(|| self.open(output));
-        let writer = agree(&*workers, writer.transpose())?;
-        let session = &self.session;
-        let state = broadcast(&*workers, || checkpoint::to_bytes(session, &self.progress))?;
-        let loaded = state.map(|state| checkpoint::load(&state, &mut self.session));
-        if let Some(progress) = agree(&*workers, loaded.transpose())? {
-            self.progress = progress;
-        }
-        Ok(writer)
+        agreement::check(&self.session, &mut self.request, &*workers)?;
+        let output = if workers.rank() == 0 {
+            Output::open(folder, &self.request, &mut self.session, &mut self.progress).map(Some)
+        } else {
+            Ok(None)
+        };
+        self.output = agree(&*workers, output)?;
+        let state = broadcast(&*workers, || checkpoint::to_bytes(&self.session, &self.progress))?;
+        agree(&*workers, state.map_or(Ok(()), |state| self.load_checkpoint(&state)))
     }
 
-    fn open(&mut self, output: &Path) -> Result<Writer> {
-        let writer = Writer::open(output)?;
-        if self.resumes && (writer.has(CHECKPOINT) || writer.has(MODEL)) {
-            let loaded = checkpoint::load(&folder::read(output, CHECKPOINT)?, &mut self.session);
-            self.progress = loaded.map_err(|error| error.at(output.join(CHECKPOINT).display()))?;
+    /// Runs the epochs that are left.
+    fn train(&mut self, report: &mut dyn FnMut(Event<'_>)) -> Result<Ending> {
+        loop {
+            let settings = &self.session.settings;
+            if let Some(ending) = self.progress.ending(settings.max_epochs, settings.patience) {
+                return Ok(ending);
+            }
+            let epoch = self.progress.epochs.len() + 1;
+            if !self.epoch(epoch, report).map_err(|error| self.stopped_in(epoch, error))? {
+                return Ok(Ending::Interrupted);
+            }
         }
-        Ok(writer)
     }
 
     /// Trains on the rest of an epoch, evaluates and saves. Returns false if it was interrupted.
-    fn epoch(
-        &mut self,
-        writer: Option<&Writer>,
-        report: &mut dyn FnMut(Event<'_>),
-    ) -> Result<bool> {
-        let (epoch, mut saved_at) = (self.progress.epochs.len() + 1, Instant::now());
+    fn epoch(&mut self, epoch: usize, report: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
+        let workers = self.workers.clone();
+        let mut saved_at = Instant::now();
         let batches = self.session.batches(epoch, self.progress.batches)?;
         for (done, batch) in (1..).zip(&batches).skip(self.progress.batches) {
             // Among several workers, the wish travels with this batch's gradients.
             let wants_to_stop = (self.should_stop)();
-            if self.is_stopping || (wants_to_stop && self.workers.count() == 1) {
-                let saved = writer.map_or(Ok(()), |writer| self.save_interrupted(writer));
-                return agree(&*self.workers, saved).map(|()| false);
+            if self.is_stopping || (wants_to_stop && workers.count() == 1) {
+                self.on_first_worker(|output, session, progress| {
+                    output.save_interrupted(session, progress)
+                })?;
+                return Ok(false);
             }
-            if let Some(writer) = writer
-                && saved_at.elapsed().as_secs_f64()
-                    > 60.0 * self.session.settings.checkpoint_minutes
+            let minutes_unsaved = saved_at.elapsed().as_secs_f64() / 60.0;
+            if let Some(output) = &mut self.output
+                && minutes_unsaved > self.session.settings.checkpoint_minutes
             {
-                self.save(writer, Vec::new())?;
+                output.save_checkpoint(&self.session, &self.progress)?;
                 saved_at = Instant::now();
             }
             let start = Instant::now();
-            let stepped = self.session.step(batch, &*self.workers, wants_to_stop);
+            let stepped = self.session.step(batch, &*workers, wants_to_stop);
             let (loss, is_stopping) = stepped.map_err(|error| error.at(format!("batch {done}")))?;
             self.is_stopping = is_stopping;
             self.progress.loss += loss;
@@ -173,84 +203,44 @@ impl Trainer {
             report(Event::Batch { epoch, done, total: batches.len() });
         }
 
-        let workers = self.workers.clone();
-        agree(&*workers, writer.map_or(Ok(()), |writer| self.finish_epoch(epoch, writer)))?;
+        self.on_first_worker(|output, session, progress| {
+            output.finish_epoch(session, progress, workers.count())
+        })?;
         let last = || serde_json::to_vec(&self.progress.epochs.last()).map_err(Error::invalid);
         if let Some(bytes) = broadcast(&*workers, last)? {
-            self.record(serde_json::from_slice(&bytes).map_err(Error::invalid)?);
+            let result: Epoch = serde_json::from_slice(&bytes).map_err(Error::invalid)?;
+            self.session.settings.optimizer.record_score(result.score.value());
+            self.progress.record(result);
         }
         report(Event::Epoch(&self.progress.epochs[epoch - 1]));
         Ok(true)
     }
 
-    fn save_interrupted(&self, writer: &Writer) -> Result<()> {
-        // Half an epoch is better than no model, but replaces none.
-        let is_first = !writer.has(MODEL) && self.progress.batches > 0;
-        let files = if is_first { self.with_averages(|| self.model_files())? } else { Vec::new() };
-        self.save(writer, files)
-    }
-
-    /// Evaluates, records and saves.
-    fn finish_epoch(&mut self, epoch: usize, writer: &Writer) -> Result<()> {
-        let (result, mut files) = self.with_averages(|| self.evaluate(epoch))?;
-        self.record(result);
-        let epochs = &self.progress.epochs;
-        let lines = epochs
-            .iter()
-            .map(|epoch| Ok(serde_json::to_string(epoch).map_err(Error::invalid)? + "\n"));
-        files.extend([
-            (METRICS, lines.collect::<Result<String>>()?.into()),
-            (CURVES, curves::to_svg(epochs)?.into()),
-        ]);
-        self.save(writer, files)
-    }
-
-    fn record(&mut self, result: Epoch) {
-        self.session.settings.optimizer.record_score(result.score.value());
-        let mut epochs = std::mem::take(&mut self.progress.epochs);
-        epochs.push(result);
-        self.progress = Progress { epochs, ..Progress::default() };
-    }
-
-    fn with_averages<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        self.model().use_params(&self.session.settings.optimizer.averages(), || {
-            check_weights(self.model()).and_then(|()| body())
-        })
-    }
-
-    /// Scores the present weights, and gives their files if they are the best so far.
-    fn evaluate(&self, epoch: usize) -> Result<(Epoch, Files)> {
-        let score = match self.session.trained.score(&self.session.dev)? {
-            Scores::Classes(scores) => DevScore::Accuracy(scores.accuracy),
-            Scores::Numbers(scores) => DevScore::R2(scores.r2),
+    /// Runs `work` on the first worker. The others wait for it, and hear of its error.
+    fn on_first_worker(
+        &mut self,
+        work: impl FnOnce(&mut Output, &mut Session, &mut Progress) -> Result<()>,
+    ) -> Result<()> {
+        let result = match &mut self.output {
+            Some(output) => work(output, &mut self.session, &mut self.progress),
+            None => Ok(()),
         };
-        let Progress { batches, loss, seconds, .. } = self.progress;
-        let words_per_second = self.session.train.iter().map(|example| example.size).sum::<usize>()
-            as f64
-            / seconds.max(1e-9);
-        let saved = self.progress.best().is_none_or(|best| score.value() > best.score.value());
-        // The config goes along in any case, since a resumed run may have more epochs.
-        let files = if saved { self.model_files()? } else { vec![self.config_file()] };
-        let (loss, workers) = (loss / batches as f64, self.workers.count());
-        Ok((Epoch { epoch, loss, score, words_per_second, seconds, saved, workers }, files))
+        agree(&*self.workers, result)
     }
 
-    fn config_file(&self) -> (&'static str, Vec<u8>) {
-        (CONFIG, self.session.config.to_string().into())
+    /// The epoch whose weights the folder holds.
+    fn saved_epoch(&self) -> Option<&Epoch> {
+        let is_lost = self.output.as_ref().is_some_and(|output| output.lost_epoch.is_some());
+        if is_lost { None } else { self.progress.best() }
     }
 
-    fn model_files(&self) -> Result<Files> {
-        Ok(vec![
-            self.config_file(),
-            (META, self.session.trained.meta.to_bytes()?),
-            (MODEL, self.model().to_bytes()?),
-        ])
-    }
-
-    /// Commits `files` together with a checkpoint.
-    fn save(&self, writer: &Writer, mut files: Files) -> Result<()> {
-        files.push((CHECKPOINT, checkpoint::to_bytes(&self.session, &self.progress)?));
-        writer.commit(&files.iter().map(|(name, bytes)| (*name, &bytes[..])).collect::<Vec<_>>())
+    /// Adds to an error what is left of the run.
+    fn stopped_in(&self, epoch: usize, error: Error) -> Error {
+        let kept = match self.saved_epoch() {
+            Some(best) => format!("kept the model of epoch {}", best.epoch),
+            None => "saved nothing".into(),
+        };
+        error.at(format!("training stopped in epoch {epoch} and {kept}"))
     }
 }
 

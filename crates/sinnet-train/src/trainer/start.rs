@@ -1,0 +1,110 @@
+//! What a run does about the run that its folder holds already.
+
+use std::io::BufReader;
+
+use serde::{Deserialize, Serialize};
+use sinnet::config::Config;
+use sinnet::{Error, Result};
+
+use super::checkpoint::{self, Header};
+use crate::folder::{self, CHECKPOINT, CONFIG, FILES, METRICS, MODEL, PREVIOUS, Writer};
+
+/// What the caller has asked for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Request {
+    pub(super) resume: bool,
+    pub(super) overwrite: bool,
+    /// Whether a launcher, such as `torchrun`, has started its workers again after a failure.
+    pub(super) is_restart: bool,
+    /// An id for the launcher on each machine, which stays the same over its restarts.
+    pub(super) launchers: Vec<u32>,
+}
+
+impl Request {
+    /// Adds another worker's request. After a failure, not every machine may know that it was restarted.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.resume |= other.resume;
+        self.overwrite |= other.overwrite;
+        self.is_restart |= other.is_restart;
+        self.launchers.extend(&other.launchers);
+        self.launchers.sort_unstable();
+        self.launchers.dedup();
+    }
+}
+
+#[derive(PartialEq)]
+pub(super) enum Start {
+    Anew,
+    FromCheckpoint,
+}
+
+/// Decides how to start, and tells `writer` which files to keep. Refuses to lose an unfinished run.
+pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
+    if request.resume && request.overwrite {
+        return Err(Error::invalid("a run cannot both resume and overwrite"));
+    }
+    if !writer.has(CHECKPOINT) && !writer.has(MODEL) {
+        return Ok(Start::Anew);
+    }
+    if !writer.has(CHECKPOINT) {
+        if request.resume {
+            let error = Error::invalid("this file is missing, so there is nothing to resume from");
+            return Err(error.at(writer.folder().join(CHECKPOINT).display()));
+        }
+        writer.keep_as_previous(&FILES)?;
+        return Ok(Start::Anew);
+    }
+
+    let file = folder::open_file(writer.folder(), CHECKPOINT)?;
+    let header = match checkpoint::read_header(&mut BufReader::new(file)) {
+        Ok(header) => header,
+        Err(_) if request.overwrite => return Ok(Start::Anew),
+        Err(error) => {
+            let error = Error::invalid(format!("{error}; to discard its run, pass --overwrite"));
+            return Err(error.at(writer.folder().join(CHECKPOINT).display()));
+        }
+    };
+    // A launch that failed before its first save must not take up the run that was there before it.
+    let is_own_launch = header.launchers.iter().any(|id| request.launchers.contains(id));
+    let resumes = request.resume || (request.is_restart && is_own_launch);
+
+    let is_finished = is_finished(&header, writer);
+    if !resumes && !is_finished && !request.overwrite {
+        let error = Error::invalid(
+            "its run is unfinished: pass --resume to go on with it, or --overwrite to discard it",
+        );
+        return Err(error.at(writer.folder().display()));
+    }
+    if !resumes && is_finished {
+        writer.keep_as_previous(&FILES)?;
+    } else if has_unkept_earlier_model(&header, writer) {
+        let model_files: Vec<_> = FILES.into_iter().filter(|name| *name != CHECKPOINT).collect();
+        writer.keep_as_previous(&model_files)?;
+    }
+    Ok(if resumes { Start::FromCheckpoint } else { Start::Anew })
+}
+
+fn is_finished(header: &Header, writer: &Writer) -> bool {
+    if let Some(finished) = header.finished {
+        return finished;
+    }
+    // An older checkpoint does not say. One from the end of an epoch was saved with its config.
+    let ends_by_config = || -> Result<bool> {
+        let config = Config::from_bytes(&folder::read(writer.folder(), CONFIG)?, CONFIG)?;
+        let count = |path| -> Result<usize> {
+            let value = config.get(path)?;
+            let count = value.as_f64().ok_or_else(|| Error::mismatch("a number", &value))?;
+            Ok(count as usize)
+        };
+        let ending =
+            header.progress.ending(count("training.max_epochs")?, count("training.patience")?);
+        Ok(ending.is_some())
+    };
+    header.progress.batches == 0 && ends_by_config().unwrap_or(false)
+}
+
+/// Whether the checkpoint's run has saved no epoch yet, and lies beside the only copy of the model
+/// of the run before. Sinnet 0.1.0 left folders so when a second run was stopped early.
+fn has_unkept_earlier_model(header: &Header, writer: &Writer) -> bool {
+    header.progress.best().is_none() && writer.has(METRICS) && !writer.has(PREVIOUS)
+}

@@ -1,0 +1,64 @@
+//! The memory that training needs. This is a program of its own, so that no other test's
+//! allocations are counted.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use sinnet::Ops;
+use sinnet::config::Registry;
+use sinnet_train::{Trainer, load_config};
+
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: Every call is passed on to the system's allocator as it came.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let in_use = IN_USE.fetch_add(layout.size(), Relaxed) + layout.size();
+        PEAK.fetch_max(in_use, Relaxed);
+        // SAFETY: The caller's promises are those that `System` asks for.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        IN_USE.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: The pointer came from `System`, with this layout.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The weights, their gradient, Adam's two moments and the average are five times the model.
+/// One more copy would make it six.
+#[test]
+fn saving_and_resuming_make_no_copies_of_the_model() -> sinnet::Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let data = scratch.path().join("texts.csv");
+    let folder = scratch.path().join("model");
+    let rows = (0..100).map(|row| format!("word{0} and more,label{0}\n", row % 8));
+    fs::write(&data, format!("text,label\n{}", rows.collect::<String>()))?;
+
+    // Resuming also discards the initial weights, and those of `model.bin` that it checks. Buffers
+    // of under 64 MiB, as these are, stay allocated for reuse.
+    for (max_epochs, limit) in [("2", 6.0), ("3", 8.0)] {
+        let overrides =
+            [("paths.train", data.to_str().unwrap()), ("training.max_epochs", max_epochs)];
+        let config = load_config("../../examples/text_ngrams.cfg", &overrides)?;
+        PEAK.store(0, Relaxed);
+        let train = || {
+            Trainer::new(&config, &Registry::new(), &Ops::cpu())?.resume(true).run(&folder, |_| {})
+        };
+        // A thread keeps freed buffers until it ends, and those of one run must not count for the next.
+        std::thread::scope(|scope| scope.spawn(train).join().unwrap())?;
+        let model_bytes = fs::metadata(folder.join("model.bin"))?.len();
+        let ratio = PEAK.load(Relaxed) as f64 / model_bytes as f64;
+        assert!((5.0..limit).contains(&ratio), "{ratio} times the model, for {max_epochs} epochs");
+    }
+    Ok(())
+}
