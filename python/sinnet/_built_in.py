@@ -50,3 +50,8 @@ class BuiltIn:
 def built_in_of(callback: Any, method: Callable[..., Any]) -> BuiltIn | None:
     """The kind of layer whose `method` is `callback`, if it is one."""
     return callback.__self__ if getattr(callback, "__func__", None) is method else None
+
+
+def unwatched(forward: Any) -> Any:
+    """The forward function that `with_debug` and its like call, or else `forward` itself."""
+    return getattr(forward, "_watched", forward)

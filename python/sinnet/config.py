@@ -19,6 +19,7 @@ class registry(confection.registry):
     initializers = _table("initializers")
     layers = _table("layers")
     losses = _table("losses")
+    misc = _table("misc")
     ops = _table("ops")
     optimizers = _table("optimizers")
     schedules = _table("schedules")
@@ -26,6 +27,9 @@ class registry(confection.registry):
     @classmethod
     def create(cls, registry_name: str, entry_points: bool = False) -> None:
         """Add a kind of function."""
+        # Thinc has no `misc`, so its programs create that themselves.
+        if registry_name == "misc":
+            return
         if hasattr(cls, registry_name):
             raise ValueError(f"there is a registry named {registry_name!r} already")
         setattr(cls, registry_name, _table(registry_name, entry_points))

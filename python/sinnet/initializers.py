@@ -1,5 +1,6 @@
 """Sources of a param's first values. Each takes `ops` and a shape, whose first two axes are the fans."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -26,9 +27,9 @@ def uniform_init(ops: Ops, shape: Shape, *, lo: float = -0.1, hi: float = 0.1) -
     return _sample("uniform_init.v1", ops, shape, lo=lo, hi=hi)
 
 
-def normal_init(ops: Ops, shape: Shape, *, mean: float = 0) -> Any:
-    """Normal around zero. As in Thinc, `mean` is the standard deviation, so the default gives zeros."""
-    return _sample("normal_init.v1", ops, shape, mean=mean)
+def normal_init(ops: Ops, shape: Shape, *, mean: float = 0, std: float = 1.0) -> Any:
+    """Normal around `mean`, with the standard deviation `std`."""
+    return _sample("normal_init.v2", ops, shape, mean=mean, std=std)
 
 
 def glorot_uniform_init(ops: Ops, shape: Shape) -> Any:
@@ -66,9 +67,15 @@ def configure_uniform_init(*, lo: float = -0.1, hi: float = 0.1) -> Initializer:
     return partial(uniform_init, lo=lo, hi=hi)
 
 
+@registered("initializers", "normal_init.v2")
+def configure_normal_init(*, mean: float = 0, std: float = 1.0) -> Initializer:
+    return partial(normal_init, mean=mean, std=std)
+
+
 @registered("initializers", "normal_init.v1")
-def configure_normal_init(*, mean: float = 0) -> Initializer:
-    return partial(normal_init, mean=mean)
+def _configure_normal_init_v1(*, mean: float = 0) -> Initializer:
+    """Thinc's form, which is around zero and takes `mean` for the standard deviation."""
+    return functools.partial(_sample, "normal_init.v1", mean=mean)
 
 
 def _configurable(initializer: Initializer) -> Callable[[], Initializer]:

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from . import _native
 from ._arrays import cast
-from ._built_in import BuiltIn, built_in_of
+from ._built_in import BuiltIn, built_in_of, unwatched
 from ._operators import Operators
 from ._pickling import PickledParam
 from ._plan import Plan
@@ -140,6 +140,9 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
         self._forward, self._built_in = forward, built_in_of(forward, BuiltIn.forward)
         is_direct = self._built_in is not None and type(self).__call__ is Model.__call__
         (self._built_in.behaviour if self._built_in and is_direct else _PYTHON).install_forward(self._node)
+        watched = built_in_of(unwatched(forward), BuiltIn.forward)
+        if watched is not None and self._built_in is None and type(self).__call__ is Model.__call__:
+            watched.behaviour.mark_as_watched(self._node)
 
     @property
     def init(self) -> Callable[..., Any] | None:
@@ -291,8 +294,9 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
             node._claim()
 
     def copy(self: _Self) -> _Self:
-        """An independent tree with the same state and new ids. Shared layers stay shared."""
+        """An independent tree with the same state and new ids. Shared layers and tied params stay so."""
         twin: Any = model_of(self._node.copy())
+        twin._node.tie_like(self._node)
         return twin  # type: ignore[no-any-return]
 
     def to_gpu(self, gpu_id: int) -> None:

@@ -1,6 +1,7 @@
 //! Connects `Ops` to a driver.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -128,6 +129,11 @@ impl Buffer for CudaBuffer {
 
     fn lender(&self) -> Option<&dyn Any> {
         Some(self.memory.lender.as_deref()?)
+    }
+
+    fn lent_addresses(&self) -> Option<Range<u64>> {
+        let start = self.memory.address;
+        self.lender().map(|_| start..start + self.memory.bytes() as u64)
     }
 
     fn writer(&self) -> Option<Arc<dyn Buffer>> {

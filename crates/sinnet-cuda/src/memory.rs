@@ -82,7 +82,7 @@ impl Memory {
         Arc::ptr_eq(&self.driver, driver)
     }
 
-    fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.len * self.dtype.size()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use sinnet::bindings::{decode, encode};
+use sinnet::bindings::{decode, encode, unknown_gradient};
 use sinnet::config::{Registry, Signature};
 use sinnet::{Attr, Backprop, CustomAttr, Data, Error, Node, Ops, Result, Value};
 
@@ -26,8 +26,9 @@ pub(crate) struct Frozen {
 /// They come out as sequences if the
 /// output's first axis has the same name as the input's. Several outputs come as a tuple.
 ///
-/// The model is saved with the layer. The gradient of its input is zero, so the layers before it do
-/// not learn through it.
+/// The model is saved with the layer. It cannot tell the gradient of its input, so its callback returns
+/// NaN, and a layer before it that has weights fails. With the attr `stop_gradient` set to true, the
+/// callback returns zeros.
 pub fn onnx_wrapper<In: Data, Out: Data>(
     model: &Model,
     evaluator: impl Into<Option<Evaluator>>,
@@ -38,7 +39,10 @@ pub fn onnx_wrapper<In: Data, Out: Data>(
         let frozen: &Frozen =
             attr.downcast_ref().ok_or_else(|| Error::invalid("its attr \"onnx\" is no model"))?;
         let y = frozen.run(&x)?.to_ops(&node.ops())?;
-        Ok((y, Backprop::new(move |_: Value| x.zero_gradient())))
+        if node.maybe_get_attr("stop_gradient") == Some(Attr::Bool(true)) {
+            return Ok((y, Backprop::new(move |_: Value| x.zero_gradient())));
+        }
+        Ok((y, Backprop::new(move |_: Value| unknown_gradient(&x))))
     };
     Ok(sinnet::Model::new("onnx", forward)
         .with_attr("onnx", Frozen::attr(model.clone(), evaluator)?)

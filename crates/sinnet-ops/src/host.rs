@@ -1,10 +1,11 @@
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::backend::Buffer;
 use crate::cpu::recycle;
 use crate::dtype::{Stored, with_element};
-use crate::values::Values;
+use crate::values::{Exclusively, Values};
 use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// Flat values in main memory.
@@ -108,6 +109,17 @@ impl Buffer for HostBuffer {
 
     fn lender(&self) -> Option<&dyn Any> {
         with_element!(self.dtype(), T => Some(T::view(self)?.loan()?.owner()))
+    }
+
+    fn lent_addresses(&self) -> Option<Range<u64>> {
+        with_element!(self.dtype(), T => {
+            let pointers = T::view(self)?.loan()?.values().as_ptr_range();
+            Some(pointers.start.addr() as u64..pointers.end.addr() as u64)
+        })
+    }
+
+    fn exclusively(&self) -> Option<Exclusively> {
+        with_element!(self.dtype(), T => Some(T::view(self)?.loan()?.exclusively()))
     }
 
     fn writer(&self) -> Option<Arc<dyn Buffer>> {

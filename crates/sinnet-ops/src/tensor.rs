@@ -6,7 +6,7 @@ use crate::backend::Buffer;
 use crate::dtype::{Stored, with_element};
 use crate::error::expect;
 use crate::host::{HostBuffer, try_zeros};
-use crate::values::{Loan, Values};
+use crate::values::{Exclusively, Loan, Values};
 use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// A dense, row-major array on some device.
@@ -111,6 +111,10 @@ impl Tensor {
 
     /// The values of a tensor in main memory, for writing. Copies them first if they are shared.
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        // Nothing could keep other threads off lent memory for as long as the slice lasts.
+        if self.lender().is_some() {
+            *self = self.detached()?;
+        }
         HostBuffer::of_mut(self.buffer_mut()?)?.write()
     }
 
@@ -221,6 +225,21 @@ impl Tensor {
             return Ok(self.clone());
         }
         Ok(Self::from_parts(self.shape.clone(), self.dtype, self.buffer.duplicate()?))
+    }
+
+    /// See [`Buffer::exclusively`].
+    pub fn exclusively(&self) -> Option<Exclusively> {
+        self.buffer.exclusively()
+    }
+
+    /// Like [`as_mut_slice`](Self::as_mut_slice), but memory that is lent for writing changes in place.
+    /// `change` must read no other lent memory.
+    pub fn change_values<T: Element>(&mut self, mut change: impl FnMut(&mut [T])) -> Result<()> {
+        let buffer = HostBuffer::of_mut(self.buffer_mut()?)?;
+        let Some(exclusively) = buffer.exclusively() else { return buffer.write().map(change) };
+        let mut result = Ok(());
+        exclusively(&mut || result = buffer.write().map(&mut change));
+        result
     }
 
     /// A tensor over a buffer of any backend, which holds exactly the values of `shape`.

@@ -4,16 +4,23 @@ use std::any::Any;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
+/// Calls its argument once, while no other thread reads or writes lent memory.
+pub type Exclusively = fn(&mut dyn FnMut());
+
 /// Values that something else owns, such as a numpy array.
 pub trait Loan<T>: Send + Sync {
     /// The values.
     fn values(&self) -> &[T];
 
-    /// The values for writing. Only a loan from [`writer`](Self::writer) is asked for them.
+    /// The values for writing. Only a loan from [`writer`](Self::writer) is asked for them, and only
+    /// within [`exclusively`](Self::exclusively).
     fn values_mut(&mut self) -> &mut [T];
 
     /// Another loan of the same memory, if that may be written.
     fn writer(&self) -> Option<Box<dyn Loan<T>>>;
+
+    /// The lender's way to run a write while no other thread reads or writes lent memory.
+    fn exclusively(&self) -> Exclusively;
 
     /// Lets the lender recognise its own loans.
     fn owner(&self) -> &dyn Any;

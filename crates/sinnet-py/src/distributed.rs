@@ -9,6 +9,7 @@ use sinnet_train::{DataParallel, Workers};
 use crate::bridge;
 use crate::convert::arrays::Array;
 use crate::errors::{Result, in_python};
+use crate::gate::share;
 use crate::model::PyNode;
 
 /// A `sinnet.distributed._Group`.
@@ -47,14 +48,14 @@ pub(crate) struct PyDataParallel(DataParallel);
 impl PyDataParallel {
     #[new]
     fn new(py: Python<'_>, node: &PyNode, group: Group) -> Result<Self> {
-        Ok(Self(py.detach(|| DataParallel::new(&node.0, Arc::new(group)))?))
+        Ok(Self(share(py, || DataParallel::new(&node.0, Arc::new(group)))?))
     }
 
     fn sum_gradients(&self, py: Python<'_>) -> Result<()> {
-        Ok(py.detach(|| self.0.sum_gradients())?)
+        share(py, || self.0.sum_gradients())
     }
 
     fn average_gradients(&self, py: Python<'_>, count: usize) -> Result<()> {
-        Ok(py.detach(|| self.0.average_gradients(count))?)
+        share(py, || self.0.average_gradients(count))
     }
 }

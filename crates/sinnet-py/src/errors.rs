@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use sinnet::{ErrorKind, ops};
 
 use crate::bridge;
+use crate::gate::step_out;
 
 /// The result of code that calls both sides.
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -43,7 +44,7 @@ struct Raised(PyErr);
 
 impl fmt::Display for Raised {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = Python::attach(|py| {
+        let text = step_out(|py| {
             bridge(py, "describe_exception")?
                 .call1((self.0.clone_ref(py).into_value(py),))?
                 .extract::<String>()
@@ -73,7 +74,7 @@ impl From<Failure> for PyErr {
         if let ErrorKind::Custom(cause) = error.kind()
             && let Some(Raised(raised)) = cause.downcast_ref()
         {
-            return Python::attach(|py| {
+            return step_out(|py| {
                 // An exception that refuses the note is still the one to raise.
                 let _ = bridge(py, "note_path")
                     .and_then(|note| note.call1((raised.value(py), error.layer_path())));
@@ -98,5 +99,5 @@ impl From<Failure> for PyErr {
 
 /// Runs Python from inside the engine.
 pub fn in_python<R>(body: impl for<'py> FnOnce(Python<'py>) -> Result<R>) -> sinnet::Result<R> {
-    Ok(Python::attach(body)?)
+    Ok(step_out(body)?)
 }

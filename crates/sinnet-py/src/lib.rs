@@ -1,7 +1,8 @@
 //! `sinnet._native`, the engine behind the Python package. `python/sinnet/_native.pyi` describes it.
 //!
 //! Work on tensors runs with the GIL released. It is taken again only for Python's own layers,
-//! attrs, shims and initializers, which are reached through `sinnet._bridge`.
+//! attrs, shims and initializers, which are reached through `sinnet._bridge`. `gate.rs` says which
+//! threads may work at once.
 
 #[cfg(feature = "command")]
 mod command;
@@ -12,6 +13,7 @@ mod distributed;
 pub mod embedding;
 mod errors;
 mod functions;
+mod gate;
 mod held;
 mod model;
 #[cfg(feature = "command")]
@@ -71,6 +73,7 @@ mod _native {
         let path = module.py().import("sys")?.getattr("path")?;
         let folders = path.try_iter()?.filter_map(|folder| folder.ok()?.extract().ok());
         sinnet::ops::installed::set_python_path(folders.collect());
+        crate::gate::install(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 

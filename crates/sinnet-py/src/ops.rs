@@ -5,9 +5,10 @@ use pyo3::prelude::*;
 use sinnet::ops::{Activation, DropoutMask, LstmState, Reduced, Reduction};
 use sinnet::{DType, Error, Ops, Padded, Ragged, RandomStream, Sequences, Tensor};
 
-use crate::convert::arrays::{Array, InPlace, keep_apart};
+use crate::convert::arrays::{Array, InPlace};
 use crate::convert::values::{Typed, to_sizes};
 use crate::errors::Result;
+use crate::gate;
 
 #[pyclass(frozen, name = "Ops", module = "sinnet._native")]
 pub(crate) struct PyOps(pub(crate) Ops);
@@ -85,7 +86,7 @@ impl PyOps {
         py: Python<'_>,
         kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<R> + Send,
     ) -> Result<R> {
-        Ok(py.detach(|| kernel(&self.0))?)
+        gate::share(py, || kernel(&self.0))
     }
 
     fn array(
@@ -93,7 +94,8 @@ impl PyOps {
         py: Python<'_>,
         kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<Tensor> + Send,
     ) -> Result<Array> {
-        self.run(py, kernel).map(Array)
+        // A kernel with nothing to do may return its input, which is the caller's memory.
+        self.run(py, |ops| kernel(ops)?.detached()).map(Array)
     }
 
     fn rows(
@@ -281,8 +283,7 @@ impl PyOps {
         values: Array,
     ) -> Result<()> {
         let InPlace(mut table) = table;
-        let values = keep_apart(values.0, &table)?;
-        self.run(py, |ops| ops.scatter_add(&mut table, &indices.0, &values))
+        self.run(py, |ops| ops.scatter_add(&mut table, &indices.0, &values.0))
     }
 
     fn hash(&self, py: Python<'_>, ids: Array, seed: u32) -> Result<Array> {
@@ -322,8 +323,11 @@ impl PyOps {
         weights: Array,
         start: Array,
     ) -> Result<(Array, PyLstmState)> {
-        let x = cut(x, sizes)?;
-        let (y, state) = self.run(py, |ops| ops.lstm(&x, &weights.0, &start.0))?;
+        // The state keeps these for the backward pass, by when the caller may have changed them.
+        let x = cut(Array(x.0.detached()?), sizes)?;
+        let weights = weights.0.detached()?;
+        let start = start.0.detached()?;
+        let (y, state) = self.run(py, |ops| ops.lstm(&x, &weights, &start))?;
         Ok((Array(y), PyLstmState(state)))
     }
 

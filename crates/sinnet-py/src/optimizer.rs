@@ -5,10 +5,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use sinnet::ops::backend::StepState;
-use sinnet::{Error, Optimize, Optimizer, ParamKey, Tensor};
+use sinnet::{Error, Node, Optimize, Optimizer, ParamKey, Tensor};
 
-use crate::convert::arrays::{Array, InPlace, expect_apart, make_live};
+use crate::convert::arrays::{Array, InPlace, make_live};
 use crate::errors::Result;
+use crate::gate;
 use crate::model::PyNode;
 
 type Key = (u64, String);
@@ -35,11 +36,22 @@ impl PyOptimizer {
         self.0.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `body` on the optimizer with its present settings, and without the GIL.
+    /// Whether Python has had a view of anything that the optimizer remembers.
+    fn has_lent_memory(&self) -> bool {
+        let mut optimizer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        optimizer.memory_mut().values().any(|(_, state)| {
+            let tensors = [&state.first_moment, &state.second_moment, &state.average];
+            tensors.into_iter().flatten().any(|tensor| tensor.lender().is_some())
+        })
+    }
+
+    /// Runs `body` on the optimizer with its present settings. `writes_lent` says whether any of the
+    /// weights and gradients that it changes is memory that Python can see.
     fn run(
         &self,
         py: Python<'_>,
         settings: Settings,
+        writes_lent: impl FnOnce() -> bool + Send,
         body: impl FnOnce(&mut Optimizer) -> Result<()> + Send,
     ) -> Result<()> {
         let start = if settings.use_radam { Optimizer::radam } else { Optimizer::adam };
@@ -50,11 +62,16 @@ impl PyOptimizer {
             .l2_is_weight_decay(settings.L2_is_weight_decay)
             .grad_clip(settings.grad_clip.unwrap_or(0.0))
             .use_averages(settings._use_averages);
-        py.detach(|| {
+        let step = || {
             let mut optimizer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             std::mem::swap(configured.memory_mut(), optimizer.memory_mut());
             *optimizer = configured;
             body(&mut optimizer)
+        };
+        // A write to lent memory waits for other threads, and those may be waiting for this
+        // optimizer's lock. So the wait comes first.
+        gate::share(py, || {
+            if writes_lent() || self.has_lent_memory() { gate::alone(step) } else { step() }
         })
     }
 }
@@ -75,6 +92,13 @@ impl Optimize for Renamed<'_> {
     fn is_built_in(&self) -> bool {
         true
     }
+}
+
+fn has_lent_tensors(node: &Node) -> bool {
+    node.grad_names().iter().any(|name| {
+        let tensors = [node.maybe_get_param(name), node.maybe_get_grad(name)];
+        tensors.into_iter().flatten().any(|tensor| tensor.lender().is_some())
+    })
 }
 
 fn slot<'a>(state: &'a mut StepState, name: &str) -> &'a mut Option<Tensor> {
@@ -103,21 +127,12 @@ impl PyOptimizer {
     ) -> Result<()> {
         let (key, InPlace(mut weights), InPlace(mut gradient)) =
             (ParamKey::new(key.0, key.1), weights, gradient);
-        self.run(py, settings, |optimizer| {
-            let state = optimizer
-                .memory_mut()
-                .get(&key)
-                .map(|(_, state)| [&state.first_moment, &state.second_moment, &state.average]);
-            expect_apart(
-                &state
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .chain([&weights, &gradient])
-                    .collect::<Vec<_>>(),
-            )?;
-            Ok(optimizer.update_scaled(&key, &mut weights, &mut gradient, scale)?)
-        })
+        self.run(
+            py,
+            settings,
+            || true,
+            |optimizer| Ok(optimizer.update_scaled(&key, &mut weights, &mut gradient, scale)?),
+        )
     }
 
     /// Updates the params of each of `layers`, which are in the tree of `root`, under its id.
@@ -128,7 +143,8 @@ impl PyOptimizer {
         root: &PyNode,
         layers: Vec<(PyNode, u64)>,
     ) -> Result<()> {
-        self.run(py, settings, |optimizer| {
+        let writes_lent = || layers.iter().any(|(PyNode(node), _)| has_lent_tensors(node));
+        self.run(py, settings, writes_lent, |optimizer| {
             for (PyNode(node), id) in &layers {
                 node.update_own_params(&mut Renamed(optimizer, *id))
                     .map_err(|error| root.0.locate(node, error))?;
@@ -150,14 +166,16 @@ impl PyOptimizer {
     }
 
     fn get(&self, py: Python<'_>, part: &str, key: Key) -> Result<Option<Array>> {
-        let mut optimizer = self.lock(py);
-        let tensor = optimizer
-            .memory_mut()
-            .get_mut(&ParamKey::new(key.0, key.1))
-            .and_then(|(_, state)| slot(state, part).as_mut());
-        Ok(tensor
-            .map(|tensor| make_live(tensor, false).map(|()| Array(tensor.clone())))
-            .transpose()?)
+        // An update on another thread has checked that nothing which it writes is lent.
+        gate::alone(|| {
+            let mut optimizer = self.lock(py);
+            let state = optimizer.memory_mut().get_mut(&ParamKey::new(key.0, key.1));
+            let Some(tensor) = state.and_then(|(_, state)| slot(state, part).as_mut()) else {
+                return Ok(None);
+            };
+            make_live(tensor, false)?;
+            Ok(Some(Array(tensor.clone())))
+        })
     }
 
     fn set(&self, py: Python<'_>, part: &str, key: Key, value: Option<Array>) -> Result<()> {

@@ -5,11 +5,12 @@ use pyo3::types::PyDict;
 use sinnet::initializers::Initializer;
 use sinnet::loss::{CategoricalCrossentropy, CosineDistance, L2Distance, Labels};
 use sinnet::schedules::Schedule;
-use sinnet::{Data, Error, RandomStream, Sequences, Tensor, Value};
+use sinnet::{Data, RandomStream, Sequences, Tensor, Value};
 
 use crate::convert::arrays::Array;
 use crate::convert::values::Typed;
 use crate::errors::Result;
+use crate::gate::share;
 use crate::registry::call;
 
 #[pyfunction]
@@ -20,7 +21,7 @@ pub(crate) fn sample_weights(
     seed: u64,
 ) -> Result<Array> {
     let initializer: Initializer = call("initializers", name, arguments)?;
-    Ok(Array(arguments.py().detach(|| initializer.sample(&shape, &mut RandomStream::new(seed)))?))
+    Ok(Array(share(arguments.py(), || initializer.sample(&shape, &mut RandomStream::new(seed)))?))
 }
 
 #[pyclass(frozen, name = "Schedule", module = "sinnet._native")]
@@ -63,7 +64,7 @@ pub(crate) fn cross_entropy(
 ) -> Result<(Typed<Value>, f64)> {
     let Typed(guesses) = guesses;
     let loss: CategoricalCrossentropy = call("losses", "CategoricalCrossentropy.v3", arguments)?;
-    let (gradient, total) = arguments.py().detach(|| match (guesses, &truths[..]) {
+    let (gradient, total) = share(arguments.py(), || match (guesses, &truths[..]) {
         (Value::Tensor(guesses), [truths]) => {
             loss.call(&guesses, truths.labels()).map(|(gradient, total)| (gradient.into(), total))
         }
@@ -87,14 +88,14 @@ pub(crate) fn distance(
     let Array(guesses) = guesses;
     let Array(truths) = truths;
     let py = arguments.py();
-    let result: Result<(Tensor, f64), Error> = if name == "L2Distance.v1" {
+    let result: Result<(Tensor, f64)> = if name == "L2Distance.v1" {
         let loss: L2Distance = call("losses", name, arguments)?;
-        py.detach(|| loss.call(&guesses, &truths))
+        share(py, || loss.call(&guesses, &truths))
     } else {
         let loss: CosineDistance = call("losses", name, arguments)?;
-        py.detach(|| loss.call(&guesses, &truths))
+        share(py, || loss.call(&guesses, &truths))
     };
-    Ok(result.map(|(gradient, total)| (Array(gradient), total))?)
+    result.map(|(gradient, total)| (Array(gradient), total))
 }
 
 #[pyfunction]

@@ -9,6 +9,8 @@ use std::sync::Arc;
 pub use crate::format::msgpack::{decode, encode};
 pub use crate::format::{NewFile, replace_file, replace_file_with, temporary};
 pub use crate::layers::getitem::IndexAttr;
+pub use crate::model::unknown_gradient;
+pub use crate::pause::set_pause_hook;
 pub use crate::random::with_random_seed;
 
 use crate::layers::Kind;
@@ -91,6 +93,13 @@ impl Behaviour {
         (state.kind, state.is_watched) = (self.kind, false);
     }
 
+    /// Says that the forward function of `node` only watches this one, and so computes the same.
+    pub fn mark_as_watched(&self, node: &Node) {
+        let mut state = node.write();
+        state.kind = self.kind;
+        state.is_watched = true;
+    }
+
     /// Makes this the init function of `node`.
     pub fn install_init(&self, node: &Node) {
         self.declare_params(node);
@@ -150,6 +159,15 @@ pub fn set_shims(node: &Node, shims: Vec<Arc<dyn Shim>>) {
 /// Changes the operations of one layer, and moves nothing.
 pub fn set_ops(node: &Node, ops: Ops) {
     node.write().ops = ops;
+}
+
+/// Lets `change` write to the gradient of a param, under the layer's lock.
+pub fn change_gradient(
+    node: &Node,
+    name: &str,
+    change: impl FnOnce(&mut Tensor) -> Result<()>,
+) -> Result<()> {
+    node.update_grad(name, |_, gradient| change(gradient))
 }
 
 /// Lets `change` replace a param, or its gradient, with a tensor of equal values, and returns that.

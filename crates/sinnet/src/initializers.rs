@@ -55,10 +55,16 @@ pub fn uniform_init(low: f64, high: f64) -> Initializer {
     })
 }
 
-/// Normal around zero. Thinc calls the standard deviation `mean`, and its default of 0 gives zeros.
+/// Normal around zero, with this standard deviation.
 pub fn normal_init(deviation: f64) -> Initializer {
+    // Unlike +0, adding -0 changes no bit of any number.
+    normal_init_around(-0.0, deviation)
+}
+
+/// Normal around `mean`, with this standard deviation.
+pub fn normal_init_around(mean: f64, deviation: f64) -> Initializer {
     Initializer::new(move |shape, random| {
-        Ok(Tensor::from_fn(shape, |_| (deviation * random.normal()) as f32)?)
+        Ok(Tensor::from_fn(shape, |_| (mean + deviation * random.normal()) as f32)?)
     })
 }
 

@@ -18,6 +18,7 @@ pub mod loss;
 pub mod lower;
 mod model;
 mod optimizer;
+mod pause;
 mod plan;
 mod random;
 pub mod schedules;

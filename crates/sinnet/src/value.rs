@@ -8,8 +8,7 @@ use crate::{Error, Ops, Padded, Ragged, Result, Tensor};
 
 /// A list of tensors that differ only in their first axis: Thinc's `List[Floats2d]`.
 ///
-/// It is stored like a [`Ragged`], so converting between the two costs nothing. They differ in
-/// how [`with_array`](crate::layers::with_array) treats them: it pads only this one.
+/// It is stored like a [`Ragged`], so converting between the two costs nothing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sequences(Ragged);
 
@@ -154,12 +153,17 @@ impl Value {
         self.map_tensors(&|tensor| Ok(ops.upload(tensor)?))
     }
 
+    /// This value with tensors that nobody else can change. Copies only memory that is lent.
+    pub(crate) fn detached(&self) -> Result<Self> {
+        self.map_tensors(&|tensor| Ok(tensor.detached()?))
+    }
+
     /// The gradient of an input that has no effect, or none that a gradient could describe.
     pub fn zero_gradient(&self) -> Result<Self> {
         self.map_tensors(&|tensor| Ok(tensor.ops().zeros_like(tensor)?))
     }
 
-    fn map_tensors(&self, function: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
+    pub(crate) fn map_tensors(&self, function: &dyn Fn(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let each = |items: &[Self]| {
             items.iter().map(|item| item.map_tensors(function)).collect::<Result<_>>()
         };
@@ -332,7 +336,7 @@ macro_rules! rows {
 
             fn from_value(value: Value) -> Result<Self> {
                 match value.listed() {
-Value::$type(data) => Ok(data),
+                    Value::$type(data) => Ok(data),
                     other => Err(Error::mismatch($expected, other.describe())),
                 }
             }

@@ -46,6 +46,10 @@ class Ops(ActivationOps, SequenceOps, BatchOps):
         return self._kernels.ngrams(max(n, 0), as_integers(keys))
 
     def position_encode(self, N: int, D: int, period: int = 10000, out: Any = None) -> Any:
+        """Sines and cosines of `N` positions. The pair from column `j` divides by `period ** (2 * j / D)`.
+
+        So `period=100` gives the table of "Attention Is All You Need".
+        """
         return deliver(self._kernels.position_encode(N, D, period), out)
 
     def get_dropout_mask(self, shape: Shape | int, drop: float | None) -> Any:

@@ -6,22 +6,29 @@ from .._lazy import registered
 from ..backends import Ops
 from ..model import Model
 from ..types import Padded, Ragged
-from ._build import build
+from ._build import build, register_thincs_form
 
 InT = TypeVar("InT")
 OutT = TypeVar("OutT")
 
 
-@registered("layers", "with_array.v1")
+@registered("layers", "with_array.v2")
 def with_array(layer: Model[Any, Any], pad: int = 0) -> Model[Any, Any]:
-    """Run a layer for arrays on joined rows. A list gets `pad` rows of zeros around each sequence."""
-    return build("with_array.v1", locals())
+    """Run a layer for arrays on joined rows. A list gets `pad` rows of zeros around each sequence.
+
+    If the layer has windows, every kind of batch gets as many as they need to stay within a sequence.
+    """
+    return build("with_array.v2", locals())
 
 
-@registered("layers", "with_array2d.v1")
+@registered("layers", "with_array2d.v2")
 def with_array2d(layer: Model[Any, Any], pad: int = 0) -> Model[Any, Any]:
     """`with_array` for a layer that needs two axes."""
-    return build("with_array2d.v1", locals())
+    return build("with_array2d.v2", locals())
+
+
+register_thincs_form(with_array, "with_array.v1")
+register_thincs_form(with_array2d, "with_array2d.v1")
 
 
 @registered("layers", "with_list.v1")

@@ -1,10 +1,13 @@
 """Building the engine's layers. Their defaults and checks are the engine's too."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 from .. import _native
 from .._built_in import BuiltIn, Recipe
+from .._lazy import registered
 from .._views import expect_layers
 from ..backends import Ops, get_current_ops
 from ..model import AnyModel, Model, model_of
@@ -17,6 +20,16 @@ class _AnyLayer:
 def build(function: str, arguments: dict[str, Any] | None = None) -> AnyModel:
     """Call a function of the engine's registry, or one of the `-getitem` layers by its name."""
     return _build(function, dict(arguments or {}))[0]
+
+
+def register_thincs_form(corrected: Callable[..., AnyModel], name: str) -> None:
+    """Let configs call `name`, the form of a layer that keeps Thinc's numbers, with the same arguments."""
+
+    @registered("layers", name)
+    @functools.wraps(corrected)
+    def thincs_form(*args: Any, **kwargs: Any) -> AnyModel:
+        arguments = inspect.signature(corrected).bind(*args, **kwargs).arguments
+        return build(name, dict(arguments))
 
 
 def rebuild(function: str, arguments: dict[str, Any], position: int) -> BuiltIn:

@@ -1,12 +1,13 @@
 """Layers that are made of other layers."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from .. import _native
 from .._lazy import registered
 from ..model import Model, model_of
-from ._build import build
+from ._build import build, register_thincs_form
 
 InT = TypeVar("InT")
 OutT = TypeVar("OutT")
@@ -26,7 +27,11 @@ def chain_no_types(*layer: Model[Any, Any]) -> Model[Any, Any]:
 @registered("layers", "clone.v1")
 def clone(orig: Model[InT, OutT], n: int) -> Model[InT, OutT]:
     """A chain of `orig` and `n - 1` copies of it, each with weights of its own."""
-    return build("clone.v1", locals())
+    model = build("clone.v1", locals())
+    if n > 1:
+        for copy in model.layers[1:]:
+            copy._node.tie_like(orig._node)
+    return model
 
 
 @registered("layers", "concatenate.v1")
@@ -61,10 +66,13 @@ def residual(layer: Model[InT, InT]) -> Model[InT, InT]:
     return build("residual.v1", locals())
 
 
-@registered("layers", "bidirectional.v1")
+@registered("layers", "bidirectional.v2")
 def bidirectional(l2r: Model[InT, OutT], r2l: Model[InT, OutT] | None = None) -> Model[InT, OutT]:
-    """Two layers' outputs side by side. As in Thinc, both read forwards: `LSTM(bi=True)` reads both ways."""
-    return build("bidirectional.v1", locals())
+    """Two layers' outputs side by side. `r2l`, by default a copy of `l2r`, reads each sequence backwards."""
+    return build("bidirectional.v2", locals())
+
+
+register_thincs_form(bidirectional, "bidirectional.v1")
 
 
 @registered("layers", "siamese.v1")
@@ -103,3 +111,9 @@ def resize_linear_weighted(
 ) -> Model[InT, OutT]:
     """Widen a dense layer and keep its weights. New values are zero, or `fill_defaults[param]`."""
     return model_of(_native.resize_linear_weighted(layer._node, new_nO, dict(fill_defaults or {})))
+
+
+@registered("misc", "sinnet.resize_linear_weighted.v1")
+def configure_resize_linear_weighted(fill_defaults: Mapping[str, float] | None = None) -> Callable[..., Any]:
+    """`resize_linear_weighted` for configs."""
+    return functools.partial(resize_linear_weighted, fill_defaults=fill_defaults)

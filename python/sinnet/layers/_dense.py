@@ -9,7 +9,7 @@ from .._lazy import registered
 from ..initializers import Initializer
 from ..model import Model
 from ..types import Floats2d
-from ._build import build
+from ._build import build, register_thincs_form
 
 
 @registered("layers", "Linear.v1")
@@ -236,7 +236,10 @@ def Softmax_v2(
     return build("Softmax.v2", locals())
 
 
-@registered("layers", "MultiSoftmax.v1")
+@registered("layers", "MultiSoftmax.v2")
 def MultiSoftmax(nOs: Sequence[int], nI: int | None = None) -> Model[Floats2d, Floats2d]:
-    """`y` for several groups of classes side by side. As in Thinc, it applies no softmax."""
-    return build("MultiSoftmax.v1", locals())
+    """The softmax of each group of `nOs` columns of `y`. Its callback takes the gradient at `y`."""
+    return build("MultiSoftmax.v2", locals())
+
+
+register_thincs_form(MultiSoftmax, "MultiSoftmax.v1")

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from .._built_in import unwatched
 from ..model import Model
 from ..util import use_nvtx_range
 
@@ -30,6 +31,8 @@ def _watch(layer: _ModelT, around: _Around) -> _ModelT:
             if inner_init is not None:
                 inner_init(model, X=X, Y=Y)
 
+    # An export computes what the layer does without its hooks.
+    vars(forward)["_watched"] = unwatched(inner_forward)
     layer.replace_callbacks(forward, init=init)
     return layer
 

@@ -1,5 +1,6 @@
 """Layers that read ids or words. With a `column`, they read that column of a matrix of ids."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ from .._lazy import registered
 from ..initializers import Initializer
 from ..model import Model, serialize_attr
 from ..types import Floats2d, Ints2d
-from ._build import build
+from ._build import build, register_thincs_form
 
 _NO_ENTRIES: Mapping[Any, int] = {}
 
@@ -39,16 +40,14 @@ def HashEmbed(
     return build("HashEmbed.v1", locals())
 
 
-@registered("layers", "SparseLinear.v1")
-def SparseLinear(nO: int | None = None, length: int = 2**18) -> Model[tuple[Any, Any, Any], Floats2d]:
-    """`SparseLinear_v2` with Thinc's first indexing, in which classes share weights."""
-    return build("SparseLinear.v1", locals())
-
-
 @registered("layers", "SparseLinear.v2")
-def SparseLinear_v2(nO: int | None = None, length: int = 2**18) -> Model[tuple[Any, Any, Any], Floats2d]:
+def SparseLinear(nO: int | None = None, length: int = 2**18) -> Model[tuple[Any, Any, Any], Floats2d]:
     """A linear model over hashed keys. It takes keys, their values, and the number in each example."""
     return build("SparseLinear.v2", locals())
+
+
+SparseLinear_v2 = SparseLinear
+register_thincs_form(SparseLinear, "SparseLinear.v1")
 
 
 @registered("layers", "strings2arrays.v1")
@@ -73,13 +72,27 @@ def remap_ids_v2(
     return _with_table(build("remap_ids.v2", {"default": default, "column": column}), mapping_table)
 
 
-@registered("layers", "premap_ids.v1")
+@registered("layers", "premap_ids.v2")
 def premap_ids(
     mapping_table: Mapping[int, int], default: int = 0, *, column: int | None = None
 ) -> Model[Any, Ints2d]:
-    """`remap_ids_v2` for whole numbers. As in Thinc, the table is copied, and is not saved."""
-    layer = build("premap_ids.v1", {"mapping_table": {}, "default": default, "column": column})
-    return _with_table(layer, UnsavedTable(mapping_table))
+    """`remap_ids_v2` for whole numbers, with a copy of the table."""
+    layer = build("premap_ids.v2", {"mapping_table": {}, "default": default, "column": column})
+    # A config's keys are text, and numpy's integers would be saved as maps.
+    return _with_table(layer, {_whole(key): _whole(value) for key, value in mapping_table.items()})
+
+
+@registered("layers", "premap_ids.v1")
+def _premap_ids_v1(
+    mapping_table: Mapping[int, int], default: int = 0, *, column: int | None = None
+) -> Model[Any, Ints2d]:
+    """Thinc's form, whose file lacks the table. Its config has that."""
+    layer = premap_ids(mapping_table, default, column=column)
+    return _with_table(layer, UnsavedTable(layer.attrs["mapping_table"]))
+
+
+def _whole(number: Any) -> int:
+    return int(number) if isinstance(number, str) else operator.index(number)
 
 
 def _with_table(layer: Model[Any, Any], table: Any) -> Model[Any, Any]:

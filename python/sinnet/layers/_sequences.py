@@ -6,7 +6,7 @@ from .._lazy import registered
 from ..initializers import Initializer
 from ..model import Model
 from ..types import Floats2d, Padded, Ragged
-from ._build import build
+from ._build import build, register_thincs_form
 
 KEY_TRANSFORM_REF = "key_transform"
 
@@ -17,7 +17,7 @@ def expand_window(window_size: int = 1) -> Model[Any, Any]:
     return build("expand_window.v1", locals())
 
 
-@registered("layers", "LSTM.v1")
+@registered("layers", "LSTM.v2")
 def LSTM(
     nO: int | None = None,
     nI: int | None = None,
@@ -28,8 +28,11 @@ def LSTM(
     init_W: Initializer | None = None,
     init_b: Initializer | None = None,
 ) -> Model[Padded, Padded]:
-    """A stack of LSTM layers. With `bi`, each direction gives half of `nO`."""
-    return build("LSTM.v1", locals())
+    """A stack of LSTM layers. With `bi`, each direction gives half of `nO`, which must be even."""
+    return build("LSTM.v2", locals())
+
+
+register_thincs_form(LSTM, "LSTM.v1")
 
 
 @registered("layers", "ParametricAttention.v1")

@@ -17,12 +17,11 @@ class Frozen:
         self.model = to_native(source)
         self._on_cpu = _native.onnx_layer(self.model, _evaluators.choose(None, None, "all"))
 
-    def node_for(self, gpu_id: int | None) -> _native.Node:
+    def node_for(self, gpu_id: int | None, stops_gradient: bool) -> _native.Node:
         """The engine's layer that runs the model, and puts its outputs on that device."""
-        if gpu_id is None:
-            return self._on_cpu
         node = self._on_cpu.copy()
-        node.set_ops(_native.Ops(f"cuda:{gpu_id}"))
+        node.set_ops(_native.Ops("cpu" if gpu_id is None else f"cuda:{gpu_id}"))
+        node.set_attr("stop_gradient", stops_gradient)
         return node
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -50,12 +49,13 @@ def _deserialize(_: Any, value: bytes, name: str, model: Model[Any, Any]) -> Fro
 def ONNXWrapper(path: Source) -> Model[Any, Any]:
     """An ONNX model, in any form that `sinnet.onnx.Model` takes, as a frozen layer.
 
-    It is saved with the model that it is part of. The gradient of its input is zero, so the layers
-    before it do not learn through it.
+    It is saved with the model that it is part of. It cannot tell the gradient of its input, so its
+    callback returns NaN, and a layer before it that has weights fails. With the attr `stop_gradient`
+    set to `True`, the callback returns zeros.
     """
     return Model("onnx", forward, attrs={"onnx": Frozen(path)})
 
 
 def forward(model: Model[Any, Any], X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
-    node = model.attrs["onnx"].node_for(model._node.gpu_id)
+    node = model.attrs["onnx"].node_for(model._node.gpu_id, bool(model.attrs.get("stop_gradient")))
     return _native.Behaviour(node).call(node, X, None)

@@ -32,6 +32,14 @@ fn scatter<'a>(onto: Wire<'a>, indices: Wire<'a>, values: Wire<'a>, reduction: &
     )
 }
 
+/// The integers `x`, unless one of the flags `faults` is true. Then the run fails.
+///
+/// ONNX has no assertion, but an index that is out of range is an error.
+fn fail_if_any<'a>(faults: Wire<'a>, x: Wire<'a>) -> Wire<'a> {
+    let fault_count = faults.cast(DataType::I64).with_list("ReduceSum", &[0]);
+    x + x.builder().list(&[0]).take(fault_count)
+}
+
 /// `x` with a row of zeros after its last.
 fn with_zero_row(x: Wire, data_type: DataType) -> Wire {
     let builder = x.builder();
@@ -64,7 +72,18 @@ pub(super) fn plain_window(x: Wire, reach: i64) -> Wire {
 }
 
 impl<'a> Sequences<'a> {
+    /// The sequences that `lengths` cut `x` into. As in Sinnet, the run fails unless they fit its rows.
+    pub(super) fn of_rows(x: Wire<'a>, lengths: Wire<'a>) -> Self {
+        let rows = x.sizes(0, 1);
+        // One that is too long could make the sum wrap around to the right number.
+        let is_too_long = lengths.binary("Greater", rows);
+        let is_wrong_sum = lengths.with_list("ReduceSum", &[0]).binary("Equal", rows).unary("Not");
+        Self::new(fail_if_any(x.builder().concat(&[is_too_long, is_wrong_sum], 0), lengths))
+    }
+
+    /// The run fails if a length is negative.
     pub(super) fn new(lengths: Wire<'a>) -> Self {
+        let lengths = fail_if_any(lengths.binary("Less", 0i64), lengths);
         let (count, rows, ends) = (
             lengths.unary("Shape"),
             lengths.with_list("ReduceSum", &[0]),
@@ -109,16 +128,9 @@ impl<'a> Sequences<'a> {
     }
 
     pub(super) fn reduce(self, x: Wire<'a>, reduction: Reduction) -> Wire<'a> {
-        // An empty sequence must fail as it does in Sinnet, and so must lengths that do not add up to the
-        // rows. Then an index is out of range, or the owners do not fit the rows.
-        let (builder, given) = (x.builder(), x.sizes(0, 1));
-        let one_row = |indices| {
-            let is_sound = self
-                .lengths
-                .binary("Greater", 0i64)
-                .binary("And", self.rows.binary("Equal", given));
-            x.take(is_sound.choose(indices, given))
-        };
+        let builder = x.builder();
+        // An empty sequence must fail as it does in Sinnet.
+        let one_row = |indices| x.take(fail_if_any(self.lengths.binary("Less", 1i64), indices));
         let owners = || {
             let one_wide_row = builder.concat(&[builder.list(&[1]), x.sizes(1, 2)], 0);
             self.owners.with_list("Unsqueeze", &[1]).binary("Expand", one_wide_row)
@@ -168,6 +180,11 @@ impl<'a> Sequences<'a> {
 
     pub(super) fn unflatten(self, flat: Wire<'a>, pad: i64) -> Wire<'a> {
         flat.take(self.spread(pad).0)
+    }
+
+    /// The rows to take, so that each sequence is reversed.
+    pub(super) fn reversed_rows(self) -> Wire<'a> {
+        self.ends.take(self.owners) - self.places - 1i64
     }
 
     /// Longest first, and the later of two equal ones.

@@ -19,17 +19,23 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
     let fixed = |sizes: &[Option<usize>]| {
         builder.list(&sizes.iter().map(|size| size.unwrap_or(0) as i64).collect::<Vec<_>>())
     };
-    let (sequences, width) = (|| Sequences::new(inputs[1]), || fixed(&[step.output.width()]));
+    let width = || fixed(&[step.output.width()]);
+    // For the steps whose first input is joined rows, and whose second is their lengths.
+    let sequences = || Sequences::of_rows(x, inputs[1]);
     let sum_axis_1 =
         |terms| builder.node("ReduceSum", &[terms, builder.list(&[1])], &[("keepdims", 0.into())]);
     Ok(match &step.op {
         Op::Product { weights, bias } => product(x, weights, bias)?,
         Op::Activate(function) => activate(*function, x)?,
-        Op::LayerNorm { gain, bias } => builder.node(
-            "LayerNormalization",
-            &[x, weights(gain)?, weights(bias)?],
-            &[("epsilon", (LAYER_NORM_EPSILON as f32).into())],
-        ),
+        Op::LayerNorm { gain, bias } => {
+            // Some runtimes take the variance as E[x²] - E[x]², which a large mean would drown.
+            let centered = x - x.with_list("ReduceMean", &[-1]);
+            builder.node(
+                "LayerNormalization",
+                &[centered, weights(gain)?, weights(bias)?],
+                &[("epsilon", (LAYER_NORM_EPSILON as f32).into())],
+            )
+        }
         Op::Softmax { temperature } => (x / *temperature as f32).unary("Softmax"),
         Op::AddBias(bias) => x + weights(bias)?,
         Op::Add => x + inputs[1],
@@ -64,15 +70,16 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
         Op::Reduce(reduction) => sequences().reduce(x, *reduction),
         Op::SoftmaxSequences => sequences().softmax(x),
         Op::Flatten { pad } => sequences().flatten(x, x_type, *pad as i64),
-        Op::Unflatten { pad } => sequences().unflatten(x, *pad as i64),
+        Op::Unflatten { pad } => Sequences::new(inputs[1]).unflatten(x, *pad as i64),
         Op::Lstm { weights, start } => sequences()
             .lstm(x, &Ops::cpu().lstm_parts(given.width().unwrap_or(0), weights, start)?)?,
         Op::AsLengths => x.cast(DataType::I64),
         Op::Columns => Sequences::new(x).columns(),
+        Op::ReversedRows => Sequences::new(x).reversed_rows(),
         Op::FullLengths => x.sizes(0, 1).binary("Expand", x.sizes(1, 2)),
         Op::FullColumns => x.sizes(1, 2).count_up(),
         Op::Pad => sequences().pad(x, x_type, inputs[2]),
-        Op::Unpad => sequences().unpad(x, inputs[2]),
+        Op::Unpad => Sequences::new(inputs[1]).unpad(x, inputs[2]),
         Op::Input | Op::Foreign(..) => return Err(Error::invalid("this step is not written here")),
     })
 }

@@ -7,12 +7,13 @@ pub(crate) mod kernel;
 
 use std::any::Any;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use crate::host::HostBuffer;
 pub use crate::ops::StepState;
 pub use crate::reference::run as run_reference;
-pub use crate::values::{Loan, Values};
+pub use crate::values::{Exclusively, Loan, Values};
 pub use kernel::*;
 
 use crate::{DType, Error, Ops, Result};
@@ -71,6 +72,16 @@ pub trait Buffer: Any + Send + Sync {
 
     /// If the memory is another library's, what lets the lender recognise it.
     fn lender(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    /// If the memory is another library's, the addresses of its bytes. Two loans may overlap.
+    fn lent_addresses(&self) -> Option<Range<u64>> {
+        None
+    }
+
+    /// If the memory is lent and kernels see it as a slice, how to keep other threads off it.
+    fn exclusively(&self) -> Option<Exclusively> {
         None
     }
 

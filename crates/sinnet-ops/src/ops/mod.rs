@@ -5,6 +5,7 @@ mod dense;
 mod embed;
 mod features;
 mod layout;
+mod lent;
 mod lstm;
 mod pooling;
 mod sequence;
@@ -134,10 +135,22 @@ impl Ops {
         if outputs.iter().all(|output| output.is_empty()) {
             return Ok(());
         }
+        if outputs.iter().any(|output| output.lender().is_some()) {
+            return self.run_into_lent(&kernel, inputs, outputs);
+        }
+        self.launch(&kernel, inputs, outputs)
+    }
+
+    fn launch(
+        &self,
+        kernel: &Kernel<'_>,
+        inputs: &[&Tensor],
+        outputs: &mut [&mut Tensor],
+    ) -> Result<()> {
         let inputs: Vec<_> = inputs.iter().map(|input| input.buffer()).collect();
         let mut outputs: Vec<_> =
             outputs.iter_mut().map(|output| output.buffer_mut()).collect::<Result<_>>()?;
-        self.backend.run(&kernel, &inputs, &mut outputs)
+        self.backend.run(kernel, &inputs, &mut outputs)
     }
 }
 

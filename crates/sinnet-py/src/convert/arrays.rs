@@ -199,27 +199,6 @@ pub(crate) fn identity(tensor: Tensor) -> Option<(usize, Vec<usize>)> {
     Block::behind(&tensor).map(|block| (Arc::as_ptr(block).addr(), tensor.shape().to_vec()))
 }
 
-fn overlap(a: &Tensor, b: &Tensor) -> bool {
-    Block::behind(a).zip(Block::behind(b)).is_some_and(|(a, b)| a.overlaps(b))
-}
-
-/// `input`, copied if a kernel that writes `output` would change it.
-pub(crate) fn keep_apart(input: Tensor, output: &Tensor) -> Result<Tensor> {
-    Ok(if overlap(&input, output) { input.detached()? } else { input })
-}
-
-/// Fails if two of the tensors that one kernel writes share memory.
-pub(crate) fn expect_apart(outputs: &[&Tensor]) -> Result<()> {
-    match (1..outputs.len()).any(|at| outputs[..at].iter().any(|other| overlap(other, outputs[at])))
-    {
-        true => {
-            Err(sinnet::Error::invalid("arrays that are changed in place must not share memory")
-                .into())
-        }
-        false => Ok(()),
-    }
-}
-
 /// Whether two tensors are the same memory, read in the same way.
 pub(crate) fn is_same(a: &Tensor, b: &Tensor) -> bool {
     (a.shape(), a.dtype()) == (b.shape(), b.dtype())

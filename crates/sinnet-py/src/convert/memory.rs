@@ -1,7 +1,10 @@
 //! Memory that the engine shares with numpy or CuPy.
 //!
 //! # Aliasing
-//! Python can write to an array while a kernel on another thread reads it, as it can with numpy's
+//! The engine never reads memory while it writes it: `Ops` keeps one kernel's arguments apart, and
+//! runs a kernel that writes here while it is [`alone`](crate::gate::alone).
+//!
+//! Python can still write to an array while a kernel on another thread reads it, as it can with numpy's
 //! own kernels. That gives wrong numbers but no unsafe access: a block never moves or changes its
 //! length, every bit pattern is a value of its type, and kernels check the indices that they read.
 #![allow(unsafe_code)]
@@ -14,12 +17,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use numpy::npyffi::{self, NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use sinnet::ops::backend::Loan;
+use sinnet::ops::backend::{Exclusively, Loan};
 use sinnet::{DType, Device, Error, Tensor, get_ops};
 use sinnet_cuda::exchange;
 
-use crate::bridge;
 use crate::errors::Result;
+use crate::{bridge, gate};
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`, or else `$other`.
 macro_rules! with_number {
@@ -157,11 +160,6 @@ impl Block {
             == (other.device, other.address, other.len, other.dtype)
     }
 
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
-        let end = |block: &Self| block.address + block.len * block.dtype.size();
-        self.device == other.device && self.address < end(other) && other.address < end(self)
-    }
-
     fn expect_shape(&self, shape: &[usize]) -> sinnet::Result<()> {
         match shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size)) {
             Some(len) if len == self.len => Ok(()),
@@ -284,14 +282,18 @@ impl<T: Number> Loan<T> for Lent<T> {
     }
 
     fn values_mut(&mut self) -> &mut [T] {
-        assert!(self.is_live);
-        // SAFETY: as above, and a live block is writable. One kernel never gets overlapping blocks
-        // to write, since `arrays::keep_apart` and `arrays::expect_apart` come first.
+        assert!(self.is_live && gate::is_alone());
+        // SAFETY: as above, and a live block is writable. No other thread is in the engine, and `Ops`
+        // gives a kernel no second argument that overlaps one that it writes.
         unsafe { &mut *self.pointer() }
     }
 
     fn writer(&self) -> Option<Box<dyn Loan<T>>> {
         self.is_live.then(|| Box::new(Self { block: self.block.clone(), ..*self }) as _)
+    }
+
+    fn exclusively(&self) -> Exclusively {
+        |write| gate::alone(write)
     }
 
     fn owner(&self) -> &dyn Any {

@@ -9,6 +9,7 @@ use super::MAX_DEPTH;
 use super::arrays::{self, Array};
 use crate::bridge;
 use crate::errors::{Failure, Result, in_python};
+use crate::gate::step_out;
 
 /// A Python object as a [`Value::Opaque`].
 struct Object {
@@ -19,7 +20,7 @@ struct Object {
 
 impl Foreign for Object {
     fn describe(&self) -> String {
-        let description = Python::attach(|py| arrays::describe(self.object.bind(py)));
+        let description = step_out(|py| arrays::describe(self.object.bind(py)));
         self.flaw
             .as_ref()
             .map_or(description.clone(), |flaw| format!("{description} that is malformed ({flaw})"))

@@ -9,6 +9,7 @@ use super::PyNode;
 use crate::bridge;
 use crate::convert::values::{Typed, from_value, to_sample, to_value};
 use crate::errors::{Result, in_python};
+use crate::gate::share;
 use crate::held::{Held, Keeper, gather};
 
 #[pyclass(frozen, name = "Behaviour", module = "sinnet._native")]
@@ -31,6 +32,10 @@ impl PyBehaviour {
         self.0.install_forward(&node.0);
     }
 
+    fn mark_as_watched(&self, node: &PyNode) {
+        self.0.mark_as_watched(&node.0);
+    }
+
     fn install_init(&self, node: &PyNode) {
         self.0.install_init(&node.0);
     }
@@ -44,14 +49,12 @@ impl PyBehaviour {
         seed: u64,
     ) -> Result<()> {
         let (x, y) = (to_sample(x)?, to_sample(y)?);
-        Ok(py.detach(|| {
-            with_random_seed(seed, || self.0.initialize(&node.0, x.as_ref(), y.as_ref()))
-        })?)
+        share(py, || with_random_seed(seed, || self.0.initialize(&node.0, x.as_ref(), y.as_ref())))
     }
 
     fn predict(&self, py: Python<'_>, node: &PyNode, x: Typed<Value>) -> Result<Typed<Value>> {
         let Typed(x) = x;
-        Ok(Typed(py.detach(|| self.0.call(&node.0, x, Mode::Predict))?.0))
+        Ok(Typed(share(py, || self.0.call(&node.0, x, Mode::Predict))?.0))
     }
 
     /// Trains if there is a seed for dropout.
@@ -64,7 +67,7 @@ impl PyBehaviour {
     ) -> Result<(Typed<Value>, PyBackprop)> {
         let Typed(x) = x;
         let (result, keepers) = gather(|| {
-            py.detach(|| match seed {
+            share(py, || match seed {
                 Some(seed) => with_random_seed(seed, || self.0.call(&node.0, x, Mode::Train)),
                 None => self.0.call(&node.0, x, Mode::Evaluate),
             })
@@ -85,7 +88,7 @@ pub(crate) struct PyBackprop {
 impl PyBackprop {
     #[allow(non_snake_case)]
     fn __call__(&self, py: Python<'_>, dY: Typed<Value>) -> Result<Typed<Value>> {
-        Ok(Typed(py.detach(|| self.backprop.call(dY.0))?))
+        Ok(Typed(share(py, || self.backprop.call(dY.0))?))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

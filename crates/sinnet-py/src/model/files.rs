@@ -10,6 +10,7 @@ use sinnet::{Error, ModelDict, NodeDict};
 
 use crate::convert::arrays::Array;
 use crate::errors::{Failure, Result};
+use crate::gate::share;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
@@ -94,7 +95,7 @@ pub(super) fn to_model_dict(state: &Bound<'_, PyAny>, purpose: Purpose) -> Resul
 #[pyfunction]
 pub(crate) fn encode_model(state: &Bound<'_, PyAny>) -> Result<Vec<u8>> {
     let dict = to_model_dict(state, Purpose::Encode)?;
-    Ok(state.py().detach(|| dict.to_bytes())?)
+    share(state.py(), || dict.to_bytes())
 }
 
 #[pyfunction]

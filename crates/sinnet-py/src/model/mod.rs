@@ -4,8 +4,7 @@ pub(crate) mod behaviour;
 pub(crate) mod files;
 pub(crate) mod plan;
 pub(crate) mod shim;
-
-use std::collections::HashMap;
+mod ties;
 
 use pyo3::prelude::*;
 use sinnet::bindings::{self, IndexAttr};
@@ -14,8 +13,10 @@ use sinnet::{Attr, Device, Node, Order, Presence};
 use crate::convert::arrays::{self, Array};
 use crate::convert::attrs::{from_attr, to_attr, to_index};
 use crate::errors::Result;
+use crate::gate;
 use crate::held::{Keeper, gather};
 use crate::ops::PyOps;
+use ties::Ties;
 
 #[pyclass(frozen, from_py_object, name = "Node", module = "sinnet._native")]
 #[derive(Clone)]
@@ -36,27 +37,19 @@ impl PyNode {
     }
 
     fn live(&self, name: &str, is_grad: bool) -> Result<Array> {
-        self.named(bindings::replace_tensor(&self.0, name, is_grad, |tensor| {
-            arrays::make_live(tensor, !is_grad)
-        }))
-        .map(Array)
-    }
-
-    /// Each param of the tree that shares the memory of an earlier one, after that one.
-    fn ties(&self) -> Vec<[(Node, String); 2]> {
-        let (mut firsts, mut ties) = (HashMap::new(), Vec::new());
-        for node in self.0.walk(Order::BreadthFirst) {
-            for name in node.param_names() {
-                let Some(key) = node.maybe_get_param(&name).and_then(arrays::identity) else {
-                    continue;
-                };
-                match firsts.get(&key).cloned() {
-                    Some(first) => ties.push([first, (node.clone(), name)]),
-                    None => drop(firsts.insert(key, (node.clone(), name))),
-                }
-            }
+        let present = if is_grad { self.0.get_grad(name) } else { self.0.get_param(name) };
+        let present = self.named(present)?;
+        if present.lender().is_some() {
+            return Ok(Array(present));
         }
-        ties
+        drop(present);
+        // An update on another thread has checked that nothing which it writes is lent.
+        let live = gate::alone(|| {
+            bindings::replace_tensor(&self.0, name, is_grad, |tensor| {
+                arrays::make_live(tensor, !is_grad)
+            })
+        });
+        self.named(live).map(Array)
     }
 }
 
@@ -100,13 +93,9 @@ impl PyNode {
     }
 
     fn to_ops(&self, ops: &PyOps) -> Result<()> {
-        let ties = self.ties();
+        let ties = Ties::of(&self.0);
         self.0.to_ops(&ops.0)?;
-        for [(first, first_name), (other, name)] in ties {
-            let Array(view) = Self(first).live(&first_name, false)?;
-            other.set_param(&name, view)?;
-        }
-        Ok(())
+        ties.restore(&self.0)
     }
 
     fn dim_names(&self) -> Vec<String> {
@@ -163,7 +152,7 @@ impl PyNode {
         }
         self.named(match self.0.maybe_get_grad(name) {
             Some(old) if add => {
-                let grad = arrays::keep_apart(grad, &old)?;
+                // With this handle gone, the sum needs no copy.
                 drop(old);
                 self.0.inc_grad(name, &grad)
             }
@@ -257,6 +246,11 @@ impl PyNode {
         Ok(Self(self.0.copy()?))
     }
 
+    /// Ties the params that are tied in `original`, of which this tree is a copy.
+    fn tie_like(&self, original: &Self) -> Result<()> {
+        Ties::of(&original.0).restore(&self.0)
+    }
+
     fn remove_node(&self, node: &Self) {
         self.0.remove_node(&node.0);
     }
@@ -272,9 +266,9 @@ impl PyNode {
     fn load_dict(&self, state: &Bound<'_, PyAny>, load_shims: &Bound<'_, PyAny>) -> Result<()> {
         let load_shims =
             || Ok(load_shims.call0().map(drop).map_err(crate::errors::Failure::from)?);
-        Ok(self
-            .0
-            .from_dict_with(&files::to_model_dict(state, files::Purpose::Load)?, load_shims)?)
+        let ties = Ties::of(&self.0);
+        self.0.from_dict_with(&files::to_model_dict(state, files::Purpose::Load)?, load_shims)?;
+        ties.restore(&self.0)
     }
 
     fn can_load_dict(&self, state: &Bound<'_, PyAny>, strict: bool) -> bool {

@@ -6,6 +6,7 @@ use sinnet::{Passes, Plan, Value};
 use super::PyNode;
 use crate::convert::values::Typed;
 use crate::errors::Result;
+use crate::gate::share;
 
 #[pyclass(frozen, name = "Plan", module = "sinnet._native")]
 pub(crate) struct PyPlan(Plan<Value, Value>);
@@ -28,10 +29,10 @@ impl PyPlan {
     }
 
     fn predict(&self, py: Python<'_>, x: Typed<Value>) -> Result<Typed<Value>> {
-        Ok(Typed(py.detach(|| self.0.predict(&x.0))?))
+        Ok(Typed(share(py, || self.0.predict(&x.0))?))
     }
 
     fn describe(&self, py: Python<'_>, x: Typed<Value>) -> Result<String> {
-        Ok(py.detach(|| self.0.describe(&x.0))?)
+        share(py, || self.0.describe(&x.0))
     }
 }

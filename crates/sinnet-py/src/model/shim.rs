@@ -10,7 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 use sinnet::{Device, Node, Optimize, ParamKey, Restore, Shim, Tensor};
 
 use crate::bridge;
-use crate::convert::arrays::{Array, InPlace, expect_apart};
+use crate::convert::arrays::{Array, InPlace};
 use crate::errors::{Result, in_python};
 use crate::held::Held;
 
@@ -69,7 +69,6 @@ impl Shim for PythonShim {
         let prefix = self.prefix(owner);
         in_python(|py| {
             let update = |name: String, InPlace(mut weights), InPlace(mut gradient)| {
-                expect_apart(&[&weights, &gradient])?;
                 Ok(optimizer.update(
                     &ParamKey::new(owner.id(), format!("{prefix}{name}")),
                     &mut weights,

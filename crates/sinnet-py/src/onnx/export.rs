@@ -11,6 +11,7 @@ use super::check::PyEvaluator;
 use crate::bridge;
 use crate::convert::values::Typed;
 use crate::errors::{Result, in_python};
+use crate::gate::share;
 use crate::model::PyNode;
 
 /// Asks Python for the ONNX form of its layers.
@@ -37,9 +38,9 @@ pub(crate) fn to_onnx(
     (options.verify, options.evaluator) =
         (evaluator.is_some(), evaluator.map(|evaluator| evaluator.0.clone()));
     (options.metadata, options.convert) = (metadata, Some(converter()));
-    Ok(PyOnnxModel(
-        py.detach(|| sinnet_onnx::to_onnx(&node.0.typed::<Value, Value>(), &x.0, &options))?,
-    ))
+    Ok(PyOnnxModel(share(py, || {
+        sinnet_onnx::to_onnx(&node.0.typed::<Value, Value>(), &x.0, &options)
+    })?))
 }
 
 #[pyfunction]

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use sinnet::bindings::{all_shims, replace_tensor};
+use sinnet::bindings::{all_shims, change_gradient};
 use sinnet::{DType, Device, Error, Node, Order, Result, Tensor};
 
 use super::Workers;
@@ -84,7 +84,7 @@ impl Slot {
         let Some((node, name)) = &self.param else { return change(self.gradient()?) };
         // While this handle shares the values, writing would copy them all.
         self.gradient = None;
-        replace_tensor(node, name, true, change).map(drop)
+        change_gradient(node, name, change)
     }
 }
 
@@ -190,13 +190,13 @@ fn sum_runs(
     let mut rest = total.as_slice::<f32>()?;
     for (runs, slot) in slots {
         slot.change_gradient(|gradient| {
-            let values = gradient.as_mut_slice::<f32>()?;
-            for run in runs.iter() {
-                let next;
-                (next, rest) = rest.split_at(run.len());
-                values[run.clone()].copy_from_slice(next);
-            }
-            Ok(())
+            Ok(gradient.change_values(|values: &mut [f32]| {
+                for run in runs.iter() {
+                    let next;
+                    (next, rest) = rest.split_at(run.len());
+                    values[run.clone()].copy_from_slice(next);
+                }
+            })?)
         })?;
     }
     Ok(())

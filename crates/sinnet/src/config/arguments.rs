@@ -165,7 +165,10 @@ from_argument! {
     Schedule => |argument| match &argument.0 {
         Resolved::List(_) => Self::from_list(Vec::from_argument(argument)?),
         Resolved::Json(_) => argument.scalar("a number or a schedule", Json::as_f64).map(Self::from),
-        _ => argument.object("a number or a schedule"),
+        _ => match argument.object::<f64>("a number") {
+            Ok(number) => Ok(number.into()),
+            Err(_) => argument.object("a number or a schedule"),
+        },
     };
     L2Distance => |argument| argument.object("an L2Distance loss");
     CosineDistance => |argument| argument.object("a CosineDistance loss");

@@ -1,7 +1,8 @@
 //! Turning the text of a value into JSON, with its `${variables}` replaced.
 
+use super::non_finite::to_text;
 use super::syntax::excerpt;
-use super::{Config, Entry, Item, Json, MAX_DEPTH, join, too_deep};
+use super::{Config, Entry, Item, Json, MAX_DEPTH, join, parse_value, too_deep};
 use crate::{Error, Result};
 
 /// The most text that variables may expand to. Without it a few lines could double for ever.
@@ -143,12 +144,12 @@ impl Expansion<'_> {
                             "section [{target_path}] cannot go inside text"
                         ))));
                     }
-                    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                    let text = value.as_str().map_or_else(|| to_text(&value), str::to_owned);
                     let quoted = Json::from(text.as_str()).to_string();
                     json.push_str(&if scanner.in_string {
                         quoted[1..quoted.len() - 1].into()
                     } else {
-                        value.to_string()
+                        to_text(&value)
                     });
                     bare.push_str(&text);
                     self.size += text.len();
@@ -159,12 +160,7 @@ impl Expansion<'_> {
         if self.open.len() + scanner.deepest > MAX_DEPTH + 2 {
             return Err(here(too_deep()));
         }
-        Ok(serde_json::from_str(&json).unwrap_or_else(|_| match bare.as_str() {
-            "True" => true.into(),
-            "False" => false.into(),
-            "None" => Json::Null,
-            _ => bare.trim_start_matches('\n').into(),
-        }))
+        Ok(parse_value(&json).unwrap_or_else(|| bare.trim_start_matches('\n').into()))
     }
 
     fn check_room(&self, next: &str) -> Result<()> {

@@ -28,6 +28,7 @@
 mod arguments;
 mod builtin;
 mod interpolate;
+mod non_finite;
 mod registry;
 mod syntax;
 
@@ -153,8 +154,12 @@ impl Config {
         };
         let here = |error: Error| error.at(format!("override {path}"));
         let section = self.section_mut(parent).map_err(here)?;
-        match (section.sections.get_mut(key), value.into()) {
-            (Some(old), Json::Object(keys)) if keys.keys().all(|key| syntax::is_key(key)) => {
+        let value = value.into();
+        let is_number = non_finite::as_number(&value).is_some();
+        match (section.sections.get_mut(key), value) {
+            (Some(old), Json::Object(keys))
+                if !is_number && keys.keys().all(|key| syntax::is_key(key)) =>
+            {
                 let entries =
                     keys.iter().map(|(key, value)| (key.clone(), Entry::of(value))).collect();
                 *old = Section { entries, ..Section::default() };
@@ -224,6 +229,18 @@ impl Config {
             .split('.')
             .try_fold(&mut self.root, |section, name| section.sections.get_mut(name));
         section.ok_or_else(|| Error::invalid(format!("{path:?} is not a section")))
+    }
+}
+
+/// Reads a value as a config has it, unless it is plain text: JSON, Python's `True`, `False` and
+/// `None`, and `Infinity`, `-Infinity` and `NaN`. As [`Json`] lacks the last three, they are objects
+/// such as `{"$number": "NaN"}`, which a registered function gets as numbers.
+pub fn parse_value(text: &str) -> Option<Json> {
+    match text {
+        "True" => Some(true.into()),
+        "False" => Some(false.into()),
+        "None" => Some(Json::Null),
+        _ => non_finite::parse(text),
     }
 }
 

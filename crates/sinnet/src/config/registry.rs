@@ -9,6 +9,7 @@ use serde_json::Map;
 use super::arguments::Resolved;
 use super::{
     Argument, Arguments, Config, Entry, FromArgument, Json, Section, Signature, builtin, join,
+    non_finite,
 };
 use crate::layers::MAX_LAYERS;
 use crate::{AnyModel, Data, Error, Model, Node, Order, Result};
@@ -201,6 +202,9 @@ impl<'a, 'r> Resolution<'a, 'r> {
     }
 
     fn value(&mut self, path: &str, json: Json) -> Result<Argument> {
+        if let Some((word, number)) = non_finite::as_number(&json) {
+            return Ok(Argument::from_object(number, word));
+        }
         Ok(Argument(match json {
             Json::Array(items) => Resolved::List(
                 items.into_iter().map(|item| self.value(path, item)).collect::<Result<_>>()?,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, too_deep};
+use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, non_finite, too_deep};
 use crate::text::Lines;
 use crate::{Error, Result};
 
@@ -38,7 +38,8 @@ impl Parser {
         }
         if self.key_indent.is_some_and(|key_indent| indent > key_indent) {
             if let Some((_, entry)) = self.section()?.entries.last_mut() {
-                entry.text = format!("{}\n{content}", std::mem::take(&mut entry.text));
+                entry.text.push('\n');
+                entry.text.push_str(content);
             }
             return Ok(());
         }
@@ -137,7 +138,7 @@ pub(super) fn is_key(key: &str) -> bool {
 
 /// The text that reads as exactly `value`.
 pub(super) fn literal(value: &Json) -> String {
-    value.to_string().replace('$', "$$")
+    non_finite::to_text(value).replace('$', "$$")
 }
 
 impl fmt::Display for Config {

@@ -2,6 +2,7 @@
 
 use super::dict::encode_attr;
 use super::{ModelDict, NodeDict, msgpack};
+use crate::layers::version::adopt_saved_form;
 use crate::model::{State, expect_shape};
 use crate::{Attr, Error, Node, Order, Result, Tensor};
 
@@ -96,6 +97,7 @@ fn loaded_state(node: &Node, saved: &NodeDict, nodes: &[Node]) -> Result<State> 
             saved.shims.len(),
         ));
     }
+    adopt_saved_form(&mut state, saved);
     for (name, value) in &saved.dims {
         value.map_or(Ok(()), |value| state.set_dim(name, value))?;
     }

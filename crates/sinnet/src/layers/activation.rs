@@ -33,7 +33,7 @@ pub fn softmax_activation() -> Model<Tensor, Tensor> {
 }
 
 fn named(name: &str, function: Activation) -> Model<Tensor, Tensor> {
-    Model::new(name, move |node, x, _| activate(node.ops(), function, x))
+    Model::new(name, move |node, x, mode| activate(node.ops(), function, mode.keep(x)?))
         .of_kind(Kind::Activation(function))
 }
 

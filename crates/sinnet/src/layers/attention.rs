@@ -35,12 +35,16 @@ fn init(node: &Node, x: Option<&Value>, _: Option<&Value>) -> Result<()> {
 }
 
 fn forward(node: &Node, x: Ragged, mode: Mode) -> Forward<Ragged, Ragged> {
-    let (node, ops, query) = (node.clone(), node.ops(), node.get_param("Q")?);
+    let node = node.clone();
+    let ops = node.ops();
+    let x = x.with_data(mode.keep(x.data().clone())?)?;
+    let query = mode.keep(node.get_param("Q")?)?;
     // By position and not by ref, since `clone` drops refs.
     let (keys, backprop_keys) = match node.children().first() {
         Some(child) => child.typed::<Tensor, Tensor>().call(x.data(), mode)?,
         None => (x.data().clone(), Backprop::new(Ok)),
     };
+    let keys = mode.keep(keys)?;
     let query = query.reshape([1, query.len()])?;
     let scores = ops.affine(&keys, &query, &ops.zeros([1], query.dtype())?)?;
     let weights = ops.softmax_sequences(&x.with_data(scores.clone())?)?;

@@ -17,14 +17,16 @@ pub fn cauchy_similarity(width: impl Into<Option<usize>>) -> Model<(Tensor, Tens
         .with_param("W", &["nI"], constant_init(1.0))
 }
 
-fn forward(node: &Node, (a, b): (Tensor, Tensor), _: Mode) -> Forward<(Tensor, Tensor), Tensor> {
+fn forward(node: &Node, (a, b): (Tensor, Tensor), mode: Mode) -> Forward<(Tensor, Tensor), Tensor> {
     if a.shape() != b.shape() || a.shape().len() != 2 {
         return Err(Error::mismatch(
             "two matrices of one shape",
             format!("{:?} and {:?}", a.shape(), b.shape()),
         ));
     }
-    let (node, ops, w) = (node.clone(), node.ops(), node.get_param("W")?);
+    let node = node.clone();
+    let ops = node.ops();
+    let w = mode.keep(node.get_param("W")?)?;
     let (w, difference) = (w.reshape([1, w.len()])?, ops.subtract(&a, &b)?);
     let squares = ops.multiply(&difference, &difference)?;
     let total = ops.affine(&squares, &w, &ops.full([1], w.dtype(), 1.0)?)?;

@@ -10,11 +10,11 @@ use super::Forward;
 use super::activation::activate;
 use crate::initializers::{Initializer, glorot_uniform_init, he_normal_init, zero_init};
 use crate::layers::Kind;
-use crate::{Attr, Backprop, Error, Mode, Model, Node, Presence, Result, Tensor, Value};
+use crate::{Backprop, Error, Mode, Model, Node, Presence, Result, Tensor, Value};
 
 /// `x Wᵀ + b`, with `W` `(nO, nI)` and `b` `(nO)`.
 pub fn linear(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
-    dense(Model::new("linear", |node, x, _| affine(node, x)), n_out.into(), glorot_uniform_init())
+    dense(Model::new("linear", affine), n_out.into(), glorot_uniform_init())
         .of_kind(Kind::Affine(None))
 }
 
@@ -23,7 +23,7 @@ macro_rules! activated_layers {
     ($($(#[$doc:meta])* $function:ident: $name:literal, $activation:expr, $weights:ident;)*) => {$(
         $(#[$doc])*
         pub fn $function(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
-            dense(Model::new($name, |node, x, _| activated(node, x, $activation)), n_out.into(), $weights())
+            dense(Model::new($name, |node, x, mode| activated(node, x, mode, $activation)), n_out.into(), $weights())
                 .of_kind(Kind::Affine(Some($activation)))
         }
     )*};
@@ -48,7 +48,8 @@ activated_layers! {
 
 /// [`linear`] with weights of zero at first, then [`Activation::Sigmoid`].
 pub fn sigmoid(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
-    let model = Model::new("sigmoid", |node, x, _| activated(node, x, Activation::Sigmoid));
+    let model =
+        Model::new("sigmoid", |node, x, mode| activated(node, x, mode, Activation::Sigmoid));
     dense(model, n_out.into(), zero_init())
         .of_kind(Kind::Affine(Some(Activation::Sigmoid)))
         .with_init(output_init)
@@ -62,8 +63,9 @@ pub fn clipped_linear(
     min_val: f64,
     max_val: f64,
 ) -> Model<Tensor, Tensor> {
-    let model = Model::new("clipped_linear", |node, x, _| activated(node, x, clipping(node)?))
-        .of_kind(Kind::ClippedAffine);
+    let model =
+        Model::new("clipped_linear", |node, x, mode| activated(node, x, mode, clipping(node)?))
+            .of_kind(Kind::ClippedAffine);
     let attrs = CLIPPING_ATTRS.into_iter().zip([slope, offset, min_val, max_val]);
     attrs.fold(dense(model, n_out.into(), glorot_uniform_init()), |model, (name, value)| {
         model.with_attr(name, value)
@@ -92,17 +94,6 @@ pub fn relu_k(n_out: impl Into<Option<usize>>, k: f64) -> Model<Tensor, Tensor> 
     clipped_linear(n_out, 1.0, 0.0, 0.0, k)
 }
 
-/// The logits of several groups of classes side by side, with weights of zero at first.
-///
-/// Despite the name it applies no softmax, because Thinc's layer does not.
-pub fn multi_softmax(sizes: &[usize]) -> Model<Tensor, Tensor> {
-    let total = sizes.iter().fold(0usize, |total, &size| total.saturating_add(size));
-    dense(Model::new("multisoftmax", |node, x, _| affine(node, x)), Some(total), zero_init())
-        .of_kind(Kind::Affine(None))
-        .with_init(output_init)
-        .with_attr("nOs", Attr::List(sizes.iter().map(|&size| size.into()).collect()))
-}
-
 /// The largest of `pieces` affine functions for each output, with `W` `(nO, nP, nI)` and `b`
 /// `(nO, nP)`. There may be up to 256 pieces.
 pub fn maxout(
@@ -129,7 +120,7 @@ pub fn softmax(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
         .with_attr("softmax_temperature", 1.0)
 }
 
-fn dense(
+pub(super) fn dense(
     model: Model<Tensor, Tensor>,
     n_out: Option<usize>,
     weights: Initializer,
@@ -149,7 +140,7 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
 }
 
 /// A sample of class numbers may lack the last classes, so it never overrules a width that is set.
-fn output_init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+pub(super) fn output_init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     init(node, x, y.filter(|_| node.has_dim("nO") != Presence::Set))
 }
 
@@ -160,26 +151,38 @@ fn collect(node: &Node, gradients: Gradients) -> Result<Tensor> {
     Ok(gradients.input)
 }
 
-fn affine(node: &Node, x: Tensor) -> Forward<Tensor, Tensor> {
-    let (node, ops, w) = (node.clone(), node.ops(), node.get_param("W")?);
+pub(super) fn affine(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
+    let node = node.clone();
+    let ops = node.ops();
+    let x = mode.keep(x)?;
+    let w = mode.keep(node.get_param("W")?)?;
     let y = ops.affine(&x, &w, &node.get_param("b")?)?;
     Ok((y, Backprop::new(move |dy| collect(&node, ops.backprop_affine(&dy, &x, &w)?))))
 }
 
-fn activated(node: &Node, x: Tensor, activation: Activation) -> Forward<Tensor, Tensor> {
-    let (z, backprop_affine) = affine(node, x)?;
+fn activated(
+    node: &Node,
+    x: Tensor,
+    mode: Mode,
+    activation: Activation,
+) -> Forward<Tensor, Tensor> {
+    let (z, backprop_affine) = affine(node, x, mode)?;
     let (y, backprop) = activate(node.ops(), activation, z)?;
     Ok((y, Backprop::new(move |dy| backprop_affine.call(backprop.call(dy)?))))
 }
 
-fn maxout_forward(node: &Node, x: Tensor, _: Mode) -> Forward<Tensor, Tensor> {
-    let (node, ops, w) = (node.clone(), node.ops(), node.get_param("W")?);
+fn maxout_forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
+    let node = node.clone();
+    let ops = node.ops();
+    let x = mode.keep(x)?;
+    let w = mode.keep(node.get_param("W")?)?;
     let (y, winners) = ops.maxout(&x, &w, &node.get_param("b")?)?;
     Ok((y, Backprop::new(move |dy| collect(&node, ops.backprop_maxout(&dy, &winners, &x, &w)?))))
 }
 
 fn softmax_forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
-    let (ops, (logits, backprop)) = (node.ops(), affine(node, x)?);
+    let ops = node.ops();
+    let (logits, backprop) = affine(node, x, mode)?;
     if !(mode.is_train() || node.get_attr("softmax_normalize")?) {
         let refuse =
             |_| Err(Error::invalid("a softmax that returns raw logits has no backward pass"));

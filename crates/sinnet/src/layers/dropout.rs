@@ -30,7 +30,8 @@ pub(super) fn draw_mask(node: &Node, mode: Mode) -> Result<Option<DropoutMask>> 
 
 fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     let (ops, Some(mask)) = (node.ops(), draw_mask(node, mode)?) else {
-        return Ok((x, Backprop::new(Ok)));
+        // As when it drops, the result is never the caller's own memory.
+        return Ok((x.detached()?, Backprop::new(|dy: Value| dy.detached())));
     };
     let apply = move |x: Value| x.with_rows(ops.dropout(x.rows()?, &mask)?);
     Ok((apply(x)?, Backprop::new(apply)))

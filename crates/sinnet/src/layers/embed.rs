@@ -142,7 +142,8 @@ fn hash_embed_init(node: &Node, _: Option<&Value>, _: Option<&Value>) -> Result<
 }
 
 fn embed_forward(node: &Node, ids: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
-    let (table, flat) = (node.get_param("E")?, ids.reshape([ids.len()])?.to_host()?);
+    let table = node.get_param("E")?;
+    let flat = mode.keep(ids.reshape([ids.len()])?.to_host()?)?;
     let rows = node.ops().gather_add(&table, &flat)?;
     let y = rows.reshape([ids.shape(), &[rows.width()]].concat())?;
     finish(node, ids, y, mode, move |ops, d_table, dy| {
@@ -156,6 +157,7 @@ fn hash_embed_forward(node: &Node, ids: Tensor, mode: Mode) -> Forward<Tensor, T
         return Err(crate::Error::invalid("it has no seed: give it one, or initialize it"));
     }
     let seed = node.get_attr("seed")?;
+    let ids = mode.keep(ids)?;
     let y = node.ops().hash_embed(&table, &ids, seed)?;
     finish(node, ids.clone(), y, mode, move |ops, d_table, dy| {
         ops.backprop_hash_embed(d_table, dy, &ids, seed)

@@ -5,8 +5,8 @@ use crate::{Backprop, Data, Mode, Model, Node, Ragged, Result, Rows, Value};
 /// Puts each row between its `window_size` neighbours on either side, with zeros beyond the ends:
 /// `(rows, width)` to `(rows, (2 * window_size + 1) * width)`.
 ///
-/// A tensor counts as one sequence, so under [`with_array`](super::with_array) only padding keeps
-/// windows from reading across sequences.
+/// A tensor counts as one sequence. [`with_array`](super::with_array) pads a batch, so that windows
+/// do not read across its sequences.
 pub fn expand_window<T: Rows>(window_size: usize) -> Model<T, T> {
     Model::new("expand_window", forward)
         .of_kind(Kind::Window)

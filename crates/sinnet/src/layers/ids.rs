@@ -45,15 +45,24 @@ pub fn remap_ids_v1<In: Data>(
     remap("remap_ids", table, true).with_attr("dtype", dtype).with_attr("default", default)
 }
 
-/// [`remap_ids`] for ids alone. As in Thinc, the table is not saved with the model.
+/// [`remap_ids`] for ids alone.
 pub fn premap_ids(
     table: impl IntoIterator<Item = (i64, i64)>,
     default: i64,
     column: impl Into<Option<usize>>,
 ) -> Model<Tensor, Tensor> {
-    remap("premap_ids", table, false)
+    remap("premap_ids", table, true)
         .with_attr("default", default)
         .with_attr("column", column.into())
+}
+
+/// Thinc's form of [`premap_ids`], whose file lacks the table. Its config has that.
+pub(crate) fn premap_ids_v1(
+    table: impl IntoIterator<Item = (i64, i64)>,
+    default: i64,
+    column: Option<usize>,
+) -> Model<Tensor, Tensor> {
+    remap("premap_ids", table, false).with_attr("default", default).with_attr("column", column)
 }
 
 fn remap<In: Data>(

@@ -29,8 +29,11 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     node.set_dim("nO", node.get_dim("nI")?)
 }
 
-fn forward(node: &Node, x: Tensor, _: Mode) -> Forward<Tensor, Tensor> {
-    let (node, ops, gain) = (node.clone(), node.ops(), node.get_param("G")?);
+fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
+    let node = node.clone();
+    let ops = node.ops();
+    let x = mode.keep(x)?;
+    let gain = mode.keep(node.get_param("G")?)?;
     let y = ops.layer_norm(&x, &gain, &node.get_param("b")?)?;
     let backprop = move |dy| {
         let gradients = ops.backprop_layer_norm(&dy, &x, &gain)?;

@@ -26,6 +26,7 @@ pub struct Lstm {
     dropout: f64,
     weights: Initializer,
     biases: Initializer,
+    rounds_width_down: bool,
 }
 
 impl Lstm {
@@ -38,10 +39,11 @@ impl Lstm {
             dropout: 0.0,
             weights: glorot_uniform_init(),
             biases: zero_init(),
+            rounds_width_down: false,
         }
     }
 
-    /// Reads both ways. Each direction gives half of `nO`, rounded down as in Thinc.
+    /// Reads both ways. Each direction gives half of `nO`, which must be even.
     pub fn bi(self, bi: bool) -> Self {
         Self { directions: 1 + usize::from(bi), ..self }
     }
@@ -64,6 +66,11 @@ impl Lstm {
     /// Changes where the first biases of each gate come from.
     pub fn biases(self, biases: Initializer) -> Self {
         Self { biases, ..self }
+    }
+
+    /// Thinc's form, in which two directions and an odd `nO` give an output that is one narrower.
+    pub(crate) fn v1(self) -> Self {
+        Self { rounds_width_down: true, ..self }
     }
 
     /// The layer.
@@ -110,6 +117,10 @@ impl Lstm {
                 "an LSTM needs a depth of 1 or more, and an output for each direction",
             ));
         }
+        let n_out = node.get_dim("nO")?;
+        if width * directions != n_out && !self.rounds_width_down {
+            return Err(Error::mismatch("an even nO, since each direction gives half", n_out));
+        }
         let (mut parts, mut random) = (Vec::new(), node.random());
         for index in 0..depth * directions {
             let n_in = if index < directions { node.get_dim("nI")? } else { width * directions };
@@ -131,8 +142,9 @@ impl Lstm {
 
 fn forward(node: &Node, x: Padded, mode: Mode) -> Forward<Padded, Padded> {
     let (node, ops, masked) = (node.clone(), node.ops(), own_dropout(node, mode, |mask| mask)?);
-    let (rows, state) =
-        ops.lstm(&ops.pack(&x)?, &masked(node.get_param("LSTM")?)?, &node.get_param("HC0")?)?;
+    let weights = mode.keep(masked(node.get_param("LSTM")?)?)?;
+    let start = mode.keep(node.get_param("HC0")?)?;
+    let (rows, state) = ops.lstm(&ops.pack(&x)?, &weights, &start)?;
     let y = ops.unpack(&rows, &x)?;
     let backprop = move |dy: Padded| {
         let gradients = ops.backprop_lstm(ops.pack(&dy)?.data(), &state)?;

@@ -18,9 +18,11 @@ pub(crate) mod ids;
 pub(crate) mod kind;
 mod layer_norm;
 mod lstm;
+pub(crate) mod multi_softmax;
 mod reduce;
 mod shortcuts;
 pub(crate) mod sparse_linear;
+pub(crate) mod version;
 
 pub use activation::{activation, logistic, sigmoid_activation, softmax_activation};
 pub use adapters::*;
@@ -30,7 +32,7 @@ pub use combinators::*;
 pub use convert::{list2array, list2padded, list2ragged, padded2list, ragged2list};
 pub use dense::{
     clipped_linear, dish, gelu, hard_sigmoid, hard_swish, hard_swish_mobilenet, hard_tanh, linear,
-    maxout, mish, multi_softmax, relu, relu_k, sigmoid, softmax, swish,
+    maxout, mish, relu, relu_k, sigmoid, softmax, swish,
 };
 pub use dropout::dropout;
 pub use embed::{Embed, HashEmbed};
@@ -40,8 +42,11 @@ pub use ids::{premap_ids, remap_ids, remap_ids_v1, strings2arrays};
 pub(crate) use kind::{Kind, Storage};
 pub use layer_norm::layer_norm;
 pub use lstm::Lstm;
+pub use multi_softmax::multi_softmax;
 pub use reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
 pub use sparse_linear::{sparse_linear, sparse_linear_v1};
+
+use version::VERSION;
 
 use crate::{AnyModel, Backprop, Mode, Model, Node, Presence, Result, Value};
 
@@ -93,6 +98,7 @@ fn with_dims_of(model: AnyModel, layer: &Node) -> AnyModel {
     layer
         .dim_names()
         .iter()
+        .filter(|&name| name != VERSION)
         .fold(model, |model, name| model.with_dim(name, layer.maybe_get_dim(name)))
 }
 
@@ -111,5 +117,8 @@ fn init_child(
 /// Copies each dim that an only child has set.
 fn adopt_dims(node: &Node) -> Result<()> {
     let child = node.child(0)?;
-    child.dim_names().iter().try_for_each(|name| adopt_dim(node, &child, name))
+    for name in child.dim_names().iter().filter(|&name| name != VERSION) {
+        adopt_dim(node, &child, name)?;
+    }
+    Ok(())
 }

@@ -10,6 +10,8 @@ use sinnet_ops::fused::{Block, RowChoice};
 use super::dropout::draw_mask;
 use super::{Index, Kind, getitem};
 use crate::lower::is_transparent;
+use crate::model::expect_known_gradient;
+use crate::pause::pause;
 use crate::{Backprop, DType, Data, Mode, Node, Ops, Tensor, Value};
 
 type Pass = (Value, Backprop<Value, Value>);
@@ -162,8 +164,10 @@ pub(super) fn through_blocks(
     let (mut y, mut states) = (x.clone(), Vec::new());
     for parts in &blocks {
         margin -= parts.reach;
-        let params =
-            |node: &Node, first| Some([node.get_param(first).ok()?, node.get_param("b").ok()?]);
+        pause().ok()?;
+        let param =
+            |node: &Node, name| node.get_param(name).and_then(|param| mode.keep(param)).ok();
+        let params = |node: &Node, first| Some([param(node, first)?, param(node, "b")?]);
         let block = Block {
             reach: parts.reach,
             weights: params(&parts.maxout, "W")?,
@@ -180,8 +184,12 @@ pub(super) fn through_blocks(
         states.extend((mode != Mode::Predict).then_some(state));
     }
     let backprop = move |dy: Value| {
+        if let Some(last) = blocks.last() {
+            expect_known_gradient(&last.maxout, &dy)?;
+        }
         let mut dy = Tensor::from_value(dy)?;
         for (parts, state) in blocks.iter().zip(&states).rev() {
+            pause()?;
             let (dx, d_weights, d_norm) = state.backward(&dy)?;
             for (node, first, [d_first, d_bias]) in [(&parts.maxout, "W", d_weights)]
                 .into_iter()

@@ -71,13 +71,18 @@ pub(crate) fn positions(
     Ok(Tensor::new([positions.len() / 2, 2], positions)?)
 }
 
-fn forward(node: &Node, (keys, values, lengths): Features, _: Mode) -> Forward<Features, Tensor> {
+fn forward(
+    node: &Node,
+    (keys, values, lengths): Features,
+    mode: Mode,
+) -> Forward<Features, Tensor> {
     if keys.shape() != [keys.len()] || values.shape() != keys.shape() {
         return Err(Error::mismatch(
             "keys and values of one shape [n]",
             format!("{:?} and {:?}", keys.shape(), values.shape()),
         ));
     }
+    let values = mode.keep(values)?;
     let (node, ops, w, b) = (node.clone(), node.ops(), node.get_param("W")?, node.get_param("b")?);
     let (positions, column) = (positions(indexing(&node)?, &keys)?, [w.len(), 1]);
     let weights =

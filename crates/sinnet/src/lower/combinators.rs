@@ -2,6 +2,7 @@
 
 use super::{Id, Lowering, Op, Storage, Traced, Type};
 use crate::layers::getitem::position;
+use crate::layers::version::is_corrected;
 use crate::layers::{Index, Kind};
 use crate::{Error, Node, Result};
 
@@ -22,7 +23,10 @@ impl Lowering<'_> {
             Kind::Noop | Kind::Dropout => Ok(x),
             Kind::Wrapper => self.layer(&node.child(0)?, x),
             Kind::Tuple => side_by_side(&x).map(Traced::Tuple),
-            Kind::Concatenate => side_by_side(&x).and_then(|outputs| self.concatenate(&outputs)),
+            Kind::Bidirectional if is_corrected(node) => self.bidirectional(node, &x),
+            Kind::Concatenate | Kind::Bidirectional => {
+                side_by_side(&x).and_then(|outputs| self.concatenate(&outputs))
+            }
             Kind::Add => side_by_side(&x).and_then(|outputs| self.sum(&outputs)),
             Kind::Chain => children
                 .iter()
@@ -68,6 +72,23 @@ impl Lowering<'_> {
 
     fn take_rows(&mut self, x: Id, rows: Id) -> Id {
         self.graph.push(Op::TakeRows, [x, rows], self.type_of(x).with_any_rows())
+    }
+
+    fn bidirectional(&mut self, node: &Node, x: &Traced) -> Result<Traced> {
+        let forwards = self.child(0, &node.child(0)?, x.clone())?;
+        let reversed_x = self.reverse(x)?;
+        let reversed_y = self.child(1, &node.child(1)?, reversed_x)?;
+        let backwards = self.reverse(&reversed_y)?;
+        self.concatenate(&[forwards, backwards])
+    }
+
+    /// The same batch with the rows of each sequence in the opposite order.
+    fn reverse(&mut self, x: &Traced) -> Result<Traced> {
+        let ragged = self.convert(x, Storage::Ragged, None)?;
+        let (rows, lengths) = ragged.stored_as(Storage::Ragged)?;
+        let order = self.graph.push(Op::ReversedRows, [lengths], Type::lengths());
+        let reversed = ragged.with_rows(self.take_rows(rows, order));
+        self.convert(&reversed, storage(x).unwrap_or(Storage::Ragged), Some(x))
     }
 
     /// The rows of values that must hold the same sequences.
@@ -123,8 +144,17 @@ impl Lowering<'_> {
     }
 
     fn with_array(&mut self, node: &Node, x: &Traced, as_matrix: bool) -> Result<Traced> {
+        if let Some(outer @ (Storage::Ragged | Storage::Padded)) = storage(x)
+            && is_corrected(node)
+        {
+            let mut list = self.convert(x, Storage::List, None)?;
+            if as_matrix {
+                list = list.with_rows(self.join_trailing(x, list.rows()?)?);
+            }
+            let y = self.with_array(node, &list, as_matrix)?;
+            return self.convert(&y, outer, Some(x));
+        }
         let (rows, pad) = (x.rows()?, node.get_attr("pad")?);
-        let Type { dtype, dims } = self.type_of(rows);
         let y = match *x {
             Traced::Rows { storage: Storage::List, lengths, .. } if pad > 0 => {
                 let flat = self.same(Op::Flatten { pad }, &[rows, lengths]);
@@ -135,14 +165,8 @@ impl Lowering<'_> {
                     self.type_of(y).with_any_rows(),
                 )
             }
-            Traced::Rows { storage: Storage::Ragged, .. } if as_matrix && dims.len() != 2 => {
-                let width = dims[1..]
-                    .iter()
-                    .copied()
-                    .product::<Option<usize>>()
-                    .ok_or_else(|| x.is_not("rows of a fixed size"))?;
-                let matrix =
-                    self.graph.push(Op::ReshapeRows, [rows], Type::new(dtype, [None, Some(width)]));
+            Traced::Rows { storage: Storage::Ragged, .. } if as_matrix => {
+                let matrix = self.join_trailing(x, rows)?;
                 self.on_tensor(node, matrix)?
             }
             Traced::Padded { .. } if as_matrix => self.on_matrix(node, rows)?,
@@ -154,6 +178,17 @@ impl Lowering<'_> {
             }
             (_, rank) => Err(Error::mismatch("an output with the axes of its sequences", rank)),
         }
+    }
+
+    /// The `rows` of `x`, with all axes but the first joined.
+    fn join_trailing(&mut self, x: &Traced, rows: Id) -> Result<Id> {
+        let Type { dtype, dims } = self.type_of(rows);
+        if dims.len() == 2 {
+            return Ok(rows);
+        }
+        let width: Option<usize> = dims[1..].iter().copied().product();
+        let width = width.ok_or_else(|| x.is_not("rows of a fixed size"))?;
+        Ok(self.graph.push(Op::ReshapeRows, [rows], Type::new(dtype, [None, Some(width)])))
     }
 
     /// Runs the child with all leading axes joined.

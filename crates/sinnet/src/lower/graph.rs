@@ -98,6 +98,8 @@ pub enum Op {
     AsLengths,
     /// `lengths` to each sequence's column in a padded batch: longest first, and the later of two equal ones.
     Columns,
+    /// `lengths` to the rows to take, so that each sequence is reversed.
+    ReversedRows,
     /// The `lengths` of a full batch `(steps, batch, width)`.
     FullLengths,
     /// Its `columns`.

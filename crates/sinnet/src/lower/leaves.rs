@@ -3,7 +3,8 @@
 use sinnet_ops::{Activation, Reduction};
 
 use super::{Id, Lowering, Op, Storage, Traced, Type};
-use crate::layers::{Index, Kind, dense, getitem, ids, sparse_linear};
+use crate::layers::version::is_corrected;
+use crate::layers::{Index, Kind, dense, getitem, ids, multi_softmax, sparse_linear};
 use crate::{Attr, DType, Error, Node, Ops, Result, Tensor};
 
 /// Any number of axes.
@@ -42,6 +43,7 @@ impl Lowering<'_> {
             Kind::Softmax => self
                 .affine(node, x)
                 .and_then(|y| self.softmax(y, node.get_attr("softmax_temperature")?))?,
+            Kind::MultiSoftmax => self.multi_softmax(node, x)?,
             Kind::RowSoftmax => self.softmax(x.tensor()?, 1.0)?,
             Kind::Activation(function) => self.activate(function, x.tensor()?)?,
             Kind::LayerNorm => {
@@ -114,6 +116,26 @@ impl Lowering<'_> {
         // For its check of the temperature.
         Ops::cpu().softmax(&Tensor::new([0, 1], Vec::<f32>::new())?, temperature)?;
         self.float_width(x, ANY).map(|_| self.same(Op::Softmax { temperature }, &[x]))
+    }
+
+    fn multi_softmax(&mut self, node: &Node, x: &Traced) -> Result<Id> {
+        let logits = self.affine(node, x)?;
+        if !is_corrected(node) {
+            return Ok(logits);
+        }
+        let output = self.type_of(logits);
+        let mut parts = Vec::new();
+        for columns in multi_softmax::groups(node)? {
+            let mut index = vec![Index::from(..); output.dims.len() - 1];
+            index.push(Index::Slice {
+                start: Some(columns.start as i64),
+                end: Some(columns.end as i64),
+                step: 1,
+            });
+            let group = self.select(logits, index)?;
+            parts.push(self.softmax(group, 1.0)?);
+        }
+        Ok(self.graph.push(Op::Concat, parts, output))
     }
 
     fn cauchy(&mut self, node: &Node, x: &Traced) -> Result<Id> {

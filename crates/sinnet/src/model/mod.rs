@@ -7,6 +7,7 @@ mod params;
 mod run;
 mod shim;
 mod tree;
+mod unknown_gradient;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -22,6 +23,8 @@ pub(crate) use params::{Declaration, Param, expect_shape};
 pub use run::{Backprop, Mode};
 pub use shim::{Restore, Shim};
 pub use tree::Order;
+pub(crate) use unknown_gradient::expect_known_gradient;
+pub use unknown_gradient::unknown_gradient;
 
 use crate::initializers::Initializer;
 use crate::layers::Kind;

@@ -30,6 +30,9 @@ pub(crate) struct Param {
     pub(crate) declaration: Option<Declaration>,
 }
 
+/// Picks the tensors of a param that a change writes to.
+type Written = fn(&Param) -> [Option<&Tensor>; 2];
+
 /// A param's shape and the source of its first values.
 #[derive(Clone)]
 pub(crate) struct Declaration {
@@ -222,13 +225,41 @@ impl Node {
         name: &str,
         kernel: impl FnOnce(&Ops, &mut Tensor) -> Result<()>,
     ) -> Result<()> {
-        let state = &mut *self.write();
-        let value = state.param_value(name)?.clone();
-        let grad = match &mut state.params[name].grad {
-            Some(grad) => grad,
-            empty => empty.insert(state.ops.zeros_like(&value)?),
+        let written: Written = |param| [None, param.grad.as_ref()];
+        self.change_in_place(name, written, |state| {
+            let value = state.param_value(name)?.clone();
+            let grad = match &mut state.params[name].grad {
+                Some(grad) => grad,
+                empty => empty.insert(state.ops.zeros_like(&value)?),
+            };
+            kernel(&state.ops, grad)
+        })
+    }
+
+    /// Runs `change`, which writes to tensors of the param `name`, under the node's lock.
+    ///
+    /// A write to lent memory waits for other threads, and those may be waiting for this lock. So
+    /// the wait comes first.
+    fn change_in_place(
+        &self,
+        name: &str,
+        written: Written,
+        change: impl FnOnce(&mut State) -> Result<()>,
+    ) -> Result<()> {
+        let mut state = self.write();
+        let tensors = written(find(&state.params, "param", name)?);
+        let Some(exclusively) = tensors.into_iter().flatten().find_map(Tensor::exclusively) else {
+            return change(&mut state);
         };
-        kernel(&state.ops, grad)
+        drop(state);
+        let mut change = Some(change);
+        let mut result = Ok(());
+        exclusively(&mut || {
+            if let Some(change) = change.take() {
+                result = change(&mut self.write());
+            }
+        });
+        result
     }
 }
 
@@ -265,11 +296,13 @@ impl Node {
             let key = ParamKey::new(self.id(), &name);
             if optimizer.is_built_in() {
                 // Under the lock nobody else sees the tensors, so they change without a copy.
-                if let Param { value: Some(value), grad: Some(grad), .. } =
-                    &mut self.write().params[&name]
-                {
-                    optimizer.update(&key, value, grad)?;
-                }
+                let written: Written = |param| [param.value.as_ref(), param.grad.as_ref()];
+                self.change_in_place(&name, written, |state| match &mut state.params[&name] {
+                    Param { value: Some(value), grad: Some(grad), .. } => {
+                        optimizer.update(&key, value, grad)
+                    }
+                    _ => Ok(()),
+                })?;
             } else {
                 let (mut value, mut grad) = (self.get_param(&name)?, self.get_grad(&name)?);
                 optimizer.update(&key, &mut value, &mut grad)?;

@@ -2,7 +2,9 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::Forward;
-use crate::{Data, Error, Node, Result, Value};
+use super::unknown_gradient::{expect_known_gradient, forget_unknown_gradients};
+use crate::pause::pause;
+use crate::{Data, Error, Node, Result, Tensor, Value};
 
 /// The deepest nesting of layers that can run, which keeps the stack bounded.
 const MAX_DEPTH: usize = 200;
@@ -23,6 +25,12 @@ impl Mode {
     /// Whether dropout is on.
     pub fn is_train(self) -> bool {
         self == Self::Train
+    }
+
+    /// `tensor`, fit for a callback to keep. Memory that Python shares can change before the callback
+    /// runs, so it is copied, unless no callback will run.
+    pub(crate) fn keep(self, tensor: Tensor) -> Result<Tensor> {
+        if self == Self::Predict { Ok(tensor) } else { Ok(tensor.detached()?) }
     }
 }
 
@@ -82,7 +90,11 @@ impl Node {
         x: Value,
         mode: Mode,
     ) -> Result<(Value, Backprop<Value, Value>)> {
-        let (y, backprop) = self.enter(|| forward(self, x, mode))?;
+        forget_unknown_gradients();
+        let (y, backprop) = self.enter(|| {
+            pause()?;
+            forward(self, x, mode)
+        })?;
         if mode == Mode::Predict {
             let refuse = |_| Err(Error::invalid("a prediction keeps nothing for a backward pass"));
             return Ok((y, Backprop::new(refuse)));
@@ -93,6 +105,8 @@ impl Node {
         let ids = y.rows().is_ok_and(|rows| !rows.dtype().is_float()).then(|| y.clone());
         let checked = move |dy| {
             node.enter(|| {
+                pause()?;
+                expect_known_gradient(&node, &dy)?;
                 let dy = if is_list { Value::listed(dy) } else { dy };
                 let fits = layout
                     .as_ref()

@@ -2,6 +2,7 @@
 
 use super::program::length_vector;
 use crate::layers::convert::sizes;
+use crate::layers::reversed_rows;
 use crate::layers::{getitem, group_rows, ids, sparse_linear};
 use crate::lower::{Op, Step};
 use crate::{Error, Ops, Padded, Ragged, Result, Tensor};
@@ -63,6 +64,7 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
             order.sort_unstable_by_key(|&index| std::cmp::Reverse((lengths[index], index)));
             length_vector(&inverse(&order))?
         }
+        Op::ReversedRows => length_vector(&reversed_rows(&sizes(x)?))?,
         Op::FullLengths => length_vector(&vec![x.rows(); x.shape()[1]])?,
         Op::FullColumns => length_vector(&Vec::from_iter(0..x.shape()[1]))?,
         Op::Pad => {

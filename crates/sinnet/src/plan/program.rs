@@ -7,6 +7,7 @@ use super::passes::{Draft, Margin, Product, Work};
 use super::plain;
 use crate::layers::convert::sizes;
 use crate::lower::{Id, Op, Step};
+use crate::pause::pause;
 use crate::{Error, Ragged, Result, Tensor};
 
 pub(super) struct Program {
@@ -105,6 +106,7 @@ impl Program {
     pub(super) fn run(&self, inputs: Vec<Tensor>) -> Result<Vec<Slot>> {
         let (mut slots, mut inputs) = (vec![Slot::Empty; self.slot_count], inputs.into_iter());
         for Stage { id, kernel, frees } in &self.stages {
+            pause()?;
             let tensors =
                 |ids: &[Id]| ids.iter().map(|&id| slots[id].tensor()).collect::<Result<Vec<_>>>();
             slots[*id] = match kernel {

@@ -99,7 +99,9 @@ fn take_apart(value: &Value, tensors: &mut Vec<Tensor>) -> Option<Traced> {
 }
 
 fn assemble(form: &Traced, slots: &mut impl Iterator<Item = Slot>) -> Result<Value> {
-    let mut next = || slots.next().unwrap_or_default().tensor().cloned();
+    // A program may hand an input through, which must not come back as the caller's own memory.
+    let mut next =
+        || -> Result<Tensor> { Ok(slots.next().unwrap_or_default().tensor()?.detached()?) };
     Ok(match form {
         Traced::Tensor(_) => next()?.into(),
         Traced::Rows { storage: Storage::List, .. } => {

@@ -200,3 +200,21 @@ fn a_mangled_config_is_refused_or_survives_writing() {
     }
     assert!(survivors > 300, "{survivors}");
 }
+
+#[test]
+fn infinity_and_nan_are_numbers_and_are_written_back_as_they_were() -> Result<()> {
+    let text = "[limits]\ntop = Infinity\nall = [-Infinity, NaN, ${top}]\nword = \"NaN\"\n\n\
+                [it]\n@layers = \"ClippedLinear.v1\"\nmax_val = ${limits.top}\n";
+    let mut config = Config::parse(text)?;
+    config.set("it.min_val", sinnet::config::parse_value("-Infinity").unwrap())?;
+    assert_eq!(config.to_string(), format!("{text}min_val = -Infinity\n"));
+
+    let registry = Registry::new();
+    let layer: AnyModel = registry.resolve(&config, "it")?;
+    assert_eq!(layer.get_attr::<f64>("min_val")?, f64::NEG_INFINITY);
+    assert_eq!(layer.get_attr::<f64>("max_val")?, f64::INFINITY);
+    let all: Vec<f64> = registry.resolve(&config, "limits.all")?;
+    assert_eq!(format!("{all:?}"), "[-inf, NaN, inf]");
+    assert_eq!(registry.resolve::<String>(&config, "limits.word")?, "NaN");
+    Ok(())
+}

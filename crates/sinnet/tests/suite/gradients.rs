@@ -19,6 +19,15 @@ fn objective(row: &Row, y: &Value) -> Result<(f64, Value)> {
             CategoricalCrossentropy::new().normalize(false).gradient(y, &classes)?.into(),
         ));
     }
+    if row.name() == "MultiSoftmax.v2" {
+        // The cross-entropy of both groups, in each of which the first class is right.
+        let is_right = |at: usize| [0, 2].contains(&(at % 5));
+        let values = floats(y);
+        let entropy = (0..values.len()).filter(|&at| is_right(at)).map(|at| -values[at].ln()).sum();
+        let gradient =
+            Tensor::from_fn(y.rows()?.shape(), |at| values[at] - f64::from(is_right(at)))?;
+        return Ok((entropy, gradient.into()));
+    }
     let weights = gradient_for(y);
     Ok((floats(y).iter().zip(floats(&weights)).map(|(y, weight)| y * weight).sum(), weights))
 }

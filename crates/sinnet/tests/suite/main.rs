@@ -1,6 +1,7 @@
 //! The tests of the `sinnet` crate, in one program so that they link once.
 
 mod config;
+mod corrected;
 mod data;
 mod export;
 mod files;

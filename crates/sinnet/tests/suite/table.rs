@@ -46,6 +46,10 @@ impl Row {
     pub fn name(&self) -> &str {
         self.call["@layers"].as_str().unwrap()
     }
+
+    pub fn is_in_thinc(&self) -> bool {
+        !CORRECTED.contains(&self.name())
+    }
 }
 
 pub fn params(model: &Node) -> Vec<(Node, String)> {
@@ -327,12 +331,38 @@ fn compose(random: &mut RandomStream, depth: usize, is_list: bool) -> Json {
     }
 }
 
+/// The forms that Thinc does not have.
+const CORRECTED: [&str; 6] = [
+    "bidirectional.v2",
+    "LSTM.v2",
+    "MultiSoftmax.v2",
+    "premap_ids.v2",
+    "with_array.v2",
+    "with_array2d.v2",
+];
+
+fn corrected_layers(table: &mut Table) {
+    use Input::*;
+    let lstm = call!("LSTM.v2", "nO": 4, "bi": true);
+    let both_ways = call!("bidirectional.v2", "l2r": call!("LSTM.v2", "nO": 3));
+    let block = chain(&[call!("expand_window.v1"), mix()]);
+    let blocks = call!("clone.v1", "orig": block, "n": 2);
+    table.add(lstm, &[Padded]);
+    table.add(both_ways, &[Padded]);
+    table.add(call!("bidirectional.v2", "l2r": wrap("with_array.v2", block)), &[List, Ragged]);
+    table.add(call!("MultiSoftmax.v2", "nOs": [2, 3]), &[Floats]);
+    table.add(call!("premap_ids.v2", "mapping_table": {"3": 5}, "column": 1), &[Naturals]);
+    table.add(wrap("with_array.v2", blocks.clone()), &[Floats, List, Ragged, Padded]);
+    table.add(wrap("with_array2d.v2", blocks), &[List, Ragged, Padded]);
+}
+
 pub fn rows() -> Vec<(String, Row)> {
     let (mut table, mut random) = (Table::default(), RandomStream::new(0));
     dense_layers(&mut table);
     layers_for_ids(&mut table);
     layers_for_sequences(&mut table);
     combinators(&mut table);
+    corrected_layers(&mut table);
     for input in [Input::Floats, Input::List].repeat(12) {
         table.add(compose(&mut random, 3, input == Input::List), &[input]);
     }

@@ -36,7 +36,11 @@ pub(super) fn register(registry: &mut Registry) {
             layers => Ok(layers::tuplify_all(layers)),
         }
     });
-    registry.register_layer("bidirectional.v1", required(&["l2r"]).nullable(&["r2l"]), |args| {
+    let directions = required(&["l2r"]).nullable(&["r2l"]);
+    registry.register_layer("bidirectional.v1", directions.clone(), |args| {
+        layers::bidirectional_v1(args.get("l2r")?, args.get("r2l")?)
+    });
+    registry.register_layer("bidirectional.v2", directions, |args| {
         layers::bidirectional(args.get("l2r")?, args.get::<Option<_>>("r2l")?)
     });
     registry.register_layer("siamese.v1", required(&["layer", "similarity"]), |args| {
@@ -86,8 +90,10 @@ fn register_adapters(registry: &mut Registry) {
             .register_layer(name, required(&["layer"]), move |args| Ok(wrap(args.get("layer")?)));
     }
     for (name, wrap) in [
-        ("with_array.v1", layers::with_array as fn(_, _) -> AnyModel),
-        ("with_array2d.v1", layers::with_array2d),
+        ("with_array.v1", layers::with_array_v1 as fn(_, _) -> AnyModel),
+        ("with_array.v2", layers::with_array),
+        ("with_array2d.v1", layers::with_array2d_v1),
+        ("with_array2d.v2", layers::with_array2d),
     ] {
         registry.register_layer(name, required(&["layer"]).optional("pad", 0), move |args| {
             Ok(wrap(args.get("layer")?, args.get("pad")?))

@@ -5,8 +5,10 @@ use std::num::NonZero;
 use super::{Entries, Named, Rate, count, positive, required, size};
 use crate::config::{Arguments, Json, Registry, Signature};
 use crate::initializers::Initializer;
+use crate::layers::ids::premap_ids_v1;
+use crate::layers::multi_softmax::multi_softmax_v1;
 use crate::layers::{self, Embed, HashEmbed, Lstm};
-use crate::{AnyModel, Attr, Error, Model, Result, Tensor, Value};
+use crate::{AnyModel, Attr, Error, Model, Padded, Result, Tensor, Value};
 
 type Dense = Model<Tensor, Tensor>;
 type BuildDense = fn(Option<usize>) -> Dense;
@@ -52,16 +54,20 @@ pub(super) fn register(registry: &mut Registry) {
         |args| Ok(layers::expand_window::<Value>(args.get("window_size")?)),
     );
     let recurrent = weighted().optional("bi", false).optional("depth", 1).optional("dropout", 0.0);
-    registry.register_layer("LSTM.v1", recurrent, |args| {
-        let lstm = Lstm::new(size(args, "nO")?)
-            .bi(args.get("bi")?)
-            .depth(count(args, "depth")?)
-            .dropout(args.get::<Rate>("dropout")?.0);
-        let lstm = initialized(lstm, args, "init_W", Lstm::weights)?;
-        Ok(initialized(lstm, args, "init_b", Lstm::biases)?
-            .build()
-            .with_dim("nI", size(args, "nI")?))
+    registry.register_layer("LSTM.v1", recurrent.clone(), |args| {
+        lstm(Lstm::new(size(args, "nO")?).v1(), args)
     });
+    registry.register_layer("LSTM.v2", recurrent, |args| lstm(Lstm::new(size(args, "nO")?), args));
+}
+
+fn lstm(builder: Lstm, args: &Arguments<'_>) -> Result<Model<Padded, Padded>> {
+    let builder = builder
+        .bi(args.get("bi")?)
+        .depth(count(args, "depth")?)
+        .dropout(args.get::<Rate>("dropout")?.0);
+    let builder = initialized(builder, args, "init_W", Lstm::weights)?;
+    let builder = initialized(builder, args, "init_b", Lstm::biases)?;
+    Ok(builder.build().with_dim("nI", size(args, "nI")?))
 }
 
 fn weighted() -> Signature {
@@ -94,11 +100,16 @@ fn register_dense_layers(registry: &mut Registry) {
             .with_attr("softmax_normalize", args.get::<bool>("normalize_outputs")?)
             .with_attr("softmax_temperature", positive(args, "temperature")?))
     });
-    registry.register_layer("MultiSoftmax.v1", required(&["nOs"]).nullable(&["nI"]), |args| {
-        let sizes: Vec<usize> =
-            args.get::<Vec<NonZero<usize>>>("nOs")?.into_iter().map(NonZero::get).collect();
-        Ok(layers::multi_softmax(&sizes).with_dim("nI", size(args, "nI")?))
-    });
+    for (name, build) in [
+        ("MultiSoftmax.v1", multi_softmax_v1 as fn(&[usize]) -> Dense),
+        ("MultiSoftmax.v2", layers::multi_softmax),
+    ] {
+        registry.register_layer(name, required(&["nOs"]).nullable(&["nI"]), move |args| {
+            let sizes: Vec<NonZero<usize>> = args.get("nOs")?;
+            let sizes: Vec<usize> = sizes.into_iter().map(NonZero::get).collect();
+            Ok(build(&sizes).with_dim("nI", size(args, "nI")?))
+        });
+    }
 
     let hidden = weighted().nullable(&["dropout"]).optional("normalize", false);
     let activated: [Named<BuildDense>; 9] = [
@@ -234,18 +245,20 @@ fn register_layers_for_ids(registry: &mut Registry) {
             Ok(if is_unset { layer.with_attr("mapping_table", Attr::Nil) } else { layer })
         },
     );
-    registry.register_layer("premap_ids.v1", options(required(&["mapping_table"])), move |args| {
-        // The keys of a map in a config can only be text.
-        let parse = |(key, id): (String, i64)| {
-            Ok((
-                key.parse()
-                    .map_err(|_| Error::mismatch("whole numbers as keys", format!("{key:?}")))?,
-                id,
-            ))
-        };
-        let table = args.get_with("mapping_table", |Entries(table)| {
-            table.into_iter().map(parse).collect::<Result<Vec<_>>>()
-        })?;
-        Ok(layers::premap_ids(table, args.get("default")?, column(args)?))
+    let premap = options(required(&["mapping_table"]));
+    registry.register_layer("premap_ids.v1", premap.clone(), move |args| {
+        Ok(premap_ids_v1(id_table(args)?, args.get("default")?, column(args)?))
     });
+    registry.register_layer("premap_ids.v2", premap, move |args| {
+        Ok(layers::premap_ids(id_table(args)?, args.get("default")?, column(args)?))
+    });
+}
+
+/// The argument `mapping_table`, from ids to ids. The keys of a map in a config can only be text.
+fn id_table(args: &Arguments<'_>) -> Result<Vec<(i64, i64)>> {
+    let parse = |(key, id): (String, i64)| match key.parse() {
+        Ok(number) => Ok((number, id)),
+        Err(_) => Err(Error::mismatch("whole numbers as keys", format!("{key:?}"))),
+    };
+    args.get_with("mapping_table", |Entries(table)| table.into_iter().map(parse).collect())
 }

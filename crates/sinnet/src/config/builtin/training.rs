@@ -45,6 +45,10 @@ fn register_initializers(registry: &mut Registry) {
             })
         },
     );
+    let moments = Signature::new().optional("mean", 0.0).optional("std", 1.0);
+    registry.register("initializers", "normal_init.v2", moments, |args| {
+        Ok(initializers::normal_init_around(args.get("mean")?, positive(args, "std")?))
+    });
 }
 
 fn register_optimizers(registry: &mut Registry) {

@@ -8,6 +8,7 @@ mod with_getitem;
 mod with_sequences;
 
 pub use with_array::{with_array, with_array2d, with_reshape};
+pub(crate) use with_array::{with_array_v1, with_array2d_v1};
 pub use with_cpu::with_cpu;
 pub use with_debug::{Stage, with_debug, with_nvtx_range, with_signpost_interval};
 pub use with_flatten::with_flatten;

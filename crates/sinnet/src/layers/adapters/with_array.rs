@@ -1,28 +1,72 @@
 //! Running a layer for tensors on the rows of anything else.
 
+use std::collections::HashMap;
+
 use crate::layers::Kind;
+use crate::layers::convert::Form;
 use crate::layers::shortcuts::through_blocks;
+use crate::layers::version::{CORRECTED, VERSION, is_corrected};
 use crate::layers::{Forward, adopt_dims, init_child, with_dims_of, wrapping};
-use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Rows, Sequences, Tensor, Value};
+use crate::{
+    Backprop, Data, Mode, Model, Node, Ops, Order, Presence, Result, Rows, Sequences, Tensor, Value,
+};
 
 /// Runs a layer for tensors on the joined rows of a batch of sequences.
 ///
-/// [`Sequences`] get `pad` rows of zeros between and around them. Those rows run through the
-/// layer like any other, so they keep windows apart only if there are enough: one for each row of
-/// the layer's reach. Other inputs are never padded.
+/// [`Sequences`] get `pad` rows of zeros between and around them, which run through the layer like
+/// any other. If the layer has [windows](crate::layers::expand_window), `pad` is raised to as far as
+/// they read together, and every kind of sequences is padded. So no sequence reads another.
 pub fn with_array<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
-    on_rows(&layer, pad, |_| Axes::Keep).of_kind(Kind::WithArray { as_matrix: false }).typed()
+    keeping_apart(with_array_v1(layer, pad))
 }
 
 /// Like [`with_array`], but the layer always gets two axes from a [`Padded`](crate::Padded) or a
 /// [`Ragged`](crate::Ragged).
 pub fn with_array2d<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
+    keeping_apart(with_array2d_v1(layer, pad))
+}
+
+/// Thinc's form, which pads only [`Sequences`], and only by `pad`.
+pub(crate) fn with_array_v1<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
+    on_rows(&layer, pad, |_| Axes::Keep).of_kind(Kind::WithArray { as_matrix: false }).typed()
+}
+
+/// Thinc's form of [`with_array2d`].
+pub(crate) fn with_array2d_v1<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize) -> Model<T, T> {
     let axes = |x: &Value| match x {
         Value::Padded(_) => Axes::JoinLeading,
         Value::Ragged(_) => Axes::JoinTrailing,
         _ => Axes::Keep,
     };
     on_rows(&layer, pad, axes).of_kind(Kind::WithArray { as_matrix: true }).typed()
+}
+
+/// Corrects Thinc's form, if its layer has windows.
+fn keeping_apart<T: Rows>(model: Model<T, T>) -> Model<T, T> {
+    let radius = window_radius(&model);
+    if radius == 0 {
+        return model;
+    }
+    let pad = radius.max(model.get_attr("pad").unwrap_or(0));
+    // The mark has no value yet: on lists, Thinc computes the same from this file.
+    model.with_attr("pad", pad).with_dim(VERSION, None)
+}
+
+/// How many rows to either side a row of the output of `model` can depend on, through built-in windows.
+fn window_radius(model: &Node) -> usize {
+    let mut radii: HashMap<u64, usize> = HashMap::new();
+    for node in model.walk(Order::PostOrder) {
+        let kind = node.read().kind;
+        let children = node.children().into_iter().map(|child| radii[&child.id()]);
+        let radius = match kind {
+            Some(Kind::Window) => node.get_attr("window_size").unwrap_or(0),
+            Some(Kind::Concatenate | Kind::Add | Kind::Tuple) => children.max().unwrap_or(0),
+            // Children of any other layer may run one after another.
+            _ => children.fold(0, usize::saturating_add),
+        };
+        radii.insert(node.id(), radius);
+    }
+    radii[&model.id()]
 }
 
 /// Runs a layer for matrices on a tensor with more axes: `(..., nI)` to `(..., nO)`.
@@ -40,6 +84,9 @@ fn on_rows(layer: &Node, pad: usize, axes: fn(&Value) -> Axes) -> Model<Value, V
         let (axes, x) = (axes(&x), x.listed());
         if is_shapeless(&x) {
             return Ok((x, Backprop::new(Ok)));
+        }
+        if matches!(x, Value::Ragged(_) | Value::Padded(_)) && is_corrected(node) {
+            return forward_as_list(node, &x, mode, axes);
         }
         forward(node, x, mode, node.get_attr("pad")?, axes)
     });
@@ -94,6 +141,9 @@ impl Axes {
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>, axes: fn(&Value) -> Axes) -> Result<()> {
     let (x, y) = (x.filter(|x| !is_shapeless(x)), y.filter(|y| !is_shapeless(y)));
     init_child(node, x, y, |sample| {
+        if matches!(sample, Value::Padded(_)) && is_corrected(node) {
+            return Ok(Form::List.convert(sample, &node.ops())?.rows()?.clone().into());
+        }
         Ok(axes(sample).join(sample.clone().listed().rows()?)?.into())
     })?;
     adopt_dims(node)
@@ -111,6 +161,26 @@ fn around(
     };
     let flat = function(&ops.flatten(&sequences.clone().into(), pad)?)?;
     Ok(Sequences::from(ops.unflatten(&flat, sequences.lengths(), pad)?).into())
+}
+
+/// Runs a `Ragged` or a `Padded` as a list, which gets rows of zeros between its sequences.
+fn forward_as_list(node: &Node, x: &Value, mode: Mode, axes: Axes) -> Forward<Value, Value> {
+    // Thinc would not pad these, so from now on it must refuse this layer's file.
+    if node.has_dim(VERSION) == Presence::Declared {
+        node.set_dim(VERSION, CORRECTED)?;
+    }
+    let ops = node.ops();
+    let form = Form::of(x)?;
+    let list = Form::List.convert(x, &ops)?;
+    let shape = list.rows()?.shape().to_vec();
+    let list = list.with_rows(axes.join(list.rows()?)?)?;
+    let (y, backprop) = forward(node, list, mode, node.get_attr("pad")?, Axes::Keep)?;
+    let y = form.convert(&y, &ops)?;
+    let backprop = move |dy: Value| {
+        let dx = backprop.call(Form::List.convert(&dy, &ops)?)?;
+        form.convert(&dx.with_rows(dx.rows()?.reshape(&shape[..])?)?, &ops)
+    };
+    Ok((y, Backprop::new(backprop)))
 }
 
 fn forward(node: &Node, x: Value, mode: Mode, pad: usize, axes: Axes) -> Forward<Value, Value> {

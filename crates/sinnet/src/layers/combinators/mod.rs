@@ -1,5 +1,6 @@
 //! Layers that are made of other layers.
 
+mod bidirectional;
 mod chain;
 mod map_list;
 mod parallel;
@@ -8,9 +9,11 @@ mod resizable;
 mod siamese;
 mod uniqued;
 
+pub use bidirectional::bidirectional;
+pub(crate) use bidirectional::{bidirectional_v1, reversed_rows};
 pub use chain::{chain, clone, noop};
 pub use map_list::map_list;
-pub use parallel::{add, bidirectional, concatenate, tuplify, tuplify_all};
+pub use parallel::{add, concatenate, tuplify, tuplify_all};
 pub use residual::residual;
 pub use resizable::{Resizer, resizable, resize_model};
 pub use siamese::siamese;

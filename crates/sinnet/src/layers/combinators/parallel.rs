@@ -1,10 +1,9 @@
 //! Layers side by side, on the same input.
 
-use super::chain::copy_without_refs;
 use crate::layers::Kind;
 use crate::layers::{Forward, adopt_dim, call_child, joined_names, noop, sample_for};
 use crate::{
-    AnyModel, Backprop, Data, Error, Mode, Model, Node, Ops, Padded, Presence, Result, Rows, Value,
+    AnyModel, Backprop, Data, Error, Mode, Model, Node, Ops, Presence, Result, Rows, Value,
 };
 
 /// Joins the layers' outputs along their last axis. One layer gives itself, and none [`noop`].
@@ -59,25 +58,6 @@ pub fn tuplify_all<In: Data, Out: Data>(
         .typed()
 }
 
-/// The outputs of `first` and `second` side by side. Without `second`, a copy of `first` serves.
-///
-/// Despite the name, both layers read each sequence forwards. They do so in Thinc, and weights
-/// that were trained there depend on it. [`Lstm::bi`](crate::layers::Lstm::bi) reads both ways.
-pub fn bidirectional(
-    first: Model<Padded, Padded>,
-    second: impl Into<Option<Model<Padded, Padded>>>,
-) -> Result<Model<Padded, Padded>> {
-    let second = second.into().map_or_else(|| copy_without_refs(&first), Ok)?;
-    let init = |node: &Node, x: Option<&Value>, y: Option<&Value>| {
-        let half = |y: &Value| y.with_rows(node.ops().slice_columns(y.rows()?, 0..y.width()? / 2)?);
-        init_children(node, x, y.map(half).transpose()?.as_ref())
-    };
-    let model = Model::new(format!("bi{}", first.name()), concatenate_forward)
-        .of_kind(Kind::Concatenate)
-        .with_init(init);
-    Ok(model.combining("bidirectional", vec![first.into(), second.into()]).typed())
-}
-
 fn side_by_side(model: AnyModel, kind: &'static str, layers: Vec<Node>) -> Node {
     if let Some(first) = layers.first().filter(|first| first.read().combinator == Some(kind)) {
         let mut state = first.read().clone();
@@ -119,7 +99,7 @@ fn call_children(node: &Node, x: &Value, mode: Mode) -> Result<(Vec<Value>, Call
     Ok((outputs, Callbacks(node.ops(), callbacks)))
 }
 
-fn concatenate_forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+pub(super) fn concatenate_forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     let (ops, (outputs, callbacks)) = (node.ops(), call_children(node, &x, mode)?);
     let layout = outputs[0].layout();
     let (mut parts, mut bounds) = (Vec::new(), vec![0]);
@@ -183,7 +163,7 @@ fn share_dim(node: &Node, name: &str, value: Option<usize>) -> Result<()> {
     set(node)
 }
 
-fn init_children(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+pub(super) fn init_children(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     share_dim(node, "nI", x.and_then(|x| x.width().ok()))?;
     for (index, child) in node.children().iter().enumerate() {
         // The sample is of the whole model's output, which a leaf with a width of its own would refuse.

@@ -79,7 +79,7 @@ fn layers_agree_in_outputs_gradients_and_files() {
     };
     // Sums of large terms round differently. The test of `Ops` compares activations over that range.
     let mut rows = rows();
-    rows.retain(|(_, row)| row.input != Input::LargeFloats);
+    rows.retain(|(_, row)| row.input != Input::LargeFloats && row.is_in_thinc());
     check_all(replies("layer", rows, request), |(row, thinc)| {
         let (model, x) = (row.model(DType::F32)?, row.input.make(&LENGTHS));
         same_file("Thinc's copy of our file", &thinc["resaved"], &model.to_bytes()?)?;

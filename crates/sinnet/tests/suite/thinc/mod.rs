@@ -53,13 +53,16 @@ fn defaults_are_thincs() {
     let (registry, required) =
         (Registry::new(), [json!({"@optimizers": "SGD.v1", "learn_rate": 0.1})]);
     let bare = ["losses", "initializers", "optimizers"].into_iter().flat_map(|kind| {
-        let names = registry.names(kind).into_iter().filter(|&name| name != "SGD.v1");
+        let names = registry
+            .names(kind)
+            .into_iter()
+            .filter(|name| !["SGD.v1", "normal_init.v2"].contains(name));
         names.map(move |name| json!({format!("@{kind}"): name}))
     });
     // In Thinc's config, only positional arguments can fill the first two of `tuplify`.
-    let layers = rows()
-        .into_iter()
-        .filter(|(_, row)| row.name().contains(".v") && row.name() != "tuplify.v1");
+    let layers = rows().into_iter().filter(|(_, row)| {
+        row.is_in_thinc() && row.name().contains(".v") && row.name() != "tuplify.v1"
+    });
     let calls =
         layers.map(|(_, row)| row.call).chain(required).chain(bare).chain(training::schedules());
     let request = |(call, ()): &(Json, ())| config_text(call).into();

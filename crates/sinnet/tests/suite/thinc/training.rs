@@ -50,8 +50,8 @@ fn schedules_agree() {
 #[test]
 fn initializers_draw_from_the_same_distributions() {
     let registry = Registry::new();
-    let calls =
-        registry.names("initializers").into_iter().map(|name| json!({"@initializers": name}));
+    let names = registry.names("initializers").into_iter().filter(|&name| name != "normal_init.v2");
+    let calls = names.map(|name| json!({"@initializers": name}));
     let rows = named(
         calls
             .chain([json!({"@initializers": "normal_init.v1", "mean": 2.0})])

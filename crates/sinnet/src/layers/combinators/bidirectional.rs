@@ -1,0 +1,81 @@
+//! Reading sequences both ways with any two layers.
+
+use super::chain::copy_without_refs;
+use super::parallel::{concatenate_forward, init_children};
+use crate::layers::convert::Form;
+use crate::layers::version::{CORRECTED, VERSION, is_corrected};
+use crate::layers::{Forward, Kind, call_child};
+use crate::{Backprop, Data, Mode, Model, Node, Ops, Padded, Ragged, Result, Value};
+
+/// The outputs of two layers side by side: `first` reads each sequence forwards, and `second`
+/// backwards. Without `second`, a copy of `first` serves.
+///
+/// Weights that were saved by Thinc's layer, in which both read forwards, go on doing that.
+pub fn bidirectional(
+    first: Model<Padded, Padded>,
+    second: impl Into<Option<Model<Padded, Padded>>>,
+) -> Result<Model<Padded, Padded>> {
+    Ok(bidirectional_v1(first, second.into())?.with_dim(VERSION, CORRECTED))
+}
+
+/// Thinc's form, in which both layers read forwards.
+pub(crate) fn bidirectional_v1(
+    first: Model<Padded, Padded>,
+    second: Option<Model<Padded, Padded>>,
+) -> Result<Model<Padded, Padded>> {
+    let second = match second {
+        Some(second) => second,
+        None => copy_without_refs(&first)?,
+    };
+    let model = Model::new(format!("bi{}", first.name()), forward)
+        .of_kind(Kind::Bidirectional)
+        .with_init(init);
+    Ok(model.combining("bidirectional", vec![first.into(), second.into()]).typed())
+}
+
+fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    let half = |y: &Value| y.with_rows(node.ops().slice_columns(y.rows()?, 0..y.width()? / 2)?);
+    init_children(node, x, y.map(half).transpose()?.as_ref())
+}
+
+fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+    if !is_corrected(node) {
+        return concatenate_forward(node, x, mode);
+    }
+    let ops = node.ops();
+    let reversed_x = reverse(&x, &ops)?;
+    let (forwards, backprop_first) = call_child(0, &node.child(0)?, x, mode)?;
+    let (reversed_y, backprop_second) = call_child(1, &node.child(1)?, reversed_x, mode)?;
+    let backwards = reverse(&reversed_y, &ops)?;
+    let is_alike = forwards.layout().expect_sequences("an output that is", &backwards);
+    is_alike.map_err(|error| error.in_child(1))?;
+
+    let y = ops.concat_columns(&[forwards.rows()?, backwards.rows()?])?;
+    let first_columns = 0..forwards.rows()?.width();
+    let second_columns = first_columns.end..y.width();
+    let backprop = move |dy: Value| {
+        let d_forwards = dy.with_rows(ops.slice_columns(dy.rows()?, first_columns.clone())?)?;
+        let d_backwards = dy.with_rows(ops.slice_columns(dy.rows()?, second_columns.clone())?)?;
+        let dx = backprop_first.call(d_forwards)?;
+        let d_reversed_x = backprop_second.call(reverse(&d_backwards, &ops)?)?;
+        dx.plus_gradient(&reverse(&d_reversed_x, &ops)?, &ops)
+    };
+    Ok((forwards.with_rows(y)?, Backprop::new(backprop)))
+}
+
+/// The same batch with the rows of each sequence in the opposite order. Padding stays at the end.
+fn reverse(sequences: &Value, ops: &Ops) -> Result<Value> {
+    let ragged = Ragged::from_value(Form::Ragged.convert(sequences, ops)?)?;
+    let rows = ops.take_rows(ragged.data(), &reversed_rows(ragged.lengths()))?;
+    Form::of(sequences)?.convert(&ragged.with_data(rows)?.into(), ops)
+}
+
+/// For each of the joined rows of sequences, the row that takes its place when each is reversed.
+pub(crate) fn reversed_rows(lengths: &[usize]) -> Vec<usize> {
+    let mut rows = Vec::new();
+    for length in lengths {
+        let start = rows.len();
+        rows.extend((start..start + length).rev());
+    }
+    rows
+}

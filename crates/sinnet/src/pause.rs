@@ -1,0 +1,22 @@
+//! The points between layers at which a long call can be held up or stopped.
+//!
+//! A binding to another language uses them to see Ctrl-C, and to let other threads have their turn.
+//! At such a point the thread holds no lock, and no slice of a tensor.
+
+use std::sync::OnceLock;
+
+use crate::Result;
+
+static HOOK: OnceLock<fn() -> Result<()>> = OnceLock::new();
+
+/// Has `hook` called before each layer of a forward or backward pass. The first hook stays.
+///
+/// An error from it ends the call. A fast path that fails leaves its work to the layers, so the hook
+/// must go on failing until the call has returned.
+pub fn set_pause_hook(hook: fn() -> Result<()>) {
+    HOOK.get_or_init(|| hook);
+}
+
+pub(crate) fn pause() -> Result<()> {
+    HOOK.get().map_or(Ok(()), |hook| hook())
+}
