@@ -136,6 +136,7 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
             "{\"x\": 1.234, \"y\": \"9,5\"}",
             "{\"x\": 1.234, \"y\": \"9,5\", \"label\": \"tall\"}\n",
         ),
+        ("table", "x;y\n1.000;9\n0,5;9\n", "x;y;label\n1.000;9;wide\n0,5;9;tall\n"),
         ("table", "x\ty\n1.000\t9\n", "x\ty\tlabel\n1.000\t9\ttall\n"),
         (
             "text",

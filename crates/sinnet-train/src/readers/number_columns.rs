@@ -2,8 +2,8 @@
 //! decimal comma.
 //!
 //! A doubtful number, such as `1.234`, takes the mark that its own row shows, or else that of the
-//! training file. The other rows of its file can make it an error, but never another number, so a
-//! row has one prediction in any company.
+//! training file, or else the usual one for its delimiter. The other rows of its file can make it an
+//! error, but never another number, so a row has one prediction in any company.
 
 use sinnet::{Error, Result};
 
@@ -12,6 +12,9 @@ use super::row::Row;
 use super::table::{Column, Syntax, Table};
 
 const REMEDY: &str = "write it without thousands separators, or with other than three decimals";
+
+/// How many rows `predict` may hold while it waits for one that confirms the usual mark.
+const MAX_LOOKAHEAD: usize = 1000;
 
 /// A decimal mark, and the first line on which it mattered.
 #[derive(Clone, Copy)]
@@ -53,18 +56,27 @@ impl Number {
         matches!(self.reading, Reading::Either(..))
     }
 
+    /// Whether it has a point in a file where that is usual. Such a number needs no confirming.
+    fn has_ordinary_point(&self, usual: Mark) -> bool {
+        usual == Mark::Point && self.text.contains('.')
+    }
+
     fn excerpt(&self) -> String {
         format!("{:?}", self.text.chars().take(60).collect::<String>())
     }
 }
 
+/// Semicolons are the delimiter of countries that write a decimal comma.
+fn usual_mark(table: &Table<'_>) -> Mark {
+    if table.delimiter() == Some(';') { Mark::Comma } else { Mark::Point }
+}
+
 /// The columns of numbers in one file, with what its rows have shown so far.
 pub(crate) struct NumberColumns {
     columns: Vec<Column>,
-    /// The mark of the training file, if that had one.
+    is_training_file: bool,
+    /// The mark of the training file, if that had one and this is another file.
     training_mark: Option<Mark>,
-    /// Whether this is the training file, and its later rows have not been searched for a mark yet.
-    may_look_ahead: bool,
     /// The mark of a number that has only one reading.
     shown: Option<MarkAt>,
     /// The mark that was given to a doubtful number whose row showed none.
@@ -74,12 +86,12 @@ pub(crate) struct NumberColumns {
 impl NumberColumns {
     /// For the training file, any row of which may show its mark.
     pub(crate) fn for_training(columns: Vec<Column>) -> Self {
-        Self { may_look_ahead: true, ..Self::new(columns, None) }
+        Self { is_training_file: true, ..Self::new(columns, None) }
     }
 
     /// For any other file.
     pub(crate) fn new(columns: Vec<Column>, training_mark: Option<Mark>) -> Self {
-        Self { columns, training_mark, may_look_ahead: false, shown: None, assumed: None }
+        Self { columns, is_training_file: false, training_mark, shown: None, assumed: None }
     }
 
     /// The mark with which the rows so far were read, if any needed one.
@@ -89,8 +101,9 @@ impl NumberColumns {
 
     /// The mark for a number that is added to the table.
     pub(crate) fn output_mark(&self, table: &Table<'_>) -> Mark {
-        let usual = if table.delimiter() == Some(',') { None } else { self.training_mark };
-        self.mark().or(usual).unwrap_or(Mark::Point)
+        // Between commas, a decimal comma would need quotes, and would come as a surprise.
+        let fallback = if table.delimiter() == Some(',') { None } else { self.training_mark };
+        self.mark().or(fallback).unwrap_or(Mark::Point)
     }
 
     /// The numbers of a row, which are within the range of `f32`.
@@ -98,26 +111,36 @@ impl NumberColumns {
         let numbers = self.columns.iter().map(|column| Number::read(table, row, column));
         let numbers: Vec<Number> = numbers.collect::<Result<_>>()?;
         let row_mark = numbers.iter().find_map(Number::mark);
-        if self.may_look_ahead && numbers.iter().any(Number::is_doubtful) {
-            self.may_look_ahead = false;
-            self.training_mark = match self.mark().or(row_mark) {
-                Some(mark) => Some(mark),
-                None => table.look_ahead(|table, row| self.mark_of(table, row))?,
-            };
+        let usual = usual_mark(table);
+        if row_mark.is_none() && numbers.iter().any(|number| self.needs_later_rows(number, usual)) {
+            let max_rows = if self.is_training_file { usize::MAX } else { MAX_LOOKAHEAD };
+            self.shown = table.look_ahead(max_rows, |table, row| self.mark_of(table, row))?;
         }
 
         let mut values = Vec::with_capacity(numbers.len());
         for (index, number) in numbers.iter().enumerate() {
-            let value = self.value(number, row.line, row_mark, table.delimiter());
+            let value = self.value(number, row.line, row_mark, usual);
             values.push(value.map_err(|error| table.locate(row, &self.columns[index], error))?);
         }
         Ok(values)
     }
 
+    fn needs_later_rows(&self, number: &Number, usual: Mark) -> bool {
+        if !number.is_doubtful() || self.shown.is_some() {
+            return false;
+        }
+        if self.is_training_file {
+            // Once a mark is assumed, the whole file has been searched.
+            return self.assumed.is_none();
+        }
+        self.training_mark.is_none() && !number.has_ordinary_point(usual)
+    }
+
     /// The mark that a row shows. A bad cell is passed over, since it is reported in its turn.
-    fn mark_of(&self, table: &Table<'_>, row: &Row) -> Option<Mark> {
+    fn mark_of(&self, table: &Table<'_>, row: &Row) -> Option<MarkAt> {
         let numbers = self.columns.iter().map(|column| Number::read(table, row, column));
-        numbers.map_while(Result::ok).find_map(|number| number.mark())
+        let mark = numbers.map_while(Result::ok).find_map(|number| number.mark())?;
+        Some(MarkAt { mark, line: row.line })
     }
 
     fn value(
@@ -125,7 +148,7 @@ impl NumberColumns {
         number: &Number,
         line: usize,
         row_mark: Option<Mark>,
-        delimiter: Option<char>,
+        usual: Mark,
     ) -> Result<f64> {
         match number.reading {
             Reading::NoNumber => {
@@ -139,7 +162,7 @@ impl NumberColumns {
             Reading::Either(with_point, with_comma) => {
                 let mark = match row_mark {
                     Some(mark) => Ok(mark),
-                    None => self.assume(number, line, delimiter),
+                    None => self.assume(number, line, usual),
                 };
                 match mark {
                     Ok(Mark::Point) => Ok(with_point),
@@ -173,25 +196,22 @@ impl NumberColumns {
     }
 
     /// The mark of a doubtful number whose row shows none, or the reason why it has none.
-    fn assume(
-        &mut self,
-        number: &Number,
-        line: usize,
-        delimiter: Option<char>,
-    ) -> Result<Mark, String> {
-        let mark = match self.training_mark {
-            Some(mark) => mark,
-            // Semicolons are the delimiter of countries where a point sets thousands apart.
-            None if number.text.contains('.') && delimiter != Some(';') => Mark::Point,
-            None => return Err("neither its row nor the training data tells which".into()),
+    fn assume(&mut self, number: &Number, line: usize, usual: Mark) -> Result<Mark, String> {
+        let mark = match (self.training_mark, self.shown) {
+            (Some(mark), _) => mark,
+            (None, Some(shown)) if self.is_training_file => shown.mark,
+            (None, Some(_)) => usual,
+            (None, None) if number.has_ordinary_point(usual) => Mark::Point,
+            (None, None) => return Err("no other number tells which".into()),
         };
         if let Some(shown) = self.shown
             && shown.mark != mark
         {
-            return Err(format!(
-                "line {} has a {} where the model expects a {mark}",
-                shown.line, shown.mark
-            ));
+            let expectation = match self.training_mark {
+                Some(_) => format!("the training file had a {mark}"),
+                None => "the model's meta.json has no \"decimal_mark\" to confirm it".into(),
+            };
+            return Err(format!("line {} has a {}, but {expectation}", shown.line, shown.mark));
         }
         self.assumed.get_or_insert(MarkAt { mark, line });
         Ok(mark)

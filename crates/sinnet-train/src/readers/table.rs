@@ -133,14 +133,15 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// The first thing that `find` finds in the rows to come. No row is used up, so all that are
-    /// searched stay in memory.
+    /// The first thing that `find` finds in up to `max_rows` rows to come. No row is used up, so all
+    /// that are searched stay in memory.
     pub(super) fn look_ahead<T>(
         &mut self,
+        max_rows: usize,
         find: impl Fn(&Self, &Row) -> Option<T>,
     ) -> Result<Option<T>> {
         let mut found = self.ahead.iter().find_map(|row| find(self, row));
-        while found.is_none() {
+        while found.is_none() && self.ahead.len() < max_rows {
             let Some(row) = self.read_row()? else { break };
             found = find(self, &row);
             self.ahead.push_back(row);

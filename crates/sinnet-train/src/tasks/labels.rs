@@ -58,7 +58,7 @@ pub(crate) fn distinct_labels(examples: &[Example]) -> Vec<String> {
     labels.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
 
-/// Fails if a development file spells its labels in another way than training does, since right
+/// Fails if the development data spells its labels in another way than training does, since right
 /// predictions would then count as wrong. Both lists are in order.
 pub(crate) fn check_same_spelling(training: &[String], development: &[String]) -> Result<()> {
     let only_in = |own: &[String], other: &[String]| -> Vec<String> {
@@ -67,7 +67,7 @@ pub(crate) fn check_same_spelling(training: &[String], development: &[String]) -
     let unseen = only_in(development, training);
     if !unseen.is_empty() && unseen.len() == development.len() {
         return Err(Error::invalid(format!(
-            "none of the labels {} is among those of the training data, {}: labels are compared exactly",
+            "none of the development labels {} is among the training labels {}, so every epoch would score 0",
             list(development),
             list(training)
         )));
@@ -78,7 +78,7 @@ pub(crate) fn check_same_spelling(training: &[String], development: &[String]) -
     for label in &unseen {
         if let Some(trained) = absent.get(&loose_form(label)) {
             return Err(Error::invalid(format!(
-                "this file has the label {label:?} where the training data has {trained:?}: labels are compared exactly"
+                "the development data has the label {label:?} where the training data has {trained:?}: labels are compared exactly"
             )));
         }
     }

@@ -82,10 +82,9 @@ impl Session {
                 Error::mismatch("two or more different labels to learn", format!("{labels:?}"));
             return Err(error.at(settings.train.display()));
         }
-        if let Some(path) = &settings.dev {
-            check_same_spelling(&labels, &distinct_labels(&dev))
-                .map_err(|error| error.at(path.display()))?;
-        }
+        let dev_path = settings.dev.as_ref().unwrap_or(&settings.train);
+        check_same_spelling(&labels, &distinct_labels(&dev))
+            .map_err(|error| error.at(dev_path.display()))?;
         for (examples, kind) in [(&train, "training"), (&dev, "development")] {
             if examples
                 .first()

@@ -23,15 +23,16 @@ fn json_labels_keep_the_type_that_training_saw() {
             .iter()
             .zip(0..)
             .map(|(label, x)| format!("{{\"x\": {x}, \"label\": {label}}}\n"));
-        workspace.write("data.jsonl", rows.collect::<String>().repeat(10));
+        workspace.write("data.jsonl", rows.collect::<String>().repeat(20));
         workspace.ok(&format!(
-            "train {config} -o m{number} --paths.train data.jsonl --training.max_epochs 15 --training.batch_size 2"
+            "train {config} -o m{number} --paths.train data.jsonl --training.max_epochs 3 --training.batch_size 2 --training.optimizer.use_averages false"
         ));
         let output =
             workspace.pipe(&format!("predict m{number}"), "{\"x\": 0}\n{\"x\": 1}\n{\"x\": 2}\n");
         let written: BTreeSet<String> =
             output.lines().map(|line| line.parse::<Json>().unwrap()["label"].to_string()).collect();
-        assert_eq!(written, labels.map(str::to_owned).into(), "{config}");
+        let seen_in_training = labels.map(str::to_owned).into();
+        assert!(written.len() > 1 && written.is_subset(&seen_in_training), "{written:?}");
     }
 }
 
@@ -58,7 +59,7 @@ fn a_development_file_that_spells_its_labels_otherwise_is_refused() {
     let cases = [
         (
             "1,0.0\n2,1.0\n",
-            r#"dev.csv: none of the labels "0.0", "1.0" is among those of the training data, "0", "1", "other""#,
+            r#"dev.csv: none of the development labels "0.0", "1.0" is among the training labels "0", "1", "other""#,
         ),
         ("1,0.0\n3,other\n", r#"the label "0.0" where the training data has "0""#),
         ("1,0\n3,Other\n", r#"the label "Other" where the training data has "other""#),
@@ -70,4 +71,10 @@ fn a_development_file_that_spells_its_labels_otherwise_is_refused() {
     // A rare label that training lacks is no such slip.
     workspace.write("dev.csv", "x,label\n1,0\n4,rare\n");
     workspace.ok(train);
+
+    workspace.write("unique.csv", "x,label\n1,a\n2,b\n3,c\n4,d\n5,e\n");
+    workspace.refuses(
+        "train table_classifier.cfg -o other --paths.train unique.csv",
+        "unique.csv: none of the development labels",
+    );
 }

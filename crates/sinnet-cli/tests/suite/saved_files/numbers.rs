@@ -46,13 +46,14 @@ fn without_a_recorded_mark_a_doubtful_number_has_one_answer_or_an_error() {
     let workspace = Workspace::with_models();
     assert_eq!(first_answer(&workspace, "table", "1.000\t9\n"), "tall");
     assert_eq!(first_answer(&workspace, "table", "1.000\t9\n0.5\t9\n"), "tall");
+    assert_eq!(first_answer(&workspace, "table", "1,000\t9\n0.5\t9\n"), "wide");
     // The row itself shows that it means a thousand.
     assert_eq!(first_answer(&workspace, "table", "1.000\t9,5\n"), "wide");
     let cases = [
         ("x\ty\n1.000\t9\n0,5\t9\n", "bad:3: column 1 (\"x\"): \"0,5\" has a decimal comma"),
         ("x\ty\n0,5\t9\n1.000\t9\n", "bad:3: column 1 (\"x\"): \"1.000\" could be 1 or 1000"),
-        ("x;y\n1.000;9\n0,5;9\n", "bad:2: column 1 (\"x\"): \"1.000\" could be 1 or 1000"),
-        ("x\ty\n0.5\t9\n1,000\t9\n", "bad:3: column 1 (\"x\"): \"1,000\" could be 1000 or 1"),
+        ("x;y\n1.000;9\n0.5;9\n", "bad:2: column 1 (\"x\"): \"1.000\" could be 1 or 1000"),
+        ("x\ty\n0,5\t9\n1,000\t9\n", "bad:3: column 1 (\"x\"): \"1,000\" could be 1000 or 1"),
     ];
     for (content, expected) in cases {
         workspace.write("bad", content);

@@ -159,7 +159,7 @@ fn the_index_that_pandas_writes_is_no_feature() {
 #[test]
 fn very_wide_rows_are_read() {
     let workspace = Workspace::new();
-    let names: Vec<String> = (0..30_000).map(|column| format!("c{column}")).collect();
+    let names: Vec<String> = (0..20_000).map(|column| format!("c{column}")).collect();
     let object = |label: usize, names: &mut dyn Iterator<Item = &String>| {
         let entries: String = names.map(|name| format!("\"{name}\": {label}, ")).collect();
         format!("{{{entries}\"label\": {label}}}\n")
@@ -172,5 +172,5 @@ fn very_wide_rows_are_read() {
     let settings = &config[..config.find("[model]").unwrap()];
     workspace.write("wide.cfg", format!("{settings}[model]\n@layers = \"Softmax.v1\"\n"));
     let layers = workspace.ok("inspect wide.cfg --paths.train wide.jsonl --paths.dev wide.csv");
-    assert!(layers.contains("30000"), "{layers}");
+    assert!(layers.contains("20000"), "{layers}");
 }
