@@ -1,0 +1,25 @@
+//! Checkpoints. The input is what follows the first line, which gets the right checksum.
+#![no_main]
+
+use std::cell::RefCell;
+
+use libfuzzer_sys::fuzz_target;
+use sinnet::Ops;
+use sinnet::config::{Config, Registry};
+use sinnet_fuzz::fixture;
+use sinnet_train::Trainer;
+
+fn trainer() -> Trainer {
+    let config = Config::from_disk(fixture("regressor").join("config.cfg")).unwrap();
+    Trainer::new(&config, &Registry::new(), &Ops::cpu()).unwrap()
+}
+
+thread_local!(static TRAINER: RefCell<Trainer> = RefCell::new(trainer()));
+
+fuzz_target!(|body: &[u8]| {
+    let first_line = format!("sinnet checkpoint 1 {:08x}\n", crc32fast::hash(body));
+    TRAINER.with_borrow_mut(|trainer| {
+        let _ = trainer.load_checkpoint(body);
+        let _ = trainer.load_checkpoint(&[first_line.as_bytes(), body].concat());
+    });
+});
