@@ -156,9 +156,10 @@ fn hint(
     list: &str,
 ) -> String {
     const MOST_LISTED: usize = 12;
-    let others: Vec<String> =
-        others.into_iter().map(|other| other.as_ref().chars().take(200).collect()).collect();
-    let name = name.to_lowercase();
+    // Comparing two names takes the product of their lengths.
+    let shortened = |name: &str| -> String { name.chars().take(200).collect() };
+    let others: Vec<String> = others.into_iter().map(|other| shortened(other.as_ref())).collect();
+    let name = shortened(name).to_lowercase();
     let distance = |other: &str| {
         let other = other.to_lowercase();
         // A function's name without its version is as good as right.

@@ -105,7 +105,7 @@ impl Config {
         Self::parse_bytes(text.as_bytes(), None)
     }
 
-    /// Parses the content of `file`, which errors then name. It may be UTF-8, UTF-16 or Windows-1252.
+    /// Parses the content of `file`, which errors then name. It is UTF-8, or UTF-16 with a byte-order mark.
     pub fn from_bytes(bytes: &[u8], file: impl Into<PathBuf>) -> Result<Self> {
         Self::parse_bytes(bytes, Some(file.into()))
     }

@@ -125,14 +125,11 @@ fn errors_name_the_line_and_suggest_a_name() {
         assert_fails(model(&text), expected);
     }
     let encodings: [(&[u8], &str); 5] = [
-        (b"[a]\nb = \xc3\xa9\nc = \xe9", "my.cfg:3: the line is not UTF-8, but line 2 is UTF-8"),
-        (b"[a]\nb = \xe9\nc = \xc3\xa9", "my.cfg:3: the line is UTF-8, but line 2 is Windows-1252"),
-        (
-            b"[a]\nb = \xef\xf0\xe8\xe2\xe5\xf2",
-            "my.cfg:2: the line is neither UTF-8 nor Windows-1252",
-        ),
-        (b"\xff\xfe\n\0\0\xd8a\0", "my.cfg:2: the UTF-16 of this line is cut off or corrupt"),
-        (b"\xff\xfe#\0\n\0a", "my.cfg:2: the UTF-16 of this line is cut off or corrupt"),
+        (b"[a]\nb = \xc3\xa9\nc = \xe9", "my.cfg:3: the line is not valid UTF-8: save the file as UTF-8"),
+        (b"[a]\nb = \xe9\nc = \xc3\xa9", "my.cfg:2: the line is not valid UTF-8"),
+        (b"[a]\nb = \xef\xf0\xe8\xe2\xe5\xf2", "my.cfg:2: the line is not valid UTF-8"),
+        (b"\xff\xfe\n\0\0\xd8a\0", "my.cfg:2: the line is not valid UTF-16LE"),
+        (b"\xff\xfe#\0\n\0a", "my.cfg:2: the line is not valid UTF-16LE"),
     ];
     for (bytes, expected) in encodings {
         assert_fails(Config::from_bytes(bytes, "my.cfg"), expected);
