@@ -1,21 +1,27 @@
 """Reading CoNLL-U, and making the ids that the command's tagger makes."""
 
+import functools
 import itertools
 import unicodedata
 from collections.abc import Callable
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 Sentence = list[tuple[str, str]]
 
 
-def shape(word: str) -> str:
-    def kind(char: str) -> str:
-        if char.isupper():
-            return "X"
-        return "x" if char.isalpha() else "d" if char.isnumeric() else char
+@functools.cache
+def kind(character: str) -> str:
+    # Python's own `isalpha` leaves out the vowel signs that Unicode counts as alphabetic.
+    for pattern, letter in [(r"\p{Uppercase}", "X"), (r"\p{Alphabetic}", "x"), (r"\p{N}", "d")]:
+        if regex.match(pattern, character):
+            return letter
+    return character
 
+
+def shape(word: str) -> str:
     return "".join("".join(run)[:4] for _, run in itertools.groupby(map(kind, word)))
 
 

@@ -19,7 +19,8 @@ GRAPHS = [
     """g (float[n, 4] x) => (float[n, 4] y) <float[4] b = {1, 2, 3, 4}, float low = {0}, float high = {6}> {
         a = Add(x, b)  r = Relu(a)  c = Clip(r, low, high)  t = Transpose<perm = [1, 0]>(c)
         y = Transpose<perm = [1, 0]>(t) }""",
-    """g (float[n, 2, 3] x) => (float[n, 6] y) <int64[1] zero = {0}, int64[1] one = {1}, int64[1] rest = {-1}> {
+    """g (float[n, 2, 3] x) => (float[n, 6] y)
+        <int64[1] zero = {0}, int64[1] one = {1}, int64[1] rest = {-1}> {
         s = Shape(x)  n = Slice(s, zero, one)  t = Concat<axis = 0>(n, rest)  r = Reshape(x, t)
         u = Unsqueeze(r, zero)  y = Squeeze(u, zero) }""",
     """g (float[1, 1, 3, 3] x) => (float[1, 1, 3, 3] y) <float[1, 1, 1, 1] w = {2}, float[1] v = {1}> {
