@@ -4,7 +4,7 @@ use std::fs;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use sinnet::config::{Config, Json, Registry, Signature};
+use sinnet::config::{Config, Json, Registry, Signature, parse_value};
 use sinnet::schedules::Schedule;
 use sinnet::text::{Encoding, Lines};
 use sinnet::{Error, Optimizer, Result};
@@ -30,16 +30,11 @@ pub fn load_config(
 }
 
 fn apply_override(config: &mut Config, key: &str, text: &str) -> Result<()> {
-    let json = match text {
-        "True" => "true",
-        "False" => "false",
-        "None" => "null",
-        other => other,
-    };
-    let value = match serde_json::from_str(json) {
+    let value = match parse_value(text) {
         // A file may well be named `2024`.
-        Ok(Json::Number(_)) if key.starts_with("paths.") => text.into(),
-        parsed => parsed.unwrap_or_else(|_| text.into()),
+        Some(Json::Number(_) | Json::Object(_)) if key.starts_with("paths.") => text.into(),
+        Some(value) => value,
+        None => text.into(),
     };
     // Signatures check the keys of calls and of our own sections later. Elsewhere nothing would
     // read a new key, so it can only be a slip.

@@ -66,3 +66,13 @@ fn names_stay_text_in_the_drawing() -> sinnet::Result<()> {
     workspace.refuses("inspect file --svg file", "is no drawing of a model");
     Ok(())
 }
+
+#[test]
+fn infinity_is_a_number_in_a_config_and_in_an_override() {
+    let workspace = Workspace::new();
+    let config = "[model]\n@layers = \"ClippedLinear.v1\"\nnO = 2\nnI = 3\nmax_val = Infinity\n";
+    workspace.write("clipped.cfg", config);
+    for arguments in ["inspect clipped.cfg", "inspect clipped.cfg --model.min_val=-Infinity"] {
+        assert!(workspace.ok(arguments).contains("8 parameters"));
+    }
+}

@@ -125,7 +125,10 @@ fn errors_name_the_line_and_suggest_a_name() {
         assert_fails(model(&text), expected);
     }
     let encodings: [(&[u8], &str); 5] = [
-        (b"[a]\nb = \xc3\xa9\nc = \xe9", "my.cfg:3: the line is not valid UTF-8: save the file as UTF-8"),
+        (
+            b"[a]\nb = \xc3\xa9\nc = \xe9",
+            "my.cfg:3: the line is not valid UTF-8: save the file as UTF-8",
+        ),
         (b"[a]\nb = \xe9\nc = \xc3\xa9", "my.cfg:2: the line is not valid UTF-8"),
         (b"[a]\nb = \xef\xf0\xe8\xe2\xe5\xf2", "my.cfg:2: the line is not valid UTF-8"),
         (b"\xff\xfe\n\0\0\xd8a\0", "my.cfg:2: the line is not valid UTF-16LE"),
