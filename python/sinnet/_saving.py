@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from . import _native
-from ._files import as_path, read_file, write_file
+from ._files import as_path, is_local, read_file, write_file
 
 _Self = TypeVar("_Self", bound="Saving")
 
@@ -30,7 +30,11 @@ class Saving:
         return _native.encode_model(self.to_dict())
 
     def to_disk(self, path: Any) -> None:
-        write_file(path, self.to_bytes())
+        # As in Thinc, a subclass's own `to_bytes` decides what the file holds.
+        if is_local(path) and type(self).to_bytes is Saving.to_bytes:
+            _native.save_model(self.to_dict(), as_path(path))
+        else:
+            write_file(path, self.to_bytes())
 
     def from_dict(self: _Self, msg: Mapping[str, Any]) -> _Self:
         def load_shims() -> None:

@@ -59,7 +59,7 @@ mod _native {
         model::{
             PyNode,
             behaviour::{PyBackprop, PyBehaviour},
-            files::{decode_model, encode_model, replace_file},
+            files::{decode_model, encode_model, replace_file, save_model},
             plan::PyPlan,
         },
         ops::PyOps,

@@ -93,15 +93,6 @@ def test_a_killed_worker_changes_nothing(train, tmp_path):
     assert (tmp_path / "whole/model.bin").read_bytes() == (tmp_path / "broken/model.bin").read_bytes()
 
 
-def test_a_restart_does_not_get_round_the_refusal_of_an_unfinished_run(train, tmp_path):
-    settings = ["--training.max_epochs", 2, "--model.fatal_step", 50]
-    assert torchrun(*train("model"), *settings).returncode != 0
-    checkpoint = (tmp_path / "model/checkpoint.bin").read_bytes()
-    result = torchrun("--max-restarts", 1, *train("model"), *settings)
-    assert result.returncode != 0 and "pass --resume to go on with it, or --overwrite" in result.stderr
-    assert (tmp_path / "model/checkpoint.bin").read_bytes() == checkpoint
-
-
 def test_workers_with_other_data_stop(root, tmp_path):
     rows = (root / "examples/digits.csv").read_text().splitlines(keepends=True)
     for rank in range(2):

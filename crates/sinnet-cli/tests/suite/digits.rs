@@ -32,7 +32,7 @@ fn tables_read_alike_however_they_were_saved() {
         ("x,y\n9,1\n1,9\n", "x,y,label\n9,1,wide\n1,9,tall\n"),
         (
             "\u{feff}X; y \r\n\r\n9;1\r\n;\r\n1;\"9\"",
-            "X; y ;label\r\n\r\n9;1;wide\r\n;\r\n1;9;tall\n",
+            "X; y ;label\r\n\r\n9;1;wide\r\n;\r\n1;\"9\";tall\n",
         ),
         ("Label\ty\tx\n\t1\t9\n", "Label\ty\tx\nwide\t1\t9\n"),
         ("note,x,y\n\"a,\n\"\"b\"\"\",9e0,+1\n", "note,x,y,label\n\"a,\n\"\"b\"\"\",9e0,+1,wide\n"),

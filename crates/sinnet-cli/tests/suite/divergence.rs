@@ -15,6 +15,11 @@ fn a_run_that_diverges_saves_no_model() {
         );
         assert!(workspace.files("model").is_empty());
     }
+    // One step, after which the output overflows.
+    workspace.refuses(
+        &format!("{REGRESSION} --training.batch_size 999 {RATE} 1e14"),
+        "saved nothing: training diverged",
+    );
 }
 
 #[test]

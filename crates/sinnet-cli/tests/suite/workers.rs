@@ -228,6 +228,23 @@ fn all_hear_why_the_first_cannot_write() {
 }
 
 #[test]
+fn all_refuse_an_unfinished_run_unless_one_overwrites_it() {
+    let workspace = workspace();
+    let trainer = || tagger(&workspace, &Ops::cpu(), &[("training.batch_size", "96")]);
+    run(trainer().stop_when(|| true), &workspace, "model");
+    for error in on_workers(2, |worker| {
+        trainer().workers(worker).run(workspace.path("model"), |_| {}).unwrap_err().to_string()
+    }) {
+        assert!(error.contains("its run is unfinished"), "{error}");
+    }
+    let endings = on_workers(2, |worker| {
+        let overwrites = worker.rank == 1;
+        run(trainer().workers(worker).overwrite(overwrites), &workspace, "model").0.ending
+    });
+    assert_eq!(endings, [Ending::Complete; 2]);
+}
+
+#[test]
 fn a_loop_of_ones_own_sums_or_averages() {
     for dtype in [DType::F32, DType::F64] {
         let results = on_workers(3, |worker| -> Result<_> {

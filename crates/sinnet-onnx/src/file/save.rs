@@ -106,9 +106,10 @@ impl Model {
         data: &Encoded,
     ) -> Result<()> {
         let folder = folder_of(path)?;
-        // This only picks a name that nothing has.
+        // This only picks a random name. The interim file is visible, since a model may depend on it.
         let (reserved, ()) = Temporary::create_in(&folder, |_| Ok(()))?;
-        let interim_path = reserved.path().with_extension("data");
+        let interim_name = format!("{}{}.data", file_name(path), file_name(reserved.path()));
+        let interim_path = folder.join(&interim_name);
         let interim_model = new_file(path, &self.encode(&interim_path)?.model)?;
         let final_model = new_file(path, model)?;
         let interim_data = new_file(&interim_path, data)?;
@@ -127,8 +128,9 @@ impl Model {
                     return Err(error.into());
                 }
             };
-            final_data.commit()?;
-            final_model.commit()?;
+            final_data.commit().and_then(|()| final_model.commit()).map_err(|error| {
+                Error::from(error).at(format!("the new model is whole, with its weights in {interim_name}, but renaming them failed"))
+            })?;
             Ok(fs::remove_file(&interim_path)?)
         })
     }

@@ -99,6 +99,12 @@ pub(crate) fn encode_model(state: &Bound<'_, PyAny>) -> Result<Vec<u8>> {
 }
 
 #[pyfunction]
+pub(crate) fn save_model(state: &Bound<'_, PyAny>, path: PathBuf) -> Result<()> {
+    let dict = to_model_dict(state, Purpose::Encode)?;
+    share(state.py(), || dict.to_disk(&path))
+}
+
+#[pyfunction]
 pub(crate) fn decode_model(py: Python<'_>, bytes: PyBackedBytes) -> Result<Bound<'_, PyAny>> {
     from_model_dict(py, py.detach(|| ModelDict::from_bytes(&bytes))?)
 }

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use sinnet::Result;
+use sinnet::{ErrorKind, Result};
 
 use super::session::Session;
 use crate::tasks::Example;
@@ -48,7 +48,12 @@ impl DivergenceTest {
 
     /// Judges the weights that the session's model has now.
     pub(super) fn has_diverged(&self, session: &Session) -> Result<bool> {
-        Ok(misfit(session)? >= self.limit)
+        // The untrained model took the same examples, so it is the weights that overflow.
+        let misfit = misfit(session).map_err(|error| match error.kind() {
+            ErrorKind::Invalid(_) => error.at("training diverged"),
+            _ => error,
+        })?;
+        Ok(misfit >= self.limit)
     }
 }
 

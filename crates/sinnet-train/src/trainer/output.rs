@@ -120,8 +120,8 @@ impl Output {
         };
         let mut save = self.writer.begin()?;
         let result = with_averages(session, || {
-            let mut result = evaluate(session, progress, workers)?;
-            result.diverged = self.divergence.has_diverged(session)?;
+            let diverged = self.divergence.has_diverged(session)?;
+            let mut result = Epoch { diverged, ..evaluate(session, progress, workers)? };
             result.saved =
                 !result.diverged && score_to_beat.is_none_or(|best| result.score.value() > best);
             if result.saved {

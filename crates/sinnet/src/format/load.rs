@@ -113,6 +113,10 @@ fn loaded_state(node: &Node, saved: &NodeDict, nodes: &[Node]) -> Result<State> 
     for (name, bytes) in &saved.attrs {
         let attr = match state.attrs.get(name) {
             Some(Attr::Custom(object)) => object.load(bytes),
+            // Thinc saves a setting as it was given, and built-in layers read only plain numbers.
+            Some(Attr::Nil | Attr::Bool(_) | Attr::Int(_) | Attr::Float(_)) => {
+                msgpack::decode(bytes).map(msgpack::plain_scalar)
+            }
             _ => msgpack::decode(bytes),
         };
         state

@@ -52,17 +52,7 @@ impl Node {
 
     /// Writes [`to_bytes`](Self::to_bytes) to a file. If that is interrupted, the file stays as it was.
     pub fn to_disk(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let dict = self.to_dict()?;
-        let save = || -> Result<()> {
-            let new_file = NewFile::write(path, |file| -> Result<()> {
-                let mut output = BufWriter::new(file);
-                dict.write_to(&mut output)?;
-                Ok(output.flush()?)
-            })?;
-            Ok(new_file.commit()?)
-        };
-        save().map_err(|error| error.at(path.display()))
+        self.to_dict()?.to_disk(path.as_ref())
     }
 
     /// See [`from_dict`](Self::from_dict).
@@ -75,5 +65,21 @@ impl Node {
     /// See [`can_from_dict`](Self::can_from_dict).
     pub fn can_from_disk(&self, path: impl AsRef<Path>, strict: bool) -> bool {
         fs::read(path).is_ok_and(|bytes| self.can_from_bytes(&bytes, strict))
+    }
+}
+
+impl ModelDict {
+    /// See [`Node::to_disk`].
+    #[doc(hidden)]
+    pub fn to_disk(&self, path: &Path) -> Result<()> {
+        let save = || -> Result<()> {
+            let new_file = NewFile::write(path, |file| -> Result<()> {
+                let mut output = BufWriter::new(file);
+                self.write_to(&mut output)?;
+                Ok(output.flush()?)
+            })?;
+            Ok(new_file.commit()?)
+        };
+        save().map_err(|error| error.at(path.display()))
     }
 }
