@@ -1,5 +1,9 @@
 """Composable neural networks on a Rust engine, with Thinc's interface. Start from `sinnet.api`."""
 
+from . import _working_folder  # noqa: F401  (it must come before all other imports)
+
+# isort: split
+
 from typing import TYPE_CHECKING
 
 from . import _native

@@ -3,7 +3,6 @@
 import ast
 import importlib.abc
 import importlib.util
-import json
 import os
 import shutil
 import site
@@ -22,7 +21,11 @@ class Package(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type
         self.sources = sources
 
     def find_spec(self, fullname: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        return importlib.util.spec_from_loader(fullname, self) if self.get_filename(fullname) else None
+        spec = importlib.util.spec_from_loader(fullname, self) if self.get_filename(fullname) else None
+        if spec is not None and spec.submodule_search_locations is not None:
+            # These would be relative, and so lead into the working folder.
+            spec.submodule_search_locations = []
+        return spec
 
     def get_filename(self, fullname: str) -> str:
         stem = fullname.replace(".", "/")
@@ -32,13 +35,30 @@ class Package(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type
         return self.sources[path].encode()
 
 
+def find_python() -> str | None:
+    """`SINNET_PYTHON`, or else `python3` or `python`. None is taken from the working folder."""
+    named = os.environ.get("SINNET_PYTHON")
+    if named and os.path.isabs(named):
+        return named
+    if named and os.path.dirname(named):
+        raise ImportError(f"expected SINNET_PYTHON to be an absolute path or a bare name, got {named!r}")
+    for name in [named] if named else ["python3", "python"]:
+        for folder in filter(os.path.isabs, os.get_exec_path()):
+            if python := shutil.which(os.path.join(folder, name)):
+                return python
+    if named:
+        raise ImportError(f"SINNET_PYTHON is {named!r}, which is not on PATH")
+    return None
+
+
 def start(sources: Mapping[str, str], native: ModuleType) -> None:
     """An embedded interpreter knows no virtual environment, so it asks the chosen Python for its packages."""
-    python = os.environ.get("SINNET_PYTHON") or shutil.which("python3") or shutil.which("python")
+    python = find_python()
     if python is not None:
-        question = "import json, sys; print(json.dumps([sys.version_info[:2], sys.path[1:]]))"
+        # With `-c` the working folder comes first on the path, so this imports only what is built in.
+        question = "import sys; print(ascii([sys.version_info[:2], sys.path]))"
         answer = subprocess.run([python, "-c", question], stdout=subprocess.PIPE, check=True).stdout
-        version, folders = json.loads(answer)
+        version, folders = ast.literal_eval(answer.decode())
         if tuple(version) != sys.version_info[:2]:
             own, other = (".".join(map(str, each[:2])) for each in [sys.version_info, version])
             raise ImportError(
@@ -46,7 +66,7 @@ def start(sources: Mapping[str, str], native: ModuleType) -> None:
             )
         sys.executable = python
         sys.path[:] = [folder for folder in sys.path if folder not in site.getsitepackages()]
-        sys.path += [folder for folder in folders if folder not in sys.path]
+        sys.path += [folder for folder in folders if os.path.isabs(folder) and folder not in sys.path]
     if importlib.util.find_spec("numpy") is None:
         raise ImportError(
             f"{python} has no numpy: run `pip install numpy`, or set SINNET_PYTHON to another Python"

@@ -1,9 +1,10 @@
 """Choosing what runs the models."""
 
-import importlib.util
 import os
+import sys
 import warnings
 from collections.abc import Callable
+from importlib.machinery import PathFinder
 from typing import Any
 
 import numpy
@@ -19,8 +20,17 @@ def installed_library() -> str | os.PathLike[str] | None:
     """`ORT_DYLIB_PATH`, or else the library of this Python's `onnxruntime`, which is not imported."""
     if named := os.environ.get("ORT_DYLIB_PATH"):
         return named
-    spec = importlib.util.find_spec("onnxruntime")
+    if "onnxruntime" in sys.modules:
+        spec = getattr(sys.modules["onnxruntime"], "__spec__", None)
+    else:
+        spec = PathFinder.find_spec("onnxruntime", _package_folders())
     return onnx_runtime_library(os.path.dirname(spec.origin)) if spec and spec.origin else None
+
+
+def _package_folders() -> list[str]:
+    """`sys.path` without the working folder, which `python -c` and `python -m` put there unasked."""
+    folders = [folder for folder in sys.path if os.path.isabs(folder) and os.path.isdir(folder)]
+    return [folder for folder in folders if not os.path.samefile(folder, os.curdir)]
 
 
 def choose(name: str | None, library: str | os.PathLike[str] | None, level: Any) -> OnnxEvaluator:

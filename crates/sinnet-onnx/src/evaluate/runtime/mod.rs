@@ -75,7 +75,7 @@ struct Loaded {
 unsafe impl Send for Loaded {}
 
 pub(super) fn evaluator(path: &Path, level: OptimizationLevel) -> Result<Evaluator> {
-    let library = Library::open(path)?;
+    let library = Library::open(&resolve(path)?)?;
     // A build for CUDA also loads on a machine with no GPU, so only running a model tells.
     let uses_cuda = library.load(&smallest_model(), level, true).is_ok();
     let (version, device) =
@@ -83,6 +83,20 @@ pub(super) fn evaluator(path: &Path, level: OptimizationLevel) -> Result<Evaluat
     let optimizations = format!("{level:?}").to_lowercase();
     let name = format!("ONNX Runtime {version} on {device}, optimizations {optimizations}");
     Ok(Evaluator::custom(&name, move |model| library.load(model, level, uses_cuda)))
+}
+
+/// What to hand the system's loader. Only a path in a call's own arguments may depend on the working folder.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let is_bare_name = path.file_name() == Some(path.as_os_str());
+    if is_bare_name && cfg!(target_os = "linux") {
+        // The system searches its own folders for it. Other systems would try the working folder too.
+        return Ok(path.into());
+    }
+    let is_from_environment = std::env::var_os("ORT_DYLIB_PATH").is_some_and(|named| named == path);
+    if is_bare_name || (path.is_relative() && is_from_environment) {
+        return Err(Error::invalid("expected the absolute path of ONNX Runtime's library"));
+    }
+    Ok(std::path::absolute(path)?)
 }
 
 fn smallest_model() -> Model {
@@ -114,12 +128,10 @@ impl Library {
                 std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
             Error::invalid(format!("cannot load it as ONNX Runtime's library: {cause}"))
         };
-        // A bare name is left to the system's search, unless it names a file here.
-        let real = path.canonicalize().unwrap_or_else(|_| path.into());
         // SAFETY: the user named this as ONNX Runtime, whose entry point has this signature and
         // returns a table that lasts as long as the library, which is never unloaded.
         let (api, version) = unsafe {
-            let library = Box::leak(Box::new(libloading::Library::new(real).map_err(unusable)?));
+            let library = Box::leak(Box::new(libloading::Library::new(path).map_err(unusable)?));
             let base = &*library
                 .get::<unsafe extern "system" fn() -> *const OrtApiBase>(c"OrtGetApiBase")
                 .map_err(unusable)?();
