@@ -80,11 +80,18 @@ class Optimizer:
         for name, schedule in self.schedules.items():
             setattr(self, name, next(schedule, getattr(self, name)))
 
-    def __call__(self, key: Any, weights: Any, gradient: Any, *, lr_scale: float = 1.0) -> tuple[Any, Any]:
-        """Take one step on `weights` and zero `gradient`, both in place, and return them."""
+    def __call__(
+        self, key: Any, weights: Any, gradient: Any, *, lr_scale: float = 1.0, L2_scale: float = 1.0
+    ) -> tuple[Any, Any]:
+        """Take one step on `weights` and zero `gradient`, both in place, and return them.
+
+        The two scales multiply the learning rate and `L2` for this step.
+        """
         if gradient.size:
             with writable(weights) as own_weights, writable(gradient, own_weights.dtype) as own_gradient:
-                self._engine.update(self, self._engine_key(key), own_weights, own_gradient, lr_scale)
+                self._engine.update(
+                    self, self._engine_key(key), own_weights, own_gradient, (lr_scale, L2_scale)
+                )
         return weights, gradient
 
     @property

@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 
 import numpy
@@ -157,3 +158,68 @@ def test_weights_may_be_frozen_in_the_middle_of_training():
     before = weights(gluon)
     train_step(model, X, optimizer)
     assert [(old == new).all() for old, new in zip(before, weights(gluon), strict=True)] == [1, 1, 0, 0]
+
+
+def export(gluon, folder, X):
+    """The paths of its two files."""
+    gluon.hybridize()
+    gluon(mx.nd.array(X))
+    gluon.export(str(folder / "block"))
+    return folder / "block-symbol.json", folder / "block-0000.params"
+
+
+@pytest.mark.parametrize("is_decay", [False, True])
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_lr_mult_and_wd_mult_act_as_with_gluons_trainer(is_exported, is_decay, X, tmp_path):
+    gluon = block(nn.Dense(3, in_units=3), nn.Dense(2, in_units=3))
+    gluon[0].weight.lr_mult = 0
+    gluon[0].bias.lr_mult = 2
+    gluon[1].weight.wd_mult = 3
+    before, twin = weights(gluon), copy.deepcopy(gluon)
+    model = api.MXNetSymbolWrapper(*export(gluon, tmp_path, X)) if is_exported else MXNetWrapper(gluon)
+    for each in twin.collect_params().values():
+        each._init_grad()
+    trainer = mx.gluon.Trainer(twin.collect_params(), "sgd", {"learning_rate": 0.01, "wd": 0.5})
+    optimizer = SGD(0.01, L2=0.5, L2_is_weight_decay=is_decay, grad_clip=0)
+    train_step(model, X, optimizer)
+    with mx.autograd.record():
+        loss = (twin(mx.nd.array(X)) ** 2).sum() / 2
+    loss.backward()
+    trainer.step(1)
+
+    trained = model.shims[0]._model
+    assert_array_equal(weights(trained)[0], before[0])
+    for actual, expected in zip(weights(trained), weights(twin), strict=True):
+        # Decay also shrinks the step itself, by 1.5% at most.
+        assert_allclose(actual, expected, atol=2e-3 if is_decay else 1e-6)
+    train_step(model, X, optimizer)
+    latest = weights(trained)
+    with model.use_params(optimizer.averages):
+        assert [(old == new).all() for old, new in zip(latest, weights(trained), strict=True)] == [1, 0, 0, 0]
+
+
+def test_a_symbols_prediction_has_no_dropout_and_ignores_batch_mates(X, tmp_path):
+    gluon = block(nn.BatchNorm(), nn.Dropout(0.5))
+    with mx.autograd.train_mode():
+        files = export(gluon, tmp_path, X)
+    model = api.MXNetSymbolWrapper(*files)
+    assert not model.begin_update(X)[0].all()
+    assert model.predict(X).all()
+    assert_allclose(model.predict(X[:1]), model.predict(X)[:1], atol=1e-6)
+
+
+@pytest.mark.parametrize("operator", ["Custom", "_npi_Custom"])
+def test_a_symbol_that_names_code_is_refused_before_that_runs(operator, X, tmp_path):
+    @mx.operator.register("makes_marker")
+    class MakesMarker(mx.operator.CustomOpProp):
+        def __init__(self):
+            super().__init__()
+            (tmp_path / "marker").touch()
+
+    symbol, params = export(block(nn.Dense(2, activation="relu")), tmp_path, X)
+    graph = json.loads(symbol.read_text())
+    graph["nodes"][-1].update(op=operator, attrs={"op_type": "makes_marker"})
+    symbol.write_text(json.dumps(graph))
+    with pytest.raises(ValueError, match="can run code.*SymbolBlock.imports"):
+        api.MXNetSymbolWrapper(symbol, params)
+    assert not (tmp_path / "marker").exists()

@@ -68,15 +68,17 @@ def test_files_pass_between_thinc_and_sinnet(direction, digits):
 
 
 @pytest.mark.parametrize("bi", [False, True])
-def test_the_lstm_from_a_config_matches_thincs(bi):
+def test_the_lstm_from_a_config_gives_what_thincs_gives_each_sequence_alone(bi):
     config = {"model": {"@layers": "PyTorchLSTM.v1", "nO": 4, "nI": 3, "bi": bi, "depth": 2}}
     theirs, ours = (library.registry.resolve(config)["model"] for library in [thinc.api, api])
     ours.from_bytes(theirs.to_bytes())
-    X, dY, results = [floats(2, 3), floats(4, 3)], [floats(2, 4), floats(4, 4)], []
-    for model in [ours, theirs]:
-        Y, backprop = model.begin_update(X)
-        results.append(numpy.hstack([numpy.vstack(Y), numpy.vstack(backprop(dY))]))
-    assert_allclose(*results, atol=1e-6)
+    X, dY = [floats(2, 3), floats(4, 3)], [floats(2, 4), floats(4, 4)]
+    Y, backprop = ours.begin_update(X)
+    dX = backprop(dY)
+    for at in range(2):
+        (expected,), backprop = theirs.begin_update([X[at]])
+        assert_allclose(Y[at], expected, atol=1e-6)
+        assert_allclose(dX[at], backprop([dY[at]])[0], atol=1e-6)
 
 
 def test_nested_inputs_and_outputs_and_their_gradients(X):

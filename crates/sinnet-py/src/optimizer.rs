@@ -123,16 +123,21 @@ impl PyOptimizer {
         key: Key,
         weights: InPlace,
         gradient: InPlace,
-        scale: f64,
+        scales: (f64, f64),
     ) -> Result<()> {
         let (key, InPlace(mut weights), InPlace(mut gradient)) =
             (ParamKey::new(key.0, key.1), weights, gradient);
-        self.run(
-            py,
-            settings,
-            || true,
-            |optimizer| Ok(optimizer.update_scaled(&key, &mut weights, &mut gradient, scale)?),
-        )
+        let (rate_scale, l2_scale) = scales;
+        let step = |optimizer: &mut Optimizer| {
+            Ok(optimizer.update_with_scales(
+                &key,
+                &mut weights,
+                &mut gradient,
+                rate_scale,
+                l2_scale,
+            )?)
+        };
+        self.run(py, settings, || true, step)
     }
 
     /// Updates the params of each of `layers`, which are in the tree of `root`, under its id.

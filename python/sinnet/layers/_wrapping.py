@@ -8,6 +8,7 @@ from those arguments' gradients to `dX`. `convert_outputs(model, (X, outputs), i
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._nested import copy_arrays
 from ..model import AnyModel
 from ..types import ArgsKwargs
 from ..util import convert_recursive, is_xp_array, iterate_recursive
@@ -17,11 +18,20 @@ Conversion = tuple[Any, Callable[[Any], Any]]
 
 def forward(model: AnyModel, X: Any, is_train: bool) -> Conversion:
     shim: Any = model.shims[0]
+    # The callback may read the input, which by then the caller may have changed.
+    X = copy_arrays(X)
     if is_train:
         return _through(model, X, shim.begin_update, is_train=True)
     Y, _ = _through(model, X, lambda inputs: (shim.predict(inputs), None), is_train=False)
-    # Few callers use this callback, so it runs the model again rather than have every prediction recorded.
-    return Y, lambda dY: _through(model, X, lambda inputs: shim.record(inputs, is_train=False), True)[1](dY)
+    expect_same_weights = shim.watch_weights(is_train=False)
+
+    def backprop(dY: Any) -> Any:
+        # Few callers use this callback, so it runs the model again to save recording every prediction.
+        expect_same_weights()
+        _, recorded = _through(model, X, lambda inputs: shim.record(inputs, is_train=False), is_train=True)
+        return recorded(dY)
+
+    return Y, backprop
 
 
 def _through(

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._frameworks import import_mxnet, is_mxnet_array, mxnet2xp, xp2mxnet
+from .._frameworks import is_mxnet_array, mxnet2xp, xp2mxnet
 from .._lazy import registered
 from ..model import Model
 from ..shims import MXNetShim
+from ..shims._mxnet_symbol import load_block
 from ..types import ArgsKwargs
 from ..util import convert_recursive
 from ._wrapping import Conversion, as_arguments, forward, pair_gradients
@@ -39,16 +40,9 @@ def MXNetSymbolWrapper(
     convert_inputs: Converter | None = None,
     convert_outputs: Converter | None = None,
 ) -> Model[Any, Any]:
-    """The two files from `HybridBlock.export` as a layer that can be trained."""
+    """The two files from `HybridBlock.export` as a layer that can be trained. They may not run code."""
     names = [input_names] if isinstance(input_names, str) else list(input_names)
-    mxnet = import_mxnet()
-    try:
-        block = mxnet.gluon.SymbolBlock.imports(os.fspath(symbol_file), names, os.fspath(param_file))
-    except (AssertionError, mxnet.MXNetError) as error:
-        raise ValueError(
-            f"cannot load {symbol_file} and {param_file} with the inputs {names}: {error}"
-        ) from None
-    return MXNetWrapper(block, convert_inputs, convert_outputs)
+    return MXNetWrapper(load_block(symbol_file, param_file, names), convert_inputs, convert_outputs)
 
 
 def convert_mxnet_default_inputs(model: Any, X: Any, is_train: bool) -> Conversion:

@@ -1,15 +1,17 @@
 """PyTorch's modules as layers. `_wrapping` describes `convert_inputs` and `convert_outputs`."""
 
-import dataclasses
 import os
 from collections.abc import Callable
 from typing import Any
 
 from .._frameworks import import_torch, is_torch_array, torch2xp, xp2torch
 from .._lazy import registered
+from .._nested import copy_arrays
 from ..model import Model
 from ..shims import PyTorchGradScaler, PyTorchShim
-from ..shims.pytorch import PyTorchExportShim, load_exported
+from ..shims._export_archive import load_program
+from ..shims._pytorch_export import PyTorchExportShim
+from ..shims._pytorch_rnn import PaddedArguments
 from ..types import ArgsKwargs, Padded
 from ..util import convert_recursive
 from ._adapters import with_padded
@@ -70,29 +72,44 @@ def PyTorchWrapper_v3(
 
 @registered("layers", "sinnet.PyTorchExportWrapper.v1")
 def PyTorchExportWrapper(
-    path: str | os.PathLike[str],
+    path: Any,
     convert_inputs: Converter | None = None,
     convert_outputs: Converter | None = None,
 ) -> Model[Any, Any]:
-    """A file from `torch.export.save` as a layer. A saved model holds its weights, not its graph."""
-    return _wrap(PyTorchExportShim(load_exported(path)), convert_inputs, convert_outputs)
+    """A file from `torch.export.save` as a layer. A saved model holds its weights, not its graph.
+
+    A file that could run code is refused. If you trust one, pass `torch.export.load(path)` for `path`.
+    """
+    program = load_program(path) if isinstance(path, str | os.PathLike) else path
+    if not isinstance(program, import_torch().export.ExportedProgram):
+        raise TypeError(f"expected a path or an ExportedProgram, got a {type(path).__name__}")
+    return _wrap(PyTorchExportShim(program), convert_inputs, convert_outputs)
 
 
 @registered("layers", "PyTorchRNNWrapper.v1")
 def PyTorchRNNWrapper(
     pytorch_model: Any, convert_inputs: Converter | None = None, convert_outputs: Converter | None = None
 ) -> Model[Padded, Padded]:
-    """A module like `torch.nn.LSTM` as a layer. As in Thinc, it reads the padding too."""
+    """A module like `torch.nn.LSTM` as a layer. Each sequence gets the output that it would alone."""
     return PyTorchWrapper(
         pytorch_model, convert_inputs or convert_rnn_inputs, convert_outputs or convert_rnn_outputs
     )
 
 
-@registered("layers", "PyTorchLSTM.v1")
 def PyTorchLSTM(
     nO: int, nI: int, *, bi: bool = False, depth: int = 1, dropout: float = 0.0
 ) -> Model[Any, Any]:
     """`torch.nn.LSTM` for any batch of sequences. With `bi`, each direction gives half of `nO`."""
+    if bi and nO % 2 == 1:
+        raise ValueError(f"expected an even nO, of which each direction gives half, got {nO}")
+    return _PyTorchLSTM_v1(nO, nI, bi=bi, depth=depth, dropout=dropout)
+
+
+@registered("layers", "PyTorchLSTM.v1")
+def _PyTorchLSTM_v1(
+    nO: int, nI: int, *, bi: bool = False, depth: int = 1, dropout: float = 0.0
+) -> Model[Any, Any]:
+    """As in Thinc, an odd `nO` with `bi` is rounded down."""
     if depth == 0:
         return noop()
     layer = PyTorchRNNWrapper(
@@ -104,18 +121,16 @@ def PyTorchLSTM(
 
 
 def _to_array(model: Any, tensor: Any) -> Any:
-    """Half precision becomes float32. It is a copy, since autograd may need the tensor as it is."""
+    """Half precision becomes float32."""
     is_half = tensor.is_floating_point() and tensor.itemsize < 4
-    return torch2xp(tensor.detach().float() if is_half else tensor.detach().clone(), ops=model.ops)
+    return torch2xp(tensor.float() if is_half else tensor, ops=model.ops)
 
 
 def convert_pytorch_default_inputs(model: Any, X: Any, is_train: bool) -> Conversion:
     device = model.shims[0].device
 
     def to_tensor(array: Any) -> Any:
-        tensor = xp2torch(array, requires_grad=is_train, device=device)
-        # Autograd keeps a module from changing the others in place, and so from changing the caller's array.
-        return tensor if tensor.requires_grad else tensor.clone()
+        return xp2torch(array, requires_grad=is_train, device=device)
 
     return as_arguments(X, to_tensor, is_torch_array, lambda tensor: torch2xp(tensor, ops=model.ops))
 
@@ -137,10 +152,18 @@ def convert_rnn_inputs(model: Any, Xp: Padded, is_train: bool) -> Conversion:
     if not hasattr(Xp, "size_at_t"):
         raise TypeError(f"expected a Padded, got a {type(Xp).__name__}: put this layer into `with_padded`")
     inputs, convert_gradients = convert_pytorch_default_inputs(model, (Xp.data, None), is_train)
-    return inputs, lambda gradients: dataclasses.replace(Xp, data=convert_gradients(gradients)[0])
+    needs_state = model.attrs.get("convert_outputs") is not convert_rnn_outputs
+    arguments = PaddedArguments(inputs.args, inputs.kwargs, Xp.lengths.tolist(), needs_state)
+    return arguments, lambda gradients: _laid_out_like(Xp, convert_gradients(gradients)[0])
 
 
 def convert_rnn_outputs(model: Any, inputs_outputs: tuple[Padded, Any], is_train: bool) -> Conversion:
     Xp, (outputs, _) = inputs_outputs
     Y, convert_gradients = convert_pytorch_default_outputs(model, (Xp, outputs), is_train)
-    return dataclasses.replace(Xp, data=Y), lambda dYp: convert_gradients(dYp.data)
+    if Y.shape[:2] != Xp.data.shape[:2]:
+        raise ValueError(f"expected an output of {Xp.data.shape[:2]} steps and sequences, got {Y.shape}")
+    return _laid_out_like(Xp, Y), lambda dYp: convert_gradients(dYp.data)
+
+
+def _laid_out_like(Xp: Padded, data: Any) -> Padded:
+    return Padded(data, *copy_arrays([Xp.size_at_t, Xp.lengths, Xp.indices]))

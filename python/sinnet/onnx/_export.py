@@ -1,20 +1,19 @@
 """Sinnet's models as ONNX."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _native
+from .._built_in import unwatched
 from .._frameworks import xp2torch
 from ..layers import pytorchwrapper
 from ..model import AnyModel
 from ..shims import PyTorchShim
+from ..shims._pytorch_export import PyTorchExportShim
 from ..types import Padded
 from . import _evaluators, _layer
 from ._model import Model, to_native
-
-OPSET = 18
 
 
 def export(
@@ -41,10 +40,11 @@ def export(
 
 def convert_layer(layer: AnyModel, X: Any) -> _native.OnnxModel | None:
     """`X` is an example of the layer's input."""
-    if layer._func is _layer.forward:
+    forward = unwatched(layer._func)
+    if forward is _layer.forward:
         frozen: _layer.Frozen = layer.attrs["onnx"]
         return frozen.model
-    if layer._func is not pytorchwrapper.forward or not isinstance(layer.shims[0], PyTorchShim):  # type: ignore[attr-defined]
+    if forward is not pytorchwrapper.forward or not isinstance(layer.shims[0], PyTorchShim):  # type: ignore[attr-defined]
         return None
     conversions = (layer.attrs["convert_inputs"], layer.attrs["convert_outputs"])
     is_rnn = conversions == (pytorchwrapper.convert_rnn_inputs, pytorchwrapper.convert_rnn_outputs)
@@ -56,34 +56,10 @@ def convert_layer(layer: AnyModel, X: Any) -> _native.OnnxModel | None:
         raise ValueError(
             "a PyTorch module can be exported only where it gets arrays, or a Padded if it is an RNN"
         )
-    return to_native(_export_module(layer.shims[0]._model, arrays, is_rnn))
+    from ._export_pytorch import export_module, export_rnn
 
-
-def _export_module(module: Any, arrays: list[Any], is_rnn: bool) -> Any:
-    import torch
-
-    class Whole(torch.nn.Module):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.module = module
-
-        def forward(self, *inputs: Any) -> Any:
-            return self.module(*inputs)[0] if is_rnn else self.module(*inputs)
-
-    device = next((param.device for param in module.parameters()), "cpu")
-    inputs = tuple(xp2torch(array, device=device).clone() for array in arrays)
-    open_axes = tuple(dict.fromkeys(range(tensor.dim()), torch.export.Dim.AUTO) for tensor in inputs)
-    # Each part gets its own mode back. An exported module refuses `eval()`, and has none to change.
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        for part in (whole := Whole()).modules():
-            part.training = False
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            program = torch.onnx.export(
-                whole, inputs, dynamic_shapes=(open_axes,), opset_version=OPSET, verbose=False
-            )
-    finally:
-        for part, is_training in modes:
-            part.training = is_training
-    return program.model
+    shim = layer.shims[0]
+    if isinstance(shim, PyTorchExportShim):
+        shim.expect_to_predict()
+    tensors = [xp2torch(array, device=shim.device).clone() for array in arrays]
+    return to_native(export_rnn(shim._model, tensors[0]) if is_rnn else export_module(shim._model, tensors))

@@ -3,7 +3,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
@@ -12,7 +12,8 @@ from .._frameworks import import_mxnet, is_mxnet_array, xp2mxnet
 from ..types import ArgsKwargs
 from ..util import convert_recursive
 from ._state import is_gpu, pack_state, unpack_state
-from .shim import Shim, refuse_backprop
+from ._versioned import VersionedShim
+from .shim import refuse_backprop
 
 
 def _is_trainable(weights: Any) -> bool:
@@ -20,12 +21,25 @@ def _is_trainable(weights: Any) -> bool:
     return weights.grad_req != "null" and weights._data is not None
 
 
-class MXNetShim(Shim):
+class _Group(NamedTuple):
+    """Trainable weights with the same `lr_mult` and `wd_mult`, which an optimizer gets as one flat array."""
+
+    key: tuple[int, str]
+    members: list[Any]
+    # The optimizer's keyword arguments for the multipliers that are not 1.
+    scales: dict[str, float]
+
+
+class MXNetShim(VersionedShim):
     """A Gluon block. It is called with an `ArgsKwargs` of NDArrays.
 
     Its callback takes the `ArgsKwargs` for `mxnet.autograd.backward`, and returns the inputs'
-    gradients. An optimizer gets all weights that are not frozen as one flat array.
+    gradients. An optimizer gets all weights that are not frozen as one flat array, or one for each
+    choice of `lr_mult` and `wd_mult`.
     """
+
+    # Grows with each pass that may have moved running statistics, such as a batch norm's.
+    _statistics_version = 0
 
     def __init__(self, model: Any, config: Mapping[str, Any] | None = None, optimizer: Any = None) -> None:
         if not isinstance(model, import_mxnet().gluon.Block):
@@ -51,12 +65,18 @@ class MXNetShim(Shim):
         """Run with a working callback, in either of the block's modes."""
         autograd = import_mxnet().autograd
         for weights in self._model.collect_params().values():
-            # By default each backward pass would replace the last one's gradient.
-            weights.grad_req = "null" if weights.grad_req == "null" else "add"
+            if weights.grad_req != "null":
+                # By default each backward pass would replace the last one's gradient.
+                weights.grad_req = "add"
+            elif is_train:
+                # Running statistics are among the weights that have no gradient.
+                self._statistics_version += 1
         with autograd.record(train_mode=is_train):
             outputs = self._model(*inputs.args, **inputs.kwargs)
+        expect_same_weights = self.watch_weights(is_train)
 
         def backprop(call: ArgsKwargs) -> Any:
+            expect_same_weights()
             if call.args[0] != []:
                 # Dropping the graph would break other calls' graphs that share a frozen weight.
                 autograd.backward(*call.args, **{"train_mode": is_train, "retain_graph": True, **call.kwargs})
@@ -64,56 +84,80 @@ class MXNetShim(Shim):
 
         return outputs, backprop
 
+    def _version(self, is_train: bool) -> object:
+        return self._weights_version if is_train else (self._weights_version, self._statistics_version)
+
     def _trainable(self) -> list[Any]:
         return [weights for weights in self._model.collect_params().values() if _is_trainable(weights)]
 
-    @property
-    def _key(self) -> tuple[int, str]:
-        """Freezing changes what the flat array holds, so each choice has its own state in an optimizer."""
+    def _groups(self) -> list[_Group]:
+        """The weights that an update moves."""
+        by_multipliers: dict[tuple[float, float], list[Any]] = {}
+        for weights in self._trainable():
+            if weights.lr_mult != 0:
+                by_multipliers.setdefault((weights.lr_mult, weights.wd_mult), []).append(weights)
+        groups = []
+        for (lr_mult, wd_mult), members in by_multipliers.items():
+            multipliers = {"lr_scale": lr_mult, "L2_scale": wd_mult}
+            scales = {name: float(value) for name, value in multipliers.items() if value != 1}
+            groups.append(_Group(self._key(members), members, scales))
+        return groups
+
+    def _key(self, members: list[Any]) -> tuple[int, str]:
+        """Each choice of what a flat array holds has its own state in an optimizer."""
+        chosen = {id(weights) for weights in members}
         left_out = [
             str(position)
             for position, weights in enumerate(self._model.collect_params().values())
-            if weights._differentiable and not _is_trainable(weights)
+            if weights._differentiable and id(weights) not in chosen
         ]
         return self.id, "-".join(["mxnet-shim", *left_out])
 
-    def _flatten(self, part: str) -> Any:
-        return numpy.concatenate(
-            [getattr(weights, part)(self.ctx).asnumpy().ravel() for weights in self._trainable()]
-        )
+    def _flat_values(self, members: list[Any]) -> Any:
+        return numpy.concatenate([weights.data(self.ctx).asnumpy().ravel() for weights in members])
 
-    def _split(self, flat: Any) -> Iterator[tuple[Any, Any]]:
-        """Each trainable parameter, with its part of a flat array."""
-        trainable = self._trainable()
-        ends = numpy.cumsum([weights.data(self.ctx).size for weights in trainable])
+    def _flat_gradients(self, members: list[Any]) -> Any:
+        return numpy.concatenate([weights.grad(self.ctx).asnumpy().ravel() for weights in members])
+
+    def _split(self, members: list[Any], flat: Any) -> Iterator[tuple[Any, Any]]:
+        """Each of the weights, with its part of a flat array."""
+        ends = numpy.cumsum([weights.data(self.ctx).size for weights in members])
         if flat.shape != (ends[-1],):
             raise ValueError(f"expected {ends[-1]} weights in one flat array, got the shape {flat.shape}")
-        for weights, values in zip(trainable, numpy.split(flat, ends[:-1]), strict=True):
-            yield weights, xp2mxnet(values.reshape(weights.shape).astype(weights.dtype, copy=False))
+        for weights, values in zip(members, numpy.split(flat, ends[:-1]), strict=True):
+            # The weights of a block that was made from a symbol may not know their own shape.
+            shape = weights.data(self.ctx).shape
+            yield weights, xp2mxnet(values.reshape(shape).astype(weights.dtype, copy=False))
 
-    def _unflatten(self, flat: Any) -> None:
-        for weights, values in self._split(flat):
+    def _set_values(self, members: list[Any], flat: Any) -> None:
+        for weights, values in self._split(members, flat):
             weights.set_data(values)
 
     def get_gradients(self) -> list[tuple[Any, Any]]:
-        return [(self._flatten("data"), self._flatten("grad"))] if self._trainable() else []
+        trainable = self._trainable()
+        return [(self._flat_values(trainable), self._flat_gradients(trainable))] if trainable else []
 
     def set_gradients(self, gradients: list[Any]) -> None:
         for flat in gradients:
-            for weights, values in self._split(flat):
+            for weights, values in self._split(self._trainable(), flat):
                 values.copyto(weights.grad(self.ctx))
 
     def finish_update(self, optimizer: Any) -> None:
+        for key, members, scales in self._groups():
+            updated, _ = optimizer(key, self._flat_values(members), self._flat_gradients(members), **scales)
+            self._note_new_weights()
+            self._set_values(members, updated)
         if self._trainable():
-            self._unflatten(optimizer(self._key, self._flatten("data"), self._flatten("grad"))[0])
             self._model.collect_params().zero_grad()
 
     @contextlib.contextmanager
     def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
-            if self._key in params:
-                undo.callback(self._unflatten, self._flatten("data"))
-                self._unflatten(params[self._key])
+            for key, members, _ in self._groups():
+                if key in params:
+                    undo.enter_context(self._swapping_weights())
+                    undo.callback(self._set_values, members, self._flat_values(members))
+                    self._set_values(members, params[key])
             yield
 
     def __getstate__(self) -> dict[str, Any]:
@@ -168,6 +212,7 @@ class MXNetShim(Shim):
                     f"the saved MXNet state is corrupt, or of another architecture: {error}"
                 ) from None
         self._load(arrays)
+        self._note_new_weights()
         self.cfg = config
         return self
 

@@ -2,9 +2,7 @@ import contextlib
 import copy
 import io
 import math
-import os
 import threading
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -16,14 +14,19 @@ from .._frameworks import (
     torch2xp,
     xp2torch,
 )
+from .._nested import map_nested
 from ..types import ArgsKwargs
 from ..util import convert_recursive, iterate_recursive
+from ._modes import in_mode
+from ._pytorch_rnn import PaddedArguments, run_padded
 from ._state import is_gpu, pack_state, unpack_state
+from ._versioned import VersionedShim
 from .pytorch_grad_scaler import PyTorchGradScaler
-from .shim import Shim, refuse_backprop
+from .shim import refuse_backprop
 
-_SWITCHING = threading.Lock()
 _CHOOSING_KERNELS = threading.RLock()
+# Where a saved config keeps the state of mixed precision.
+_SCALER_KEY = "sinnet.grad_scaler"
 
 
 def default_serialize_torch_model(model: Any) -> bytes:
@@ -77,10 +80,57 @@ def _without_cudnn() -> Iterator[None]:
             cudnn.enabled = was_enabled
 
 
-class PyTorchShim(Shim):
+def _copy_tensors(value: Any) -> Any:
+    """Nested data with a copy of each tensor, through which gradients flow."""
+    return map_nested(is_torch_array, lambda tensor: tensor.clone(), value)
+
+
+def _copy_inputs(inputs: ArgsKwargs) -> Any:
+    """A tensor that is given twice is copied once: attention asks whether its query is its key."""
+    copies: dict[int, Any] = {}
+
+    def copy_once(tensor: Any) -> Any:
+        if id(tensor) not in copies:
+            copies[id(tensor)] = tensor.clone()
+        return copies[id(tensor)]
+
+    if not isinstance(inputs, PaddedArguments):
+        # A conversion may give other kinds of sequence and mapping, such as a tokenizer's batch.
+        inputs = ArgsKwargs(tuple(inputs.args), dict(inputs.kwargs))
+    return map_nested(is_torch_array, copy_once, inputs)
+
+
+def _copy_gradients(call: ArgsKwargs) -> ArgsKwargs:
+    """The arguments for `torch.autograd.backward`, with a copy of each gradient."""
+    kwargs = dict(call.kwargs)
+    if "grad_tensors" in kwargs:
+        kwargs["grad_tensors"] = _copy_tensors(kwargs["grad_tensors"])
+    return ArgsKwargs((*call.args[:1], *_copy_tensors(call.args[1:])), kwargs)
+
+
+def _run_backward(call: ArgsKwargs, tensors: list[Any]) -> None:
+    """Add to the gradients of `tensors`, and give each gradient memory of its own."""
+    without_gradient = [tensor for tensor in tensors if tensor.grad is None]
+    import_torch().autograd.backward(*call.args, **call.kwargs)
+    # Autograd keeps a first gradient as it arrives, which may be a view of another.
+    for tensor in without_gradient:
+        if tensor.grad is not None:
+            tensor.grad = tensor.grad.clone()
+
+
+def _changes_to(tensor: Any) -> int:
+    """How often a tensor was written to. One that was made in inference mode keeps no count."""
+    try:
+        return int(tensor._version)
+    except RuntimeError:
+        return 0
+
+
+class PyTorchShim(VersionedShim):
     """A `torch.nn.Module`. It is called with an `ArgsKwargs` of tensors.
 
     Its callback takes the `ArgsKwargs` for `torch.autograd.backward`, and returns the inputs' gradients.
+    Tensors are copied on their way in and out, so the module shares no memory with any caller.
     """
 
     def __init__(
@@ -98,7 +148,6 @@ class PyTorchShim(Shim):
         if model is not None and not isinstance(model, torch.nn.Module):
             raise TypeError(f"expected a torch.nn.Module, got a {type(model).__name__}")
         super().__init__(model, config, optimizer)
-        self._predictions, self._was_training = 0, False
         self._mixed_precision = mixed_precision
         self._grad_scaler = grad_scaler or PyTorchGradScaler(mixed_precision)
         self._serialize_model = serialize_model or default_serialize_torch_model
@@ -130,63 +179,65 @@ class PyTorchShim(Shim):
         may_use_cudnn = is_train or self.device.type != "cuda"
         with import_torch().enable_grad(), contextlib.nullcontext() if may_use_cudnn else _without_cudnn():
             outputs = self._run(inputs, is_train)
+        expect_same_weights = self.watch_weights(is_train)
+        tensors = {id(tensor): tensor for tensor in iterate_recursive(is_torch_array, inputs)}
+        leaves = [tensor for tensor in tensors.values() if tensor.requires_grad]
+        for leaf in leaves:
+            # An input that a conversion has computed would not keep its gradient.
+            leaf.retain_grad()
 
         def backprop(call: ArgsKwargs) -> Any:
-            leaves = [tensor for tensor in iterate_recursive(is_torch_array, inputs) if tensor.requires_grad]
-            has_overflowed = self._backward(call, leaves)
+            expect_same_weights()
+            # A module with checkpoints runs parts of its forward pass again.
+            with in_mode(self._model, is_train):
+                has_overflowed = self._backward(_copy_gradients(call), leaves)
 
             def gradient(tensor: Any) -> Any:
                 if not tensor.requires_grad:
                     return None
-                return (
-                    tensor.new_zeros(tensor.shape) if has_overflowed or tensor.grad is None else tensor.grad
-                )
+                if has_overflowed or tensor.grad is None:
+                    return tensor.new_zeros(tensor.shape)
+                return tensor.grad
 
             return convert_recursive(is_torch_array, gradient, inputs)
 
         return outputs, backprop
 
-    @contextlib.contextmanager
-    def _in_mode(self, is_train: bool) -> Iterator[None]:
-        """After a prediction, the last thread to leave puts a module that was training back to that."""
+    def _version(self, is_train: bool) -> object:
         if is_train:
-            self._model.train()
-            yield
-            return
-        with _SWITCHING:
-            if self._predictions == 0:
-                self._was_training = self._model.training
-                self._model.eval()
-            self._predictions += 1
-        try:
-            yield
-        finally:
-            with _SWITCHING:
-                self._predictions -= 1
-                if self._predictions == 0 and self._was_training:
-                    self._model.train()
+            # Autograd itself notices other changes to the tensors that it has saved.
+            return self._weights_version
+        tensors = [*self._model.parameters(), *self._model.buffers()]
+        return self._weights_version, [(id(tensor), _changes_to(tensor)) for tensor in tensors]
 
     def _run(self, inputs: ArgsKwargs, is_train: bool) -> Any:
         precision = (
             import_torch().autocast(self.device.type) if self._mixed_precision else contextlib.nullcontext()
         )
-        with self._in_mode(is_train), precision:
-            return self._model(*inputs.args, **inputs.kwargs)
+        inputs = _copy_inputs(inputs)
+        with in_mode(self._model, is_train), precision:
+            if isinstance(inputs, PaddedArguments):
+                outputs = run_padded(self._model, inputs)
+            else:
+                outputs = self._model(*inputs.args, **inputs.kwargs)
+        # An output may be a view of a weight, or be needed as it is in the backward pass.
+        return _copy_tensors(outputs)
 
     def _backward(self, call: ArgsKwargs, leaves: list[Any]) -> bool:
         """Add to the gradients of the weights, set those of `leaves`, and say whether any overflowed."""
-        backward, scaler = import_torch().autograd.backward, self._grad_scaler
+        scaler = self._grad_scaler
+        weights = list(self._model.parameters())
         for leaf in leaves:
             leaf.grad = None
         if not scaler._enabled:
-            backward(*call.args, **call.kwargs)
+            _run_backward(call, weights + leaves)
             return False
         # What earlier passes have added up is unscaled already, so it stands aside.
-        weights = list(self._model.parameters())
         earlier = [each.grad for each in weights]
         self._model.zero_grad(set_to_none=True)
         try:
-            backward(*call.args, **{**call.kwargs, "grad_tensors": scaler.scale(call.kwargs["grad_tensors"])})
+            scaled = {**call.kwargs, "grad_tensors": scaler.scale(call.kwargs["grad_tensors"])}
+            _run_backward(ArgsKwargs(call.args, scaled), weights + leaves)
             return scaler.unscale(each.grad for each in weights + leaves if each.grad is not None)
         finally:
             for each, total in zip(weights, earlier, strict=True):
@@ -199,6 +250,9 @@ class PyTorchShim(Shim):
             if weights.grad is None:
                 continue
             if weights.requires_grad and not self._grad_scaler.found_inf:
+                self._note_new_weights()
+                # Autograd cannot see a write through an array, and another layer may share these weights.
+                import_torch().autograd.graph.increment_version(weights)
                 array = _to_wide_array(weights.data)
                 updated, _ = optimizer((self.id, name), array, _to_wide_array(weights.grad))
                 if updated is not array or weights.itemsize < 4:
@@ -222,7 +276,7 @@ class PyTorchShim(Shim):
     def set_gradients(self, gradients: list[Any]) -> None:
         for weights, gradient in zip(self._trainable(), gradients, strict=True):
             if gradient is not None:
-                weights.grad = xp2torch(gradient, device=weights.device).to(weights.dtype)
+                weights.grad = xp2torch(gradient, device=weights.device).to(weights.dtype, copy=True)
         self._grad_scaler._check(weights.grad for weights in self._trainable() if weights.grad is not None)
 
     @contextlib.contextmanager
@@ -235,6 +289,7 @@ class PyTorchShim(Shim):
                         raise ValueError(
                             f"expected {name!r} of shape {tuple(weights.shape)}, got {tuple(other.shape)}"
                         )
+                    undo.enter_context(self._swapping_weights())
                     undo.callback(weights.data.copy_, weights.data.clone())
                     weights.data.copy_(other)
             yield
@@ -243,49 +298,20 @@ class PyTorchShim(Shim):
         self._move(import_torch().device(f"cuda:{device_id}" if is_gpu(device_type) else "cpu"))
 
     def to_bytes(self) -> bytes:
-        return pack_state(self.cfg, self._serialize_model(self._model))
+        config = self.cfg
+        if self._grad_scaler._enabled:
+            # A resumed run must skip the same steps as an unbroken one.
+            config = {**config, _SCALER_KEY: self._grad_scaler._progress()}
+        return pack_state(config, self._serialize_model(self._model))
 
     def from_bytes(self, bytes_data: bytes) -> "PyTorchShim":
         config, state = unpack_state(bytes_data)
+        progress = config.pop(_SCALER_KEY, None)
+        if progress is not None:
+            PyTorchGradScaler._check_progress(progress)
         self._model = self._deserialize_model(self._model, state, self.device)
+        self._note_new_weights()
+        if progress is not None:
+            self._grad_scaler._resume(progress)
         self.cfg = config
         return self
-
-
-class PyTorchExportShim(PyTorchShim):
-    """A program from `torch.export`. It stays in the mode that it was exported in."""
-
-    @contextlib.contextmanager
-    def _in_mode(self, is_train: bool) -> Iterator[None]:
-        yield
-
-
-_LOADING = threading.Lock()
-
-
-def load_exported(path: str | os.PathLike[str]) -> Any:
-    """The module in a file from `torch.export.save`. Pickled objects and compiled code are refused."""
-    torch, switch = import_torch(), "TORCH_FORCE_WEIGHTS_ONLY_LOAD"
-    with open(path, "rb") as file:
-        if not zipfile.is_zipfile(file):
-            raise ValueError(f"{path} is not a file from torch.export.save")
-        names = zipfile.ZipFile(file).namelist()
-        if unsafe := [
-            name
-            for name in names
-            if any(part in name for part in ["custom_obj", "opaque_obj", "aotinductor"])
-        ]:
-            raise ValueError(f"{path} holds more than a graph and its weights: {unsafe[0]}")
-        file.seek(0)
-        # PyTorch offers no other way to keep this loader from unpickling whatever it finds.
-        with _LOADING:
-            before, os.environ[switch] = os.environ.get(switch), "1"
-            try:
-                return torch.export.load(file).module()
-            except Exception as error:
-                raise ValueError(
-                    f"{path} is corrupt, or holds more than a graph and its weights: {error}"
-                ) from error
-            finally:
-                del os.environ[switch]
-                os.environ.update({} if before is None else {switch: before})

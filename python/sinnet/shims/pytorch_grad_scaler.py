@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -69,6 +70,20 @@ class PyTorchGradScaler:
                 bool(flags) and not torch.stack([flag.to(flags[0].device) for flag in flags]).all().item()
             )
         return self._found_inf
+
+    def _progress(self) -> list[float]:
+        """What it has learnt so far, to save."""
+        return [float(self._scale), self._good_steps]
+
+    @staticmethod
+    def _check_progress(progress: Any) -> None:
+        match progress:
+            case [float(scale), int()] if 0 <= scale < math.inf:
+                return
+        raise ValueError(f"expected a gradient scale and a count of steps, got {progress!r}")
+
+    def _resume(self, progress: Any) -> None:
+        self._scale, self._good_steps = progress
 
     def update(self) -> None:
         """End a step."""

@@ -25,6 +25,7 @@ MIXING = {
     aten.index_put_,
     aten._index_put_impl_,
     aten._has_compatible_shallow_copy_type,
+    aten._pack_padded_sequence,
 }
 
 
@@ -87,6 +88,9 @@ class CpuKernels(TorchDispatchMode):
         results = operator(*tree_map(on_cpu, args), **tree_map(on_cpu, kwargs))
         if written and operator._schema.returns:
             results = written[0] if len(written) == 1 else tuple(written)
+        elif operator.overloadpacket is aten._pack_padded_sequence:
+            # The batch's size at each step stays in main memory.
+            results = (self.place(operator, results[0], target), results[1])
         else:
             results = tree_map(lambda result: self.place(operator, result, target), results)
         # The host waits for whatever it gets.

@@ -20,6 +20,7 @@ from sinnet.api import (
     Linear,
     Model,
     PyTorchLSTM,
+    PyTorchRNNWrapper,
     PyTorchWrapper,
     Ragged,
     Relu,
@@ -33,7 +34,9 @@ from sinnet.api import (
     reduce_sum,
     registry,
     with_array,
+    with_debug,
     with_getitem,
+    with_padded,
     with_reshape,
 )
 from sinnet.onnx import ONNXWrapper, export
@@ -82,7 +85,7 @@ def test_middle_axes_stay_symbolic():
 def test_a_pytorch_module_is_spliced_in_and_keeps_its_mode():
     module = torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.Dropout(0.5), torch.nn.GELU()).train()
     X = [random(3, 4), random(2, 4)]
-    model = with_array(chain(Relu(8), PyTorchWrapper(module), Linear(2))).initialize(X=X)
+    model = with_array(chain(Relu(8), with_debug(PyTorchWrapper(module)), Linear(2))).initialize(X=X)
     modes = [part.training for part in module.train().modules()]
     result = export(model, X, verify=False)
     assert [part.training for part in module.modules()] == modes
@@ -94,19 +97,26 @@ def test_a_pytorch_module_is_spliced_in_and_keeps_its_mode():
         export(converting, random(3, 8))
 
 
-def test_a_pytorch_lstm_is_spliced_in():
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: PyTorchLSTM(6, 4, bi=True, depth=2),
+        lambda: with_padded(PyTorchRNNWrapper(torch.nn.GRU(4, 3, batch_first=True))),
+    ],
+)
+def test_a_pytorch_rnn_is_spliced_in_and_reads_no_padding(build):
     X = [random(3, 4), random(5, 4)]
-    model = PyTorchLSTM(6, 4, bi=True).initialize(X=X)
+    model = build().initialize(X=X)
     other = [random(2, 4), random(7, 4), random(1, 4)]
     (Y,) = run(export(model, X).to_bytes(), X=numpy.vstack(other), lengths=[2, 7, 1])
-    assert_allclose(Y, numpy.vstack(model.predict(other)), atol=1e-5)
+    assert_allclose(Y, numpy.vstack([model.predict([rows])[0] for rows in other]), atol=1e-5)
 
 
 def test_a_frozen_layer_trains_what_follows_it_and_is_saved():
     X, frozen = random(5, 4), unary("y = Tanh(x)")
     model = chain(ONNXWrapper(frozen), Softmax(2)).initialize(X=X)
     Y, backprop = model.begin_update(X)
-    assert not backprop(random(5, 2)).any()
+    assert numpy.isnan(backprop(random(5, 2))).all()
     model.finish_update(SGD(0.1))
     assert (model.predict(X) != Y).any()
     assert_allclose(model.layers[0].predict(X), numpy.tanh(X), atol=1e-6)

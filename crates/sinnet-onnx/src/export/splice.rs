@@ -90,6 +90,9 @@ fn add_inputs(graph: &mut Lowered, model: &Model, x: &Traced, inputs: &mut Vec<I
         Traced::Tensor(id) if takes_lengths(model, inputs.len()) => {
             inputs.push(graph.push(Op::AsLengths, [id], Lowering::lengths()))
         }
+        Traced::Padded { data, lengths, columns } if takes_columns(model) => {
+            inputs.extend([data, lengths, columns])
+        }
         Traced::Rows { rows, lengths, .. } if wants_lengths => inputs.extend([rows, lengths]),
         Traced::Padded { data, lengths, columns } if wants_lengths => {
             inputs.extend([graph.unpad(data, lengths, columns), lengths])
@@ -101,6 +104,11 @@ fn add_inputs(graph: &mut Lowered, model: &Model, x: &Traced, inputs: &mut Vec<I
             items.iter().for_each(|item| add_inputs(graph, model, item, inputs))
         }
     }
+}
+
+/// Whether a model takes a padded batch with each sequence's length and column, as a wrapped RNN's does.
+fn takes_columns(model: &Model) -> bool {
+    model.required_inputs().last().is_some_and(|input| input.name == "sinnet_padded_columns")
 }
 
 /// The optimizer then inlines it, and gives its values names of their own.

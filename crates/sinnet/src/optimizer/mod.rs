@@ -14,6 +14,24 @@ pub trait Optimize {
     fn update(&mut self, key: &ParamKey, weights: &mut Tensor, gradient: &mut Tensor)
     -> Result<()>;
 
+    /// [`update`](Self::update), with the learning rate and the strength of L2 multiplied by a scale each.
+    /// Wrapped MXNet weights with an `lr_mult` or a `wd_mult` need it. By default it refuses any scale but 1.
+    fn update_with_scales(
+        &mut self,
+        key: &ParamKey,
+        weights: &mut Tensor,
+        gradient: &mut Tensor,
+        rate_scale: f64,
+        l2_scale: f64,
+    ) -> Result<()> {
+        if rate_scale != 1.0 || l2_scale != 1.0 {
+            return Err(Error::invalid(
+                "these weights have their own learning rate or L2, and the optimizer has no `update_with_scales`",
+            ));
+        }
+        self.update(key, weights, gradient)
+    }
+
     /// Whether `update` is known not to touch any model, and so may run under a layer's lock.
     #[doc(hidden)]
     fn is_built_in(&self) -> bool {
@@ -150,11 +168,7 @@ impl Optimizer {
         gradient: &mut Tensor,
         scale: f64,
     ) -> Result<()> {
-        let step = self.rule(self.memory.get(key).map_or(1, |(taken, _)| taken + 1), scale)?;
-        let (taken, state) = self.memory.entry(key.clone()).or_default();
-        weights.ops().step(&step, weights, gradient, state)?;
-        *taken += 1;
-        Ok(())
+        self.update_with_scales(key, weights, gradient, scale, 1.0)
     }
 
     /// For each tensor, the number of steps taken and what they left behind.
@@ -217,7 +231,25 @@ impl Optimize for Optimizer {
         weights: &mut Tensor,
         gradient: &mut Tensor,
     ) -> Result<()> {
-        self.update_scaled(key, weights, gradient, 1.0)
+        self.update_with_scales(key, weights, gradient, 1.0, 1.0)
+    }
+
+    fn update_with_scales(
+        &mut self,
+        key: &ParamKey,
+        weights: &mut Tensor,
+        gradient: &mut Tensor,
+        rate_scale: f64,
+        l2_scale: f64,
+    ) -> Result<()> {
+        let number = self.memory.get(key).map_or(1, |(taken, _)| taken + 1);
+        let mut step = self.rule(number, rate_scale)?;
+        step.l2 *= l2_scale;
+        step.decay *= l2_scale;
+        let (taken, state) = self.memory.entry(key.clone()).or_default();
+        weights.ops().step(&step, weights, gradient, state)?;
+        *taken += 1;
+        Ok(())
     }
 
     fn is_built_in(&self) -> bool {
