@@ -12,13 +12,14 @@ import numpy
 from . import _native, model
 from ._arrays import draw_seed, writable
 from ._frameworks import import_cupy, is_on_other_stream
+from ._seeds import seed_function, seed_layer
 from .backends import CupyOps, NumpyOps
 from .shims import Shim
 from .types import Padded, Ragged
 from .util import get_width, is_cupy_array
 
-# While the command runs, it owns the tree, so this keeps the Models of its layers alive. And numpy is
-# seeded from each layer's own stream, so that a config's seed and `--resume` hold for Python's layers.
+# While the command runs, it owns the tree, so this keeps the Models of its layers alive. And every
+# generator is seeded from each layer's own stream, so that a config's seed and `--resume` hold for them.
 command_models: dict[int, model.AnyModel] | None = None
 
 _PATH_NOTE = "in the layer "
@@ -31,19 +32,19 @@ def model_of(node: _native.Node) -> model.AnyModel:
     return found
 
 
-def _follow(seed: int | None) -> None:
+def _follow(seed: int | None, gpu_id: int | None = None) -> None:
     if command_models is not None and seed is not None:
-        numpy.random.seed(divmod(seed, 2**32))
+        seed_layer(seed, gpu_id)
 
 
 def run_forward(node: _native.Node, X: Any, seed: int | None) -> tuple[Any, Any]:
     """There is a seed in training."""
-    _follow(seed)
+    _follow(seed, node.gpu_id)
     return model.expect_output_and_callback(model_of(node)(X, is_train=seed is not None))
 
 
 def run_init(node: _native.Node, X: Any, Y: Any, seed: int) -> None:
-    _follow(seed)
+    _follow(seed, node.gpu_id)
     model_of(node).initialize(X=X, Y=Y)
 
 
@@ -103,12 +104,14 @@ def _hashable(key: Any) -> Any:
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
-def update_shim(shim: Shim, update: Callable[[str, Any, Any], None]) -> None:
+def update_shim(shim: Shim, update: Callable[[str, Any, Any, float, float], None]) -> None:
     """Let the command's optimizer, which knows weights by name alone, update a shim."""
 
-    def optimizer(key: tuple[int, str], weights: Any, gradient: Any) -> tuple[Any, Any]:
+    def optimizer(
+        key: tuple[int, str], weights: Any, gradient: Any, *, lr_scale: float = 1.0, L2_scale: float = 1.0
+    ) -> tuple[Any, Any]:
         with writable(weights) as own_weights, writable(gradient, own_weights.dtype) as own_gradient:
-            update(str(key[1]), own_weights, own_gradient)
+            update(str(key[1]), own_weights, own_gradient, lr_scale, L2_scale)
         return weights, gradient
 
     shim.finish_update(optimizer)
@@ -123,15 +126,19 @@ def use_shim_params(shim: Shim, params: dict[str, Any]) -> contextlib.ExitStack:
 def release(tree: model.AnyModel) -> tuple[_native.Node, list[tuple[_native.Node, Callable[..., Any]]]]:
     """A tree for a Rust program to own, and for each wrapper in it a function that runs given shims."""
 
-    def run(wrapper: model.AnyModel, shims: list[Shim], device: str, X: Any, is_train: bool) -> Any:
-        ops = NumpyOps() if device == "cpu" else CupyOps(device_id=int(device.removeprefix("cuda:")))
+    def run(wrapper: model.AnyModel, shims: list[Shim], device: str, X: Any, seed: int | None) -> Any:
+        """There is a seed in training."""
+        gpu_id = None if device == "cpu" else int(device.removeprefix("cuda:"))
+        ops = NumpyOps() if gpu_id is None else CupyOps(device_id=gpu_id)
+        if seed is not None:
+            seed_layer(seed, gpu_id)
         if wrapper.shims != shims or wrapper.ops.device_id != ops.device_id:
             # The Rust layer has been copied or moved.
             dims = {name: wrapper.maybe_get_dim(name) for name in wrapper.dim_names}
             wrapper = model.Model(
                 wrapper.name, wrapper._func, dims=dims, attrs=wrapper.attrs, shims=shims, ops=ops
             )
-        return wrapper(X, is_train)
+        return wrapper(X, is_train=seed is not None)
 
     if not isinstance(tree, model.Model):
         raise TypeError(f"expected a Model, got a {type(tree).__name__}")
@@ -174,7 +181,7 @@ def describe_exception(error: BaseException) -> str:
     return f"{text} ({frames[-1].filename}:{frames[-1].lineno})" if frames else text
 
 
-__all__ = ["Padded", "Ragged", "draw_seed", "get_width"]
+__all__ = ["Padded", "Ragged", "draw_seed", "get_width", "seed_function"]
 
 
 def export_layer(node: _native.Node, X: Any) -> Any:

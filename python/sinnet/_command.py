@@ -10,6 +10,7 @@ from typing import NoReturn
 from . import _bridge, _native
 from ._functions import Function, describe, wrappers
 from ._lazy import BUILT_IN
+from ._seeds import running_code_files
 from .onnx._evaluators import installed_library
 
 
@@ -29,8 +30,9 @@ def _load(files: list[Path]) -> list[Function]:
 
     from .config import registry
 
-    for file in files:
-        _run_file(Path(file))
+    with running_code_files():
+        for file in files:
+            _run_file(Path(file))
     tables = {kind: table for kind, table in vars(registry).items() if isinstance(table, catalogue.Registry)}
     return wrappers() + [
         describe(kind, name, function)

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import inspect
 import os
-import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -30,6 +29,7 @@ from ._frameworks import (
     xp2mxnet,
     xp2torch,
 )
+from ._seeds import fix_random_seed
 from ._unsupported import tensorflow2xp, xp2tensorflow
 from .compat import has_cupy, has_torch
 from .types import ArgsKwargs, Padded, Ragged, Shape
@@ -138,18 +138,6 @@ def partial(func: Callable[..., _Result], *args: Any, **kwargs: Any) -> Callable
     bound = functools.partial(func, *args, **kwargs)
     bound.__doc__ = func.__doc__
     return bound
-
-
-def fix_random_seed(seed: int = 0) -> None:
-    """Seed Python, numpy, and PyTorch and CuPy if they are imported. Sinnet draws from numpy."""
-    random.seed(seed)
-    numpy.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed % 2**64)
-    if (cupy := sys.modules.get("cupy")) and compat.has_gpu:
-        # Sinnet does not need cuRAND, and without it CuPy has no generator to seed.
-        with contextlib.suppress(ImportError):
-            cupy.random.seed(seed % 2**32)
 
 
 def gpu_is_available() -> bool:

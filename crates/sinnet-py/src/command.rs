@@ -14,7 +14,7 @@ use crate::registry::BUILT_IN;
 
 /// Runs the command. `load` takes the paths of `--code` and returns what they registered.
 #[pyfunction]
-pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyAny>) -> u8 {
+pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyAny>) -> Result<u8> {
     let registry = |files: &[PathBuf]| {
         let mut registry = BUILT_IN.clone();
         let functions: Vec<Function> =
@@ -25,8 +25,9 @@ pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyA
         Ok(registry)
     };
     let convert = Some(crate::onnx::export::converter());
-    py.detach(|| {
-        sinnet_cli::run_with_code(arguments, convert, Some(crate::distributed::join), registry)
+    let join = crate::distributed::join;
+    crate::gate::share(py, || {
+        Ok::<_, sinnet::Error>(sinnet_cli::run_with_code(arguments, convert, Some(join), registry))
     })
 }
 

@@ -5,7 +5,7 @@ use sinnet::bindings::{foreign, set_shims};
 use sinnet::{AnyModel, Backprop, Error, Mode, Model, Node, Value};
 
 pub use crate::errors::{Failure, Result, in_python};
-pub use crate::functions::{Function, register};
+pub use crate::functions::{Function, register, seed_python};
 
 use crate::bridge;
 use crate::convert::values::{Typed, from_value, to_value};
@@ -56,13 +56,14 @@ fn forward(
     x: Value,
     mode: Mode,
 ) -> sinnet::Result<(Value, Backprop<Value, Value>)> {
+    let seed = mode.is_train().then(|| node.random().next_u64());
     let (y, callback) = in_python(|py| {
         let shims = node
             .shims()
             .iter()
             .map(|held| shim::to_object(py, &**held))
             .collect::<PyResult<Vec<_>>>()?;
-        let arguments = (shims, node.ops().device().to_string(), Typed(x.clone()), mode.is_train());
+        let arguments = (shims, node.ops().device().to_string(), Typed(x.clone()), seed);
         let (Typed(y), callback): (Typed<Value>, Py<PyAny>) =
             run.bind(py).call1(arguments)?.extract()?;
         Ok((y, callback))

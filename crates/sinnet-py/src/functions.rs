@@ -47,6 +47,7 @@ pub fn register(
             .map(|(key, _)| Ok((key, arguments.get::<Argument>(key)?)))
             .collect::<sinnet::Result<Vec<_>>>()?;
         in_python(|py| {
+            seed_python(py)?;
             Ok(call
                 .call1(py, (from_entries(py, given.iter().map(|(key, value)| (*key, value)))?,))?)
         })
@@ -64,7 +65,7 @@ pub fn register(
             let at = call(arguments)?;
             // Whatever takes a schedule refuses NaN.
             Ok(Schedule::new(move |step, _| {
-                Python::attach(|py| {
+                crate::gate::step_out(|py| {
                     let value = at.call1(py, (step,)).and_then(|value| value.extract(py));
                     value.map_err(|error| error.write_unraisable(py, None)).unwrap_or(f64::NAN)
                 })
@@ -72,9 +73,15 @@ pub fn register(
         }),
         _ => registry.register(&kind, &name, signature, move |arguments| {
             let object = call(arguments)?;
-            Ok(Python::attach(|py| Held::new(object.bind(py))))
+            in_python(|py| Ok(Held::new(object.bind(py))))
         }),
     }
+    Ok(())
+}
+
+/// Seeds numpy, PyTorch and MXNet from the engine's stream, before Python builds something random.
+pub fn seed_python(py: Python<'_>) -> Result<()> {
+    crate::bridge(py, "seed_function")?.call1((sinnet::bindings::next_global(),))?;
     Ok(())
 }
 
@@ -100,6 +107,9 @@ fn from_argument<'py>(py: Python<'py>, argument: &Argument) -> Result<Bound<'py,
             .into_bound_py_any(py)?
     } else if let Ok(json) = Json::from_argument(argument) {
         py.import("json")?.call_method1("loads", (json.to_string(),))?
+    } else if let Ok(number) = f64::from_argument(argument) {
+        // JSON has no infinity or NaN.
+        number.into_bound_py_any(py)?
     } else if let Ok(layer) = AnyModel::from_argument(argument) {
         crate::bridge(py, "model_of")?.call1((PyNode(layer.into()),))?
     } else if let Ok(initializer) = Initializer::from_argument(argument) {

@@ -35,9 +35,13 @@ pub struct PythonObject(Py<PyAny>);
 impl PythonObject {
     /// Runs Python statements, and keeps the value of the last, which is an expression.
     ///
+    /// Python's random generators are seeded first, so [`sinnet::fix_random_seed`] fixes a module's weights.
     /// To use MXNet, start with `from sinnet.api import enable_mxnet; enable_mxnet()`.
     pub fn evaluate(source: &str) -> Result<Self> {
-        with_package(|start| Ok(Self(start.call_method1("evaluate", (source,))?.unbind())))
+        with_package(|start| {
+            embedding::seed_python(start.py())?;
+            Ok(Self(start.call_method1("evaluate", (source,))?.unbind()))
+        })
     }
 }
 
@@ -106,7 +110,7 @@ pub fn register_object(
 ) {
     registry.register(kind, name, signature, move |arguments| {
         let object = build(arguments)?;
-        Ok(Python::attach(|py| embedding::argument(object.0.bind(py))))
+        embedding::in_python(|py| Ok(embedding::argument(object.0.bind(py))))
     });
 }
 

@@ -1,5 +1,8 @@
 //! Wrapped models inside a Rust program. The Python package's tests cover the wrappers themselves.
 
+use std::process::Command;
+use std::{env, fs};
+
 use sinnet::config::{Config, Registry, Signature};
 use sinnet::layers::{linear, relu};
 use sinnet::{AnyModel, Model, Optimizer, Result, Sequences, Tensor};
@@ -175,5 +178,41 @@ fn errors_keep_their_message_and_gain_the_path() -> Result<()> {
             .to_string()
             .contains("must end with an expression")
     );
+    Ok(())
+}
+
+/// Other tests draw from PyTorch's one generator, so this needs a process of its own.
+#[test]
+#[ignore = "the next test runs it"]
+fn a_seed_fixes_a_modules_weights_and_dropout() -> Result<()> {
+    let run = |weights_seed, dropout_seed| -> Result<(Tensor, Tensor)> {
+        sinnet::fix_random_seed(weights_seed);
+        let source = "from torch import nn; nn.Sequential(nn.Linear(3, 20), nn.Dropout())";
+        let model: Dense = pytorch(&PythonObject::evaluate(source)?)?;
+        model.seed_random(dropout_seed);
+        Ok((model.predict(&input())?, model.begin_update(&input())?.0))
+    };
+    let (predicted, trained) = run(1, 1)?;
+    assert_eq!(run(1, 1)?, (predicted.clone(), trained.clone()));
+    assert_ne!(run(2, 1)?.0, predicted);
+    assert_ne!(run(1, 2)?.1, trained);
+    Ok(())
+}
+
+#[test]
+fn a_seeded_program_runs_and_takes_nothing_from_its_working_folder() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("json.py"), "open('marker', 'w').close()")?;
+    fs::write(folder.path().join("python3"), "")?;
+    let mut program = Command::new(env::current_exe()?);
+    program.args(["--ignored", "a_seed_fixes"]).current_dir(folder.path());
+
+    let printed = String::from_utf8_lossy(&program.output()?.stdout).into_owned();
+    assert!(!folder.path().join("marker").exists());
+    assert!(printed.contains("ok. 1 passed"), "{printed}");
+
+    let refused = program.env("PATH", ".").output()?;
+    let printed = String::from_utf8_lossy(&[refused.stdout, refused.stderr].concat()).into_owned();
+    assert!(printed.contains("depends on the working folder"), "{printed}");
     Ok(())
 }

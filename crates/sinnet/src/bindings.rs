@@ -11,7 +11,7 @@ pub use crate::format::{NewFile, replace_file, replace_file_with, temporary};
 pub use crate::layers::getitem::IndexAttr;
 pub use crate::model::unknown_gradient;
 pub use crate::pause::set_pause_hook;
-pub use crate::random::with_random_seed;
+pub use crate::random::{next_global, with_random_seed};
 
 use crate::layers::Kind;
 use crate::model::{Declaration, Forward, Init, Ref};

@@ -30,7 +30,7 @@ pub fn fix_random_seed(seed: u64) {
 }
 
 /// The next bits of the process-wide stream, which starts from the system's entropy.
-pub(crate) fn next_global() -> u64 {
+pub fn next_global() -> u64 {
     if let Some(bits) =
         OVERRIDE.with_borrow_mut(|stream| stream.as_mut().map(RandomStream::next_u64))
     {

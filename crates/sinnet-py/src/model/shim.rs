@@ -68,11 +68,18 @@ impl Shim for PythonShim {
     fn finish_update(&self, owner: &Node, optimizer: &mut dyn Optimize) -> sinnet::Result<()> {
         let prefix = self.prefix(owner);
         in_python(|py| {
-            let update = |name: String, InPlace(mut weights), InPlace(mut gradient)| {
-                Ok(optimizer.update(
-                    &ParamKey::new(owner.id(), format!("{prefix}{name}")),
+            let update = |name: String,
+                          InPlace(mut weights),
+                          InPlace(mut gradient),
+                          rate_scale,
+                          l2_scale| {
+                let key = ParamKey::new(owner.id(), format!("{prefix}{name}"));
+                Ok(optimizer.update_with_scales(
+                    &key,
                     &mut weights,
                     &mut gradient,
+                    rate_scale,
+                    l2_scale,
                 )?)
             };
             scoped::lend(py, update, |update| {
@@ -113,7 +120,7 @@ impl Shim for PythonShim {
             Ok(bridge(py, "use_shim_params")?.call1((self.object.get(py)?, own))?.unbind())
         })?;
         Ok(Box::new(move || {
-            Python::attach(|py| {
+            crate::gate::step_out(|py| {
                 if let Err(error) = stack.call_method0(py, "close") {
                     error.write_unraisable(py, None);
                 }
@@ -142,7 +149,8 @@ mod scoped {
 
     use super::*;
 
-    type Update<'a> = dyn FnMut(String, InPlace, InPlace) -> Result<()> + 'a;
+    /// Takes a name, weights, their gradient, and the scales of the learning rate and of L2.
+    type Update<'a> = dyn FnMut(String, InPlace, InPlace, f64, f64) -> Result<()> + 'a;
 
     /// It is empty while it runs, and once the loan has ended.
     #[pyclass(unsendable, module = "sinnet._native")]
@@ -150,13 +158,20 @@ mod scoped {
 
     #[pymethods]
     impl LentUpdate {
-        fn __call__(&self, name: String, weights: InPlace, gradient: InPlace) -> Result<()> {
+        fn __call__(
+            &self,
+            name: String,
+            weights: InPlace,
+            gradient: InPlace,
+            rate_scale: f64,
+            l2_scale: f64,
+        ) -> Result<()> {
             let mut update = self.0.take().ok_or_else(|| {
                 PyReferenceError::new_err("the optimizer was used outside finish_update")
             })?;
             // SAFETY: `lend` is still running on this thread, or the cell would be empty, and taking
             // the pointer out makes this the only use of it.
-            let result = unsafe { update.as_mut() }(name, weights, gradient);
+            let result = unsafe { update.as_mut() }(name, weights, gradient, rate_scale, l2_scale);
             self.0.set(Some(update));
             result
         }
@@ -164,7 +179,7 @@ mod scoped {
 
     pub(super) fn lend<'py>(
         py: Python<'py>,
-        mut update: impl FnMut(String, InPlace, InPlace) -> Result<()>,
+        mut update: impl FnMut(String, InPlace, InPlace, f64, f64) -> Result<()>,
         body: impl FnOnce(&Bound<'py, LentUpdate>) -> PyResult<()>,
     ) -> Result<()> {
         struct End<'py>(Bound<'py, LentUpdate>);
