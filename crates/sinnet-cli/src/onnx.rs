@@ -59,6 +59,9 @@ pub(crate) struct Optimize {
     /// Leave out a rule or pass.
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     skip: Vec<String>,
+    /// Apply a rule that is off by default: fuse_layer_norm.
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    enable: Vec<String>,
     /// Print JSON.
     #[arg(long)]
     json: bool,
@@ -80,7 +83,7 @@ struct Check {
     /// Fixes the generated inputs [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Sets of inputs to generate [default: 16 to 256, by the model's cost]
+    /// Ordinary sets of inputs to generate, before the edge cases [default: 16 to 256, by the model's cost]
     #[arg(long, value_name = "N")]
     trials: Option<usize>,
     /// An .npz file with some or all inputs, by name.
@@ -221,9 +224,11 @@ impl Compare {
 
 impl Optimize {
     pub(crate) fn run(self) -> Result<u8> {
+        Model::check_output(&self.output)?;
         let (model, mut options) = (Model::load(&self.input)?, OptimizeOptions::default());
         options.verify = (!self.no_verify).then(|| self.check.options(&self.runner)).transpose()?;
         options.skip = self.skip;
+        options.enable = self.enable;
         let outcome = sinnet_onnx::optimize(&model, &options)
             .map_err(|error| error.at(self.input.display()))?;
         let is_written =
@@ -248,6 +253,7 @@ impl Export {
         ops: &Ops,
         convert: Option<Convert>,
     ) -> Result<()> {
+        Model::check_output(&self.output)?;
         let (trained, mut options) =
             (TrainedModel::open(&self.model, registry, ops)?, ExportOptions::default());
         let labels = serde_json::to_string(trained.labels()).map_err(Error::invalid)?;

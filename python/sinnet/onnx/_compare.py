@@ -49,7 +49,7 @@ def compare(first: Source, second: Source, **options: Any) -> Report:
     Args:
         inputs: A tuple or a dict of inputs to use as they are. The others are generated.
         rtol, atol: Floats agree within `atol + rtol * min(|a|, |b|)`; by default 1e-3 and 1e-5.
-        seed, trials: Fix the generated inputs, and how many sets of them there are.
+        seed, trials: Fix the generated inputs, and how many ordinary sets come before the edge cases.
         shapes, dims, ranges: Dicts of inputs' shapes, of the sizes of symbolic dimensions, and of
             inputs' least and greatest values.
         evaluator: "onnxruntime", "embedded" or "reference". By default the first if it is installed,

@@ -40,10 +40,13 @@ def optimize(
     *,
     rules: Iterable[Rule] = (),
     skip: Iterable[str] = (),
+    enable: Iterable[str] = (),
     verify: bool = True,
     **options: Any,
 ) -> Optimized:
     """Simplify a model with your `rules` and the built-in ones, except those named in `skip`.
+
+    `enable` names built-in rules that are off by default: "fuse_layer_norm".
 
     The result is compared with the original, with the `options` of `compare`. Unless they are equal
     this raises a `CheckError`, which names the rule at fault.
@@ -51,8 +54,9 @@ def optimize(
     if options and not verify:
         raise TypeError(f"{', '.join(options)} is for the check, and verify=False turns that off")
     skipped = [skip] if isinstance(skip, str) else list(skip)
+    enabled = [enable] if isinstance(enable, str) else list(enable)
     result, data, text, reported = to_native(model).optimize(
-        [rule._native() for rule in rules], skipped, check(**options) if verify else None
+        [rule._native() for rule in rules], skipped, enabled, check(**options) if verify else None
     )
     fields, report = json.loads(data), read_report(*reported) if reported else None
     if result is None:

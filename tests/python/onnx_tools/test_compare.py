@@ -263,7 +263,9 @@ def test_generated_inputs_neither_trap_nor_loop_for_ever():
     doubling = """c = Less(x, h) y = Loop<body = b (int64 i, bool k, float s) => (bool d, float o)
         { o = Add(s, s) d = Less(o, h) }>("", c, x)"""
     assert compare(quotient, quotient)
-    assert compare(*[unary(doubling, "float", h=100.0)] * 2, trials=8)
+    endless = unary(doubling, "float", h=100.0)
+    assert "stopped after" in compare(endless, endless, trials=8).reason
+    assert compare(endless, endless, ranges={"x": (1, 200)})
 
 
 def test_half_precision_is_caught_where_it_differs_by_more_than_rounding():

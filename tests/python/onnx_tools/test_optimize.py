@@ -255,7 +255,7 @@ CASES = [
 
 @pytest.mark.parametrize(("rule", "model", "after"), CASES)
 def test_a_rule(rule, model, after):
-    result = optimize(model)
+    result = optimize(model, enable="fuse_layer_norm")
     onnx.checker.check_model(proto := result.model.to_proto(), full_check=True)
     applied = [change.rule for change in result.changes]
     assert ops(proto) == after
@@ -286,7 +286,7 @@ def test_a_layer_norm_of_nearly_equal_values_is_no_false_alarm(start):
     body = f"z = {start} {CENTRED.replace('(x', '(z').replace('n = Div', 'y = Div')}"
     model = unary(body, "float[N, 64]", far=100.0, last=[-1], two=2.0, tiny=1e-5)
     try:
-        optimize(model)
+        optimize(model, enable="fuse_layer_norm")
     except InconclusiveError as error:
         assert "own rounding" in str(error)
 

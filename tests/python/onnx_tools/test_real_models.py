@@ -49,7 +49,8 @@ def test_minilm(tmp_path):
 
 
 def test_minilm_at_opset_20_gets_its_layer_norms_and_gelus_fused():
-    result = optimize(onnx.version_converter.convert_version(onnx.load(minilm()), 20))
+    model = onnx.version_converter.convert_version(onnx.load(minilm()), 20)
+    result = optimize(model, enable="fuse_layer_norm")
     operators = [node.op_type for node in result.model.nodes]
     assert [operators.count(name) for name in ["LayerNormalization", "Gelu", "ReduceMean", "Erf"]] == [
         13,

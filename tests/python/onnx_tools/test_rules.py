@@ -106,12 +106,11 @@ def test_a_replacement_computes_with_constants_and_shapes():
 def test_optional_inputs_choices_domains_and_several_outputs():
     lower = Rule(
         lambda op, x, low, high: op.Clip(x, low, optional(high)),
-        lambda op, x, low, high: op.Max(x if high is None else op.Min(x, high), low),
+        lambda op, x, low, high: op.Max(op.Min(x, numpy.finfo("f").max if high is None else high), low),
     )
-    assert [ops(rewritten(unary(f"y = Clip(x, a{b})", a=0.0, b=1.0), lower)) for b in ["", ", b"]] == [
-        ["Max"],
-        ["Min", "Max"],
-    ]
+    results = [rewritten(unary(f"y = Clip(x, a{b})", a=0.0, b=1.0), lower) for b in ["", ", b"]]
+    assert [ops(result) for result in results] == [["Min", "Max"]] * 2
+    assert ["b" in result.graph.node[0].input for result in results] == [False, True]
     positive = Rule(lambda op, x: op.Abs(one_of(op.Neg(x), op.Abs(x))), lambda op, x: op.Abs(x))
     assert ops(rewritten(unary("a = Neg(x) b = Abs(a) y = Abs(b)"), positive)) == ["Abs"]
     joined = Rule(

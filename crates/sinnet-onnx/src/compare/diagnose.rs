@@ -13,7 +13,7 @@ impl Trials<'_> {
     pub(super) fn is_random(
         &mut self,
         values: &[Option<Value>],
-        outputs: &[Vec<Value>; 2],
+        outputs: [&[Value]; 2],
     ) -> Result<bool> {
         for (side, before) in outputs.iter().enumerate() {
             let again = attempt(self.sessions[side](&feed(self.ports, side, values)))?;

@@ -2,11 +2,13 @@
 
 mod assert;
 mod diagnose;
+mod guards;
+mod infinities;
 mod inputs;
 mod interface;
 mod judge;
-mod loops;
 mod options;
+mod random;
 mod report;
 mod rounding;
 mod trials;
@@ -16,6 +18,7 @@ use inputs::Generator;
 use interface::{pair_inputs, pair_outputs};
 pub(crate) use judge::Tolerance;
 pub use options::{Args, CompareOptions};
+use random::{DRAWS, Draw};
 pub use report::{Discrepancy, OutputReport, Report, Verdict};
 use sinnet::{Error, Result};
 use trials::{SIDES, Trials, attempt, feed};
@@ -71,11 +74,22 @@ fn run(
         (Err(reason), _) | (_, Err(reason)) => return Ok(report(Verdict::Different, reason)),
     };
     let mut generator = Generator::new(models, &ports, options)?;
-    let layouts = generator.usual_layouts()?;
-    let [first, second] =
-        models.map(|model| if generator.generates() { loops::bounded(model) } else { Ok(None) });
-    let bounded = [first?, second?];
-    let models = [0, 1].map(|side| bounded[side].as_ref().unwrap_or(models[side]));
+    let mut layouts = generator.usual_layouts()?;
+
+    let seeded = random::seeded(models)?;
+    let models = seeded.as_ref().map_or(models, |seeded| seeded.models.each_ref());
+    let draw = Draw::new(options.seed);
+    let evaluator =
+        if seeded.is_some() { draw.applied_by(evaluator.clone()) } else { evaluator.clone() };
+    if seeded.is_some() && !generator.generates() {
+        layouts[0].trials = DRAWS;
+    }
+
+    let guarded = match generator.generates() {
+        true => [guards::guarded(models[0])?, guards::guarded(models[1])?],
+        false => [None, None],
+    };
+    let models = [0, 1].map(|side| guarded[side].as_ref().unwrap_or(models[side]));
     let unloadable = |side: usize, cause| Report {
         second_fails: side == 1,
         ..report(
@@ -106,6 +120,8 @@ fn run(
         ports: &ports,
         twins: Vec::new(),
         progress: Default::default(),
+        draw,
+        has_unpaired_randomness: seeded.as_ref().is_some_and(|seeded| !seeded.are_paired),
         models,
         pairing,
         evaluator,

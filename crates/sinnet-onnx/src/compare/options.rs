@@ -14,7 +14,8 @@ pub struct CompareOptions {
     pub atol: f64,
     /// Fixes every generated input.
     pub seed: u64,
-    /// The number of sets of inputs to generate. By default it is 16 to 256, more for a cheaper model.
+    /// The number of ordinary sets of inputs to generate. By default it is 16 to 256, more for a cheaper
+    /// model. Those with edge cases, such as NaN or a size of 0, come on top.
     pub trials: Option<usize>,
     /// Inputs to use as they are. The others are generated.
     pub inputs: Args,

@@ -6,9 +6,11 @@ use std::ops::ControlFlow;
 use indexmap::IndexMap;
 use sinnet::{ErrorKind, Result};
 
-use super::inputs::{Generator, Layout};
+use super::guards::{MOST_ITERATIONS, is_cut_loop};
+use super::inputs::{Edge, Generator, Layout};
 use super::interface::Port;
 use super::judge::Tolerance;
+use super::random::Draw;
 use super::{OutputReport, Report, Verdict};
 use crate::evaluate::{Evaluator, Inputs, Session, Value};
 use crate::graph::{Dim, Model, Type};
@@ -28,6 +30,9 @@ pub(super) struct Trials<'a> {
     pub(super) allows_rounding: bool,
     /// Whether the second model may run where the first fails, as after dead code is removed.
     pub(super) second_may_accept_more: bool,
+    pub(super) draw: Draw,
+    /// Whether the models' random operators may have got different values.
+    pub(super) has_unpaired_randomness: bool,
     pub(super) report: Report,
     pub(super) progress: Progress,
 }
@@ -39,7 +44,16 @@ pub(super) struct Progress {
     /// The first failure of one model on inputs that the other ran on, and the first of both.
     lone_failure: Option<String>,
     shared_failure: Option<String>,
+    /// The first model whose loop was stopped.
+    cut_side: Option<usize>,
+    /// The layout from which the edge cases start, among those that ran.
+    plainest: Option<Layout>,
+    /// How many trials were started.
+    started: usize,
 }
+
+/// A verdict, with its reason.
+type Finding = (Verdict, String);
 
 /// Separates an evaluator's failure, which is a finding, from an error that ends the comparison.
 pub(super) fn attempt<T>(result: Result<T>) -> Result<Result<T, String>> {
@@ -65,6 +79,11 @@ pub(super) fn feed(ports: &[Port], side: usize, values: &[Option<Value>]) -> Inp
         .collect()
 }
 
+/// What to add to a reason, to say which edge case showed it.
+fn circumstance(edge: Option<Edge>) -> String {
+    edge.map_or(String::new(), |edge| format!(", where {edge}"))
+}
+
 impl Trials<'_> {
     pub(super) fn run(mut self, layouts: Vec<Layout>) -> Result<Report> {
         let mut outcome = self.run_all(&layouts)?;
@@ -75,25 +94,35 @@ impl Trials<'_> {
             let spare = self.generator.spare_layouts();
             outcome = self.run_all(&spare)?;
         }
-        (self.report.verdict, self.report.reason) = match outcome
-            .break_value()
-            .or_else(|| self.doubt().map(|why| (Verdict::Inconclusive, why)))
-        {
-            Some(finding) => finding,
-            None => {
-                let (compared, Tolerance { rtol, atol }) = (self.compared(), self.tolerance);
-                (
-                    Verdict::Equal,
-                    format!(
-                        "{compared} finite values agree, floats within rtol {rtol:e} and atol {atol:e}"
-                    ),
-                )
-            }
+        if outcome.is_continue() && self.generator.generates() && self.doubt().is_none() {
+            outcome = self.run_edges()?;
+        }
+        let finding = match (outcome, self.doubt()) {
+            (ControlFlow::Break(finding), _) => finding,
+            (_, Some(doubt)) => (Verdict::Inconclusive, doubt),
+            _ => (Verdict::Equal, self.agreement()),
         };
+        (self.report.verdict, self.report.reason) = finding;
         Ok(self.report)
     }
 
-    fn run_all(&mut self, layouts: &[Layout]) -> Result<ControlFlow<(Verdict, String)>> {
+    /// The reason for the verdict "equal".
+    fn agreement(&self) -> String {
+        let Tolerance { rtol, atol } = self.tolerance;
+        let mut reason = format!(
+            "{} finite values agree, floats within rtol {rtol:e} and atol {atol:e}",
+            self.compared()
+        );
+        let spared: Vec<&str> =
+            self.generator.spared_operators.iter().map(String::as_str).collect();
+        if !spared.is_empty() {
+            reason +=
+                &format!("; edge cases that may crash {} were not tried", spared.join(" or "));
+        }
+        reason
+    }
+
+    fn run_all(&mut self, layouts: &[Layout]) -> Result<ControlFlow<Finding>> {
         for layout in layouts.iter().filter(|layout| layout.trials > 0) {
             layout
                 .sizes
@@ -107,7 +136,7 @@ impl Trials<'_> {
                 let before = (self.compared(), self.report.noisy_trials);
                 // If ordinary values give nothing finite, only the user knows where the model is meant to run.
                 let finding = match self.generator.next(layout, before.0 > 0) {
-                    Ok(values) => self.run_one(&values)?,
+                    Ok(values) => self.run_one(&values, None)?,
                     Err(reason) => Some((Verdict::Inconclusive, reason)),
                 };
                 if let Some(finding) = finding {
@@ -123,6 +152,27 @@ impl Trials<'_> {
                     .sizes
                     .iter()
                     .for_each(|(name, size)| _ = self.progress.sizes[name].insert(*size));
+                if self.progress.plainest.as_ref().is_none_or(|best| layout.is_plainer_than(best)) {
+                    self.progress.plainest = Some(layout.clone());
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Tries sizes of 0 and 1, NaN and the like, once ordinary inputs have shown no difference.
+    fn run_edges(&mut self) -> Result<ControlFlow<Finding>> {
+        let Some(usual) = self.progress.plainest.take() else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        for trial in self.generator.edge_trials(&usual) {
+            let finding = match self.generator.edge_values(&trial) {
+                Ok(Some(values)) => self.run_one(&values, Some(trial.edge))?,
+                Ok(None) => None,
+                Err(reason) => Some((Verdict::Inconclusive, reason)),
+            };
+            if let Some(finding) = finding {
+                return Ok(ControlFlow::Break(finding));
             }
         }
         Ok(ControlFlow::Continue(()))
@@ -132,28 +182,57 @@ impl Trials<'_> {
         self.report.outputs.iter().map(|output| output.compared).sum()
     }
 
-    /// Returns a verdict if this trial settles it.
-    fn run_one(&mut self, values: &[Option<Value>]) -> Result<Option<(Verdict, String)>> {
-        let mut run = |side: usize| {
-            let outputs = attempt(self.sessions[side](&feed(self.ports, side, values)))?;
-            let is_whole =
-                |outputs: Vec<Value>| (outputs.len() == self.pairing.len()).then_some(outputs);
-            Ok::<_, sinnet::Error>(outputs.and_then(|outputs| {
-                is_whole(outputs).ok_or("it gave the wrong number of outputs".into())
-            }))
-        };
-        let outputs = match (run(0)?, run(1)?) {
-            (Ok(first), Ok(second)) => [first, second],
-            (Err(cause), second) => {
-                return Ok(self.note_failure(
-                    0,
-                    &cause,
-                    second.is_ok() && !self.second_may_accept_more,
-                    values,
-                ));
+    /// One model's outputs, or why it gave none.
+    fn run_side(
+        &mut self,
+        side: usize,
+        values: &[Option<Value>],
+    ) -> Result<Result<Vec<Value>, String>> {
+        let result = self.sessions[side](&feed(self.ports, side, values));
+        let is_cut = result.as_ref().is_err_and(|error| is_cut_loop(&error.to_string()));
+        if is_cut && self.progress.cut_side.is_none() {
+            self.progress.cut_side = Some(side);
+            self.keep_inputs(values);
+        }
+        Ok(match attempt(result)? {
+            Ok(outputs) if outputs.len() != self.pairing.len() => {
+                Err("it gave the wrong number of outputs".into())
             }
-            (_, Err(cause)) => return Ok(self.note_failure(1, &cause, true, values)),
-        };
+            outcome => outcome,
+        })
+    }
+
+    /// Both models' outputs, or `None` after noting which failed.
+    fn run_both(
+        &mut self,
+        values: &[Option<Value>],
+        edge: Option<Edge>,
+    ) -> Result<Option<[Vec<Value>; 2]>> {
+        let first = self.run_side(0, values)?;
+        // Most models refuse some edge cases, and that is no evidence either way.
+        if first.is_err() && edge.is_some() {
+            return Ok(None);
+        }
+        match (first, self.run_side(1, values)?) {
+            (Ok(first), Ok(second)) => return Ok(Some([first, second])),
+            (Err(cause), second) => {
+                let is_alone = second.is_ok() && !self.second_may_accept_more;
+                self.note_failure(0, &cause, is_alone, values, edge);
+            }
+            (Ok(_), Err(cause)) => self.note_failure(1, &cause, true, values, edge),
+        }
+        Ok(None)
+    }
+
+    /// Returns a verdict if this trial settles it.
+    fn run_one(&mut self, values: &[Option<Value>], edge: Option<Edge>) -> Result<Option<Finding>> {
+        self.draw.choose(self.progress.started);
+        self.progress.started += 1;
+        let Some(mut outputs) = self.run_both(values, edge)? else { return Ok(None) };
+        let second_as_run = outputs[1].clone();
+        if edge == Some(Edge::Infinity) {
+            self.excuse_lost_infinities(&mut outputs);
+        }
         let (mut tallies, mut mismatch) = (self.report.outputs.clone(), None);
         for (tally, (first, &other)) in tallies.iter_mut().zip(outputs[0].iter().zip(&self.pairing))
         {
@@ -171,21 +250,24 @@ impl Trials<'_> {
             });
         }
         if mismatch.is_some() {
-            if self.is_random(values, &outputs)? {
-                return Ok(Some((
-                    Verdict::Inconclusive,
-                    "a model is random: it gives other outputs for the same inputs".into(),
-                )));
+            if self.is_random(values, [&outputs[0], &second_as_run])? {
+                // At an edge, such as a product of empty matrices, a runtime may return stale memory.
+                let reason = "a model is random: it gives other outputs for the same inputs";
+                return Ok(edge.is_none().then(|| (Verdict::Inconclusive, reason.into())));
             }
             if self.allows_rounding && self.is_rounding(values, &outputs)? {
                 self.report.noisy_trials += 1;
                 return Ok(None);
             }
+            if self.has_unpaired_randomness {
+                let reason = "the outputs differ, but the models' random operators do not pair up, so that may be chance";
+                return Ok(Some((Verdict::Inconclusive, reason.into())));
+            }
             self.report.first_departure = self.first_departure(values)?;
             self.keep_inputs(values);
         }
         (self.report.outputs, self.report.trials) = (tallies, self.report.trials + 1);
-        Ok(mismatch.map(|reason| (Verdict::Different, reason)))
+        Ok(mismatch.map(|reason| (Verdict::Different, reason + &circumstance(edge))))
     }
 
     fn keep_inputs(&mut self, values: &[Option<Value>]) {
@@ -197,26 +279,27 @@ impl Trials<'_> {
         self.report.inputs = named.collect();
     }
 
-    fn note_failure<T>(
+    fn note_failure(
         &mut self,
         side: usize,
         cause: &str,
         is_alone: bool,
         values: &[Option<Value>],
-    ) -> Option<T> {
+        edge: Option<Edge>,
+    ) {
         self.report.failed_trials += 1;
         if !is_alone {
             self.progress.shared_failure.get_or_insert_with(|| cause.into());
         } else if self.progress.lone_failure.is_none() {
             let reason = format!(
-                "the {} model fails on inputs that the {} runs on: {cause}",
+                "the {} model fails on inputs that the {} runs on{}: {cause}",
                 SIDES[side],
-                SIDES[1 - side]
+                SIDES[1 - side],
+                circumstance(edge)
             );
             (self.progress.lone_failure, self.report.second_fails) = (Some(reason), side == 1);
             self.keep_inputs(values);
         }
-        None
     }
 
     /// A dimension that was compared at fewer than two sizes. One will do if the caller wants few trials.
@@ -237,7 +320,12 @@ impl Trials<'_> {
             .iter()
             .enumerate()
             .find(|(at, output)| output.compared == 0 && !is_always_empty(*at));
-        if let Some(reason) = &progress.lone_failure {
+        if let Some(side) = progress.cut_side {
+            Some(format!(
+                "a loop of the {} model was stopped after {MOST_ITERATIONS} iterations, so its result was not compared; give all inputs, or ranges on which it ends sooner",
+                SIDES[side]
+            ))
+        } else if let Some(reason) = &progress.lone_failure {
             Some(reason.clone())
         } else if trials + noisy_trials == 0 {
             let hint = if self.generator.generates() {

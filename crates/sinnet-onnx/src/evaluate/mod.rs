@@ -8,6 +8,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sinnet::bindings::temporary::Temporary;
 use sinnet::ops::installed::{entries, prefixes, python_path, site_folders};
 use sinnet::{Error, Result};
 
@@ -158,7 +159,7 @@ pub enum Staged {
     /// The whole model.
     Bytes(Vec<u8>),
     /// One that is too large for that, in a folder that lasts as long as this does.
-    File(PathBuf, tempfile::TempDir),
+    File(PathBuf, Temporary),
 }
 
 impl Staged {
@@ -167,7 +168,7 @@ impl Staged {
         if let Ok(bytes) = model.to_bytes() {
             return Ok(Self::Bytes(bytes));
         }
-        let folder = tempfile::Builder::new().prefix("sinnet-").tempdir()?;
+        let folder = Temporary::new(tempfile::Builder::new().prefix("sinnet-").tempdir()?.keep());
         let path = folder.path().join("model.onnx");
         model.save_scratch(&path)?;
         Ok(Self::File(path, folder))

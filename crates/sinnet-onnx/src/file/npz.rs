@@ -60,16 +60,27 @@ pub fn load_npz(path: impl AsRef<Path>) -> Result<Inputs> {
     load().map_err(|error: Error| error.at(path.display()))
 }
 
-/// Writes tensors for `numpy.load`. Types that numpy lacks become `float32`, which holds their values.
+/// Writes tensors for `numpy.load`. Types that numpy lacks become `float32`, which holds their values,
+/// and which a comparison takes for an input of such a type. It replaces no file of another kind.
 pub fn save_npz(path: impl AsRef<Path>, arrays: &[(String, Value)]) -> Result<()> {
     let path = path.as_ref();
     let encode = |(name, value): &(String, Value)| match value {
+        Value::Tensor(tensor) if tensor.strings().any(|text| text.ends_with(&[0])) => {
+            Err(Error::invalid(format!(
+                "{name:?} has a string that ends in a zero byte, which an .npz file would drop"
+            )))
+        }
         Value::Tensor(tensor) => Ok((format!("{name}.npy"), write_array(tensor))),
         _ => Err(Error::invalid(format!(
             "{name:?} is no tensor, and an .npz file holds nothing else"
         ))),
     };
     let save = || {
+        if path.is_file() && path.metadata()?.len() > 0 && !is_npz(path)? {
+            return Err(Error::invalid(
+                "this file exists, and is no .npz file: remove it or choose another name",
+            ));
+        }
         let files: Vec<_> = arrays.iter().map(encode).collect::<Result<_>>()?;
         Ok(replace_file_with(path, |file| {
             let mut archive = ZipWriter::new(file);
@@ -83,6 +94,12 @@ pub fn save_npz(path: impl AsRef<Path>, arrays: &[(String, Value)]) -> Result<()
         })?)
     };
     save().map_err(|error: Error| error.at(path.display()))
+}
+
+/// Whether a file is a zip archive of `.npy` files.
+fn is_npz(path: &Path) -> Result<bool> {
+    let Ok(archive) = ZipArchive::new(BufReader::new(File::open(path)?)) else { return Ok(false) };
+    Ok(archive.file_names().all(|name| name.ends_with(".npy")))
 }
 
 /// An array's type code, shape and order, and the bytes after them.
@@ -158,6 +175,14 @@ fn read_array(bytes: &[u8]) -> Result<Tensor> {
 fn write_array(tensor: &Tensor) -> Vec<u8> {
     let (code, data) = match CODES.iter().find(|row| row.1 == tensor.data_type()) {
         Some((code, _)) => (code.to_string(), tensor.bytes().to_vec()),
+        // Bytes that are no UTF-8 are kept as they are.
+        None if tensor.strings().any(|text| str::from_utf8(text).is_err()) => {
+            let width = tensor.strings().map(<[u8]>::len).max().unwrap_or(1);
+            let padded = tensor
+                .strings()
+                .flat_map(|text| text.iter().copied().chain(std::iter::repeat(0)).take(width));
+            (format!("S{width}"), padded.collect())
+        }
         None if tensor.data_type() == DataType::STRING => {
             let texts: Vec<_> = tensor.strings().map(String::from_utf8_lossy).collect();
             let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(1);

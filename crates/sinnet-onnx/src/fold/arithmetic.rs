@@ -8,6 +8,8 @@ use crate::infer::Call;
 
 /// The most multiplications in a folded `MatMul`.
 const MOST_PRODUCTS: usize = 1 << 26;
+/// Some runtimes take integers through `f64`, which holds them only below this.
+const EXACT_INTEGERS: i128 = 1 << 53;
 
 pub(super) fn compute(
     call: Call,
@@ -162,7 +164,7 @@ fn integer_operator(op: &str) -> Option<fn(i128, i128) -> Option<i128>> {
         "Sub" => |a, b| Some(a - b),
         "Mul" | "Prod" => i128::checked_mul,
         "Div" => i128::checked_div,
-        "Remainder" => i128::checked_rem,
+        "Remainder" => |a, b| a.checked_rem(b).filter(|_| a.abs().max(b.abs()) < EXACT_INTEGERS),
         "Mod" => |a, b| (a.checked_rem(b)? + b).checked_rem(b),
         "Max" => |a, b| Some(a.max(b)),
         "Min" => |a, b| Some(a.min(b)),
@@ -226,6 +228,9 @@ fn reduce(call: Call, input: &Tensor, shape: &[usize]) -> Option<Tensor> {
         return None;
     }
     if data_type.is_float() {
+        if !is_alike_in_any_order(op, input) {
+            return None;
+        }
         let (function, mut totals) =
             (float_operator(if op == "Mean" { "Sum" } else { op })?, vec![None; count]);
         for (from, to) in targets {
@@ -242,11 +247,31 @@ fn reduce(call: Call, input: &Tensor, shape: &[usize]) -> Option<Tensor> {
     let (function, mut totals, (low, high)) =
         (integer_operator(op)?, vec![None; count], data_type.integer_range()?);
     for (from, to) in targets {
-        let value = input.integer_at(from);
+        let value = Some(input.integer_at(from)).filter(|value| value.abs() < EXACT_INTEGERS)?;
         let total = totals[to].map_or(Some(value), |total| function(total, value));
-        totals[to] = Some(total.filter(|total| (low..=high).contains(total))?);
+        let fits = |total: &i128| (low..=high).contains(total) && total.abs() < EXACT_INTEGERS;
+        totals[to] = Some(total.filter(fits)?);
     }
     Some(Tensor::from_integers(data_type, shape.to_vec(), totals.into_iter().flatten()))
+}
+
+/// Whether a reduction gives the same up to rounding, in whatever order a runtime takes the elements.
+fn is_alike_in_any_order(op: &str, input: &Tensor) -> bool {
+    let data_type = input.data_type();
+    let sizes = || (0..input.len()).map(|at| input.float_at(at).abs());
+    match op {
+        // A sum of `-0.0` is `0.0` if a runtime starts from zero.
+        "Mean" | "Sum" => {
+            data_type.round(sizes().sum()).is_finite()
+                && input.all_elements(|value| !super::is_negative_zero(value))
+        }
+        "Prod" => {
+            let greatest: f64 = sizes().filter(|&size| size > 1.0).product();
+            let least: f64 = sizes().filter(|&size| 0.0 < size && size < 1.0).product();
+            data_type.round(greatest).is_finite() && data_type.round(least.recip()).is_finite()
+        }
+        _ => true,
+    }
 }
 
 fn matmul(a: &Tensor, b: &Tensor, shape: &[usize]) -> Option<Tensor> {
@@ -258,8 +283,16 @@ fn matmul(a: &Tensor, b: &Tensor, shape: &[usize]) -> Option<Tensor> {
         return None;
     }
     let (left, right) = (a.floats()?, b.floats()?);
+    let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
+    let has_nan = left.iter().chain(&right).any(|value| value.is_nan());
+    if has_nan || !a.data_type().round(largest(&left) * largest(&right) * inner as f64).is_finite()
+    {
+        return None;
+    }
+    // Runtimes start from `0.0`, where `Iterator::sum` starts from `-0.0`.
     let dot = |at: usize| {
-        (0..inner).map(|k| left[at / columns * inner + k] * right[k * columns + at % columns]).sum()
+        let term = |k: usize| left[at / columns * inner + k] * right[k * columns + at % columns];
+        (0..inner).fold(0.0, |sum, k| sum + term(k))
     };
     Some(Tensor::from_floats(a.data_type(), shape.to_vec(), (0..shape.iter().product()).map(dot)))
 }

@@ -1,7 +1,8 @@
 //! Computing nodes whose inputs are constants.
 //!
 //! The kernels are Sinnet's own, so that the result does not depend on which evaluator a machine
-//! has. Where runtimes may differ, such as on a cast that overflows, they give `None` and the node stays.
+//! has. Where runtimes may differ by more than rounding, such as on a cast or a sum that overflows,
+//! they give `None` and the node stays.
 
 mod arithmetic;
 mod layout;
@@ -35,7 +36,7 @@ pub(crate) fn fold(
         DataType::STRING => count.checked_mul(longest()? + size_of::<bytes::Bytes>()),
         _ => data_type.byte_count(count),
     };
-    if inputs.is_empty() || !may_take(bytes?) {
+    if inputs.is_empty() || !may_take(bytes?) || has_disputed_input(call.op(), &inputs) {
         return None;
     }
     let outputs = match (call.op(), &shapes[..]) {
@@ -47,4 +48,21 @@ pub(crate) fn fold(
         _ => return None,
     };
     Some(outputs.into_iter().zip(&node.outputs).map(|(tensor, name)| tensor.named(name)).collect())
+}
+
+/// Whether an input holds a number that runtimes treat differently in this operator.
+fn has_disputed_input(op: &str, inputs: &[&Tensor]) -> bool {
+    let is_disputed: fn(f64) -> bool = match op {
+        "Where" => is_negative_zero,
+        "Max" | "Min" | "ReduceMax" | "ReduceMin" | "Relu" => {
+            |value| value.is_nan() || is_negative_zero(value)
+        }
+        _ => return false,
+    };
+    let mut floats = inputs.iter().filter(|input| input.data_type().is_float());
+    floats.any(|input| !input.all_elements(|value| !is_disputed(value)))
+}
+
+fn is_negative_zero(value: f64) -> bool {
+    value == 0.0 && value.is_sign_negative()
 }

@@ -304,7 +304,12 @@ impl Tensor {
     }
 
     pub(crate) fn is_filled_with(&self, value: f64) -> bool {
-        self.data_type.is_real() && (0..self.len()).all(|index| self.float_at(index) == value)
+        self.all_elements(|element| element == value)
+    }
+
+    /// Whether its elements are real numbers, and `holds` accepts each.
+    pub(crate) fn all_elements(&self, holds: impl Fn(f64) -> bool) -> bool {
+        self.data_type.is_real() && (0..self.len()).all(|index| holds(self.float_at(index)))
     }
 }
 

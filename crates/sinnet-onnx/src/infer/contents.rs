@@ -35,10 +35,13 @@ pub(super) fn infer(call: &Call) -> Option<Contents> {
         "Concat" => moved(call, call.node.inputs.len(), &shape)?,
         _ => moved(call, 1, &shape)?,
     };
-    // A symbol is an axis's size, which fits any type that models keep sizes in.
-    let fits = |size: &Size| match size.fixed() {
-        Some(value) => (low..=high).contains(&value.into()),
-        None => [DataType::I32, DataType::I64].contains(&data_type),
+    // Arithmetic and casts wrap round, so a result is known only if its type is sure to hold it.
+    let may_wrap = ["Add", "Cast", "Mul", "Sub"].contains(&call.op());
+    let fits = |size: &Size| match (size.fixed(), data_type) {
+        (Some(value), _) => (low..=high).contains(&value.into()),
+        (None, DataType::I32) => !may_wrap || size.bits() <= 31,
+        (None, DataType::I64) => !may_wrap || size.bits() <= 63,
+        (None, _) => false,
     };
     (contents.len() == count).then(|| contents.into_iter().map(|size| size.filter(fits)).collect())
 }

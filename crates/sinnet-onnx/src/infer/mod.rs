@@ -1,8 +1,10 @@
 //! What can be known of each value without running the model: its type, its shape, and for a
 //! small integer tensor that comes from a shape, its elements.
 //!
-//! Only the main graph's inputs are believed in full. Other declarations often outlive an edit of
-//! those inputs, so they lend no more than a type and a rank to values that inference cannot reach.
+//! A fact holds on every run that does not fail. All rest on the types, ranks and fixed sizes that the
+//! main graph declares for its inputs. Runtimes do not check the names of open axes, so two axes with
+//! one name may differ. Nor do they check the shapes that are declared for other values, which lend
+//! only a type to values that inference cannot reach.
 
 mod call;
 mod contents;
@@ -10,8 +12,9 @@ mod operators;
 mod shapes;
 mod size;
 mod windows;
+mod zeros;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub(crate) use call::{Call, axis};
 pub(crate) use operators::{KNOWN_OPSETS, is_known, is_random};
@@ -45,15 +48,15 @@ impl Fact {
         }
     }
 
-    fn declared(info: &ValueInfo, trusts_sizes: bool) -> Self {
-        let Some(Type::Tensor(data_type, dims)) = &info.value_type else { return Self::default() };
-        let size = |(axis, dim): (usize, &Dim)| match (dim, dim.symbol()) {
-            (Dim::Fixed(size), _) if trusts_sizes => Size::from(*size as i64),
-            (_, Some(name)) if trusts_sizes => Size::named(name),
+    /// An input of the main graph, each of whose open axes has a size of its own.
+    fn of_input(info: &ValueInfo) -> Self {
+        let Some(Type::Tensor(_, dims)) = &info.value_type else { return Self::default() };
+        let size = |(axis, dim): (usize, &Dim)| match dim {
+            Dim::Fixed(size) => Size::from(*size as i64),
             _ => Size::symbol((&info.name, axis)),
         };
         let shape = dims.as_ref().map(|dims| dims.iter().enumerate().map(size).collect());
-        Self { data_type: Some(*data_type).filter(|ty| ty.0 != 0), shape, ..Self::default() }
+        Self { data_type: declared_type(info), shape, ..Self::default() }
     }
 
     pub(crate) fn rank(&self) -> Option<usize> {
@@ -76,13 +79,24 @@ impl Fact {
     }
 }
 
+fn declared_type(info: &ValueInfo) -> Option<DataType> {
+    match info.value_type {
+        Some(Type::Tensor(data_type, _)) if data_type.0 != 0 => Some(data_type),
+        _ => None,
+    }
+}
+
 /// The facts of a graph and its subgraphs, whose names must all differ.
 #[derive(Default)]
 pub(crate) struct Facts {
     opset: i64,
     by_name: HashMap<String, Fact>,
-    declared: HashMap<String, Fact>,
-    names: HashMap<Size, String>,
+    declared_types: HashMap<String, DataType>,
+    /// The name of each open axis of the inputs.
+    axis_names: HashMap<Size, String>,
+    /// The first of those axes that has each name.
+    first_axes: HashMap<String, Size>,
+    free_zero_signs: HashSet<String>,
 }
 
 impl Facts {
@@ -125,16 +139,39 @@ impl Facts {
         graph.initializers.iter().for_each(|tensor| self.set(&tensor.name, Fact::of(tensor)));
         // This comes second, since an initializer that a caller can replace is no constant.
         for input in &graph.inputs {
-            // A value that a loop carries may even change its rank.
-            let declared = Fact::declared(input, true);
-            self.set(&input.name, Fact { shape: declared.shape.filter(|_| is_main), ..declared });
-            if let Some(Type::Tensor(_, Some(dims))) = &input.value_type {
-                let names = dims.iter().filter_map(Dim::symbol);
-                self.names.extend(names.map(|name| (Size::named(name), name.to_owned())));
+            if is_main {
+                self.set(&input.name, Fact::of_input(input));
+                self.note_axis_names(input);
+            } else {
+                // A value that a loop carries may even change its rank.
+                self.set(&input.name, Fact { data_type: declared_type(input), ..Fact::default() });
             }
         }
-        let others = graph.value_info.iter().chain(&graph.outputs);
-        self.declared.extend(others.map(|info| (info.name.clone(), Fact::declared(info, false))));
+        for info in graph.value_info.iter().chain(&graph.outputs) {
+            if let Some(data_type) = declared_type(info) {
+                self.declared_types.insert(info.name.clone(), data_type);
+            }
+        }
+        if is_main {
+            self.free_zero_signs = zeros::values_with_free_zero_sign(graph);
+        }
+    }
+
+    fn note_axis_names(&mut self, input: &ValueInfo) {
+        let Some(Type::Tensor(_, Some(dims))) = &input.value_type else { return };
+        let sizes = self.get(&input.name).shape.clone().unwrap_or_default();
+        for (dim, size) in dims.iter().zip(sizes) {
+            if let Some(name) = dim.symbol() {
+                self.axis_names.insert(size.clone(), name.into());
+                self.first_axes.entry(name.into()).or_insert(size);
+            }
+        }
+    }
+
+    /// Whether it is sure to change no output if a zero in this value changes its sign.
+    pub(crate) fn has_free_zero_sign(&self, name: &str) -> bool {
+        let is_integer = self.get(name).data_type.is_some_and(DataType::is_integer);
+        is_integer || self.free_zero_signs.contains(name)
     }
 
     /// Works out the outputs of `node`, after its inputs and its subgraphs.
@@ -150,10 +187,7 @@ impl Facts {
         {
             fact.shape
                 .take_if(|shape| shape.len() > MAX_RANK || shape.iter().any(Size::may_be_negative));
-            if let Some(declared) = self.declared.get(name).filter(|_| fact.data_type.is_none()) {
-                (fact.data_type, fact.shape) =
-                    (declared.data_type, fact.shape.or(declared.shape.clone()));
-            }
+            fact.data_type = fact.data_type.or_else(|| self.declared_types.get(name).copied());
             self.set(name, fact);
         }
         if let Some(contents) = self.call(node).and_then(|call| contents::infer(&call))
@@ -170,17 +204,26 @@ impl Facts {
             .then_some(Call { node, facts: self })
     }
 
-    /// The type of a value, for a declaration or a condition.
-    pub(crate) fn value_type(&self, name: &str) -> Option<Type> {
-        Some(Type::Tensor(self.get(name).data_type?, self.dims(name)))
+    /// The shape of a value, with the names that the inputs give their axes.
+    pub(crate) fn dims(&self, name: &str) -> Option<Vec<Dim>> {
+        Some(self.get(name).shape.as_ref()?.iter().map(|size| self.dim(size)).collect())
     }
 
-    pub(crate) fn dims(&self, name: &str) -> Option<Vec<Dim>> {
-        let dim = |size: &Size| match (size.count(), self.names.get(size)) {
+    /// The shape to declare for a value. Runtimes reuse memory between values whose declared shapes
+    /// are the same, so only axes that are sure to be equal share a name.
+    pub(crate) fn dims_to_declare(&self, name: &str) -> Option<Vec<Dim>> {
+        let dim = |size: &Size| match self.dim(size) {
+            Dim::Named(name) if self.first_axes[&name] != *size => Dim::Unknown,
+            dim => dim,
+        };
+        Some(self.get(name).shape.as_ref()?.iter().map(dim).collect())
+    }
+
+    fn dim(&self, size: &Size) -> Dim {
+        match (size.count(), self.axis_names.get(size)) {
             (Some(count), _) => Dim::Fixed(count),
             (None, Some(name)) => Dim::Named(name.clone()),
             (None, None) => Dim::Unknown,
-        };
-        Some(self.get(name).shape.as_ref()?.iter().map(dim).collect())
+        }
     }
 }

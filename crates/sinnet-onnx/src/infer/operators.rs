@@ -45,8 +45,7 @@ pub(crate) fn is_known(node: &Node) -> bool {
 /// Whether two equal nodes may make different values.
 pub(crate) fn is_random(node: &Node) -> bool {
     match node.standard_op() {
-        "Bernoulli" | "Multinomial" => true,
-        "Dropout" => node.input(2).is_some(),
+        "Bernoulli" | "Dropout" | "Multinomial" => true,
         op => {
             op.starts_with("Random")
                 || node.subgraphs().flat_map(|graph| &graph.nodes).any(is_random)

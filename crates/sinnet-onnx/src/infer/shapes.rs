@@ -215,25 +215,43 @@ fn gemm(call: Call) -> Shape {
 }
 
 fn reshape(call: Call) -> Shape {
-    let (target, input) = (call.sizes("shape", 1)?, call.shape(0));
-    let copies_zeros = !call.node.flag("allowzero");
-    let resolve = |(axis, size): (usize, Option<Size>)| match size? {
-        size if size.is(0) && copies_zeros => input?.get(axis).cloned(),
-        size => Some(size).filter(|size| !size.may_be_negative()),
-    };
-    let mut shape: Vec<Option<Size>> = target.into_iter().enumerate().map(resolve).collect();
-    let (total, known) = (input.and_then(Size::product), Size::product(shape.iter().flatten()));
-    let mut open = shape.iter_mut().filter(|size| size.is_none());
-    if let (Some(only), None, Some(total), Some(known)) = (open.next(), open.next(), total, known) {
-        *only = total.over(&known);
+    let target = call.sizes("shape", 1)?;
+    let mut shape: Vec<Option<Size>> = Vec::new();
+    for (axis, item) in target.iter().enumerate() {
+        shape.push(item.as_ref().and_then(|item| requested_size(call, axis, item)));
     }
-    Some(
-        shape
-            .into_iter()
-            .enumerate()
-            .map(|(axis, size)| size.unwrap_or_else(|| call.fresh(axis)))
-            .collect(),
-    )
+    // The number of elements settles one open axis, unless the other axes leave none.
+    let open: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis].is_none()).collect();
+    if let [axis] = open[..]
+        && let Some(total) = call.shape(0).and_then(Size::product)
+        && let Some(others) = Size::product(shape.iter().flatten())
+    {
+        // With `allowzero`, ONNX Runtime makes up a size for -1 instead.
+        let fails_if_others_are_empty =
+            target[axis].as_ref().is_some_and(|item| item.is(-1)) && !call.node.flag("allowzero");
+        if others.fixed().is_some() || fails_if_others_are_empty {
+            shape[axis] = total.over(&others);
+        }
+    }
+    let sizes = shape.into_iter().enumerate();
+    Some(sizes.map(|(axis, size)| size.unwrap_or_else(|| call.fresh(axis))).collect())
+}
+
+/// The size that one item of a `Reshape`'s target gives its axis, if that item alone settles it.
+fn requested_size(call: Call, axis: usize, item: &Size) -> Option<Size> {
+    if item.may_be_negative() {
+        return None;
+    }
+    if call.node.flag("allowzero") || item.fixed().is_some_and(|size| size > 0) {
+        return Some(item.clone());
+    }
+    // A 0 copies the input's size, and so does a computed size that turns out to be 0.
+    match call.shape(0)?.get(axis) {
+        Some(copied) if item.is(0) => Some(copied.clone()),
+        Some(copied) if !copied.is_zero_with(item) => None,
+        // The copy is 0 too, or there is nothing to copy and the run fails.
+        _ => Some(item.clone()),
+    }
 }
 
 fn flatten(call: Call) -> Shape {
@@ -267,19 +285,28 @@ fn reduce(call: Call, axes: &[usize]) -> Shape {
 }
 
 fn concat(call: Call) -> Shape {
-    let (mut shape, joined) = (call.shape(0)?.to_vec(), call.axis(0)?);
-    for input in call.inputs().skip(1) {
-        let other = input.shape.as_ref().filter(|other| other.len() == shape.len())?;
-        for (axis, (size, other)) in shape.iter_mut().zip(other).enumerate() {
-            match (size.fixed(), other.fixed()) {
-                _ if axis == joined => *size = size.plus(other)?,
-                (Some(a), Some(b)) if a != b => return None,
-                (None, Some(_)) => *size = other.clone(),
-                _ => {}
-            }
+    let joined = call.axis(0)?;
+    let shapes: Vec<&[Size]> =
+        call.inputs().map(|input| input.shape.as_deref()).collect::<Option<_>>()?;
+    let first = shapes[0];
+    if shapes.iter().any(|shape| shape.len() != first.len()) {
+        return None;
+    }
+    let mut result = Vec::new();
+    for axis in 0..first.len() {
+        let mut sizes = shapes.iter().map(|shape| &shape[axis]);
+        if axis == joined {
+            result.push(sizes.try_fold(Size::from(0), |sum, size| sum.plus(size))?);
+        } else if sizes.all(|size| *size == first[axis]) {
+            result.push(first[axis].clone());
+        } else if shapes.iter().all(|shape| shape[axis].fixed().is_some()) {
+            return None;
+        } else {
+            // ONNX Runtime lets an empty input have any sizes, so one input says nothing of the others.
+            result.push(call.fresh(axis));
         }
     }
-    Some(shape)
+    Some(result)
 }
 
 fn slice(call: Call) -> Shape {

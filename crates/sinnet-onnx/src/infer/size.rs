@@ -2,30 +2,50 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// A number times some symbols, each of which stands for a number that is not negative.
+/// A number times some symbols, each of which stands for a number that is not negative. It may be 0.
 ///
-/// A symbol is the hash of where it comes from, so the same origin gives the same symbol without
-/// a table. Equal sizes are equal at run time; unequal ones may be too.
+/// Equal sizes are equal at run time; unequal ones may be too.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Size {
     factor: i64,
     /// Sorted.
-    symbols: Vec<u64>,
+    symbols: Vec<Symbol>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Symbol {
+    /// The hash of where it comes from, so the same origin gives the same symbol without a table.
+    id: u64,
+    /// It is less than 2 to this power.
+    bits: u32,
 }
 
 /// Longer products become one symbol, or repeated squaring would fill the memory.
 const MOST_SYMBOLS: usize = 16;
+/// An open axis is taken to be shorter than 2^31, as exporters take it when they write that for "to the end".
+const AXIS_BITS: u32 = 31;
 
 impl Size {
+    /// The unknown size of an axis.
     pub(crate) fn symbol(origin: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        origin.hash(&mut hasher);
-        Self { factor: 1, symbols: vec![hasher.finish()] }
+        Self::symbol_of_bits(origin, AXIS_BITS)
     }
 
-    /// The size of the inputs' axes that have this name.
-    pub(crate) fn named(name: &str) -> Self {
-        Self::symbol(("named", name))
+    fn symbol_of_bits(origin: impl Hash, bits: u32) -> Self {
+        let mut hasher = DefaultHasher::new();
+        origin.hash(&mut hasher);
+        Self { factor: 1, symbols: vec![Symbol { id: hasher.finish(), bits }] }
+    }
+
+    /// Its absolute value is at most 2 to this power, and less than that if it has symbols.
+    pub(crate) fn bits(&self) -> u32 {
+        let factor_bits = self.factor.unsigned_abs().next_power_of_two().ilog2();
+        self.symbols.iter().fold(factor_bits, |bits, symbol| bits.saturating_add(symbol.bits))
+    }
+
+    /// Whether this is sure to be 0 whenever `other`, which has symbols, is.
+    pub(crate) fn is_zero_with(&self, other: &Self) -> bool {
+        self.is(0) || other.symbols.iter().all(|symbol| self.symbols.contains(symbol))
     }
 
     pub(crate) fn fixed(&self) -> Option<i64> {
@@ -50,7 +70,8 @@ impl Size {
             if factor == 0 { Vec::new() } else { [&self.symbols[..], &other.symbols].concat() };
         symbols.sort_unstable();
         if symbols.len() > MOST_SYMBOLS {
-            symbols = Self::symbol(symbols).symbols;
+            let product = Self { factor: 1, symbols };
+            symbols = Self::symbol_of_bits(&product, product.bits()).symbols;
         }
         Some(Self { factor, symbols })
     }
@@ -66,12 +87,15 @@ impl Size {
             (a, b) if self.symbols == other.symbols => {
                 Self { factor: 1, ..self.clone() }.times(&a.checked_add(b)?.into())
             }
-            (1.., 1..) => Some(Self::symbol(("sum", self, other))),
+            (1.., 1..) => {
+                let bits = self.bits().max(other.bits()).saturating_add(1);
+                Some(Self::symbol_of_bits(("sum", self, other), bits))
+            }
             _ => None,
         }
     }
 
-    /// The quotient, if there is sure to be no remainder.
+    /// The quotient, if there is sure to be no remainder. It holds only where `other` is not 0.
     pub(crate) fn over(&self, other: &Self) -> Option<Self> {
         let mut symbols = self.symbols.clone();
         for symbol in &other.symbols {

@@ -16,7 +16,7 @@ use sinnet::{Error, Result};
 
 use crate::compare::{Args, CompareOptions, Report, Verdict, compare_rewritten};
 use crate::graph::{Dim, Graph, Model, Node, Type, ValueInfo};
-use crate::infer::Facts;
+use crate::infer::{Facts, KNOWN_OPSETS};
 use crate::rewrite::{Log, Role, Rounds, Rule, Uses, prepared, tidy};
 
 const INFER_SHAPES: &str = "infer_shapes";
@@ -29,25 +29,33 @@ pub struct OptimizeOptions {
     pub rules: Vec<Rule>,
     /// The [names](built_in_names) of rules and passes to leave out.
     pub skip: Vec<String>,
+    /// The names of built-in rules to apply although they are off by default: `fuse_layer_norm`.
+    pub enable: Vec<String>,
     /// How to compare the result with the original, or `None` not to.
     pub verify: Option<CompareOptions>,
 }
 
 impl Default for OptimizeOptions {
     fn default() -> Self {
-        Self { rules: Vec::new(), skip: Vec::new(), verify: Some(CompareOptions::default()) }
+        Self {
+            rules: Vec::new(),
+            skip: Vec::new(),
+            enable: Vec::new(),
+            verify: Some(CompareOptions::default()),
+        }
     }
 }
 
-/// The names of the passes and rules that [`optimize`] applies.
+/// The names of the passes and rules that [`optimize`] has.
 pub fn built_in_names() -> Vec<String> {
     let passes = [inline::NAME]
         .into_iter()
         .chain(passes::NAMES)
         .chain([split::NAME, INFER_SHAPES])
         .map(String::from);
+    let rules = [rules::by_default(), rules::on_request()].concat();
     let names: IndexSet<String> =
-        passes.chain(rules::all().iter().map(|rule| rule.name().into())).collect();
+        passes.chain(rules.iter().map(|rule| rule.name().into())).collect();
     names.into_iter().collect()
 }
 
@@ -57,10 +65,18 @@ pub fn built_in_names() -> Vec<String> {
 pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
     let known =
         [built_in_names(), options.rules.iter().map(|rule| rule.name().into()).collect()].concat();
-    if let Some(name) = options.skip.iter().find(|name| !known.contains(name)) {
+    if let Some(name) =
+        options.skip.iter().chain(&options.enable).find(|name| !known.contains(name))
+    {
         return Err(Error::unknown("rule", name, &known));
     }
-    let mut rules = [options.rules.clone(), rules::all()].concat();
+    let mut rules = options.rules.clone();
+    // In other opsets, operators may mean something else than the built-in rules assume.
+    if KNOWN_OPSETS.contains(&model.opset()) {
+        let is_enabled = |rule: &Rule| options.enable.iter().any(|name| name == rule.name());
+        rules.extend(rules::by_default());
+        rules.extend(rules::on_request().into_iter().filter(is_enabled));
+    }
     rules.retain(|rule| !options.skip.iter().any(|name| name == rule.name()));
     let start = prepared(model, &rules)?;
     let transform = |budget| transform(start.clone(), &rules, &options.skip, budget);
@@ -133,9 +149,8 @@ fn declare(graph: &mut Graph, facts: &Facts) {
         graph.value_info.iter().enumerate().map(|(at, info)| (info.name.clone(), Some(at)));
     let places: HashMap<String, Option<usize>> = declared.chain(outputs).collect();
     for name in graph.nodes.iter().flat_map(Node::writes) {
-        let Some(Type::Tensor(data_type, Some(mut dims))) = facts.value_type(name) else {
-            continue;
-        };
+        let Some(data_type) = facts.get(name).data_type else { continue };
+        let Some(mut dims) = facts.dims_to_declare(name) else { continue };
         let Some(at) = places.get(name).copied().unwrap_or_else(|| {
             graph.value_info.push(ValueInfo::new(name, None));
             Some(graph.value_info.len() - 1)

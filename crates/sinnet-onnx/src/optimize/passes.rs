@@ -29,6 +29,7 @@ pub(super) struct Simplify<'a> {
 }
 
 impl Passes for Simplify<'_> {
+    /// Weights with the same type, shape and bits become one. None is an input that a caller can replace.
     fn at_constant(&self, sweep: &mut Sweep, scope: &mut Scope, tensor: &Tensor) {
         if !tensor.is_understood() {
             return;
@@ -72,6 +73,7 @@ impl<'a> Simplify<'a> {
         !self.skipped.iter().any(|name| name == pass) && log.allow(pass, place)
     }
 
+    /// A `Constant` node becomes an initializer with the same bits.
     fn store(&self, sweep: &mut Sweep, scope: &mut Scope, node: &Node) -> Option<()> {
         let (tensor, [name]) = (node.constant()?, &node.outputs[..]) else { return None };
         let may_store = !name.is_empty() && !sweep.needs_constant_node(scope, name);
@@ -81,6 +83,7 @@ impl<'a> Simplify<'a> {
         })
     }
 
+    /// An `If` whose condition is a constant becomes the nodes of that branch.
     fn take_branch(&self, sweep: &mut Sweep, scope: &mut Scope, node: &Node) -> Option<()> {
         let test = sweep.facts.call(node).filter(|call| call.op() == "If")?.constant(0)?;
         let is_true = test.item().filter(|_| test.data_type() == DataType::BOOL)? != 0.0;
@@ -101,6 +104,7 @@ impl<'a> Simplify<'a> {
         })
     }
 
+    /// The readers of an `Identity` read its input, unless an output would lose its name.
     fn skip_identity(&self, sweep: &mut Sweep, scope: &mut Scope, node: &Node) -> Option<()> {
         let ("Identity", [source], [name]) =
             (node.standard_op(), &node.inputs[..], &node.outputs[..])
@@ -115,6 +119,7 @@ impl<'a> Simplify<'a> {
         })
     }
 
+    /// A node becomes a constant if its inputs are constants, or if inference knows every element.
     fn fold(&self, sweep: &mut Sweep, scope: &mut Scope, node: &Node) -> Option<()> {
         let size =
             |name: &str| sweep.facts.get(name).constant.as_ref().map_or(0, Tensor::byte_count);
@@ -135,6 +140,7 @@ impl<'a> Simplify<'a> {
             })
     }
 
+    /// Of two nodes with the same inputs and attributes, one goes. They must be known not to be random.
     fn merge(&self, sweep: &mut Sweep, scope: &mut Scope, node: &Node) -> Option<()> {
         // An `Identity` or a `Constant` that is still here makes an output, and merging would only make another.
         if !is_known(node)
@@ -171,7 +177,7 @@ impl<'a> Simplify<'a> {
         })
     }
 
-    /// Removes the nodes and weights that no output needs.
+    /// Removes the nodes and weights that no output needs. The model may then run where such a node failed.
     pub(super) fn remove_unused(&self, graph: &mut Graph, uses: &mut Uses, log: &mut Log) {
         let mut kept = Vec::new();
         while let Some(mut node) = graph.nodes.pop() {

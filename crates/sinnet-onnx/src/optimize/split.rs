@@ -21,6 +21,7 @@ fn cut(node: &Node, facts: &Facts) -> Option<((String, usize), (i64, i64))> {
     call.constant(0).is_none().then(|| ((node.inputs[0].clone(), span.axis), part))
 }
 
+/// Assumes that the axis has a fixed size, and that the slices cover it once with a step of 1.
 pub(super) fn slices_to_split(
     graph: &mut Graph,
     facts: &Facts,

@@ -133,11 +133,14 @@ impl PyOnnxModel {
         py: Python<'py>,
         rules: Vec<PyRule>,
         skip: Vec<String>,
+        enable: Vec<String>,
         check: Option<&PyCheck>,
     ) -> Result<(Option<Self>, String, String, Option<Reported<'py>>)> {
         let mut options = OptimizeOptions::default();
         options.rules = rules.into_iter().map(|rule| rule.0).collect();
-        (options.skip, options.verify) = (skip, check.map(|check| check.0.clone()));
+        options.skip = skip;
+        options.enable = enable;
+        options.verify = check.map(|check| check.0.clone());
         let outcome = py.detach(|| sinnet_onnx::optimize(&self.0, &options))?;
         let report = outcome.check.as_ref().map(|report| reported(py, report)).transpose()?;
         Ok((

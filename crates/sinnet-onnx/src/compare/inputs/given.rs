@@ -8,7 +8,7 @@ use super::sizes::dims_of;
 use crate::compare::interface::Port;
 use crate::compare::{Args, CompareOptions};
 use crate::evaluate::Value;
-use crate::graph::{DataType, Dim, Model, Type};
+use crate::graph::{DataType, Dim, Model, Tensor, Type};
 
 /// What the caller settled for one input.
 #[derive(Clone, Default)]
@@ -43,6 +43,14 @@ pub(super) fn read(
             for (name, value) in values {
                 given[find(name)?].value = Some(value.clone());
             }
+        }
+    }
+    for (port, given) in ports.iter().zip(&mut given) {
+        if let Some(Value::Tensor(tensor)) = &mut given.value
+            && let Some(wanted) = port.value_type.as_ref().and_then(element_type)
+            && let Some(restored) = restore_type(tensor, wanted)
+        {
+            *tensor = restored;
         }
     }
     for (name, shape) in &options.shapes {
@@ -105,6 +113,31 @@ pub(super) fn read(
         }
     }
     Ok((given, sizes))
+}
+
+/// `tensor` as `wanted`, if that is a type that numpy lacks and holds every element exactly. An `.npz`
+/// file has such a tensor as `float32`.
+fn restore_type(tensor: &Tensor, wanted: DataType) -> Option<Tensor> {
+    let is_eight_bit_float = wanted.is_float() && wanted.bits() == Some(8);
+    let numpy_lacks_it = wanted == DataType::BF16 || is_eight_bit_float || wanted.size().is_none();
+    if tensor.data_type() != DataType::F32 || !wanted.is_real() || !numpy_lacks_it {
+        return None;
+    }
+    let values = tensor.floats()?;
+    let restored = Tensor::from_floats(wanted, tensor.shape().to_vec(), values.iter().copied());
+    let is_same = |(at, value): (usize, &f64)| {
+        let held = restored.float_at(at);
+        held.to_bits() == value.to_bits() || (held.is_nan() && value.is_nan())
+    };
+    values.iter().enumerate().all(is_same).then_some(restored)
+}
+
+fn element_type(value_type: &Type) -> Option<DataType> {
+    match value_type {
+        Type::Tensor(data_type, _) => Some(*data_type),
+        Type::Optional(item) => element_type(item),
+        _ => None,
+    }
 }
 
 impl Given {

@@ -1,18 +1,22 @@
 //! Seeded inputs that are likely to tell two models apart.
 
+mod edges;
 mod given;
+mod hazards;
 mod roles;
 mod sizes;
 mod values;
 
 use std::collections::HashMap;
 
+pub(super) use edges::Edge;
 use given::Given;
-use indexmap::IndexMap;
+use hazards::Hazards;
+use indexmap::{IndexMap, IndexSet};
 use roles::{Mentions, Role};
 use sinnet::{Error, RandomStream, Result};
 use sizes::{Chooser, Sizing, dims_of};
-use values::{STYLES, Source};
+use values::{STYLES, Source, Style};
 
 use super::CompareOptions;
 use super::interface::Port;
@@ -28,15 +32,28 @@ const LEAST_TRIALS: usize = 16;
 const MOST_TRIALS: usize = 256;
 
 /// One choice of the inputs' shapes, with what follows from it.
+#[derive(Clone)]
 pub(super) struct Layout {
     shapes: Vec<Vec<usize>>,
     roles: Vec<Role>,
     suspect_rows: Vec<Vec<i64>>,
     cost: usize,
+    /// Chooses the rank of inputs that declare none.
+    turn: usize,
+    /// Whether the first model is invalid at these shapes, even if an evaluator runs it.
+    is_invalid: bool,
     /// The size of each open dimension.
     pub(super) sizes: IndexMap<String, usize>,
     /// How many trials it gets.
     pub(super) trials: usize,
+}
+
+impl Layout {
+    /// Whether it is the better one to vary: it has no axis of 1, which broadcasts, or else costs less.
+    pub(super) fn is_plainer_than(&self, other: &Self) -> bool {
+        let rank = |layout: &Self| (layout.sizes.values().any(|&size| size < 2), layout.cost);
+        rank(self) < rank(other)
+    }
 }
 
 pub(super) struct Generator<'a> {
@@ -51,6 +68,9 @@ pub(super) struct Generator<'a> {
     seen: Vec<Vec<Vec<usize>>>,
     cursors: Vec<u64>,
     trial: usize,
+    hazards: [Hazards; 2],
+    /// The operators for whose sake some edge cases were left out.
+    pub(super) spared_operators: IndexSet<String>,
 }
 
 impl<'a> Generator<'a> {
@@ -78,6 +98,8 @@ impl<'a> Generator<'a> {
         let strings = first.strings.into_iter().chain(second.strings).chain(words).collect();
         let (seen, cursors) = (Vec::new(), vec![0; ports.len()]);
         Ok(Self {
+            hazards: models.each_ref().map(Hazards::of),
+            spared_operators: IndexSet::new(),
             models,
             ports,
             given,
@@ -169,11 +191,17 @@ impl<'a> Generator<'a> {
         let mut layouts = Vec::new();
         for (turn, &sizing) in sizings.iter().enumerate() {
             let mut chooser = Chooser::new(sizing, turn, &self.fixed_sizes);
-            let shape = |(port, given): (&Port, &Given)| match (
-                &given.value,
-                &given.shape,
-                &port.default,
-            ) {
+            let shapes = self.shapes(&mut chooser);
+            let sizes = chooser.chosen;
+            layouts.extend(self.new_layout(shapes, sizes, turn));
+        }
+        layouts
+    }
+
+    /// The shape of each port.
+    fn shapes(&self, chooser: &mut Chooser) -> Vec<Vec<usize>> {
+        let shape =
+            |(port, given): (&Port, &Given)| match (&given.value, &given.shape, &port.default) {
                 (Some(Value::Tensor(tensor)), ..) | (None, None, Some(tensor)) => {
                     tensor.shape().to_vec()
                 }
@@ -183,30 +211,29 @@ impl<'a> Generator<'a> {
                     chooser.shape(port.name(), port.value_type.as_ref().and_then(dims_of))
                 }
             };
-            let shapes: Vec<Vec<usize>> = self.ports.iter().zip(&self.given).map(shape).collect();
-            let generated = (0..shapes.len()).filter(|&at| {
-                !self.is_given(at)
-                    && (self.ports[at].default.is_none() || self.given[at].shape.is_some())
-            });
-            let elements = generated
-                .map(|at| element_count(&shapes[at]).unwrap_or(usize::MAX))
-                .fold(0, usize::saturating_add);
-            if elements <= MAX_ELEMENTS && !self.seen.contains(&shapes) {
-                let sizes = chooser.chosen;
-                self.seen.push(shapes.clone());
-                layouts.push(self.analyse(shapes, sizes, elements));
-            }
-        }
-        layouts
+        self.ports.iter().zip(&self.given).map(shape).collect()
     }
 
-    fn analyse(
+    /// The layout with these shapes, unless they were tried before or are over the limit.
+    fn new_layout(
         &mut self,
         shapes: Vec<Vec<usize>>,
         sizes: IndexMap<String, usize>,
-        elements: usize,
-    ) -> Layout {
+        turn: usize,
+    ) -> Option<Layout> {
+        let generated = (0..shapes.len()).filter(|&at| {
+            !self.is_given(at)
+                && (self.ports[at].default.is_none() || self.given[at].shape.is_some())
+        });
+        let elements = generated
+            .map(|at| element_count(&shapes[at]).unwrap_or(usize::MAX))
+            .fold(0, usize::saturating_add);
+        if elements > MAX_ELEMENTS || self.seen.contains(&shapes) {
+            return None;
+        }
+        self.seen.push(shapes.clone());
         let mut cost = 30 * elements;
+        let mut is_invalid = false;
         let [first, second] = [0, 1].map(|side| {
             let model = &mut self.models[side];
             let named: HashMap<_, _> = self
@@ -224,6 +251,7 @@ impl<'a> Generator<'a> {
             }
             let facts = Facts::of(&model.graph, model.opset());
             cost = cost.saturating_add(roles::cost(&model.graph, &facts));
+            is_invalid |= side == 0 && hazards::joins_unfit_shapes(&model.graph, &facts);
             let mut found = roles::roles(&model.graph, &facts);
             self.ports
                 .iter()
@@ -253,14 +281,16 @@ impl<'a> Generator<'a> {
             is_clamped: (a.is_clamped || a.range.is_none()) && (b.is_clamped || b.range.is_none()),
             tables: Vec::new(),
         };
-        Layout {
+        Some(Layout {
+            turn,
+            is_invalid,
             shapes,
             roles: first.into_iter().zip(second).map(either).collect(),
             suspect_rows,
             cost,
             sizes,
             trials: 4,
-        }
+        })
     }
 
     /// The next trial's value for each port, with `None` for a default that stays. An error says
@@ -270,20 +300,31 @@ impl<'a> Generator<'a> {
         layout: &Layout,
         may_be_extreme: bool,
     ) -> Result<Vec<Option<Value>>, String> {
-        let (trial, generates) = (self.trial, self.generates());
-        self.trial += 1;
-        let mut values = Vec::new();
-        for (at, (port, given)) in self.ports.iter().zip(&self.given).enumerate() {
-            let random =
-                &mut RandomStream::new(self.options.seed).fork(trial as u64).fork(at as u64);
+        let trial = self.trial;
+        self.values(layout, |random| {
             // In every other round of the styles, each input goes its own way.
             let style = STYLES[if (trial / STYLES.len()).is_multiple_of(2) {
                 trial % STYLES.len()
             } else {
                 random.below(STYLES.len())
             }];
-            let style =
-                if style.is_extreme() && !may_be_extreme { STYLES[trial % 2] } else { style };
+            if style.is_extreme() && !may_be_extreme { STYLES[trial % 2] } else { style }
+        })
+    }
+
+    fn values(
+        &mut self,
+        layout: &Layout,
+        choose_style: impl Fn(&mut RandomStream) -> Style,
+    ) -> Result<Vec<Option<Value>>, String> {
+        let trial = self.trial;
+        let generates = self.generates();
+        self.trial += 1;
+        let mut values = Vec::new();
+        for (at, (port, given)) in self.ports.iter().zip(&self.given).enumerate() {
+            let random =
+                &mut RandomStream::new(self.options.seed).fork(trial as u64).fork(at as u64);
+            let style = choose_style(random);
             values.push(match (&given.value, &port.default) {
                 (Some(value), _) => Some(value.clone()),
                 (None, Some(default)) if given.range.is_none() && given.shape.is_none() => {

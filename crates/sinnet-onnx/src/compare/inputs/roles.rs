@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::compare::guards::constant_iterations;
 use crate::graph::{AttributeValue, Graph, Node, Tensor, element_count};
 use crate::infer::{Call, Facts};
 
@@ -262,7 +263,15 @@ pub(super) fn cost(graph: &Graph, facts: &Facts) -> usize {
             _ => None,
         };
         let read = node.input(1).and_then(count).filter(|_| depth.is_some()).unwrap_or(0);
-        written.saturating_mul(1 + depth.unwrap_or(0) / 32).saturating_add(read)
+        let repeated = match node.standard_op() {
+            "Loop" => {
+                let body_nodes: usize = node.subgraphs().map(|body| body.nodes.len()).sum();
+                constant_iterations(node, facts).unwrap_or(0).saturating_mul(500 * body_nodes)
+            }
+            _ => 0,
+        };
+        let own = written.saturating_mul(1 + depth.unwrap_or(0) / 32);
+        own.saturating_add(read).saturating_add(repeated)
     };
     graph
         .family()

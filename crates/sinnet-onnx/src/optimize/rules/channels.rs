@@ -1,34 +1,54 @@
 //! A scale and a shift of each channel go into the weights of the layer before them.
+//!
+//! All three rules assume constant weights of 32 or 64 bits, in the type that the layer computes in,
+//! and that no weight underflows or is very large.
 
-use super::{on, x};
+use super::{is_full_float, on, x};
 use crate::graph::{DataType, Tensor};
 use crate::infer::Call;
 use crate::rewrite::{Expr, Match, Rule, constant, one_of};
 
+/// With a larger weight, before or after, a product could overflow on one side alone at inputs that
+/// are far from the largest float.
+const MOST_WEIGHT: f64 = 1e6;
+
 pub(super) fn rules() -> Vec<Rule> {
-    let layer = one_of(
-        ["Conv", "ConvTranspose", "Gemm", "BatchNormalization"]
-            .map(|name| on(name, x()).label("layer")),
-    );
-    let c = constant("c");
-    vec![
-        Rule::computed("fold_batch_norm", on("BatchNormalization", layer.clone()), |found| {
-            let (scale, shift) = batch_norm(found.root())?;
-            fold(found, &scale, &shift)
-        }),
-        Rule::computed("fold_channel_scale", one_of([&layer * &c, &layer / &c]), |found| {
-            let mut scale = per_channel(found)?;
-            if found.root().op() == "Div" {
-                scale.iter_mut().for_each(|factor| *factor = factor.recip());
-            }
-            fold(found, &scale, &vec![0.0; scale.len()])
-        }),
-        Rule::computed("fold_channel_shift", one_of([&layer + &c, &layer - &c]), |found| {
-            let sign = if found.root().op() == "Sub" { -1.0 } else { 1.0 };
-            let shift: Vec<f64> = per_channel(found)?.iter().map(|offset| sign * offset).collect();
-            fold(found, &vec![1.0; shift.len()], &shift)
-        }),
-    ]
+    vec![fold_batch_norm(), fold_channel_scale(), fold_channel_shift()]
+}
+
+fn layer() -> Expr {
+    let op_types = ["Conv", "ConvTranspose", "Gemm", "BatchNormalization"];
+    one_of(op_types.map(|name| on(name, x()).label("layer")))
+}
+
+/// Assumes that it is not training, and that its statistics are constants.
+fn fold_batch_norm() -> Rule {
+    Rule::computed("fold_batch_norm", on("BatchNormalization", layer()), |found| {
+        let (scale, shift) = batch_norm(found.root())?;
+        fold(found, &scale, &shift)
+    })
+}
+
+/// Assumes that the factor varies by channel alone, and adds no axes.
+fn fold_channel_scale() -> Rule {
+    let pattern = one_of([layer() * constant("c"), layer() / constant("c")]);
+    Rule::computed("fold_channel_scale", pattern, |found| {
+        let mut scale = per_channel(found)?;
+        if found.root().op() == "Div" {
+            scale.iter_mut().for_each(|factor| *factor = factor.recip());
+        }
+        fold(found, &scale, &vec![0.0; scale.len()])
+    })
+}
+
+/// Assumes the same of the offset.
+fn fold_channel_shift() -> Rule {
+    let pattern = one_of([layer() + constant("c"), layer() - constant("c")]);
+    Rule::computed("fold_channel_shift", pattern, |found| {
+        let sign = if found.root().op() == "Sub" { -1.0 } else { 1.0 };
+        let shift: Vec<f64> = per_channel(found)?.iter().map(|offset| sign * offset).collect();
+        fold(found, &vec![1.0; shift.len()], &shift)
+    })
 }
 
 fn is_inference(call: Call) -> bool {
@@ -94,8 +114,9 @@ fn fold(found: &Match, scale: &[f64], shift: &[f64]) -> Option<Expr> {
     let layer = found.call("layer")?;
     let (weights, (_, channels)) = (layer.constant(1)?, layout(layer)?);
     let data_type = weights.data_type();
-    // In 16 bits, rounding the new weights would change results by more than the default tolerance.
-    if scale.len() != channels || ![DataType::F32, DataType::F64].contains(&data_type) {
+    // A `BatchNormalization` may keep its weights and its bias in another type than its data.
+    let computes_in_that_type = layer.output().data_type.is_none_or(|own| own == data_type);
+    if scale.len() != channels || !is_full_float(Some(data_type)) || !computes_in_that_type {
         return None;
     }
     let (bias, bias_shape) = match (layer.node.input(2), layer.op()) {
@@ -103,21 +124,12 @@ fn fold(found: &Match, scale: &[f64], shift: &[f64]) -> Option<Expr> {
         (Some(_), "Gemm") => gemm_bias(layer, channels)?,
         (Some(_), _) => (vector(layer, 2, channels)?, vec![channels]),
     };
-    let finite = |shape: Vec<usize>, values: &mut dyn Iterator<Item = f64>| {
-        let (largest, mut fits) =
-            (if data_type == DataType::F32 { f32::MAX.into() } else { f64::MAX }, true);
-        let tensor = Tensor::from_floats(
-            data_type,
-            shape,
-            values.inspect(|value| fits &= value.abs() <= largest),
-        );
-        fits.then_some(tensor)
-    };
-    let mut moved = bias
-        .iter()
-        .enumerate()
-        .map(|(at, bias)| bias * scale[at % channels] + shift[at % channels]);
-    let folded = Expr::copy(layer.node).without("beta").input(2, finite(bias_shape, &mut moved)?);
+    let moved = |(at, bias): (usize, &f64)| bias * scale[at % channels] + shift[at % channels];
+    let new_bias = Tensor::from_floats(data_type, bias_shape, bias.iter().enumerate().map(moved));
+    if !new_bias.all_elements(f64::is_finite) {
+        return None;
+    }
+    let folded = Expr::copy(layer.node).without("beta").input(2, new_bias);
     if scale.iter().all(|&factor| factor == 1.0) {
         return Some(folded);
     }
@@ -134,11 +146,22 @@ fn fold(found: &Match, scale: &[f64], shift: &[f64]) -> Option<Expr> {
         ("Gemm", _) if !layer.node.flag("transB") => (1, channels, weights.len()),
         _ => (weights.len() / channels, channels, weights.len()),
     };
-    let mut scaled = (0..weights.len() / run).flat_map(|block| {
-        let factor = scale[block * run / group * each + block % each];
-        (block * run..(block + 1) * run).map(move |at| weights.float_at(at) * factor)
+    let least =
+        if data_type == DataType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    let mut stays_in_range = true;
+    let factors = (0..weights.len() / run).flat_map(|block| {
+        std::iter::repeat_n(scale[block * run / group * each + block % each], run)
     });
-    Some(folded.input(1, finite(weights.shape().to_vec(), &mut scaled)?))
+    let scaled = factors.enumerate().map(|(at, factor)| {
+        let weight = weights.float_at(at);
+        let product = weight * factor;
+        let is_exact_zero = product == 0.0 && (weight == 0.0 || factor == 0.0);
+        stays_in_range &= is_exact_zero || (least..=MOST_WEIGHT).contains(&product.abs());
+        stays_in_range &= weight.abs() <= MOST_WEIGHT;
+        product
+    });
+    let new_weights = Tensor::from_floats(data_type, weights.shape().to_vec(), scaled);
+    stays_in_range.then(|| folded.input(1, new_weights))
 }
 
 /// `beta * C`, with a column for each channel.
