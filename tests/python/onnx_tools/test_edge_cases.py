@@ -273,12 +273,14 @@ def test_an_empty_input_is_not_given_to_an_operator_that_it_crashes():
 
 
 def test_a_rule_that_is_wrong_only_for_nan_is_named():
-    rule = Rule(lambda op, x: op.Equal(x, x), lambda op, x: op.Or(op.IsNaN(x), op.Not(op.IsNaN(x))), name="true")
+    rule = Rule(
+        lambda op, x: op.Equal(x, x), lambda op, x: op.Or(op.IsNaN(x), op.Not(op.IsNaN(x))), name="true"
+    )
     with pytest.raises(DifferentError, match="rule true is at fault"):
         optimize(unary("y = Equal(x, x)", result="bool[N, 4]"), rules=[rule])
 
 
-def counting_loop( inputs="float[n] x", before="", **weights):
+def counting_loop(inputs="float[n] x", before="", **weights):
     body = """body = b (int64 i, bool go, float[n] sum) => (bool on, float[n] next)
         { on = Identity(go) next = Add(sum, one) }"""
     text = f"({inputs}) => (float[n] y) {{ {before} y = Loop<{body}>(count, yes, x) }}"
@@ -309,7 +311,7 @@ def test_a_loop_that_is_stopped_on_some_inputs_is_inconclusive_unless_they_are_r
 
 
 def test_an_integer_division_by_zero_never_reaches_the_evaluator():
-    """It ends the process in ONNX Runtime 1.23. The reference evaluator gives 0, which would differ from 1."""
+    """It ends the process in ONNX Runtime 1.23. The reference evaluator gives 0, which differs from 1."""
     body = "n = Size(x) {} y = Div(d, d)"
     first, second = (
         unary(body.format(divisor), "float[n]", "int64", one=1)
