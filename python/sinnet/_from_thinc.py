@@ -12,9 +12,12 @@ from .backends import CupyOps, NumpyOps, Ops
 from .layers._combinators import resize_linear_weighted
 from .layers._ids import UnsavedTable
 from .layers._thinc_modules import FUNCTIONS
+from .layers.pytorchwrapper import convert_rnn_inputs, convert_rnn_outputs
 from .model import AnyModel, Model, deserialize_attr, serialize_attr
 from .shims._from_thinc import convert_shim
 from .util import convert_recursive, is_cupy_array, is_xp_array
+
+_RNN_CONVERSIONS = {"convert_rnn_inputs": convert_rnn_inputs, "convert_rnn_outputs": convert_rnn_outputs}
 
 
 def from_thinc(model: Any) -> AnyModel:
@@ -160,6 +163,9 @@ def _convert_attr(value: Any, converted: dict[int, AnyModel]) -> Any:
         return {key: _convert_attr(item, converted) for key, item in value.items()}
     if _home(value) == "resizable":
         return functools.partial(resize_linear_weighted, **getattr(value, "keywords", {}))
+    if _home(value) == "pytorchwrapper":
+        # Thinc's conversions for recurrent modules let them read the padding.
+        return _RNN_CONVERSIONS.get(_unwrap(value).__name__, value)
     if type(value).__name__ == "PreshMap":
         return UnsavedTable(value.items())
     # Other objects, such as spaCy's vocabulary, stay shared.

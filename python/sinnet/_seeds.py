@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.abc
-import pickle
 import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -123,6 +122,22 @@ def seed_function(seed: int) -> None:
 
 
 @contextlib.contextmanager
+def _noting_seeds(generator: Any, name: str) -> Iterator[None]:
+    """Watches calls of `generator.seed`. Its state cannot tell, since drawing a number changes that too."""
+    set_seed = generator.seed
+
+    def note_and_set_seed(*args: Any, **kwargs: Any) -> None:
+        _seeded_by_user.add(name)
+        set_seed(*args, **kwargs)
+
+    generator.seed = note_and_set_seed
+    try:
+        yield
+    finally:
+        generator.seed = set_seed
+
+
+@contextlib.contextmanager
 def running_code_files() -> Iterator[None]:
     """Around the command's `--code` files, which run before a config's seed is known.
 
@@ -130,13 +145,8 @@ def running_code_files() -> Iterator[None]:
     stays in force while the model is built.
     """
     _seed_host_generators(_SEED_OF_CODE_FILES)
-    python_state = random.getstate()
-    numpy_state = pickle.dumps(numpy.random.get_state())
-    yield
-    if random.getstate() != python_state:
-        _seeded_by_user.add("random")
-    if pickle.dumps(numpy.random.get_state()) != numpy_state:
-        _seeded_by_user.add("numpy")
+    with _noting_seeds(random, "random"), _noting_seeds(numpy.random, "numpy"):
+        yield
     torch = sys.modules.get("torch")
     if torch is not None and torch.initial_seed() != _SEED_OF_CODE_FILES:
         _seeded_by_user.add("torch")

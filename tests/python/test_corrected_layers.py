@@ -61,6 +61,21 @@ def test_the_last_row_reaches_the_first_through_bidirectional():
     assert (after[0, 2:] != before[0, 2:]).all()
 
 
+def test_a_window_that_is_widened_after_building_still_reads_one_sequence():
+    model = api.with_array(api.expand_window())
+    api.change_attr_values(model, {"expand_window": {"window_size": 2}})
+    batch = [floats(2, 3), floats(4, 3)]
+    model.initialize(batch)
+    assert_array_equal(model.predict(batch)[0], model.predict(batch[:1])[0])
+
+
+def test_thinc_refuses_windows_that_were_initialized_on_a_ragged():
+    model = api.with_array(api.expand_window())
+    model.initialize(api.Ragged(floats(3, 2), numpy.array([1, 2], "i")))
+    with pytest.raises(KeyError, match="sinnet_version"):
+        thinc.api.with_array(thinc.api.expand_window()).from_bytes(model.to_bytes())
+
+
 def test_multi_softmax_gives_probabilities():
     Y = with_random_weights(api.MultiSoftmax((2, 3), 4)).predict(ROWS)
     assert_allclose([Y[:, :2].sum(axis=1), Y[:, 2:].sum(axis=1)], 1, rtol=1e-6)

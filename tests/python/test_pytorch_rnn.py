@@ -4,11 +4,13 @@ import copy
 
 import numpy
 import pytest
+import thinc.api
 import torch
 from helpers import floats
 from numpy.testing import assert_allclose
 from torch import nn
 
+import sinnet
 from sinnet import api
 from sinnet.api import PyTorchLSTM, PyTorchRNNWrapper, torch2xp, with_padded
 
@@ -113,3 +115,11 @@ def test_only_the_versioned_name_rounds_an_odd_width_down():
         PyTorchLSTM(5, 3, bi=True)
     stored = api.registry.get("layers", "PyTorchLSTM.v1")(5, 3, bi=True)
     assert stored.predict([floats(2, 3)])[0].shape == (2, 4)
+
+
+def test_a_layer_that_is_converted_from_thinc_reads_no_padding_either():
+    model = sinnet.from_thinc(thinc.api.PyTorchLSTM(4, 3, bi=True))
+    short, long = floats(2, 3), floats(6, 3)
+    Y, backprop = model.begin_update([short, long])
+    assert_allclose(Y[0], model.predict([short])[0], atol=1e-6)
+    assert [dX.shape for dX in backprop(Y)] == [(2, 3), (6, 3)]

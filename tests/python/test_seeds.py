@@ -39,6 +39,9 @@ import json, random
 import numpy
 from sinnet import api
 
+# Drawing is not seeding.
+TABLE = [random.random(), numpy.random.rand()]
+
 @api.registry.layers("foreign.v1")
 def foreign(top: float = 0.0):
     assert top == float("inf")

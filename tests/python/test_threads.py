@@ -80,6 +80,37 @@ def test_a_child_runs_an_onnx_layer_that_the_parent_has_run():
         assert_children_finish(lambda: layer.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_predicts_with_a_plan_that_another_thread_was_compiling():
+    # Lowering this layer reads an attr that is a Python object.
+    model = api.MultiSoftmax((2, 3), 4).initialize()
+    X = floats(2, 4)
+    plans = [model.compile()]
+
+    def compile_and_predict():
+        plans[0] = model.compile()
+        plans[0].predict(X)
+
+    with meanwhile(compile_and_predict):
+        for _ in range(5):
+            assert_children_finish(lambda: plans[0].predict(X))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_runs_a_pytorch_layer_that_the_parent_has_run_on_several_threads():
+    import torch
+
+    X = floats(512, 512)
+    layer = api.PyTorchWrapper(torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.ReLU()))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        layer.predict(X)
+        assert_children_finish(lambda: layer.predict(X))
+    finally:
+        torch.set_num_threads(threads)
+
+
 def test_a_layer_never_reads_weights_that_another_thread_has_half_written():
     model, optimizer = api.Linear(600, 600).initialize(), api.SGD(1.0, grad_clip=0)
     X = numpy.ones((1, 600), "f")

@@ -199,7 +199,7 @@ def test_an_update_through_another_layer_with_the_same_module_is_noticed(X):
     module = nn.Linear(3, 2)
     Y, backprop = PyTorchWrapper(module).begin_update(X)
     train_step(PyTorchWrapper(module), X, SGD(0.1))
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+    with pytest.raises(ValueError, match="changed since the forward pass"):
         backprop(Y)
 
 
@@ -286,3 +286,12 @@ def test_the_gradient_scale_is_saved(X):
     train_step(resumed.from_bytes(model.to_bytes()), X, SGD(0.1))
     assert scaler.scale(torch.ones(())) == 16
     assert resumed.shims[0].cfg == {}
+
+
+def test_a_callback_notices_weights_that_another_wrapper_has_swapped():
+    module = nn.Linear(3, 3, bias=False)
+    first, second = PyTorchWrapper(module), PyTorchWrapper(module)
+    Y, backprop = first.begin_update(floats(2, 3))
+    zeros = {(second.shims[0].id, "weight"): numpy.zeros((3, 3), "f")}
+    with second.use_params(zeros), pytest.raises(ValueError, match="have changed since the forward pass"):
+        backprop(Y)

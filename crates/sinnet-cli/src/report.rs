@@ -95,10 +95,13 @@ impl Progress {
     pub(crate) fn finish(&self, outcome: &Outcome, folder: &Path) {
         self.0.finish_and_clear();
         self.print(match outcome.ending {
-        Ending::StoppedEarly => "\nStopped early, since the last epochs were no better.",
-        Ending::Interrupted => "\nInterrupted, with a checkpoint saved. To go on, repeat the command with --resume.",
-        _ => "",
-    });
+            Ending::StoppedEarly => "\nStopped early, since the last epochs were no better.",
+            Ending::Interrupted => {
+                "\nInterrupted, with a checkpoint saved. To go on, repeat the command with --resume, \
+                 and without any --overwrite."
+            }
+            _ => "",
+        });
         if let Some(best) = &outcome.best {
             let ((score, name), folder) =
                 (score_text(best.score), printable(&folder.display().to_string()));

@@ -49,11 +49,17 @@ pub fn onnx_wrapper<In: Data, Out: Data>(
         .typed())
 }
 
-/// Lets configs call `sinnet.ONNXWrapper.v1`, which takes a `path`.
+/// Lets configs call `sinnet.ONNXWrapper.v1`, which takes a `path` and `stop_gradient`.
 pub fn register_layers(registry: &mut Registry) {
     if !registry.names("layers").contains(&REGISTERED_NAME) {
-        registry.register_layer(REGISTERED_NAME, Signature::new().required("path"), |arguments| {
-            onnx_wrapper::<Value, Value>(&Model::load(arguments.get::<String>("path")?)?, None)
+        let signature = Signature::new().required("path").optional("stop_gradient", false);
+        registry.register_layer(REGISTERED_NAME, signature, |arguments| {
+            let model = Model::load(arguments.get::<String>("path")?)?;
+            let layer = onnx_wrapper::<Value, Value>(&model, None)?;
+            if arguments.get("stop_gradient")? {
+                layer.set_attr("stop_gradient", true);
+            }
+            Ok(layer)
         });
     }
 }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 pub use crate::format::msgpack::{decode, encode};
 pub use crate::format::{NewFile, replace_file, replace_file_with, temporary};
+pub use crate::layers::adapters::with_array::check_windows_are_padded;
 pub use crate::layers::getitem::IndexAttr;
-pub use crate::model::unknown_gradient;
+pub use crate::model::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
 pub use crate::pause::set_pause_hook;
 pub use crate::random::{next_global, with_random_seed};
 

@@ -40,7 +40,12 @@ def _through(
     inputs, convert_dX = model.attrs["convert_inputs"](model, X, is_train)
     outputs, backprop = run(inputs)
     Y, convert_dY = model.attrs["convert_outputs"](model, (X, outputs), is_train)
-    return Y, lambda dY: convert_dX(backprop(convert_dY(dY)))
+
+    def backprop_arrays(dY: Any) -> Any:
+        model._node.expect_known_gradient(dY)
+        return convert_dX(backprop(convert_dY(dY)))
+
+    return Y, backprop_arrays
 
 
 def as_arguments(

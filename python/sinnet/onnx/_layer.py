@@ -46,14 +46,17 @@ def _deserialize(_: Any, value: bytes, name: str, model: Model[Any, Any]) -> Fro
 
 
 @registered("layers", "sinnet.ONNXWrapper.v1")
-def ONNXWrapper(path: Source) -> Model[Any, Any]:
+def ONNXWrapper(path: Source, stop_gradient: bool = False) -> Model[Any, Any]:
     """An ONNX model, in any form that `sinnet.onnx.Model` takes, as a frozen layer.
 
     It is saved with the model that it is part of. It cannot tell the gradient of its input, so its
-    callback returns NaN, and a layer before it that has weights fails. With the attr `stop_gradient`
-    set to `True`, the callback returns zeros.
+    callback returns NaN, and a layer before it that has weights fails. With `stop_gradient`, the
+    callback returns zeros.
     """
-    return Model("onnx", forward, attrs={"onnx": Frozen(path)})
+    layer: Model[Any, Any] = Model("onnx", forward, attrs={"onnx": Frozen(path)})
+    if stop_gradient:
+        layer.attrs["stop_gradient"] = True
+    return layer
 
 
 def forward(model: Model[Any, Any], X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:

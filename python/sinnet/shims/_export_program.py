@@ -49,7 +49,7 @@ def check_attribute_path(path: str) -> None:
     check_text(path)
     fx = import_torch().fx
     if any(hasattr(fx.GraphModule, part) or part in _MODULE_FIELDS for part in path.split(".")):
-        raise _refuse("the attribute", path)
+        raise _refuse("a name that PyTorch's graphs use themselves, in the attribute", path)
 
 
 _MODULE_FIELDS = {"_buffers", "_graph", "_in_spec", "_modules", "_out_spec", "_parameters", "meta"}

@@ -14,6 +14,9 @@ class _ForThinc(Shim):
     """Takes and gives Thinc's own `ArgsKwargs`."""
 
     def __call__(self, inputs: Any, is_train: bool) -> tuple[Any, Callable[..., Any]]:
+        if isinstance(inputs, ArgsKwargs):
+            # One of Sinnet's conversions has taken the place of Thinc's.
+            return super().__call__(inputs, is_train)
         outputs, backprop = super().__call__(ArgsKwargs(inputs.args, inputs.kwargs), is_train)
 
         def convert(call: Any) -> Any:

@@ -34,7 +34,7 @@ class PyTorchExportShim(PyTorchShim):
         if self._obstacles:
             raise ValueError(
                 f"this exported graph cannot predict, since it always {self._obstacles[0]}: "
-                "export the module after `module.eval()`, or wrap the module itself"
+                "wrap the module itself, or export it after `module.eval()` if only training does so"
             )
 
     def _run(self, inputs: ArgsKwargs, is_train: bool) -> Any:

@@ -1,16 +1,29 @@
 """Noticing that a wrapped model's weights have changed between a forward pass and its callback."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 
 from .shim import Shim
+
+# By the id of each wrapped model, an object that stands for the present values of its weights.
+# Several shims may wrap one model.
+_VERSIONS: dict[int, object] = {}
 
 
 class VersionedShim(Shim):
     """Both frameworks read the live weights in a backward pass, so after a change it would be wrong."""
 
-    # Stands for the present values of the weights.
-    _weights_version: object = None
+    @property
+    def _weights_version(self) -> object:
+        return _VERSIONS.get(id(self._model))
+
+    @_weights_version.setter
+    def _weights_version(self, version: object) -> None:
+        key = id(self._model)
+        if key not in _VERSIONS:
+            weakref.finalize(self._model, _VERSIONS.pop, key, None)
+        _VERSIONS[key] = version
 
     def watch_weights(self, is_train: bool) -> Callable[[], None]:
         """Call this after a forward pass. Its callback calls the result, which fails if that is too late."""

@@ -1,7 +1,9 @@
 import contextlib
 import copy
+import functools
 import io
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -78,6 +80,14 @@ def _without_cudnn() -> Iterator[None]:
             yield
         finally:
             cudnn.enabled = was_enabled
+
+
+@functools.cache
+def _use_one_thread_after_fork() -> None:
+    """Once PyTorch has started its pool of threads, a forked child that uses the pool waits for ever."""
+    if hasattr(os, "register_at_fork"):
+        torch = import_torch()
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def _copy_tensors(value: Any) -> Any:
@@ -214,6 +224,7 @@ class PyTorchShim(VersionedShim):
         precision = (
             import_torch().autocast(self.device.type) if self._mixed_precision else contextlib.nullcontext()
         )
+        _use_one_thread_after_fork()
         inputs = _copy_inputs(inputs)
         with in_mode(self._model, is_train), precision:
             if isinstance(inputs, PaddedArguments):

@@ -4,6 +4,7 @@ import numpy
 import onnx.parser
 import onnxruntime
 import pytest
+import torch
 from helpers import Scale, floats, function_layer
 from numpy.testing import assert_allclose
 
@@ -47,9 +48,9 @@ def test_a_watched_layer_exports_as_it_does_unwatched(watch, X):
     assert export(watched, X).to_bytes() == export(plain, X).to_bytes()
 
 
-def negation():
+def negation(**options):
     text = '<ir_version: 8, opset_import: ["": 18]> g (float[n, m] x) => (float[n, m] y) { y = Neg(x) }'
-    return ONNXWrapper(onnx.parser.parse_model(text))
+    return ONNXWrapper(onnx.parser.parse_model(text), **options)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,18 @@ def test_weights_before_an_onnx_layer_are_told_that_they_cannot_learn(below, X):
         backprop(numpy.ones_like(Y))
 
 
+@pytest.mark.parametrize(
+    "below", [lambda: api.Linear(3), Scale, lambda: api.PyTorchWrapper(torch.nn.Linear(3, 3))]
+)
+def test_callbacks_that_are_called_by_hand_are_told_so_too(below, X):
+    layer = below().initialize(X)
+    Y, backprop = layer.begin_update(X)
+    dY = negation().begin_update(Y)[1](numpy.ones_like(Y))
+    api.Logistic().predict(X)
+    with pytest.raises(ValueError, match="an ONNX layer after it gives no gradient"):
+        backprop(dY)
+
+
 def test_weights_beside_and_after_an_onnx_layer_learn(X):
     model = api.chain(api.concatenate(negation(), api.Linear(2)), api.Linear(1)).initialize(X)
     dX = model.begin_update(X)[1](numpy.ones((5, 1), "f"))
@@ -76,7 +89,6 @@ def test_weights_beside_and_after_an_onnx_layer_learn(X):
 
 
 def test_stop_gradient_leaves_the_weights_before_an_onnx_layer_as_they_are(X):
-    model = api.chain(api.Linear(2), negation()).initialize(X)
-    model.layers[1].attrs["stop_gradient"] = True
+    model = api.chain(api.Linear(2), negation(stop_gradient=True)).initialize(X)
     model.begin_update(X)[1](floats(5, 2))
     assert not model.layers[0].get_grad("b").any()

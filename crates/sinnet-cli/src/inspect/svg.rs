@@ -1,7 +1,7 @@
 //! The outline as a drawing: a box for each layer, hung below its parent.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use sinnet::bindings::replace_file;
@@ -15,15 +15,18 @@ const MARGIN: usize = 12;
 /// A little more than the width of a character in the monospaced font.
 const CHARACTER: usize = 8;
 
-/// How every drawing begins.
-const START: &str = "<svg xmlns=\"http://www.w3.org/2000/svg\"";
+/// How the first line of every drawing ends, after its size.
+const FONT: &str = "font-family=\"monospace\" font-size=\"13\">\n";
+/// More bytes than that line has.
+const FIRST_LINE_LIMIT: u64 = 200;
 
 pub(super) fn save(rows: &[Row], path: &Path) -> Result<()> {
     // A slip such as `--svg model.bin` must not cost the model.
     if path.is_file() {
-        let mut start = Vec::new();
-        File::open(path)?.take(START.len() as u64).read_to_end(&mut start)?;
-        if !start.is_empty() && start != START.as_bytes() {
+        let mut first_line = Vec::new();
+        BufReader::new(File::open(path)?.take(FIRST_LINE_LIMIT))
+            .read_until(b'\n', &mut first_line)?;
+        if !first_line.is_empty() && !first_line.ends_with(FONT.as_bytes()) {
             return Err(Error::invalid(
                 "this file exists, and is no drawing of a model: remove it or choose another name",
             ));
@@ -65,7 +68,7 @@ fn draw(rows: &[Row]) -> String {
     }
     let height = rows.len() * ROW_HEIGHT + 2 * MARGIN;
     format!(
-        "{START} width=\"{width}\" height=\"{height}\" font-family=\"monospace\" font-size=\"13\">\n\
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" {FONT}\
          <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
     )
 }

@@ -63,6 +63,7 @@ fn names_stay_text_in_the_drawing() -> sinnet::Result<()> {
     layer.to_disk(workspace.path("file"))?;
     assert!(!workspace.ok("inspect file --svg tree.svg").contains('\u{1b}'));
     assert!(workspace.text("tree.svg").contains(">&lt;script&gt;&amp;\\u{1b}[2J</text>"));
+    workspace.ok("inspect file --svg tree.svg");
     workspace.refuses("inspect file --svg file", "is no drawing of a model");
     Ok(())
 }

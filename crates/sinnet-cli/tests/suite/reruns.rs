@@ -52,6 +52,20 @@ fn a_new_run_keeps_the_finished_one_a_generation_back() {
 }
 
 #[test]
+fn a_damaged_run_costs_no_good_model() {
+    let workspace = Workspace::new();
+    workspace.ok(&format!("{TRAIN} --output model"));
+    let first = workspace.read("model/model.bin");
+    workspace.write("model/checkpoint.bin", "");
+    workspace.ok(&format!("{TRAIN} --output model --training.seed 1 --overwrite"));
+    assert!(workspace.read("model/previous/model.bin") == first);
+
+    fs::remove_file(workspace.path("model/model.bin")).unwrap();
+    workspace.ok(&format!("{TRAIN} --output model --training.seed 2"));
+    assert!(workspace.read("model/previous/model.bin") == first);
+}
+
+#[test]
 fn a_users_own_folder_named_previous_is_left_alone() {
     let workspace = Workspace::new();
     workspace.ok(&format!("{TRAIN} --output model"));

@@ -140,8 +140,8 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
         ("table", "x\ty\n1.000\t9\n", "x\ty\tlabel\n1.000\t9\ttall\n"),
         (
             "text",
-            "text\n\"a goal,\n today\"\nsoup\n",
-            "text,label\n\"a goal,\n today\",sport\nsoup,food\n",
+            "id,text\n1,\"a goal,\n today\"\n2,soup\n",
+            "id,text,label\n1,\"a goal,\n today\",sport\n2,soup,food\n",
         ),
         (
             "ngrams",

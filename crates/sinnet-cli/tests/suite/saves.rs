@@ -8,7 +8,9 @@ fn no_command_replaces_a_file_of_another_kind() {
     let workspace = Workspace::with_models();
     workspace.write("a.onnx", small_model("Relu"));
     workspace.write("weights.svg", workspace.read("table/model.bin"));
+    workspace.write("logo.svg", "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"9\">\n</svg>\n");
     for (command, target, expected) in [
+        ("inspect table --svg", "logo.svg", "is no drawing of a model"),
         ("export table --no-verify --output", "table/model.bin", "is no ONNX model"),
         ("optimize a.onnx --no-verify --output", "table.csv", "is no ONNX model"),
         ("inspect table --svg", "weights.svg", "is no drawing of a model"),

@@ -115,3 +115,15 @@ fn words_without_a_tag_teach_nothing() {
     );
     assert!(!workspace.text("model/meta.json").contains("\"_\""));
 }
+
+#[test]
+fn windows_that_would_read_the_next_sentence_are_refused() {
+    let workspace = Workspace::new();
+    let train = format!(
+        "{} --output model --training.max_epochs 1 --network.depth 2 \
+         --model.*.encode.layer.orig.layer.*.window.window_size 2",
+        Workspace::TAGGER
+    );
+    workspace.refuses(&train, "would read other sequences of the batch: set pad = 4");
+    workspace.ok(&format!("{train} --model.*.encode.pad 4"));
+}

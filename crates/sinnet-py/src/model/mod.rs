@@ -12,6 +12,7 @@ use sinnet::{Attr, Device, Node, Order, Presence};
 
 use crate::convert::arrays::{self, Array};
 use crate::convert::attrs::{from_attr, to_attr, to_index};
+use crate::convert::values::Typed;
 use crate::errors::Result;
 use crate::gate;
 use crate::held::{Keeper, gather};
@@ -145,6 +146,7 @@ impl PyNode {
     /// Sets or adds to a gradient. An array over the old one stays live if it is only set to itself.
     fn change_grad(&self, name: &str, grad: Array, add: bool) -> Result<()> {
         let Array(mut grad) = grad;
+        self.named(bindings::expect_known_gradient(&self.0, &grad.clone().into()))?;
         if let Some(param) =
             self.0.maybe_get_param(name).filter(|param| param.dtype() != grad.dtype())
         {
@@ -159,6 +161,16 @@ impl PyNode {
             Some(old) if arrays::is_same(&old, &grad) => Ok(()),
             _ => self.0.set_grad(name, &grad.detached()?),
         })
+    }
+
+    /// Fails if `gradient` comes from a layer that cannot compute one.
+    fn expect_known_gradient(&self, gradient: &Bound<'_, PyAny>) -> Result<()> {
+        // Converting takes time, and is seldom needed.
+        if !bindings::has_unknown_gradients() {
+            return Ok(());
+        }
+        let Typed(gradient): Typed<sinnet::Value> = gradient.extract()?;
+        self.named(bindings::expect_known_gradient(&self.0, &gradient))
     }
 
     fn attr_names(&self) -> Vec<String> {

@@ -173,7 +173,8 @@ fn check_files_are_ours(folder: &Path) -> Result<()> {
             CURVES => begins_with(folder, name, CURVES_START),
             _ => has_our_meta,
         };
-        if !is_ours && folder.join(name).symlink_metadata().is_ok() {
+        let has_content = folder.join(name).symlink_metadata().is_ok_and(|file| file.len() > 0);
+        if !is_ours && has_content {
             return refuse(format!(
                 "{name} would be overwritten, but nothing shows that Sinnet wrote it"
             ));

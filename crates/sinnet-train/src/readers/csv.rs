@@ -86,9 +86,11 @@ impl Dialect {
             own_lines.extend(lines.next_line()?);
         }
         if own_lines.len() > 1 && self.may_be_rows(&own_lines) {
+            let other_format =
+                if self.width == 1 { "a file whose name ends in .csv" } else { "JSON Lines" };
             let problem = format!(
                 "a quote opens here and closes on line {}, but the lines look like rows of their own: \
-                 if they are, write a cell such as \"Hi as \"\"\"Hi\"; if they are one cell, use JSON Lines",
+                 if they are, write a cell such as \"Hi as \"\"\"Hi\"; if they are one cell, use {other_format}",
                 lines.position()
             );
             return Err(lines.locate(record.row.line, Error::invalid(problem)));
@@ -98,21 +100,20 @@ impl Dialect {
 
     /// Whether the lines of one quoted record could as well be rows between two stray quotes.
     fn may_be_rows(self, lines: &[Line]) -> bool {
-        let is_row = |line: &&Line| {
-            !line.is_blank() && split_literally(line, self.delimiter).row.cells.len() == self.width
-        };
-        let rows = lines.iter().filter(is_row).count();
-        let are_many = lines.len() >= MANY_LINES;
-        match self.delimiter {
-            // Texts seldom have tabs, so little evidence is enough.
-            Some('\t') => {
-                let blanks = lines.iter().filter(|line| line.is_blank()).count();
-                rows + blanks == lines.len() || (are_many && rows > lines.len() / 2)
+        let mut filled = 0;
+        let mut rows = 0;
+        for line in lines.iter().filter(|line| !line.is_blank()) {
+            filled += 1;
+            if split_literally(line, self.delimiter).row.cells.len() == self.width {
+                rows += 1;
             }
-            // In CSV of one column, every line of every text looks like a row.
-            None if !self.allows_literal_quotes => false,
-            _ => are_many && rows == lines.len(),
         }
+        if self.allows_literal_quotes {
+            // Stray quotes are common where they are legal, and texts seldom have tabs.
+            return rows > filled / 2;
+        }
+        // In CSV of one column, every line of every text looks like a row.
+        self.width > 1 && rows >= MANY_LINES && rows == filled
     }
 }
 

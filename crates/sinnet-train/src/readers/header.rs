@@ -7,7 +7,7 @@ use super::csv::{self, Dialect, Limit, Record, Split};
 use super::names::Names;
 use super::row::{Row, skip_lines};
 
-/// Of two that give as many names, the later one wins.
+/// Of two that split a line alike, the later one wins.
 const DELIMITERS: [char; 3] = [';', '\t', ','];
 /// The header must start among this many first lines.
 pub(super) const MAX_TITLE_LINES: usize = 100;
@@ -19,11 +19,12 @@ struct Candidate {
     shape: Shape,
 }
 
-#[derive(Clone, Copy)]
+/// Of two ways to split a line, the one with the greater shape is likelier.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct Shape {
-    cells: usize,
     /// The number of cells that are not blank.
     filled: usize,
+    cells: usize,
 }
 
 /// A line above the header, as one delimiter splits it.
@@ -52,7 +53,7 @@ pub(super) fn read(
             own_titles.push(candidate.as_title());
             let is_header = candidate.shape.filled >= min_names && candidate.has_all(wanted);
             let best = if is_header { &mut header } else { &mut widest };
-            if best.as_ref().is_none_or(|best| candidate.shape.filled >= best.shape.filled) {
+            if best.as_ref().is_none_or(|best| candidate.shape >= best.shape) {
                 *best = Some(candidate);
             }
         }
@@ -122,7 +123,7 @@ impl Title {
 impl Candidate {
     fn new(record: Record, delimiter: char) -> Self {
         let filled = csv::texts(&record.row).filter(|text| !text.trim().is_empty()).count();
-        let shape = Shape { cells: record.row.cells.len(), filled };
+        let shape = Shape { filled, cells: record.row.cells.len() };
         Self { record, delimiter, shape }
     }
 
@@ -161,7 +162,9 @@ impl Candidate {
 pub(super) fn is_wider_header(row: &Row, name: &str) -> bool {
     let line = &row.cells[0];
     let is_quoted = csv::text(row, 0) != line.as_str();
-    if is_quoted {
+    // A sentence such as "Call, text, or write" has a space after its commas.
+    let is_sentence = line.contains(", ") || line.contains("; ");
+    if is_quoted || is_sentence {
         return false;
     }
     DELIMITERS.into_iter().any(|delimiter| {

@@ -13,7 +13,7 @@ use super::table::{Column, Syntax, Table};
 
 const REMEDY: &str = "write it without thousands separators, or with other than three decimals";
 
-/// How many rows `predict` may hold while it waits for one that confirms the usual mark.
+/// How many rows `predict` may hold while it waits for one that confirms the expected mark.
 const MAX_LOOKAHEAD: usize = 1000;
 
 /// A decimal mark, and the first line on which it mattered.
@@ -56,19 +56,18 @@ impl Number {
         matches!(self.reading, Reading::Either(..))
     }
 
-    /// Whether it has a point in a file where that is usual. Such a number needs no confirming.
-    fn has_ordinary_point(&self, usual: Mark) -> bool {
-        usual == Mark::Point && self.text.contains('.')
-    }
-
     fn excerpt(&self) -> String {
         format!("{:?}", self.text.chars().take(60).collect::<String>())
     }
 }
 
-/// Semicolons are the delimiter of countries that write a decimal comma.
-fn usual_mark(table: &Table<'_>) -> Mark {
-    if table.delimiter() == Some(';') { Mark::Comma } else { Mark::Point }
+/// The mark that a delimiter suggests. Countries that write a decimal comma use semicolons.
+fn suggested_mark(table: &Table<'_>) -> Option<Mark> {
+    match table.delimiter() {
+        Some(',') => Some(Mark::Point),
+        Some(';') => Some(Mark::Comma),
+        _ => None,
+    }
 }
 
 /// The columns of numbers in one file, with what its rows have shown so far.
@@ -111,21 +110,22 @@ impl NumberColumns {
         let numbers = self.columns.iter().map(|column| Number::read(table, row, column));
         let numbers: Vec<Number> = numbers.collect::<Result<_>>()?;
         let row_mark = numbers.iter().find_map(Number::mark);
-        let usual = usual_mark(table);
-        if row_mark.is_none() && numbers.iter().any(|number| self.needs_later_rows(number, usual)) {
+        let suggested = suggested_mark(table);
+        let needs_later_rows = |number| self.needs_later_rows(number, suggested);
+        if row_mark.is_none() && numbers.iter().any(needs_later_rows) {
             let max_rows = if self.is_training_file { usize::MAX } else { MAX_LOOKAHEAD };
             self.shown = table.look_ahead(max_rows, |table, row| self.mark_of(table, row))?;
         }
 
         let mut values = Vec::with_capacity(numbers.len());
         for (index, number) in numbers.iter().enumerate() {
-            let value = self.value(number, row.line, row_mark, usual);
+            let value = self.value(number, row.line, row_mark, suggested);
             values.push(value.map_err(|error| table.locate(row, &self.columns[index], error))?);
         }
         Ok(values)
     }
 
-    fn needs_later_rows(&self, number: &Number, usual: Mark) -> bool {
+    fn needs_later_rows(&self, number: &Number, suggested: Option<Mark>) -> bool {
         if !number.is_doubtful() || self.shown.is_some() {
             return false;
         }
@@ -133,7 +133,16 @@ impl NumberColumns {
             // Once a mark is assumed, the whole file has been searched.
             return self.assumed.is_none();
         }
-        self.training_mark.is_none() && !number.has_ordinary_point(usual)
+        self.needs_confirming(number, suggested)
+    }
+
+    /// Whether a doubtful number is an error unless another row shows the mark that is expected.
+    fn needs_confirming(&self, number: &Number, suggested: Option<Mark>) -> bool {
+        match self.training_mark {
+            Some(training_mark) => suggested.is_some_and(|mark| mark != training_mark),
+            // Only a point is ordinary enough, and not between semicolons.
+            None => suggested == Some(Mark::Comma) || !number.text.contains('.'),
+        }
     }
 
     /// The mark that a row shows. A bad cell is passed over, since it is reported in its turn.
@@ -148,7 +157,7 @@ impl NumberColumns {
         number: &Number,
         line: usize,
         row_mark: Option<Mark>,
-        usual: Mark,
+        suggested: Option<Mark>,
     ) -> Result<f64> {
         match number.reading {
             Reading::NoNumber => {
@@ -162,7 +171,7 @@ impl NumberColumns {
             Reading::Either(with_point, with_comma) => {
                 let mark = match row_mark {
                     Some(mark) => Ok(mark),
-                    None => self.assume(number, line, usual),
+                    None => self.assume(number, line, suggested),
                 };
                 match mark {
                     Ok(Mark::Point) => Ok(with_point),
@@ -196,13 +205,18 @@ impl NumberColumns {
     }
 
     /// The mark of a doubtful number whose row shows none, or the reason why it has none.
-    fn assume(&mut self, number: &Number, line: usize, usual: Mark) -> Result<Mark, String> {
-        let mark = match (self.training_mark, self.shown) {
-            (Some(mark), _) => mark,
-            (None, Some(shown)) if self.is_training_file => shown.mark,
-            (None, Some(_)) => usual,
-            (None, None) if number.has_ordinary_point(usual) => Mark::Point,
-            (None, None) => return Err("no other number tells which".into()),
+    fn assume(
+        &mut self,
+        number: &Number,
+        line: usize,
+        suggested: Option<Mark>,
+    ) -> Result<Mark, String> {
+        if self.shown.is_none() && self.needs_confirming(number, suggested) {
+            return Err("no other number tells which".into());
+        }
+        let mark = match self.shown {
+            Some(shown) if self.is_training_file => shown.mark,
+            _ => self.training_mark.or(suggested).unwrap_or(Mark::Point),
         };
         if let Some(shown) = self.shown
             && shown.mark != mark

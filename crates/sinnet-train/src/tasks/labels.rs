@@ -58,12 +58,13 @@ pub(crate) fn distinct_labels(examples: &[Example]) -> Vec<String> {
     labels.collect::<BTreeSet<_>>().into_iter().cloned().collect()
 }
 
-/// Fails if the development data spells its labels in another way than training does, since right
-/// predictions would then count as wrong. Both lists are in order.
-pub(crate) fn check_same_spelling(training: &[String], development: &[String]) -> Result<()> {
-    let only_in = |own: &[String], other: &[String]| -> Vec<String> {
-        own.iter().filter(|label| other.binary_search(label).is_err()).cloned().collect()
-    };
+/// The labels of `own` that `other`, which is in order, lacks.
+fn only_in(own: &[String], other: &[String]) -> Vec<String> {
+    own.iter().filter(|label| other.binary_search(label).is_err()).cloned().collect()
+}
+
+/// Fails if training has none of the development labels. Both lists are in order.
+pub(crate) fn check_any_known(training: &[String], development: &[String]) -> Result<()> {
     let unseen = only_in(development, training);
     if !unseen.is_empty() && unseen.len() == development.len() {
         return Err(Error::invalid(format!(
@@ -72,6 +73,13 @@ pub(crate) fn check_same_spelling(training: &[String], development: &[String]) -
             list(training)
         )));
     }
+    Ok(())
+}
+
+/// Fails if the development file spells its labels in another way than training does, since right
+/// predictions would then count as wrong. Both lists are in order.
+pub(crate) fn check_same_spelling(training: &[String], development: &[String]) -> Result<()> {
+    let unseen = only_in(development, training);
     let absent = only_in(training, development);
     let absent: HashMap<String, &String> =
         absent.iter().map(|label| (loose_form(label), label)).collect();

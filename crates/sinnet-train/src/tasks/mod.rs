@@ -9,7 +9,7 @@ mod word_features;
 
 use std::io::Write;
 
-pub(crate) use labels::{check_same_spelling, distinct_labels};
+pub(crate) use labels::{check_any_known, check_same_spelling, distinct_labels};
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Config, Registry, Signature};
 use sinnet::{Error, Result, Value};

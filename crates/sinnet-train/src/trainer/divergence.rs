@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use sinnet::{ErrorKind, Result};
+use sinnet::{Error, ErrorKind, Result};
 
 use super::session::Session;
 use crate::tasks::Example;
@@ -55,6 +55,15 @@ impl DivergenceTest {
         })?;
         Ok(misfit >= self.limit)
     }
+}
+
+/// The error of a run that ends on a diverged epoch.
+pub(super) fn error(session: &Session) -> Error {
+    let symptom = match session.trained.meta.task.job().target() {
+        Some(_) => "fits its training data far worse than at the start",
+        None => "rules out the right label for many of its training examples",
+    };
+    Error::invalid(format!("training diverged, and the model {symptom}: try a lower learning rate"))
 }
 
 /// Training examples from all over the file.

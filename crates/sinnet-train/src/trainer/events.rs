@@ -67,8 +67,6 @@ pub enum Event<'a> {
         labels: &'a [String],
         /// The number of batches that a resumed run has behind it.
         steps_taken: u64,
-        /// Whether the folder has a checkpoint that this run will replace without using it.
-        replaces_checkpoint: bool,
         /// Whether the run that the folder holds will be kept in its subfolder `previous`.
         keeps_previous: bool,
         /// A resumed run's best epoch, if that model is missing or damaged and cannot be rebuilt.

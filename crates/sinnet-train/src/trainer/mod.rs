@@ -119,7 +119,6 @@ impl Trainer {
             dev: self.session.dev.len(),
             labels: self.session.trained.labels(),
             steps_taken: self.session.settings.optimizer.progress().0,
-            replaces_checkpoint: output.is_some_and(|output| output.replaces_checkpoint),
             keeps_previous: output.is_some_and(Output::will_keep_previous),
             lost_epoch: output.and_then(|output| output.lost_epoch),
             workers: self.workers.count(),
@@ -130,10 +129,7 @@ impl Trainer {
         if ending != Ending::Interrupted {
             let epochs = self.progress.epochs.len();
             if self.progress.epochs.last().is_some_and(|last| last.diverged) {
-                let error = Error::invalid(
-                    "training diverged, and the model fits its training data far worse than at the start: try a lower learning rate",
-                );
-                return Err(self.stopped_in(epochs, error));
+                return Err(self.stopped_in(epochs, divergence::error(&self.session)));
             }
             if epochs == epochs_before {
                 self.on_first_worker(|output, session, progress| {

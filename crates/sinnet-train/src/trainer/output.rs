@@ -3,6 +3,7 @@
 use std::io::BufReader;
 use std::path::Path;
 
+use sinnet::bindings::check_windows_are_padded;
 use sinnet::{Error, Result};
 
 use super::divergence::DivergenceTest;
@@ -19,8 +20,6 @@ pub(super) struct Output {
     writer: Writer,
     divergence: DivergenceTest,
     launchers: Vec<u32>,
-    /// Whether the run started anew in a folder with a checkpoint.
-    pub(super) replaces_checkpoint: bool,
     /// The best epoch, if its `model.bin` is missing or damaged. The next epoch is then saved
     /// whatever its score.
     pub(super) lost_epoch: Option<usize>,
@@ -36,10 +35,14 @@ impl Output {
     ) -> Result<Self> {
         let mut writer = Writer::open(folder)?;
         let start = start::decide(request, &mut writer)?;
+        // A stored run goes on as it began.
+        if start == Start::Anew {
+            check_windows_are_padded(&session.trained.model)
+                .map_err(|error| session.config.locate("model", error))?;
+        }
         let mut output = Self {
             divergence: DivergenceTest::new(session)?,
             launchers: request.launchers.clone(),
-            replaces_checkpoint: start == Start::Anew && writer.has(CHECKPOINT),
             lost_epoch: None,
             writer,
         };

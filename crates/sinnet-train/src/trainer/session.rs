@@ -12,7 +12,9 @@ use crate::TrainedModel;
 use crate::folder::Meta;
 use crate::parallel::{Workers, combine, share};
 use crate::settings::{Settings, check_spelling};
-use crate::tasks::{Example, Task, check_same_spelling, distinct_labels, read_file};
+use crate::tasks::{
+    Example, Task, check_any_known, check_same_spelling, distinct_labels, read_file,
+};
 
 /// The class number of a word that has no label.
 const MISSING: u32 = u32::MAX;
@@ -83,8 +85,12 @@ impl Session {
             return Err(error.at(settings.train.display()));
         }
         let dev_path = settings.dev.as_ref().unwrap_or(&settings.train);
-        check_same_spelling(&labels, &distinct_labels(&dev))
-            .map_err(|error| error.at(dev_path.display()))?;
+        let dev_labels = distinct_labels(&dev);
+        check_any_known(&labels, &dev_labels).map_err(|error| error.at(dev_path.display()))?;
+        // Within one file, a random split may well part two rare labels that look alike.
+        if let Some(path) = &settings.dev {
+            check_same_spelling(&labels, &dev_labels).map_err(|error| error.at(path.display()))?;
+        }
         for (examples, kind) in [(&train, "training"), (&dev, "development")] {
             if examples
                 .first()

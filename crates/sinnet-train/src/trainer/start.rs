@@ -58,7 +58,13 @@ pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
     let file = folder::open_file(writer.folder(), CHECKPOINT)?;
     let header = match checkpoint::read_header(&mut BufReader::new(file)) {
         Ok(header) => header,
-        Err(_) if request.overwrite => return Ok(Start::Anew),
+        Err(_) if request.overwrite => {
+            // The model may be that of a finished run.
+            if writer.has(MODEL) {
+                keep_model_as_previous(writer)?;
+            }
+            return Ok(Start::Anew);
+        }
         Err(error) => {
             let error = Error::invalid(format!("{error}; to discard its run, pass --overwrite"));
             return Err(error.at(writer.folder().join(CHECKPOINT).display()));
@@ -76,12 +82,19 @@ pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
         return Err(error.at(writer.folder().display()));
     }
     if !resumes && is_finished {
-        writer.keep_as_previous(&FILES)?;
+        // A run that has lost its model must not take the place of one that has not.
+        if writer.has(MODEL) || !writer.has(PREVIOUS) {
+            writer.keep_as_previous(&FILES)?;
+        }
     } else if has_unkept_earlier_model(&header, writer) {
-        let model_files: Vec<_> = FILES.into_iter().filter(|name| *name != CHECKPOINT).collect();
-        writer.keep_as_previous(&model_files)?;
+        keep_model_as_previous(writer)?;
     }
     Ok(if resumes { Start::FromCheckpoint } else { Start::Anew })
+}
+
+fn keep_model_as_previous(writer: &mut Writer) -> Result<()> {
+    let model_files: Vec<_> = FILES.into_iter().filter(|name| *name != CHECKPOINT).collect();
+    writer.keep_as_previous(&model_files)
 }
 
 fn is_finished(header: &Header, writer: &Writer) -> bool {

@@ -4,7 +4,7 @@
 //! position. A width given as `None` is inferred by [`initialize`](crate::Model::initialize).
 
 mod activation;
-mod adapters;
+pub(crate) mod adapters;
 mod attention;
 mod cauchy;
 mod combinators;

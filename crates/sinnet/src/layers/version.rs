@@ -24,7 +24,8 @@ pub(crate) fn adopt_saved_form(state: &mut State, saved: &NodeDict) {
     } else {
         state.dims.shift_remove(VERSION);
     }
-    // `SparseLinear` has Thinc's own mark. Files from before its second version lack that.
+    // `SparseLinear` has Thinc's own mark. Files from before its second version lack it, and mean
+    // true. In any other file, loading the attrs overwrites this.
     if let Some(is_v1) = state.attrs.get_mut("v1_indexing") {
         *is_v1 = Attr::Bool(true);
     }

@@ -23,8 +23,7 @@ pub(crate) use params::{Declaration, Param, expect_shape};
 pub use run::{Backprop, Mode};
 pub use shim::{Restore, Shim};
 pub use tree::Order;
-pub(crate) use unknown_gradient::expect_known_gradient;
-pub use unknown_gradient::unknown_gradient;
+pub use unknown_gradient::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
 
 use crate::initializers::Initializer;
 use crate::layers::Kind;

@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::node::find;
+use super::unknown_gradient::forget_unknown_gradients;
 use super::{Node, Order, Presence, Restore, State};
 use crate::initializers::Initializer;
 use crate::{Error, Ops, Optimize, Result, Tensor};
@@ -292,6 +293,7 @@ impl Node {
     /// Updates the params of this layer alone.
     #[doc(hidden)]
     pub fn update_own_params(&self, optimizer: &mut dyn Optimize) -> Result<()> {
+        forget_unknown_gradients();
         for name in self.grad_names() {
             let key = ParamKey::new(self.id(), &name);
             if optimizer.is_built_in() {

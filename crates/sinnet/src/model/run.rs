@@ -2,7 +2,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::Forward;
-use super::unknown_gradient::{expect_known_gradient, forget_unknown_gradients};
+use super::unknown_gradient::expect_known_gradient;
 use crate::pause::pause;
 use crate::{Data, Error, Node, Result, Tensor, Value};
 
@@ -90,7 +90,6 @@ impl Node {
         x: Value,
         mode: Mode,
     ) -> Result<(Value, Backprop<Value, Value>)> {
-        forget_unknown_gradients();
         let (y, backprop) = self.enter(|| {
             pause()?;
             forward(self, x, mode)

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use crate::{Error, Node, Result, Tensor, Value};
 
 thread_local! {
-    /// Whether one was returned since the last forward pass. Until then no gradient is searched.
+    /// Whether one was returned since the last update. Until then no gradient is searched.
     static WAS_RETURNED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -25,21 +25,27 @@ pub fn unknown_gradient(x: &Value) -> Result<Value> {
     })
 }
 
-/// To be called as a forward pass begins.
+/// Whether a gradient on this thread may be unknown.
+pub fn has_unknown_gradients() -> bool {
+    WAS_RETURNED.get()
+}
+
+/// To be called once the backward passes of a step are over.
 pub(super) fn forget_unknown_gradients() {
     WAS_RETURNED.set(false);
 }
 
 /// Fails if `node` has weights that would learn from an unknown gradient in `dy`.
-pub(crate) fn expect_known_gradient(node: &Node, dy: &Value) -> Result<()> {
-    if !WAS_RETURNED.get() || (node.param_names().is_empty() && node.shims().is_empty()) {
+pub fn expect_known_gradient(node: &Node, dy: &Value) -> Result<()> {
+    if !has_unknown_gradients() || (node.param_names().is_empty() && node.shims().is_empty()) {
         return Ok(());
     }
     let check = |tensor: &Tensor| {
         if tensor.dtype().is_float() && tensor.ops().sum_squares(tensor)?.is_nan() {
+            forget_unknown_gradients();
             return Err(Error::invalid(
                 "its weights cannot learn, since an ONNX layer after it gives no gradient. \
-                 To leave them as they are, set that layer's attr \"stop_gradient\" to true",
+                 To leave them as they are, set that layer's stop_gradient to true",
             ));
         }
         Ok(tensor.clone())

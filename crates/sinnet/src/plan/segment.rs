@@ -46,16 +46,27 @@ impl Segment {
         if let Some(found) = known(&self.programs.read().unwrap_or_else(PoisonError::into_inner)) {
             return found;
         }
+        if self.is_full() {
+            return None;
+        }
+        // No lock is held meanwhile: reading an attr may call Python, and so wait for other threads.
+        let compiled = self.compile(&signature, layers).ok().map(Arc::new);
+
         let mut programs = self.programs.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(found) = known(&programs) {
             return found;
         }
         // Kinds that failed hold nothing, and must not crowd out one that works.
         programs.retain(|entry| entry.1.is_some());
-        let compiled = (programs.len() < MOST_KINDS)
-            .then(|| self.compile(&signature, layers).ok().map(Arc::new))?;
-        programs.push((signature, compiled.clone()));
+        if programs.len() < MOST_KINDS {
+            programs.push((signature, compiled.clone()));
+        }
         compiled
+    }
+
+    fn is_full(&self) -> bool {
+        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
+        programs.iter().filter(|entry| entry.1.is_some()).count() >= MOST_KINDS
     }
 
     fn compile(&self, (form, types): &Signature, layers: &[Node]) -> Result<Compiled> {

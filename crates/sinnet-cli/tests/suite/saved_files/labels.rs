@@ -78,3 +78,16 @@ fn a_development_file_that_spells_its_labels_otherwise_is_refused() {
         "unique.csv: none of the development labels",
     );
 }
+
+#[test]
+fn a_random_split_may_part_labels_that_look_alike() {
+    let workspace = Workspace::new();
+    let common_rows = "1,A\n2,B\n".repeat(10);
+    workspace.write("data.csv", format!("x,label\n{common_rows}3,1.1\n4,1.10\n"));
+    for seed in 0..4 {
+        workspace.ok(&format!(
+            "train table_classifier.cfg -o model --paths.train data.csv --training.max_epochs 1 \
+             --training.dev_fraction 0.5 --training.seed {seed}"
+        ));
+    }
+}

@@ -28,6 +28,12 @@ fn the_decimal_mark_of_the_training_file_settles_a_doubt() {
     assert!((number - 850.0).abs() < 100.0, "{alone}");
     assert_eq!(workspace.scores("model", "german.tsv")["total"], 1201);
 
+    // Commas between cells speak for a decimal point, so another number must tell.
+    workspace.write("bad", "x,y\n8.500,2\n");
+    workspace.refuses("predict model bad", "could be 8.5 or 8500, and no other number tells which");
+    let confirmed = workspace.pipe("predict model", "x,y\n8.500,2\n\"1,5\",2\n");
+    assert!(confirmed.contains(&format!("8.500,2,\"{alone}\"")), "{confirmed}");
+
     // A file that shows another mark is never read against it.
     workspace.write("bad", "x\ty\n8.500\t2\n1.5\t2\n");
     workspace.refuses(

@@ -36,6 +36,9 @@ fn two_stray_quotes_never_swallow_the_rows_between_them() {
         ("d.tsv", format!("text\n\"Hi there\n{single}bye now\"\n"), 33),
         ("e.txt", format!("text\n\"Hi there\n{single}bye now\"\n"), 33),
         ("f.csv", format!("label,text\nfood,\"Hi there\n{commas}food,bye now\"\n"), 33),
+        ("g.csv", format!("label,text\nfood,\"Hi there\n{commas}\nfood,bye now\"\n"), 34),
+        ("h.txt", "text\n\"Hi there\n\nsoup\nbye now\"\n".to_owned(), 5),
+        ("i.tsv", "id\ttext\n1\t\"Hi there\n2\tsoup\textra\n3\tbye now\"\n".to_owned(), 4),
     ];
     for (name, table, last_line) in cases {
         workspace.write(name, table);
@@ -105,6 +108,20 @@ fn a_single_column_has_one_cell_on_each_line() {
         workspace.pipe("predict ngrams", "sep=,\ntext\nsoup"),
         "sep=,\ntext,label\nsoup,food\n"
     );
+    assert_eq!(
+        workspace.pipe("predict ngrams", "text\nsoup, text, soup\n"),
+        "text,label\n\"soup, text, soup\",food\n"
+    );
+}
+
+#[test]
+fn an_index_beside_a_single_column_is_no_part_of_the_text() {
+    let workspace = Workspace::with_models();
+    for delimiter in [",", ";", "\t"] {
+        let input = ",text\n0,soup\n".replace(',', delimiter);
+        let expected = ",text,label\n0,soup,food\n".replace(',', delimiter);
+        assert_eq!(workspace.pipe("predict ngrams", &input), expected);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Layers that run one other layer on another kind of data, on another device, or under watch.
 
-mod with_array;
+pub(crate) mod with_array;
 mod with_cpu;
 mod with_debug;
 mod with_flatten;

@@ -8,7 +8,8 @@ use crate::layers::shortcuts::through_blocks;
 use crate::layers::version::{CORRECTED, VERSION, is_corrected};
 use crate::layers::{Forward, adopt_dims, init_child, with_dims_of, wrapping};
 use crate::{
-    Backprop, Data, Mode, Model, Node, Ops, Order, Presence, Result, Rows, Sequences, Tensor, Value,
+    Backprop, Data, Error, Mode, Model, Node, Ops, Order, Presence, Result, Rows, Sequences,
+    Tensor, Value,
 };
 
 /// Runs a layer for tensors on the joined rows of a batch of sequences.
@@ -43,13 +44,43 @@ pub(crate) fn with_array2d_v1<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize)
 
 /// Corrects Thinc's form, if its layer has windows.
 fn keeping_apart<T: Rows>(model: Model<T, T>) -> Model<T, T> {
-    let radius = window_radius(&model);
-    if radius == 0 {
+    if window_radius(&model) == 0 {
         return model;
     }
-    let pad = radius.max(model.get_attr("pad").unwrap_or(0));
+    raise_pad(&model);
     // The mark has no value yet: on lists, Thinc computes the same from this file.
-    model.with_attr("pad", pad).with_dim(VERSION, None)
+    model.with_dim(VERSION, None)
+}
+
+fn raise_pad(node: &Node) {
+    let pad: usize = node.get_attr("pad").unwrap_or(0);
+    node.set_attr("pad", pad.max(window_radius(node)));
+}
+
+/// Thinc does not pad a `Ragged` or a `Padded`, so it must refuse the file of a layer that gets one.
+fn mark_as_unlike_thinc(node: &Node) -> Result<()> {
+    if node.has_dim(VERSION) == Presence::Declared {
+        node.set_dim(VERSION, CORRECTED)?;
+    }
+    Ok(())
+}
+
+/// Fails if a `with_array` of `model` has too small a `pad` to keep its windows within one sequence.
+pub fn check_windows_are_padded(model: &Node) -> Result<()> {
+    for node in model.walk(Order::BreadthFirst) {
+        if !matches!(node.read().kind, Some(Kind::WithArray { .. })) {
+            continue;
+        }
+        let pad: usize = node.get_attr("pad")?;
+        let radius = window_radius(&node);
+        if pad < radius {
+            return Err(Error::invalid(format!(
+                "with_array has pad = {pad}, so its windows would read other sequences of the batch: \
+                 set pad = {radius}, or use with_array.v2"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// How many rows to either side a row of the output of `model` can depend on, through built-in windows.
@@ -140,6 +171,13 @@ impl Axes {
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>, axes: fn(&Value) -> Axes) -> Result<()> {
     let (x, y) = (x.filter(|x| !is_shapeless(x)), y.filter(|y| !is_shapeless(y)));
+    if is_corrected(node) {
+        // A window may have been widened since the layer was built.
+        raise_pad(node);
+        if matches!(x, Some(Value::Ragged(_) | Value::Padded(_))) {
+            mark_as_unlike_thinc(node)?;
+        }
+    }
     init_child(node, x, y, |sample| {
         if matches!(sample, Value::Padded(_)) && is_corrected(node) {
             return Ok(Form::List.convert(sample, &node.ops())?.rows()?.clone().into());
@@ -165,10 +203,7 @@ fn around(
 
 /// Runs a `Ragged` or a `Padded` as a list, which gets rows of zeros between its sequences.
 fn forward_as_list(node: &Node, x: &Value, mode: Mode, axes: Axes) -> Forward<Value, Value> {
-    // Thinc would not pad these, so from now on it must refuse this layer's file.
-    if node.has_dim(VERSION) == Presence::Declared {
-        node.set_dim(VERSION, CORRECTED)?;
-    }
+    mark_as_unlike_thinc(node)?;
     let ops = node.ops();
     let form = Form::of(x)?;
     let list = Form::List.convert(x, &ops)?;
