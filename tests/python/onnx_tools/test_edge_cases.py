@@ -272,6 +272,24 @@ def test_an_empty_input_is_not_given_to_an_operator_that_it_crashes():
     assert (report.verdict, "crash InstanceNormalization were not tried" in report.reason) == ("equal", True)
 
 
+def test_unequal_sizes_are_tried_beside_such_an_operator_if_it_reads_one_value():
+    before = 'r = Einsum<equation="i->i">(x) n = Shape(z)'
+    report = compare(pair(f"{before} y = Expand(r, n)"), pair(f"{before} y = Identity(r)"))
+    assert report.verdict == "different"
+
+
+def test_the_embedded_evaluator_survives_an_empty_input_to_a_padded_convolution():
+    model = unary("y = Conv<pads=[2, 2]>(x, w)", "float[n, 2, t]", "float[n, 3, ?]", w=ones(3, 2, 3))
+    assert compare(model, model, evaluator="embedded", trials=4).verdict == "equal"
+
+
+def test_a_scale_is_not_folded_into_a_bias_that_cancels_a_large_offset():
+    body = "g = Gemm(x, w, offset) y = Mul(g, scale)"
+    model = unary(body, "float[n, 1]", w=ones(1, 1), offset=[-1e4], scale=33.3)
+    result = optimize(model).model.to_proto()
+    numpy.testing.assert_allclose(run(result, x=[[10000.01]]), run(model, x=[[10000.01]]), rtol=1e-6)
+
+
 def test_a_rule_that_is_wrong_only_for_nan_is_named():
     rule = Rule(
         lambda op, x: op.Equal(x, x), lambda op, x: op.Or(op.IsNaN(x), op.Not(op.IsNaN(x))), name="true"
@@ -308,6 +326,14 @@ def test_a_loop_that_is_stopped_on_some_inputs_is_inconclusive_unless_they_are_r
     assert "stopped after" in compare(first, second, trials=8).reason
     assert compare(first, second, inputs={"z": numpy.array(False)}).verdict == "equal"
     assert compare(first, second, inputs=(ones(2), numpy.array(True))).verdict == "different"
+
+
+def test_a_loop_that_is_endless_only_on_an_infinity_is_compared_on_the_rest():
+    body = """body = b (int64 i, bool go, float[n] value) => (bool on, float[n] next)
+        { next = Mul(value, half) top = ReduceMax<keepdims=0>(next) on = Greater(top, one) }"""
+    model = vector(f'y = Loop<{body}>("", yes, x)', yes=True, half=0.5, one=1.0)
+    report = compare(model, model, trials=4)
+    assert (report.verdict, "loop did not end" in report.reason) == ("equal", True)
 
 
 def test_an_integer_division_by_zero_never_reaches_the_evaluator():
@@ -353,6 +379,12 @@ def test_random_values_change_between_trials_even_if_all_inputs_are_given(evalua
     assert compare(coin("x, x"), coin("x, x"), **options).verdict == "equal"
     assert compare(coin("x, x"), coin("x, n"), **options).verdict == "different"
     assert compare(coin("x, x"), coin("n, x"), **options).verdict == "different"
+
+
+def test_a_dropout_that_drops_nothing_needs_no_partner():
+    body = "a = Dropout(x, zero, yes) b = Dropout(a, half, yes) y = Identity(b)"
+    model = vector(body, zero=0.0, half=0.5, yes=True)
+    assert ops(optimize(model).model.to_proto()) == ["Dropout"]
 
 
 def test_two_random_operators_do_not_pass_for_one():

@@ -110,6 +110,13 @@ def test_external_data_goes_along(external, tmp_path):
         Model(external.read_bytes())
 
 
+def test_private_data_stays_private(external):
+    data = external.with_name("model.onnx.data")
+    data.chmod(0o600)
+    Model(external).save(external)
+    assert data.stat().st_mode & 0o777 == 0o600
+
+
 def test_another_models_data_is_not_overwritten(external):
     original = external.rename(external.with_name("original.onnx"))
     with pytest.raises(ValueError, match="which holds the weights of"):

@@ -115,8 +115,12 @@ fn random_nodes(model: &Model) -> Vec<RandomNode> {
 
     let facts = Facts::of(&model.graph, model.opset());
     let is_idle_dropout = |node: &Node| {
-        let training = node.input(2).and_then(|name| facts.get(name).constant.as_ref());
-        node.standard_op() == "Dropout" && training.is_some_and(|flag| flag.is_filled_with(0.0))
+        let is_zero = |input: usize| {
+            let constant = node.input(input).and_then(|name| facts.get(name).constant.as_ref());
+            constant.is_some_and(|constant| constant.is_filled_with(0.0))
+        };
+        // Its ratio, or its flag for training.
+        node.standard_op() == "Dropout" && (is_zero(1) || is_zero(2))
     };
     let describe = |node: &Node| RandomNode {
         name: node.outputs[0].clone(),

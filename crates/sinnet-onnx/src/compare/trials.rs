@@ -46,6 +46,8 @@ pub(super) struct Progress {
     shared_failure: Option<String>,
     /// The first model whose loop was stopped.
     cut_side: Option<usize>,
+    /// Whether a loop of the first model was stopped in an edge case.
+    has_endless_edge: bool,
     /// The layout from which the edge cases start, among those that ran.
     plainest: Option<Layout>,
     /// How many trials were started.
@@ -113,8 +115,10 @@ impl Trials<'_> {
             "{} finite values agree, floats within rtol {rtol:e} and atol {atol:e}",
             self.compared()
         );
-        let spared: Vec<&str> =
-            self.generator.spared_operators.iter().map(String::as_str).collect();
+        if self.progress.has_endless_edge {
+            reason += "; edge cases on which the first model's loop did not end were not compared";
+        }
+        let spared = Vec::from_iter(self.generator.spared_operators.clone());
         if !spared.is_empty() {
             reason +=
                 &format!("; edge cases that may crash {} were not tried", spared.join(" or "));
@@ -187,10 +191,14 @@ impl Trials<'_> {
         &mut self,
         side: usize,
         values: &[Option<Value>],
+        edge: Option<Edge>,
     ) -> Result<Result<Vec<Value>, String>> {
         let result = self.sessions[side](&feed(self.ports, side, values));
         let is_cut = result.as_ref().is_err_and(|error| is_cut_loop(&error.to_string()));
-        if is_cut && self.progress.cut_side.is_none() {
+        if is_cut && side == 0 && edge.is_some() {
+            // Halving a value until it is small, for one, never ends on an infinity.
+            self.progress.has_endless_edge = true;
+        } else if is_cut && self.progress.cut_side.is_none() {
             self.progress.cut_side = Some(side);
             self.keep_inputs(values);
         }
@@ -208,12 +216,12 @@ impl Trials<'_> {
         values: &[Option<Value>],
         edge: Option<Edge>,
     ) -> Result<Option<[Vec<Value>; 2]>> {
-        let first = self.run_side(0, values)?;
+        let first = self.run_side(0, values, edge)?;
         // Most models refuse some edge cases, and that is no evidence either way.
         if first.is_err() && edge.is_some() {
             return Ok(None);
         }
-        match (first, self.run_side(1, values)?) {
+        match (first, self.run_side(1, values, edge)?) {
             (Ok(first), Ok(second)) => return Ok(Some([first, second])),
             (Err(cause), second) => {
                 let is_alone = second.is_ok() && !self.second_may_accept_more;

@@ -68,6 +68,10 @@ impl Planner {
             }
         };
         let inputs: Vec<Tensor> = inputs.iter().map(tensor).collect::<Result<_>>()?;
+        // tract would read outside the tensor.
+        if inputs.iter().any(Tensor::is_empty) && has_convolution(&self.model) {
+            return Err(Error::invalid("tract runs no convolution on an empty input"));
+        }
         let signature = inputs
             .iter()
             .map(|input| (input.name.clone(), input.data_type(), input.shape().to_vec()))
@@ -120,6 +124,11 @@ impl Planner {
         };
         parsed.and_then(finish).map_err(failure)
     }
+}
+
+fn has_convolution(model: &Model) -> bool {
+    let mut nodes = model.graphs().into_iter().flat_map(|graph| &graph.nodes);
+    nodes.any(|node| node.op_type.contains("Conv"))
 }
 
 fn failure(error: tract::TractError) -> Error {

@@ -26,7 +26,8 @@ struct Files {
 impl Model {
     /// Writes the model. If it had external data, or passes 2 GiB, weights go to `PATH.data`.
     ///
-    /// It replaces only an ONNX model, and only that model's own data. A failure changes nothing.
+    /// It replaces only an ONNX model, and only that model's own data. After a failure there is a
+    /// whole model at `path`: the old one, unless the error says otherwise.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         Self::check_output(path)?;
@@ -112,7 +113,11 @@ impl Model {
         let interim_path = folder.join(&interim_name);
         let interim_model = new_file(path, &self.encode(&interim_path)?.model)?;
         let final_model = new_file(path, model)?;
-        let interim_data = new_file(&interim_path, data)?;
+        let interim_data = NewFile::write(&interim_path, |file| {
+            // It becomes the data file, which may be private.
+            file.set_permissions(fs::metadata(data_path)?.permissions())?;
+            write_to(file, data)
+        })?;
 
         uninterrupted(|| {
             interim_data.commit()?;

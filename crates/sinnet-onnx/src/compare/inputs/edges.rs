@@ -66,13 +66,17 @@ impl Generator<'_> {
             if trials.len() == affordable.clamp(LEAST_SIZE_TRIALS, MOST_SIZE_TRIALS) {
                 break;
             }
-            let is_odd = |at: &usize| {
-                shapes[*at] != usual.shapes[*at]
-                    && (edge == Edge::UnequalSizes || shapes[*at].contains(&0))
+            let hazard_at = |port: usize| {
+                if shapes[port].contains(&0) {
+                    self.hazard(port, |all| &all.if_empty)
+                } else if edge == Edge::UnequalSizes {
+                    self.hazard(port, |all| &all.at_unequal_sizes)
+                } else {
+                    None
+                }
             };
-            let mut odd_ports = (0..shapes.len()).filter(is_odd);
-            if let Some(op_type) = odd_ports.find_map(|at| self.hazard(at, |all| &all.at_odd_sizes))
-            {
+            let mut changed_ports = (0..shapes.len()).filter(|&at| shapes[at] != usual.shapes[at]);
+            if let Some(op_type) = changed_ports.find_map(hazard_at) {
                 self.spared_operators.insert(op_type);
             } else if let Some(layout) = self.new_layout(shapes, usual.sizes.clone(), usual.turn)
                 && !layout.is_invalid

@@ -27,7 +27,8 @@ const NEED_FINITE_VALUES: [&str; 4] = ["DeformConv", "GridSample", "MaxRoiPool",
 
 /// For inputs of a model, by name, an operator that they reach and that an edge case may crash.
 pub(super) struct Hazards {
-    pub(super) at_odd_sizes: HashMap<String, String>,
+    pub(super) if_empty: HashMap<String, String>,
+    pub(super) at_unequal_sizes: HashMap<String, String>,
     pub(super) if_not_finite: HashMap<String, String>,
 }
 
@@ -42,9 +43,16 @@ impl Hazards {
             }
             op => !SAFE_AT_ANY_SIZE.split(' ').any(|safe| safe == op),
         };
+        // Sizes can disagree only between two inputs.
+        let minds_unequal_sizes = |node: &Node| {
+            let reads = node.reads().into_iter();
+            let variables = reads.filter(|name| facts.get(name).constant.is_none());
+            minds_sizes(node) && variables.count() > 1
+        };
         let minds_values = |node: &Node| NEED_FINITE_VALUES.contains(&node.standard_op());
         Self {
-            at_odd_sizes: values_that_reach(&model.graph, &minds_sizes),
+            if_empty: values_that_reach(&model.graph, &minds_sizes),
+            at_unequal_sizes: values_that_reach(&model.graph, &minds_unequal_sizes),
             if_not_finite: values_that_reach(&model.graph, &minds_values),
         }
     }

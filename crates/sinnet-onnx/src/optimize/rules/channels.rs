@@ -11,6 +11,9 @@ use crate::rewrite::{Expr, Match, Rule, constant, one_of};
 /// With a larger weight, before or after, a product could overflow on one side alone at inputs that
 /// are far from the largest float.
 const MOST_WEIGHT: f64 = 1e6;
+/// A larger bias that the product cancels would, once both are scaled, leave a rounding error of
+/// more than 1e-4 where the original has none.
+const MOST_SCALED_BIAS: f64 = 1e3;
 
 pub(super) fn rules() -> Vec<Rule> {
     vec![fold_batch_norm(), fold_channel_scale(), fold_channel_shift()]
@@ -126,11 +129,13 @@ fn fold(found: &Match, scale: &[f64], shift: &[f64]) -> Option<Expr> {
     };
     let moved = |(at, bias): (usize, &f64)| bias * scale[at % channels] + shift[at % channels];
     let new_bias = Tensor::from_floats(data_type, bias_shape, bias.iter().enumerate().map(moved));
-    if !new_bias.all_elements(f64::is_finite) {
+    let is_scaled = scale.iter().any(|&factor| factor != 1.0);
+    let most_bias = if is_scaled { MOST_SCALED_BIAS } else { f64::MAX };
+    if !new_bias.all_elements(|bias| bias.abs() <= most_bias) {
         return None;
     }
     let folded = Expr::copy(layer.node).without("beta").input(2, new_bias);
-    if scale.iter().all(|&factor| factor == 1.0) {
+    if !is_scaled {
         return Some(folded);
     }
     // Each layer would get a copy of its own.
