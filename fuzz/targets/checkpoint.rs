@@ -5,12 +5,13 @@ use std::cell::RefCell;
 
 use libfuzzer_sys::fuzz_target;
 use sinnet::Ops;
-use sinnet::config::{Config, Registry};
+use sinnet::config::Registry;
 use sinnet_fuzz::fixture;
-use sinnet_train::Trainer;
+use sinnet_train::{Trainer, load_config};
 
 fn trainer() -> Trainer {
-    let config = Config::from_disk(fixture("regressor").join("config.cfg")).unwrap();
+    let no_overrides: [(&str, &str); 0] = [];
+    let config = load_config(fixture("regressor").join("config.cfg"), &no_overrides).unwrap();
     Trainer::new(&config, &Registry::new(), &Ops::cpu()).unwrap()
 }
 
