@@ -81,6 +81,16 @@ def test_a_child_runs_an_onnx_layer_that_the_parent_has_run():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_optimizes_an_onnx_model_while_another_thread_was_doing_so():
+    import sinnet.onnx
+
+    X = floats(2, 4)
+    model = sinnet.onnx.export(api.Relu(4).initialize(X), X)
+    with meanwhile(lambda: sinnet.onnx.optimize(model)):
+        assert_children_finish(lambda: sinnet.onnx.optimize(model))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_predicts_with_a_plan_that_another_thread_was_compiling():
     # Lowering this layer reads an attr that is a Python object.
     model = api.MultiSoftmax((2, 3), 4).initialize()

@@ -16,6 +16,7 @@ use sinnet_onnx::{Model, Node, OptimizeOptions, Report};
 use values::{Named, PyOnnxTensor, attribute_to, inputs_to};
 
 use crate::errors::Result;
+use crate::gate::share;
 
 /// It never changes: an edit returns another.
 #[pyclass(name = "OnnxModel", module = "sinnet._native", frozen)]
@@ -104,7 +105,7 @@ impl PyOnnxModel {
     }
 
     fn generate_inputs<'py>(&self, py: Python<'py>, check: &PyCheck) -> Result<Named<'py>> {
-        Ok(inputs_to(py, &py.detach(|| sinnet_onnx::generate_inputs(&self.0, &check.0))?)?)
+        Ok(inputs_to(py, &share(py, || sinnet_onnx::generate_inputs(&self.0, &check.0))?)?)
     }
 
     fn compare<'py>(
@@ -113,17 +114,17 @@ impl PyOnnxModel {
         other: &Self,
         check: &PyCheck,
     ) -> Result<Reported<'py>> {
-        Ok(reported(py, &py.detach(|| sinnet_onnx::compare(&self.0, &other.0, &check.0))?)?)
+        Ok(reported(py, &share(py, || sinnet_onnx::compare(&self.0, &other.0, &check.0))?)?)
     }
 
     fn explain(&self, py: Python<'_>, rule: PyRule) -> Result<Vec<String>> {
-        Ok(py.detach(|| rule.0.explain(&self.0))?)
+        share(py, || rule.0.explain(&self.0))
     }
 
     fn rewrite(&self, py: Python<'_>, rules: Vec<PyRule>) -> Result<(Self, Changes)> {
         let (mut model, rules): (_, Vec<_>) =
             (self.0.clone(), rules.into_iter().map(|rule| rule.0).collect());
-        let changes = py.detach(|| model.rewrite(&rules))?;
+        let changes = share(py, || model.rewrite(&rules))?;
         Ok((Self(model), change_parts(changes)))
     }
 
@@ -141,7 +142,7 @@ impl PyOnnxModel {
         options.skip = skip;
         options.enable = enable;
         options.verify = check.map(|check| check.0.clone());
-        let outcome = py.detach(|| sinnet_onnx::optimize(&self.0, &options))?;
+        let outcome = share(py, || sinnet_onnx::optimize(&self.0, &options))?;
         let report = outcome.check.as_ref().map(|report| reported(py, report)).transpose()?;
         Ok((
             outcome.model().ok().cloned().map(Self),
