@@ -187,6 +187,25 @@ def test_a_callback_refuses_other_weights_than_those_of_its_forward_pass(trained
     assert_allclose(from_outside(dY), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("grad_req", ["write", "null"])
+def test_a_callback_refuses_weights_that_were_set_through_mxnet(grad_req, X):
+    model = mxnet_network()
+    weights = model.shims[0]._model[3].weight
+    weights.grad_req = grad_req
+    Y, backprop = model.begin_update(X)
+    weights.set_data(weights.data() * 0)
+    with pytest.raises(ValueError, match="changed since the forward pass"):
+        backprop(Y)
+
+
+def test_a_second_training_pass_leaves_the_callback_of_the_first_whole(trained, X):
+    (model, _), dY = trained, floats(5, 2)
+    expected = model.begin_update(X)[1](dY)
+    _, backprop = model.begin_update(X)
+    model.begin_update(X + 1)
+    assert_allclose(backprop(dY), expected, atol=1e-6)
+
+
 def test_the_callback_of_a_prediction_refuses_newer_statistics(trained, X):
     model, _ = trained
     Y, backprop = model(X, is_train=False)

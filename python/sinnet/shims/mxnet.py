@@ -2,6 +2,7 @@ import contextlib
 import os
 import tempfile
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -19,6 +20,11 @@ from .shim import refuse_backprop
 def _is_trainable(weights: Any) -> bool:
     """Weights whose shape waits for their first input have no values yet."""
     return weights.grad_req != "null" and weights._data is not None
+
+
+def _is_statistic(weights: Any) -> bool:
+    """Whether this is a batch norm's running mean or variance, which every training pass moves."""
+    return bool(weights.grad_req == "null" and weights.name.endswith(("_mean", "_var")))
 
 
 class _Group(NamedTuple):
@@ -85,7 +91,15 @@ class MXNetShim(VersionedShim):
         return outputs, backprop
 
     def _version(self, is_train: bool) -> object:
-        return self._weights_version if is_train else (self._weights_version, self._statistics_version)
+        if not is_train:
+            return self._weights_version, self._statistics_version
+        # MXNet keeps no count of writes such as `set_data`, so only the values can show them.
+        checksums = [
+            zlib.crc32(weights.data(self.ctx).asnumpy())
+            for weights in self._model.collect_params().values()
+            if weights._data is not None and not _is_statistic(weights)
+        ]
+        return self._weights_version, checksums
 
     def _trainable(self) -> list[Any]:
         return [weights for weights in self._model.collect_params().values() if _is_trainable(weights)]
