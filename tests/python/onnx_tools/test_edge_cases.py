@@ -298,6 +298,12 @@ def test_a_rule_that_is_wrong_only_for_nan_is_named():
         optimize(unary("y = Equal(x, x)", result="bool[N, 4]"), rules=[rule])
 
 
+def test_a_rule_that_is_wrong_only_for_an_infinity_is_named():
+    rule = Rule(lambda op, x: x + x - x, lambda op, x: op.Identity(x), name="cancel")
+    with pytest.raises(DifferentError, match="rule cancel is at fault"):
+        optimize(unary("a = Add(x, x) y = Sub(a, x)"), rules=[rule])
+
+
 def counting_loop(inputs="float[n] x", before="", **weights):
     body = """body = b (int64 i, bool go, float[n] sum) => (bool on, float[n] next)
         { on = Identity(go) next = Add(sum, one) }"""
