@@ -69,6 +69,42 @@ def test_a_window_that_is_widened_after_building_still_reads_one_sequence():
     assert_array_equal(model.predict(batch)[0], model.predict(batch[:1])[0])
 
 
+def windows_on_words(a):
+    ids = a.remap_ids_v2({"a": 1, "b": 2})
+    return a.with_flatten(a.chain(ids, a.Embed(2, 3, column=0), a.expand_window()))
+
+
+JOINING = {
+    "with_flatten": (windows_on_words, [["a", "b"], ["b"], ["a", "c", "b"]]),
+    "with_reshape": (lambda a: a.with_reshape(a.chain(a.expand_window(), a.Linear(2, 12))), floats(3, 2, 4)),
+}
+
+
+@pytest.mark.parametrize("name", JOINING)
+def test_joined_sequences_each_get_what_thinc_gives_them_alone(name):
+    build, X = JOINING[name]
+    ours = with_random_weights(build(api))
+    theirs = build(thinc.api).from_bytes(ours.to_bytes())
+    for model in [ours, ours.compile(), build(api).from_bytes(ours.to_bytes())]:
+        for index, Y in enumerate(model.predict(X)):
+            assert_alike(Y, theirs.predict(X[index : index + 1])[0])
+
+
+@pytest.mark.parametrize("name", JOINING)
+def test_thincs_joined_sequences_keep_their_numbers(name):
+    build, X = JOINING[name]
+    theirs = with_random_weights(build(thinc.api))
+    assert_alike(build(api).from_bytes(theirs.to_bytes()).predict(X), theirs.predict(X))
+
+
+def test_windows_under_with_flatten_pass_over_an_empty_list():
+    model = with_random_weights(windows_on_words(api))
+    Y, backprop = model.begin_update([["a"], [], ["b"]])
+    assert [rows.shape for rows in Y] == [(1, 6), (0, 6), (1, 6)]
+    assert_array_equal(Y[0], model.predict([["a"]])[0])
+    assert [len(words) for words in backprop(Y)] == [1, 0, 1]
+
+
 def test_thinc_refuses_windows_that_were_initialized_on_a_ragged():
     model = api.with_array(api.expand_window())
     model.initialize(api.Ragged(floats(3, 2), numpy.array([1, 2], "i")))

@@ -49,16 +49,23 @@ def with_ragged(layer: Model[Ragged, Any]) -> Model[Any, Any]:
     return build("with_ragged.v1", locals())
 
 
-@registered("layers", "with_reshape.v1")
+@registered("layers", "with_reshape.v2")
 def with_reshape(layer: Model[Any, Any]) -> Model[Any, Any]:
-    """Run a layer for matrices on an array with more axes."""
-    return build("with_reshape.v1", locals())
+    """Run a layer for matrices on an array with more axes. Windows stay within the last two."""
+    return build("with_reshape.v2", locals())
 
 
-@registered("layers", "with_flatten.v1")
+@registered("layers", "with_flatten.v3")
 def with_flatten(layer: Model[Any, Any]) -> Model[Any, Any]:
-    """Run a layer for lists on a list of lists, and cut the rows of its output alike."""
-    return build("with_flatten.v1", locals())
+    """Run a layer for lists on a list of lists, and cut the rows of its output alike.
+
+    Windows stay within each list.
+    """
+    return build("with_flatten.v3", locals())
+
+
+register_thincs_form(with_reshape, "with_reshape.v1")
+register_thincs_form(with_flatten, "with_flatten.v1")
 
 
 @registered("layers", "with_flatten.v2")

@@ -78,6 +78,13 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
         Op::ReversedRows => Sequences::new(x).reversed_rows(),
         Op::FullLengths => x.sizes(0, 1).binary("Expand", x.sizes(1, 2)),
         Op::FullColumns => x.sizes(1, 2).count_up(),
+        Op::MatrixLengths => {
+            let count = x.sizes(0, -2).with_list("ReduceProd", &[0]);
+            // tract cannot compute with a size as a number, so the rows are counted.
+            let shape = x.builder().concat(&[count, x.sizes(-2, -1)], 0);
+            let ones = shape.zeros(DataType::I64) + 1i64;
+            ones.with_list("ReduceSum", &[1]).reshape(&[count])
+        }
         Op::Pad => sequences().pad(x, x_type, inputs[2]),
         Op::Unpad => Sequences::new(inputs[1]).unpad(x, inputs[2]),
         Op::Input | Op::Foreign(..) => return Err(Error::invalid("this step is not written here")),

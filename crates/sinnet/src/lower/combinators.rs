@@ -58,7 +58,8 @@ impl Lowering<'_> {
             }
             Kind::MapList => self.map_list(node, &x),
             Kind::WithArray { as_matrix } => self.with_array(node, &x, as_matrix),
-            Kind::WithReshape => self.on_matrix(node, x.tensor()?).map(Traced::Tensor),
+            Kind::WithReshape => self.with_reshape(node, x.tensor()?).map(Traced::Tensor),
+            Kind::WithFlatten if is_corrected(node) => self.map_list(node, &x),
             Kind::WithFlatten => {
                 self.on_tensor(node, x.stored_as(Storage::List)?.0).map(|y| x.with_rows(y))
             }
@@ -125,9 +126,14 @@ impl Lowering<'_> {
         Ok(values[0].with_rows(self.graph.push(Op::Concat, rows, first.with_width(total))))
     }
 
-    /// Runs the child on all rows at once, with its windows kept within each sequence.
     fn map_list(&mut self, node: &Node, x: &Traced) -> Result<Traced> {
-        let ((rows, lengths), first) = (x.stored_as(Storage::List)?, self.graph.steps.len());
+        let (rows, lengths) = x.stored_as(Storage::List)?;
+        Ok(x.with_rows(self.on_each_sequence(node, rows, lengths)?))
+    }
+
+    /// Runs the child on all rows at once, with its windows kept within each sequence.
+    fn on_each_sequence(&mut self, node: &Node, rows: Id, lengths: Id) -> Result<Id> {
+        let first = self.graph.steps.len();
         let y = self.on_tensor(node, rows)?;
         for step in &mut self.graph.steps[first..] {
             match step.op {
@@ -140,7 +146,7 @@ impl Lowering<'_> {
                 }
             }
         }
-        Ok(x.with_rows(y))
+        Ok(y)
     }
 
     fn with_array(&mut self, node: &Node, x: &Traced, as_matrix: bool) -> Result<Traced> {
@@ -191,14 +197,33 @@ impl Lowering<'_> {
         Ok(self.graph.push(Op::ReshapeRows, [rows], Type::new(dtype, [None, Some(width)])))
     }
 
+    fn with_reshape(&mut self, node: &Node, x: Id) -> Result<Id> {
+        if !is_corrected(node) || self.type_of(x).dims.len() <= 2 {
+            return self.on_matrix(node, x);
+        }
+        let lengths = self.graph.push(Op::MatrixLengths, [x], Type::lengths());
+        let matrix = self.join_leading(x)?;
+        let y = self.on_each_sequence(node, matrix, lengths)?;
+        self.restore_leading(y, x)
+    }
+
     /// Runs the child with all leading axes joined.
     fn on_matrix(&mut self, node: &Node, x: Id) -> Result<Id> {
+        let matrix = self.join_leading(x)?;
+        let y = self.on_tensor(node, matrix)?;
+        self.restore_leading(y, x)
+    }
+
+    fn join_leading(&mut self, x: Id) -> Result<Id> {
         let outer = self.type_of(x);
         let width =
             outer.width().ok_or_else(|| Error::invalid("the last axis has no fixed size"))?;
-        let matrix =
-            self.graph.push(Op::JoinLeading, [x], Type::new(outer.dtype, [None, Some(width)]));
-        let y = self.on_tensor(node, matrix)?;
+        Ok(self.graph.push(Op::JoinLeading, [x], Type::new(outer.dtype, [None, Some(width)])))
+    }
+
+    /// Gives the matrix `y` the leading axes of `x`.
+    fn restore_leading(&mut self, y: Id, x: Id) -> Result<Id> {
+        let outer = self.type_of(x);
         let Type { dtype, dims } = self.type_of(y);
         let [_, Some(width)] = dims[..] else {
             return Err(Error::mismatch("a matrix from its layer", format!("{dims:?}")));

@@ -104,6 +104,8 @@ pub enum Op {
     FullLengths,
     /// Its `columns`.
     FullColumns,
+    /// The `lengths` of `(..., length, width)`, with a sequence for each matrix of the last two axes.
+    MatrixLengths,
     /// `x, lengths, columns` to `(steps, batch, width)`.
     Pad,
     /// `padded, lengths, columns` back to rows.

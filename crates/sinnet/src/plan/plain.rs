@@ -2,8 +2,8 @@
 
 use super::program::length_vector;
 use crate::layers::convert::sizes;
-use crate::layers::reversed_rows;
 use crate::layers::{getitem, group_rows, ids, sparse_linear};
+use crate::layers::{matrix_lengths, reversed_rows};
 use crate::lower::{Op, Step};
 use crate::{Error, Ops, Padded, Ragged, Result, Tensor};
 
@@ -67,6 +67,7 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
         Op::ReversedRows => length_vector(&reversed_rows(&sizes(x)?))?,
         Op::FullLengths => length_vector(&vec![x.rows(); x.shape()[1]])?,
         Op::FullColumns => length_vector(&Vec::from_iter(0..x.shape()[1]))?,
+        Op::MatrixLengths => length_vector(&matrix_lengths(x))?,
         Op::Pad => {
             let ragged = ragged()?;
             let steps = ragged.lengths().iter().copied().max().unwrap_or(0);

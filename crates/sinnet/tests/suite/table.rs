@@ -332,13 +332,15 @@ fn compose(random: &mut RandomStream, depth: usize, is_list: bool) -> Json {
 }
 
 /// The forms that Thinc does not have.
-const CORRECTED: [&str; 6] = [
+const CORRECTED: [&str; 8] = [
     "bidirectional.v2",
     "LSTM.v2",
     "MultiSoftmax.v2",
     "premap_ids.v2",
     "with_array.v2",
     "with_array2d.v2",
+    "with_flatten.v3",
+    "with_reshape.v2",
 ];
 
 fn corrected_layers(table: &mut Table) {
@@ -353,6 +355,8 @@ fn corrected_layers(table: &mut Table) {
     table.add(call!("MultiSoftmax.v2", "nOs": [2, 3]), &[Floats]);
     table.add(call!("premap_ids.v2", "mapping_table": {"3": 5}, "column": 1), &[Naturals]);
     table.add(wrap("with_array.v2", blocks.clone()), &[Floats, List, Ragged, Padded]);
+    table.add(wrap("with_flatten.v3", blocks.clone()), &[List]);
+    table.add(wrap("with_reshape.v2", blocks.clone()), &[Floats, Cube]);
     table.add(wrap("with_array2d.v2", blocks), &[List, Ragged, Padded]);
 }
 

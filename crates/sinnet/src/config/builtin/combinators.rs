@@ -76,14 +76,16 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 fn register_adapters(registry: &mut Registry) {
-    let wrappers: [Named<fn(AnyModel) -> _>; 7] = [
+    let wrappers: [Named<fn(AnyModel) -> _>; 9] = [
         ("residual.v1", layers::residual),
         ("with_list.v1", |layer| layers::with_list(layer.typed())),
         ("with_padded.v1", |layer| layers::with_padded(layer.typed())),
         ("with_ragged.v1", |layer| layers::with_ragged(layer.typed())),
-        ("with_reshape.v1", |layer| layers::with_reshape(layer.typed()).erase()),
-        ("with_flatten.v1", |layer| layers::with_flatten::<_, _, Value>(layer).erase()),
-        ("with_flatten.v2", |layer| layers::with_flatten::<_, _, Value>(layer).erase()),
+        ("with_reshape.v1", |layer| layers::with_reshape_v1(layer.typed()).erase()),
+        ("with_reshape.v2", |layer| layers::with_reshape(layer.typed()).erase()),
+        ("with_flatten.v1", |layer| layers::with_flatten_v1::<_, _, Value>(layer).erase()),
+        ("with_flatten.v2", |layer| layers::with_flatten_v1::<_, _, Value>(layer).erase()),
+        ("with_flatten.v3", |layer| layers::with_flatten::<_, _, Value>(layer).erase()),
     ];
     for (name, wrap) in wrappers {
         registry

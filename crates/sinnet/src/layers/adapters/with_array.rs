@@ -1,7 +1,6 @@
 //! Running a layer for tensors on the rows of anything else.
 
-use std::collections::HashMap;
-
+use super::windows::{correct_if_windowed, window_radius};
 use crate::layers::Kind;
 use crate::layers::convert::Form;
 use crate::layers::shortcuts::through_blocks;
@@ -44,12 +43,8 @@ pub(crate) fn with_array2d_v1<T: Rows>(layer: Model<Tensor, Tensor>, pad: usize)
 
 /// Corrects Thinc's form, if its layer has windows.
 fn keeping_apart<T: Rows>(model: Model<T, T>) -> Model<T, T> {
-    if window_radius(&model) == 0 {
-        return model;
-    }
     raise_pad(&model);
-    // The mark has no value yet: on lists, Thinc computes the same from this file.
-    model.with_dim(VERSION, None)
+    correct_if_windowed(model)
 }
 
 fn raise_pad(node: &Node) {
@@ -83,33 +78,6 @@ pub fn check_windows_are_padded(model: &Node) -> Result<()> {
     Ok(())
 }
 
-/// How many rows to either side a row of the output of `model` can depend on, through built-in windows.
-fn window_radius(model: &Node) -> usize {
-    let mut radii: HashMap<u64, usize> = HashMap::new();
-    for node in model.walk(Order::PostOrder) {
-        let kind = node.read().kind;
-        let children = node.children().into_iter().map(|child| radii[&child.id()]);
-        let radius = match kind {
-            Some(Kind::Window) => node.get_attr("window_size").unwrap_or(0),
-            Some(Kind::Concatenate | Kind::Add | Kind::Tuple) => children.max().unwrap_or(0),
-            // Children of any other layer may run one after another.
-            _ => children.fold(0, usize::saturating_add),
-        };
-        radii.insert(node.id(), radius);
-    }
-    radii[&model.id()]
-}
-
-/// Runs a layer for matrices on a tensor with more axes: `(..., nI)` to `(..., nO)`.
-pub fn with_reshape(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
-    wrapping("with_reshape", &layer, |node, x, mode| forward(node, x, mode, 0, Axes::JoinLeading))
-        .of_kind(Kind::WithReshape)
-        .with_init(|node, x, y| init(node, x, y, |_| Axes::JoinLeading))
-        .with_dim("nO", None)
-        .with_dim("nI", None)
-        .typed()
-}
-
 fn on_rows(layer: &Node, pad: usize, axes: fn(&Value) -> Axes) -> Model<Value, Value> {
     let model = wrapping("with_array", layer, move |node, x, mode| {
         let (axes, x) = (axes(&x), x.listed());
@@ -139,14 +107,14 @@ fn is_shapeless(x: &Value) -> bool {
 
 /// How a tensor becomes the one that the layer gets.
 #[derive(Clone, Copy)]
-enum Axes {
+pub(super) enum Axes {
     Keep,
     JoinLeading,
     JoinTrailing,
 }
 
 impl Axes {
-    fn join(self, x: &Tensor) -> Result<Tensor> {
+    pub(super) fn join(self, x: &Tensor) -> Result<Tensor> {
         Ok(match (self, x.shape()) {
             (Self::JoinLeading, [leading @ .., width]) => {
                 x.reshape([leading.iter().product(), *width])?
@@ -159,7 +127,7 @@ impl Axes {
     }
 
     /// Gives `y` back the leading axes of `shape`.
-    fn restore(self, y: Tensor, shape: &[usize]) -> Result<Tensor> {
+    pub(super) fn restore(self, y: Tensor, shape: &[usize]) -> Result<Tensor> {
         match (self, shape) {
             (Self::JoinLeading, [leading @ .., _]) => {
                 Ok(y.reshape([leading, &[y.width()]].concat())?)
@@ -169,7 +137,12 @@ impl Axes {
     }
 }
 
-fn init(node: &Node, x: Option<&Value>, y: Option<&Value>, axes: fn(&Value) -> Axes) -> Result<()> {
+pub(super) fn init(
+    node: &Node,
+    x: Option<&Value>,
+    y: Option<&Value>,
+    axes: fn(&Value) -> Axes,
+) -> Result<()> {
     let (x, y) = (x.filter(|x| !is_shapeless(x)), y.filter(|y| !is_shapeless(y)));
     if is_corrected(node) {
         // A window may have been widened since the layer was built.

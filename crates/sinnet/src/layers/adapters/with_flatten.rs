@@ -1,11 +1,14 @@
+use super::windows::correct_if_windowed;
 use crate::layers::Kind;
+use crate::layers::combinators::map_list_forward;
+use crate::layers::version::is_corrected;
 use crate::layers::{Forward, init_child, wrapping};
 use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Sequences, Value};
 
 /// Runs a layer for lists on a list of lists, by joining them and cutting its output alike.
 ///
-/// A tensor counts as the list of its rows, so a layer that returns one gives [`Sequences`]. This
-/// serves both of Thinc's versions.
+/// A tensor counts as the list of its rows, so a layer that returns one gives [`Sequences`]. If
+/// the layer has [windows](crate::layers::expand_window), it runs once for each list, so none reads another.
 ///
 /// ```
 /// use sinnet::layers::{Embed, remap_ids, with_flatten};
@@ -19,6 +22,13 @@ use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Sequences, Value};
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 pub fn with_flatten<In: Data, Flat: Data, Out: Data>(
+    layer: Model<In, Flat>,
+) -> Model<Vec<In>, Out> {
+    correct_if_windowed(with_flatten_v1(layer))
+}
+
+/// Both of Thinc's versions, which always join all lists.
+pub(crate) fn with_flatten_v1<In: Data, Flat: Data, Out: Data>(
     layer: Model<In, Flat>,
 ) -> Model<Vec<In>, Out> {
     wrapping("with_flatten", &layer, forward)
@@ -50,9 +60,32 @@ fn unflatten(flat: Value, lengths: &[usize]) -> Result<Value> {
     ))
 }
 
+/// Calls the child of `node` on joined sequences of these `lengths`: on all at once, or in the
+/// corrected form on each by itself.
+pub(super) fn call_on_joined(
+    node: &Node,
+    joined: Value,
+    lengths: &[usize],
+    mode: Mode,
+) -> Forward<Value, Value> {
+    // An empty list does not say how wide its rows would be, so not every layer can run on one.
+    let lengths: Vec<usize> = lengths.iter().copied().filter(|&length| length > 0).collect();
+    if !is_corrected(node) || lengths.len() < 2 {
+        return node.child(0)?.call(joined, mode);
+    }
+    let (outputs, backprop) = map_list_forward(node, unflatten(joined, &lengths)?, mode)?;
+    let (y, _) = flatten(outputs)?;
+    let backprop = move |dy| {
+        let d_inputs = backprop.call(unflatten(dy, &lengths)?)?;
+        let (dx, _) = flatten(d_inputs)?;
+        Ok(dx)
+    };
+    Ok((y, Backprop::new(backprop)))
+}
+
 fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     let (flat, lengths) = flatten(x)?;
-    let (y, backprop) = node.child(0)?.call(flat, mode)?;
+    let (y, backprop) = call_on_joined(node, flat, &lengths, mode)?;
     let y = unflatten(y, &lengths)?;
     let backprop = move |dy| match flatten(dy)? {
         (dy, given) if given == lengths => unflatten(backprop.call(dy)?, &lengths),

@@ -4,7 +4,7 @@ use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Value};
 
 /// Runs `layer` on each item of a list in turn.
 pub fn map_list<In: Data, Out: Data>(layer: Model<In, Out>) -> Model<Vec<In>, Vec<Out>> {
-    Model::new("map_list", forward)
+    Model::new("map_list", map_list_forward)
         .of_kind(Kind::MapList)
         .with_init(init)
         .combining("map_list", vec![layer.into()])
@@ -18,7 +18,8 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     node.child(0)?.initialize(first(x)?.as_ref(), first(y)?.as_ref())
 }
 
-fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+/// Calls the child of `node` on each item of `x`.
+pub(crate) fn map_list_forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     let (child, items) = (node.child(0)?, x.clone().into_items()?);
     // Without items, only the input can say what its gradient looks like.
     let empty = items.is_empty().then_some(x);

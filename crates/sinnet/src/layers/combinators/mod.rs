@@ -13,6 +13,7 @@ pub use bidirectional::bidirectional;
 pub(crate) use bidirectional::{bidirectional_v1, reversed_rows};
 pub use chain::{chain, clone, noop};
 pub use map_list::map_list;
+pub(crate) use map_list::map_list_forward;
 pub use parallel::{add, concatenate, tuplify, tuplify_all};
 pub use residual::residual;
 pub use resizable::{Resizer, resizable, resize_model};
