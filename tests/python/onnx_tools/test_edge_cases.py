@@ -298,10 +298,13 @@ def test_a_rule_that_is_wrong_only_for_nan_is_named():
         optimize(unary("y = Equal(x, x)", result="bool[N, 4]"), rules=[rule])
 
 
-def test_a_rule_that_is_wrong_only_for_an_infinity_is_named():
-    rule = Rule(lambda op, x: x + x - x, lambda op, x: op.Identity(x), name="cancel")
-    with pytest.raises(DifferentError, match="rule cancel is at fault"):
-        optimize(unary("a = Add(x, x) y = Sub(a, x)"), rules=[rule])
+def test_only_a_users_rule_may_give_a_number_where_an_infinity_gave_nan():
+    model = unary("y = LeakyRelu<alpha=0.0>(x)")
+    rule = Rule(lambda op, x: op.LeakyRelu(x, alpha=0.0), lambda op, x: op.Relu(x))
+    rewritten = optimize(model, rules=[rule]).model
+    assert ops(rewritten) == ["Relu"]
+    assert compare(model, rewritten).verdict == "different"
+    assert ops(optimize(model).model) == ["LeakyRelu"]
 
 
 def counting_loop(inputs="float[n] x", before="", **weights):

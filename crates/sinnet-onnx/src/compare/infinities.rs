@@ -3,6 +3,7 @@
 //! `inf - inf` and `0 * inf` are NaN. Whether a model meets one of them depends on how its formula is
 //! arranged, much as its rounding does, so right rewrites differ in it.
 
+use super::Origin;
 use super::trials::Trials;
 use crate::evaluate::Value;
 use crate::graph::{Model, Tensor};
@@ -12,11 +13,15 @@ const SUMS_OF_PRODUCTS: [&str; 5] = ["Conv", "ConvTranspose", "Einsum", "Gemm", 
 impl Trials<'_> {
     /// Gives the second model's outputs the first's elements, wherever their difference does not count.
     pub(super) fn excuse_lost_infinities(&self, [first, second]: &mut [Vec<Value>; 2]) {
-        if !self.models.into_iter().any(has_sums_of_products) {
-            return;
-        }
+        let has_sums = self.models.into_iter().any(has_sums_of_products);
+        let is_excused = |original: f64, other: f64| {
+            let is_gain = self.origin == Origin::UsersRules && original.is_nan();
+            let is_one_nan = (original.is_nan() && other.is_infinite())
+                || (original.is_infinite() && other.is_nan());
+            is_gain || (has_sums && is_one_nan)
+        };
         for (original, &at) in first.iter().zip(&self.pairing) {
-            excuse(original, &mut second[at]);
+            excuse(original, &mut second[at], &is_excused);
         }
     }
 }
@@ -26,11 +31,7 @@ fn has_sums_of_products(model: &Model) -> bool {
     nodes.any(|node| SUMS_OF_PRODUCTS.contains(&node.standard_op()))
 }
 
-fn is_excused(a: f64, b: f64) -> bool {
-    (a.is_nan() && b.is_infinite()) || (a.is_infinite() && b.is_nan())
-}
-
-fn excuse(original: &Value, other: &mut Value) {
+fn excuse(original: &Value, other: &mut Value, is_excused: &impl Fn(f64, f64) -> bool) {
     match (original, other) {
         (Value::Tensor(a), Value::Tensor(b))
             if a.data_type().is_float()
@@ -45,7 +46,7 @@ fn excuse(original: &Value, other: &mut Value) {
                 Tensor::from_patterns(a.data_type(), a.shape().to_vec(), (0..a.len()).map(element));
         }
         (Value::Sequence(a), Value::Sequence(b)) => {
-            a.iter().zip(b).for_each(|(a, b)| excuse(a, b));
+            a.iter().zip(b).for_each(|(a, b)| excuse(a, b, is_excused));
         }
         _ => {}
     }

@@ -31,22 +31,25 @@ use crate::graph::Model;
 /// An error is a malformed model or a bad option. A model that the evaluator cannot run is not an
 /// error, but an [inconclusive](Verdict::Inconclusive) report.
 pub fn compare(first: &Model, second: &Model, options: &CompareOptions) -> Result<Report> {
-    run([first, second], options, false)
+    compare_from(Origin::Unrelated, [first, second], options)
 }
 
-/// Like [`compare`], where the second model may run on inputs that the first refuses.
-pub(crate) fn compare_rewritten(
-    original: &Model,
-    rewritten: &Model,
-    options: &CompareOptions,
-) -> Result<Report> {
-    run([original, rewritten], options, true)
+/// Where the second model comes from, which decides what it may do that the first does not.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    Unrelated,
+    /// It may run on inputs that the first refuses, as after dead code is removed.
+    BuiltInRules,
+    /// It may also have a number where an infinite input makes the first NaN. People write rules by
+    /// the algebra of finite numbers, such as `Relu` for a `LeakyRelu` with a slope of 0.
+    UsersRules,
 }
 
-fn run(
+/// Like [`compare`], for a second model that may have been made from the first.
+pub(crate) fn compare_from(
+    origin: Origin,
     models: [&Model; 2],
     options: &CompareOptions,
-    second_may_accept_more: bool,
 ) -> Result<Report> {
     options.check()?;
     models.iter().try_for_each(|model| model.check())?;
@@ -127,7 +130,7 @@ fn run(
         evaluator,
         sessions,
         generator,
-        second_may_accept_more,
+        origin,
     };
     trials.run(layouts)
 }

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use indexmap::IndexMap;
 use sinnet::{ErrorKind, Result};
 
+use super::Origin;
 use super::guards::{MOST_ITERATIONS, is_cut_loop};
 use super::inputs::{Edge, Generator, Layout};
 use super::interface::Port;
@@ -28,8 +29,7 @@ pub(super) struct Trials<'a> {
     pub(super) generator: Generator<'a>,
     pub(super) tolerance: Tolerance,
     pub(super) allows_rounding: bool,
-    /// Whether the second model may run where the first fails, as after dead code is removed.
-    pub(super) second_may_accept_more: bool,
+    pub(super) origin: Origin,
     pub(super) draw: Draw,
     /// Whether the models' random operators may have got different values.
     pub(super) has_unpaired_randomness: bool,
@@ -224,7 +224,7 @@ impl Trials<'_> {
         match (first, self.run_side(1, values, edge)?) {
             (Ok(first), Ok(second)) => return Ok(Some([first, second])),
             (Err(cause), second) => {
-                let is_alone = second.is_ok() && !self.second_may_accept_more;
+                let is_alone = second.is_ok() && self.origin == Origin::Unrelated;
                 self.note_failure(0, &cause, is_alone, values, edge);
             }
             (Ok(_), Err(cause)) => self.note_failure(1, &cause, true, values, edge),

@@ -14,7 +14,7 @@ pub use outcome::{Fault, Optimized};
 use passes::Simplify;
 use sinnet::{Error, Result};
 
-use crate::compare::{Args, CompareOptions, Report, Verdict, compare_rewritten};
+use crate::compare::{Args, CompareOptions, Origin, Report, Verdict, compare_from};
 use crate::graph::{Dim, Graph, Model, Node, Type, ValueInfo};
 use crate::infer::{Facts, KNOWN_OPSETS};
 use crate::rewrite::{Log, Role, Rounds, Rule, Uses, prepared, tidy};
@@ -81,10 +81,11 @@ pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
     let start = prepared(model, &rules)?;
     let transform = |budget| transform(start.clone(), &rules, &options.skip, budget);
     let (result, log) = transform(usize::MAX)?;
+    let origin = if options.rules.is_empty() { Origin::BuiltInRules } else { Origin::UsersRules };
     let check = options
         .verify
         .as_ref()
-        .map(|verify| compare_rewritten(model, &result, verify))
+        .map(|verify| compare_from(origin, [model, &result], verify))
         .transpose()?;
     let fault = match options
         .verify
@@ -92,7 +93,7 @@ pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
         .zip(check.as_ref())
         .filter(|(_, report)| blames_second(report))
     {
-        Some((verify, report)) => find_fault(model, log.total, transform, verify, report)?,
+        Some((verify, report)) => find_fault(model, origin, log.total, transform, verify, report)?,
         None => None,
     };
     let [nodes_before, nodes_after] =
@@ -174,6 +175,7 @@ fn declare(graph: &mut Graph, facts: &Facts) {
 /// Searches by halves for the change after which the inputs of `report` first show a fault.
 fn find_fault(
     original: &Model,
+    origin: Origin,
     changes: usize,
     transform: impl Fn(usize) -> Result<(Model, Log)>,
     verify: &CompareOptions,
@@ -191,7 +193,8 @@ fn find_fault(
     let (mut good, mut bad) = (0, changes);
     while bad - good > 1 {
         let middle = good.midpoint(bad);
-        let is_bad = blames_second(&compare_rewritten(original, &transform(middle)?.0, &replay)?);
+        let (partial, _) = transform(middle)?;
+        let is_bad = blames_second(&compare_from(origin, [original, &partial], &replay)?);
         *(if is_bad { &mut bad } else { &mut good }) = middle;
     }
     let (rule, place) = transform(bad)?.1.last;
