@@ -302,9 +302,9 @@ def test_only_a_users_rule_may_give_a_number_where_an_infinity_gave_nan():
     model = unary("y = LeakyRelu<alpha=0.0>(x)")
     rule = Rule(lambda op, x: op.LeakyRelu(x, alpha=0.0), lambda op, x: op.Relu(x))
     rewritten = optimize(model, rules=[rule]).model
-    assert ops(rewritten) == ["Relu"]
+    assert [node.op_type for node in rewritten.nodes] == ["Relu"]
     assert compare(model, rewritten).verdict == "different"
-    assert ops(optimize(model).model) == ["LeakyRelu"]
+    assert compare(model, optimize(model).model).verdict == "equal"
 
 
 def counting_loop(inputs="float[n] x", before="", **weights):
