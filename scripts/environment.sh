@@ -9,6 +9,9 @@ if [ ! -e "$environment/complete" ] || [ ! -x "$environment/bin/python" ]; then
   "$environment/bin/python" scripts/install_spacy_model.py
   touch "$environment/complete"
 fi
+# The packages are installed without bytecode, since most of it is never needed. Unless Python may
+# save it, each process compiles PyTorch anew.
+unset PYTHONDONTWRITEBYTECODE
 export PATH="$environment/bin:$PATH"
 export SINNET_TEST_PYTHON="$environment/bin/python" SINNET_PYTHON="$environment/bin/python"
 export PYO3_PYTHON="$environment/bin/python"

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::ValueEnum;
-use sinnet::bindings::replace_file;
 use sinnet::{Error, Result};
+use sinnet_base::files::replace_file;
 
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]

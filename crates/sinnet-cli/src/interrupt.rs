@@ -9,7 +9,7 @@ use std::time::Duration;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 use sinnet::Result;
-use sinnet::bindings::temporary;
+use sinnet_base::files::temporary;
 
 /// A signal's handler may do little more than set a flag, so a thread looks at the flags this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);

@@ -18,7 +18,7 @@ use arguments::{Cli, Command};
 
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Result};
-use sinnet_onnx::Convert;
+use sinnet_export::Convert;
 use sinnet_train::TrainedModel;
 use train::Join;
 
@@ -71,7 +71,7 @@ fn execute(
     convert: Option<Convert>,
     join: Option<Join>,
 ) -> Result<u8> {
-    sinnet_onnx::register_layers(&mut registry);
+    sinnet_export::register_layers(&mut registry);
     let registry = &registry;
     cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
     sinnet::num_threads()?;

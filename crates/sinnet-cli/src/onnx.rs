@@ -7,9 +7,10 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use sinnet::config::Registry;
 use sinnet::{Error, Ops, Result};
+use sinnet_export::{Convert, ExportOptions};
 use sinnet_onnx::{
-    Args, CompareOptions, Convert, Evaluator, ExportOptions, Model, OptimizationLevel,
-    OptimizeOptions, Report, Verdict, load_npz, save_npz,
+    Args, CompareOptions, Evaluator, Model, OptimizationLevel, OptimizeOptions, Report, Verdict,
+    load_npz, save_npz,
 };
 use sinnet_train::TrainedModel;
 
@@ -269,7 +270,7 @@ impl Export {
             .map_or("unchecked".into(), |evaluator| format!("checked with {}", evaluator.name()));
         (options.verify, options.evaluator, options.convert) =
             (!self.no_verify, evaluator, convert);
-        let exported = sinnet_onnx::to_onnx(trained.model(), &trained.sample_input()?, &options)?;
+        let exported = sinnet_export::to_onnx(trained.model(), &trained.sample_input()?, &options)?;
         exported.save(&self.output)?;
         print(&format!("wrote {:?}: {} nodes, {check}", self.output, exported.graph.nodes.len()))
     }

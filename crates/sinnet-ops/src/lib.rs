@@ -23,8 +23,6 @@ mod error;
 #[doc(hidden)]
 pub mod hash;
 mod host;
-#[doc(hidden)]
-pub mod installed;
 mod ops;
 mod random;
 mod reference;

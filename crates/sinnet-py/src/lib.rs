@@ -72,7 +72,7 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         let path = module.py().import("sys")?.getattr("path")?;
         let folders = path.try_iter()?.filter_map(|folder| folder.ok()?.extract().ok());
-        sinnet::ops::installed::set_python_path(folders.collect());
+        sinnet_base::installed::set_python_path(folders.collect());
         crate::gate::install(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

@@ -195,9 +195,9 @@ impl PyOps {
         self.rows(py, |ops| ops.backprop_softmax_sequences(&dy.0, &ops.zeros_like(y.data())?, &y))
     }
 
-    fn seq2col(&self, py: Python<'_>, x: Array, lengths: Sizes, reach: usize) -> Result<Array> {
+    fn seq2col(&self, py: Python<'_>, x: Array, lengths: Sizes, radius: usize) -> Result<Array> {
         let x = Ragged::new(x.0, lengths.0)?;
-        self.rows(py, |ops| ops.seq2col(&x, reach))
+        self.rows(py, |ops| ops.seq2col(&x, radius))
     }
 
     fn backprop_seq2col(
@@ -205,10 +205,10 @@ impl PyOps {
         py: Python<'_>,
         dy: Array,
         lengths: Sizes,
-        reach: usize,
+        radius: usize,
     ) -> Result<Array> {
         let dy = Ragged::new(dy.0, lengths.0)?;
-        self.rows(py, |ops| ops.backprop_seq2col(&dy, reach))
+        self.rows(py, |ops| ops.backprop_seq2col(&dy, radius))
     }
 
     /// The result, and a maximum's winners.

@@ -22,7 +22,6 @@
 
 mod folder;
 mod parallel;
-mod readers;
 mod scores;
 mod settings;
 mod tasks;
@@ -33,7 +32,7 @@ pub use parallel::{DataParallel, Workers};
 pub use scores::{ClassScores, LabelScores, NumberScores, Scores};
 pub use settings::load_config;
 #[doc(inline)]
-pub use sinnet::text::Encoding;
+pub use sinnet_base::text::Encoding;
 pub use tasks::TextFormat;
 pub use trained::TrainedModel;
 pub use trainer::{DevScore, Ending, Epoch, Event, Outcome, Trainer, sketch_model};

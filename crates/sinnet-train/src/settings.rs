@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use sinnet::config::{Config, Json, Registry, Signature, parse_value};
 use sinnet::schedules::Schedule;
-use sinnet::text::{Encoding, Lines};
 use sinnet::{Error, Optimizer, Result};
+use sinnet_base::text::{Encoding, Lines};
 
 /// Reads a config file and applies overrides such as `("training.max_epochs", "3")`.
 ///

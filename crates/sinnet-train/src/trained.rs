@@ -4,9 +4,9 @@ use std::path::Path;
 use sinnet::{AnyModel, Error, Order, Passes, Plan, Result, Value};
 
 use crate::folder::Meta;
-use crate::readers::Lines;
 use crate::tasks::{Example, PREDICTION_ROWS, Predictor, read_file};
 use crate::{ClassScores, Encoding, NumberScores, Scores, TextFormat};
+use sinnet_data::Lines;
 
 /// Room for a text's common words. A short file fills it, so a long one takes no more memory.
 const CACHE_BYTES: usize = 16 << 20;

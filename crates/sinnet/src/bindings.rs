@@ -3,40 +3,19 @@
 //! Such a language keeps layers of its own in a tree, and lets its users change any part of a
 //! layer at any time.
 
-use std::any::Any;
 use std::sync::Arc;
 
 pub use crate::format::msgpack::{decode, encode};
-pub use crate::format::{NewFile, replace_file, replace_file_with, temporary};
 pub use crate::layers::adapters::with_array::check_windows_are_padded;
 pub use crate::layers::getitem::IndexAttr;
 pub use crate::model::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
 pub use crate::pause::set_pause_hook;
 pub use crate::random::{next_global, with_random_seed};
+pub use crate::value::foreign::{Foreign, foreign, opaque};
 
 use crate::layers::Kind;
 use crate::model::{Declaration, Forward, Init, Ref};
 use crate::{Backprop, Mode, Node, Ops, Result, Shim, Tensor, Value};
-
-/// An object of the other language, on its way through combinators.
-pub trait Foreign: Any + Send + Sync {
-    /// What it is, to follow "got" in an error.
-    fn describe(&self) -> String;
-
-    /// See [`Value::width`].
-    fn width(&self) -> Result<usize>;
-}
-
-/// Wraps a foreign object as a [`Value::Opaque`].
-pub fn opaque(object: impl Foreign) -> Value {
-    Value::Opaque(Arc::new(Box::new(object) as Box<dyn Foreign>))
-}
-
-/// The foreign object in a value, if there is one.
-pub fn foreign(value: &Value) -> Option<&dyn Foreign> {
-    let Value::Opaque(object) = value else { return None };
-    object.downcast_ref::<Box<dyn Foreign>>().map(|object| &**object)
-}
 
 /// What one kind of layer does, apart from any layer's state.
 #[derive(Clone)]

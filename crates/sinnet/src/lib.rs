@@ -9,7 +9,6 @@
 pub mod bindings;
 pub mod config;
 mod device;
-mod error;
 mod format;
 pub mod initializers;
 pub mod layers;
@@ -22,12 +21,9 @@ mod pause;
 mod plan;
 mod random;
 pub mod schedules;
-#[doc(hidden)]
-pub mod text;
 mod value;
 
 pub use device::{current_ops, get_ops, prefer_gpu, require_cpu, require_gpu, use_ops};
-pub use error::{Error, ErrorKind, Result};
 pub use format::{ModelDict, NodeDict};
 pub use model::{
     AnyModel, Attr, Backprop, Chain, CustomAttr, Mode, Model, Node, Order, ParamKey, Presence,
@@ -36,6 +32,7 @@ pub use model::{
 pub use optimizer::{Optimize, Optimizer};
 pub use plan::{Passes, Plan};
 pub use random::fix_random_seed;
+pub use sinnet_base::{Error, ErrorKind, Result};
 /// Tensors and the operations on them.
 pub use sinnet_ops as ops;
 pub use sinnet_ops::{

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use sinnet::bindings::replace_file;
 use sinnet::{Error, Result};
+use sinnet_base::files::replace_file;
 
 use super::outline::Row;
 

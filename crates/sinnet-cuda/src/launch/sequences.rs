@@ -40,7 +40,7 @@ impl Launcher {
         input: &Memory,
         output: &Memory,
     ) -> Result<()> {
-        let Windows { width, reach, bounds } = windows;
+        let Windows { width, radius, bounds } = windows;
         let (sequences, rows) = (bounds.len() - 1, bounds[bounds.len() - 1]);
         // One sequence, the usual case, needs no table.
         let table = self.upload_sizes(bounds.iter().copied().filter(|_| sequences > 1))?;
@@ -48,7 +48,7 @@ impl Launcher {
             kernel,
             input,
             Grid::Warps(rows),
-            &[&rows, &width, &reach, &sequences, &table, input, output],
+            &[&rows, &width, &radius, &sequences, &table, input, output],
         )
     }
 

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sinnet_ops::installed::{entries, listed, prefixes, python_path, site_folders};
+use sinnet_base::installed::{entries, listed, prefixes, python_path, site_folders};
 use sinnet_ops::{Error, Result};
 
 /// Folders to search first, separated as in `PATH`.

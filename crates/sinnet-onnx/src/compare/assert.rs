@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::{Args, CompareOptions, Report, Verdict, compare};
 use crate::evaluate::{Evaluator, OptimizationLevel};

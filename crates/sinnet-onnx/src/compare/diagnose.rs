@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sinnet::Result;
+use sinnet_base::Result;
 
 use super::trials::{Trials, attempt, feed};
 use crate::evaluate::Value;

@@ -4,7 +4,7 @@
 //! division by zero ends the whole process in ONNX Runtime 1.23. ONNX has no assertion, so each guard
 //! is a `Reshape` of one element, whose target is 1 only while all is well.
 
-use sinnet::Result;
+use sinnet_base::Result;
 
 use crate::graph::{DataType, Graph, Model, Names, Node, Tensor};
 use crate::infer::Facts;

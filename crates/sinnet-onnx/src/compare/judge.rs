@@ -7,10 +7,13 @@ use crate::graph::{DataType, Tensor};
 /// How many times the first model's own rounding a difference may be, and still be put down to it.
 const NOISE_MARGIN: f64 = 16.0;
 
+/// How far two numbers may be apart.
 #[derive(Clone, Copy)]
-pub(crate) struct Tolerance {
-    pub(crate) rtol: f64,
-    pub(crate) atol: f64,
+pub struct Tolerance {
+    /// Relative to the size of the numbers.
+    pub rtol: f64,
+    /// Absolute.
+    pub atol: f64,
 }
 
 /// Two tensors of one type and shape, and their place in a sequence.
@@ -22,7 +25,7 @@ struct Pair {
 
 impl Tolerance {
     /// Adds the elements of two values to `tally`. An error says how their forms differ.
-    pub(crate) fn judge(
+    pub fn judge(
         self,
         first: &Value,
         second: &Value,

@@ -16,11 +16,11 @@ mod trials;
 pub use assert::{IntoModel, assert_numerically_equal};
 use inputs::Generator;
 use interface::{pair_inputs, pair_outputs};
-pub(crate) use judge::Tolerance;
+pub use judge::Tolerance;
 pub use options::{Args, CompareOptions};
 use random::{DRAWS, Draw};
 pub use report::{Discrepancy, OutputReport, Report, Verdict};
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 use trials::{SIDES, Trials, attempt, feed};
 
 use crate::evaluate::{Evaluator, Inputs, OptimizationLevel};

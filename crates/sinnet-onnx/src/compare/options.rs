@@ -1,6 +1,6 @@
 //! The settings of a comparison.
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use crate::evaluate::{Evaluator, Inputs, Value};
 

@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use sinnet::{RandomStream, Result};
+use sinnet_base::Result;
+use sinnet_ops::RandomStream;
 
 use crate::evaluate::Evaluator;
 use crate::graph::{AttributeValue, Graph, Model, Node};

@@ -4,7 +4,8 @@
 //! Changing the last bits of what the first model computes from makes it round differently throughout,
 //! which shows how much of its output is noise.
 
-use sinnet::{RandomStream, Result};
+use sinnet_base::Result;
+use sinnet_ops::RandomStream;
 
 use super::trials::{Trials, attempt, feed};
 use crate::evaluate::Value;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use indexmap::IndexMap;
-use sinnet::{ErrorKind, Result};
+use sinnet_base::{ErrorKind, Result};
 
 use super::Origin;
 use super::guards::{MOST_ITERATIONS, is_cut_loop};

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Once};
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 use tract_onnx::prelude::{
     self as tract, DatumType, Framework, InferenceFact, InferenceModel, InferenceModelExt,
     IntoRunnable, TractResult, TypedRunnableModel,

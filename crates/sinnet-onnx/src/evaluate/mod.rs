@@ -8,9 +8,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sinnet::bindings::temporary::Temporary;
-use sinnet::ops::installed::{entries, prefixes, python_path, site_folders};
-use sinnet::{Error, Result};
+use sinnet_base::files::temporary::Temporary;
+use sinnet_base::installed::{entries, prefixes, python_path, site_folders};
+use sinnet_base::{Error, Result};
 
 use crate::graph::{Model, Tensor};
 

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::wire::{Encoded, Field};
 use super::write;

@@ -14,7 +14,7 @@ use std::path::Path;
 use external::DataFiles;
 pub use npz::{load_npz, save_npz};
 use read::Reader;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 use wire::Field;
 pub(crate) use wire::Unread;
 
@@ -94,7 +94,8 @@ impl Model {
         self.unread.add(Field::delimited(METADATA, write::entry(key, value).to_vec().into()));
     }
 
-    pub(crate) fn set_producer(&mut self, name: &'static str, version: &'static str) {
+    /// Names the program that made the model.
+    pub fn set_producer(&mut self, name: &'static str, version: &'static str) {
         self.unread = self.unread.without(&[2, 3]);
         [(2, name), (3, version)]
             .into_iter()

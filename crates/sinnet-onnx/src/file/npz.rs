@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::path::Path;
 
-use sinnet::bindings::replace_file_with;
-use sinnet::{Error, Result};
+use sinnet_base::files::replace_file_with;
+use sinnet_base::{Error, Result};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 

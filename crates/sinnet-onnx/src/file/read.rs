@@ -1,7 +1,7 @@
 //! From protobuf to structs. The numbers are those of the fields in ONNX's schema.
 
 use bytes::Bytes;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::external::DataFiles;
 use super::wire::{Field, Unread, fields};

@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use sinnet::bindings::NewFile;
-use sinnet::bindings::temporary::{Temporary, uninterrupted};
-use sinnet::{Error, Result};
+use sinnet_base::files::NewFile;
+use sinnet_base::files::temporary::{Temporary, uninterrupted};
+use sinnet_base::{Error, Result};
 
 use super::wire::{Encoded, fields};
 use super::{MAX_FILE_SIZE, external, too_large, write};

@@ -4,7 +4,7 @@
 //! message's unread fields are kept as they came, and large values are slices of the file.
 
 use bytes::Bytes;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 const VARINT: u8 = 0;
 const FIXED_64: u8 = 1;

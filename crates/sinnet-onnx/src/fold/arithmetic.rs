@@ -80,7 +80,8 @@ fn is_plain(data_type: DataType) -> bool {
     data_type.is_wide_float() || data_type.integer_range().and(data_type.size()).is_some()
 }
 
-pub(crate) fn cast(input: &Tensor, to: DataType) -> Option<Tensor> {
+/// `input` as another type, where all runtimes agree on the result.
+pub fn cast(input: &Tensor, to: DataType) -> Option<Tensor> {
     (is_plain(input.data_type()) && is_plain(to)).then_some(())?;
     let (shape, indices) = (input.shape().to_vec(), 0..input.len());
     let mut floats = indices.clone().map(|at| input.float_at(at));

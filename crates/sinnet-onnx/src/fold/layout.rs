@@ -78,7 +78,7 @@ pub(super) fn split(call: Call, input: &Tensor, shapes: &[Vec<usize>]) -> Option
 }
 
 /// `order` must name each axis once.
-pub(crate) fn transpose(tensor: &Tensor, order: &[usize]) -> Option<Tensor> {
+pub fn transpose(tensor: &Tensor, order: &[usize]) -> Option<Tensor> {
     let steps = strides(tensor.shape());
     let (shape, steps): (Vec<usize>, _) =
         order.iter().map(|&axis| (tensor.shape()[axis], steps[axis])).unzip();

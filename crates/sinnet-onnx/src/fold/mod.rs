@@ -7,8 +7,9 @@
 mod arithmetic;
 mod layout;
 
-pub(crate) use arithmetic::cast;
-pub(crate) use layout::{broadcast_indices, rearrange, transpose};
+pub use arithmetic::cast;
+pub use layout::transpose;
+pub(crate) use layout::{broadcast_indices, rearrange};
 
 use crate::graph::{DataType, Node, Tensor, element_count};
 use crate::infer::Facts;

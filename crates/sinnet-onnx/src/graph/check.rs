@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::{Function, Graph, Model, Node, canonical, version_of};
 

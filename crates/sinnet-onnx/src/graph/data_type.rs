@@ -137,7 +137,7 @@ impl DataType {
     }
 
     /// The least and the greatest value of an integer type or `bool`.
-    pub(crate) fn integer_range(self) -> Option<(i128, i128)> {
+    pub fn integer_range(self) -> Option<(i128, i128)> {
         let bits = self.bits()?;
         match self.kind() {
             Kind::Signed => Some((-(1 << (bits - 1)), (1 << (bits - 1)) - 1)),

@@ -182,7 +182,7 @@ impl Graph {
     }
 
     /// This graph and all within it.
-    pub(crate) fn family(&self) -> Vec<&Graph> {
+    pub fn family(&self) -> Vec<&Graph> {
         let (mut found, mut next) = (vec![self], 0);
         while let Some(&graph) = found.get(next) {
             found.extend(graph.nodes.iter().flat_map(Node::subgraphs));

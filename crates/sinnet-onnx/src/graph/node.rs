@@ -118,7 +118,7 @@ impl Node {
     }
 
     /// The operator if it is a standard one, and else the empty string.
-    pub(crate) fn standard_op(&self) -> &str {
+    pub fn standard_op(&self) -> &str {
         if canonical(&self.domain).is_empty() { &self.op_type } else { "" }
     }
 
@@ -209,7 +209,7 @@ impl Node {
     }
 
     /// The `Constant` node that makes `tensor`, under its name.
-    pub(crate) fn holding(tensor: Tensor) -> Self {
+    pub fn holding(tensor: Tensor) -> Self {
         Self::new("Constant", [""; 0], [tensor.name.clone()]).with("value", tensor.named(""))
     }
 }

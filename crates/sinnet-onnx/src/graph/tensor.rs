@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::DataType;
 use crate::file::Unread;
@@ -217,7 +217,8 @@ impl Tensor {
         Self { name, data_type, shape, data, strings, storage: Storage::New, unread }
     }
 
-    pub(crate) fn from_patterns(
+    /// A tensor whose elements have these bit patterns.
+    pub fn from_patterns(
         data_type: DataType,
         shape: Vec<usize>,
         patterns: impl IntoIterator<Item = u64>,
@@ -244,7 +245,7 @@ impl Tensor {
     }
 
     /// The same elements in another shape, which must have as many.
-    pub(crate) fn reshaped(&self, shape: Vec<usize>) -> Self {
+    pub fn reshaped(&self, shape: Vec<usize>) -> Self {
         Self {
             strings: self.strings.clone(),
             ..Self::trusted(self.data_type, shape, self.data.clone())

@@ -66,7 +66,7 @@ impl ValueInfo {
 
 impl Dim {
     /// The name, unless it is one that exporters write for "any size".
-    pub(crate) fn symbol(&self) -> Option<&str> {
+    pub fn symbol(&self) -> Option<&str> {
         match self {
             Self::Named(name) if !["", "?", "-1", "None", "none", "N/A"].contains(&&name[..]) => {
                 Some(name)

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use crate::graph::{AttributeValue, Function, Graph, Model, Names, Node, Opset, version_of};
 use crate::rewrite::{Log, weight};
@@ -52,7 +52,7 @@ pub(super) fn inline_functions(model: &mut Model, log: &mut Log) -> Result<()> {
 
 impl Model {
     /// A sorted copy with its functions inlined, in which no two values share a name.
-    pub(crate) fn flattened(&self) -> Result<Self> {
+    pub fn flattened(&self) -> Result<Self> {
         let mut model = Self { training: Vec::new(), ..self.clone() };
         model.separate_constants_from_inputs();
         inline_functions(&mut model, &mut Log::new(usize::MAX))?;

@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use inline::inline_functions;
 pub use outcome::{Fault, Optimized};
 use passes::Simplify;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use crate::compare::{Args, CompareOptions, Origin, Report, Verdict, compare_from};
 use crate::graph::{Dim, Graph, Model, Node, Type, ValueInfo};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde_json::{Value as Json, json};
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use crate::compare::{Report, Verdict};
 use crate::graph::Model;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::expr::{Expr, Kind, Operation};
 use super::matcher::Found;

@@ -4,7 +4,7 @@
 use std::fmt::Display;
 
 use indexmap::IndexMap;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 /// What one rule or pass did to a model.
 #[derive(Clone, Debug, PartialEq, Eq)]

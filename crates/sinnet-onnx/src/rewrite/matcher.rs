@@ -1,6 +1,6 @@
 //! Matching a pattern against the nodes that lead to one node.
 
-use sinnet::Result;
+use sinnet_base::Result;
 
 use super::expr::{Expr, Kind, Needs, Operation};
 use super::sweep::{Scope, Uses};

@@ -27,7 +27,7 @@ pub use expr::{Expr, absent, constant, near, one_of, op, optional, var};
 pub use log::Change;
 pub(crate) use log::Log;
 pub use matcher::Match;
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 pub(crate) use sweep::{Passes, Role, Scope, Sweep, Uses, weight};
 
 use crate::graph::{Graph, Model, Names, Node, Opset, version_of};

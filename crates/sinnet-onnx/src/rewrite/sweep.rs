@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sinnet::Result;
+use sinnet_base::Result;
 
 use super::build::build;
 use super::matcher::Matcher;

@@ -1,10 +1,10 @@
 //! Files that are cut off, damaged or malformed.
 
-use sinnet::RandomStream;
 use sinnet_onnx::{
     Function, Graph, Model, Node, OptimizeOptions, Tensor, ValueInfo, generate_random_inputs,
     load_npz, optimize, save_npz,
 };
+use sinnet_ops::RandomStream;
 
 use crate::{model, unary};
 

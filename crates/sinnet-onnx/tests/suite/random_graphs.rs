@@ -1,9 +1,9 @@
 //! Seeded graphs of nonsense: any operator, on any values, with any attributes.
 
-use sinnet::RandomStream;
 use sinnet_onnx::{
     DataType, Model, Node, OptimizeOptions, Tensor, ValueInfo, generate_random_inputs, optimize,
 };
+use sinnet_ops::RandomStream;
 
 use crate::model;
 

@@ -148,7 +148,7 @@ pub struct Windows<'a> {
     /// The width of one row.
     pub width: usize,
     /// The number of neighbours on each side.
-    pub reach: usize,
+    pub radius: usize,
     /// The row at which each sequence starts, followed by the row count.
     pub bounds: &'a [usize],
 }

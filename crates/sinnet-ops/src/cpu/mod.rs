@@ -179,7 +179,7 @@ fn run_tuned(
         }
         (Seq2Col(windows), [x], [y]) => {
             let x = x.read()?;
-            map_rows!(y, (2 * windows.reach + 1) * windows.width, |row, y| layout::seq2col(
+            map_rows!(y, (2 * windows.radius + 1) * windows.width, |row, y| layout::seq2col(
                 windows, row, x, y
             ))
         }

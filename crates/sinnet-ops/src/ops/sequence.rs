@@ -6,22 +6,22 @@ use crate::error::expect;
 use crate::{Error, Padded, Ragged, Result, Tensor};
 
 impl Ops {
-    /// Puts each row between its `reach` neighbours on either side, with zeros beyond the ends of
+    /// Puts each row between its `radius` neighbours on either side, with zeros beyond the ends of
     /// its sequence: `(rows, width)` to `(rows, (2 * reach + 1) * width)`.
-    pub fn seq2col(&self, x: &Ragged, reach: usize) -> Result<Ragged> {
+    pub fn seq2col(&self, x: &Ragged, radius: usize) -> Result<Ragged> {
         let [rows, width] = axes(x.data())?;
-        let shape = [rows, width.saturating_mul(window_len(reach))];
-        let kernel = Kernel::Seq2Col(Windows { width, reach, bounds: &bounds(x.lengths()) });
+        let shape = [rows, width.saturating_mul(window_len(radius))];
+        let kernel = Kernel::Seq2Col(Windows { width, radius, bounds: &bounds(x.lengths()) });
         x.with_data(self.compute(kernel, &[x.data()], shape, float_type(&[x.data()])?)?)
     }
 
     /// The gradient of [`seq2col`](Self::seq2col).
-    pub fn backprop_seq2col(&self, dy: &Ragged, reach: usize) -> Result<Ragged> {
+    pub fn backprop_seq2col(&self, dy: &Ragged, radius: usize) -> Result<Ragged> {
         let [rows, window_width] = axes(dy.data())?;
-        let width = window_width / window_len(reach);
-        expect("gradient width", width * window_len(reach), window_width)?;
+        let width = window_width / window_len(radius);
+        expect("gradient width", width * window_len(radius), window_width)?;
         let kernel =
-            Kernel::Seq2ColBackward(Windows { width, reach, bounds: &bounds(dy.lengths()) });
+            Kernel::Seq2ColBackward(Windows { width, radius, bounds: &bounds(dy.lengths()) });
         dy.with_data(self.compute(
             kernel,
             &[dy.data()],
@@ -156,8 +156,8 @@ impl Ops {
     }
 }
 
-fn window_len(reach: usize) -> usize {
-    reach.saturating_mul(2).saturating_add(1)
+fn window_len(radius: usize) -> usize {
+    radius.saturating_mul(2).saturating_add(1)
 }
 
 /// The row at which each sequence starts, followed by the row count.

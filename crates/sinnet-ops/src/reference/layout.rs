@@ -23,17 +23,17 @@ pub(crate) fn copy_columns<T: Copy>(block: Columns, source: &[T], target: &mut [
 #[inline(always)]
 fn neighbours(windows: Windows<'_>, row: usize) -> Range<usize> {
     let next = windows.bounds.partition_point(|&bound| bound <= row);
-    row.saturating_sub(windows.reach).max(windows.bounds[next - 1])
-        ..(row + windows.reach + 1).min(windows.bounds[next])
+    row.saturating_sub(windows.radius).max(windows.bounds[next - 1])
+        ..(row + windows.radius + 1).min(windows.bounds[next])
 }
 
 /// Writes the windows from `first_row` on.
 #[inline(always)]
 pub(crate) fn seq2col<F: Float>(windows: Windows<'_>, first_row: usize, x: &[F], y: &mut [F]) {
-    let Windows { width, reach, .. } = windows;
-    for (row, window) in (first_row..).zip(y.chunks_exact_mut((2 * reach + 1) * width)) {
+    let Windows { width, radius, .. } = windows;
+    for (row, window) in (first_row..).zip(y.chunks_exact_mut((2 * radius + 1) * width)) {
         let rows = neighbours(windows, row);
-        let (before, rest) = window.split_at_mut((rows.start + reach - row) * width);
+        let (before, rest) = window.split_at_mut((rows.start + radius - row) * width);
         let (inside, after) = rest.split_at_mut(rows.len() * width);
         before.fill(F::zero());
         inside.copy_from_slice(&x[rows.start * width..rows.end * width]);
@@ -49,11 +49,11 @@ pub(crate) fn seq2col_backward<F: Float>(
     dy: &[F],
     dx: &mut [F],
 ) {
-    let Windows { width, reach, .. } = windows;
+    let Windows { width, radius, .. } = windows;
     for (row, dx) in (first_row..).zip(dx.chunks_exact_mut(width)) {
         dx.fill(F::zero());
         for neighbour in neighbours(windows, row) {
-            let slot = neighbour * (2 * reach + 1) + (row + reach - neighbour);
+            let slot = neighbour * (2 * radius + 1) + (row + radius - neighbour);
             accumulate(&dy[slot * width..][..width], dx);
         }
     }

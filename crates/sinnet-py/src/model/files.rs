@@ -111,6 +111,6 @@ pub(crate) fn decode_model(py: Python<'_>, bytes: PyBackedBytes) -> Result<Bound
 
 #[pyfunction]
 pub(crate) fn replace_file(py: Python<'_>, path: PathBuf, bytes: PyBackedBytes) -> Result<()> {
-    let written = py.detach(|| sinnet::bindings::replace_file(&path, &bytes));
+    let written = py.detach(|| sinnet_base::files::replace_file(&path, &bytes));
     Ok(written.map_err(|error| Error::from(error).at(path.display()))?)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use sinnet::Value;
-use sinnet_onnx::{Convert, ExportOptions};
+use sinnet_export::{Convert, ExportOptions};
 
 use super::PyOnnxModel;
 use super::check::PyEvaluator;
@@ -39,11 +39,11 @@ pub(crate) fn to_onnx(
         (evaluator.is_some(), evaluator.map(|evaluator| evaluator.0.clone()));
     (options.metadata, options.convert) = (metadata, Some(converter()));
     Ok(PyOnnxModel(share(py, || {
-        sinnet_onnx::to_onnx(&node.0.typed::<Value, Value>(), &x.0, &options)
+        sinnet_export::to_onnx(&node.0.typed::<Value, Value>(), &x.0, &options)
     })?))
 }
 
 #[pyfunction]
 pub(crate) fn onnx_layer(model: &PyOnnxModel, evaluator: &PyEvaluator) -> Result<PyNode> {
-    Ok(PyNode(sinnet_onnx::onnx_wrapper::<Value, Value>(&model.0, evaluator.0.clone())?.into()))
+    Ok(PyNode(sinnet_export::onnx_wrapper::<Value, Value>(&model.0, evaluator.0.clone())?.into()))
 }

@@ -4,10 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use sinnet::bindings::NewFile;
-use sinnet::bindings::temporary::{Temporary, uninterrupted};
 use sinnet::config::Json;
 use sinnet::{Error, Result};
+use sinnet_base::files::NewFile;
+use sinnet_base::files::temporary::{Temporary, uninterrupted};
 
 use super::meta::GENERATOR;
 use super::{

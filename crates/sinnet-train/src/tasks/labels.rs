@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::{Error, Result};
 
 use super::Example;
-use crate::readers::{Column, Row, Spelling, Table, are_distinct_literals};
+use sinnet_data::{Column, Row, Spelling, Table, are_distinct_literals};
 
 /// The most labels to list in a message.
 const MAX_LISTED: usize = 10;

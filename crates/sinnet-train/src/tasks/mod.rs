@@ -19,7 +19,7 @@ use tagger::Tagger;
 pub use tagger::TextFormat;
 use text_classifier::TextClassifier;
 
-use crate::readers::Lines;
+use sinnet_data::Lines;
 
 /// Outside training, a batch ends once it has this many words or rows.
 pub(crate) const PREDICTION_ROWS: usize = 1024;

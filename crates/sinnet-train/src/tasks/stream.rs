@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use sinnet::{Error, Result};
 
 use super::{Answer, Example, PREDICTION_ROWS, TextFormat};
-use crate::readers::{Row, Spelling, Table, Unfilled, write_header};
+use sinnet_data::{Row, Spelling, Table, Unfilled, write_header};
 
 /// A batch also ends once its records hold this many bytes, whatever the model reads of them.
 const MAX_BATCH_BYTES: usize = 1 << 20;

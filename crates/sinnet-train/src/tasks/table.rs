@@ -10,7 +10,7 @@ use sinnet::{Error, Result, Tensor, Value};
 use super::labels::{LabelColumn, read_label};
 use super::stream::{Blank, fill_column, refuse_format};
 use super::{Example, Job, Predictor, TextFormat};
-use crate::readers::{Column, Lines, Mark, NumberColumns, Row, Spelling, Table, fold};
+use sinnet_data::{Column, Lines, Mark, NumberColumns, Row, Spelling, Table, fold};
 
 pub(crate) type TableClassifier = TableTask<LabelColumn>;
 pub(crate) type TableRegressor = TableTask<Target>;

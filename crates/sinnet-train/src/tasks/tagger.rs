@@ -9,7 +9,7 @@ use sinnet::{Error, Result, Value};
 use super::stream::{Pending, stream};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
 use super::{Example, Job, Predictor};
-use crate::readers::{Line, Lines, composed, conllu};
+use sinnet_data::{Line, Lines, composed, conllu};
 
 /// What a tagger is given to tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

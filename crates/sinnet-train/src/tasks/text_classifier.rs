@@ -11,7 +11,7 @@ use super::labels::{LabelColumn, read_label};
 use super::stream::{Blank, fill_column, refuse_format};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
 use super::{Example, Job, Predictor, TextFormat};
-use crate::readers::{Column, Lines, Row, Table};
+use sinnet_data::{Column, Lines, Row, Table};
 
 /// The longest run of words in a bag.
 const MAX_NGRAM: usize = 10;

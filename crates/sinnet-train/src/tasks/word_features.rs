@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::{Error, Result, Sequences, Tensor, Value};
 
 use super::Example;
-use crate::readers::composed;
+use sinnet_data::composed;
 
 /// A sentence or a text runs through the model whole, so its length bounds the memory in use.
 const MAX_WORDS: usize = 100_000;

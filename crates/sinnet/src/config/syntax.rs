@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, non_finite, too_deep};
-use crate::text::Lines;
 use crate::{Error, Result};
+use sinnet_base::text::Lines;
 
 /// Errors name the text `file`.
 pub(super) fn parse(bytes: &[u8], file: &str) -> Result<Section> {

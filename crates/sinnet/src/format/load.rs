@@ -2,7 +2,7 @@
 
 use super::dict::encode_attr;
 use super::{ModelDict, NodeDict, msgpack};
-use crate::layers::version::adopt_saved_form;
+use crate::model::version::adopt_saved_form;
 use crate::model::{State, expect_shape};
 use crate::{Attr, Error, Node, Order, Result, Tensor};
 

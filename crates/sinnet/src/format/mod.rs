@@ -3,8 +3,6 @@
 mod dict;
 mod load;
 pub(crate) mod msgpack;
-mod new_file;
-pub mod temporary;
 
 use std::fs;
 use std::io::{BufWriter, Write};
@@ -12,7 +10,7 @@ use std::path::Path;
 
 pub(crate) use dict::{Fields, optional, to_map};
 pub use dict::{ModelDict, NodeDict};
-pub use new_file::{NewFile, replace_file, replace_file_with};
+use sinnet_base::files::NewFile;
 
 use crate::{Error, Node, Result};
 

@@ -15,10 +15,10 @@ pub fn expand_window<T: Rows>(window_size: usize) -> Model<T, T> {
 }
 
 fn forward(node: &Node, x: Value, _: Mode) -> Forward<Value, Value> {
-    let (ops, reach) = (node.ops(), node.get_attr("window_size")?);
-    let y = x.with_rows(ops.seq2col(&as_ragged(&x)?, reach)?.data().clone())?;
+    let (ops, radius) = (node.ops(), node.get_attr("window_size")?);
+    let y = x.with_rows(ops.seq2col(&as_ragged(&x)?, radius)?.data().clone())?;
     let backprop = move |dy: Value| {
-        dy.with_rows(ops.backprop_seq2col(&as_ragged(&dy)?, reach)?.data().clone())
+        dy.with_rows(ops.backprop_seq2col(&as_ragged(&dy)?, radius)?.data().clone())
     };
     Ok((y, Backprop::new(backprop)))
 }

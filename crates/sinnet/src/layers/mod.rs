@@ -22,7 +22,6 @@ pub(crate) mod multi_softmax;
 mod reduce;
 mod shortcuts;
 pub(crate) mod sparse_linear;
-pub(crate) mod version;
 
 pub use activation::{activation, logistic, sigmoid_activation, softmax_activation};
 pub use adapters::*;
@@ -46,7 +45,7 @@ pub use multi_softmax::multi_softmax;
 pub use reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
 pub use sparse_linear::{sparse_linear, sparse_linear_v1};
 
-use version::VERSION;
+use crate::model::version::VERSION;
 
 use crate::{AnyModel, Backprop, Mode, Model, Node, Presence, Result, Value};
 

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::dense::{affine, dense, output_init};
-use super::version::{CORRECTED, VERSION, is_corrected};
 use super::{Forward, Kind};
 use crate::format::msgpack;
 use crate::initializers::zero_init;
+use crate::model::version::{CORRECTED, VERSION, is_corrected};
 use crate::{Attr, Error, Mode, Model, Node, Result, Tensor};
 
 /// The probabilities of several groups of classes side by side: `(rows, nI)` to `(rows, Σ sizes)`.

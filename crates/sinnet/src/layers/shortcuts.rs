@@ -100,7 +100,7 @@ pub(super) fn on_distinct_rows(chain: &Node, x: &Value, mode: Mode) -> Option<Pa
 
 /// The layers of one [`Block`].
 struct Parts {
-    reach: usize,
+    radius: usize,
     maxout: Node,
     norm: Option<Node>,
     dropout: Option<Node>,
@@ -131,10 +131,10 @@ fn blocks_of(mut layers: &[(Option<Kind>, Node)]) -> Option<Vec<Parts>> {
                 Parts { is_residual: true, ..only }
             }
             None => {
-                let (reach, maxout) =
+                let (radius, maxout) =
                     (take(Kind::Window)?.get_attr("window_size").ok()?, take(Kind::Maxout)?);
                 Parts {
-                    reach,
+                    radius,
                     maxout,
                     norm: take(Kind::LayerNorm),
                     dropout: take(Kind::Dropout),
@@ -160,16 +160,16 @@ pub(super) fn through_blocks(
     let blocks =
         (x.dtype() == DType::F32 && !x.is_empty()).then(|| blocks_of(&in_order(layer, 0)))??;
     let mut margin =
-        blocks.iter().try_fold(0usize, |total, parts| total.checked_add(parts.reach))?;
+        blocks.iter().try_fold(0usize, |total, parts| total.checked_add(parts.radius))?;
     let (mut y, mut states) = (x.clone(), Vec::new());
     for parts in &blocks {
-        margin -= parts.reach;
+        margin -= parts.radius;
         pause().ok()?;
         let param =
             |node: &Node, name| node.get_param(name).and_then(|param| mode.keep(param)).ok();
         let params = |node: &Node, first| Some([param(node, first)?, param(node, "b")?]);
         let block = Block {
-            reach: parts.reach,
+            radius: parts.radius,
             weights: params(&parts.maxout, "W")?,
             norm: parts.norm.as_ref().map_or(Some(None), |norm| params(norm, "G").map(Some))?,
             mask: parts

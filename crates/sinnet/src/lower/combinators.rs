@@ -2,8 +2,8 @@
 
 use super::{Id, Lowering, Op, Storage, Traced, Type};
 use crate::layers::getitem::position;
-use crate::layers::version::is_corrected;
 use crate::layers::{Index, Kind};
+use crate::model::version::is_corrected;
 use crate::{Error, Node, Result};
 
 impl Lowering<'_> {

@@ -28,7 +28,7 @@ pub enum Op {
     /// The next of the graph's inputs.
     Input,
     /// The largest of `nP` affine pieces, with weights `(nO, nP, nI)` and a bias `(nO, nP)`.
-    Product {
+    Matmul {
         weights: Tensor,
         bias: Tensor,
     },
@@ -79,7 +79,7 @@ pub enum Op {
     TakeRows,
     /// `x, lengths`. Without `lengths`, all rows are one sequence.
     Window {
-        reach: usize,
+        radius: usize,
     },
     /// `x, lengths`, as are the next four.
     Reduce(Reduction),
@@ -190,7 +190,7 @@ impl Step {
             | HashEmbed { .. }
             | Remap { .. }
             | SparseWeights { .. } => true,
-            Product { .. } | LayerNorm { .. } | Softmax { .. } | AddBias(_) | Concat => {
+            Matmul { .. } | LayerNorm { .. } | Softmax { .. } | AddBias(_) | Concat => {
                 self.output.dims.len() > 1
             }
             // With a list further on, numpy may put that list's axis first.

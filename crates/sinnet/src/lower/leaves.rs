@@ -3,8 +3,8 @@
 use sinnet_ops::{Activation, Reduction};
 
 use super::{Id, Lowering, Op, Storage, Traced, Type};
-use crate::layers::version::is_corrected;
 use crate::layers::{Index, Kind, dense, getitem, ids, multi_softmax, sparse_linear};
+use crate::model::version::is_corrected;
 use crate::{Attr, DType, Error, Node, Ops, Result, Tensor};
 
 /// Any number of axes.
@@ -97,7 +97,7 @@ impl Lowering<'_> {
     fn product(&mut self, x: Id, weights: Tensor, bias: Tensor) -> Result<Id> {
         expect_shape(&weights, &[bias.rows(), bias.width(), self.float_width(x, ANY)?])?;
         let output = self.type_of(x).with_width(bias.rows());
-        Ok(self.graph.push(Op::Product { weights, bias }, [x], output))
+        Ok(self.graph.push(Op::Matmul { weights, bias }, [x], output))
     }
 
     /// The product of each row with a vector, plus `bias`.
@@ -245,14 +245,14 @@ impl Lowering<'_> {
     }
 
     fn window(&mut self, node: &Node, x: &Traced) -> Result<Traced> {
-        let (rows, reach): (Id, usize) = (x.rows()?, node.get_attr("window_size")?);
+        let (rows, radius): (Id, usize) = (x.rows()?, node.get_attr("window_size")?);
         let width =
-            reach.saturating_mul(2).saturating_add(1).saturating_mul(self.float_width(rows, 2)?);
+            radius.saturating_mul(2).saturating_add(1).saturating_mul(self.float_width(rows, 2)?);
         if width > Tensor::MAX_LEN {
             return Err(Error::invalid("the window is too wide"));
         }
         Ok(x.with_rows(self.graph.push(
-            Op::Window { reach },
+            Op::Window { radius },
             x.ids(),
             self.type_of(rows).with_width(width),
         )))

@@ -20,9 +20,11 @@ const MAX_STEPS: usize = 1_000_000;
 /// Lowers a layer that is not built in, or says why it cannot.
 pub type Other<'a> = dyn Fn(&mut Graph, &Node, Traced) -> Result<Traced> + 'a;
 
-/// Adds the steps of `node` to `graph`. An error has the path of the layer that cannot be lowered.
-pub fn lower(graph: &mut Graph, node: &Node, x: Traced, other: &Other) -> Result<Traced> {
-    Lowering { graph, other }.layer(node, x)
+impl Node {
+    /// Adds this tree's steps to `graph`. An error has the path of the layer that cannot be lowered.
+    pub fn lower(&self, graph: &mut Graph, x: Traced, other: &Other) -> Result<Traced> {
+        Lowering { graph, other }.layer(self, x)
+    }
 }
 
 struct Lowering<'a> {

@@ -1,5 +1,4 @@
 use std::any::Any;
-use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
@@ -167,12 +166,5 @@ impl From<&str> for Attr {
 impl<T: Into<Attr>> From<Option<T>> for Attr {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Nil, Into::into)
-    }
-}
-
-/// Lets `get_attr::<Attr>` work.
-impl From<Infallible> for Error {
-    fn from(never: Infallible) -> Self {
-        match never {}
     }
 }

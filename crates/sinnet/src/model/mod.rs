@@ -8,6 +8,7 @@ mod run;
 mod shim;
 mod tree;
 mod unknown_gradient;
+pub(crate) mod version;
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -23,7 +23,7 @@ fn product(product: &Product, dense: &Dense) -> String {
     let (n_out, pieces, n_in) =
         (product.bias.rows(), product.bias.width(), product.weights.width());
     let mut parts =
-        Vec::from_iter((product.reach > 0).then(|| format!("window {}", product.reach)));
+        Vec::from_iter((product.radius > 0).then(|| format!("window {}", product.radius)));
     let way = if product.sides.is_some() {
         " from cached sides"
     } else if dense.has_winograd() {

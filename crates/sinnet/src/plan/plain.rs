@@ -53,7 +53,7 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
         Op::FirstRows => length_vector(&group_rows(x)?.0)?,
         Op::RowGroups => length_vector(&group_rows(x)?.1)?,
         Op::TakeRows => ops.take_rows(x, &sizes(inputs[1])?)?,
-        Op::Window { reach } => ops.seq2col(&ragged()?, *reach)?.data().clone(),
+        Op::Window { radius } => ops.seq2col(&ragged()?, *radius)?.data().clone(),
         Op::Reduce(reduction) => ops.reduce(*reduction, &ragged()?)?.0,
         Op::SoftmaxSequences => ops.softmax_sequences(&ragged()?)?.data().clone(),
         Op::Flatten { pad } => ops.flatten(&ragged()?, *pad)?,
@@ -74,7 +74,7 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
             ops.to_padded_as(&ragged, &inverse(&sizes(inputs[2])?), steps)?.data().clone()
         }
         Op::Unpad => ops.to_ragged(&padded(x, inputs[1], inputs[2])?)?.data().clone(),
-        Op::Input | Op::Product { .. } | Op::Lstm { .. } | Op::Foreign(..) => {
+        Op::Input | Op::Matmul { .. } | Op::Lstm { .. } | Op::Foreign(..) => {
             return Err(Error::invalid("this step has no plain form"));
         }
     })

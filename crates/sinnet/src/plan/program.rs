@@ -84,10 +84,10 @@ impl Program {
                 ),
                 Work::Plain(step) => Kernel::Plain(step),
                 Work::Product(product) => {
-                    let Product { weights, bias, reach, tail, .. } = &product;
+                    let Product { weights, bias, radius, tail, .. } = &product;
                     let dense = match product.sides {
-                        Some(_) => Dense::for_side_products(weights, bias, *reach, tail.clone())?,
-                        None => Dense::new(weights, bias, *reach, tail.clone(), allows_winograd)?,
+                        Some(_) => Dense::for_side_products(weights, bias, *radius, tail.clone())?,
+                        None => Dense::new(weights, bias, *radius, tail.clone(), allows_winograd)?,
                     };
                     Kernel::Product(Box::new((product, dense)))
                 }

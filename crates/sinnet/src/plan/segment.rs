@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::Passes;
 use super::program::{Program, Slot, length_vector};
 use crate::layers::convert::sizes;
-use crate::lower::{Graph, Op, Storage, Traced, Type, lower};
+use crate::lower::{Graph, Op, Storage, Traced, Type};
 use crate::{Device, Error, Mode, Node, Ragged, Result, Sequences, Tensor, Value};
 
 /// Each kind has its own packed weights. Further ones run uncompiled.
@@ -73,9 +73,8 @@ impl Segment {
         let mut graph = Graph::default();
         types.iter().for_each(|input| _ = graph.push(Op::Input, [], input.clone()));
         let refuse = |_: &mut Graph, _: &Node, _| Err(Error::invalid("it is not built in"));
-        let output = layers
-            .iter()
-            .try_fold(form.clone(), |x, layer| lower(&mut graph, layer, x, &refuse))?;
+        let output =
+            layers.iter().try_fold(form.clone(), |x, layer| layer.lower(&mut graph, x, &refuse))?;
         Ok(Compiled { program: self.passes.apply(graph, output.ids())?, output })
     }
 

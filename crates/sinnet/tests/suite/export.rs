@@ -5,7 +5,8 @@ use sinnet::ops::Activation;
 use sinnet::{
     Backprop, DType, Error, Model, Ops, Optimizer, Result, Sequences, Tensor, Value, chain,
 };
-use sinnet_onnx::{Evaluator, ExportOptions, OptimizationLevel, onnx_wrapper, to_onnx};
+use sinnet_export::{ExportOptions, onnx_wrapper, to_onnx};
+use sinnet_onnx::{Evaluator, OptimizationLevel};
 
 use crate::data::{Input, tensors};
 use crate::plan::{tagger, words};

@@ -102,7 +102,7 @@ pub fn tagger(
         HashEmbed::new(width, 50).column(column).seed(column as u32).dropout(dropout).build()
     }));
     let mix = || maxout(width, 3).normalize().dropout(dropout);
-    let blocks = chain(reaches.iter().map(|&reach| residual(expand_window(reach) >> mix())));
+    let blocks = chain(reaches.iter().map(|&radius| residual(expand_window(radius) >> mix())));
     let model =
         chain![with_array(tables >> mix(), 0), with_array(blocks, pad), with_array(softmax(5), 0)];
     model.initialize(&words(&[3], 0), None)?;

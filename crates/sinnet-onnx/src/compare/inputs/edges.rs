@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use sinnet::RandomStream;
+use sinnet_ops::RandomStream;
 
 use super::hazards::Hazards;
 use super::roles::Role;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::sizes::dims_of;
 use crate::compare::interface::Port;

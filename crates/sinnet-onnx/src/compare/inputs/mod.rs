@@ -14,7 +14,8 @@ use given::Given;
 use hazards::Hazards;
 use indexmap::{IndexMap, IndexSet};
 use roles::{Mentions, Role};
-use sinnet::{Error, RandomStream, Result};
+use sinnet_base::{Error, Result};
+use sinnet_ops::RandomStream;
 use sizes::{Chooser, Sizing, dims_of};
 use values::{STYLES, Source, Style};
 

@@ -1,6 +1,6 @@
 //! The elements of generated inputs.
 
-use sinnet::RandomStream;
+use sinnet_ops::RandomStream;
 
 use super::roles::Role;
 use crate::graph::{DataType, Tensor};

@@ -14,7 +14,7 @@ use ort_sys::{
     GraphOptimizationLevel, OrtAllocator, OrtApi, OrtApiBase, OrtEnv, OrtLoggingLevel, OrtSession,
     OrtSessionOptions, OrtStatusPtr,
 };
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::{Evaluator, OptimizationLevel, Session, Staged, Value};
 use crate::graph::{DataType, Graph, Model, Node, ValueInfo};
@@ -181,7 +181,7 @@ impl Library {
             OptimizationLevel::Layout => GraphOptimizationLevel::ORT_ENABLE_LAYOUT,
             OptimizationLevel::All => GraphOptimizationLevel::ORT_ENABLE_ALL,
         };
-        let threads = sinnet::num_threads()?.min(1024) as i32;
+        let threads = sinnet_ops::num_threads()?.min(1024) as i32;
         call!(self, SetSessionGraphOptimizationLevel(options.0, level))?;
         call!(
             self,

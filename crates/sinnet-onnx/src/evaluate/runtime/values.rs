@@ -3,7 +3,7 @@
 use std::ptr::null_mut;
 
 use ort_sys::{ONNXTensorElementDataType as Element, ONNXType, OrtValue};
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
 use super::{Library, Owned, c_string, call, get};
 use crate::evaluate::Value;

@@ -189,10 +189,10 @@ fn activations(suite: &mut Suite<'_>) {
     ];
     let others = [Relu, clipped, Sigmoid, Tanh, SechSquared, Erf, Exp, Log, Sqrt, Reciprocal];
     for function in gates.into_iter().chain(others) {
-        for (len, reach) in [(0, 1.0), (19, 1.0), (17_000, 4.0), (500, 60.0)] {
-            suite.case("activate", (function, len, reach), |ops, inputs| {
-                let low = if [Log, Sqrt, Reciprocal].contains(&function) { 0.1 } else { -reach };
-                let x = inputs.draw(&[len], |random| random.uniform(low, reach))?;
+        for (len, radius) in [(0, 1.0), (19, 1.0), (17_000, 4.0), (500, 60.0)] {
+            suite.case("activate", (function, len, radius), |ops, inputs| {
+                let low = if [Log, Sqrt, Reciprocal].contains(&function) { 0.1 } else { -radius };
+                let x = inputs.draw(&[len], |random| random.uniform(low, radius))?;
                 let dx = ops.backprop_activate(function, &inputs.floats(&[len])?, &x)?;
                 Ok(vec![ops.activate(function, &x)?, dx])
             });

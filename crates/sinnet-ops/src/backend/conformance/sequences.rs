@@ -15,10 +15,11 @@ pub(super) fn run(suite: &mut Suite<'_>) {
 
 fn layouts(suite: &mut Suite<'_>) {
     for batch @ (lengths, width) in BATCHES {
-        for reach in [0, 1, 3] {
-            suite.case("seq2col", (batch, reach), |ops, inputs| {
-                let y = ops.seq2col(&inputs.ragged(lengths, width)?, reach)?;
-                let dx = ops.backprop_seq2col(&inputs.ragged(lengths, y.data().width())?, reach)?;
+        for radius in [0, 1, 3] {
+            suite.case("seq2col", (batch, radius), |ops, inputs| {
+                let y = ops.seq2col(&inputs.ragged(lengths, width)?, radius)?;
+                let dx =
+                    ops.backprop_seq2col(&inputs.ragged(lengths, y.data().width())?, radius)?;
                 Ok(vec![y.data().clone(), dx.data().clone()])
             });
         }

@@ -19,7 +19,7 @@ const TASK_TILES: usize = BLOCK_ROWS / TILE_ROWS;
 #[derive(Clone)]
 pub struct Block {
     /// The window's rows on each side.
-    pub reach: usize,
+    pub radius: usize,
     /// `(nO, nP, nI)` and `(nO, nP)`.
     pub weights: [Tensor; 2],
     /// The gain and bias of a layer norm.
@@ -65,7 +65,7 @@ impl Block {
         expect(
             "width",
             Some(n_in),
-            self.reach.checked_mul(2).and_then(|sides| width.checked_mul(sides + 1)),
+            self.radius.checked_mul(2).and_then(|sides| width.checked_mul(sides + 1)),
         )?;
         expect("bias shape", &[n_out, pieces][..], bias.shape())?;
         expect("width", n_out, if self.is_residual { width } else { n_out })?;
@@ -94,7 +94,7 @@ impl Block {
         for_each(
             share_out(&tiles, TASK_TILES, 0, y.as_mut_slice()?, n_out).into_iter().zip(saved),
             |((tiles, first, share), ((windows, best), winners))| {
-                vectorized!(gather_windows(tiles, x, width, self.reach, windows));
+                vectorized!(gather_windows(tiles, x, width, self.radius, windows));
                 maxout::forward_block(size, &packed, windows, best, winners)?;
                 let mut scratch = Scratch::new(2 * best.len())?;
                 let (normal, dropped) = scratch.split_at_mut(best.len());
@@ -232,8 +232,8 @@ impl BlockState {
 
     /// Each row gets its share of the gradient of every computed window that it is in.
     fn through_windows(&self, dy: &[f32], d_windows: &[f32]) -> Result<Tensor> {
-        let (Block { reach, is_residual, .. }, n_in) = (&self.block, self.size.n_in);
-        let (width, mut computed) = (n_in / (2 * reach + 1), vec![None; self.count]);
+        let (Block { radius, is_residual, .. }, n_in) = (&self.block, self.size.n_in);
+        let (width, mut computed) = (n_in / (2 * radius + 1), vec![None; self.count]);
         let rows = self.tiles.iter().flat_map(|tile| tile.rows.clone().map(move |row| (row, tile)));
         rows.zip(d_windows.chunks_exact(n_in))
             .for_each(|((row, tile), window)| computed[row] = Some((&tile.sequence, window)));
@@ -248,15 +248,15 @@ impl BlockState {
                 vectorized!(for (row, dx) in
                     (task * 2 * BLOCK_ROWS..).zip(dx.chunks_exact_mut(width))
                 {
-                    let first = row.saturating_sub(*reach);
+                    let first = row.saturating_sub(*radius);
                     for (neighbour, found) in
-                        (first..).zip(&computed[first..self.count.min(row + reach + 1)])
+                        (first..).zip(&computed[first..self.count.min(row + radius + 1)])
                     {
                         if let Some((_, window)) =
                             found.filter(|(sequence, _)| sequence.contains(&row))
                         {
                             elementwise::accumulate(
-                                &window[(row + reach - neighbour) * width..][..width],
+                                &window[(row + radius - neighbour) * width..][..width],
                                 dx,
                             );
                         }

@@ -62,7 +62,7 @@ impl Source<'_> {
 pub struct Dense {
     /// Of one row, not of its window.
     width: usize,
-    reach: usize,
+    radius: usize,
     n_out: usize,
     /// Piece by piece, like the columns of the weights.
     bias: Vec<f32>,
@@ -72,22 +72,22 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// `weights` is `(nO, nP, nI)` and `bias` `(nO, nP)`, where `nI` spans a window of `reach` rows on each side.
+    /// `weights` is `(nO, nP, nI)` and `bias` `(nO, nP)`, where `nI` spans a window of `radius` rows on each side.
     pub fn new(
         weights: &Tensor,
         bias: &Tensor,
-        reach: usize,
+        radius: usize,
         tail: Vec<Tail>,
         allows_winograd: bool,
     ) -> Result<Self> {
-        let dense = Self::for_side_products(weights, bias, reach, tail)?;
+        let dense = Self::for_side_products(weights, bias, radius, tail)?;
         let (w, n_in, columns) = (weights.as_slice::<f32>()?, weights.width(), dense.bias.len());
         let column = |at: usize| {
             (&w[unit_of(at, dense.n_out, columns / dense.n_out) * n_in..][..n_in], dense.bias[at])
         };
         let direct = Some(Packed::from_columns(n_in, columns, column)?);
         let is_worthwhile =
-            allows_winograd && reach == 1 && dense.width.min(columns) >= LEAST_WINOGRAD_WIDTH;
+            allows_winograd && radius == 1 && dense.width.min(columns) >= LEAST_WINOGRAD_WIDTH;
         let winograd =
             is_worthwhile.then(|| Winograd::new(dense.width, columns, column)).transpose()?;
         Ok(Self { direct, winograd, ..dense })
@@ -97,7 +97,7 @@ impl Dense {
     pub fn for_side_products(
         weights: &Tensor,
         bias: &Tensor,
-        reach: usize,
+        radius: usize,
         tail: Vec<Tail>,
     ) -> Result<Self> {
         let &[n_out @ (1..), pieces @ (1..), n_in @ (1..)] = weights.shape() else {
@@ -107,8 +107,8 @@ impl Dense {
             )));
         };
         crate::ops::check_pieces(pieces)?;
-        let (width, b) = (n_in / (2 * reach + 1), bias.as_slice::<f32>()?);
-        expect("window width", n_in, width * (2 * reach + 1))?;
+        let (width, b) = (n_in / (2 * radius + 1), bias.as_slice::<f32>()?);
+        expect("window width", n_in, width * (2 * radius + 1))?;
         expect("bias count", n_out * pieces, b.len())?;
         for part in &tail {
             if let Tail::LayerNorm { gain, bias } = part {
@@ -120,12 +120,12 @@ impl Dense {
             }
         }
         let bias = (0..b.len()).map(|at| b[unit_of(at, n_out, pieces)]).collect();
-        Ok(Self { width, reach, n_out, bias, direct: None, winograd: None, tail })
+        Ok(Self { width, radius, n_out, bias, direct: None, winograd: None, tail })
     }
 
     /// The weights of a plain layer that gives what a row adds to each window that it is in.
-    pub fn side_weights(weights: &Tensor, reach: usize) -> Result<Tensor> {
-        let (w, n_in, sides) = (weights.as_slice::<f32>()?, weights.width(), 2 * reach + 1);
+    pub fn side_weights(weights: &Tensor, radius: usize) -> Result<Tensor> {
+        let (w, n_in, sides) = (weights.as_slice::<f32>()?, weights.width(), 2 * radius + 1);
         let (columns, width) = (w.len() / n_in, n_in / sides);
         let rows = (0..sides * columns).flat_map(|at| {
             &w[unit_of(at % columns, weights.rows(), columns / weights.rows()) * n_in
@@ -146,7 +146,7 @@ impl Dense {
         rows: &RowChoice,
         addends: &[Source<'_>],
     ) -> Result<Tensor> {
-        let (count, columns, sides) = (rows.count(), self.bias.len(), 2 * self.reach + 1);
+        let (count, columns, sides) = (rows.count(), self.bias.len(), 2 * self.radius + 1);
         source.check(
             count,
             if let Source::Whole(_) = source { self.width } else { sides * columns },
@@ -185,7 +185,7 @@ impl Dense {
         let (columns, rows, room) =
             (self.bias.len(), row_count(tiles), (tiles.len() + 1) * TILE_ROWS);
         let (windows, few) =
-            (room * (2 * self.reach + 1) * self.width, (GROUP_TILES + 1) * TILE_ROWS * columns);
+            (room * (2 * self.radius + 1) * self.width, (GROUP_TILES + 1) * TILE_ROWS * columns);
         let lengths = [windows, 2 * room * columns, room * columns, few, few];
         with_workspace(lengths, |[inputs, products, exact, candidates, spare]| {
             let mut spoiled = Vec::new();
@@ -261,11 +261,11 @@ impl Dense {
             .ok_or_else(|| Error::Invalid("this layer takes only side products".into()))?;
         let (count, span) =
             (row_count(tiles), tiles[0].rows.start..tiles[tiles.len() - 1].rows.end);
-        if self.reach == 0 && span.len() == count {
+        if self.radius == 0 && span.len() == count {
             direct.multiply_block(&x[span.start * self.width..span.end * self.width], candidates);
         } else {
-            let windows = &mut windows[..count * (2 * self.reach + 1) * self.width];
-            vectorized!(gather_windows(tiles, x, self.width, self.reach, windows));
+            let windows = &mut windows[..count * (2 * self.radius + 1) * self.width];
+            vectorized!(gather_windows(tiles, x, self.width, self.radius, windows));
             direct.multiply_block(windows, candidates);
         }
         Ok(())
@@ -278,11 +278,11 @@ impl Dense {
             for (row, sum) in tile.rows.clone().zip(&mut sums) {
                 let side = |neighbour: usize| {
                     Some(
-                        &products[neighbour]?[(neighbour + self.reach - row) * columns..]
+                        &products[neighbour]?[(neighbour + self.radius - row) * columns..]
                             [..columns],
                     )
                 };
-                let mut sides = tile.window(row, self.reach).filter_map(side);
+                let mut sides = tile.window(row, self.radius).filter_map(side);
                 // The rows come from far away in memory, and three at once overlap their waits.
                 match [sides.next(), sides.next(), sides.next()] {
                     [Some(a), Some(b), Some(c)] => {

@@ -74,10 +74,11 @@ impl RowChoice {
 }
 
 impl Tile {
-    /// The rows of its sequence within `reach` of `row`.
+    /// The rows of its sequence within `radius` of `row`.
     #[inline(always)]
-    pub(super) fn window(&self, row: usize, reach: usize) -> Range<usize> {
-        row.saturating_sub(reach).max(self.sequence.start)..(row + reach + 1).min(self.sequence.end)
+    pub(super) fn window(&self, row: usize, radius: usize) -> Range<usize> {
+        row.saturating_sub(radius).max(self.sequence.start)
+            ..(row + radius + 1).min(self.sequence.end)
     }
 }
 
@@ -111,17 +112,17 @@ pub(super) fn gather_windows(
     tiles: &[Tile],
     x: &[f32],
     width: usize,
-    reach: usize,
+    radius: usize,
     mut windows: &mut [f32],
 ) {
     for tile in tiles {
         let shape = crate::backend::Windows {
             width,
-            reach,
+            radius,
             bounds: &[tile.sequence.start, tile.sequence.end],
         };
         let part;
-        (part, windows) = windows.split_at_mut(tile.rows.len() * (2 * reach + 1) * width);
+        (part, windows) = windows.split_at_mut(tile.rows.len() * (2 * radius + 1) * width);
         crate::reference::layout::seq2col(shape, tile.rows.start, x, part);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::layers::Kind;
-use crate::layers::version::VERSION;
+use crate::model::version::VERSION;
 use crate::{Data, Model, Node, Order};
 
 /// How many rows to either side a row of the output of `model` can depend on, through built-in windows.

@@ -4,8 +4,8 @@ use super::windows::{correct_if_windowed, window_radius};
 use crate::layers::Kind;
 use crate::layers::convert::Form;
 use crate::layers::shortcuts::through_blocks;
-use crate::layers::version::{CORRECTED, VERSION, is_corrected};
 use crate::layers::{Forward, adopt_dims, init_child, with_dims_of, wrapping};
+use crate::model::version::{CORRECTED, VERSION, is_corrected};
 use crate::{
     Backprop, Data, Error, Mode, Model, Node, Ops, Order, Presence, Result, Rows, Sequences,
     Tensor, Value,

@@ -1,8 +1,8 @@
 use super::windows::correct_if_windowed;
 use crate::layers::Kind;
 use crate::layers::combinators::map_list_forward;
-use crate::layers::version::is_corrected;
 use crate::layers::{Forward, init_child, wrapping};
+use crate::model::version::is_corrected;
 use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Sequences, Value};
 
 /// Runs a layer for lists on a list of lists, by joining them and cutting its output alike.

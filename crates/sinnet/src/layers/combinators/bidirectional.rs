@@ -3,8 +3,8 @@
 use super::chain::copy_without_refs;
 use super::parallel::{concatenate_forward, init_children};
 use crate::layers::convert::Form;
-use crate::layers::version::{CORRECTED, VERSION, is_corrected};
 use crate::layers::{Forward, Kind, call_child};
+use crate::model::version::{CORRECTED, VERSION, is_corrected};
 use crate::{Backprop, Data, Mode, Model, Node, Ops, Padded, Ragged, Result, Value};
 
 /// The outputs of two layers side by side: `first` reads each sequence forwards, and `second`

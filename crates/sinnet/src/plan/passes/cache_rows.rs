@@ -41,7 +41,7 @@ pub(super) fn apply(old: &mut Draft, passes: Passes) -> Result<()> {
                 };
             }
             (None, Work::Product(product), Work::Product(moved))
-                if passes.cache_windows && product.reach > 0 && uses[id] > 0 =>
+                if passes.cache_windows && product.radius > 0 && uses[id] > 0 =>
             {
                 let (rows, flattening) = match &old.steps[product.x] {
                     Work::Plain(Step { op: Op::Flatten { pad }, inputs, .. }) => {
@@ -100,7 +100,7 @@ fn join(
     match &mut work {
         Work::Plain(step) if step.is_row_wise() => {}
         // In the cache there are no pad rows.
-        Work::Product(product) if product.reach == 0 => {
+        Work::Product(product) if product.radius == 0 => {
             (product.margin, product.lengths) = (None, None)
         }
         _ => return None,
@@ -117,7 +117,7 @@ fn join(
 
 /// Adds an output with the share of each row of `x` in `product`, and returns its number.
 fn add_sides(inner: &mut Draft, product: &Product, x: Id) -> Result<usize> {
-    let weights = Dense::side_weights(&product.weights, product.reach)?;
+    let weights = Dense::side_weights(&product.weights, product.radius)?;
     let (bias, output) = (
         Ops::cpu().zeros([weights.rows(), 1], DType::F32)?,
         Type::new(DType::F32, [None, Some(weights.rows())]),

@@ -10,10 +10,10 @@ pub(super) fn windows(draft: &mut Draft) {
     for id in 0..draft.steps.len() {
         let (earlier, rest) = draft.steps.split_at_mut(id);
         if let Work::Product(product) = &mut rest[0]
-            && let Work::Plain(Step { op: Op::Window { reach }, inputs, .. }) = &earlier[product.x]
+            && let Work::Plain(Step { op: Op::Window { radius }, inputs, .. }) = &earlier[product.x]
         {
-            (product.x, product.lengths, product.reach) =
-                (inputs[0], inputs.get(1).copied(), *reach);
+            (product.x, product.lengths, product.radius) =
+                (inputs[0], inputs.get(1).copied(), *radius);
         }
     }
 }

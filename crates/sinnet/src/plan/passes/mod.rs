@@ -105,7 +105,7 @@ pub(super) struct Product {
     pub(super) bias: Tensor,
     pub(super) x: Id,
     /// Of the window before it, and the sequences that bound that.
-    pub(super) reach: usize,
+    pub(super) radius: usize,
     pub(super) lengths: Option<Id>,
     pub(super) tail: Vec<Tail>,
     pub(super) addends: Vec<Id>,
@@ -134,7 +134,7 @@ pub(super) struct Sides {
 impl From<Step> for Work {
     fn from(step: Step) -> Self {
         match step.op {
-            Op::Product { weights, bias } => {
+            Op::Matmul { weights, bias } => {
                 Self::Product(Product::new(weights, bias, step.inputs[0]))
             }
             _ => Self::Plain(step),
@@ -148,7 +148,7 @@ impl Product {
             weights,
             bias,
             x,
-            reach: 0,
+            radius: 0,
             lengths: None,
             tail: Vec::new(),
             addends: Vec::new(),

@@ -24,9 +24,9 @@ impl Need {
         }
     }
 
-    fn widened(self, reach: usize) -> Self {
+    fn widened(self, radius: usize) -> Self {
         if let Self::Near(margin) = self {
-            Self::Near(Margin { rows: margin.rows.saturating_add(reach), ..margin })
+            Self::Near(Margin { rows: margin.rows.saturating_add(radius), ..margin })
         } else {
             self
         }
@@ -43,15 +43,15 @@ pub(super) fn apply(draft: &mut Draft) {
             (Work::Plain(Step { op: Op::Unflatten { pad }, .. }), _) => {
                 (Need::Near(Margin { lengths: inputs[1], pad: *pad, rows: 0 }), Need::Everything)
             }
-            (Work::Plain(Step { op: Op::Window { reach }, .. }), _) if inputs.len() == 1 => {
-                (need.widened(*reach), need)
+            (Work::Plain(Step { op: Op::Window { radius }, .. }), _) if inputs.len() == 1 => {
+                (need.widened(*radius), need)
             }
             (Work::Plain(step), _) if step.is_row_wise() => (need, need),
             (Work::Product(product), Need::Near(margin))
                 if product.lengths.is_none() && draft.types[id].dims.len() == 2 =>
             {
                 product.margin = Some(margin);
-                (need.widened(product.reach), need)
+                (need.widened(product.radius), need)
             }
             _ => (Need::Everything, Need::Everything),
         };

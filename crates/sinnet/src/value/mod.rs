@@ -3,8 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::bindings::foreign;
+pub(crate) mod foreign;
+
 use crate::{Error, Ops, Padded, Ragged, Result, Tensor};
+use foreign::foreign;
 
 /// A list of tensors that differ only in their first axis: Thinc's `List[Floats2d]`.
 ///

@@ -11,7 +11,7 @@ use crate::{Attr, Node, NodeDict, Presence};
 pub(crate) const VERSION: &str = "sinnet_version";
 
 /// Its value, wherever the two forms give different numbers.
-pub(super) const CORRECTED: usize = 2;
+pub(crate) const CORRECTED: usize = 2;
 
 pub(crate) fn is_corrected(node: &Node) -> bool {
     node.has_dim(VERSION) != Presence::Unknown

@@ -3,18 +3,18 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use sinnet::Result;
-use sinnet::config::Json;
+use serde_json::Value as Json;
+use sinnet_base::Result;
 
-use super::csv::{self, Dialect};
-use super::json_lines;
-use super::numbers::Mark;
-use super::row::Row;
-use super::table::{Column, Syntax, Table};
+use crate::csv::{self, Dialect};
+use crate::json_lines;
+use crate::numbers::Mark;
+use crate::row::Row;
+use crate::table::{Column, Syntax, Table};
 
 /// How a value is written.
 #[derive(Clone, Copy)]
-pub(crate) enum Spelling {
+pub enum Spelling {
     /// As it is, and in JSON as a string.
     Text,
     /// As it is. It is a label such as `3` or `true`, which needs no quotes in JSON.
@@ -24,11 +24,7 @@ pub(crate) enum Spelling {
 }
 
 /// Writes the lines up to the first row, with `column` added if it is new.
-pub(crate) fn write_header(
-    table: &Table<'_>,
-    column: &Column,
-    output: &mut dyn Write,
-) -> io::Result<()> {
+pub fn write_header(table: &Table<'_>, column: &Column, output: &mut dyn Write) -> io::Result<()> {
     let Syntax::Delimited(dialect) = table.syntax else { return Ok(()) };
     let header = &table.header;
     let name = match column.position {
@@ -41,7 +37,7 @@ pub(crate) fn write_header(
 }
 
 /// A row that waits for its value in one column.
-pub(crate) struct Unfilled {
+pub struct Unfilled {
     row: Row,
     /// The cell to replace. Without one, the value is added at the end.
     position: Option<usize>,
@@ -49,19 +45,19 @@ pub(crate) struct Unfilled {
 }
 
 impl Unfilled {
-    pub(crate) fn new(table: &Table<'_>, row: Row, column: &Column) -> Result<Self> {
+    pub fn new(table: &Table<'_>, row: Row, column: &Column) -> Result<Self> {
         let position = table.position(&row, column)?;
         Ok(Self { row, position, syntax: table.syntax })
     }
 
     /// About how many bytes it holds.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let strings = self.row.cells.iter().chain(&self.row.keys);
         self.row.above.len() + strings.map(|text| text.len() + 1).sum::<usize>()
     }
 
     /// Writes the row with `value` in the column `name`.
-    pub(crate) fn write(
+    pub fn write(
         &self,
         name: &str,
         value: &str,

@@ -1,16 +1,16 @@
 //! Finding the header of a table below its titles, and with it the delimiter.
 
-use sinnet::text::Lines;
-use sinnet::{Error, Result};
+use sinnet_base::text::Lines;
+use sinnet_base::{Error, Result};
 
-use super::csv::{self, Dialect, Limit, Record, Split};
-use super::names::Names;
-use super::row::{Row, skip_lines};
+use crate::csv::{self, Dialect, Limit, Record, Split};
+use crate::names::Names;
+use crate::row::{Row, skip_lines};
 
 /// Of two that split a line alike, the later one wins.
 const DELIMITERS: [char; 3] = [';', '\t', ','];
 /// The header must start among this many first lines.
-pub(super) const MAX_TITLE_LINES: usize = 100;
+pub(crate) const MAX_TITLE_LINES: usize = 100;
 
 /// One way to split one of the first lines.
 struct Candidate {
@@ -38,7 +38,7 @@ struct Title {
 /// `min_names` names.
 ///
 /// If no row has them, the likeliest one is returned, so that the caller can say what it lacks.
-pub(super) fn read(
+pub(crate) fn read(
     lines: &mut Lines<'_>,
     wanted: &[&str],
     min_names: usize,
@@ -159,7 +159,7 @@ impl Candidate {
 }
 
 /// Whether a row that was read as one cell would be a header with this name and others.
-pub(super) fn is_wider_header(row: &Row, name: &str) -> bool {
+pub(crate) fn is_wider_header(row: &Row, name: &str) -> bool {
     let line = &row.cells[0];
     let is_quoted = csv::text(row, 0) != line.as_str();
     // A sentence such as "Call, text, or write" has a space after its commas.

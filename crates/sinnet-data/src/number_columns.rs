@@ -5,11 +5,11 @@
 //! training file, or else the usual one for its delimiter. The other rows of its file can make it an
 //! error, but never another number, so a row has one prediction in any company.
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
-use super::numbers::{self, Mark, Reading};
-use super::row::Row;
-use super::table::{Column, Syntax, Table};
+use crate::numbers::{self, Mark, Reading};
+use crate::row::Row;
+use crate::table::{Column, Syntax, Table};
 
 const REMEDY: &str = "write it without thousands separators, or with other than three decimals";
 
@@ -71,7 +71,7 @@ fn suggested_mark(table: &Table<'_>) -> Option<Mark> {
 }
 
 /// The columns of numbers in one file, with what its rows have shown so far.
-pub(crate) struct NumberColumns {
+pub struct NumberColumns {
     columns: Vec<Column>,
     is_training_file: bool,
     /// The mark of the training file, if that had one and this is another file.
@@ -84,29 +84,29 @@ pub(crate) struct NumberColumns {
 
 impl NumberColumns {
     /// For the training file, any row of which may show its mark.
-    pub(crate) fn for_training(columns: Vec<Column>) -> Self {
+    pub fn for_training(columns: Vec<Column>) -> Self {
         Self { is_training_file: true, ..Self::new(columns, None) }
     }
 
     /// For any other file.
-    pub(crate) fn new(columns: Vec<Column>, training_mark: Option<Mark>) -> Self {
+    pub fn new(columns: Vec<Column>, training_mark: Option<Mark>) -> Self {
         Self { columns, is_training_file: false, training_mark, shown: None, assumed: None }
     }
 
     /// The mark with which the rows so far were read, if any needed one.
-    pub(crate) fn mark(&self) -> Option<Mark> {
+    pub fn mark(&self) -> Option<Mark> {
         self.shown.or(self.assumed).map(|found| found.mark)
     }
 
     /// The mark for a number that is added to the table.
-    pub(crate) fn output_mark(&self, table: &Table<'_>) -> Mark {
+    pub fn output_mark(&self, table: &Table<'_>) -> Mark {
         // Between commas, a decimal comma would need quotes, and would come as a surprise.
         let fallback = if table.delimiter() == Some(',') { None } else { self.training_mark };
         self.mark().or(fallback).unwrap_or(Mark::Point)
     }
 
     /// The numbers of a row, which are within the range of `f32`.
-    pub(crate) fn read(&mut self, table: &mut Table<'_>, row: &Row) -> Result<Vec<f64>> {
+    pub fn read(&mut self, table: &mut Table<'_>, row: &Row) -> Result<Vec<f64>> {
         let numbers = self.columns.iter().map(|column| Number::read(table, row, column));
         let numbers: Vec<Number> = numbers.collect::<Result<_>>()?;
         let row_mark = numbers.iter().find_map(Number::mark);

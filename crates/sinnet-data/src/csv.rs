@@ -5,35 +5,35 @@
 
 use std::borrow::Cow;
 
-use sinnet::text::{Line, Lines, MAX_RECORD};
-use sinnet::{Error, Result};
+use sinnet_base::text::{Line, Lines, MAX_RECORD};
+use sinnet_base::{Error, Result};
 
-use super::row::{Row, skip_lines};
+use crate::row::{Row, skip_lines};
 
 /// A few lines of one text may each happen to have as many commas as a row. So many do not.
 const MANY_LINES: usize = 10;
 
 /// A row that has been split, but whose lines have not been consumed.
-pub(super) struct Record {
-    pub(super) row: Row,
-    pub(super) line_count: usize,
+pub(crate) struct Record {
+    pub(crate) row: Row,
+    pub(crate) line_count: usize,
 }
 
 /// How the rows of one table are written.
 #[derive(Clone, Copy)]
-pub(super) struct Dialect {
+pub(crate) struct Dialect {
     /// What stands between cells. A table of one column may have nothing.
-    pub(super) delimiter: Option<char>,
+    pub(crate) delimiter: Option<char>,
     /// Whether a quote at the start of a cell may be plain text. Spreadsheets quote the cells of
     /// TSV as they do those of CSV, but most programs write TSV with no quoting at all.
-    pub(super) allows_literal_quotes: bool,
+    pub(crate) allows_literal_quotes: bool,
     /// The number of cells in a row.
-    pub(super) width: usize,
+    pub(crate) width: usize,
 }
 
 impl Dialect {
     /// Reads the next row that is not blank, and moves the lines before it from `blanks` to it.
-    pub(super) fn read_row(
+    pub(crate) fn read_row(
         self,
         lines: &mut Lines<'_>,
         blanks: &mut String,
@@ -80,7 +80,7 @@ impl Dialect {
     }
 
     /// Consumes the lines of the record that comes next, unless they may be rows of their own.
-    pub(super) fn consume(self, record: Record, lines: &mut Lines<'_>) -> Result<Row> {
+    pub(crate) fn consume(self, record: Record, lines: &mut Lines<'_>) -> Result<Row> {
         let mut own_lines = Vec::new();
         for _ in 0..record.line_count {
             own_lines.extend(lines.next_line()?);
@@ -118,7 +118,7 @@ impl Dialect {
 }
 
 /// Splits one line at every delimiter, whatever quotes it has.
-pub(super) fn split_literally(line: &Line, delimiter: Option<char>) -> Record {
+pub(crate) fn split_literally(line: &Line, delimiter: Option<char>) -> Record {
     let cells = match delimiter {
         Some(delimiter) => line.text.split(delimiter).map(str::to_owned).collect(),
         None => vec![line.text.clone()],
@@ -136,20 +136,20 @@ pub(super) fn split_literally(line: &Line, delimiter: Option<char>) -> Record {
 /// When to stop looking for a closing quote. A caller that goes on after a failure sets a limit, so
 /// that the same lines are not searched again from every row.
 #[derive(Clone, Copy)]
-pub(super) enum Limit {
+pub(crate) enum Limit {
     None,
     Cells(usize),
     Lines(usize),
 }
 
-pub(super) enum Split {
+pub(crate) enum Split {
     Record(Record),
     /// The quotes are not those of CSV.
     Malformed(Error),
 }
 
 /// Splits the row that starts `first` lines ahead, reading on while a quote is open.
-pub(super) fn split_quoted(
+pub(crate) fn split_quoted(
     lines: &mut Lines<'_>,
     first: usize,
     delimiter: Option<char>,
@@ -256,18 +256,18 @@ fn unquote(cell: &str) -> Cow<'_, str> {
 }
 
 /// What a cell says.
-pub(super) fn text(row: &Row, position: usize) -> Cow<'_, str> {
+pub(crate) fn text(row: &Row, position: usize) -> Cow<'_, str> {
     let cell = &row.cells[position];
     if row.has_literal_quotes { cell.into() } else { unquote(cell) }
 }
 
 /// What each cell of a row says.
-pub(super) fn texts(row: &Row) -> impl Iterator<Item = Cow<'_, str>> {
+pub(crate) fn texts(row: &Row) -> impl Iterator<Item = Cow<'_, str>> {
     (0..row.cells.len()).map(|position| text(row, position))
 }
 
 /// A cell that says `text`, with quotes if it needs them.
-pub(super) fn quote(text: &str, delimiter: char) -> Cow<'_, str> {
+pub(crate) fn quote(text: &str, delimiter: char) -> Cow<'_, str> {
     // Programs that read TSV may know no quoting, so it gets as little as will do.
     let has_quote = match delimiter {
         '\t' => after_opening_quote(text).is_some(),

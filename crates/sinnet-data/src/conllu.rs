@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use sinnet::text::{Line, Lines, MAX_RECORD};
-use sinnet::{Error, Result};
+use sinnet_base::text::{Line, Lines, MAX_RECORD};
+use sinnet_base::{Error, Result};
 
-use super::names::Names;
+use crate::names::Names;
 
 /// The columns of a file that declares none.
 const STANDARD_COLUMNS: [&str; 10] =
@@ -66,19 +66,19 @@ impl Layout {
 }
 
 /// Reads the sentences of one file.
-pub(crate) struct Reader {
+pub struct Reader {
     /// The name of the column with the tags.
     tag_name: &'static str,
     layout: Layout,
 }
 
 impl Reader {
-    pub(crate) fn new(tag_name: &'static str) -> Result<Self> {
+    pub fn new(tag_name: &'static str) -> Result<Self> {
         Ok(Self { tag_name, layout: Layout::new(&STANDARD_COLUMNS, tag_name)? })
     }
 
     /// Reads up to and including the next blank line.
-    pub(crate) fn read(&mut self, lines: &mut Lines<'_>) -> Result<Option<Sentence>> {
+    pub fn read(&mut self, lines: &mut Lines<'_>) -> Result<Option<Sentence>> {
         let mut sentence =
             Sentence { lines: Vec::new(), word_count: 0, size: 0, layout: self.layout };
         while let Some(line) = lines.next_line()? {
@@ -117,7 +117,7 @@ impl Reader {
 }
 
 /// A sentence with all its lines, so that it can be written back. It may have no words.
-pub(crate) struct Sentence {
+pub struct Sentence {
     /// Each line, and whether it is a word.
     lines: Vec<(Line, bool)>,
     word_count: usize,
@@ -127,16 +127,16 @@ pub(crate) struct Sentence {
 
 impl Sentence {
     /// About how many bytes it holds.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.size
     }
 
-    pub(crate) fn words(&self) -> impl Iterator<Item = Cow<'_, str>> {
+    pub fn words(&self) -> impl Iterator<Item = Cow<'_, str>> {
         self.column(self.layout.form)
     }
 
     /// The tag of each word, if it has one.
-    pub(crate) fn tags(&self) -> impl Iterator<Item = Option<Cow<'_, str>>> {
+    pub fn tags(&self) -> impl Iterator<Item = Option<Cow<'_, str>>> {
         self.column(self.layout.tag).map(|tag| if tag == EMPTY { None } else { Some(tag) })
     }
 
@@ -148,7 +148,7 @@ impl Sentence {
     }
 
     /// Writes the sentence as it was read, but with these tags.
-    pub(crate) fn write(&self, tags: &[String], output: &mut dyn Write) -> io::Result<()> {
+    pub fn write(&self, tags: &[String], output: &mut dyn Write) -> io::Result<()> {
         let mut tags = tags.iter();
         for (line, is_word) in &self.lines {
             let mut cells: Vec<&str> = line.text.split('\t').collect();
@@ -172,7 +172,7 @@ fn declared_columns(line: &Line) -> Option<Vec<&str>> {
 }
 
 /// Whether the input is CoNLL-U, going by its name or by its first line that is no mere comment.
-pub(crate) fn is_conllu(lines: &mut Lines<'_>) -> Result<bool> {
+pub fn is_conllu(lines: &mut Lines<'_>) -> Result<bool> {
     if lines.has_extension(&[".conllu", ".conllup"]) {
         return Ok(true);
     }
@@ -196,7 +196,7 @@ fn unquote(cell: &str) -> Cow<'_, str> {
 }
 
 /// Whether a line belongs to CoNLL-U rather than to plain text.
-pub(crate) fn looks_like_conllu(line: &Line) -> bool {
+pub fn looks_like_conllu(line: &Line) -> bool {
     looks_like_row(line) || declared_columns(line).is_some()
 }
 

@@ -78,7 +78,7 @@ impl Error {
     /// An [`ErrorKind::Unknown`] that suggests the nearest of the `known` names.
     ///
     /// ```
-    /// let error = sinnet::Error::unknown("dim", "n0", ["nO", "depth"]);
+    /// let error = sinnet_base::Error::unknown("dim", "n0", ["nO", "depth"]);
     /// assert_eq!(error.to_string(), r#"unknown dim "n0"; did you mean "nO"?"#);
     /// ```
     pub fn unknown(
@@ -94,7 +94,7 @@ impl Error {
     /// Says that an input lacks something, and what it has instead.
     ///
     /// ```
-    /// let error = sinnet::Error::missing("column", "label", ["x", "lable"]);
+    /// let error = sinnet_base::Error::missing("column", "label", ["x", "lable"]);
     /// assert_eq!(error.to_string(), r#"column "label" is missing; is "lable" misspelt?"#);
     /// ```
     pub fn missing(what: &str, name: &str, present: impl IntoIterator<Item: AsRef<str>>) -> Self {
@@ -124,24 +124,26 @@ impl Error {
     }
 
     /// Names what the cause is about. A user's own error stays itself, for its owner to find.
-    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+    pub fn about(self, subject: impl fmt::Display) -> Self {
         match self.kind() {
             ErrorKind::Custom(_) => self.at(subject),
             _ => Self::invalid(format!("{subject}: {self}")),
         }
     }
 
-    pub(crate) fn unset(what: &'static str, name: &str) -> Self {
+    /// An [`ErrorKind::Unset`].
+    pub fn unset(what: &'static str, name: &str) -> Self {
         ErrorKind::Unset { what, name: name.into() }.into()
     }
 
     /// Notes which child of the next layer on the path failed.
-    pub(crate) fn in_child(mut self, index: usize) -> Self {
+    pub fn in_child(mut self, index: usize) -> Self {
         self.0.child = Some(index);
         self
     }
 
-    pub(crate) fn in_layer(mut self, label: &str) -> Self {
+    /// Puts a layer in front of the path.
+    pub fn in_layer(mut self, label: &str) -> Self {
         let index = self.0.child.take().map(|index| format!("[{index}]")).unwrap_or_default();
         self.0.layers.push(format!("{label}{index}"));
         self
@@ -214,5 +216,12 @@ impl From<sinnet_ops::Error> for Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         ErrorKind::Io(error).into()
+    }
+}
+
+/// Lets a conversion that cannot fail stand where one that can is expected.
+impl From<std::convert::Infallible> for Error {
+    fn from(never: std::convert::Infallible) -> Self {
+        match never {}
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Mark {
+pub enum Mark {
     Point,
     Comma,
 }
@@ -23,7 +23,7 @@ impl fmt::Display for Mark {
 
 /// What some text means under each mark.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Reading {
+pub(crate) enum Reading {
     NoNumber,
     /// The same under both.
     Plain(f64),
@@ -32,7 +32,7 @@ pub(super) enum Reading {
     Either(f64, f64),
 }
 
-pub(super) fn read(text: &str) -> Reading {
+pub(crate) fn read(text: &str) -> Reading {
     match (parse(text, '.', ','), parse(text, ',', '.')) {
         (Some(point), Some(comma)) if point == comma => Reading::Plain(point),
         (Some(point), Some(comma)) => Reading::Either(point, comma),

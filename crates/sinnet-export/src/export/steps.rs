@@ -10,7 +10,7 @@ use super::builder::Wire;
 use super::ids;
 use super::sequences::{Sequences, plain_window};
 use super::tensors::{data_type, to_onnx};
-use crate::graph::{DataType, Tensor};
+use sinnet_onnx::{DataType, Tensor};
 
 /// `given` is the type of the first input.
 pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Result<Wire<'a>> {
@@ -25,7 +25,7 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
     let sum_axis_1 =
         |terms| builder.node("ReduceSum", &[terms, builder.list(&[1])], &[("keepdims", 0.into())]);
     Ok(match &step.op {
-        Op::Product { weights, bias } => product(x, weights, bias)?,
+        Op::Matmul { weights, bias } => product(x, weights, bias)?,
         Op::Activate(function) => activate(*function, x)?,
         Op::LayerNorm { gain, bias } => {
             // Some runtimes take the variance as E[x²] - E[x]², which a large mean would drown.
@@ -65,8 +65,8 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
         Op::FirstRows => ids::group_rows(x, x_type)[0],
         Op::RowGroups => ids::group_rows(x, x_type)[1],
         Op::TakeRows => x.take(inputs[1]),
-        Op::Window { reach } if inputs.len() == 1 => plain_window(x, *reach as i64),
-        Op::Window { reach } => sequences().window(x, *reach as i64),
+        Op::Window { radius } if inputs.len() == 1 => plain_window(x, *radius as i64),
+        Op::Window { radius } => sequences().window(x, *radius as i64),
         Op::Reduce(reduction) => sequences().reduce(x, *reduction),
         Op::SoftmaxSequences => sequences().softmax(x),
         Op::Flatten { pad } => sequences().flatten(x, x_type, *pad as i64),
@@ -95,7 +95,7 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
 fn product<'a>(x: Wire<'a>, weights: &sinnet::Tensor, bias: &sinnet::Tensor) -> Result<Wire<'a>> {
     let (builder, pieces, columns) = (x.builder(), bias.width(), bias.len());
     let reordered = |tensor, order: &[usize], shape| {
-        let moved = crate::fold::transpose(&to_onnx(tensor)?, order)
+        let moved = sinnet_onnx::transpose(&to_onnx(tensor)?, order)
             .ok_or_else(|| Error::invalid("its weights have the wrong shape"))?;
         Ok::<_, Error>(moved.reshaped(shape))
     };

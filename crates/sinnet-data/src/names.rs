@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 
-use sinnet::{Error, Result};
+use sinnet_base::{Error, Result};
 
-use super::composed;
+use crate::composed;
 
 /// Letter case and stray spaces do not matter in a column's name.
-pub(crate) fn fold(name: &str) -> String {
+pub fn fold(name: &str) -> String {
     composed(name).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 /// The positions of each name in a header or an object, by its [`fold`]ed form.
 #[derive(Clone)]
-pub(super) struct Names(HashMap<String, Vec<usize>>);
+pub(crate) struct Names(HashMap<String, Vec<usize>>);
 
 impl Names {
-    pub(super) fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+    pub(crate) fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
         for (position, name) in names.into_iter().enumerate() {
             positions.entry(fold(name.as_ref())).or_default().push(position);
@@ -24,17 +24,17 @@ impl Names {
         Self(positions)
     }
 
-    pub(super) fn contains(&self, name: &str) -> bool {
+    pub(crate) fn contains(&self, name: &str) -> bool {
         self.0.contains_key(&fold(name))
     }
 
     /// Whether both have the same names, in any order.
-    pub(super) fn has_same_names(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_names(&self, other: &Self) -> bool {
         self.0.len() == other.0.len() && self.0.keys().all(|name| other.0.contains_key(name))
     }
 
     /// The position of a name. It is an error if there are two.
-    pub(super) fn position(&self, name: &str) -> Result<Option<usize>> {
+    pub(crate) fn position(&self, name: &str) -> Result<Option<usize>> {
         match self.0.get(&fold(name)).map(Vec::as_slice) {
             Some([first, second, ..]) => Err(Error::invalid(format!(
                 "columns {} and {} are both named {name:?}",

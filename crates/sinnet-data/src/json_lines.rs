@@ -6,12 +6,12 @@ use std::io::{self, Write};
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
-use sinnet::config::Json;
-use sinnet::text::Lines;
-use sinnet::{Error, Result};
+use sinnet_base::text::Lines;
+use sinnet_base::{Error, Result};
 
-use super::row::{Row, skip_lines};
+use crate::row::{Row, skip_lines};
 
 /// What Python writes for numbers that JSON lacks, and for each a number of the same length.
 const NON_FINITE: [(&str, &str); 2] = [("NaN", "0.0"), ("Infinity", "0.000000")];
@@ -41,7 +41,7 @@ impl<'de> Visitor<'de> for Object<'de> {
 }
 
 /// Reads the next object, and moves the lines before it from `blanks` to it.
-pub(super) fn read_row(lines: &mut Lines<'_>, blanks: &mut String) -> Result<Option<Row>> {
+pub(crate) fn read_row(lines: &mut Lines<'_>, blanks: &mut String) -> Result<Option<Row>> {
     while lines.peek_line(0)?.is_some_and(|line| line.is_blank()) {
         skip_lines(lines, 1, blanks)?;
     }
@@ -92,12 +92,12 @@ fn without_non_finite(line: &str) -> String {
     standard
 }
 
-pub(super) fn is_string(json: &str) -> bool {
+pub(crate) fn is_string(json: &str) -> bool {
     json.starts_with('"')
 }
 
 /// The text of a string, a number or a boolean. `null` is empty.
-pub(super) fn text(json: &str) -> Result<String> {
+pub(crate) fn text(json: &str) -> Result<String> {
     if is_string(json) {
         return serde_json::from_str(json).map_err(Error::invalid);
     }
@@ -112,7 +112,7 @@ pub(super) fn text(json: &str) -> Result<String> {
 }
 
 /// Whether all labels are numbers or booleans of JSON, which a reader can tell apart without quotes.
-pub(crate) fn are_distinct_literals(labels: &[String]) -> bool {
+pub fn are_distinct_literals(labels: &[String]) -> bool {
     let mut numbers = HashSet::new();
     labels.iter().all(|label| match label.parse() {
         Ok(Json::Bool(_)) => true,
@@ -123,7 +123,7 @@ pub(crate) fn are_distinct_literals(labels: &[String]) -> bool {
 }
 
 /// Writes the object with the JSON `value` at `position`, or else under `key` at its end.
-pub(super) fn write(
+pub(crate) fn write(
     row: &Row,
     position: Option<usize>,
     key: &str,

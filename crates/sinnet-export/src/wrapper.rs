@@ -6,9 +6,9 @@ use sinnet::bindings::{decode, encode, unknown_gradient};
 use sinnet::config::{Registry, Signature};
 use sinnet::{Attr, Backprop, CustomAttr, Data, Error, Node, Ops, Result, Value};
 
-use crate::evaluate::{Evaluator, OptimizationLevel, Session};
 use crate::export::tensors::{LENGTHS, from_onnx, length_vector, to_onnx};
-use crate::graph::{DataType, Dim, Model, Tensor, Type, ValueInfo};
+use sinnet_onnx::{DataType, Dim, Model, Tensor, Type, ValueInfo};
+use sinnet_onnx::{Evaluator, OptimizationLevel, Session};
 
 const REGISTERED_NAME: &str = "sinnet.ONNXWrapper.v1";
 

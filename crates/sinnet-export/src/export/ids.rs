@@ -3,7 +3,7 @@
 use sinnet::lower::Indexing;
 
 use super::builder::{Operand, Wire};
-use crate::graph::{DataType, Tensor};
+use sinnet_onnx::{DataType, Tensor};
 
 const LOW_HALF: u64 = u32::MAX as u64;
 

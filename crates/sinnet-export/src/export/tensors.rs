@@ -2,8 +2,8 @@
 
 use sinnet::{DType, Error, Result};
 
-use crate::evaluate::Value;
-use crate::graph::{DataType, Tensor};
+use sinnet_onnx::Value;
+use sinnet_onnx::{DataType, Tensor};
 
 /// The name of the input that cuts rows into sequences.
 pub(crate) const LENGTHS: &str = "lengths";

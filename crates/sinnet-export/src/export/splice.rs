@@ -6,8 +6,8 @@ use sinnet::lower::{Graph as Lowered, Id, Op, Storage, Traced, Type as Lowering}
 use sinnet::{Error, Ops, Ragged, Result, Sequences, Value};
 
 use super::{Convert, OPSET, tensors};
-use crate::frozen::{Frozen, keeps_rows, takes_lengths};
-use crate::graph::{Dim, Function, Model, Node, Type, ValueInfo};
+use crate::wrapper::{Frozen, keeps_rows, takes_lengths};
+use sinnet_onnx::{Dim, Function, Model, Node, Type, ValueInfo};
 
 pub(super) const DOMAIN: &str = "sinnet.spliced";
 
@@ -134,13 +134,12 @@ fn as_function(model: &Model, number: usize) -> Result<Function> {
     let (inputs, mut body) = (model.required_inputs().into_iter().cloned().collect(), model.graph);
     body.nodes.splice(..0, body.initializers.drain(..).map(Node::holding));
     body.inputs = inputs;
-    Ok(Function {
-        name: format!("Layer{number}"),
-        domain: DOMAIN.into(),
-        body,
-        opsets: vec![crate::Opset::new("", OPSET)],
-        ..Function::default()
-    })
+    let mut function = Function::default();
+    function.name = format!("Layer{number}");
+    function.domain = DOMAIN.into();
+    function.body = body;
+    function.opsets = vec![sinnet_onnx::Opset::new("", OPSET)];
+    Ok(function)
 }
 
 /// Zeros of the kind that `x` is. No open axis has the size 1, or that of another.

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use crate::graph::{AttributeValue, DataType, Graph, Node, Tensor};
+use sinnet_onnx::{AttributeValue, DataType, Graph, Node, Tensor};
 
 /// A value of the graph that is being written.
 #[derive(Clone, Copy)]
@@ -73,10 +73,8 @@ impl Builder {
         count: usize,
     ) -> Vec<Wire<'_>> {
         let outputs: Vec<Wire> = (0..count).map(|_| self.fresh(op)).collect();
-        let node = Node {
-            domain: domain.into(),
-            ..Node::new(op, inputs.iter().map(Wire::name), outputs.iter().map(Wire::name))
-        };
+        let mut node = Node::new(op, inputs.iter().map(Wire::name), outputs.iter().map(Wire::name));
+        node.domain = domain.into();
         let node =
             attributes.iter().fold(node, |node, (name, value)| node.with(name, value.clone()));
         self.graph.borrow_mut().nodes.push(node);

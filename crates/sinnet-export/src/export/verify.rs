@@ -4,9 +4,9 @@ use sinnet::{Error, Mode, Node, Ops, RandomStream, Result, Value};
 
 use super::batches::{Variation, flatten};
 use super::tensors::{LENGTHS, to_onnx};
-use crate::compare::{OutputReport, Tolerance};
-use crate::evaluate::Evaluator;
-use crate::graph::{DataType, Model};
+use sinnet_onnx::Evaluator;
+use sinnet_onnx::{DataType, Model};
+use sinnet_onnx::{OutputReport, Tolerance};
 
 /// The sequences of the batches besides the example. A model on plain arrays gets as many rows.
 const BATCHES: [&[usize]; 4] = [&[1], &[2, 7, 1, 4], &[3, 0, 5, 0], &[6, 6]];
@@ -53,7 +53,7 @@ pub(super) fn verify(
             inputs.push((
                 input.name.clone(),
                 is_lengths
-                    .then(|| crate::fold::cast(&tensor, DataType::I64))
+                    .then(|| sinnet_onnx::cast(&tensor, DataType::I64))
                     .flatten()
                     .unwrap_or(tensor)
                     .into(),
@@ -62,11 +62,11 @@ pub(super) fn verify(
         for ((expected, actual), tally) in
             expected.iter().zip(session(&inputs).map_err(unchecked)?).zip(&mut tallies)
         {
-            let expected = if let crate::Value::Tensor(actual) = &actual
+            let expected = if let sinnet_onnx::Value::Tensor(actual) = &actual
                 && actual.data_type() == DataType::I64
             {
                 let tensor = to_onnx(expected)?;
-                crate::fold::cast(&tensor, DataType::I64).unwrap_or(tensor)
+                sinnet_onnx::cast(&tensor, DataType::I64).unwrap_or(tensor)
             } else {
                 to_onnx(expected)?
             };

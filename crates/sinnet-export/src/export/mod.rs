@@ -14,13 +14,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use builder::{Builder, Wire};
-use sinnet::lower::{Graph as Lowered, Id, Op, Traced, lower};
+use sinnet::lower::{Graph as Lowered, Id, Op, Traced};
 use sinnet::{Data, Node, Ops, Result, Value};
 use tensors::{LENGTHS, data_type};
 
-use crate::evaluate::{Evaluator, OptimizationLevel};
-use crate::graph::{self, DataType, Dim, Function, Model, Opset, ValueInfo};
-use crate::optimize::{OptimizeOptions, optimize};
+use sinnet_onnx::{DataType, Dim, Function, Model, Opset, ValueInfo};
+use sinnet_onnx::{Evaluator, OptimizationLevel};
+use sinnet_onnx::{OptimizeOptions, optimize};
 
 const OPSET: i64 = 18;
 
@@ -72,7 +72,7 @@ pub fn to_onnx<In: Data, Out: Data>(
     let lowered = |opens_middle| {
         let mut graph = Lowered::default();
         let input = batches::declare(&mut graph, &x, opens_middle)?;
-        let output = lower(&mut graph, model, input, &|graph, node, x| {
+        let output = model.lower(&mut graph, input, &|graph, node, x| {
             splice::lower(graph, node, x, options.convert.as_ref())
         })?;
         let mut outputs = Vec::new();
@@ -82,10 +82,9 @@ pub fn to_onnx<In: Data, Out: Data>(
     let has_middle = batches::flatten(&x, false)?.iter().any(|tensor| tensor.shape().len() > 2);
     let (graph, outputs) = lowered(has_middle)
         .or_else(|error: sinnet::Error| if has_middle { lowered(false) } else { Err(error) })?;
-    let optimized = optimize(
-        &write(&graph, &outputs)?,
-        &OptimizeOptions { verify: None, ..OptimizeOptions::default() },
-    )?;
+    let mut unverified = OptimizeOptions::default();
+    unverified.verify = None;
+    let optimized = optimize(&write(&graph, &outputs)?, &unverified)?;
     let mut result = optimized.model()?.clone();
     result.opsets.truncate(1);
     result.set_producer("sinnet", env!("CARGO_PKG_VERSION"));
@@ -145,7 +144,8 @@ fn write(lowered: &Lowered, outputs: &[(Id, bool)]) -> Result<Model> {
             _ => steps::write(step, &sources, lowered.type_of(step.inputs[0]))?,
         });
     }
-    let mut graph = graph::Graph { name: "model".into(), ..builder.finish() };
+    let mut graph = builder.finish();
+    graph.name = "model".into();
     let has_one_batch = inputs.iter().filter(|input| input.name.starts_with(LENGTHS)).count() == 1;
     for (number, &(id, is_sequences)) in outputs.iter().enumerate() {
         let (name, found) = (numbered("Y", number), lowered.type_of(id));
@@ -162,9 +162,10 @@ fn write(lowered: &Lowered, outputs: &[(Id, bool)]) -> Result<Model> {
             declared.map_or(data_type(found.dtype)?, |_| DataType::I64),
             dims,
         ));
-        graph.nodes.push(graph::Node::new("Identity", [wires[id].name()], [name]));
+        graph.nodes.push(sinnet_onnx::Node::new("Identity", [wires[id].name()], [name]));
     }
-    let mut model = Model { functions, ..Model::new(graph::Graph { inputs, ..graph }, OPSET) };
+    let mut model =
+        Model { functions, ..Model::new(sinnet_onnx::Graph { inputs, ..graph }, OPSET) };
     model.opsets.push(Opset::new(splice::DOMAIN, 1));
     Ok(model)
 }

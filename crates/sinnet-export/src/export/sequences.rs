@@ -8,7 +8,7 @@ use sinnet::ops::{LstmPart, Reduction};
 use super::activations::clip;
 use super::builder::Wire;
 use super::tensors::to_onnx;
-use crate::graph::{DataType, Tensor};
+use sinnet_onnx::{DataType, Tensor};
 
 /// What follows from the lengths.
 #[derive(Clone, Copy)]
@@ -61,12 +61,12 @@ fn place_rows<'a>(x: Wire<'a>, data_type: DataType, places: Wire<'a>, total: Wir
 }
 
 /// A window over all rows as one sequence.
-pub(super) fn plain_window(x: Wire, reach: i64) -> Wire {
-    let padded = x.with_list("Pad", &[reach, 0, reach, 0]);
+pub(super) fn plain_window(x: Wire, radius: i64) -> Wire {
+    let padded = x.with_list("Pad", &[radius, 0, radius, 0]);
     let side =
-        |at: i64| padded.slice(0, at, if at == 2 * reach { i64::MAX } else { at - 2 * reach }, 1);
+        |at: i64| padded.slice(0, at, if at == 2 * radius { i64::MAX } else { at - 2 * radius }, 1);
     x.builder().concat(
-        &(0..=2 * reach).map(|at| if at == reach { x } else { side(at) }).collect::<Vec<_>>(),
+        &(0..=2 * radius).map(|at| if at == radius { x } else { side(at) }).collect::<Vec<_>>(),
         1,
     )
 }
@@ -108,7 +108,7 @@ impl<'a> Sequences<'a> {
         }
     }
 
-    pub(super) fn window(self, x: Wire<'a>, reach: i64) -> Wire<'a> {
+    pub(super) fn window(self, x: Wire<'a>, radius: i64) -> Wire<'a> {
         let (source, numbers, lengths) =
             (with_zero_row(x, DataType::F32), self.rows.count_up(), self.lengths.take(self.owners));
         let side = |offset: i64| {
@@ -120,7 +120,7 @@ impl<'a> Sequences<'a> {
             source.take(is_inside.choose(numbers + offset, self.rows))
         };
         x.builder().concat(
-            &(-reach..=reach)
+            &(-radius..=radius)
                 .map(|offset| if offset == 0 { x } else { side(offset) })
                 .collect::<Vec<_>>(),
             1,

@@ -2,42 +2,42 @@
 
 use std::collections::VecDeque;
 
-use sinnet::text::Lines;
-use sinnet::{Error, Result};
+use sinnet_base::text::Lines;
+use sinnet_base::{Error, Result};
 
-use super::csv::{self, Dialect};
-use super::header::{self, MAX_TITLE_LINES};
-use super::names::{Names, fold};
-use super::numbers::{self, Reading};
-use super::row::Row;
-use super::{composed, json_lines};
+use crate::csv::{self, Dialect};
+use crate::header::{self, MAX_TITLE_LINES};
+use crate::names::{Names, fold};
+use crate::numbers::{self, Reading};
+use crate::row::Row;
+use crate::{composed, json_lines};
 
 /// A column that a task asks for.
 #[derive(Clone)]
-pub(crate) struct Column {
-    pub(super) name: String,
+pub struct Column {
+    pub(crate) name: String,
     /// In the header, or in the first object.
-    pub(super) position: Option<usize>,
+    pub(crate) position: Option<usize>,
 }
 
 impl Column {
-    pub(crate) fn is_named(&self, name: &str) -> bool {
+    pub fn is_named(&self, name: &str) -> bool {
         fold(name) == fold(&self.name)
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Syntax {
+pub(crate) enum Syntax {
     Delimited(Dialect),
     JsonLines,
 }
 
 /// A table whose header has been read.
-pub(crate) struct Table<'a> {
+pub struct Table<'a> {
     lines: Lines<'a>,
-    pub(super) syntax: Syntax,
+    pub(crate) syntax: Syntax,
     /// As written. For JSON Lines it has only the line of the first object.
-    pub(super) header: Row,
+    pub(crate) header: Row,
     /// What the header's cells say, or the keys of the first object.
     names: Vec<String>,
     positions: Names,
@@ -49,7 +49,7 @@ pub(crate) struct Table<'a> {
 
 impl<'a> Table<'a> {
     /// Finds the header by the `wanted` columns, among at least `min_names`.
-    pub(crate) fn new(mut lines: Lines<'a>, wanted: &[&str], min_names: usize) -> Result<Self> {
+    pub fn new(mut lines: Lines<'a>, wanted: &[&str], min_names: usize) -> Result<Self> {
         if is_json_lines(&mut lines)? {
             return Self::from_json_lines(lines, wanted);
         }
@@ -77,12 +77,12 @@ impl<'a> Table<'a> {
     }
 
     /// The names of the columns, as written.
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(|name| name.trim())
     }
 
     /// What stands between cells. JSON Lines have nothing, and a single column may have nothing.
-    pub(super) fn delimiter(&self) -> Option<char> {
+    pub(crate) fn delimiter(&self) -> Option<char> {
         match self.syntax {
             Syntax::Delimited(dialect) => dialect.delimiter,
             Syntax::JsonLines => None,
@@ -90,12 +90,12 @@ impl<'a> Table<'a> {
     }
 
     /// Puts the file and the header's line in front of an error's message.
-    pub(crate) fn locate_header(&self, error: Error) -> Error {
+    pub fn locate_header(&self, error: Error) -> Error {
         self.lines.locate(self.header.line, error)
     }
 
     /// Puts the file, the line and the column in front of an error's message.
-    pub(crate) fn locate(&self, row: &Row, column: &Column, error: Error) -> Error {
+    pub fn locate(&self, row: &Row, column: &Column, error: Error) -> Error {
         let place = match (self.syntax, column.position) {
             (Syntax::Delimited(_), Some(position)) => {
                 format!("column {} ({:?})", position + 1, self.names[position])
@@ -106,13 +106,13 @@ impl<'a> Table<'a> {
     }
 
     /// A column that need not exist.
-    pub(crate) fn optional_column(&self, name: &str) -> Result<Column> {
+    pub fn optional_column(&self, name: &str) -> Result<Column> {
         let position = self.positions.position(name).map_err(|error| self.locate_header(error))?;
         Ok(Column { name: name.into(), position })
     }
 
     /// A column that must exist.
-    pub(crate) fn column(&self, name: &str) -> Result<Column> {
+    pub fn column(&self, name: &str) -> Result<Column> {
         let column = self.optional_column(name)?;
         if column.position.is_none() {
             return Err(self.locate_header(Error::missing("column", name, &self.names)));
@@ -121,12 +121,12 @@ impl<'a> Table<'a> {
     }
 
     /// Whether the next row has arrived, so that reading it will not wait.
-    pub(crate) fn has_row(&self) -> bool {
+    pub fn has_row(&self) -> bool {
         !self.ahead.is_empty() || self.lines.has_line()
     }
 
     /// The next row that is not blank.
-    pub(crate) fn next_row(&mut self) -> Result<Option<Row>> {
+    pub fn next_row(&mut self) -> Result<Option<Row>> {
         match self.ahead.pop_front() {
             Some(row) => Ok(Some(row)),
             None => self.read_row(),
@@ -135,7 +135,7 @@ impl<'a> Table<'a> {
 
     /// The first thing that `find` finds in up to `max_rows` rows to come. No row is used up, so all
     /// that are searched stay in memory.
-    pub(super) fn look_ahead<T>(
+    pub(crate) fn look_ahead<T>(
         &mut self,
         max_rows: usize,
         find: impl Fn(&Self, &Row) -> Option<T>,
@@ -150,7 +150,7 @@ impl<'a> Table<'a> {
     }
 
     /// The blank lines after the last row.
-    pub(crate) fn into_end(self) -> String {
+    pub fn into_end(self) -> String {
         self.blanks
     }
 
@@ -201,7 +201,7 @@ impl<'a> Table<'a> {
     }
 
     /// Fails if the row has a value that the header gives no name for.
-    pub(crate) fn check_all_named(&self, row: &Row) -> Result<()> {
+    pub fn check_all_named(&self, row: &Row) -> Result<()> {
         let problem = match self.syntax {
             Syntax::Delimited(_) => {
                 let is_unnamed = |&position: &usize| {
@@ -224,7 +224,7 @@ impl<'a> Table<'a> {
     }
 
     /// Where a row has a column's cell.
-    pub(super) fn position(&self, row: &Row, column: &Column) -> Result<Option<usize>> {
+    pub(crate) fn position(&self, row: &Row, column: &Column) -> Result<Option<usize>> {
         match &row.own_names {
             Some(names) => {
                 names.position(&column.name).map_err(|error| self.lines.locate(row.line, error))
@@ -240,13 +240,13 @@ impl<'a> Table<'a> {
     }
 
     /// Whether a cell is a string of JSON, rather than a number of JSON or a table's cell.
-    pub(crate) fn is_json_string(&self, row: &Row, column: &Column) -> Result<bool> {
+    pub fn is_json_string(&self, row: &Row, column: &Column) -> Result<bool> {
         let cell = &row.cells[self.required_position(row, column)?];
         Ok(matches!(self.syntax, Syntax::JsonLines) && json_lines::is_string(cell))
     }
 
     /// A cell that is not empty, without the spaces around it.
-    pub(crate) fn text(&self, row: &Row, column: &Column) -> Result<String> {
+    pub fn text(&self, row: &Row, column: &Column) -> Result<String> {
         let position = self.required_position(row, column)?;
         let text = match self.syntax {
             Syntax::Delimited(_) => csv::text(row, position),
@@ -261,7 +261,7 @@ impl<'a> Table<'a> {
     }
 
     /// A cell that is not empty and is on one line.
-    pub(crate) fn label(&self, row: &Row, column: &Column) -> Result<String> {
+    pub fn label(&self, row: &Row, column: &Column) -> Result<String> {
         let text = self.text(row, column)?;
         if text.contains(['\n', '\r']) {
             return Err(self.locate(row, column, Error::invalid("the cell spans lines")));
