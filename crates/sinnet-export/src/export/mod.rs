@@ -164,8 +164,9 @@ fn write(lowered: &Lowered, outputs: &[(Id, bool)]) -> Result<Model> {
         ));
         graph.nodes.push(sinnet_onnx::Node::new("Identity", [wires[id].name()], [name]));
     }
-    let mut model =
-        Model { functions, ..Model::new(sinnet_onnx::Graph { inputs, ..graph }, OPSET) };
+    graph.inputs = inputs;
+    let mut model = Model::new(graph, OPSET);
+    model.functions = functions;
     model.opsets.push(Opset::new(splice::DOMAIN, 1));
     Ok(model)
 }
