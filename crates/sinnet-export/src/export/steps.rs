@@ -87,7 +87,7 @@ pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Resul
         }
         Op::Pad => sequences().pad(x, x_type, inputs[2]),
         Op::Unpad => Sequences::new(inputs[1]).unpad(x, inputs[2]),
-        Op::Input | Op::Foreign(..) => return Err(Error::invalid("this step is not written here")),
+        _ => return Err(Error::invalid("this operation has no ONNX form")),
     })
 }
 
