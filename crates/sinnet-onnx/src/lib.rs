@@ -3,6 +3,9 @@
 //! [`Model`] is an editable graph that loses nothing of a file. [`compare`] says whether two models
 //! compute the same thing, and never says yes on no evidence. [`optimize`] simplifies a model with
 //! built-in rules and [your own](rewrite), and compares the result with the original.
+//!
+//! An [`Evaluator`] runs the models: ONNX Runtime if it is installed, and otherwise tract. The cargo
+//! feature `embedded`, which is on by default, builds tract in. Leave it out for a much shorter build.
 
 mod compare;
 mod evaluate;

@@ -1,5 +1,6 @@
 //! Running a model.
 
+#[cfg(feature = "embedded")]
 mod embedded;
 #[allow(unsafe_code)]
 mod runtime;
@@ -13,6 +14,9 @@ use sinnet_base::installed::{entries, prefixes, python_path, site_folders};
 use sinnet_base::{Error, Result};
 
 use crate::graph::{Model, Tensor};
+
+const EMBEDDED_IS_LEFT_OUT: &str =
+    "the embedded evaluator is left out, as sinnet-onnx was built without its feature `embedded`";
 
 /// What goes into a model or comes out.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,9 +65,20 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    /// tract, which is built in. It knows fewer operators and types than ONNX Runtime.
+    /// tract, which needs no install but knows fewer operators and types than ONNX Runtime.
+    ///
+    /// If this crate is built without its feature `embedded`, loading any model with it is an error.
     pub fn embedded() -> Self {
-        Self::custom("tract", embedded::load)
+        #[cfg(feature = "embedded")]
+        let load = embedded::load;
+        // An error of the kind `Custom` ends a comparison, and is not blamed on the model.
+        #[cfg(not(feature = "embedded"))]
+        let load = |_: &Model| {
+            Err(Error::custom(format!(
+                "{EMBEDDED_IS_LEFT_OUT}: turn that feature on, or use `Evaluator::onnx_runtime` or `Evaluator::custom`"
+            )))
+        };
+        Self::custom("tract", load)
     }
 
     /// ONNX Runtime 1.17 or later, on a CUDA device if it has one and else on the CPU.
@@ -77,11 +92,24 @@ impl Evaluator {
     }
 
     /// [ONNX Runtime](Self::onnx_runtime) if it is found, and else the [embedded](Self::embedded) one.
+    ///
+    /// It fails if `ORT_DYLIB_PATH` names a library that does not load, or if there is no ONNX Runtime
+    /// and this crate is built without its feature `embedded`.
     pub fn find(level: OptimizationLevel) -> Result<Self> {
-        match Self::onnx_runtime(None, level) {
-            Err(_) if named_library().is_none() => Ok(Self::embedded()),
-            found => found,
+        let error = match Self::onnx_runtime(None, level) {
+            Ok(runtime) => return Ok(runtime),
+            Err(error) => error,
+        };
+        // Someone who names a library wants that one, and no fallback.
+        if named_library().is_some() {
+            return Err(error);
         }
+        if cfg!(feature = "embedded") {
+            return Ok(Self::embedded());
+        }
+        Err(Error::invalid(format!(
+            "{error}; {EMBEDDED_IS_LEFT_OUT}, so there is nothing to fall back on"
+        )))
     }
 
     /// An evaluator of your own. An error of [`ErrorKind::Custom`](crate::ErrorKind::Custom) ends a

@@ -2,8 +2,11 @@
 //! with ONNX's own test cases and ONNX Runtime as oracles.
 
 mod bad_files;
+#[cfg(feature = "embedded")]
 mod checks;
 mod random_graphs;
+#[cfg(not(feature = "embedded"))]
+mod without_embedded;
 
 use sinnet_onnx::{CompareOptions, DataType, Evaluator, Graph, Model, Node, Tensor, ValueInfo};
 
