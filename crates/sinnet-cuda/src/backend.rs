@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use sinnet_ops::backend::{Backend, Buffer, HostBuffer, Kernel};
+use sinnet_ops::backend::{Backend, BlockSupport, Buffer, HostBuffer, Kernel};
 use sinnet_ops::{DType, Device, Error, Ops, Result};
 
 use crate::driver::Driver;
@@ -87,6 +87,10 @@ impl Backend for CudaBackend {
 
     fn upload(&self, values: &HostBuffer) -> Result<Arc<dyn Buffer>> {
         Ok(self.buffer(Memory::upload(self.driver(), values)?))
+    }
+
+    fn block_support(&self) -> BlockSupport {
+        BlockSupport::Any
     }
 
     fn run(

@@ -32,8 +32,6 @@ mod values;
 
 pub use activation::Activation;
 pub use backend::Device;
-#[doc(hidden)]
-pub use cpu::fused;
 pub use cpu::threads::{num_threads, set_num_threads};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
@@ -43,3 +41,11 @@ pub use ops::{DropoutMask, Gradients, LstmGradients, LstmState, Ops, Reduced, Re
 pub use random::RandomStream;
 pub use sequences::{Padded, Ragged};
 pub use tensor::Tensor;
+
+/// Operations that do the work of several layers at once.
+#[doc(hidden)]
+pub mod fused {
+    pub use crate::backend::BlockSupport;
+    pub use crate::cpu::fused::*;
+    pub use crate::ops::{Block, BlockGradients, BlockState, Norm};
+}

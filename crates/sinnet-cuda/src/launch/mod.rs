@@ -151,6 +151,45 @@ impl Launcher {
             (MaxoutBackward(size), &[dy, winners, x, w], &[dx, dw, db]) => {
                 self.maxout_backward(size, [dy, winners, x, w], [dx, dw, db])
             }
+            (
+                MaxoutBlock(size, mask),
+                &[x, w, b, gain, bias, residual],
+                &[best, winners, normalized, dropped, sum],
+            ) => {
+                let pieces = self.maxout_products(size, x, w)?;
+                // Empty buffers have null addresses, which make the kernel skip their stages.
+                self.launch(
+                    "maxout_block",
+                    x,
+                    Warps(size.rows),
+                    &[
+                        &size.rows,
+                        &size.n_out,
+                        &size.pieces,
+                        &pieces,
+                        b,
+                        best,
+                        winners,
+                        &LAYER_NORM_EPSILON,
+                        gain,
+                        bias,
+                        normalized,
+                        &mask,
+                        dropped,
+                        residual,
+                        sum,
+                    ],
+                )
+            }
+            (LayerNormDropoutBackward(size, mask), &[dy, x, gain], &[dx, d_gain, d_bias]) => {
+                let masked = self.scratch(dy.dtype, dy.len)?;
+                self.layer_norm_backward(
+                    size,
+                    Some((mask, dy)),
+                    [&masked, x, gain],
+                    [dx, d_gain, d_bias],
+                )
+            }
             (Activate(function), &[x], &[y]) => self.activate(function, None, x, y),
             (ActivateBackward(function), &[dy, x], &[dx]) => {
                 self.activate(function, Some(dy), x, dx)

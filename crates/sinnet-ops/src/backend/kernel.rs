@@ -51,6 +51,10 @@ pub enum Kernel<'a> {
     Maxout(Dense),
     /// `[dy, u8 winning pieces, x, w] -> [dx, dw, db]`.
     MaxoutBackward(Dense),
+    /// A maxout, then any of layer norm, dropout and a residual sum, with the result of each stage:
+    /// `[x, w, b, gain, bias, residual] -> [best, u8 winning pieces, normalized, dropped, sum]`.
+    /// The buffers of a stage that is left out are empty.
+    MaxoutBlock(Dense, Option<Mask>),
     /// `[x] -> [f(x)]`.
     Activate(Activation),
     /// `[dy, x] -> [dy f'(x)]`.
@@ -59,6 +63,8 @@ pub enum Kernel<'a> {
     LayerNorm(Matrix),
     /// `[dy, x, gain] -> [dx, d_gain, d_bias]`.
     LayerNormBackward(Matrix),
+    /// The same for a layer norm that dropout follows. `dy` is the gradient of the dropout's output.
+    LayerNormDropoutBackward(Matrix, Mask),
     /// `[x] -> [softmax(x / temperature)]`, for each row.
     Softmax(Matrix, f64),
     /// `[x] -> [windows]`.

@@ -92,6 +92,17 @@ pub trait Buffer: Any + Send + Sync {
     }
 }
 
+/// The blocks that a backend runs faster through [`Ops::block`] than operation by operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlockSupport {
+    /// No block.
+    None,
+    /// Blocks that start with a window.
+    WithWindow,
+    /// Every block.
+    Any,
+}
+
 /// A device that stores buffers and runs kernels.
 pub trait Backend: Send + Sync {
     /// The device of every buffer that this backend makes.
@@ -102,6 +113,11 @@ pub trait Backend: Send + Sync {
 
     /// Copies values from main memory.
     fn upload(&self, values: &HostBuffer) -> Result<Arc<dyn Buffer>>;
+
+    /// Which blocks are worth running through [`Ops::block`].
+    fn block_support(&self) -> BlockSupport {
+        BlockSupport::None
+    }
 
     /// Runs a kernel on the buffers that its documentation lists.
     ///

@@ -14,7 +14,7 @@ pub(crate) mod threads;
 
 use std::sync::Arc;
 
-use crate::backend::{Backend, Buffer, HostBuffer, Kernel, Matrix};
+use crate::backend::{Backend, BlockSupport, Buffer, HostBuffer, Kernel, Matrix};
 use crate::reference::{self, activation, elementwise, embed, layout, pooling, rowwise};
 use crate::{DType, Device, Result};
 use chunked::map_rows;
@@ -37,6 +37,13 @@ impl Backend for HostBackend {
 
     fn upload(&self, values: &HostBuffer) -> Result<Arc<dyn Buffer>> {
         values.duplicate()
+    }
+
+    fn block_support(&self) -> BlockSupport {
+        match self {
+            Self::Tuned => BlockSupport::WithWindow,
+            Self::Reference => BlockSupport::None,
+        }
     }
 
     fn run(

@@ -1,6 +1,7 @@
 //! The checked front of every backend, split by family of operation.
 
 mod arithmetic;
+mod block;
 mod dense;
 mod embed;
 mod features;
@@ -14,6 +15,7 @@ mod training;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub use block::{Block, BlockGradients, BlockState, Norm};
 pub(crate) use dense::check_pieces;
 pub use dense::{Gradients, Winners};
 pub use lstm::{LstmGradients, LstmPart, LstmState};

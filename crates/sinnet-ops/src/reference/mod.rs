@@ -4,6 +4,7 @@
 //! row, so that the tuned backend runs them on chunks and keeps no second copy.
 
 pub(crate) mod activation;
+mod block;
 pub(crate) mod dense;
 pub(crate) mod elementwise;
 pub(crate) mod embed;
@@ -84,6 +85,34 @@ fn run_floats<F: Float>(
                 size,
                 [dy.read()?, x.read()?, w.read()?],
                 winners.read()?,
+                gradients,
+            );
+        }
+        (
+            MaxoutBlock(size, mask),
+            [x, w, b, gain, bias, residual],
+            [best, winners, normalized, dropped, sum],
+        ) => {
+            let best = best.write::<F>()?;
+            dense::maxout(size, [x.read()?, w.read()?, b.read()?], best, winners.write()?);
+            let stages = block::LaterStages {
+                gain: gain.read()?,
+                norm_bias: bias.read()?,
+                normalized: normalized.write()?,
+                mask,
+                dropped: dropped.write()?,
+                residual: residual.read()?,
+                sum: sum.write()?,
+            };
+            block::after_maxout(best, stages);
+        }
+        (LayerNormDropoutBackward(_, mask), [dy, x, gain], [dx, d_gain, d_bias]) => {
+            let gradients = [dx.write()?, d_gain.write()?, d_bias.write()?];
+            block::layer_norm_dropout_backward::<F>(
+                mask,
+                dy.read()?,
+                x.read()?,
+                gain.read()?,
                 gradients,
             );
         }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use sinnet_ops::fused::{Block, RowChoice};
+use sinnet_ops::fused::{Block, Norm, RowChoice};
 
 use super::dropout::draw_mask;
 use super::{Index, Kind, getitem};
@@ -168,10 +168,14 @@ pub(super) fn through_blocks(
         let param =
             |node: &Node, name| node.get_param(name).and_then(|param| mode.keep(param)).ok();
         let params = |node: &Node, first| Some([param(node, first)?, param(node, "b")?]);
+        let [weights, bias] = params(&parts.maxout, "W")?;
         let block = Block {
             radius: parts.radius,
-            weights: params(&parts.maxout, "W")?,
-            norm: parts.norm.as_ref().map_or(Some(None), |norm| params(norm, "G").map(Some))?,
+            weights,
+            bias,
+            norm: parts.norm.as_ref().map_or(Some(None), |norm| {
+                params(norm, "G").map(|[gain, bias]| Some(Norm { gain, bias }))
+            })?,
             mask: parts
                 .dropout
                 .as_ref()
@@ -180,7 +184,8 @@ pub(super) fn through_blocks(
             is_residual: parts.is_residual,
         };
         let state;
-        (y, state) = block.forward(&y, &RowChoice::near_real_rows(lengths, pad, margin)).ok()?;
+        (y, state) =
+            Ops::cpu().block(block, &y, &RowChoice::near_real_rows(lengths, pad, margin)).ok()?;
         states.extend((mode != Mode::Predict).then_some(state));
     }
     let backprop = move |dy: Value| {
@@ -190,7 +195,9 @@ pub(super) fn through_blocks(
         let mut dy = Tensor::from_value(dy)?;
         for (parts, state) in blocks.iter().zip(&states).rev() {
             pause()?;
-            let (dx, d_weights, d_norm) = state.backward(&dy)?;
+            let d = Ops::cpu().backprop_block(&dy, state)?;
+            let (dx, d_weights, d_norm) =
+                (d.input, [d.weights, d.bias], d.norm.map(|norm| [norm.gain, norm.bias]));
             for (node, first, [d_first, d_bias]) in [(&parts.maxout, "W", d_weights)]
                 .into_iter()
                 .chain(parts.norm.as_ref().zip(d_norm).map(|(norm, d)| (norm, "G", d)))

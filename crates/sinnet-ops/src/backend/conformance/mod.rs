@@ -1,5 +1,6 @@
 //! One suite that checks any backend against the plain reference, run in `f64`.
 
+mod block;
 mod dense;
 mod sequences;
 
@@ -22,6 +23,7 @@ pub fn check(ops: &Ops, dtype: DType) -> Report {
     let mut suite = Suite { ops, dtype, report: Report::default() };
     dense::run(&mut suite);
     sequences::run(&mut suite);
+    block::run(&mut suite);
     suite.report
 }
 

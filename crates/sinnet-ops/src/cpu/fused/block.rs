@@ -1,4 +1,12 @@
-//! Training a block of a convolutional encoder: window, maxout, layer norm, dropout and residual.
+//! The CPU's kernel for training a [`Block`]: window, maxout, layer norm, dropout and residual sum.
+//!
+//! Only the wanted rows are computed. The input, the output and their gradients are *full* matrices,
+//! with every row. All that lies between them is *compact*: it has just the wanted rows, in order.
+//!
+//! The wanted rows are cut into tiles of consecutive rows, and a fixed number of tiles is one task
+//! for a thread. A task takes its rows through all the stages, so that they stay in its cache.
+
+use std::ops::Range;
 
 use super::rows::{RowChoice, Tile, gather_windows, row_count, share_out, spread};
 use crate::backend::{Dense, Mask};
@@ -7,264 +15,298 @@ use crate::cpu::maxout;
 use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::for_each;
-use crate::error::expect;
+use crate::ops::{Block, BlockGradients, Norm};
 use crate::reference::{elementwise, rowwise};
-use crate::{DType, DropoutMask, Error, Ops, Result, Tensor};
+use crate::{DType, Ops, Result, Tensor};
 
 /// Short tiles make tasks of nearly equal size.
 const TILE_ROWS: usize = 2;
+/// A task has at most the rows that the maxout's kernel takes at once.
 const TASK_TILES: usize = BLOCK_ROWS / TILE_ROWS;
+/// The rows of the input's gradient that one task sums up.
+const INPUT_GRADIENT_TASK_ROWS: usize = 2 * BLOCK_ROWS;
 
-/// The weights and settings of a block.
-#[derive(Clone)]
-pub struct Block {
-    /// The window's rows on each side.
-    pub radius: usize,
-    /// `(nO, nP, nI)` and `(nO, nP)`.
-    pub weights: [Tensor; 2],
-    /// The gain and bias of a layer norm.
-    pub norm: Option<[Tensor; 2]>,
-    /// The dropout after that.
-    pub mask: Option<DropoutMask>,
-    /// Whether the input is added at the end.
-    pub is_residual: bool,
-}
-
-/// What the backward pass needs. The matrices have only the rows that were computed.
-pub struct BlockState {
-    block: Block,
+/// What the backward pass needs from the forward pass. The matrices are compact.
+pub(crate) struct Saved {
+    /// The maxout's size, with the rows of a compact matrix.
     size: Dense,
-    count: usize,
+    /// The rows of a full matrix.
+    full_rows: usize,
     tiles: Vec<Tile>,
+    /// The maxout's input.
     windows: Scratch,
+    /// The maxout's output.
     best: Scratch,
+    /// The piece that won each value of `best`.
     winners: Vec<u8>,
 }
 
-/// The gradients of a block's input, of its `weights`, and of its `norm`.
-pub type BlockGradients = (Tensor, [Tensor; 2], Option<[Tensor; 2]>);
-
-/// Cuts a matrix of the computed rows into a part for each task.
-fn by_task<'a, T>(tiles: &[Tile], mut matrix: &'a mut [T], width: usize) -> Vec<&'a mut [T]> {
-    let part = |tiles| matrix.split_off_mut(..row_count(tiles) * width).unwrap_or_default();
-    tiles.chunks(TASK_TILES).map(part).collect()
+/// The stages between the maxout and the residual sum.
+#[derive(Clone, Copy)]
+struct NormAndDropout<'a> {
+    width: usize,
+    norm: Option<NormValues<'a>>,
+    /// The mask of the full matrix, so that skipping rows does not change which values are dropped.
+    mask: Option<Mask>,
 }
 
-impl Block {
-    /// `(rows, width)` to `(rows, nO)`, with zeros in the rows that are not wanted.
-    pub fn forward(self, x: &Tensor, rows: &RowChoice) -> Result<(Tensor, BlockState)> {
-        let [weights, bias] = &self.weights;
-        let &[n_out @ (1..), pieces @ 1..=256, n_in @ (1..)] = weights.shape() else {
-            return Err(Error::Invalid(format!(
-                "weights of shape {:?} have no product",
-                weights.shape()
-            )));
+#[derive(Clone, Copy)]
+struct NormValues<'a> {
+    gain: &'a [f32],
+    bias: &'a [f32],
+}
+
+impl<'a> NormAndDropout<'a> {
+    fn of(block: &'a Block, full_rows: usize, width: usize) -> Result<Self> {
+        let norm = match &block.norm {
+            Some(norm) => {
+                Some(NormValues { gain: norm.gain.as_slice()?, bias: norm.bias.as_slice()? })
+            }
+            None => None,
         };
-        let (count, width) = (rows.count(), x.width());
-        expect("shape", &[count, width][..], x.shape())?;
-        expect(
-            "width",
-            Some(n_in),
-            self.radius.checked_mul(2).and_then(|sides| width.checked_mul(sides + 1)),
-        )?;
-        expect("bias shape", &[n_out, pieces][..], bias.shape())?;
-        expect("width", n_out, if self.is_residual { width } else { n_out })?;
-        self.norm
-            .iter()
-            .flatten()
-            .try_for_each(|vector| expect("norm shape", &[n_out][..], vector.shape()))?;
-        let size = Dense { rows: rows.wanted_count(), n_in, n_out, pieces };
-        let (x, packed, norm, mask) = (
-            x.as_slice()?,
-            maxout::pack(size, weights.as_slice()?, bias.as_slice()?)?,
-            self.norm_slices()?,
-            self.mask(count, n_out),
-        );
-        let (tiles, mut y) =
-            (rows.tiles(TILE_ROWS, false), Ops::cpu().allocate([count, n_out], DType::F32)?);
-        let (mut windows, mut best, mut winners) = (
-            Scratch::new(size.rows * n_in)?,
-            Scratch::new(size.rows * n_out)?,
-            vec![0; size.rows * n_out],
-        );
-        let saved = by_task(&tiles, &mut windows, n_in)
-            .into_iter()
-            .zip(by_task(&tiles, &mut best, n_out))
-            .zip(by_task(&tiles, &mut winners, n_out));
-        for_each(
-            share_out(&tiles, TASK_TILES, 0, y.as_mut_slice()?, n_out).into_iter().zip(saved),
-            |((tiles, first, share), ((windows, best), winners))| {
-                vectorized!(gather_windows(tiles, x, width, self.radius, windows));
-                maxout::forward_block(size, &packed, windows, best, winners)?;
-                let mut scratch = Scratch::new(2 * best.len())?;
-                let (normal, dropped) = scratch.split_at_mut(best.len());
-                vectorized!({
-                    let mut values = &*best;
-                    if let Some([gain, bias]) = norm {
-                        rowwise::layer_norm(values, gain, bias, normal);
-                        values = normal;
-                    }
-                    if let Some(mask) = mask {
-                        each_tile(
-                            tiles,
-                            n_out,
-                            #[inline(always)]
-                            |place, own| {
-                                elementwise::dropout(
-                                    mask,
-                                    place,
-                                    &values[own.clone()],
-                                    &mut dropped[own],
-                                )
-                            },
-                        );
-                        values = dropped;
-                    }
-                    spread(tiles, values, self.is_residual.then_some(x), n_out, first, share);
-                });
-                Ok(())
-            },
-        )?;
-        Ok((y, BlockState { block: self, size, count, tiles, windows, best, winners }))
+        let mask = block.mask.map(|mask| mask.for_shape(full_rows * width, width));
+        Ok(Self { width, norm, mask })
     }
 
-    fn norm_slices(&self) -> Result<Option<[&[f32]; 2]>> {
-        self.norm.as_ref().map(|[gain, bias]| Ok([gain.as_slice()?, bias.as_slice()?])).transpose()
-    }
-
-    /// The mask that the whole matrix would get, so that skipping rows changes nothing.
-    fn mask(&self, count: usize, n_out: usize) -> Option<Mask> {
-        self.mask.map(|mask| mask.for_shape(count * n_out, n_out))
-    }
-}
-
-/// Calls `work` with each tile's first position in the whole matrix, and its range in the compact one.
-#[inline(always)]
-fn each_tile(tiles: &[Tile], width: usize, mut work: impl FnMut(usize, std::ops::Range<usize>)) {
-    let mut done = 0;
-    for Tile { rows, .. } in tiles {
-        work(rows.start * width, done..done + rows.len() * width);
-        done += rows.len() * width;
-    }
-}
-
-impl BlockState {
-    /// `dy` must be zero in the rows that were not wanted.
-    pub fn backward(&self, dy: &Tensor) -> Result<BlockGradients> {
-        let (ops, size @ Dense { n_in, n_out, pieces, .. }) = (Ops::cpu(), self.size);
-        expect("gradient shape", &[self.count, n_out][..], dy.shape())?;
-        let (dy, mut d_best) = (dy.as_slice()?, Scratch::new(size.rows * n_out)?);
-        let d_norm = self.through_tail(dy, &mut d_best)?;
-        let (mut dw, mut db) = (
-            ops.allocate([n_out, pieces, n_in], DType::F32)?,
-            ops.allocate([n_out, pieces], DType::F32)?,
-        );
-        maxout::weight_gradients(
-            size,
-            &d_best,
-            &self.winners,
-            &self.windows,
-            [dw.as_mut_slice()?, db.as_mut_slice()?],
-        )?;
-        let mut d_windows = Scratch::new(size.rows * n_in)?;
-        maxout::input_gradient(
-            size,
-            &d_best,
-            &self.winners,
-            self.block.weights[0].as_slice()?,
-            &mut d_windows,
-        )?;
-        Ok((self.through_windows(dy, &d_windows)?, [dw, db], d_norm))
-    }
-
-    /// Back through dropout and layer norm. Returns the norm's gradients.
-    fn through_tail(&self, dy: &[f32], d_best: &mut [f32]) -> Result<Option<[Tensor; 2]>> {
-        let (n_out, norm) = (self.size.n_out, self.block.norm_slices()?);
-        let (mask, mut best) = (self.block.mask(self.count, n_out), &self.best[..]);
-        let mut sums = vec![0.0; self.tiles.len().div_ceil(TASK_TILES) * 2 * n_out];
-        let parts = self
-            .tiles
-            .chunks(TASK_TILES)
-            .zip(by_task(&self.tiles, d_best, n_out))
-            .zip(sums.chunks_mut(2 * n_out));
-        let tasks: Vec<_> = parts
-            .map(|((tiles, d_best), sums)| {
-                (tiles, best.split_off(..d_best.len()).unwrap_or_default(), d_best, sums)
-            })
-            .collect();
-        for_each(tasks.into_iter(), |(tiles, best, d_best, sums)| {
-            let (mut d_normal, (d_gain, d_bias)) =
-                (Scratch::new(best.len())?, sums.split_at_mut(n_out));
-            vectorized!({
-                each_tile(
-                    tiles,
-                    n_out,
-                    #[inline(always)]
-                    |place, own| match mask {
-                        Some(mask) => {
-                            elementwise::dropout(mask, place, &dy[place..], &mut d_normal[own])
-                        }
-                        None => d_normal[own.clone()].copy_from_slice(&dy[place..][..own.len()]),
-                    },
+    /// Applies both stages to the compact rows of `tiles`. `scratch` is twice as long as `best`.
+    #[inline(always)]
+    fn forward<'s>(self, tiles: &[Tile], best: &'s [f32], scratch: &'s mut [f32]) -> &'s [f32] {
+        let (normalized, dropped) = scratch.split_at_mut(best.len());
+        let mut values = best;
+        if let Some(NormValues { gain, bias }) = self.norm {
+            rowwise::layer_norm(values, gain, bias, normalized);
+            values = normalized;
+        }
+        if let Some(mask) = self.mask {
+            let mut start = 0;
+            for tile in tiles {
+                let compact = start..start + tile.rows.len() * self.width;
+                start = compact.end;
+                let full_start = tile.rows.start * self.width;
+                elementwise::dropout(
+                    mask,
+                    full_start,
+                    &values[compact.clone()],
+                    &mut dropped[compact],
                 );
-                match norm {
-                    Some([gain, _]) => rowwise::layer_norm_backward(
-                        &d_normal,
-                        best,
-                        gain,
-                        [d_best, d_gain, d_bias],
-                    ),
-                    None => d_best.copy_from_slice(&d_normal),
-                }
-            });
-            Ok(())
-        })?;
-        let mut total = vec![0.0f32; 2 * n_out];
-        rowwise::sum_rows(&sums, &mut total);
-        norm.map(|_| {
-            Ok([
-                Tensor::new([n_out], total[..n_out].to_vec())?,
-                Tensor::new([n_out], total[n_out..].to_vec())?,
-            ])
-        })
-        .transpose()
+            }
+            values = dropped;
+        }
+        values
     }
 
-    /// Each row gets its share of the gradient of every computed window that it is in.
-    fn through_windows(&self, dy: &[f32], d_windows: &[f32]) -> Result<Tensor> {
-        let (Block { radius, is_residual, .. }, n_in) = (&self.block, self.size.n_in);
-        let (width, mut computed) = (n_in / (2 * radius + 1), vec![None; self.count]);
-        let rows = self.tiles.iter().flat_map(|tile| tile.rows.clone().map(move |row| (row, tile)));
-        rows.zip(d_windows.chunks_exact(n_in))
-            .for_each(|((row, tile), window)| computed[row] = Some((&tile.sequence, window)));
-        let mut dx = Ops::cpu().allocate([self.count, width], DType::F32)?;
-        for_each(
-            dx.as_mut_slice::<f32>()?.chunks_mut(2 * BLOCK_ROWS * width).enumerate(),
-            |(task, dx)| {
-                match is_residual {
-                    true => dx.copy_from_slice(&dy[task * 2 * BLOCK_ROWS * width..][..dx.len()]),
-                    false => dx.fill(0.0),
+    /// Copies the rows of `tiles` from the full `dy` to `compact`, through the dropout if there is one.
+    #[inline(always)]
+    fn backprop_dropout(self, tiles: &[Tile], dy: &[f32], compact: &mut [f32]) {
+        let mut start = 0;
+        for tile in tiles {
+            let full_start = tile.rows.start * self.width;
+            let len = tile.rows.len() * self.width;
+            let source = &dy[full_start..][..len];
+            let target = &mut compact[start..][..len];
+            match self.mask {
+                Some(mask) => elementwise::dropout(mask, full_start, source, target),
+                None => target.copy_from_slice(source),
+            }
+            start += len;
+        }
+    }
+}
+
+/// Cuts a compact matrix into a part for each task.
+fn split_by_task<'a, T>(tiles: &[Tile], mut matrix: &'a mut [T], width: usize) -> Vec<&'a mut [T]> {
+    let mut parts = Vec::with_capacity(tiles.len().div_ceil(TASK_TILES));
+    for task_tiles in tiles.chunks(TASK_TILES) {
+        let (part, rest) = matrix.split_at_mut(row_count(task_tiles) * width);
+        parts.push(part);
+        matrix = rest;
+    }
+    parts
+}
+
+/// `(rows, width)` to `(rows, nO)`, with zeros in the rows that are not wanted.
+///
+/// `Ops` has checked the shapes. `full_size` is the size of the maxout on every row.
+pub(crate) fn forward(
+    block: &Block,
+    full_size: Dense,
+    x: &Tensor,
+    rows: &RowChoice,
+) -> Result<(Tensor, Saved)> {
+    let Dense { rows: full_rows, n_in, n_out, .. } = full_size;
+    let size = Dense { rows: rows.wanted_count(), ..full_size };
+    let width = x.width();
+    let x = x.as_slice()?;
+    let packed_weights = maxout::pack(size, block.weights.as_slice()?, block.bias.as_slice()?)?;
+    let norm_and_dropout = NormAndDropout::of(block, full_rows, n_out)?;
+    let residual = if block.is_residual { Some(x) } else { None };
+
+    let tiles = rows.tiles(TILE_ROWS, false);
+    let mut y = Ops::cpu().allocate([full_rows, n_out], DType::F32)?;
+    let mut windows = Scratch::new(size.rows * n_in)?;
+    let mut best = Scratch::new(size.rows * n_out)?;
+    let mut winners = vec![0; size.rows * n_out];
+
+    let y_parts = share_out(&tiles, TASK_TILES, 0, y.as_mut_slice()?, n_out);
+    let saved_parts = split_by_task(&tiles, &mut windows, n_in)
+        .into_iter()
+        .zip(split_by_task(&tiles, &mut best, n_out))
+        .zip(split_by_task(&tiles, &mut winners, n_out));
+    for_each(y_parts.into_iter().zip(saved_parts), |(y_part, saved_part)| {
+        let (tiles, first_row, y) = y_part;
+        let ((windows, best), winners) = saved_part;
+        vectorized!(gather_windows(tiles, x, width, block.radius, windows));
+        maxout::forward_block(size, &packed_weights, windows, best, winners)?;
+        let mut scratch = Scratch::new(2 * best.len())?;
+        vectorized!({
+            let values = norm_and_dropout.forward(tiles, best, &mut scratch);
+            spread(tiles, values, residual, n_out, first_row, y);
+        });
+        Ok(())
+    })?;
+    Ok((y, Saved { size, full_rows, tiles, windows, best, winners }))
+}
+
+/// The gradients of [`forward`]. `dy` is zero in the rows that were not wanted.
+pub(crate) fn backward(block: &Block, saved: &Saved, dy: &Tensor) -> Result<BlockGradients> {
+    let size = saved.size;
+    let dy = dy.as_slice()?;
+
+    let mut d_best = Scratch::new(size.rows * size.n_out)?;
+    let d_norm = backprop_norm_and_dropout(block, saved, dy, &mut d_best)?;
+
+    let mut d_weights = Ops::cpu().allocate(block.weights.shape(), DType::F32)?;
+    let mut d_bias = Ops::cpu().allocate(block.bias.shape(), DType::F32)?;
+    let d_params = [d_weights.as_mut_slice()?, d_bias.as_mut_slice()?];
+    maxout::weight_gradients(size, &d_best, &saved.winners, &saved.windows, d_params)?;
+
+    let mut d_windows = Scratch::new(size.rows * size.n_in)?;
+    let weights = block.weights.as_slice()?;
+    maxout::input_gradient(size, &d_best, &saved.winners, weights, &mut d_windows)?;
+
+    let dx = backprop_windows(block, saved, dy, &d_windows)?;
+    Ok(BlockGradients { input: dx, weights: d_weights, bias: d_bias, norm: d_norm })
+}
+
+/// One task's part of the way back through dropout and layer norm.
+struct NormBackwardTask<'a> {
+    tiles: &'a [Tile],
+    best: &'a [f32],
+    d_best: &'a mut [f32],
+    /// The gradients of the gain and then of the bias, summed over this task's rows only.
+    d_params: &'a mut [f32],
+}
+
+/// Writes the gradient of the maxout's output, and returns the gradients of the layer norm's params.
+fn backprop_norm_and_dropout(
+    block: &Block,
+    saved: &Saved,
+    dy: &[f32],
+    d_best: &mut [f32],
+) -> Result<Option<Norm>> {
+    let width = saved.size.n_out;
+    let stages = NormAndDropout::of(block, saved.full_rows, width)?;
+
+    // Each task sums into a row of its own, so that the totals do not depend on the thread count.
+    let task_count = saved.tiles.len().div_ceil(TASK_TILES);
+    let mut d_params_by_task = vec![0.0; task_count * 2 * width];
+    let parts = saved
+        .tiles
+        .chunks(TASK_TILES)
+        .zip(split_by_task(&saved.tiles, d_best, width))
+        .zip(d_params_by_task.chunks_mut(2 * width));
+    let mut tasks = Vec::with_capacity(task_count);
+    let mut start = 0;
+    for ((tiles, d_best), d_params) in parts {
+        let best = &saved.best[start..][..d_best.len()];
+        start += best.len();
+        tasks.push(NormBackwardTask { tiles, best, d_best, d_params });
+    }
+
+    for_each(tasks.into_iter(), |NormBackwardTask { tiles, best, d_best, d_params }| {
+        let mut d_normalized = Scratch::new(best.len())?;
+        let (d_gain, d_bias) = d_params.split_at_mut(width);
+        vectorized!({
+            stages.backprop_dropout(tiles, dy, &mut d_normalized);
+            match stages.norm {
+                Some(norm) => {
+                    let gradients = [d_best, d_gain, d_bias];
+                    rowwise::layer_norm_backward(&d_normalized, best, norm.gain, gradients);
                 }
-                vectorized!(for (row, dx) in
-                    (task * 2 * BLOCK_ROWS..).zip(dx.chunks_exact_mut(width))
-                {
-                    let first = row.saturating_sub(*radius);
-                    for (neighbour, found) in
-                        (first..).zip(&computed[first..self.count.min(row + radius + 1)])
-                    {
-                        if let Some((_, window)) =
-                            found.filter(|(sequence, _)| sequence.contains(&row))
-                        {
-                            elementwise::accumulate(
-                                &window[(row + radius - neighbour) * width..][..width],
-                                dx,
-                            );
-                        }
-                    }
-                });
-                Ok(())
-            },
-        )?;
-        Ok(dx)
+                None => d_best.copy_from_slice(&d_normalized),
+            }
+        });
+        Ok(())
+    })?;
+
+    if block.norm.is_none() {
+        return Ok(None);
+    }
+    let mut d_params = vec![0.0f32; 2 * width];
+    rowwise::sum_rows(&d_params_by_task, &mut d_params);
+    let (d_gain, d_bias) = d_params.split_at(width);
+    Ok(Some(Norm {
+        gain: Tensor::new([width], d_gain.to_vec())?,
+        bias: Tensor::new([width], d_bias.to_vec())?,
+    }))
+}
+
+/// The gradient of the window around one computed row.
+#[derive(Clone, Copy)]
+struct WindowGradient<'a> {
+    /// The rows of its sequence. The window saw no others.
+    sequence: &'a Range<usize>,
+    values: &'a [f32],
+}
+
+/// The gradient of the input. Each row gathers its share from the windows that hold it, so that no
+/// two tasks write to the same row.
+fn backprop_windows(block: &Block, saved: &Saved, dy: &[f32], d_windows: &[f32]) -> Result<Tensor> {
+    let n_in = saved.size.n_in;
+    let width = n_in / (2 * block.radius + 1);
+
+    let mut window_of_row = vec![None; saved.full_rows];
+    let mut compact_rows = d_windows.chunks_exact(n_in);
+    for tile in &saved.tiles {
+        for (row, values) in tile.rows.clone().zip(&mut compact_rows) {
+            window_of_row[row] = Some(WindowGradient { sequence: &tile.sequence, values });
+        }
+    }
+
+    let mut dx = Ops::cpu().allocate([saved.full_rows, width], DType::F32)?;
+    let parts = dx.as_mut_slice::<f32>()?.chunks_mut(INPUT_GRADIENT_TASK_ROWS * width);
+    for_each(parts.enumerate(), |(task, dx)| {
+        let first_row = task * INPUT_GRADIENT_TASK_ROWS;
+        if block.is_residual {
+            dx.copy_from_slice(&dy[first_row * width..][..dx.len()]);
+        } else {
+            dx.fill(0.0);
+        }
+        vectorized!(for (row, dx) in (first_row..).zip(dx.chunks_exact_mut(width)) {
+            add_window_gradients(&window_of_row, block.radius, row, dx);
+        });
+        Ok(())
+    })?;
+    Ok(dx)
+}
+
+/// Adds to `dx`, the gradient of one input row, what the windows of its neighbours pass back to it.
+#[inline(always)]
+fn add_window_gradients(
+    window_of_row: &[Option<WindowGradient<'_>>],
+    radius: usize,
+    row: usize,
+    dx: &mut [f32],
+) {
+    let width = dx.len();
+    let first = row.saturating_sub(radius);
+    let end = window_of_row.len().min(row + radius + 1);
+    for (neighbour, window) in (first..).zip(&window_of_row[first..end]) {
+        if let Some(window) = window
+            && window.sequence.contains(&row)
+        {
+            let slot = row + radius - neighbour;
+            elementwise::accumulate(&window.values[slot * width..][..width], dx);
+        }
     }
 }

@@ -2,14 +2,13 @@
 //!
 //! They are no part of the backend interface: every other device runs the same work unfused.
 
-mod block;
+pub(crate) mod block;
 mod copies;
 mod dense;
 mod lstm;
 mod rows;
 mod winograd;
 
-pub use block::{Block, BlockGradients, BlockState};
 pub use copies::join_rows;
 pub use dense::{Dense, Source, Tail};
 pub use lstm::PackedLstm;
