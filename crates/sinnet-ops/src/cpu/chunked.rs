@@ -1,4 +1,7 @@
-//! Runs the reference loops on chunks of a fixed size, with vector instructions and threads.
+//! Runs the reference loops on chunks of their buffers, with vector instructions and threads.
+//!
+//! The size of a chunk does not depend on the thread count. Where chunks have partial sums, those are
+//! added in order afterwards, so the result does not depend on it either.
 
 use super::simd::vectorized;
 use super::threads::for_each;
@@ -6,87 +9,113 @@ use crate::Result;
 use crate::backend::Step;
 use crate::reference::{elementwise, rowwise, step};
 
-/// Values in one task: some microseconds of work, which outweighs handing it out.
-const CHUNK: usize = 16 * 1024;
+/// Values in one task: some microseconds of work, which outweighs handing it to a thread.
+const CHUNK_LEN: usize = 16 * 1024;
 
-/// The optimizer passes over five arrays several times, so it works on blocks that fit in L1.
-const STEP_BLOCK: usize = 512;
+/// The optimizer makes several passes over five arrays, so it takes blocks that fit in the L1 cache.
+const STEP_BLOCK_LEN: usize = 512;
 
 pub(super) fn rows_per_chunk(width: usize) -> usize {
-    (CHUNK / width).max(1)
+    (CHUNK_LEN / width).max(1)
 }
 
-/// Evaluates `$body` for each chunk of an output buffer, given the index of its first row.
+/// `map_rows!(output, width, |first_row, chunk| body)` cuts the buffer `output` into chunks of whole
+/// rows, and evaluates `body` for each, in parallel and with vector instructions.
+///
+/// It is a macro so that `body` is inlined into [`vectorized!`].
 macro_rules! map_rows {
     ($output:expr, $width:expr, |$first_row:ident, $chunk:ident| $body:expr) => {{
         let rows = $crate::cpu::chunked::rows_per_chunk($width);
         let chunks = $output.write::<f32>()?.chunks_mut(rows * $width).enumerate();
         $crate::cpu::threads::for_each(chunks, |(index, $chunk)| {
             let $first_row = index * rows;
-            vectorized!($body);
+            $crate::cpu::simd::vectorized!($body);
             Ok(())
         })
     }};
 }
 pub(super) use map_rows;
 
+/// [`Kernel::LayerNormBackward`](crate::backend::Kernel::LayerNormBackward).
 pub(super) fn layer_norm_backward(
     dy: &[f32],
     x: &[f32],
     gain: &[f32],
-    [dx, d_gain, d_bias]: [&mut [f32]; 3],
+    dx: &mut [f32],
+    d_gain: &mut [f32],
+    d_bias: &mut [f32],
 ) -> Result<()> {
     let width = gain.len();
-    let chunk = rows_per_chunk(width) * width;
-    let mut sums = vec![0.0; x.len().div_ceil(chunk) * 2 * width];
-    let inputs = dy.chunks(chunk).zip(x.chunks(chunk));
-    for_each(
-        inputs.zip(dx.chunks_mut(chunk).zip(sums.chunks_mut(2 * width))),
-        |((dy, x), (dx, sums))| {
-            let (d_gain, d_bias) = sums.split_at_mut(width);
-            vectorized!(rowwise::layer_norm_backward(dy, x, gain, [dx, d_gain, d_bias]));
-            Ok(())
-        },
-    )?;
+    let chunk_len = rows_per_chunk(width) * width;
+    // For each chunk, its share of `d_gain` followed by its share of `d_bias`.
+    let mut partial_sums = vec![0.0; x.len().div_ceil(chunk_len) * 2 * width];
+
+    let inputs = dy.chunks(chunk_len).zip(x.chunks(chunk_len));
+    let outputs = dx.chunks_mut(chunk_len).zip(partial_sums.chunks_mut(2 * width));
+    for_each(inputs.zip(outputs), |((dy, x), (dx, sums))| {
+        let (d_gain, d_bias) = sums.split_at_mut(width);
+        vectorized!(rowwise::layer_norm_backward(dy, x, gain, [dx, d_gain, d_bias]));
+        Ok(())
+    })?;
+
     d_gain.fill(0.0);
     d_bias.fill(0.0);
-    for sums in sums.chunks(2 * width) {
+    for sums in partial_sums.chunks(2 * width) {
         elementwise::accumulate(&sums[..width], d_gain);
         elementwise::accumulate(&sums[width..], d_bias);
     }
     Ok(())
 }
 
-pub(super) fn step(
-    rule: &Step,
-    weights: &mut [f32],
-    gradient: &mut [f32],
-    [first, second, average]: [&mut [f32]; 3],
-) -> Result<()> {
-    let mut sums = vec![0.0; weights.len().div_ceil(CHUNK)];
-    for_each(
-        weights.chunks(CHUNK).zip(gradient.chunks_mut(CHUNK)).zip(&mut sums),
-        |((weights, gradient), sum)| {
-            *sum = vectorized!(step::penalize(rule, weights, gradient));
-            Ok(())
-        },
-    )?;
-    let factor = step::clip_factor(rule, sums.iter().sum());
-    for_each(chunks_in_step([weights, gradient, first, second, average], CHUNK), |arrays| {
-        vectorized!(for block in chunks_in_step(arrays, STEP_BLOCK) {
-            step::update(rule, factor, block);
+/// The arrays that an optimizer step updates. State that the step does not use is empty.
+pub(super) struct StepArrays<'a> {
+    pub(super) weights: &'a mut [f32],
+    pub(super) gradient: &'a mut [f32],
+    pub(super) first_moment: &'a mut [f32],
+    pub(super) second_moment: &'a mut [f32],
+    pub(super) average: &'a mut [f32],
+}
+
+impl<'a> StepArrays<'a> {
+    /// Cuts all five arrays at the same places. An empty array gives empty chunks.
+    #[inline(always)]
+    fn chunks(self, len: usize) -> impl ExactSizeIterator<Item = StepArrays<'a>> {
+        let mut gradient = self.gradient.chunks_mut(len);
+        let mut first_moment = self.first_moment.chunks_mut(len);
+        let mut second_moment = self.second_moment.chunks_mut(len);
+        let mut average = self.average.chunks_mut(len);
+        self.weights.chunks_mut(len).map(move |weights| StepArrays {
+            weights,
+            gradient: gradient.next().unwrap_or_default(),
+            first_moment: first_moment.next().unwrap_or_default(),
+            second_moment: second_moment.next().unwrap_or_default(),
+            average: average.next().unwrap_or_default(),
+        })
+    }
+
+    #[inline(always)]
+    fn update(self, rule: &Step, clip_factor: f64) {
+        let Self { weights, gradient, first_moment, second_moment, average } = self;
+        step::update(rule, clip_factor, [weights, gradient, first_moment, second_moment, average]);
+    }
+}
+
+/// One optimizer step. It takes two passes, because clipping needs the norm of the whole gradient.
+pub(super) fn optimizer_step(rule: &Step, arrays: StepArrays<'_>) -> Result<()> {
+    let mut sums_of_squares = vec![0.0; arrays.weights.len().div_ceil(CHUNK_LEN)];
+    let chunks = arrays.weights.chunks(CHUNK_LEN).zip(arrays.gradient.chunks_mut(CHUNK_LEN));
+    for_each(chunks.zip(&mut sums_of_squares), |((weights, gradient), sum_of_squares)| {
+        *sum_of_squares = vectorized!(step::penalize(rule, weights, gradient));
+        Ok(())
+    })?;
+    let clip_factor = step::clip_factor(rule, sums_of_squares.iter().sum());
+
+    for_each(arrays.chunks(CHUNK_LEN), |chunk| {
+        vectorized!({
+            for block in chunk.chunks(STEP_BLOCK_LEN) {
+                block.update(rule, clip_factor);
+            }
         });
         Ok(())
     })
-}
-
-/// Cuts arrays as long as the first one alike. Empty arrays give empty chunks.
-#[inline(always)]
-fn chunks_in_step(
-    arrays: [&mut [f32]; 5],
-    size: usize,
-) -> impl ExactSizeIterator<Item = [&mut [f32]; 5]> {
-    let count = arrays[0].len().div_ceil(size);
-    let mut chunks = arrays.map(|array| array.chunks_mut(size));
-    (0..count).map(move |_| chunks.each_mut().map(|chunks| chunks.next().unwrap_or_default()))
 }

@@ -1,7 +1,7 @@
 //! Reuse of large `f32` buffers.
 //!
-//! The system allocator hands large blocks back to the kernel, so each training step would fault
-//! in and zero all its pages again. Each thread keeps a few recent ones instead.
+//! The system allocator returns large blocks to the operating system, so each training step would
+//! fault in and zero all its pages again. Instead, each thread keeps a few recently freed buffers.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -10,24 +10,33 @@ use std::ops::{Deref, DerefMut};
 use crate::Result;
 use crate::host::try_zeros;
 
+const CACHE_LINE_BYTES: usize = 64;
+/// The number of `f32` in a cache line.
+pub(super) const CACHE_LINE_LEN: usize = CACHE_LINE_BYTES / size_of::<f32>();
+
 /// Smaller buffers are left to the system allocator.
-const MIN_LEN: usize = 8 * 1024;
-/// The most values that a thread keeps: 64 MiB.
+const MIN_KEPT_LEN: usize = 8 * 1024;
+/// The most values that a thread keeps, in all its buffers together: 64 MiB.
 const MAX_KEPT_LEN: usize = 16 * 1024 * 1024;
 const MAX_KEPT_BUFFERS: usize = 64;
+/// The largest workspace that a thread holds on to between two uses: 4 MiB.
+const MAX_WORKSPACE_LEN: usize = 1024 * 1024;
 
 thread_local! {
-    /// Oldest first.
+    /// This thread's free buffers, oldest first.
     static KEPT: RefCell<VecDeque<Vec<f32>>> = const { RefCell::new(VecDeque::new()) };
+    /// The memory behind [`with_workspace`], while it is not in use.
+    static WORKSPACE: Cell<Option<Scratch>> = const { Cell::new(None) };
 }
 
-/// `len` arbitrary values.
+/// A buffer of `len` arbitrary values.
 pub(crate) fn take(len: usize) -> Result<Vec<f32>> {
-    let mut values = match len {
-        ..MIN_LEN => try_zeros(len)?,
-        // Batches vary in size, and some slack lets the next one fit.
-        _ => take_kept(len)
-            .map_or_else(|| try_zeros(len.next_multiple_of(len.next_power_of_two() / 16)), Ok)?,
+    let mut values = if len < MIN_KEPT_LEN {
+        try_zeros(len)?
+    } else if let Some(kept) = take_kept(len) {
+        kept
+    } else {
+        try_zeros(with_slack(len))?
     };
     values.resize(len, 0.0);
     if cfg!(debug_assertions) {
@@ -37,45 +46,59 @@ pub(crate) fn take(len: usize) -> Result<Vec<f32>> {
     Ok(values)
 }
 
-/// The newest buffer that fits, which is the likeliest to be in cache.
-fn take_kept(len: usize) -> Option<Vec<f32>> {
-    let fits = |buffer: &Vec<f32>| (len..=len + len / 2).contains(&buffer.capacity());
-    let found = KEPT.try_with(|kept| {
-        let mut kept = kept.borrow_mut();
-        kept.iter().rposition(fits).and_then(|index| kept.remove(index))
-    });
-    found.ok().flatten()
+/// Rounds `len` up by at most an eighth. Batches vary in size, and this lets the next one fit too.
+fn with_slack(len: usize) -> usize {
+    let step = len.next_power_of_two() / 16;
+    len.next_multiple_of(step)
 }
 
+/// Takes the newest kept buffer that holds `len` values and wastes no more than half as many. The
+/// newest is the likeliest to be in cache.
+fn take_kept(len: usize) -> Option<Vec<f32>> {
+    let capacities = len..=len + len / 2;
+    let found = KEPT.try_with(|kept| {
+        let mut kept = kept.borrow_mut();
+        let index = kept.iter().rposition(|buffer| capacities.contains(&buffer.capacity()))?;
+        kept.remove(index)
+    });
+    // While a thread exits, its list is already gone.
+    found.unwrap_or(None)
+}
+
+/// Keeps a buffer for a later [`take`] on this thread, and frees the oldest if there are too many.
 pub(crate) fn give_back(values: Vec<f32>) {
-    if !(MIN_LEN..=MAX_KEPT_LEN).contains(&values.capacity()) {
+    if !(MIN_KEPT_LEN..=MAX_KEPT_LEN).contains(&values.capacity()) {
         return;
     }
-    // While a thread exits its list is gone, and the buffer is simply freed.
+    // While a thread exits, its list is already gone, and the buffer is simply freed.
     let _ = KEPT.try_with(|kept| {
         let mut kept = kept.borrow_mut();
         kept.push_back(values);
-        while kept.len() > MAX_KEPT_BUFFERS
-            || kept.iter().map(Vec::capacity).sum::<usize>() > MAX_KEPT_LEN
-        {
+        while kept.len() > MAX_KEPT_BUFFERS || total_capacity(&kept) > MAX_KEPT_LEN {
             kept.pop_front();
         }
     });
 }
 
-/// A kernel's working memory: arbitrary values that start on a cache line.
+fn total_capacity(buffers: &VecDeque<Vec<f32>>) -> usize {
+    buffers.iter().map(Vec::capacity).sum()
+}
+
+/// A kernel's working memory: a slice that starts on a cache line, and is recycled when dropped.
 pub(super) struct Scratch {
     values: Vec<f32>,
+    /// The position in `values` of the first value that is on a cache line's boundary.
     start: usize,
     len: usize,
 }
 
 impl Scratch {
+    /// `len` arbitrary values.
     pub(super) fn new(len: usize) -> Result<Self> {
-        const LINE_BYTES: usize = 64;
-        let values = take(len + LINE_BYTES / size_of::<f32>())?;
-        let start = values.as_ptr().addr().wrapping_neg() % LINE_BYTES / size_of::<f32>();
-        Ok(Self { values, start, len })
+        let values = take(len + CACHE_LINE_LEN)?;
+        let address = values.as_ptr().addr();
+        let padding_bytes = address.next_multiple_of(CACHE_LINE_BYTES) - address;
+        Ok(Self { values, start: padding_bytes / size_of::<f32>(), len })
     }
 }
 
@@ -99,24 +122,34 @@ impl Drop for Scratch {
     }
 }
 
-/// Lends `work` buffers of these lengths, with arbitrary values. They are the same memory at each call
-/// on a thread, so they stay in its cache.
+/// Calls `work` with buffers of these lengths, which hold arbitrary values and start on cache lines.
+///
+/// A thread gets the same memory at each call, so that it stays in that thread's cache.
 pub(super) fn with_workspace<const N: usize, R>(
     lengths: [usize; N],
     work: impl FnOnce([&mut [f32]; N]) -> Result<R>,
 ) -> Result<R> {
-    /// A larger one goes back to the common store after each use: 4 MiB.
-    const MOST_KEPT: usize = 1 << 20;
-    thread_local!(static WORKSPACE: Cell<Option<Scratch>> = const { Cell::new(None) });
-    // Each buffer starts on a cache line.
-    let lengths = lengths.map(|len| len.next_multiple_of(16));
-    let total = lengths.iter().sum();
-    let mut space = WORKSPACE
-        .take()
-        .filter(|space| space.len >= total)
-        .map_or_else(|| Scratch::new(total), Ok)?;
-    let mut rest = &mut space[..];
-    let result = work(lengths.map(|len| rest.split_off_mut(..len).unwrap_or_default()));
-    WORKSPACE.set(Some(space).filter(|space| space.len <= MOST_KEPT));
+    let padded = |len: usize| len.next_multiple_of(CACHE_LINE_LEN);
+    let total_len = lengths.into_iter().map(padded).sum();
+    let mut workspace = match WORKSPACE.take() {
+        Some(workspace) if workspace.len >= total_len => workspace,
+        _ => Scratch::new(total_len)?,
+    };
+
+    let mut rest = &mut workspace[..];
+    let buffers = lengths.map(|len| &mut split_front(&mut rest, padded(len))[..len]);
+    let result = work(buffers);
+
+    if workspace.len <= MAX_WORKSPACE_LEN {
+        WORKSPACE.set(Some(workspace));
+    }
     result
+}
+
+/// Removes the first `len` values from `rest` and returns them.
+#[inline(always)]
+pub(super) fn split_front<'a>(rest: &mut &'a mut [f32], len: usize) -> &'a mut [f32] {
+    let (front, back) = std::mem::take(rest).split_at_mut(len);
+    *rest = back;
+    front
 }

@@ -1,22 +1,20 @@
 //! Run-time choice of vector instructions.
+//!
+//! `rten-simd` compiles a function once for each instruction set (AVX-512, AVX2, NEON or none), and
+//! calls the best one that this CPU has. A kernel with explicit vectors implements its `SimdOp` trait.
+//! A plain loop goes inside [`vectorized!`], and is left to the compiler.
 
 use rten_simd::ops::BitOps;
 use rten_simd::{Isa, SimdOp};
 
-/// The most `f32` that a vector of any instruction set holds.
+/// The number of `f32` in the widest vector, which is AVX-512's.
 pub(super) const MAX_LANES: usize = 16;
 
-/// Evaluates an expression compiled for the best instruction set of this CPU. That reaches only
-/// the functions that are inlined into it.
+/// Evaluates an expression that is compiled for the best instruction set of this CPU.
 ///
-/// With `; Ok` after it, the expression may use `?`, and the whole gives a `Result<()>`.
+/// Only code that is inlined into the expression is compiled that way, so every function with a hot
+/// loop that it calls must be `#[inline(always)]`.
 macro_rules! vectorized {
-    ($body:expr; Ok) => {
-        vectorized!({
-            $body;
-            Ok(())
-        })
-    };
     ($body:expr) => {
         $crate::cpu::simd::dispatch(
             #[inline(always)]
@@ -26,8 +24,10 @@ macro_rules! vectorized {
 }
 pub(super) use vectorized;
 
-/// The bound makes the closure a plain `FnOnce`. Otherwise it is called through a shim that is
-/// not inlined, and so is compiled for the oldest CPU.
+/// The function behind [`vectorized!`].
+///
+/// The `FnOnce` bound matters. A closure that is inferred to be `Fn` or `FnMut` would be called through
+/// a shim that is not inlined, and so would be compiled for the oldest CPU.
 pub(super) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     struct Body<F>(F);
     impl<R, F: FnOnce() -> R> SimdOp for Body<F> {

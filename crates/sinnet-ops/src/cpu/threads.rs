@@ -1,23 +1,35 @@
 //! The thread count, and the pool that helps a calling thread with its tasks.
 
 use std::cell::Cell;
+use std::ffi::OsStr;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::{Error, Result};
 
-const VARIABLE: &str = "SINNET_NUM_THREADS";
+const THREAD_COUNT_VARIABLE: &str = "SINNET_NUM_THREADS";
 const MAX_THREADS: usize = 1024;
 
-/// Zero until it is set or first read.
-static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// How often the calling thread yields while it waits for its helpers, before it goes to sleep.
+/// They are usually one short task behind, and waking from sleep takes longer than that.
+const MAX_YIELDS_BEFORE_SLEEP: usize = 2000;
+/// How long a helper keeps polling for work after its last task.
+const POLLING_TIME: Duration = Duration::from_micros(500);
 
-/// The helper threads, with the id of the process that started them.
-static POOL: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+/// Zero until it is set or first read.
+static THREAD_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+static POOL: Mutex<Option<HelperPool>> = Mutex::new(None);
+
+struct HelperPool {
+    threads: Arc<ThreadPool>,
+    /// The process that started the threads. A forked child inherits the pool but not its threads.
+    process_id: u32,
+}
 
 /// Sets the number of threads that CPU kernels use, from 1 to 1024. Results do not depend on it.
 pub fn set_num_threads(count: usize) -> Result<()> {
@@ -26,117 +38,160 @@ pub fn set_num_threads(count: usize) -> Result<()> {
             "the thread count must be from 1 to {MAX_THREADS}, got {count}"
         )));
     }
-    COUNT.store(count, Ordering::Relaxed);
+    THREAD_COUNT.store(count, Ordering::Relaxed);
     Ok(())
 }
 
-/// The number of threads that CPU kernels use: what [`set_num_threads`] set, or else
-/// `SINNET_NUM_THREADS`, or else one for each core, shared among the `LOCAL_WORLD_SIZE` workers
-/// that `torchrun` started. Fails if the first variable holds no valid count.
+/// The number of threads that CPU kernels use. It is the first of these that exists:
+///
+/// 1. the count given to [`set_num_threads`];
+/// 2. the environment variable `SINNET_NUM_THREADS`, where an invalid count is an error;
+/// 3. the number of cores, divided among the `LOCAL_WORLD_SIZE` workers that `torchrun` started.
 pub fn num_threads() -> Result<usize> {
-    if COUNT.load(Ordering::Relaxed) == 0 {
-        // Losing this race to `set_num_threads` is right.
-        let _ = COUNT.compare_exchange(0, default_count()?, Ordering::Relaxed, Ordering::Relaxed);
+    if THREAD_COUNT.load(Ordering::Relaxed) == 0 {
+        let count = match std::env::var_os(THREAD_COUNT_VARIABLE) {
+            Some(text) if !text.is_empty() => parse_thread_count(&text)?,
+            _ => cores_per_worker(),
+        };
+        // If another thread has called `set_num_threads` in the meantime, its count stays.
+        let _ = THREAD_COUNT.compare_exchange(0, count, Ordering::Relaxed, Ordering::Relaxed);
     }
-    Ok(COUNT.load(Ordering::Relaxed))
+    Ok(THREAD_COUNT.load(Ordering::Relaxed))
 }
 
-fn default_count() -> Result<usize> {
-    let Some(text) = std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) else {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let workers = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|text| text.parse().ok());
-        return Ok((cores / workers.unwrap_or(NonZero::<usize>::MIN)).clamp(1, MAX_THREADS));
-    };
-    let count = text.to_str().and_then(|text| text.trim().parse().ok());
-    count.filter(|count| (1..=MAX_THREADS).contains(count)).ok_or_else(|| {
-        Error::Invalid(format!(
-            "{VARIABLE} must be a whole number from 1 to {MAX_THREADS}, got {text:?}"
-        ))
-    })
-}
-
-fn pool(helpers: usize) -> Result<Arc<ThreadPool>> {
-    let process = std::process::id();
-    let mut slot = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-    match &*slot {
-        Some((owner, pool)) if *owner == process && pool.current_num_threads() == helpers => {
-            return Ok(pool.clone());
-        }
-        // After a fork the threads are gone, and dropping the pool would signal them.
-        Some((owner, _)) if *owner != process => std::mem::forget(slot.take()),
-        _ => {}
+fn parse_thread_count(text: &OsStr) -> Result<usize> {
+    match text.to_string_lossy().trim().parse() {
+        Ok(count @ 1..=MAX_THREADS) => Ok(count),
+        _ => Err(Error::Invalid(format!(
+            "{THREAD_COUNT_VARIABLE} must be a whole number from 1 to {MAX_THREADS}, got {text:?}"
+        ))),
     }
-    let pool = ThreadPoolBuilder::new()
-        .num_threads(helpers)
-        .thread_name(|index| format!("sinnet-{index}"))
-        .build()
-        .map_err(|error| Error::Backend(format!("cannot start {helpers} threads: {error}")))?;
-    Ok(slot.insert((process, Arc::new(pool))).1.clone())
 }
 
-/// Runs `work` on every task. The calling thread takes part, so with one thread or one task
-/// nothing is queued and nobody is woken.
+fn cores_per_worker() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    // Without a valid count from `torchrun`, this process is the only worker.
+    let world_size = std::env::var("LOCAL_WORLD_SIZE").unwrap_or_default();
+    let workers = world_size.parse().map_or(1, NonZero::<usize>::get);
+    (cores / workers).clamp(1, MAX_THREADS)
+}
+
+/// Runs `work` on every task, in parallel. If tasks fail, it returns one of their errors.
+///
+/// The calling thread takes part, so with one thread or one task nothing is queued and no other
+/// thread is woken.
 pub(super) fn for_each<T: Send>(
-    mut tasks: impl ExactSizeIterator<Item = T> + Send,
+    tasks: impl ExactSizeIterator<Item = T> + Send,
     work: impl Fn(T) -> Result<()> + Sync,
 ) -> Result<()> {
-    let threads = num_threads()?;
-    let helpers = threads.min(tasks.len()).saturating_sub(1);
-    if helpers == 0 {
-        return tasks.try_for_each(work);
-    }
-    let (tasks, failure) = (Mutex::new(tasks), Mutex::new(None));
-    share(&*pool(threads - 1)?, helpers, &|| {
-        let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
-        if let Err(error) = std::iter::from_fn(next).try_for_each(&work) {
-            *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+    let thread_count = num_threads()?;
+    let helper_count = thread_count.min(tasks.len()).saturating_sub(1);
+    if helper_count == 0 {
+        for task in tasks {
+            work(task)?;
         }
-    });
-    failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+        return Ok(());
+    }
+
+    let tasks = Mutex::new(tasks);
+    let failure = Mutex::new(None);
+    // A closure of its own, so that the lock is released before the task runs.
+    let next_task = || lock(&tasks).next();
+    let run_tasks = || {
+        while let Some(task) = next_task() {
+            if let Err(error) = work(task) {
+                *lock(&failure) = Some(error);
+                return;
+            }
+        }
+    };
+    let pool = pool_of_size(thread_count - 1)?;
+    run_with_helpers(&pool, helper_count, &run_tasks);
+
+    match lock(&failure).take() {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
-/// Runs `drain` on this thread and on `helpers` threads of the pool.
-fn share(pool: &ThreadPool, helpers: usize, drain: &(dyn Fn() + Sync)) {
-    /// Helpers are usually one short task behind, and waking from sleep takes longer than that.
-    const YIELDS_BEFORE_SLEEP: usize = 2000;
-    let running = AtomicUsize::new(helpers);
+/// Locks `mutex`, even if a thread has panicked while holding it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The pool of helper threads. It is started anew when its size changes, and after a fork.
+fn pool_of_size(size: usize) -> Result<Arc<ThreadPool>> {
+    let process_id = std::process::id();
+    let mut current = lock(&POOL);
+    if let Some(pool) = &*current {
+        if pool.process_id != process_id {
+            // Dropping the pool would signal threads that do not exist in this process.
+            std::mem::forget(current.take());
+        } else if pool.threads.current_num_threads() == size {
+            return Ok(pool.threads.clone());
+        }
+    }
+    let threads = ThreadPoolBuilder::new()
+        .num_threads(size)
+        .thread_name(|index| format!("sinnet-{index}"))
+        .build()
+        .map_err(|error| Error::Backend(format!("cannot start {size} threads: {error}")))?;
+    let threads = Arc::new(threads);
+    *current = Some(HelperPool { threads: threads.clone(), process_id });
+    Ok(threads)
+}
+
+/// Calls `job` on this thread and on `helper_count` threads of the pool, and waits for all of them.
+fn run_with_helpers(pool: &ThreadPool, helper_count: usize, job: &(dyn Fn() + Sync)) {
+    let busy_helpers = AtomicUsize::new(helper_count);
     pool.in_place_scope(|scope| {
-        for _ in 0..helpers {
+        for _ in 0..helper_count {
             scope.spawn(|_| {
-                drain();
-                running.fetch_sub(1, Ordering::Relaxed);
+                job();
+                busy_helpers.fetch_sub(1, Ordering::Relaxed);
                 stay_awake();
             });
         }
-        drain();
-        for _ in (0..YIELDS_BEFORE_SLEEP).take_while(|_| running.load(Ordering::Relaxed) > 0) {
+        job();
+        // The end of the scope waits for the helpers too, but by sleeping.
+        for _ in 0..MAX_YIELDS_BEFORE_SLEEP {
+            if busy_helpers.load(Ordering::Relaxed) == 0 {
+                break;
+            }
             std::thread::yield_now();
         }
     });
 }
 
-/// Has this thread of a pool look out for work a while longer, once its present job is done.
+thread_local! {
+    /// Whether this helper thread is inside [`poll_for_work`].
+    static IS_POLLING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes this helper thread poll for more work, once its present job is done.
 ///
-/// It would fall asleep in every short stretch of serial work between two kernels, and waking it costs
-/// about as much as a small kernel.
+/// Otherwise it would fall asleep in every short stretch of serial work between two kernels, and
+/// waking it costs about as much as a small kernel.
 fn stay_awake() {
-    const PATIENCE: Duration = Duration::from_micros(500);
-    thread_local!(static IS_AWAKE: Cell<bool> = const { Cell::new(false) });
-    if IS_AWAKE.get() {
+    if !IS_POLLING.get() {
+        // A separate job, so that the caller's scope does not wait for the polling to end.
+        rayon_core::spawn(poll_for_work);
+    }
+}
+
+/// Runs the pool's jobs until none has come for [`POLLING_TIME`].
+fn poll_for_work() {
+    // A thread that is polling already may have stolen this job from another.
+    if IS_POLLING.get() {
         return;
     }
-    rayon_core::spawn(|| {
-        // A thread that is looking out already may have taken this job from another.
-        if IS_AWAKE.replace(true) {
-            return;
+    IS_POLLING.set(true);
+    let mut last_job = Instant::now();
+    while last_job.elapsed() < POLLING_TIME {
+        match rayon_core::yield_now() {
+            Some(Yield::Executed) => last_job = Instant::now(),
+            _ => std::thread::yield_now(),
         }
-        let mut last_work = Instant::now();
-        while last_work.elapsed() < PATIENCE {
-            match rayon_core::yield_now() {
-                Some(Yield::Executed) => last_work = Instant::now(),
-                _ => std::thread::yield_now(),
-            }
-        }
-        IS_AWAKE.set(false);
-    });
+    }
+    IS_POLLING.set(false);
 }

@@ -1,78 +1,71 @@
-//! A product with packed weights, the window before it, and the work on each row after it. A block
-//! of rows goes through all of that while it is in cache.
+//! A whole layer for prediction in one kernel: a window, an affine or maxout layer, and a [`Tail`].
+//!
+//! Run one after another, each of those operations would write a large matrix for the next to read
+//! back. Here a task takes a few dozen rows through all of them while they are in cache:
+//!
+//! 1. It computes the *candidates* of all its rows: every piece of every output, in the piece-major
+//!    order of [`maxout`]. Doing all rows at once makes good use of each panel of the weights.
+//! 2. It finishes the rows in smaller *groups*, which fit in the L1 cache: it picks the largest
+//!    pieces, applies the tail and writes the output.
+//!
+//! There are three ways to get the candidates, which [`Method`] lists.
 
-use super::rows::{RowChoice, Share, Tile, gather_windows, row_count, share_out, spread};
-use super::winograd::{Spoiled, TILE_ROWS, Winograd};
+use super::rows::{RowChoice, Share, Tile, gather_windows, row_count, share_out};
+use super::source::Source;
+use super::tail::{BoundTail, Tail};
+use super::winograd::{InexactRow, Replacement, TILE_ROWS, Winograd};
+use crate::backend::Dense as LayerSize;
 use crate::cpu::gemm::Packed;
-use crate::cpu::maxout::unit_of;
-use crate::cpu::recycle::with_workspace;
+use crate::cpu::maxout;
+use crate::cpu::recycle::{split_front, with_workspace};
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::for_each;
 use crate::error::expect;
-use crate::reference::dense::beats;
-use crate::reference::{activation, elementwise, rowwise};
-use crate::{Activation, DType, Error, Ops, Result, Tensor};
+use crate::ops::check_pieces;
+use crate::reference::elementwise;
+use crate::{DType, Error, Ops, Result, Tensor};
 
-/// Tiles in one task: whole register tiles of the product, whether it takes rows or Winograd's tiles.
+/// Tiles in one task. The matmul takes six rows at a time, and this leaves it no remainder, whether it
+/// gets four rows for each tile or, with Winograd's algorithm, one.
 const TASK_TILES: usize = 12;
-/// Tiles that go through the work after the product together: few enough to stay in the L1 cache.
+/// Tiles in a group, whose rows are finished together.
 const GROUP_TILES: usize = 2;
-/// Winograd's weights are twice as large, which a few rows do not repay.
-const LEAST_WINOGRAD_ROWS: usize = 32;
-/// For narrower rows its transforms cost more than they save.
-const LEAST_WINOGRAD_WIDTH: usize = 16;
+/// Winograd's weights are twice as large, and with fewer rows it does not pay to load them.
+const MIN_WINOGRAD_ROWS: usize = 32;
+/// With narrower inputs or outputs, Winograd's transforms cost more than they save.
+const MIN_WINOGRAD_WIDTH: usize = 16;
 
-/// Work on each row after a product.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub enum Tail {
-    Activate(Activation),
-    LayerNorm {
-        gain: Tensor,
-        bias: Tensor,
-    },
-    /// With its temperature.
-    Softmax(f64),
-    /// Adds the next of the addends.
-    Add,
-}
-
-/// A matrix that a [`Dense`] reads.
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    /// In one piece.
-    Whole(&'a [f32]),
-    /// Row by row, with `None` for zeros. As the input, each row is one's product with [`Dense::side_weights`].
-    Rows(&'a [Option<&'a [f32]>]),
-}
-
-impl Source<'_> {
-    fn check(self, count: usize, width: usize) -> Result<()> {
-        match self {
-            Self::Whole(values) => expect("value count", count * width, values.len()),
-            Self::Rows(rows) => {
-                expect("row count", count, rows.len())?;
-                rows.iter().flatten().try_for_each(|row| expect("width", width, row.len()))
-            }
-        }
-    }
-}
-
-/// A window, then an affine or maxout layer, then a [`Tail`].
+/// A window, then an affine or maxout layer, then any number of [`Tail`]s.
 pub struct Dense {
-    /// Of one row, not of its window.
+    /// `n_in` is the width of a whole window. `rows` is not used.
+    size: LayerSize,
+    /// The width of one input row.
     width: usize,
+    /// The window's rows on each side.
     radius: usize,
-    n_out: usize,
-    /// Piece by piece, like the columns of the weights.
+    /// A bias for each candidate.
     bias: Vec<f32>,
-    direct: Option<Packed>,
+    /// `None` in a layer that runs only on precomputed sides.
+    weights: Option<Packed>,
+    /// `None` unless Winograd's algorithm is allowed and suits this layer.
     winograd: Option<Winograd>,
     tail: Vec<Tail>,
 }
 
+/// How one run computes its candidates.
+#[derive(Clone, Copy)]
+enum Method<'a> {
+    /// Gathers each row's window from `x`, and multiplies it with the weights.
+    Direct { x: &'a [f32], weights: &'a Packed },
+    /// Winograd's algorithm, with the direct method for the rows where it would be inexact.
+    Winograd { x: &'a [f32], weights: &'a Packed, winograd: &'a Winograd },
+    /// Adds up results that the caller has computed with [`Dense::side_weights`].
+    Precomputed { sides: &'a [Option<&'a [f32]>] },
+}
+
 impl Dense {
-    /// `weights` is `(nO, nP, nI)` and `bias` `(nO, nP)`, where `nI` spans a window of `radius` rows on each side.
+    /// Packs a layer's weights. `weights` is `(nO, nP, nI)` and `bias` is `(nO, nP)`, where `nI` is the
+    /// width of a window with `radius` rows on each side. An affine layer has one piece.
     pub fn new(
         weights: &Tensor,
         bias: &Tensor,
@@ -80,297 +73,355 @@ impl Dense {
         tail: Vec<Tail>,
         allows_winograd: bool,
     ) -> Result<Self> {
-        let dense = Self::for_side_products(weights, bias, radius, tail)?;
-        let (w, n_in, columns) = (weights.as_slice::<f32>()?, weights.width(), dense.bias.len());
-        let column = |at: usize| {
-            (&w[unit_of(at, dense.n_out, columns / dense.n_out) * n_in..][..n_in], dense.bias[at])
-        };
-        let direct = Some(Packed::from_columns(n_in, columns, column)?);
-        let is_worthwhile =
-            allows_winograd && radius == 1 && dense.width.min(columns) >= LEAST_WINOGRAD_WIDTH;
-        let winograd =
-            is_worthwhile.then(|| Winograd::new(dense.width, columns, column)).transpose()?;
-        Ok(Self { direct, winograd, ..dense })
+        let mut layer = Self::for_side_products(weights, bias, radius, tail)?;
+        let size = layer.size;
+        let weights = weights.as_slice()?;
+        layer.weights = Some(maxout::pack(size, weights, bias.as_slice()?)?);
+
+        let is_wide_enough = layer.width.min(layer.columns()) >= MIN_WINOGRAD_WIDTH;
+        if allows_winograd && radius == 1 && is_wide_enough {
+            let weights_of = |column| column_weights(size, weights, column);
+            layer.winograd = Some(Winograd::new(layer.width, weights_of, &layer.bias)?);
+        }
+        Ok(layer)
     }
 
-    /// The same, to run on [`Source::Rows`] only. It holds no weights.
+    /// Like [`new`](Self::new), for a layer whose input will always be [`Source::Rows`]. Such a layer
+    /// multiplies nothing, so it keeps no copy of the weights.
     pub fn for_side_products(
         weights: &Tensor,
         bias: &Tensor,
         radius: usize,
         tail: Vec<Tail>,
     ) -> Result<Self> {
-        let &[n_out @ (1..), pieces @ (1..), n_in @ (1..)] = weights.shape() else {
-            return Err(Error::Invalid(format!(
-                "weights of shape {:?} have no product",
-                weights.shape()
-            )));
-        };
-        crate::ops::check_pieces(pieces)?;
-        let (width, b) = (n_in / (2 * radius + 1), bias.as_slice::<f32>()?);
-        expect("window width", n_in, width * (2 * radius + 1))?;
-        expect("bias count", n_out * pieces, b.len())?;
-        for part in &tail {
-            if let Tail::LayerNorm { gain, bias } = part {
-                expect(
-                    "gain and bias counts",
-                    [n_out; 2],
-                    [gain.as_slice::<f32>()?.len(), bias.as_slice::<f32>()?.len()],
-                )?;
+        let size = layer_size(weights)?;
+        let columns = size.n_out * size.pieces;
+        let window_rows = 2 * radius + 1;
+        let width = size.n_in / window_rows;
+        let bias = bias.as_slice::<f32>()?;
+        expect("window width", size.n_in, width * window_rows)?;
+        expect("bias count", columns, bias.len())?;
+        for operation in &tail {
+            operation.check_width(size.n_out)?;
+        }
+        let bias = (0..columns).map(|column| bias[maxout::unit_of_column(size, column)]).collect();
+        Ok(Self { size, width, radius, bias, weights: None, winograd: None, tail })
+    }
+
+    /// Rearranges a window's weights, so that rows can be multiplied one by one and cached.
+    ///
+    /// A window's candidates are a sum with one term for each of its rows. That term depends only on
+    /// the row and on its position, or *side*, in the window. The result is the weights of a layer
+    /// without a window that computes a row's terms for every side: `(sides * nP * nO, 1, nI / sides)`.
+    pub fn side_weights(weights: &Tensor, radius: usize) -> Result<Tensor> {
+        let size = layer_size(weights)?;
+        let weights = weights.as_slice::<f32>()?;
+        let columns = size.n_out * size.pieces;
+        let sides = 2 * radius + 1;
+        let width = size.n_in / sides;
+        let mut values = Vec::with_capacity(weights.len());
+        for side in 0..sides {
+            for column in 0..columns {
+                let whole_window = column_weights(size, weights, column);
+                values.extend_from_slice(&whole_window[side * width..][..width]);
             }
         }
-        let bias = (0..b.len()).map(|at| b[unit_of(at, n_out, pieces)]).collect();
-        Ok(Self { width, radius, n_out, bias, direct: None, winograd: None, tail })
+        Tensor::new([sides * columns, 1, width], values)
     }
 
-    /// The weights of a plain layer that gives what a row adds to each window that it is in.
-    pub fn side_weights(weights: &Tensor, radius: usize) -> Result<Tensor> {
-        let (w, n_in, sides) = (weights.as_slice::<f32>()?, weights.width(), 2 * radius + 1);
-        let (columns, width) = (w.len() / n_in, n_in / sides);
-        let rows = (0..sides * columns).flat_map(|at| {
-            &w[unit_of(at % columns, weights.rows(), columns / weights.rows()) * n_in
-                + at / columns * width..][..width]
-        });
-        Tensor::new([sides * columns, 1, width], rows.copied().collect())
-    }
-
-    /// Whether many rows take Winograd's way.
+    /// Whether this layer uses Winograd's algorithm when it is given enough rows.
     pub fn has_winograd(&self) -> bool {
         self.winograd.is_some()
     }
 
-    /// `(rows, nO)`, in which rows that are not wanted are arbitrary. Each addend has that shape too.
+    /// Computes the output, `(rows, nO)`. The rows that are not wanted hold arbitrary values.
+    ///
+    /// There is one addend, shaped like the output, for each [`Tail::Add`].
     pub fn run(
         &self,
         source: Source<'_>,
         rows: &RowChoice,
         addends: &[Source<'_>],
     ) -> Result<Tensor> {
-        let (count, columns, sides) = (rows.count(), self.bias.len(), 2 * self.radius + 1);
-        source.check(
-            count,
-            if let Source::Whole(_) = source { self.width } else { sides * columns },
-        )?;
-        expect(
-            "addend count",
-            self.tail.iter().filter(|part| matches!(part, Tail::Add)).count(),
-            addends.len(),
-        )?;
-        addends.iter().try_for_each(|addend| addend.check(count, self.n_out))?;
-        let winograd =
-            self.winograd.as_ref().filter(|_| rows.wanted_count() >= LEAST_WINOGRAD_ROWS);
-        let (tiles, mut y) = (
-            rows.tiles(TILE_ROWS, winograd.is_some()),
-            Ops::cpu().allocate([count, self.n_out], DType::F32)?,
-        );
-        // Two threads get an equal share even of a few tasks.
-        let task_tiles = if (TASK_TILES..4 * TASK_TILES).contains(&tiles.len()) {
-            TASK_TILES / 2
-        } else {
-            TASK_TILES
-        };
-        let tasks = share_out(&tiles, task_tiles, 0, y.as_mut_slice()?, self.n_out);
-        for_each(tasks.into_iter(), |task| self.run_task(task, source, winograd, addends))?;
+        let n_out = self.size.n_out;
+        let method = self.choose_method(source, rows)?;
+        let tail = BoundTail::new(&self.tail, addends, rows.count(), n_out)?;
+
+        // Winograd's algorithm computes four rows for every tile, so its tiles may as well be full.
+        let fill_tiles = matches!(method, Method::Winograd { .. });
+        let tiles = rows.tiles(TILE_ROWS, fill_tiles);
+        let mut y = Ops::cpu().allocate([rows.count(), n_out], DType::F32)?;
+        let tasks = share_out(&tiles, tiles_per_task(tiles.len()), 0, y.as_mut_slice()?, n_out);
+        for_each(tasks.into_iter(), |task| match method {
+            Method::Direct { x, weights } => self.run_direct(x, weights, &tail, task),
+            Method::Winograd { x, weights, winograd } => {
+                self.run_winograd(x, weights, winograd, &tail, task)
+            }
+            Method::Precomputed { sides } => self.run_precomputed(sides, &tail, task),
+        })?;
         Ok(y)
     }
 
-    /// Multiplies all of a task's rows at once, and then finishes a few at a time.
-    fn run_task(
-        &self,
-        (tiles, first, share): Share<'_>,
-        source: Source<'_>,
-        winograd: Option<&Winograd>,
-        addends: &[Source<'_>],
-    ) -> Result<()> {
-        let (columns, rows, room) =
-            (self.bias.len(), row_count(tiles), (tiles.len() + 1) * TILE_ROWS);
-        let (windows, few) =
-            (room * (2 * self.radius + 1) * self.width, (GROUP_TILES + 1) * TILE_ROWS * columns);
-        let lengths = [windows, 2 * room * columns, room * columns, few, few];
-        with_workspace(lengths, |[inputs, products, exact, candidates, spare]| {
-            let mut spoiled = Vec::new();
-            match (source, winograd) {
-                (Source::Whole(x), Some(winograd)) => {
-                    spoiled = winograd.multiply(tiles, x, inputs, products);
-                    let alone: Vec<Tile> =
-                        spoiled.iter().filter_map(|row| row.tile.clone()).collect();
-                    if !alone.is_empty() {
-                        self.multiply(&alone, x, inputs, &mut exact[..alone.len() * columns])?;
-                    }
-                }
-                // With one piece, no tail and no gaps, the products are the result.
-                (Source::Whole(x), None)
-                    if self.tail.is_empty()
-                        && columns == self.n_out
-                        && share.len() == rows * columns =>
-                {
-                    return self.multiply(tiles, x, inputs, share);
-                }
-                (Source::Whole(x), None) => {
-                    self.multiply(tiles, x, inputs, &mut products[..rows * columns])?
-                }
-                (Source::Rows(_), _) => {}
+    /// The number of candidates in a row.
+    fn columns(&self) -> usize {
+        self.bias.len()
+    }
+
+    /// The length of a buffer for the candidates of one group.
+    fn group_len(&self) -> usize {
+        GROUP_TILES * TILE_ROWS * self.columns()
+    }
+
+    /// Checks the input's shape, and decides how to compute the candidates.
+    fn choose_method<'a>(&'a self, source: Source<'a>, rows: &RowChoice) -> Result<Method<'a>> {
+        match source {
+            Source::Rows(sides) => {
+                source.check_shape(rows.count(), (2 * self.radius + 1) * self.columns())?;
+                Ok(Method::Precomputed { sides })
             }
-            let (mut spoiled, mut exact, mut done) =
-                (spoiled.iter().peekable(), exact.chunks(columns), 0);
-            let groups = share_out(tiles, GROUP_TILES, first, share, self.n_out);
-            for (number, (group, first, share)) in groups.into_iter().enumerate() {
-                let end = done + row_count(group);
-                let candidates = match (source, winograd) {
-                    (Source::Whole(_), Some(winograd)) => {
-                        winograd.unmix(
-                            group,
-                            number * GROUP_TILES,
-                            tiles.len(),
-                            products,
-                            candidates,
-                        );
-                        while let Some(Spoiled { place, tile }) =
-                            spoiled.next_if(|row| row.place < end)
-                        {
-                            let row =
-                                tile.as_ref().and_then(|_| exact.next()).unwrap_or(&self.bias);
-                            candidates[(place - done) * columns..][..columns].copy_from_slice(row);
-                        }
-                        &mut *candidates
-                    }
-                    (Source::Whole(_), None) => &mut products[done * columns..],
-                    (Source::Rows(sides), _) => {
-                        vectorized!(self.add_sides(group, sides, candidates));
-                        &mut *candidates
-                    }
+            Source::Whole(x) => {
+                source.check_shape(rows.count(), self.width)?;
+                let Some(weights) = &self.weights else {
+                    return Err(Error::Invalid(
+                        "this layer has no weights, so it takes only precomputed rows".into(),
+                    ));
                 };
-                let (values, addend) = self.finish(group, [candidates, spare], addends)?;
-                vectorized!(spread(group, values, addend, self.n_out, first, share));
-                done = end;
+                match &self.winograd {
+                    Some(winograd) if rows.wanted_count() >= MIN_WINOGRAD_ROWS => {
+                        Ok(Method::Winograd { x, weights, winograd })
+                    }
+                    _ => Ok(Method::Direct { x, weights }),
+                }
+            }
+        }
+    }
+
+    /// One task of [`Method::Direct`].
+    fn run_direct(
+        &self,
+        x: &[f32],
+        weights: &Packed,
+        tail: &BoundTail<'_>,
+        (tiles, first_row, y): Share<'_>,
+    ) -> Result<()> {
+        let LayerSize { n_in, n_out, pieces, .. } = self.size;
+        let rows = row_count(tiles);
+        let has_unwanted_rows = y.len() > rows * n_out;
+        let lengths = [rows * n_in, rows * self.columns(), self.group_len()];
+        with_workspace(lengths, |[windows, mut candidates, spare]| {
+            if pieces == 1 && self.tail.is_empty() && !has_unwanted_rows {
+                // The candidates are the output.
+                self.multiply_windows(tiles, x, weights, windows, y);
+                return Ok(());
+            }
+            self.multiply_windows(tiles, x, weights, windows, candidates);
+            for group @ (group_tiles, ..) in share_out(tiles, GROUP_TILES, first_row, y, n_out) {
+                let len = row_count(group_tiles) * self.columns();
+                self.finish_group(split_front(&mut candidates, len), spare, tail, group);
             }
             Ok(())
         })
     }
 
-    fn multiply(
+    /// Writes the candidates of the rows of `tiles`, of which there is at least one. `windows` is
+    /// scratch space for their windows.
+    fn multiply_windows(
         &self,
         tiles: &[Tile],
         x: &[f32],
+        weights: &Packed,
         windows: &mut [f32],
         candidates: &mut [f32],
-    ) -> Result<()> {
-        let direct = self
-            .direct
-            .as_ref()
-            .ok_or_else(|| Error::Invalid("this layer takes only side products".into()))?;
-        let (count, span) =
-            (row_count(tiles), tiles[0].rows.start..tiles[tiles.len() - 1].rows.end);
-        if self.radius == 0 && span.len() == count {
-            direct.multiply_block(&x[span.start * self.width..span.end * self.width], candidates);
+    ) {
+        let rows = row_count(tiles);
+        let start = tiles[0].rows.start;
+        let end = tiles[tiles.len() - 1].rows.end;
+        if self.radius == 0 && end - start == rows {
+            // With no window and no gaps between the tiles, there is nothing to gather.
+            weights.multiply_block(&x[start * self.width..end * self.width], candidates);
         } else {
-            let windows = &mut windows[..count * (2 * self.radius + 1) * self.width];
+            let windows = &mut windows[..rows * self.size.n_in];
             vectorized!(gather_windows(tiles, x, self.width, self.radius, windows));
-            direct.multiply_block(windows, candidates);
+            weights.multiply_block(windows, candidates);
         }
-        Ok(())
     }
 
+    /// One task of [`Method::Winograd`].
+    fn run_winograd(
+        &self,
+        x: &[f32],
+        weights: &Packed,
+        winograd: &Winograd,
+        tail: &BoundTail<'_>,
+        (tiles, first_row, y): Share<'_>,
+    ) -> Result<()> {
+        let columns = self.columns();
+        let rows = row_count(tiles);
+        // The same scratch space serves Winograd's transform and then the direct method's windows.
+        let scratch_len = winograd.scratch_len(tiles.len()).max(rows * self.size.n_in);
+        let components_len = winograd.components_len(tiles.len());
+        let group_len = self.group_len();
+        let lengths = [scratch_len, components_len, rows * columns, group_len, group_len];
+
+        with_workspace(lengths, |[scratch, components, recomputed, candidates, spare]| {
+            let inexact_rows = winograd.multiply(tiles, x, scratch, components);
+            let mut exact_rows =
+                self.compute_exactly(&inexact_rows, x, weights, scratch, recomputed).peekable();
+
+            let groups = share_out(tiles, GROUP_TILES, first_row, y, self.size.n_out);
+            let mut rows_before = 0;
+            for (index, group @ (group_tiles, ..)) in groups.into_iter().enumerate() {
+                let first_tile = index * GROUP_TILES;
+                let tile_range = first_tile..first_tile + group_tiles.len();
+                winograd.write_outputs(tiles, tile_range, components, candidates);
+
+                let rows_after = rows_before + row_count(group_tiles);
+                while let Some(exact) = exact_rows.next_if(|exact| exact.index < rows_after) {
+                    let start = (exact.index - rows_before) * columns;
+                    candidates[start..][..columns].copy_from_slice(exact.candidates);
+                }
+                self.finish_group(candidates, spare, tail, group);
+                rows_before = rows_after;
+            }
+            Ok(())
+        })
+    }
+
+    /// The right candidates for each of `inexact_rows`. Those that need a matmul get a single one
+    /// together, with `windows` as scratch space and `recomputed` for the result.
+    fn compute_exactly<'a>(
+        &'a self,
+        inexact_rows: &'a [InexactRow],
+        x: &[f32],
+        weights: &Packed,
+        windows: &mut [f32],
+        recomputed: &'a mut [f32],
+    ) -> impl Iterator<Item = ExactRow<'a>> + use<'a> {
+        let mut tiles = Vec::new();
+        for row in inexact_rows {
+            if let Replacement::Recompute(tile) = &row.replacement {
+                tiles.push(tile.clone());
+            }
+        }
+        let recomputed = &mut recomputed[..tiles.len() * self.columns()];
+        if !tiles.is_empty() {
+            self.multiply_windows(&tiles, x, weights, windows, recomputed);
+        }
+
+        let mut recomputed_rows = recomputed.chunks(self.columns());
+        inexact_rows.iter().map(move |row| {
+            let candidates = match row.replacement {
+                Replacement::Bias => &self.bias,
+                Replacement::Recompute(_) => recomputed_rows.next().unwrap_or_default(),
+            };
+            ExactRow { index: row.index, candidates }
+        })
+    }
+
+    /// One task of [`Method::Precomputed`].
+    fn run_precomputed(
+        &self,
+        sides: &[Option<&[f32]>],
+        tail: &BoundTail<'_>,
+        (tiles, first_row, y): Share<'_>,
+    ) -> Result<()> {
+        with_workspace([self.group_len(), self.group_len()], |[candidates, spare]| {
+            let groups = share_out(tiles, GROUP_TILES, first_row, y, self.size.n_out);
+            for group @ (group_tiles, ..) in groups {
+                vectorized!(self.sum_sides(group_tiles, sides, candidates));
+                self.finish_group(candidates, spare, tail, group);
+            }
+            Ok(())
+        })
+    }
+
+    /// Writes the candidates of each row of `tiles`: the bias, plus a term from each row of its window.
     #[inline(always)]
-    fn add_sides(&self, tiles: &[Tile], products: &[Option<&[f32]>], candidates: &mut [f32]) {
-        let (columns, mut sums) = (self.bias.len(), candidates.chunks_exact_mut(self.bias.len()));
+    fn sum_sides(&self, tiles: &[Tile], sides: &[Option<&[f32]>], candidates: &mut [f32]) {
+        let columns = self.columns();
+        let mut sums = candidates.chunks_exact_mut(columns);
         for tile in tiles {
             for (row, sum) in tile.rows.clone().zip(&mut sums) {
-                let side = |neighbour: usize| {
-                    Some(
-                        &products[neighbour]?[(neighbour + self.radius - row) * columns..]
-                            [..columns],
-                    )
-                };
-                let mut sides = tile.window(row, self.radius).filter_map(side);
-                // The rows come from far away in memory, and three at once overlap their waits.
-                match [sides.next(), sides.next(), sides.next()] {
-                    [Some(a), Some(b), Some(c)] => {
-                        let terms = self.bias.iter().zip(a).zip(b.iter().zip(c));
-                        sum.iter_mut()
-                            .zip(terms)
-                            .for_each(|(sum, ((bias, a), (b, c)))| *sum = bias + a + b + c);
-                    }
-                    fewer => {
-                        sum.copy_from_slice(&self.bias);
-                        for side in fewer.into_iter().flatten() {
-                            elementwise::accumulate(side, sum);
-                        }
-                    }
-                }
-                for side in sides {
-                    elementwise::accumulate(side, sum);
-                }
+                let terms = tile.window(row, self.radius).filter_map(|neighbour| {
+                    let all_sides = sides[neighbour]?;
+                    let side = neighbour + self.radius - row;
+                    Some(&all_sides[side * columns..][..columns])
+                });
+                sum_terms(&self.bias, terms, sum);
             }
         }
     }
 
-    /// Picks the best pieces and applies the tail. A last addend in one piece is left for the caller to add.
-    fn finish<'a, 'b>(
+    /// Picks the largest of a group's `candidates`, applies the tail and writes the group's output.
+    /// Both buffers are overwritten.
+    fn finish_group(
         &self,
-        tiles: &[Tile],
-        [mut values, mut spare]: [&'a mut [f32]; 2],
-        addends: &[Source<'b>],
-    ) -> Result<(&'a [f32], Option<&'b [f32]>)> {
-        let (n_out, len, mut addends) = (self.n_out, row_count(tiles) * self.n_out, addends.iter());
-        if self.bias.len() > n_out {
-            vectorized!(best_pieces(values, self.bias.len(), n_out, &mut spare[..len]));
-            std::mem::swap(&mut values, &mut spare);
+        candidates: &mut [f32],
+        spare: &mut [f32],
+        tail: &BoundTail<'_>,
+        group @ (tiles, ..): Share<'_>,
+    ) {
+        let len = row_count(tiles) * self.size.n_out;
+        let spare = &mut spare[..len];
+        if self.size.pieces == 1 {
+            tail.apply(&mut candidates[..len], spare, group);
+        } else {
+            vectorized!(maxout::max_of_pieces(self.size, candidates, spare));
+            tail.apply(spare, &mut candidates[..len], group);
         }
-        for (at, part) in self.tail.iter().enumerate() {
-            let (x, y) = (&mut values[..len], &mut spare[..len]);
-            match part {
-                Tail::Activate(function) => vectorized!(activation::forward(*function, x, y)),
-                Tail::LayerNorm { gain, bias } => {
-                    vectorized!(rowwise::layer_norm::<f32>(x, gain.as_slice()?, bias.as_slice()?, y); Ok)?
-                }
-                Tail::Softmax(temperature) => {
-                    vectorized!(rowwise::softmax(n_out, *temperature, x, y))
-                }
-                Tail::Add => {
-                    match addends.next().copied() {
-                        Some(Source::Whole(last)) if at + 1 == self.tail.len() => {
-                            return Ok((values, Some(last)));
-                        }
-                        addend => addend
-                            .into_iter()
-                            .for_each(|addend| vectorized!(add_rows(tiles, addend, n_out, x))),
-                    }
-                    continue;
-                }
+    }
+}
+
+/// What replaces an [`InexactRow`].
+struct ExactRow<'a> {
+    /// Its position among the rows of its task.
+    index: usize,
+    candidates: &'a [f32],
+}
+
+/// The sizes of a layer with these weights, which must be `(nO, nP, nI)`.
+fn layer_size(weights: &Tensor) -> Result<LayerSize> {
+    let &[n_out @ (1..), pieces @ (1..), n_in @ (1..)] = weights.shape() else {
+        return Err(Error::Invalid(format!(
+            "a dense layer needs weights of shape [nO, nP, nI] with no empty axis, got {:?}",
+            weights.shape()
+        )));
+    };
+    check_pieces(pieces)?;
+    Ok(LayerSize { rows: 0, n_in, n_out, pieces })
+}
+
+/// The weights that compute the candidate in `column`.
+fn column_weights(size: LayerSize, weights: &[f32], column: usize) -> &[f32] {
+    let unit = maxout::unit_of_column(size, column);
+    &weights[unit * size.n_in..][..size.n_in]
+}
+
+/// With only a few tasks, two threads would get very unequal shares, so the tasks are then halved.
+fn tiles_per_task(tile_count: usize) -> usize {
+    let has_few_tasks = (TASK_TILES..4 * TASK_TILES).contains(&tile_count);
+    if has_few_tasks { TASK_TILES / 2 } else { TASK_TILES }
+}
+
+/// `sum = bias + terms[0] + terms[1] + ...`, added in that order.
+#[inline(always)]
+fn sum_terms<'a>(bias: &[f32], mut terms: impl Iterator<Item = &'a [f32]>, sum: &mut [f32]) {
+    // The terms are scattered over memory. Reading three in one loop overlaps their cache misses.
+    match [terms.next(), terms.next(), terms.next()] {
+        [Some(a), Some(b), Some(c)] => {
+            let columns = bias.iter().zip(a).zip(b.iter().zip(c));
+            for (sum, ((bias, a), (b, c))) in sum.iter_mut().zip(columns) {
+                *sum = bias + a + b + c;
             }
-            std::mem::swap(&mut values, &mut spare);
         }
-        Ok((values, None))
-    }
-}
-
-#[inline(always)]
-fn best_pieces(candidates: &[f32], columns: usize, n_out: usize, y: &mut [f32]) {
-    for (candidates, y) in candidates.chunks_exact(columns).zip(y.chunks_exact_mut(n_out)) {
-        let better = |value: f32, best: f32| {
-            // Written as arithmetic, or the compiler makes the stores conditional and slow.
-            let wins = u32::from(beats(value, best)).wrapping_neg();
-            f32::from_bits(value.to_bits() & wins | best.to_bits() & !wins)
-        };
-        y.iter_mut()
-            .zip(candidates.iter().zip(&candidates[n_out..]))
-            .for_each(|(y, (&first, &second))| *y = better(second, first));
-        for piece in candidates.chunks_exact(n_out).skip(2) {
-            y.iter_mut().zip(piece).for_each(|(best, &value)| *best = better(value, *best));
+        fewer_than_three => {
+            sum.copy_from_slice(bias);
+            for term in fewer_than_three.into_iter().flatten() {
+                elementwise::accumulate(term, sum);
+            }
         }
     }
-}
-
-/// Adds the rows of `tiles` in `matrix` to `compact`, which has only those.
-#[inline(always)]
-fn add_rows(tiles: &[Tile], matrix: Source<'_>, width: usize, compact: &mut [f32]) {
-    for (row, sum) in
-        tiles.iter().flat_map(|tile| tile.rows.clone()).zip(compact.chunks_exact_mut(width))
-    {
-        match matrix {
-            Source::Whole(values) => elementwise::accumulate(&values[row * width..], sum),
-            Source::Rows(rows) => elementwise::accumulate(rows[row].unwrap_or_default(), sum),
-        }
+    for term in terms {
+        elementwise::accumulate(term, sum);
     }
 }

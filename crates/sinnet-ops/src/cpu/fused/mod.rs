@@ -1,15 +1,21 @@
 //! Kernels that do the work of several operations, on `f32` in main memory.
 //!
-//! They are no part of the backend interface: every other device runs the same work unfused.
+//! Their intermediate results stay in cache. [`Dense`] and [`PackedLstm`] serve prediction with fixed
+//! weights, which they pack once. They are no part of the backend interface, so other devices run the
+//! same work as separate operations. The `block` module is this CPU's kernel for `Ops::block`.
 
 pub(crate) mod block;
 mod copies;
 mod dense;
 mod lstm;
 mod rows;
+mod source;
+mod tail;
 mod winograd;
 
 pub use copies::join_rows;
-pub use dense::{Dense, Source, Tail};
+pub use dense::Dense;
 pub use lstm::PackedLstm;
 pub use rows::RowChoice;
+pub use source::Source;
+pub use tail::Tail;

@@ -1,0 +1,11 @@
+//! Maxout: each output is the largest of a few affine *pieces*.
+//!
+//! The weights are `(n_out, pieces, n_in)`. One row of them, which is one piece of one output, is
+//! called a *unit*. Its index is `output * pieces + piece`.
+
+mod backward;
+mod forward;
+mod strips;
+
+pub(super) use backward::{input_gradient, weight_gradients};
+pub(super) use forward::{forward, forward_block, max_of_pieces, pack, unit_of_column};
