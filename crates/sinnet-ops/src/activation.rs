@@ -1,13 +1,15 @@
+//! The activation functions. Their formulas and derivatives are in `reference/activation.rs`.
+
 /// A function applied to each value. NaN stays NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Activation {
     /// `max(x, 0)`.
     Relu,
-    /// `slope * x + offset`, kept between `min` and `max`.
+    /// `slope * x + offset`, clipped to the range from `min` to `max`.
     #[allow(missing_docs)]
     ClippedLinear { slope: f64, offset: f64, min: f64, max: f64 },
-    /// `1 / (1 + exp(-x))`, with `x` kept within 20 of zero.
+    /// `1 / (1 + exp(-x))`, with `x` clipped to the range from -20 to 20.
     Sigmoid,
     /// `x * sigmoid(x)`.
     Swish,
@@ -26,7 +28,7 @@ pub enum Activation {
     Mish { threshold: f64 },
     /// The hyperbolic tangent.
     Tanh,
-    /// `1 / cosh(x)²`, with `x` kept within 20 of zero.
+    /// `1 / cosh(x)²`, with `x` clipped to the range from -20 to 20.
     SechSquared,
     /// The error function, by Abramowitz and Stegun's formula 7.1.26, as in Thinc.
     Erf,
@@ -49,7 +51,7 @@ impl Activation {
     /// Mish with Thinc's threshold.
     pub const MISH: Self = Self::Mish { threshold: 20.0 };
 
-    /// `x`, kept between `min` and `max`. Thinc's `relu_k` is `clip(0, k)`.
+    /// `x`, clipped to the range from `min` to `max`. Thinc's `relu_k` is `clip(0, k)`.
     pub const fn clip(min: f64, max: f64) -> Self {
         Self::ClippedLinear { slope: 1.0, offset: 0.0, min, max }
     }

@@ -1,3 +1,5 @@
+//! The types of a tensor's values: [`DType`] at run time, and [`Element`] at compile time.
+
 use std::fmt;
 
 use crate::host::HostBuffer;
@@ -69,16 +71,25 @@ pub trait Element:
     const DTYPE: DType;
 }
 
-/// How an [`Element`] sits in a [`HostBuffer`]. Not exported, which seals `Element`.
+/// How an [`Element`] is kept in a [`HostBuffer`]. This trait is not exported, so no other crate can
+/// implement `Element`.
 pub trait Stored: Sized {
+    /// A buffer of these values.
     fn wrap(values: Values<Self>) -> HostBuffer;
+    /// The values of `buffer`, if they are of this type.
     fn view(buffer: &HostBuffer) -> Option<&Values<Self>>;
+    /// The same, for writing.
     fn view_mut(buffer: &mut HostBuffer) -> Option<&mut [Self]>;
+    /// Reads one value from its bytes.
     fn decode(little_endian: &[u8]) -> Self;
+    /// Appends this value's bytes.
     fn encode(self, little_endian: &mut Vec<u8>);
+    /// This value as an `f64`.
     fn widened(self) -> f64;
 }
 
+/// Implements [`Element`] and [`Stored`] for a type, given the name of its variant in [`DType`] and
+/// [`HostBuffer`]. A type with no `to_le_bytes` also names one that has it, and the conversion back.
 macro_rules! element {
     ($type:ty, $variant:ident, stored as $raw:ty, $from_raw:expr) => {
         impl Element for $type {
@@ -99,7 +110,8 @@ macro_rules! element {
             }
 
             fn decode(little_endian: &[u8]) -> Self {
-                $from_raw(<$raw>::from_le_bytes(std::array::from_fn(|i| little_endian[i])))
+                let bytes = std::array::from_fn(|i| little_endian[i]);
+                $from_raw(<$raw>::from_le_bytes(bytes))
             }
 
             fn encode(self, little_endian: &mut Vec<u8>) {
@@ -125,7 +137,9 @@ element!(u32, U32);
 element!(u64, U64);
 element!(bool, Bool, stored as u8, |byte| byte != 0);
 
-/// Evaluates `$body` with `$T` standing for the Rust type of `$dtype`.
+/// `with_element!(dtype, T => body)` evaluates `body` with `T` as the Rust type of `dtype`.
+///
+/// It expands to a `match` with a copy of `body` for each type.
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         with_element!($dtype, $T => $body; F32 f32, F64 f64, I32 i32, I64 i64, U8 u8, U32 u32, U64 u64, Bool bool)

@@ -1,3 +1,5 @@
+//! The errors of operations on tensors.
+
 use std::fmt::Debug;
 
 use crate::{DType, Device, Tensor};
@@ -38,7 +40,7 @@ pub enum Error {
         /// Where the tensor lives.
         actual: Device,
     },
-    /// A shape passes [`Tensor::MAX_LEN`].
+    /// A shape has more values than [`Tensor::MAX_LEN`].
     #[error("shape {0:?} passes the limit of {max} values in a tensor", max = Tensor::MAX_LEN)]
     TooLarge(Vec<usize>),
     /// A device has no room for a tensor.
@@ -70,4 +72,14 @@ pub(crate) fn expect<T: PartialEq + Debug>(
         return Ok(());
     }
     Err(Error::Shape { what, expected: format!("{expected:?}"), actual: format!("{actual:?}") })
+}
+
+/// An [`Error::Shape`] for a shape that differs from the expected one.
+pub(crate) fn shape_mismatch(what: &'static str, expected: &[usize], actual: &[usize]) -> Error {
+    wrong_shape(what, &format!("{expected:?}"), actual)
+}
+
+/// An [`Error::Shape`] for a shape that does not match a pattern, such as `[rows, width]`.
+pub(crate) fn wrong_shape(what: &'static str, pattern: &str, actual: &[usize]) -> Error {
+    Error::Shape { what, expected: pattern.into(), actual: format!("{actual:?}") }
 }

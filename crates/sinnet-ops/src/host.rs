@@ -1,3 +1,5 @@
+//! [`HostBuffer`]: the buffer of a tensor in main memory.
+
 use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
@@ -5,7 +7,7 @@ use std::sync::Arc;
 use crate::backend::Buffer;
 use crate::cpu::recycle;
 use crate::dtype::{Stored, with_element};
-use crate::values::{Exclusively, Values};
+use crate::values::{Exclusively, Loan, Values};
 use crate::{DType, Device, Element, Error, Ops, Result};
 
 /// Flat values in main memory.
@@ -31,9 +33,12 @@ impl HostBuffer {
         with_element!(dtype, T => Ok(T::wrap(try_zeros::<T>(len)?.into())))
     }
 
-    /// Reads little-endian values. Bytes short of a whole value are ignored.
+    /// Reads little-endian values. Any incomplete value at the end is ignored.
     pub fn from_le_bytes(dtype: DType, bytes: &[u8]) -> Self {
-        with_element!(dtype, T => T::wrap(bytes.chunks_exact(dtype.size()).map(T::decode).collect()))
+        with_element!(dtype, T => {
+            let values = bytes.chunks_exact(dtype.size()).map(T::decode).collect();
+            T::wrap(values)
+        })
     }
 
     /// The values as little-endian bytes.
@@ -41,7 +46,9 @@ impl HostBuffer {
         with_element!(self.dtype(), T => {
             let values = self.read::<T>().unwrap_or_default();
             let mut bytes = Vec::with_capacity(size_of_val(values));
-            values.iter().for_each(|value| value.encode(&mut bytes));
+            for value in values {
+                value.encode(&mut bytes);
+            }
             bytes
         })
     }
@@ -62,9 +69,10 @@ impl HostBuffer {
 
     /// The values, if they are of type `T`.
     pub fn read<T: Element>(&self) -> Result<&[T]> {
-        T::view(self)
-            .map(|values| &**values)
-            .ok_or_else(|| Error::DType { expected: T::DTYPE.name(), actual: self.dtype() })
+        match T::view(self) {
+            Some(values) => Ok(values),
+            None => Err(Error::DType { expected: T::DTYPE.name(), actual: self.dtype() }),
+        }
     }
 
     /// The values for writing, if they are of type `T`.
@@ -73,12 +81,21 @@ impl HostBuffer {
         T::view_mut(self).ok_or(Error::DType { expected: T::DTYPE.name(), actual })
     }
 
+    /// The loan behind this buffer, if its values are lent and of type `T`.
+    fn loan<T: Element>(&self) -> Option<&dyn Loan<T>> {
+        match T::view(self)? {
+            Values::Lent(loan) => Some(loan.as_ref()),
+            Values::Own(_) => None,
+        }
+    }
+
     /// The host buffer behind `buffer`, if it is one.
     pub(crate) fn of(buffer: &dyn Buffer) -> Result<&Self> {
         let actual = buffer.device();
         (buffer as &dyn Any).downcast_ref().ok_or(Error::Device { expected: Device::Cpu, actual })
     }
 
+    /// Like [`of`](Self::of), for writing.
     pub(crate) fn of_mut(buffer: &mut dyn Buffer) -> Result<&mut Self> {
         let actual = buffer.device();
         (buffer as &mut dyn Any)
@@ -97,6 +114,7 @@ impl Buffer for HostBuffer {
     }
 
     fn download(&self) -> Result<HostBuffer> {
+        // This is a clone, except that `f32` values go to a recycled buffer.
         let Self::F32(values) = self else { return Ok(self.clone()) };
         let mut copy = recycle::take(values.len())?;
         copy.copy_from_slice(values);
@@ -108,22 +126,25 @@ impl Buffer for HostBuffer {
     }
 
     fn lender(&self) -> Option<&dyn Any> {
-        with_element!(self.dtype(), T => Some(T::view(self)?.loan()?.owner()))
+        with_element!(self.dtype(), T => Some(self.loan::<T>()?.owner()))
     }
 
     fn lent_addresses(&self) -> Option<Range<u64>> {
         with_element!(self.dtype(), T => {
-            let pointers = T::view(self)?.loan()?.values().as_ptr_range();
+            let pointers = self.loan::<T>()?.values().as_ptr_range();
             Some(pointers.start.addr() as u64..pointers.end.addr() as u64)
         })
     }
 
     fn exclusively(&self) -> Option<Exclusively> {
-        with_element!(self.dtype(), T => Some(T::view(self)?.loan()?.exclusively()))
+        with_element!(self.dtype(), T => Some(self.loan::<T>()?.exclusively()))
     }
 
     fn writer(&self) -> Option<Arc<dyn Buffer>> {
-        with_element!(self.dtype(), T => Some(Arc::new(T::wrap(Values::Lent(T::view(self)?.loan()?.writer()?)))))
+        with_element!(self.dtype(), T => {
+            let writable_loan = self.loan::<T>()?.writer()?;
+            Some(Arc::new(T::wrap(Values::Lent(writable_loan))))
+        })
     }
 }
 
@@ -135,7 +156,7 @@ impl Drop for HostBuffer {
     }
 }
 
-/// `len` zeros, or an error where `vec!` would abort the process.
+/// `len` zeros. Unlike `vec!`, it returns an error if memory runs out, rather than abort the process.
 pub(crate) fn try_zeros<T: Element>(len: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();
     values.try_reserve_exact(len).map_err(|_| Error::OutOfMemory {

@@ -1,3 +1,5 @@
+//! Batches of sequences of different lengths.
+
 use std::sync::Arc;
 
 use crate::error::expect;
@@ -25,8 +27,7 @@ impl Ragged {
         if data.shape().is_empty() {
             return Err(Error::Invalid("a scalar cannot be cut into sequences".into()));
         }
-        let total = lengths.iter().fold(0usize, |total, &length| total.saturating_add(length));
-        expect("row count", total, data.rows())?;
+        expect("row count", saturating_sum(&lengths), data.rows())?;
         Ok(Self { data, lengths })
     }
 
@@ -50,7 +51,7 @@ impl Ragged {
         self.lengths.is_empty()
     }
 
-    /// Other rows, cut into the same sequences.
+    /// The same sequences with other `data`, which must have as many rows.
     pub fn with_data(&self, data: Tensor) -> Result<Self> {
         Self::new(data, self.lengths.clone())
     }
@@ -67,21 +68,26 @@ pub struct Padded {
 }
 
 impl Padded {
-    /// Column `i` of `data` holds `lengths[i]` steps of the sequence that came `indices[i]`th.
+    /// Column `i` of `data` holds a sequence of `lengths[i]` steps, whose position in the batch before
+    /// sorting was `indices[i]`.
     pub fn new(
         data: Tensor,
         lengths: impl Into<Arc<[usize]>>,
         indices: impl Into<Arc<[usize]>>,
     ) -> Result<Self> {
-        let (lengths, indices) = (lengths.into(), indices.into());
+        let lengths = lengths.into();
+        let indices = indices.into();
         expect("axis count", 3, data.shape().len())?;
         expect("sequence count", lengths.len(), data.shape()[1])?;
-        if !lengths.is_sorted_by(|a, b| a >= b) || lengths.first() > Some(&data.rows()) {
-            let steps = data.rows();
+
+        let steps = data.rows();
+        let longest = lengths.first().copied().unwrap_or(0);
+        if !lengths.is_sorted_by(|a, b| a >= b) || longest > steps {
             return Err(Error::Invalid(format!(
                 "padded lengths must descend from at most {steps}, got {lengths:?}"
             )));
         }
+
         let mut sorted = indices.to_vec();
         sorted.sort_unstable();
         if !sorted.into_iter().eq(0..lengths.len()) {
@@ -113,8 +119,13 @@ impl Padded {
         (0..self.data.rows()).map(|t| self.lengths.partition_point(|&length| length > t)).collect()
     }
 
-    /// Other values for the same sequences.
+    /// The same sequences with other `data`.
     pub fn with_data(&self, data: Tensor) -> Result<Self> {
         Self::new(data, self.lengths.clone(), self.indices.clone())
     }
+}
+
+/// The sum of `lengths`, or `usize::MAX` if it overflows, which then fails the caller's size check.
+pub(crate) fn saturating_sum(lengths: &[usize]) -> usize {
+    lengths.iter().fold(0, |total, &length| total.saturating_add(length))
 }

@@ -1,3 +1,5 @@
+//! [`Tensor`]: a shape and a type, over a buffer that is copied on write.
+
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -46,14 +48,17 @@ impl Tensor {
     ) -> Result<Self> {
         let shape = shape.into();
         let mut values = try_zeros(checked_len(&shape)?)?;
-        values.iter_mut().enumerate().for_each(|(position, slot)| *slot = value(position));
+        for (position, slot) in values.iter_mut().enumerate() {
+            *slot = value(position);
+        }
         Self::new(shape, values)
     }
 
-    /// A tensor in main memory, from little-endian bytes. Their count is checked first.
+    /// A tensor in main memory, from little-endian bytes. Their count must match the shape.
     pub fn from_le_bytes(shape: impl Into<Vec<usize>>, dtype: DType, bytes: &[u8]) -> Result<Self> {
         let shape = shape.into();
-        expect("byte count", checked_len(&shape)?.saturating_mul(dtype.size()), bytes.len())?;
+        let byte_count = checked_len(&shape)?.saturating_mul(dtype.size());
+        expect("byte count", byte_count, bytes.len())?;
         Ok(Self::from_parts(shape, dtype, Arc::new(HostBuffer::from_le_bytes(dtype, bytes))))
     }
 
@@ -111,7 +116,7 @@ impl Tensor {
 
     /// The values of a tensor in main memory, for writing. Copies them first if they are shared.
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
-        // Nothing could keep other threads off lent memory for as long as the slice lasts.
+        // Lent memory is copied, because other threads could use it while the caller holds the slice.
         if self.lender().is_some() {
             *self = self.detached()?;
         }
@@ -134,7 +139,10 @@ impl Tensor {
     /// A copy of the values as `f64`, whatever their type and device.
     pub fn to_f64_vec(&self) -> Result<Vec<f64>> {
         let host = self.to_host()?;
-        with_element!(self.dtype, T => Ok(host.as_slice::<T>()?.iter().map(|v| v.widened()).collect()))
+        with_element!(self.dtype, T => {
+            let values = host.as_slice::<T>()?;
+            Ok(values.iter().map(|value| value.widened()).collect())
+        })
     }
 
     /// A copy of integer values, whatever their type and device, in a type that holds them all.
@@ -176,6 +184,7 @@ impl Tensor {
         Self { shape, dtype, buffer }
     }
 
+    /// The buffer of a tensor in main memory. Fails for any other device.
     pub(crate) fn host(&self) -> Result<&HostBuffer> {
         HostBuffer::of(self.buffer())
     }
@@ -184,7 +193,7 @@ impl Tensor {
         &*self.buffer
     }
 
-    /// The number of values in one step along the first axis.
+    /// The number of values in one row: the product of all axes but the first.
     pub(crate) fn row_len(&self) -> usize {
         self.shape.iter().skip(1).product()
     }
@@ -211,7 +220,8 @@ impl Tensor {
     ) -> Result<Self> {
         let shape = shape.into();
         expect("value count", checked_len(&shape)?, loan.values().len())?;
-        Ok(Self::from_parts(shape, T::DTYPE, Arc::new(T::wrap(Values::Lent(Box::new(loan))))))
+        let buffer = T::wrap(Values::Lent(Box::new(loan)));
+        Ok(Self::from_parts(shape, T::DTYPE, Arc::new(buffer)))
     }
 
     /// See [`Buffer::lender`].
@@ -236,7 +246,11 @@ impl Tensor {
     /// `change` must read no other lent memory.
     pub fn change_values<T: Element>(&mut self, mut change: impl FnMut(&mut [T])) -> Result<()> {
         let buffer = HostBuffer::of_mut(self.buffer_mut()?)?;
-        let Some(exclusively) = buffer.exclusively() else { return buffer.write().map(change) };
+        let Some(exclusively) = buffer.exclusively() else {
+            change(buffer.write()?);
+            return Ok(());
+        };
+        // Even getting the slice must wait until the other threads are kept out.
         let mut result = Ok(());
         exclusively(&mut || result = buffer.write().map(&mut change));
         result
@@ -244,51 +258,65 @@ impl Tensor {
 
     /// A tensor over a buffer of any backend, which holds exactly the values of `shape`.
     pub fn from_buffer(shape: &[usize], dtype: DType, buffer: Arc<dyn Buffer>) -> Result<Self> {
-        checked_len(shape).map(|_| Self::from_parts(shape.into(), dtype, buffer))
+        checked_len(shape)?;
+        Ok(Self::from_parts(shape.into(), dtype, buffer))
     }
 
     /// The buffer for writing. It is copied first if it is shared, unless it is lent for writing.
     pub fn buffer_mut(&mut self) -> Result<&mut dyn Buffer> {
-        if self.lender().is_some() || Arc::get_mut(&mut self.buffer).is_none() {
-            self.buffer = self.buffer.writer().map_or_else(|| self.buffer.duplicate(), Ok)?;
+        let is_shared = self.lender().is_some() || Arc::get_mut(&mut self.buffer).is_none();
+        if is_shared {
+            self.buffer = match self.buffer.writer() {
+                Some(same_memory) => same_memory,
+                None => self.buffer.duplicate()?,
+            };
         }
         Arc::get_mut(&mut self.buffer)
             .ok_or_else(|| Error::Backend("the backend returned a shared copy of a buffer".into()))
     }
 }
 
-/// The number of values in `shape`, within [`Tensor::MAX_LEN`].
+/// The number of values in `shape`. Fails if that is more than [`Tensor::MAX_LEN`].
 ///
-/// An empty axis excuses no other, so that no product of some of the axes can overflow.
+/// An axis of size 0 counts as 1 in that check. Then no product of some of the axes can overflow, even
+/// in an empty tensor.
 pub(crate) fn checked_len(shape: &[usize]) -> Result<usize> {
-    let bound = shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size.max(1)));
-    match bound {
-        Some(bound) if bound <= Tensor::MAX_LEN => Ok(shape.iter().product()),
-        _ => Err(Error::TooLarge(shape.to_vec())),
+    let mut bound: usize = 1;
+    for &size in shape {
+        bound = bound.saturating_mul(size.max(1));
     }
+    if bound > Tensor::MAX_LEN {
+        return Err(Error::TooLarge(shape.to_vec()));
+    }
+    Ok(shape.iter().product())
 }
 
-/// Tensors are equal when their shapes and values are, on whichever devices.
+/// Tensors are equal when their shapes, types and values are. Their devices may differ. A tensor that
+/// cannot be read from its device equals nothing.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
-        self.shape == other.shape
-            && match (self.to_host(), other.to_host()) {
-                (Ok(left), Ok(right)) => left.host().ok() == right.host().ok(),
-                _ => false,
-            }
+        if self.shape != other.shape {
+            return false;
+        }
+        match (self.to_host(), other.to_host()) {
+            (Ok(left), Ok(right)) => left.host().ok() == right.host().ok(),
+            _ => false,
+        }
     }
 }
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 32;
+        const MAX_SHOWN: usize = 32;
         write!(f, "Tensor({}, {:?}, {}", self.dtype, self.shape, self.device())?;
         if let Ok(host) = self.host() {
             with_element!(self.dtype, T => {
                 let values = host.read::<T>().unwrap_or_default();
-                write!(f, ", {:?}", &values[..values.len().min(SHOWN)])?;
+                write!(f, ", {:?}", &values[..values.len().min(MAX_SHOWN)])?;
             });
-            f.write_str(if self.len() > SHOWN { "..." } else { "" })?;
+            if self.len() > MAX_SHOWN {
+                f.write_str("...")?;
+            }
         }
         f.write_str(")")
     }

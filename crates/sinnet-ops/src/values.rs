@@ -12,11 +12,11 @@ pub trait Loan<T>: Send + Sync {
     /// The values.
     fn values(&self) -> &[T];
 
-    /// The values for writing. Only a loan from [`writer`](Self::writer) is asked for them, and only
-    /// within [`exclusively`](Self::exclusively).
+    /// The values for writing. This is called only on a loan that [`writer`](Self::writer) returned,
+    /// and only inside [`exclusively`](Self::exclusively).
     fn values_mut(&mut self) -> &mut [T];
 
-    /// Another loan of the same memory, if that may be written.
+    /// A writable loan of the same memory, or `None` if the memory is read-only.
     fn writer(&self) -> Option<Box<dyn Loan<T>>>;
 
     /// The lender's way to run a write while no other thread reads or writes lent memory.
@@ -27,16 +27,11 @@ pub trait Loan<T>: Send + Sync {
 }
 
 /// A slice of values, owned or lent.
-#[allow(missing_docs)]
 pub enum Values<T> {
+    /// Memory that Sinnet allocated.
     Own(Vec<T>),
+    /// Memory that another library owns.
     Lent(Box<dyn Loan<T>>),
-}
-
-impl<T> Values<T> {
-    pub(crate) fn loan(&self) -> Option<&dyn Loan<T>> {
-        if let Self::Lent(loan) = self { Some(&**loan) } else { None }
-    }
 }
 
 impl<T> From<Vec<T>> for Values<T> {

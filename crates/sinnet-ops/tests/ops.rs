@@ -53,15 +53,17 @@ fn the_conformance_suite_catches_a_backend_that_computes_nothing() {
 #[test]
 fn results_do_not_depend_on_the_thread_count() -> Result<()> {
     let ops = Ops::cpu();
-    let (x, w, b) = (random(&[700, 130], 1), random(&[100, 3, 130], 2), random(&[100, 3], 3));
+    let x = random(&[700, 130], 1);
+    let w = random(&[100, 3, 130], 2);
+    let b = random(&[100, 3], 3);
     let gain = random(&[100], 4);
     let run = |threads| -> Result<Vec<Tensor>> {
         set_num_threads(threads)?;
         let (y, winners) = ops.maxout(&x, &w, &b)?;
         let norm = ops.backprop_layer_norm(&random(y.shape(), 5), &y, &gain)?;
         let maxout = ops.backprop_maxout(&norm.input, &winners, &x, &w)?;
-        let product = ops.gemm(&y, &x, true, false)?;
-        Ok(vec![y, norm.weights, norm.bias, maxout.input, maxout.weights, maxout.bias, product])
+        let matmul = ops.gemm(&y, &x, true, false)?;
+        Ok(vec![y, norm.weights, norm.bias, maxout.input, maxout.weights, maxout.bias, matmul])
     };
     let alone = run(1)?;
     for threads in [2, 5, 16] {
@@ -80,7 +82,8 @@ fn windows_stop_at_sequence_borders() -> Result<()> {
 
 #[test]
 fn flatten_pads_only_sequences_that_have_rows() -> Result<()> {
-    let (ops, x) = (Ops::cpu(), column(&[1.0, 3.0, 5.0], &[2, 0, 1]));
+    let ops = Ops::cpu();
+    let x = column(&[1.0, 3.0, 5.0], &[2, 0, 1]);
     let flat = ops.flatten(&x, 1)?;
     assert_eq!(flat.as_slice::<f32>()?, [0.0, 1.0, 3.0, 0.0, 5.0, 0.0]);
     assert_eq!(ops.unflatten(&flat, x.lengths(), 1)?, x);
@@ -90,9 +93,11 @@ fn flatten_pads_only_sequences_that_have_rows() -> Result<()> {
 
 #[test]
 fn padded_puts_the_longest_and_then_the_later_first() -> Result<()> {
-    let (ops, x) = (Ops::cpu(), column(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0], &[2, 3, 2]));
+    let ops = Ops::cpu();
+    let x = column(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0], &[2, 3, 2]);
     let padded = ops.to_padded(&x)?;
-    assert_eq!((padded.indices(), padded.lengths()), (&[1, 2, 0][..], &[3, 2, 2][..]));
+    assert_eq!(padded.indices(), [1, 2, 0]);
+    assert_eq!(padded.lengths(), [3, 2, 2]);
     assert_eq!(padded.size_at_t(), [3, 3, 1]);
     assert_eq!(padded.data().as_slice::<f32>()?, [3.0, 6.0, 1.0, 4.0, 7.0, 2.0, 5.0, 0.0, 0.0]);
     assert_eq!(ops.to_ragged(&padded)?, x);
@@ -101,15 +106,18 @@ fn padded_puts_the_longest_and_then_the_later_first() -> Result<()> {
 
 #[test]
 fn dropout_keeps_the_right_share_independently() -> Result<()> {
-    let (ops, mut stream) = (Ops::cpu(), RandomStream::new(0));
+    let ops = Ops::cpu();
+    let mut stream = RandomStream::new(0);
     let ones = Tensor::from_fn([1000, 100], |_| 1.0f32)?;
     let mut draw = || ops.dropout(&ones, &DropoutMask::new(0.25, &mut stream)?);
-    let (first, second) = (draw()?, draw()?);
-    let kept = |x: &Tensor| {
+    let first = draw()?;
+    let second = draw()?;
+    let kept_share = |x: &Tensor| {
         x.as_slice::<f32>().unwrap().iter().filter(|&&x| x != 0.0).count() as f64 / 1e5
     };
-    assert!((kept(&first) - 0.75).abs() < 0.005);
-    assert!((kept(&ops.multiply(&first, &second)?) - 0.5625).abs() < 0.005);
+    assert!((kept_share(&first) - 0.75).abs() < 0.005);
+    // Two independent masks both keep a value with probability 0.75².
+    assert!((kept_share(&ops.multiply(&first, &second)?) - 0.5625).abs() < 0.005);
     assert!(first.as_slice::<f32>()?.iter().all(|&x| x == 0.0 || x == 1.0 / 0.75));
 
     let columns = ops.dropout(&ones, &DropoutMask::new(0.25, &mut stream)?.whole_columns())?;
@@ -121,7 +129,9 @@ fn dropout_keeps_the_right_share_independently() -> Result<()> {
 #[test]
 fn bad_arguments_are_named() {
     let ops = Ops::cpu();
-    let (x, w, b) = (random(&[2, 3], 0), random(&[4, 5], 0), random(&[4], 0));
+    let x = random(&[2, 3], 0);
+    let w = random(&[4, 5], 0);
+    let b = random(&[4], 0);
     let ids = Tensor::new([2], vec![1u64, 2]).unwrap();
     let cases = [
         (ops.affine(&x, &w, &b).err(), "expected width 5, got 3"),

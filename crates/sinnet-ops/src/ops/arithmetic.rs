@@ -1,6 +1,8 @@
+//! Arithmetic on values and rows, matrix multiplication, and activation functions.
+
 use super::{Ops, axes, float_type, matrix};
 use crate::backend::{Binary, Kernel, Product};
-use crate::error::expect;
+use crate::error::{expect, shape_mismatch};
 use crate::{Activation, DType, Result, Tensor};
 
 impl Ops {
@@ -26,7 +28,7 @@ impl Ops {
 
     fn binary(&self, operation: Binary, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         if !a.shape().ends_with(b.shape()) {
-            expect("shape", a.shape(), b.shape())?;
+            return Err(shape_mismatch("shape", a.shape(), b.shape()));
         }
         self.map(Kernel::Binary(operation), &[a, b])
     }
@@ -43,11 +45,13 @@ impl Ops {
         self.map(Kernel::Scale(factor), &[x])
     }
 
-    /// Multiplies each row of `(..., width)` by its own factor, of `(...)` or `(..., 1)`.
+    /// Multiplies each row of `(..., width)` by its own factor. `factors` is `(...)` or `(..., 1)`.
     pub fn scale_rows(&self, x: &Tensor, factors: &Tensor) -> Result<Tensor> {
-        let (size, column) = (matrix(x)?, x.shape_with_width(1));
-        if factors.shape() != &column[..column.len() - 1] {
-            expect("factors of shape", &column[..], factors.shape())?;
+        let size = matrix(x)?;
+        let column_shape = x.shape_with_width(1);
+        let leading_axes = &column_shape[..column_shape.len() - 1];
+        if factors.shape() != column_shape && factors.shape() != leading_axes {
+            return Err(shape_mismatch("factors of shape", &column_shape, factors.shape()));
         }
         self.map(Kernel::ScaleRows(size), &[x, factors])
     }
@@ -55,7 +59,8 @@ impl Ops {
     /// The dot product of each pair of rows: two of `(..., width)` to `(..., 1)`.
     pub fn row_dots(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         expect("shape", a.shape(), b.shape())?;
-        let (size, dtype) = (matrix(a)?, float_type(&[a, b])?);
+        let size = matrix(a)?;
+        let dtype = float_type(&[a, b])?;
         if size.width == 0 {
             return self.zeros(a.shape_with_width(1), dtype);
         }
@@ -64,7 +69,8 @@ impl Ops {
 
     /// The sum of the rows: `(..., width)` to `(width)`.
     pub fn sum_rows(&self, x: &Tensor) -> Result<Tensor> {
-        let (size, dtype) = (matrix(x)?, float_type(&[x])?);
+        let size = matrix(x)?;
+        let dtype = float_type(&[x])?;
         if x.is_empty() {
             return self.zeros([size.width], dtype);
         }
@@ -77,7 +83,8 @@ impl Ops {
         if x.is_empty() {
             return Ok(0.0);
         }
-        Ok(self.compute(Kernel::SumSquares, &[x], [], DType::F64)?.to_vec()?[0])
+        let sum = self.compute(Kernel::SumSquares, &[x], [], DType::F64)?;
+        Ok(sum.to_vec()?[0])
     }
 
     /// The matrix product `a b`: `(m, k)` and `(k, n)` to `(m, n)`, after any transposing.
@@ -88,17 +95,15 @@ impl Ops {
         transpose_a: bool,
         transpose_b: bool,
     ) -> Result<Tensor> {
-        let turn = |[rows, columns]: [usize; 2], transpose| {
-            if transpose { (columns, rows) } else { (rows, columns) }
-        };
-        let ((m, k), (b_rows, n)) = (turn(axes(a)?, transpose_a), turn(axes(b)?, transpose_b));
+        let [m, k] = transposed_shape(a, transpose_a)?;
+        let [b_rows, n] = transposed_shape(b, transpose_b)?;
         expect("inner size", k, b_rows)?;
         let dtype = float_type(&[a, b])?;
         if k == 0 {
             return self.zeros([m, n], dtype);
         }
-        let product = Product { m, n, k, transpose_a, transpose_b };
-        self.compute(Kernel::Gemm(product), &[a, b], [m, n], dtype)
+        let size = Product { m, n, k, transpose_a, transpose_b };
+        self.compute(Kernel::Gemm(size), &[a, b], [m, n], dtype)
     }
 
     /// Applies `activation` to each value.
@@ -117,13 +122,24 @@ impl Ops {
         self.map(Kernel::ActivateBackward(activation), &[dy, x])
     }
 
-    /// The slope of the sigmoid, given its output: `y (1 - y)`.
+    /// The derivative of the sigmoid, given its output: `y (1 - y)`.
     pub fn dsigmoid(&self, y: &Tensor) -> Result<Tensor> {
-        self.multiply(y, &self.activate(Activation::linear(-1.0, 1.0), y)?)
+        self.multiply(y, &self.one_minus(y)?)
     }
 
-    /// The slope of the hyperbolic tangent, given its output: `1 - y²`.
+    /// The derivative of the hyperbolic tangent, given its output: `1 - y²`.
     pub fn dtanh(&self, y: &Tensor) -> Result<Tensor> {
-        self.activate(Activation::linear(-1.0, 1.0), &self.multiply(y, y)?)
+        self.one_minus(&self.multiply(y, y)?)
     }
+
+    /// `1 - x`.
+    pub(super) fn one_minus(&self, x: &Tensor) -> Result<Tensor> {
+        self.activate(Activation::linear(-1.0, 1.0), x)
+    }
+}
+
+/// The shape of `matrix`, or of its transpose if `transpose` is set.
+fn transposed_shape(matrix: &Tensor, transpose: bool) -> Result<[usize; 2]> {
+    let [rows, columns] = axes(matrix)?;
+    Ok(if transpose { [columns, rows] } else { [rows, columns] })
 }

@@ -1,3 +1,5 @@
+//! Dense layers (affine and maxout), layer normalization and softmax.
+
 use super::{Ops, axes, float_type, matrix};
 use crate::backend::{Dense, Kernel};
 use crate::error::expect;
@@ -29,7 +31,7 @@ impl Ops {
     /// `x wᵀ + b`: `(..., nI)`, `(nO, nI)` and `(nO)` to `(..., nO)`.
     pub fn affine(&self, x: &Tensor, w: &Tensor, b: &Tensor) -> Result<Tensor> {
         let [n_out, n_in] = axes(w)?;
-        let size = dense(x, [n_out, 1, n_in])?;
+        let size = dense_size(x, [n_out, 1, n_in])?;
         expect("bias shape", &[n_out][..], b.shape())?;
         let dtype = float_type(&[w, x, b])?;
         self.compute(Kernel::Affine(size), &[x, w, b], x.shape_with_width(n_out), dtype)
@@ -38,13 +40,16 @@ impl Ops {
     /// The gradients of [`affine`](Self::affine).
     pub fn backprop_affine(&self, dy: &Tensor, x: &Tensor, w: &Tensor) -> Result<Gradients> {
         let [n_out, n_in] = axes(w)?;
-        let Dense { rows, .. } = dense(x, [n_out, 1, n_in])?;
+        let Dense { rows, .. } = dense_size(x, [n_out, 1, n_in])?;
         expect("gradient shape", &x.shape_with_width(n_out)[..], dy.shape())?;
         float_type(&[w, x, dy])?;
         let dy = dy.reshape([rows, n_out])?;
+        let x_rows = x.reshape([rows, n_in])?;
         Ok(Gradients {
+            // dy w
             input: self.gemm(&dy, w, false, false)?.reshape(x.shape())?,
-            weights: self.gemm(&dy, &x.reshape([rows, n_in])?, true, false)?,
+            // dyᵀ x
+            weights: self.gemm(&dy, &x_rows, true, false)?,
             bias: self.sum_rows(&dy)?,
         })
     }
@@ -52,9 +57,10 @@ impl Ops {
     /// The largest of `nP` affine pieces for each output: `(..., nI)`, `(nO, nP, nI)` and
     /// `(nO, nP)` to `(..., nO)`. Ties go to the first piece.
     pub fn maxout(&self, x: &Tensor, w: &Tensor, b: &Tensor) -> Result<(Tensor, Winners)> {
-        let size = dense(x, axes(w)?)?;
+        let size = dense_size(x, axes(w)?)?;
         expect("bias shape", &[size.n_out, size.pieces][..], b.shape())?;
-        let mut y = self.allocate(x.shape_with_width(size.n_out), float_type(&[w, x, b])?)?;
+        let dtype = float_type(&[w, x, b])?;
+        let mut y = self.allocate(x.shape_with_width(size.n_out), dtype)?;
         let mut winners = self.allocate(y.shape(), DType::U8)?;
         self.run(Kernel::Maxout(size), &[x, w, b], &mut [&mut y, &mut winners])?;
         Ok((y, Winners { winners, pieces: size.pieces }))
@@ -68,35 +74,45 @@ impl Ops {
         x: &Tensor,
         w: &Tensor,
     ) -> Result<Gradients> {
-        let size = dense(x, axes(w)?)?;
+        let size = dense_size(x, axes(w)?)?;
         expect("piece count", size.pieces, winners.pieces)?;
         expect("gradient shape", &x.shape_with_width(size.n_out)[..], dy.shape())?;
         expect("gradient shape", winners.winners.shape(), dy.shape())?;
         float_type(&[w, x, dy])?;
         let inputs = [dy, &winners.winners, x, w];
-        self.gradients(Kernel::MaxoutBackward(size), &inputs, x, w, &[size.n_out, size.pieces])
+        self.compute_gradients(
+            Kernel::MaxoutBackward(size),
+            &inputs,
+            x,
+            w,
+            &[size.n_out, size.pieces],
+        )
     }
 
     /// Normalizes each row of `(..., width)`, then applies `gain` and `bias`, both `(width)`.
     pub fn layer_norm(&self, x: &Tensor, gain: &Tensor, bias: &Tensor) -> Result<Tensor> {
-        let ([width], size) = (axes(gain)?, matrix(x)?);
+        let [width] = axes(gain)?;
+        let size = matrix(x)?;
         expect("width", width, size.width)?;
         expect("bias shape", gain.shape(), bias.shape())?;
-        self.compute(
-            Kernel::LayerNorm(size),
-            &[x, gain, bias],
-            x.shape(),
-            float_type(&[gain, x, bias])?,
-        )
+        let dtype = float_type(&[gain, x, bias])?;
+        self.compute(Kernel::LayerNorm(size), &[x, gain, bias], x.shape(), dtype)
     }
 
     /// The gradients of [`layer_norm`](Self::layer_norm).
     pub fn backprop_layer_norm(&self, dy: &Tensor, x: &Tensor, gain: &Tensor) -> Result<Gradients> {
-        let ([width], size) = (axes(gain)?, matrix(x)?);
+        let [width] = axes(gain)?;
+        let size = matrix(x)?;
         expect("width", width, size.width)?;
         expect("gradient shape", x.shape(), dy.shape())?;
         float_type(&[gain, x, dy])?;
-        self.gradients(Kernel::LayerNormBackward(size), &[dy, x, gain], x, gain, gain.shape())
+        self.compute_gradients(
+            Kernel::LayerNormBackward(size),
+            &[dy, x, gain],
+            x,
+            gain,
+            gain.shape(),
+        )
     }
 
     /// `softmax(x / temperature)` for each row of `(..., width)`.
@@ -111,12 +127,16 @@ impl Ops {
 
     /// The gradient of [`softmax`](Self::softmax), given its output `y`.
     pub fn backprop_softmax(&self, dy: &Tensor, y: &Tensor, temperature: f64) -> Result<Tensor> {
-        let shared = self.scale_rows(y, &self.row_dots(y, dy)?)?;
-        self.scale(&self.subtract(&self.multiply(y, dy)?, &shared)?, 1.0 / temperature)
+        // dx = (y * dy - y * dot(y, dy)) / temperature, for each row.
+        let dots = self.row_dots(y, dy)?;
+        let y_times_dots = self.scale_rows(y, &dots)?;
+        let y_times_dy = self.multiply(y, dy)?;
+        let difference = self.subtract(&y_times_dy, &y_times_dots)?;
+        self.scale(&difference, 1.0 / temperature)
     }
 
     /// Runs a kernel whose outputs are the gradients of `x`, `w` and a bias.
-    fn gradients(
+    fn compute_gradients(
         &self,
         kernel: Kernel<'_>,
         inputs: &[&Tensor],
@@ -126,11 +146,13 @@ impl Ops {
     ) -> Result<Gradients> {
         let mut input = self.allocate_like(x)?;
         if x.is_empty() {
-            let (weights, bias) = (self.zeros_like(w)?, self.zeros(bias_shape, w.dtype())?);
+            // Kernels never run on zero rows.
+            let weights = self.zeros_like(w)?;
+            let bias = self.zeros(bias_shape, w.dtype())?;
             return Ok(Gradients { input, weights, bias });
         }
-        let (mut weights, mut bias) =
-            (self.allocate_like(w)?, self.allocate(bias_shape, w.dtype())?);
+        let mut weights = self.allocate_like(w)?;
+        let mut bias = self.allocate(bias_shape, w.dtype())?;
         self.run(kernel, inputs, &mut [&mut input, &mut weights, &mut bias])?;
         Ok(Gradients { input, weights, bias })
     }
@@ -143,7 +165,8 @@ pub(crate) fn check_pieces(pieces: usize) -> Result<()> {
     }
 }
 
-fn dense(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<Dense> {
+/// The size of a dense layer with the input `x` and weights of this shape. Fails unless they fit.
+fn dense_size(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<Dense> {
     let size = matrix(x)?;
     expect("width", n_in, size.width)?;
     check_pieces(pieces)?;

@@ -1,13 +1,16 @@
+//! Embedding tables: looking up rows, and adding gradients to them.
+
 use super::{Ops, axes, float_type};
 use crate::backend::{HashedTable, Kernel, RowPairs};
-use crate::error::expect;
+use crate::error::{expect, wrong_shape};
 use crate::{DType, Error, Result, Tensor};
 
 impl Ops {
     /// For each integer id, the sum of the four rows of `table` that its MurmurHash3 digest names:
     /// `(nV, nO)` and `(n)` or `(n, 1)` to `(n, nO)`.
     pub fn hash_embed(&self, table: &Tensor, ids: &Tensor, seed: u32) -> Result<Tensor> {
-        let (size, ids) = (hashed_table(table, seed)?, self.widen_ids(ids)?);
+        let size = hashed_table(table, seed)?;
+        let ids = self.widen_ids(ids)?;
         let shape = [ids.len(), size.width];
         self.compute(Kernel::HashEmbed(size), &[table, &ids], shape, float_type(&[table])?)
     }
@@ -20,7 +23,8 @@ impl Ops {
         ids: &Tensor,
         seed: u32,
     ) -> Result<()> {
-        let (size, ids) = (hashed_table(d_table, seed)?, self.widen_ids(ids)?);
+        let size = hashed_table(d_table, seed)?;
+        let ids = self.widen_ids(ids)?;
         expect("gradient shape", &[ids.len(), size.width][..], dy.shape())?;
         float_type(&[d_table, dy])?;
         if ids.is_empty() {
@@ -36,7 +40,8 @@ impl Ops {
     pub fn gather_add(&self, table: &Tensor, indices: &Tensor) -> Result<Tensor> {
         let [rows, width] = axes(table)?;
         let mut y = self.zeros([indices.rows(), width], table.dtype())?;
-        self.add_rows(table, &mut y, &index_pairs(indices, rows)?)?;
+        let pairs = index_pairs(indices, rows)?;
+        self.add_rows(table, &mut y, &pairs)?;
         Ok(y)
     }
 
@@ -46,11 +51,14 @@ impl Ops {
         let [rows, width] = axes(table)?;
         expect("values of shape", &[indices.rows(), width][..], values.shape())?;
         let mut pairs = index_pairs(indices, rows)?;
-        pairs.iter_mut().for_each(|pair| *pair = (pair.1, pair.0));
+        // Here the table is the target, so its row must come first.
+        for (first, second) in &mut pairs {
+            std::mem::swap(first, second);
+        }
         self.add_rows(values, table, &pairs)
     }
 
-    /// Adds rows of `source` to rows of `target`, by pairs that the caller has made to fit both.
+    /// `target[i] += source[j]` for each pair `(i, j)`. The caller has checked that those rows exist.
     pub(super) fn add_rows(
         &self,
         source: &Tensor,
@@ -61,17 +69,14 @@ impl Ops {
         if pairs.is_empty() {
             return Ok(());
         }
-        self.run(
-            Kernel::AddRows(RowPairs { width: source.row_len(), pairs }),
-            &[source],
-            &mut [target],
-        )
+        let kernel = Kernel::AddRows(RowPairs { width: source.row_len(), pairs });
+        self.run(kernel, &[source], &mut [target])
     }
 
+    /// A vector or a column of integers of any type, as `u64`.
     fn widen_ids(&self, ids: &Tensor) -> Result<Tensor> {
         if !matches!(ids.shape(), [_] | [_, 1]) {
-            let (expected, actual) = ("[n] or [n, 1]".into(), format!("{:?}", ids.shape()));
-            return Err(Error::Shape { what: "ids of shape", expected, actual });
+            return Err(wrong_shape("ids of shape", "[n] or [n, 1]", ids.shape()));
         }
         match ids.dtype() {
             DType::U64 => Ok(ids.clone()),
@@ -90,21 +95,23 @@ fn hashed_table(table: &Tensor, seed: u32) -> Result<HashedTable> {
     }
 }
 
-/// Each row of `indices` with each row of the table that it names.
+/// For each index, the pair of its own row in `indices` and the row of the table that it names.
 fn index_pairs(indices: &Tensor, table_rows: usize) -> Result<Vec<(u32, u32)>> {
     if !matches!(indices.shape(), [_] | [_, _]) {
-        let (expected, actual) = ("[n] or [n, k]".into(), format!("{:?}", indices.shape()));
-        return Err(Error::Shape { what: "indices of shape", expected, actual });
+        return Err(wrong_shape("indices of shape", "[n] or [n, k]", indices.shape()));
     }
-    let (limit, mut pairs) = (table_rows as i128, Vec::with_capacity(indices.len()));
-    for (row, indices) in (0..).zip(indices.to_integers()?.chunks(indices.row_len().max(1))) {
-        for &index in indices {
+    let limit = table_rows as i128;
+    let values = indices.to_integers()?;
+    let mut pairs = Vec::with_capacity(values.len());
+    for (row, row_values) in (0..).zip(values.chunks(indices.row_len().max(1))) {
+        for &index in row_values {
             if !(-limit..limit).contains(&index) {
                 return Err(Error::Index(format!(
                     "index {index} in row {row} is outside a table of {table_rows} rows"
                 )));
             }
-            pairs.push((row, if index < 0 { index + limit } else { index } as u32));
+            let table_row = if index < 0 { index + limit } else { index };
+            pairs.push((row, table_row as u32));
         }
     }
     Ok(pairs)

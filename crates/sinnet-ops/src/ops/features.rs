@@ -8,11 +8,15 @@ impl Ops {
     /// The four words of each id's MurmurHash3 digest: integers `(n)` to `u32` `(n, 4)`.
     pub fn hash(&self, ids: &Tensor, seed: u32) -> Result<Tensor> {
         let [count] = axes(ids)?;
-        let words = ids.to_integers()?.into_iter().flat_map(|id| murmur3_128(id as u64, seed));
-        self.upload(&Tensor::new([count, 4], words.collect())?)
+        let mut words = Vec::with_capacity(4 * count);
+        for id in ids.to_integers()? {
+            words.extend(murmur3_128(id as u64, seed));
+        }
+        self.upload(&Tensor::new([count, 4], words)?)
     }
 
-    /// An id for each run of `n` keys: integers `(count)` to `u64` `(count - n + 1)`, or to none.
+    /// A hash of each run of `n` keys: integers `(count)` to `u64` `(count - n + 1)`. The result is
+    /// empty if `n` is zero or more than `count`.
     pub fn ngrams(&self, n: usize, keys: &Tensor) -> Result<Tensor> {
         axes::<1>(keys)?;
         let keys: Vec<u64> = keys.to_integers()?.into_iter().map(|key| key as u64).collect();
@@ -23,14 +27,18 @@ impl Ops {
 
     /// Sines and cosines of each position, as `f32` `(count, width)`.
     ///
-    /// As in Thinc, the pair of columns from `j` has the wavelength `period ^ (2 j / width)`, and an
-    /// odd last column repeats the last sine.
+    /// As in Thinc, the pair of columns that starts at `j` has the wavelength `period ^ (2 j / width)`,
+    /// and an odd last column repeats the last sine.
     pub fn position_encode(&self, count: usize, width: usize, period: f64) -> Result<Tensor> {
-        let table = Tensor::from_fn([count, width], |at| {
-            let (position, column) = (at / width, at % width);
-            let pair = (column / 2).min((width / 2).saturating_sub(1));
-            let angle = position as f64 / period.powf(4.0 * pair as f64 / width as f64);
-            (if column % 2 == 0 { angle.sin() } else { angle.cos() }) as f32
+        let table = Tensor::from_fn([count, width], |index| {
+            let position = index / width;
+            let column = index % width;
+            let last_pair = (width / 2).saturating_sub(1);
+            let pair = (column / 2).min(last_pair);
+            let wavelength = period.powf(4.0 * pair as f64 / width as f64);
+            let angle = position as f64 / wavelength;
+            let value = if column.is_multiple_of(2) { angle.sin() } else { angle.cos() };
+            value as f32
         })?;
         self.upload(&table)
     }

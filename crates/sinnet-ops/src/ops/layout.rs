@@ -1,3 +1,5 @@
+//! Joining, slicing and reordering the rows and columns of tensors of any type.
+
 use std::ops::Range;
 
 use super::{Ops, common_type, matrix};
@@ -11,8 +13,8 @@ impl Ops {
         let first = first_part(parts)?;
         let rows = matrix(first)?.rows;
         let target_width = parts.iter().map(|part| part.width()).sum();
-        let mut joined =
-            self.allocate(first.shape_with_width(target_width), common_type(parts)?)?;
+        let dtype = common_type(parts)?;
+        let mut joined = self.allocate(first.shape_with_width(target_width), dtype)?;
         let mut target_start = 0;
         for part in parts {
             let width = part.width();
@@ -75,13 +77,16 @@ impl Ops {
     pub fn take_rows(&self, x: &Tensor, rows: &[usize]) -> Result<Tensor> {
         check_rows(rows, x.rows())?;
         let mut y = self.allocate(x.shape_with_rows(rows.len()), x.dtype())?;
-        let (row_len, mut target) = (x.row_len(), 0);
-        let spans = rows.chunk_by(|&row, &next| row + 1 == next).map(|run| {
-            let span = Span { source: run[0] * row_len, target, len: run.len() * row_len };
-            target += span.len;
-            span
-        });
-        self.copy_spans(x, &mut y, spans.collect())?;
+        let row_len = x.row_len();
+        let mut spans = Vec::new();
+        let mut target = 0;
+        // Rows that follow each other in `x` are copied as one span.
+        for run in rows.chunk_by(|&row, &next| row + 1 == next) {
+            let len = run.len() * row_len;
+            spans.push(Span { source: run[0] * row_len, target, len });
+            target += len;
+        }
+        self.copy_spans(x, &mut y, spans)?;
         Ok(y)
     }
 
@@ -90,6 +95,7 @@ impl Ops {
         expect("row count", rows.len(), dy.rows())?;
         check_rows(rows, count)?;
         let mut dx = self.zeros(dy.shape_with_rows(count), dy.dtype())?;
+        // Row `i` of `dy` is added to row `rows[i]` of `dx`.
         let pairs: Vec<_> = rows.iter().map(|&row| row as u32).zip(0..).collect();
         self.add_rows(dy, &mut dx, &pairs)?;
         Ok(dx)
@@ -97,17 +103,19 @@ impl Ops {
 
     /// Repeats `x` along its last axis: `(..., width)` to `(..., times * width)`.
     pub fn tile(&self, x: &Tensor, times: usize) -> Result<Tensor> {
-        let mut y =
-            self.allocate(x.shape_with_width(x.width().saturating_mul(times)), x.dtype())?;
         let width = x.width();
-        let span =
-            |copy: usize| Span { source: copy / times * width, target: copy * width, len: width };
-        let spans = (0..y.len() / width.max(1)).map(span).collect();
+        let mut y = self.allocate(x.shape_with_width(width.saturating_mul(times)), x.dtype())?;
+        let copy_count = y.len() / width.max(1);
+        let mut spans = Vec::with_capacity(copy_count);
+        for copy in 0..copy_count {
+            let row = copy / times;
+            spans.push(Span { source: row * width, target: copy * width, len: width });
+        }
         self.copy_spans(x, &mut y, spans)?;
         Ok(y)
     }
 
-    /// Copies spans that the caller has made to fit both tensors.
+    /// Copies `spans`. The caller has checked that they lie inside both tensors.
     pub(super) fn copy_spans(
         &self,
         source: &Tensor,

@@ -1,21 +1,22 @@
-//! Kernels that write to memory which another library can see.
+//! Kernels that write to lent memory, such as a numpy array's.
 //!
-//! The borrow checker cannot tell that two loans are the same memory. So this is the one place that
-//! makes sure that nothing reads such memory while a kernel writes it: not the kernel itself, through
-//! another argument, and not another thread.
+//! Two tensors may be loans of the same memory, and the borrow checker cannot see that. So this file
+//! ensures that nothing reads lent memory while a kernel writes it: neither the kernel itself, through
+//! another argument, nor another thread.
 
 use super::Ops;
 use crate::backend::Kernel;
 use crate::{Error, Result, Tensor};
 
 impl Ops {
+    /// Runs a kernel of which at least one output is lent.
     pub(super) fn run_into_lent(
         &self,
         kernel: &Kernel<'_>,
         inputs: &[&Tensor],
         outputs: &mut [&mut Tensor],
     ) -> Result<()> {
-        // Memory that is lent only for reading gets copied here, and is then of no concern.
+        // This replaces each output that is lent only for reading with a private copy.
         for output in outputs.iter_mut() {
             output.buffer_mut()?;
         }
@@ -26,6 +27,8 @@ impl Ops {
                 ));
             }
         }
+
+        // An input that the kernel would overwrite is read from a copy.
         let mut separate_inputs = Vec::new();
         for &input in inputs {
             let is_overwritten = outputs.iter().any(|output| overlap(input, output));
@@ -33,6 +36,7 @@ impl Ops {
         }
         let inputs: Vec<&Tensor> = separate_inputs.iter().collect();
 
+        // Keep other threads out, if the lender has a way to do that.
         let Some(exclusively) = outputs.iter().find_map(|output| output.exclusively()) else {
             return self.launch(kernel, &inputs, outputs);
         };
@@ -42,6 +46,7 @@ impl Ops {
     }
 }
 
+/// Whether both tensors are lent, and share some of their memory.
 fn overlap(a: &Tensor, b: &Tensor) -> bool {
     match (a.buffer().lent_addresses(), b.buffer().lent_addresses()) {
         (Some(a), Some(b)) => a.start < b.end && b.start < a.end,

@@ -1,16 +1,22 @@
-//! The checked front of every backend, split by family of operation.
+//! [`Ops`]: the operations on tensors, with a file for each family.
+//!
+//! Every operation has the same outline. It checks the shapes and types of its arguments, allocates
+//! its outputs, and passes a [`Kernel`] to [`Ops::run`], which checks the devices and calls the backend.
+//! Some operations have no kernel, and are built from others.
 
 mod arithmetic;
 mod block;
 mod dense;
+mod dropout;
 mod embed;
 mod features;
 mod layout;
 mod lent;
+mod loss;
 mod lstm;
+mod optimizer;
 mod pooling;
 mod sequence;
-mod training;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -18,16 +24,17 @@ use std::sync::{Arc, LazyLock};
 pub use block::{Block, BlockGradients, BlockState, Norm};
 pub(crate) use dense::check_pieces;
 pub use dense::{Gradients, Winners};
+pub use dropout::DropoutMask;
 pub use lstm::{LstmGradients, LstmPart, LstmState};
+pub use optimizer::StepState;
 pub use pooling::{Reduced, Reduction};
 pub(crate) use sequence::bounds;
-pub use training::{DropoutMask, StepState};
 
 use crate::backend::{Backend, Kernel, Matrix};
 use crate::cpu::HostBackend;
-use crate::error::expect;
+use crate::error::{expect, wrong_shape};
 use crate::tensor::checked_len;
-use crate::{DType, Device, Error, Result, Tensor};
+use crate::{Activation, DType, Device, Error, Result, Tensor};
 
 /// The operations of one device. Cloning is cheap.
 ///
@@ -50,12 +57,13 @@ impl Ops {
         Self::from_backend(HostBackend::Reference)
     }
 
+    /// The operations of any backend.
     #[doc(hidden)]
     pub fn from_backend(backend: impl Backend + 'static) -> Self {
         Self { backend: Arc::new(backend) }
     }
 
-    /// Whether these are the operations of [`cpu`](Self::cpu), for which fused kernels can stand in.
+    /// Whether these are the operations of [`cpu`](Self::cpu), which the fused kernels may replace.
     #[doc(hidden)]
     pub fn is_tuned_cpu(&self) -> bool {
         Arc::ptr_eq(&self.backend, &Self::cpu().backend)
@@ -84,14 +92,16 @@ impl Ops {
         self.compute(Kernel::Zero, &[], shape, dtype)
     }
 
-    /// A tensor of zeros with the shape and type of `model`.
-    pub fn zeros_like(&self, model: &Tensor) -> Result<Tensor> {
-        self.zeros(model.shape(), model.dtype())
+    /// A tensor of zeros with the shape and type of `tensor`.
+    pub fn zeros_like(&self, tensor: &Tensor) -> Result<Tensor> {
+        self.zeros(tensor.shape(), tensor.dtype())
     }
 
     /// A float tensor with `value` everywhere.
     pub fn full(&self, shape: impl Into<Vec<usize>>, dtype: DType, value: f64) -> Result<Tensor> {
-        self.activate(crate::Activation::linear(0.0, value), &self.zeros(shape, dtype)?)
+        // No kernel fills a tensor, so this computes `0 * x + value`.
+        let zeros = self.zeros(shape, dtype)?;
+        self.activate(Activation::linear(0.0, value), &zeros)
     }
 
     /// A tensor of arbitrary values, for a kernel to overwrite.
@@ -101,8 +111,8 @@ impl Ops {
         Ok(Tensor::from_parts(shape, dtype, buffer))
     }
 
-    fn allocate_like(&self, model: &Tensor) -> Result<Tensor> {
-        self.allocate(model.shape(), model.dtype())
+    fn allocate_like(&self, tensor: &Tensor) -> Result<Tensor> {
+        self.allocate(tensor.shape(), tensor.dtype())
     }
 
     /// Runs a kernel that writes one new tensor.
@@ -123,16 +133,18 @@ impl Ops {
         self.compute(kernel, inputs, inputs[0].shape(), float_type(inputs)?)
     }
 
+    /// Runs a kernel on tensors whose shapes and types the caller has checked.
     fn run(
         &self,
         kernel: Kernel<'_>,
         inputs: &[&Tensor],
         outputs: &mut [&mut Tensor],
     ) -> Result<()> {
-        let expected = self.device();
-        let tensors = inputs.iter().copied().chain(outputs.iter().map(|output| &**output));
-        if let Some(actual) = tensors.map(Tensor::device).find(|&device| device != expected) {
-            return Err(Error::Device { expected, actual });
+        for input in inputs {
+            self.check_device(input)?;
+        }
+        for output in outputs.iter() {
+            self.check_device(output)?;
         }
         if outputs.iter().all(|output| output.is_empty()) {
             return Ok(());
@@ -143,6 +155,16 @@ impl Ops {
         self.launch(&kernel, inputs, outputs)
     }
 
+    fn check_device(&self, tensor: &Tensor) -> Result<()> {
+        let expected = self.device();
+        let actual = tensor.device();
+        if actual != expected {
+            return Err(Error::Device { expected, actual });
+        }
+        Ok(())
+    }
+
+    /// Hands the tensors' buffers to the backend. An output that shares its buffer is copied first.
     fn launch(
         &self,
         kernel: &Kernel<'_>,
@@ -162,7 +184,7 @@ impl fmt::Debug for Ops {
     }
 }
 
-/// The type that `tensors` share, which is the first one's.
+/// The type of the first tensor. Fails if another has a different one.
 fn common_type(tensors: &[&Tensor]) -> Result<DType> {
     let dtype = tensors[0].dtype();
     match tensors.iter().find(|tensor| tensor.dtype() != dtype) {
@@ -171,25 +193,22 @@ fn common_type(tensors: &[&Tensor]) -> Result<DType> {
     }
 }
 
-/// The float type that `tensors` share.
+/// Like [`common_type`], but also fails unless that is a float type.
 fn float_type(tensors: &[&Tensor]) -> Result<DType> {
-    match tensors[0].dtype() {
-        actual if !actual.is_float() => Err(Error::DType { expected: "float", actual }),
-        _ => common_type(tensors),
+    let dtype = tensors[0].dtype();
+    if !dtype.is_float() {
+        return Err(Error::DType { expected: "float", actual: dtype });
     }
+    common_type(tensors)
 }
 
-/// `tensor` seen as rows of its last axis.
+/// The size of `tensor` as a matrix, in which all axes but the last count as rows.
 fn matrix(tensor: &Tensor) -> Result<Matrix> {
     match tensor.shape() {
         [leading @ .., width] if !leading.is_empty() => {
             Ok(Matrix { rows: leading.iter().product(), width: *width })
         }
-        shape => Err(Error::Shape {
-            what: "shape",
-            expected: "[rows, width]".into(),
-            actual: format!("{shape:?}"),
-        }),
+        shape => Err(wrong_shape("shape", "[rows, width]", shape)),
     }
 }
 

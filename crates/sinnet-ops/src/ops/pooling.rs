@@ -1,7 +1,10 @@
+//! Operations across the rows of each sequence: reducing them to one, and softmax.
+
 use super::sequence::bounds;
 use super::{Ops, axes, float_type};
 use crate::backend::{Kernel, Segments};
 use crate::error::expect;
+use crate::sequences::saturating_sum;
 use crate::tensor::checked_len;
 use crate::{Activation, DType, Error, Ragged, Result, Tensor};
 
@@ -31,7 +34,8 @@ pub struct Reduced {
 }
 
 impl Reduced {
-    /// What reducing rows of `width` would have kept, given the [`winners`](Self::winners) of a maximum.
+    /// Builds the state for a gradient without running [`Ops::reduce`], for sequences of these `lengths`
+    /// and rows of `width`. A maximum also needs its [`winners`](Self::winners).
     pub fn new(
         reduction: Reduction,
         lengths: &[usize],
@@ -43,56 +47,57 @@ impl Reduced {
             return Err(Error::Invalid("a maximum, and no other reduction, has winners".into()));
         }
         if let Some(winners) = &winners {
-            expect("winners of shape", &[lengths.len(), width][..], winners.shape())?;
-            for (at, winner) in winners.to_vec::<i32>()?.into_iter().enumerate() {
-                let length = lengths[at / width];
-                if !usize::try_from(winner).is_ok_and(|winner| winner < length) {
-                    return Err(Error::Index(format!(
-                        "winner {winner} is outside a choice of {length}"
-                    )));
-                }
-            }
+            check_winners(winners, lengths, width)?;
         }
-        let rows = lengths.iter().fold(0usize, |rows, &length| rows.saturating_add(length));
+        let rows = saturating_sum(lengths);
         checked_len(&[rows, width])?;
         Ok(Self { reduction, shape: vec![rows, width], lengths: lengths.to_vec(), winners })
     }
+
     /// For a maximum: the row of its sequence that each value came from, as `i32`.
     pub fn winners(&self) -> Option<&Tensor> {
         self.winners.as_ref()
     }
 
-    /// The row that stands for each sequence.
+    /// For [`Reduction::First`] and [`Reduction::Last`]: that row of each sequence.
     fn chosen_rows(&self) -> Vec<usize> {
-        let is_first = self.reduction == Reduction::First;
-        bounds(&self.lengths)
-            .windows(2)
-            .map(|ends| if is_first { ends[0] } else { ends[1] - 1 })
-            .collect()
+        let mut rows = Vec::with_capacity(self.lengths.len());
+        let mut start = 0;
+        for &length in &self.lengths {
+            rows.push(if self.reduction == Reduction::First { start } else { start + length - 1 });
+            start += length;
+        }
+        rows
     }
 }
 
-/// Scores are kept within this range before a softmax over sequences, as in Thinc.
+/// Scores are clipped to this range before a softmax over sequences, as in Thinc.
 const SCORE_RANGE: Activation = Activation::clip(-20.0, 20.0);
 
 impl Ops {
-    /// One row for each sequence: `(rows, width)` to `(sequences, width)`. Further axes are joined
-    /// into the width. Only the sum and the mean take a sequence with no rows.
+    /// One row for each sequence: `(rows, width)` to `(sequences, width)`. Any further axes are
+    /// flattened into the width. Only the sum and the mean accept an empty sequence.
     pub fn reduce(&self, reduction: Reduction, x: &Ragged) -> Result<(Tensor, Reduced)> {
-        let (data, lengths) = (x.data(), x.lengths());
-        let (width, shape) = (data.row_len(), data.shape().to_vec());
+        let data = x.data();
+        let lengths = x.lengths();
+        let width = data.row_len();
         let rows = data.reshape([data.rows(), width])?;
         check_not_empty(reduction, lengths)?;
+        let shape = data.shape().to_vec();
         let mut reduced = Reduced { reduction, shape, lengths: lengths.to_vec(), winners: None };
         let y = match reduction {
-            Reduction::Sum => self.backprop_take_rows(&rows, &owners(lengths), lengths.len())?,
-            Reduction::Mean => self.per_row(&self.reduce(Reduction::Sum, x)?.0, lengths)?,
+            Reduction::Sum => self.sum_sequences(&rows, lengths)?,
+            Reduction::Mean => {
+                let sums = self.sum_sequences(&rows, lengths)?;
+                self.divide_by_lengths(&sums, lengths)?
+            }
             Reduction::First | Reduction::Last => self.take_rows(&rows, &reduced.chosen_rows())?,
             Reduction::Max => {
                 let mut y = self.allocate([lengths.len(), width], float_type(&[data])?)?;
-                let winners = reduced.winners.insert(self.allocate(y.shape(), DType::I32)?);
+                let mut winners = self.allocate(y.shape(), DType::I32)?;
                 let kernel = Kernel::ReduceMax(Segments { width, bounds: &bounds(lengths) });
-                self.run(kernel, &[&rows], &mut [&mut y, winners])?;
+                self.run(kernel, &[&rows], &mut [&mut y, &mut winners])?;
+                reduced.winners = Some(winners);
                 y
             }
         };
@@ -104,33 +109,38 @@ impl Ops {
         let Reduced { reduction, shape, lengths, winners } = reduced;
         let width = shape[1..].iter().product();
         expect("gradient shape", &[lengths.len(), width][..], dy.shape())?;
-        let dx = match (reduction, winners) {
-            (_, Some(winners)) => {
-                let kernel =
-                    Kernel::ReduceMaxBackward(Segments { width, bounds: &bounds(lengths) });
-                self.compute(kernel, &[dy, winners], &shape[..], float_type(&[dy])?)?
-            }
-            (Reduction::Sum, _) => self.repeat_rows(dy, lengths)?,
-            (Reduction::Mean, _) => self.repeat_rows(&self.per_row(dy, lengths)?, lengths)?,
-            _ => self.backprop_take_rows(dy, &reduced.chosen_rows(), shape[0])?,
+        let dx = if let Some(winners) = winners {
+            // Only a maximum has winners.
+            let kernel = Kernel::ReduceMaxBackward(Segments { width, bounds: &bounds(lengths) });
+            self.compute(kernel, &[dy, winners], &shape[..], float_type(&[dy])?)?
+        } else if *reduction == Reduction::Sum {
+            self.repeat_rows(dy, lengths)?
+        } else if *reduction == Reduction::Mean {
+            self.repeat_rows(&self.divide_by_lengths(dy, lengths)?, lengths)?
+        } else {
+            self.backprop_take_rows(dy, &reduced.chosen_rows(), shape[0])?
         };
         Ragged::new(dx.reshape(&shape[..])?, &lengths[..])
     }
 
     /// The largest of the pieces that [`maxout`](Self::maxout) would compute: `(rows, nO, nP)` to
-    /// `(rows, nO)`. For its gradient, pass `dy` as one column to [`backprop_reduce`](Self::backprop_reduce).
+    /// `(rows, nO)`. For its gradient, pass `dy` as one column to
+    /// [`backprop_reduce`](Self::backprop_reduce).
     pub fn max_of_pieces(&self, x: &Tensor) -> Result<(Tensor, Reduced)> {
         let [rows, n_out, pieces] = axes(x)?;
-        let pieces = Ragged::new(x.reshape([x.len(), 1])?, vec![pieces; rows * n_out])?;
-        let (y, reduced) = self.reduce(Reduction::Max, &pieces)?;
+        // Each output's pieces become a sequence of single values.
+        let sequences = Ragged::new(x.reshape([x.len(), 1])?, vec![pieces; rows * n_out])?;
+        let (y, reduced) = self.reduce(Reduction::Max, &sequences)?;
         Ok((y.reshape([rows, n_out])?, reduced))
     }
 
     /// A softmax down each column of each sequence of `(rows, width)`. As in Thinc, values are
-    /// first kept within 20 of zero.
+    /// first clipped to the range from -20 to 20.
     pub fn softmax_sequences(&self, x: &Ragged) -> Result<Ragged> {
-        let grown = self.activate(Activation::Exp, &self.activate(SCORE_RANGE, x.data())?)?;
-        x.with_data(self.divide(&grown, &self.sequence_totals(&x.with_data(grown.clone())?)?)?)
+        let clipped = self.activate(SCORE_RANGE, x.data())?;
+        let exponentials = self.activate(Activation::Exp, &clipped)?;
+        let totals = self.sequence_totals(&exponentials, x.lengths())?;
+        x.with_data(self.divide(&exponentials, &totals)?)
     }
 
     /// The gradient of [`softmax_sequences`](Self::softmax_sequences), given its input and output.
@@ -141,43 +151,67 @@ impl Ops {
         y: &Ragged,
     ) -> Result<Ragged> {
         expect("gradient shape", y.data().shape(), dy.shape())?;
-        let shared = self.sequence_totals(&y.with_data(self.multiply(y.data(), dy)?)?)?;
-        let d_clipped = self.multiply(y.data(), &self.subtract(dy, &shared)?)?;
+        // d_clipped = y * (dy - the sum of y * dy over the sequence)
+        let y_times_dy = self.multiply(y.data(), dy)?;
+        let totals = self.sequence_totals(&y_times_dy, y.lengths())?;
+        let d_clipped = self.multiply(y.data(), &self.subtract(dy, &totals)?)?;
         y.with_data(self.backprop_activate(SCORE_RANGE, &d_clipped, x)?)
     }
 
-    /// For each row, the sum of its sequence.
-    fn sequence_totals(&self, x: &Ragged) -> Result<Tensor> {
-        axes::<2>(x.data())?;
-        self.repeat_rows(&self.reduce(Reduction::Sum, x)?.0, x.lengths())
+    /// The sum of each sequence: `(rows, width)` to `(sequences, width)`.
+    fn sum_sequences(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+        // Summing rows is the gradient of repeating them.
+        self.backprop_take_rows(x, &sequence_of_each_row(lengths), lengths.len())
     }
 
-    fn repeat_rows(&self, x: &Tensor, counts: &[usize]) -> Result<Tensor> {
-        self.take_rows(x, &owners(counts))
+    /// For each row of `(rows, width)`, the sum of its whole sequence.
+    fn sequence_totals(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+        axes::<2>(x)?;
+        self.repeat_rows(&self.sum_sequences(x, lengths)?, lengths)
     }
 
-    /// Divides each row by the length of its sequence.
-    fn per_row(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
-        let shares = Tensor::from_fn([lengths.len()], |index| 1.0 / lengths[index].max(1) as f64)?;
-        self.scale_rows(x, &self.upload(&shares.to_float(x.dtype())?)?)
+    /// Repeats row `i` of `x` `lengths[i]` times.
+    fn repeat_rows(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+        self.take_rows(x, &sequence_of_each_row(lengths))
+    }
+
+    /// Divides row `i` of `x` by `lengths[i]`, unless that is zero.
+    fn divide_by_lengths(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+        let factors = Tensor::from_fn([lengths.len()], |index| 1.0 / lengths[index].max(1) as f64)?;
+        let factors = self.upload(&factors.to_float(x.dtype())?)?;
+        self.scale_rows(x, &factors)
     }
 }
 
+/// Fails if a sequence is empty and `reduction` needs a row of it.
 fn check_not_empty(reduction: Reduction, lengths: &[usize]) -> Result<()> {
-    match lengths.iter().position(|&length| length == 0) {
-        Some(index) if !matches!(reduction, Reduction::Sum | Reduction::Mean) => {
-            let what = format!("{reduction:?}").to_lowercase();
-            Err(Error::Invalid(format!("sequence {index} is empty, so it has no {what} row")))
-        }
-        _ => Ok(()),
+    if matches!(reduction, Reduction::Sum | Reduction::Mean) {
+        return Ok(());
     }
+    if let Some(index) = lengths.iter().position(|&length| length == 0) {
+        let what = format!("{reduction:?}").to_lowercase();
+        return Err(Error::Invalid(format!("sequence {index} is empty, so it has no {what} row")));
+    }
+    Ok(())
 }
 
-/// The sequence of each row.
-fn owners(lengths: &[usize]) -> Vec<usize> {
-    lengths
-        .iter()
-        .enumerate()
-        .flat_map(|(index, &length)| std::iter::repeat_n(index, length))
-        .collect()
+/// Checks that `winners` is `(sequences, width)`, and that each names a row of its sequence.
+fn check_winners(winners: &Tensor, lengths: &[usize], width: usize) -> Result<()> {
+    expect("winners of shape", &[lengths.len(), width][..], winners.shape())?;
+    for (position, winner) in winners.to_vec::<i32>()?.into_iter().enumerate() {
+        let length = lengths[position / width];
+        if winner < 0 || winner as usize >= length {
+            return Err(Error::Index(format!("winner {winner} is outside a choice of {length}")));
+        }
+    }
+    Ok(())
+}
+
+/// For example, `[0, 0, 2]` for the lengths `[2, 0, 1]`.
+fn sequence_of_each_row(lengths: &[usize]) -> Vec<usize> {
+    let mut sequences = Vec::with_capacity(lengths.iter().sum());
+    for (sequence, &length) in lengths.iter().enumerate() {
+        sequences.extend(std::iter::repeat_n(sequence, length));
+    }
+    sequences
 }

@@ -1,45 +1,55 @@
+//! Windows over sequences, and conversions between the layouts of a batch of sequences.
+//!
+//! | Layout | Shape | To it, and back |
+//! |---|---|---|
+//! | [`Ragged`]: the rows of each sequence in turn | `(rows, width)` | |
+//! | Flat: the same, with rows of zeros between sequences | `(rows + padding, width)` | `flatten`, `unflatten` |
+//! | Batch-major, with zeros after each sequence | `(sequences, steps, width)` | `pad`, `unpad` |
+//! | [`Padded`]: time-major, longest first | `(steps, sequences, width)` | `to_padded`, `to_ragged` |
+//! | Packed: a [`Padded`] without its zeros | `(rows, width)` | `pack`, `unpack` |
+//!
+//! Each conversion is a list of spans to copy. Its inverse copies the same spans the other way.
+
 use std::cmp::Reverse;
 
 use super::{Ops, axes, float_type};
 use crate::backend::{Kernel, Span, Windows};
-use crate::error::expect;
+use crate::error::{expect, wrong_shape};
 use crate::{Error, Padded, Ragged, Result, Tensor};
 
 impl Ops {
     /// Puts each row between its `radius` neighbours on either side, with zeros beyond the ends of
-    /// its sequence: `(rows, width)` to `(rows, (2 * reach + 1) * width)`.
+    /// its sequence: `(rows, width)` to `(rows, (2 * radius + 1) * width)`.
     pub fn seq2col(&self, x: &Ragged, radius: usize) -> Result<Ragged> {
         let [rows, width] = axes(x.data())?;
-        let shape = [rows, width.saturating_mul(window_len(radius))];
+        let shape = [rows, width.saturating_mul(window_rows(radius))];
         let kernel = Kernel::Seq2Col(Windows { width, radius, bounds: &bounds(x.lengths()) });
-        x.with_data(self.compute(kernel, &[x.data()], shape, float_type(&[x.data()])?)?)
+        let dtype = float_type(&[x.data()])?;
+        x.with_data(self.compute(kernel, &[x.data()], shape, dtype)?)
     }
 
     /// The gradient of [`seq2col`](Self::seq2col).
     pub fn backprop_seq2col(&self, dy: &Ragged, radius: usize) -> Result<Ragged> {
         let [rows, window_width] = axes(dy.data())?;
-        let width = window_width / window_len(radius);
-        expect("gradient width", width * window_len(radius), window_width)?;
+        let width = window_width / window_rows(radius);
+        expect("gradient width", width * window_rows(radius), window_width)?;
         let kernel =
             Kernel::Seq2ColBackward(Windows { width, radius, bounds: &bounds(dy.lengths()) });
-        dy.with_data(self.compute(
-            kernel,
-            &[dy.data()],
-            [rows, width],
-            float_type(&[dy.data()])?,
-        )?)
+        let dtype = float_type(&[dy.data()])?;
+        dy.with_data(self.compute(kernel, &[dy.data()], [rows, width], dtype)?)
     }
 
-    /// The joined rows, with `pad` rows of zeros before each sequence that has rows and after
-    /// the last.
+    /// The rows of all sequences, with `pad` rows of zeros before each sequence and after the last.
+    /// Empty sequences are skipped.
     pub fn flatten(&self, x: &Ragged, pad: usize) -> Result<Tensor> {
         let data = x.data();
         if pad == 0 {
             return Ok(data.clone());
         }
-        let mut flat =
-            self.zeros(data.shape_with_rows(padded_rows(x.lengths(), pad)), data.dtype())?;
-        self.copy_spans(data, &mut flat, pad_spans(x.lengths(), pad, data.row_len()))?;
+        let rows = flat_row_count(x.lengths(), pad);
+        let mut flat = self.zeros(data.shape_with_rows(rows), data.dtype())?;
+        let spans = flat_spans(x.lengths(), pad, data.row_len());
+        self.copy_spans(data, &mut flat, spans)?;
         Ok(flat)
     }
 
@@ -48,27 +58,32 @@ impl Ops {
         if pad == 0 {
             return Ragged::new(flat.clone(), lengths);
         }
-        expect("row count", padded_rows(lengths, pad), flat.rows())?;
+        expect("row count", flat_row_count(lengths, pad), flat.rows())?;
         let mut data = self.allocate(flat.shape_with_rows(lengths.iter().sum()), flat.dtype())?;
-        self.copy_spans(flat, &mut data, reversed(pad_spans(lengths, pad, flat.row_len())))?;
+        let spans = flat_spans(lengths, pad, flat.row_len());
+        self.copy_spans(flat, &mut data, inverted(spans))?;
         Ragged::new(data, lengths)
     }
 
-    /// Pads sequences of `(rows, width)`. Of two equally long ones, the later comes first.
+    /// Pads sequences of `(rows, width)` and sorts them, longest first. Of two equally long ones, the
+    /// later comes first.
     pub fn to_padded(&self, x: &Ragged) -> Result<Padded> {
         let mut indices: Vec<usize> = (0..x.len()).collect();
         indices.sort_unstable_by_key(|&index| Reverse((x.lengths()[index], index)));
-        self.to_padded_as(x, &indices, x.lengths().iter().copied().max().unwrap_or(0))
+        let steps = x.lengths().iter().copied().max().unwrap_or(0);
+        self.to_padded_as(x, &indices, steps)
     }
 
     /// Pads to `steps`, with the sequences in the order `indices`, which must be longest first.
     pub fn to_padded_as(&self, x: &Ragged, indices: &[usize], steps: usize) -> Result<Padded> {
         let [_, width] = axes(x.data())?;
+        // An index that is out of range is skipped here, and `Padded::new` then fails.
         let lengths: Vec<usize> =
             indices.iter().filter_map(|&index| x.lengths().get(index).copied()).collect();
-        let mut padded =
-            Padded::new(self.zeros([steps, x.len(), width], x.data().dtype())?, lengths, indices)?;
-        self.copy_spans(x.data(), &mut padded.data, time_major_spans(x.lengths(), indices, width))?;
+        let zeros = self.zeros([steps, x.len(), width], x.data().dtype())?;
+        let mut padded = Padded::new(zeros, lengths, indices)?;
+        let spans = time_major_spans(x.lengths(), indices, width);
+        self.copy_spans(x.data(), &mut padded.data, spans)?;
         Ok(padded)
     }
 
@@ -80,25 +95,21 @@ impl Ops {
         }
         let width = x.data().width();
         let mut data = self.allocate([lengths.iter().sum(), width], x.data().dtype())?;
-        self.copy_spans(
-            x.data(),
-            &mut data,
-            reversed(time_major_spans(&lengths, x.indices(), width)),
-        )?;
+        let spans = time_major_spans(&lengths, x.indices(), width);
+        self.copy_spans(x.data(), &mut data, inverted(spans))?;
         Ragged::new(data, lengths)
     }
 
     /// The rows of `x` without their padding, ordered by step. The result's lengths are the number
     /// of sequences at each step.
     pub fn pack(&self, x: &Padded) -> Result<Ragged> {
-        let (sizes, data) = (x.size_at_t(), x.data());
-        let mut rows = self.allocate([sizes.iter().sum(), data.width()], data.dtype())?;
-        self.copy_spans(
-            data,
-            &mut rows,
-            reversed(stacked_spans(&sizes, x.lengths().len(), data.width())),
-        )?;
-        Ragged::new(rows, sizes)
+        let data = x.data();
+        let step_sizes = x.size_at_t();
+        let mut rows = self.allocate([step_sizes.iter().sum(), data.width()], data.dtype())?;
+        // This is `unpad`, with the roles of steps and sequences exchanged.
+        let spans = block_spans(&step_sizes, x.lengths().len(), data.width());
+        self.copy_spans(data, &mut rows, inverted(spans))?;
+        Ragged::new(rows, step_sizes)
     }
 
     /// The inverse of [`pack`](Self::pack), for the sequences of `like`.
@@ -112,27 +123,26 @@ impl Ops {
     pub fn pad(&self, x: &Ragged, steps: usize) -> Result<Tensor> {
         check_steps(x.lengths(), steps)?;
         let data = x.data();
-        let mut padded =
-            self.zeros([&[x.len()], &data.shape_with_rows(steps)[..]].concat(), data.dtype())?;
-        self.copy_spans(data, &mut padded, stacked_spans(x.lengths(), steps, data.row_len()))?;
+        let mut shape = data.shape_with_rows(steps);
+        shape.insert(0, x.len());
+        let mut padded = self.zeros(shape, data.dtype())?;
+        let spans = block_spans(x.lengths(), steps, data.row_len());
+        self.copy_spans(data, &mut padded, spans)?;
         Ok(padded)
     }
 
     /// The inverse of [`pad`](Self::pad).
     pub fn unpad(&self, padded: &Tensor, lengths: &[usize]) -> Result<Ragged> {
-        let [sequences, steps, rest @ ..] = padded.shape() else {
-            let (expected, actual) =
-                ("[sequences, steps, ...]".into(), format!("{:?}", padded.shape()));
-            return Err(Error::Shape { what: "shape", expected, actual });
+        let &[sequences, steps, ref row_shape @ ..] = padded.shape() else {
+            return Err(wrong_shape("shape", "[sequences, steps, ...]", padded.shape()));
         };
-        expect("sequence count", *sequences, lengths.len())?;
-        check_steps(lengths, *steps)?;
-        let mut data = self.allocate([&[lengths.iter().sum()], rest].concat(), padded.dtype())?;
-        self.copy_spans(
-            padded,
-            &mut data,
-            reversed(stacked_spans(lengths, *steps, rest.iter().product())),
-        )?;
+        expect("sequence count", sequences, lengths.len())?;
+        check_steps(lengths, steps)?;
+        let mut shape = vec![lengths.iter().sum()];
+        shape.extend_from_slice(row_shape);
+        let mut data = self.allocate(shape, padded.dtype())?;
+        let spans = block_spans(lengths, steps, row_shape.iter().product());
+        self.copy_spans(padded, &mut data, inverted(spans))?;
         Ragged::new(data, lengths)
     }
 
@@ -144,48 +154,61 @@ impl Ops {
             ));
         }
         let lengths: Vec<usize> = sequences.iter().map(Tensor::rows).collect();
-        Ragged::new(self.concat_rows(&sequences.iter().collect::<Vec<_>>())?, lengths)
+        let parts: Vec<&Tensor> = sequences.iter().collect();
+        Ragged::new(self.concat_rows(&parts)?, lengths)
     }
 
     /// A copy of each sequence.
     pub fn split(&self, x: &Ragged) -> Result<Vec<Tensor>> {
-        bounds(x.lengths())
-            .windows(2)
-            .map(|ends| self.slice_rows(x.data(), ends[0]..ends[1]))
-            .collect()
+        let mut sequences = Vec::with_capacity(x.len());
+        let mut start = 0;
+        for &length in x.lengths() {
+            sequences.push(self.slice_rows(x.data(), start..start + length)?);
+            start += length;
+        }
+        Ok(sequences)
     }
 }
 
-fn window_len(radius: usize) -> usize {
+/// Saturates, so that an absurd radius fails the size check instead of overflowing.
+fn window_rows(radius: usize) -> usize {
     radius.saturating_mul(2).saturating_add(1)
 }
 
 /// The row at which each sequence starts, followed by the row count.
 pub(crate) fn bounds(lengths: &[usize]) -> Vec<usize> {
-    let ends = lengths.iter().scan(0, |end, length| {
-        *end += length;
-        Some(*end)
-    });
-    std::iter::once(0).chain(ends).collect()
+    let mut bounds = Vec::with_capacity(lengths.len() + 1);
+    let mut row = 0;
+    bounds.push(row);
+    for length in lengths {
+        row += length;
+        bounds.push(row);
+    }
+    bounds
 }
 
-fn padded_rows(lengths: &[usize], pad: usize) -> usize {
-    let sequences = lengths.iter().filter(|&&length| length > 0);
-    match sequences.fold(0usize, |rows, &length| rows.saturating_add(length).saturating_add(pad)) {
-        0 => 0,
-        rows => rows.saturating_add(pad),
+/// The number of rows that [`Ops::flatten`] gives. Saturates rather than overflows.
+fn flat_row_count(lengths: &[usize], pad: usize) -> usize {
+    let mut rows: usize = 0;
+    for &length in lengths.iter().filter(|&&length| length > 0) {
+        rows = rows.saturating_add(pad).saturating_add(length);
     }
+    if rows == 0 { 0 } else { rows.saturating_add(pad) }
 }
 
 /// Where each sequence goes when `pad` rows are put before it.
-fn pad_spans(lengths: &[usize], pad: usize, row_len: usize) -> Vec<Span> {
-    let (mut source, mut target) = (0, 0);
-    let spans = lengths.iter().filter(|&&length| length > 0).map(|length| {
-        let span = Span { source, target: target + pad * row_len, len: length * row_len };
-        (source, target) = (span.source + span.len, span.target + span.len);
-        span
-    });
-    spans.collect()
+fn flat_spans(lengths: &[usize], pad: usize, row_len: usize) -> Vec<Span> {
+    let mut spans = Vec::with_capacity(lengths.len());
+    let mut source = 0;
+    let mut target = 0;
+    for length in lengths.iter().filter(|&&length| length > 0) {
+        let len = length * row_len;
+        target += pad * row_len;
+        spans.push(Span { source, target, len });
+        source += len;
+        target += len;
+    }
+    spans
 }
 
 fn check_steps(lengths: &[usize], steps: usize) -> Result<()> {
@@ -197,32 +220,36 @@ fn check_steps(lengths: &[usize], steps: usize) -> Result<()> {
     }
 }
 
-/// Where each sequence goes when each has a block of `steps` rows.
-fn stacked_spans(lengths: &[usize], steps: usize, row_len: usize) -> Vec<Span> {
-    let spans =
-        bounds(lengths).into_iter().zip(lengths).enumerate().map(|(index, (start, length))| Span {
-            source: start * row_len,
-            target: index * steps * row_len,
-            len: length * row_len,
-        });
-    spans.collect()
+/// Where each sequence goes when each gets a block of `block_rows` rows.
+fn block_spans(lengths: &[usize], block_rows: usize, row_len: usize) -> Vec<Span> {
+    let mut spans = Vec::with_capacity(lengths.len());
+    let mut source = 0;
+    for (index, length) in lengths.iter().enumerate() {
+        let len = length * row_len;
+        spans.push(Span { source, target: index * block_rows * row_len, len });
+        source += len;
+    }
+    spans
 }
 
 /// Where each row goes in a time-major batch whose columns hold the sequences `indices`.
 fn time_major_spans(lengths: &[usize], indices: &[usize], width: usize) -> Vec<Span> {
     let starts = bounds(lengths);
-    let mut spans = Vec::new();
+    let mut spans = Vec::with_capacity(lengths.iter().sum());
     for (column, &index) in indices.iter().enumerate() {
-        spans.extend((0..lengths[index]).map(|step| Span {
-            source: (starts[index] + step) * width,
-            target: (step * indices.len() + column) * width,
-            len: width,
-        }));
+        for step in 0..lengths[index] {
+            let source_row = starts[index] + step;
+            let target_row = step * indices.len() + column;
+            spans.push(Span { source: source_row * width, target: target_row * width, len: width });
+        }
     }
     spans
 }
 
-fn reversed(mut spans: Vec<Span>) -> Vec<Span> {
-    spans.iter_mut().for_each(|span| std::mem::swap(&mut span.source, &mut span.target));
+/// The spans that copy everything back.
+fn inverted(mut spans: Vec<Span>) -> Vec<Span> {
+    for span in &mut spans {
+        std::mem::swap(&mut span.source, &mut span.target);
+    }
     spans
 }
