@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-_ANYWHERE = contextlib.nullcontext()
+_NO_DEVICE = contextlib.nullcontext()
 
 
 def module_of(value: Any) -> Any:
@@ -18,19 +18,22 @@ def module_of(value: Any) -> Any:
     return cupy if isinstance(value, getattr(cupy, "ndarray", ())) else None
 
 
-def beside(array: Any) -> contextlib.AbstractContextManager[Any]:
+def on_device_of(array: Any) -> contextlib.AbstractContextManager[Any]:
     """A block in which the GPU of `array` is the current one, if it is on a GPU.
 
     CuPy computes on the current GPU, whose work is not ordered with that of any other.
     """
-    return _ANYWHERE if module_of(array) in (numpy, None) else array.device
+    if module_of(array) in (numpy, None):
+        return _NO_DEVICE
+    device: contextlib.AbstractContextManager[Any] = array.device
+    return device
 
 
 def cast(array: Any, dtype: Any) -> Any:
-    """`array` itself if it has that type."""
+    """`array` as `dtype`. It is copied only if it has another type."""
     if array.dtype == dtype:
         return array
-    with beside(array):
+    with on_device_of(array):
         return array.astype(dtype)
 
 
@@ -41,14 +44,15 @@ def as_array(value: Any) -> Any:
 def as_floats(*values: Any) -> list[Any]:
     """Arrays of one float type: float64 if any of them is, and else float32."""
     arrays = [as_array(value) for value in values]
-    if odd := [array.dtype for array in arrays if array.dtype.kind not in "fiub"]:
-        raise TypeError(f"expected real numbers, got {odd[0]}")
+    for array in arrays:
+        if array.dtype.kind not in "fiub":
+            raise TypeError(f"expected real numbers, got {array.dtype}")
     is_wide = any(array.dtype.kind == "f" and array.dtype.itemsize > 4 for array in arrays)
     return [cast(array, "float64" if is_wide else "float32") for array in arrays]
 
 
 def as_integers(value: Any) -> Any:
-    """An array of a whole-number type that the engine has. Any other numbers are left for it to refuse."""
+    """`value` as an array, with narrow integers widened to int32. Other types stay as they are."""
     array = as_array(value)
     is_narrow = array.dtype.kind in "iu" and array.dtype.itemsize < 4
     return cast(array, "int32") if is_narrow or array.size == 0 else array
@@ -65,18 +69,19 @@ def writable(array: Any, dtype: Any = None) -> Iterator[Any]:
     if array.flags.c_contiguous and getattr(array.flags, "aligned", True) and array.dtype == dtype:
         yield array
     else:
-        with beside(array):
-            yield (copy := array.astype(dtype, order="C"))
+        with on_device_of(array):
+            copy = array.astype(dtype, order="C")
+            yield copy
             array[...] = copy
 
 
-def deliver(result: Any, out: Any) -> Any:
+def write_out(result: Any, out: Any) -> Any:
     """`result`, or `out` filled with it if there is one."""
     if out is None:
         return result
     if out.shape != result.shape:
         raise ValueError(f"expected an output array of shape {result.shape}, got {out.shape}")
-    with beside(out):
+    with on_device_of(out):
         module_of(out).copyto(out, result, casting="same_kind")
     return out
 

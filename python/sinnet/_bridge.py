@@ -1,28 +1,32 @@
-"""What the engine calls in Python."""
+"""What the engine calls in Python. `bridge.rs` looks these up by name."""
 
 import contextlib
 import functools
 import math
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 
 from . import _native, model
 from ._arrays import draw_seed, writable
 from ._frameworks import import_cupy, is_on_other_stream
+from ._plain_data import from_entries, to_plain
 from ._seeds import seed_function, seed_layer
 from .backends import CupyOps, NumpyOps
 from .shims import Shim
 from .types import Padded, Ragged
-from .util import get_width, is_cupy_array
+from .util import get_width
 
-# While the command runs, it owns the tree, so this keeps the Models of its layers alive. And every
-# generator is seeded from each layer's own stream, so that a config's seed and `--resume` hold for them.
+# The engine calls these too.
+__all__ = ["Padded", "Ragged", "draw_seed", "from_entries", "get_width", "seed_function", "to_plain"]
+
+# Layers.
+
+# While the command runs, the engine owns the tree, and this keeps the Models of its layers alive.
+# At other times it is `None`.
 command_models: dict[int, model.AnyModel] | None = None
-
-_PATH_NOTE = "in the layer "
 
 
 def model_of(node: _native.Node) -> model.AnyModel:
@@ -32,29 +36,45 @@ def model_of(node: _native.Node) -> model.AnyModel:
     return found
 
 
-def _follow(seed: int | None, gpu_id: int | None = None) -> None:
+def _seed_in_command(seed: int | None, gpu_id: int | None = None) -> None:
+    """In the command, Python's generators follow the engine's, so that a config's seed and `--resume` hold.
+
+    In a user's own program, the generators are the user's to seed.
+    """
     if command_models is not None and seed is not None:
         seed_layer(seed, gpu_id)
 
 
 def run_forward(node: _native.Node, X: Any, seed: int | None) -> tuple[Any, Any]:
-    """There is a seed in training."""
-    _follow(seed, node.gpu_id)
-    return model.expect_output_and_callback(model_of(node)(X, is_train=seed is not None))
+    """Call a layer that is written in Python. Only a call in training has a seed."""
+    _seed_in_command(seed, node.gpu_id)
+    result = model_of(node)(X, is_train=seed is not None)
+    return model.expect_output_and_callback(result)
 
 
 def run_init(node: _native.Node, X: Any, Y: Any, seed: int) -> None:
-    _follow(seed, node.gpu_id)
+    _seed_in_command(seed, node.gpu_id)
     model_of(node).initialize(X=X, Y=Y)
 
 
 def run_initializer(initializer: Callable[..., Any], shape: tuple[int, ...], seed: int) -> Any:
-    _follow(seed)
+    _seed_in_command(seed)
     ops = NumpyOps()
     return ops.asarray(initializer(ops, shape))
 
 
+def export_layer(node: _native.Node, X: Any) -> Any:
+    """The ONNX model for a layer that wraps one or wraps a PyTorch module, and `None` for any other."""
+    from .onnx._export import convert_layer
+
+    return convert_layer(model_of(node), X)
+
+
+# Attrs.
+
+
 def save_attr(node_id: int, name: str, value: Any) -> bytes | None:
+    """`None` leaves the attr out of the file."""
     try:
         return model.serialize_attr(value, value, name, model._MODELS[node_id])
     except TypeError:
@@ -66,42 +86,13 @@ def load_attr(node_id: int, name: str, present: Any, data: bytes) -> Any:
 
 
 def look_up(table: Mapping[Any, int], keys: Any, default: int) -> list[int]:
-    return [table.get(key, default) for key in (keys.tolist() if hasattr(keys, "tolist") else keys)]
+    """The number that a mapping in an attr has for each of `keys`, which is an array or a list."""
+    if hasattr(keys, "tolist"):
+        keys = keys.tolist()
+    return [table.get(key, default) for key in keys]
 
 
-def to_plain(value: Any) -> Any:
-    """A simpler form of what the file format has no type for, as Thinc writes it."""
-    value = value.get() if is_cupy_array(value) else value
-    if isinstance(value, numpy.ndarray) and value.dtype.kind not in "OV" and not hasattr(value, "mask"):
-        return {
-            b"nd": True,
-            b"type": value.dtype.str,
-            b"kind": b"",
-            b"shape": value.shape,
-            b"data": value.tobytes(),
-        }
-    if isinstance(value, numpy.number | numpy.bool_):
-        return {b"nd": False, b"type": value.dtype.str, b"data": value.tobytes()}
-    if isinstance(value, complex):
-        return {b"complex": True, b"data": repr(value)}
-    plain: Any
-    for plain in (int, float, str, bytes):
-        if isinstance(value, plain) and type(value) is not plain:
-            return str.__str__(value) if isinstance(value, str) else plain(value)
-    raise TypeError(f"a {type(value).__name__} cannot be saved: register a function with `serialize_attr`")
-
-
-def from_entries(entries: list[tuple[Any, Any]]) -> Any:
-    """A saved map, or what it stands for."""
-    fields = {_hashable(key): value for key, value in entries}
-    if b"nd" in fields:
-        values = numpy.frombuffer(fields[b"data"], dtype=fields[b"type"])
-        return values.reshape(fields[b"shape"]).copy() if fields[b"nd"] else values[0]
-    return complex(fields[b"data"]) if b"complex" in fields else fields
-
-
-def _hashable(key: Any) -> Any:
-    return tuple(map(_hashable, key)) if isinstance(key, list) else key
+# Shims.
 
 
 def update_shim(shim: Shim, update: Callable[[str, Any, Any, float, float], None]) -> None:
@@ -118,80 +109,125 @@ def update_shim(shim: Shim, update: Callable[[str, Any, Any, float, float], None
 
 
 def use_shim_params(shim: Shim, params: dict[str, Any]) -> contextlib.ExitStack:
+    """Swap `params` into a shim until the result is closed."""
     stack = contextlib.ExitStack()
     stack.enter_context(shim.use_params({(shim.id, name): value for name, value in params.items()}))
     return stack
 
 
-def release(tree: model.AnyModel) -> tuple[_native.Node, list[tuple[_native.Node, Callable[..., Any]]]]:
-    """A tree for a Rust program to own, and for each wrapper in it a function that runs given shims."""
+# Wrapped models in a Rust program.
 
-    def run(wrapper: model.AnyModel, shims: list[Shim], device: str, X: Any, seed: int | None) -> Any:
-        """There is a seed in training."""
-        gpu_id = None if device == "cpu" else int(device.removeprefix("cuda:"))
-        ops = NumpyOps() if gpu_id is None else CupyOps(device_id=gpu_id)
-        if seed is not None:
-            seed_layer(seed, gpu_id)
-        if wrapper.shims != shims or wrapper.ops.device_id != ops.device_id:
-            # The Rust layer has been copied or moved.
-            dims = {name: wrapper.maybe_get_dim(name) for name in wrapper.dim_names}
-            wrapper = model.Model(
-                wrapper.name, wrapper._func, dims=dims, attrs=wrapper.attrs, shims=shims, ops=ops
-            )
-        return wrapper(X, is_train=seed is not None)
 
+class ReleasedWrapper(NamedTuple):
+    node: _native.Node
+    # `_run_wrapper`, without its first argument.
+    run: Callable[..., Any]
+
+
+class ReleasedTree(NamedTuple):
+    root: _native.Node
+    wrappers: list[ReleasedWrapper]
+
+
+def release(tree: model.AnyModel) -> ReleasedTree:
+    """Hand a tree of built-in layers and wrappers over to a Rust program."""
     if not isinstance(tree, model.Model):
         raise TypeError(f"expected a Model, got a {type(tree).__name__}")
-    wrappers = [node for node in tree.walk() if node._built_in is None]
-    if others := [node.name for node in wrappers if node.layers or node.param_names]:
-        raise TypeError(
-            f"{others[0]} is written in Python and has params or children, so Rust cannot take it over"
+    wrappers = []
+    for layer in tree.walk():
+        if layer._built_in is not None:
+            continue
+        if layer.layers or layer.param_names:
+            raise TypeError(
+                f"{layer.name} is written in Python and has params or children, so Rust cannot take it over"
+            )
+        wrappers.append(ReleasedWrapper(layer._node, functools.partial(_run_wrapper, layer)))
+    return ReleasedTree(tree._node, wrappers)
+
+
+def _run_wrapper(
+    wrapper: model.AnyModel, shims: list[Shim], gpu_id: int | None, X: Any, seed: int | None
+) -> Any:
+    """Call `wrapper` with the shims and the device of a Rust layer. Only a call in training has a seed."""
+    ops = NumpyOps() if gpu_id is None else CupyOps(device_id=gpu_id)
+    if seed is not None:
+        seed_layer(seed, gpu_id)
+    if wrapper.shims != shims or wrapper.ops.device_id != ops.device_id:
+        # The Rust layer has been copied or moved.
+        dims = {name: wrapper.maybe_get_dim(name) for name in wrapper.dim_names}
+        wrapper = model.Model(
+            wrapper.name, wrapper._func, dims=dims, attrs=wrapper.attrs, shims=shims, ops=ops
         )
-    return tree._node, [(node._node, functools.partial(run, node)) for node in wrappers]
+    return wrapper(X, is_train=seed is not None)
 
 
-def describe_cupy(array: Any) -> tuple[Any, int, int, int, bool]:
-    """A contiguous array, its GPU, address and size, and whether the caller is on another stream."""
+# Memory on a GPU.
+
+
+class CupyMemory(NamedTuple):
+    # The array, or a contiguous copy of it.
+    array: Any
+    gpu_id: int
+    address: int
+    size: int
+    # Whether the caller works on another stream than the default.
+    is_on_other_stream: bool
+
+
+def describe_cupy(array: Any) -> CupyMemory:
     with array.device:
-        plain = array if array.flags.c_contiguous else array.copy(order="C")
-        return plain, plain.device.id, plain.data.ptr, plain.size, is_on_other_stream(plain.device.id)
+        if not array.flags.c_contiguous:
+            array = array.copy(order="C")
+        gpu_id = array.device.id
+        return CupyMemory(array, gpu_id, array.data.ptr, array.size, is_on_other_stream(gpu_id))
 
 
 def cupy_view(owner: object, gpu_id: int, address: int, shape: list[int], dtype: str) -> tuple[Any, bool]:
     """An array over the engine's memory, and whether the caller is on another stream than the default."""
-    cuda = import_cupy().cuda
-    with cuda.Device(gpu_id):
-        size = math.prod(shape) * numpy.dtype(dtype).itemsize
-        pointer = cuda.MemoryPointer(cuda.UnownedMemory(address, size, owner, gpu_id), 0) if size else None
-        return import_cupy().ndarray(tuple(shape), dtype, pointer), is_on_other_stream(gpu_id)
+    cupy = import_cupy()
+    byte_count = math.prod(shape) * numpy.dtype(dtype).itemsize
+    with cupy.cuda.Device(gpu_id):
+        pointer = None
+        if byte_count > 0:
+            memory = cupy.cuda.UnownedMemory(address, byte_count, owner, gpu_id)
+            pointer = cupy.cuda.MemoryPointer(memory, 0)
+        return cupy.ndarray(tuple(shape), dtype, pointer), is_on_other_stream(gpu_id)
+
+
+# Exceptions.
+
+_PATH_NOTE = "in the layer "
 
 
 def note_path(error: BaseException, path: str) -> None:
-    """Add a layer's path to an exception, in front of any part that it has from further down."""
-    if path:
-        notes = getattr(error, "__notes__", [])
-        inner = [note.removeprefix(_PATH_NOTE) for note in notes if note.startswith(_PATH_NOTE)]
-        others = [note for note in notes if not note.startswith(_PATH_NOTE)]
-        vars(error)["__notes__"] = [*others, _PATH_NOTE + " > ".join([path, *inner])]
+    """Add a layer's path to an exception's notes, in front of any path that it has from further down."""
+    if not path:
+        return
+    paths = [path]
+    other_notes = []
+    for note in getattr(error, "__notes__", []):
+        if note.startswith(_PATH_NOTE):
+            paths.append(note.removeprefix(_PATH_NOTE))
+        else:
+            other_notes.append(note)
+    # Plain assignment fails on an exception that is a frozen dataclass.
+    vars(error)["__notes__"] = [*other_notes, _PATH_NOTE + " > ".join(paths)]
 
 
 def describe_exception(error: BaseException) -> str:
     """One line for the command to print, with the place where the exception was raised."""
-    text, frames = f"{type(error).__name__}: {error}", traceback.extract_tb(error.__traceback__)
-    return f"{text} ({frames[-1].filename}:{frames[-1].lineno})" if frames else text
+    text = f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    if not frames:
+        return text
+    return f"{text} ({frames[-1].filename}:{frames[-1].lineno})"
 
 
-__all__ = ["Padded", "Ragged", "draw_seed", "get_width", "seed_function"]
+# Workers.
 
 
-def export_layer(node: _native.Node, X: Any) -> Any:
-    """The ONNX model for a layer that wraps one or wraps a PyTorch module, and `None` for any other."""
-    from .onnx._export import convert_layer
-
-    return convert_layer(model_of(node), X)
-
-
-def join_workers(gpu_id: int) -> object:
+def join_workers(gpu_id: int | None) -> object:
+    """The workers that `torchrun` started."""
     from .distributed import _Group
 
-    return _Group(gpu_id)
+    return _Group(-1 if gpu_id is None else gpu_id)

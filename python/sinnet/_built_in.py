@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Recipe(NamedTuple):
-    """How to get one kind of layer again: it is the `position`th new one that a function builds."""
+    """How to rebuild a kind of layer when unpickling: call `function`, and take its layer at `position`."""
 
     function: str
     arguments: dict[str, Any]
@@ -25,7 +25,9 @@ class BuiltIn:
     def __init__(self, node: _native.Node, recipe: Recipe | None = None, keepers: object = None) -> None:
         self.behaviour = _native.Behaviour(node)
         self.is_getitem = node.name.endswith("-getitem")
-        self._recipe, self._keepers = recipe, keepers
+        self._recipe = recipe
+        # These own the Python initializers that the init function calls.
+        self._keepers = keepers
 
     def forward(self, model: "Model[Any, Any]", X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
         return self.behaviour.call(model._node, X, draw_seed() if is_train else None)
@@ -34,6 +36,7 @@ class BuiltIn:
         try:
             self.behaviour.initialize(model._node, X, Y, draw_seed())
         except ValueError as error:
+            # An error from a Python layer further down has more frames in its traceback.
             is_from_engine = error.__traceback__ is not None and error.__traceback__.tb_next is None
             if is_from_engine and DATA_VALIDATION.get():
                 raise DataValidationError(model.name, X, Y, [{"msg": error}]) from None
@@ -49,7 +52,10 @@ class BuiltIn:
 
 def built_in_of(callback: Any, method: Callable[..., Any]) -> BuiltIn | None:
     """The kind of layer whose `method` is `callback`, if it is one."""
-    return callback.__self__ if getattr(callback, "__func__", None) is method else None
+    if getattr(callback, "__func__", None) is not method:
+        return None
+    kind: BuiltIn = callback.__self__
+    return kind
 
 
 def unwatched(forward: Any) -> Any:

@@ -15,7 +15,7 @@ from .onnx._evaluators import installed_library
 
 
 def main() -> NoReturn:
-    # The command has its own way with Ctrl-C: it saves first.
+    # The command handles Ctrl-C itself, and saves before it stops.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The engine looks for ONNX Runtime only in environments that are active, and this one may not be.
     os.environ["ORT_DYLIB_PATH"] = os.fspath(installed_library() or "")
@@ -23,9 +23,16 @@ def main() -> NoReturn:
 
 
 def _load(files: list[Path]) -> list[Function]:
+    """Run the `--code` files, and return the functions that Python adds to the engine's registry."""
     _bridge.command_models = {}
-    if not files:
-        return wrappers()
+    functions = wrappers()
+    if files:
+        functions += _functions_of(files)
+    return functions
+
+
+def _functions_of(files: list[Path]) -> list[Function]:
+    # These two are slow to import, and most commands need neither.
     import catalogue
 
     from .config import registry
@@ -33,18 +40,19 @@ def _load(files: list[Path]) -> list[Function]:
     with running_code_files():
         for file in files:
             _run_file(Path(file))
-    tables = {kind: table for kind, table in vars(registry).items() if isinstance(table, catalogue.Registry)}
-    return wrappers() + [
-        describe(kind, name, function)
-        for kind, table in tables.items()
-        for name, function in table.get_all().items()
-        if BUILT_IN.get((kind, name)) is not function
-    ]
+    functions = []
+    for kind, table in vars(registry).items():
+        if isinstance(table, catalogue.Registry):
+            for name, function in table.get_all().items():
+                if function is not BUILT_IN.get((kind, name)):
+                    functions.append(describe(kind, name, function))
+    return functions
 
 
 def _run_file(path: Path) -> None:
     spec = importlib.util.spec_from_file_location(f"sinnet_code_{len(sys.modules)}", path)
     if spec is None or spec.loader is None or not path.is_file():
         raise FileNotFoundError(f"--code {path} is no Python file")
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     spec.loader.exec_module(module)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy
 
 from . import _native, compat
-from ._arrays import beside, module_of
+from ._arrays import module_of, on_device_of
 
 
 def _removed(*args: Any, **kwargs: Any) -> None:
@@ -33,7 +33,8 @@ _OLD_NUMPY_NAMES: dict[str, Any] = {
     "product": numpy.prod,
     **dict.fromkeys(["in1d", "mirr", "msort", "npv", "pmt", "ppmt", "pv", "rate", "trapz"], _removed),
 }
-_LENDING = threading.Lock()
+# Held while numpy has those names back.
+_PATCHING_NUMPY = threading.Lock()
 
 
 def _import(name: str, advice: str) -> Any:
@@ -61,7 +62,7 @@ def on_gpu(gpu_id: int) -> AbstractContextManager[Any]:
 
 
 def is_on_other_stream(gpu_id: int) -> bool:
-    """CuPy and PyTorch each have a current stream of their own."""
+    """Whether CuPy or PyTorch works on another stream than the default. Each has its own current one."""
     torch_cuda = sys.modules.get("torch.cuda")
     if torch_cuda and torch_cuda.is_initialized() and torch_cuda.current_stream(gpu_id).cuda_stream:
         return True
@@ -70,7 +71,8 @@ def is_on_other_stream(gpu_id: int) -> bool:
 
 def current_gpu() -> int:
     """The number of the GPU that CuPy computes on, which is 0 until it is imported or if there is none."""
-    if (cupy := sys.modules.get("cupy")) is None:
+    cupy = sys.modules.get("cupy")
+    if cupy is None:
         return 0
     try:
         return int(cupy.cuda.runtime.getDevice())
@@ -86,15 +88,15 @@ def import_mxnet() -> Any:
 
 def enable_mxnet() -> None:
     """Import MXNet. On numpy 2, call this before `import mxnet`, which fails there by itself."""
-    with _LENDING, warnings.catch_warnings():
+    with _PATCHING_NUMPY, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        lent = {name: value for name, value in _OLD_NUMPY_NAMES.items() if name not in vars(numpy)}
-        vars(numpy).update(lent)
+        missing = {name: value for name, value in _OLD_NUMPY_NAMES.items() if name not in vars(numpy)}
+        vars(numpy).update(missing)
         try:
             advice = "MXNet: run `pip install requests && pip install --no-deps mxnet==1.9.1`"
             compat.mxnet = _import("mxnet", advice)
         finally:
-            for name in lent:
+            for name in missing:
                 delattr(numpy, name)
     compat.has_mxnet = True
 
@@ -139,20 +141,36 @@ def xp2torch(xp_tensor: Any, requires_grad: bool = False, device: Any = None) ->
 
     Whole numbers never require a gradient.
     """
-    torch = import_torch()
-    if module_of(xp_tensor) is not numpy:
-        with beside(xp_tensor):
-            is_reversed = min(xp_tensor.strides, default=0) < 0
-            tensor = torch.from_dlpack(xp_tensor.copy() if is_reversed else xp_tensor)
-            # The memory may be the engine's, which must not reuse it while that stream reads it.
-            if is_on_other_stream(gpu_id := xp_tensor.device.id):
-                _native.Ops(f"cuda:{gpu_id}").note_other_stream()
-    elif xp_tensor.flags.behaved and xp_tensor.dtype.isnative and min(xp_tensor.strides, default=0) >= 0:
-        tensor = torch.from_numpy(xp_tensor)
-    else:
-        tensor = torch.from_numpy(xp_tensor.astype(xp_tensor.dtype.newbyteorder("="), order="C"))
+    is_numpy = module_of(xp_tensor) is numpy
+    tensor = _numpy_to_torch(xp_tensor) if is_numpy else _cupy_to_torch(xp_tensor)
     tensor = tensor.to(get_torch_default_device() if device is None else device)
-    return tensor.requires_grad_() if requires_grad and tensor.is_floating_point() else tensor
+    if requires_grad and tensor.is_floating_point():
+        tensor.requires_grad_()
+    return tensor
+
+
+def _is_reversed(array: Any) -> bool:
+    """Whether an axis runs backwards in memory, which PyTorch cannot represent."""
+    return any(stride < 0 for stride in array.strides)
+
+
+def _numpy_to_torch(array: Any) -> Any:
+    # `behaved` means aligned and writable.
+    can_share = array.flags.behaved and array.dtype.isnative and not _is_reversed(array)
+    if not can_share:
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return import_torch().from_numpy(array)
+
+
+def _cupy_to_torch(array: Any) -> Any:
+    torch = import_torch()
+    with on_device_of(array):
+        tensor = torch.from_dlpack(array.copy() if _is_reversed(array) else array)
+        gpu_id = array.device.id
+        # The memory may be the engine's, which must not reuse it while another stream reads it.
+        if is_on_other_stream(gpu_id):
+            _native.Ops(f"cuda:{gpu_id}").note_other_stream()
+    return tensor
 
 
 def torch2xp(torch_tensor: Any, *, ops: Any = None) -> Any:

@@ -1,9 +1,8 @@
 """Python's registered functions, described for the engine's registry."""
 
-import functools
 import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from . import api  # noqa: F401  (marks every built-in function)
@@ -11,57 +10,84 @@ from ._lazy import BUILT_IN
 from .model import Model
 
 
+class Parameter(NamedTuple):
+    """A key of a function's section in a config. The name "*" stands for its positional arguments."""
+
+    name: str
+    # As JSON, or `None` if the key is required.
+    default: str | None
+
+
 class Function(NamedTuple):
+    """A registered function, as `functions.rs` reads it."""
+
     kind: str
     name: str
-    # Each with its default as JSON, if it has one.
-    keys: list[tuple[str, str | None]]
+    parameters: list[Parameter]
+    # Takes an argument for each parameter, by name.
     call: Callable[[dict[str, Any]], Any]
 
 
 def wrappers() -> list[Function]:
     """The built-in layers that the engine lacks."""
     return [
-        describe(*key, function)
-        for key, function in BUILT_IN.items()
+        describe(kind, name, function)
+        for (kind, name), function in BUILT_IN.items()
         if function.__module__.endswith("wrapper")
     ]
 
 
 def describe(kind: str, name: str, function: Callable[..., Any]) -> Function:
-    keys: list[tuple[str, str | None]] = []
-    # Defaults that JSON cannot hold. In a config, null stands for them.
-    unwritable = set()
+    parameters = []
+    # The parameters whose defaults JSON cannot hold. In a config, null stands for such a default.
+    non_json_defaults = set()
     for key, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            continue
         if parameter.kind is parameter.VAR_POSITIONAL:
-            keys.append(("*", "[]"))
-        elif parameter.kind is not parameter.VAR_KEYWORD:
+            parameters.append(Parameter("*", "[]"))
+        elif parameter.default is parameter.empty:
+            parameters.append(Parameter(key, None))
+        else:
             try:
-                is_required = parameter.default is parameter.empty
-                keys.append((key, None if is_required else json.dumps(parameter.default, allow_nan=False)))
+                parameters.append(Parameter(key, json.dumps(parameter.default, allow_nan=False)))
             except (TypeError, ValueError):
-                keys.append((key, "null"))
-                unwritable.add(key)
+                parameters.append(Parameter(key, "null"))
+                non_json_defaults.add(key)
 
     def call(arguments: dict[str, Any]) -> Any:
-        given = {key: value for key, value in arguments.items() if value is not None or key not in unwritable}
-        return _for_engine(kind, function(*given.pop("*", []), **given))
+        keywords = dict(arguments)
+        positional = keywords.pop("*", [])
+        for key in non_json_defaults:
+            if keywords[key] is None:
+                del keywords[key]
+        return _for_engine(kind, function(*positional, **keywords))
 
-    return Function(kind, name, keys, call)
+    return Function(kind, name, parameters, call)
 
 
 def _for_engine(kind: str, result: Any) -> Any:
+    """The result of a function, in the form that the engine expects of its kind."""
     if kind == "schedules":
-        return functools.partial(_value_at, iter(result if isinstance(result, Iterable) else [result]), [])
-    if kind != "layers":
-        return result
-    if not isinstance(result, Model):
+        values = result if isinstance(result, Iterable) else [result]
+        return _ScheduleByStep(values)
+    if kind == "layers" and not isinstance(result, Model):
         raise TypeError(f"a function under @layers must return a Model, got a {type(result).__name__}")
     return result
 
 
-def _value_at(schedule: Iterator[float], seen: list[float], step: int) -> float:
-    """The engine asks for steps in any order. A schedule that has ended keeps its last value."""
-    while len(seen) <= step and (value := next(schedule, None)) is not None:
-        seen.append(value)
-    return seen[min(step, len(seen) - 1)]
+class _ScheduleByStep:
+    """A schedule as a function of the step, since the engine asks for steps in any order."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        self._remaining = iter(values)
+        self._seen: list[float] = []
+
+    def __call__(self, step: int) -> float:
+        while len(self._seen) <= step:
+            value = next(self._remaining, None)
+            if value is None:
+                # A schedule that has ended keeps its last value.
+                return self._seen[-1]
+            self._seen.append(value)
+        return self._seen[step]

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from ._arrays import beside, module_of
+from ._arrays import module_of, on_device_of
 from .types import ArgsKwargs
 
 
@@ -29,14 +29,15 @@ def map_nested(is_match: Callable[[Any], bool], convert: Callable[[Any], Any], v
         return getattr(value, "_make", type(value))(items)
     if isinstance(value, list | dict):
         container = copy.copy(value)
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in entries:
             converted = visit(item)
             if converted is not item:
                 container[key] = converted
         return container
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-        if isinstance(value, ArgsKwargs) or any(map(is_match, fields.values())):
+        if isinstance(value, ArgsKwargs) or any(is_match(item) for item in fields.values()):
             record = copy.copy(value)
             for name, item in fields.items():
                 # Plain assignment fails on a frozen dataclass.
@@ -51,5 +52,5 @@ def copy_arrays(value: Any) -> Any:
 
 
 def _copy_array(array: Any) -> Any:
-    with beside(array):
+    with on_device_of(array):
         return array.copy()

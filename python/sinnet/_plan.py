@@ -1,11 +1,21 @@
 """Compiled plans."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from . import _native
 
 InT = TypeVar("InT")
 OutT = TypeVar("OutT")
+
+
+class Passes(NamedTuple):
+    """Which optimizations a plan may use."""
+
+    fuse: bool
+    skip_padding: bool
+    cache_rows: bool
+    cache_windows: bool
+    winograd: bool
 
 
 class Plan(Generic[InT, OutT]):
@@ -22,17 +32,21 @@ class Plan(Generic[InT, OutT]):
         winograd: bool = True,
         cache_bytes: int | None = None,
     ) -> None:
+        self._compile(model, Passes(fuse, skip_padding, cache_rows, cache_windows, winograd), cache_bytes)
+
+    def _compile(self, model: Any, passes: Passes, cache_bytes: int | None) -> None:
         # The plan takes this model over. It is kept here, since Python's layers need their `Model`.
         self._model = model
-        self._settings = ((fuse, skip_padding, cache_rows, cache_windows, winograd), cache_bytes)
-        self._native = _native.Plan(model._node, *self._settings)
+        self._passes = passes
+        self._cache_bytes = cache_bytes
+        self._native = _native.Plan(model._node, passes, cache_bytes)
 
     def __getstate__(self) -> tuple[Any, Any]:
-        return self._model, self._settings
+        return self._model, (tuple(self._passes), self._cache_bytes)
 
     def __setstate__(self, state: tuple[Any, Any]) -> None:
-        self._model, self._settings = state
-        self._native = _native.Plan(self._model._node, *self._settings)
+        model, (passes, cache_bytes) = state
+        self._compile(model, Passes(*passes), cache_bytes)
 
     def predict(self, X: InT) -> OutT:
         """The output for `X`. The first call with each kind of input packs the weights for it."""

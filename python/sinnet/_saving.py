@@ -37,19 +37,21 @@ class Saving:
             write_file(path, self.to_bytes())
 
     def from_dict(self: _Self, msg: Mapping[str, Any]) -> _Self:
-        def load_shims() -> None:
-            with contextlib.ExitStack() as undo:
-                for node, saved in zip(self.walk(), msg["shims"], strict=True):
-                    for shim, data in zip(node.shims, saved, strict=True):
-                        # A shim that has no state to save yet has none to lose.
-                        with contextlib.suppress(Exception):
-                            undo.callback(shim.from_bytes, shim.to_bytes())
-                        shim.from_bytes(data)
-                undo.pop_all()
-
         with self._changing():
-            self._node.load_dict(msg, load_shims)
+            self._node.load_dict(msg, lambda: self._load_shims(msg["shims"]))
         return self
+
+    def _load_shims(self, states: Iterable[Iterable[bytes]]) -> None:
+        """Load the shims of each layer. If one fails, those before it get their old state back."""
+        with contextlib.ExitStack() as undo:
+            for layer, layer_states in zip(self.walk(), states, strict=True):
+                for shim, state in zip(layer.shims, layer_states, strict=True):
+                    # A shim that has no state to save yet has none to lose.
+                    with contextlib.suppress(Exception):
+                        undo.callback(shim.from_bytes, shim.to_bytes())
+                    shim.from_bytes(state)
+            # All have loaded, so there is nothing to undo.
+            undo.pop_all()
 
     def from_bytes(self: _Self, bytes_data: bytes) -> _Self:
         return self.from_dict(_native.decode_model(bytes_data))

@@ -91,19 +91,20 @@ def fix_random_seed(seed: int = 0) -> None:
         _seed_framework(name, seed)
 
 
-def _seed_host_generators(seed: int, but: Collection[str] = ()) -> None:
-    """`seed` is 64 bits from one of the engine's streams."""
-    if "random" not in but:
+def _seed_host_generators(seed: int, skip: Collection[str] = ()) -> None:
+    """Seed the generators that run on the CPU. `seed` is 64 bits from one of the engine's streams."""
+    if "random" not in skip:
         random.seed(seed)
-    if "numpy" not in but:
+    if "numpy" not in skip:
+        # numpy takes a seed in words of 32 bits.
         numpy.random.seed(divmod(seed, 2**32))
     for name in ["torch", "mxnet"]:
-        if name not in but:
+        if name not in skip:
             _seed_framework(name, seed)
 
 
 def seed_layer(seed: int, gpu_id: int | None = None) -> None:
-    """Before the engine calls a layer, which works on the CPU or on one GPU."""
+    """Seed every generator before the engine calls a layer, which is on the CPU or on one GPU."""
     _seed_host_generators(seed)
     if gpu_id is not None:
         with on_gpu(gpu_id):
@@ -117,8 +118,8 @@ _SEED_OF_CODE_FILES = 0x5EED_C0DE_F11E
 
 
 def seed_function(seed: int) -> None:
-    """Before the engine calls a function that builds something, such as a module with random weights."""
-    _seed_host_generators(seed, but=_seeded_by_user)
+    """Seed the generators before the engine calls a config's function, which may draw random weights."""
+    _seed_host_generators(seed, skip=_seeded_by_user)
 
 
 @contextlib.contextmanager

@@ -33,8 +33,12 @@ class State:
     @contextlib.contextmanager
     def _on_own_gpu(self) -> Iterator[None]:
         """Around code that may compute with CuPy, which does so on its current GPU."""
-        with contextlib.nullcontext() if (gpu_id := self._node.gpu_id) is None else on_gpu(gpu_id):
+        gpu_id = self._node.gpu_id
+        if gpu_id is None:
             yield
+        else:
+            with on_gpu(gpu_id):
+                yield
 
     @property
     def dim_names(self) -> tuple[str, ...]:
@@ -54,7 +58,8 @@ class State:
         if value is not None:
             self._node.set_dim(name, value, force)
         elif self.has_dim(name) is not None:
-            # Fails if the dim is unknown or may not change.
+            # The engine cannot unset a dim. Setting another size first fails if the dim is unknown or
+            # may not change, and declaring it anew then clears it.
             self._node.set_dim(name, (self.maybe_get_dim(name) or 0) + 1, force)
             self._node.declare_dim(name, None)
 
@@ -69,7 +74,7 @@ class State:
         """A live view: writing to it changes the model, and updates show in it."""
         array = self._node.get_param(name)
         if array.dtype.kind == "b" and self._node.gpu_id is None:
-            # The engine lends no memory for flags, so a write would be lost.
+            # The engine shares no memory for booleans, so a write would be lost.
             array.flags.writeable = False
         return array
 
@@ -99,10 +104,10 @@ class State:
         if as_array(value).ndim == 0:
             with self._on_own_gpu():
                 value = self.ops.xp.full_like(self.get_param(name), value)
-        self._node.change_grad(name, as_integers(value), False)
+        self._node.set_grad(name, as_integers(value))
 
     def inc_grad(self, name: str, value: Any) -> None:
-        self._node.change_grad(name, as_array(value), True)
+        self._node.inc_grad(name, as_array(value))
 
 
 def _gpu_id(ops: Ops) -> int | None:
@@ -110,5 +115,5 @@ def _gpu_id(ops: Ops) -> int | None:
 
 
 def kernels_of(ops: Ops) -> _native.Ops:
-    """By its device alone, since it may be one of Thinc's."""
+    """The engine's operations for the device of `ops`, which may be one of Thinc's."""
     return _native.Ops("cpu" if _gpu_id(ops) is None else f"cuda:{ops.device_id}")

@@ -18,10 +18,11 @@ class SyncedList(list[_Item]):
     """A list that passes its items to `send` after each change, and keeps what that returns."""
 
     def __init__(self, send: Callable[[list[_Item]], object]) -> None:
-        self._send, self._kept = send, None
+        self._send = send
+        self._kept: object = None
 
     def adopt(self, items: Iterable[_Item]) -> None:
-        """Take on what the engine has already."""
+        """Replace the items without sending them, since the engine has them already."""
         list.__setitem__(self, slice(None), items)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -29,6 +30,8 @@ class SyncedList(list[_Item]):
 
 
 def _synced(change: Callable[..., Any]) -> Callable[..., Any]:
+    """A method of `list` that also sends the items, and undoes its change if they are refused."""
+
     @functools.wraps(change)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         before = list(self)
@@ -61,10 +64,12 @@ for _name in [
 
 
 def expect_layers(layers: Iterable[Any]) -> None:
-    if strangers := [type(layer).__name__ for layer in layers if not hasattr(layer, "_node")]:
-        raise TypeError(
-            f"expected a sinnet Model as a layer, got a {strangers[0]}; `sinnet.from_thinc` converts Thinc's"
-        )
+    for layer in layers:
+        if not hasattr(layer, "_node"):
+            raise TypeError(
+                f"expected a sinnet Model as a layer, got a {type(layer).__name__}; "
+                "`sinnet.from_thinc` converts Thinc's"
+            )
 
 
 def send_layers(node: _native.Node, layers: list[Any]) -> None:
@@ -76,7 +81,8 @@ class Attrs(MutableMapping[str, Any]):
     """Any objects by name. One that can change is stored as itself, so changes to it count."""
 
     def __init__(self, model: "Model[Any, Any]") -> None:
-        self._model, self._node = model, model._node
+        self._model = model
+        self._node = model._node
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:
@@ -84,6 +90,7 @@ class Attrs(MutableMapping[str, Any]):
         return self._node.get_attr(name)
 
     def __setitem__(self, name: str, value: Any) -> None:
+        # The engine reads the attrs of its own layers, so it needs them in its own types.
         built_in = self._model._built_in
         if built_in is not None and name == "index" and built_in.is_getitem:
             self._node.set_index(value)

@@ -65,5 +65,6 @@ _ON_DEMAND: dict[str, Callable[[], Any]] = {
 def __getattr__(name: str) -> Any:
     if name not in _ON_DEMAND:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = _ON_DEMAND[name]()
+    value = _ON_DEMAND[name]()
+    globals()[name] = value
     return value

@@ -28,7 +28,8 @@ class DataParallel:
     """
 
     def __init__(self, model: AnyModel, group: Any = None) -> None:
-        self._model, self._group = model, _Group(model.ops.device_id, group)
+        self._model = model
+        self._group = _Group(model.ops.device_id, group)
         with model._changing():
             self._engine = _native.DataParallel(model._node, self._group)
 
@@ -60,17 +61,19 @@ class DataParallel:
 
 
 class _Group:
-    """What the engine needs of a process group."""
+    """What the engine needs of a process group. `gpu_id` is -1 for the CPU."""
 
     def __init__(self, gpu_id: int, group: Any = None) -> None:
-        self.rank, self.count, self._group = 0, 1, group
-        loaded = sys.modules.get("torch.distributed")
-        if group is None and not (loaded and loaded.is_available() and loaded.is_initialized()):
-            if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE") == "1":
+        self._group = group
+        self.rank = 0
+        self.count = 1
+        if group is None and not _has_default_group():
+            if not _is_one_of_several_workers():
                 return
             _start(gpu_id)
         distributed = import_torch().distributed
-        self.rank, self.count = distributed.get_rank(group), distributed.get_world_size(group)
+        self.rank = distributed.get_rank(group)
+        self.count = distributed.get_world_size(group)
         if self.rank < 0:
             raise ValueError("this process is no member of the group")
         self._takes_host_memory = "cpu" in distributed.get_backend_config(group)
@@ -86,7 +89,19 @@ class _Group:
         return values
 
 
+def _has_default_group() -> bool:
+    # If PyTorch is not imported yet, nothing has started a group.
+    distributed = sys.modules.get("torch.distributed")
+    return bool(distributed and distributed.is_available() and distributed.is_initialized())
+
+
+def _is_one_of_several_workers() -> bool:
+    is_under_torchrun = "TORCHELASTIC_RUN_ID" in os.environ
+    return is_under_torchrun and os.environ.get("WORLD_SIZE") != "1"
+
+
 def _start(gpu_id: int) -> None:
+    """Start PyTorch's default process group."""
     torch = import_torch()
     if gpu_id >= 0:
         torch.cuda.set_device(gpu_id)
@@ -94,13 +109,19 @@ def _start(gpu_id: int) -> None:
     store, rank, count = next(distributed.rendezvous("env://"))
     store = distributed.PrefixStore(_fresh_prefix(store, rank, count), store)
     backend = "cpu:gloo,cuda:nccl" if gpu_id >= 0 else "gloo"
-    with _threads_that_wait_their_turn():
+    with _batch_scheduling():
         distributed.init_process_group(backend, store=store, rank=rank, world_size=count)
-    atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+    atexit.register(_stop)
+
+
+def _stop() -> None:
+    distributed = import_torch().distributed
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 @contextmanager
-def _threads_that_wait_their_turn() -> Iterator[None]:
+def _batch_scheduling() -> Iterator[None]:
     """On Linux, threads that start here do not take the core from a running one when they wake.
 
     Gloo's socket thread spins while a sender holds its lock. With all cores busy, it would displace that
@@ -126,10 +147,12 @@ def _fresh_prefix(store: Any, rank: int, count: int) -> str:
     """
     name = f"sinnet/{uuid.uuid4()}"
     if rank > 0:
+        # Ask under the new name, wait for the answer, and confirm it.
         store.set(f"sinnet/asker/{rank}", name)
         prefix: str = store.get(name).decode()
         store.set(f"{prefix}/knows/{rank}", "yes")
         return prefix
+    # The first worker answers again and again, since the question that it reads may be an old one.
     deadline = time.monotonic() + store.timeout.total_seconds()
     for other in range(1, count):
         while not store.check([f"{name}/knows/{other}"]):

@@ -1,4 +1,4 @@
-"""Sources of a param's first values. Each takes `ops` and a shape, whose first two axes are the fans."""
+"""Sources of a param's first values. Each takes `ops` and a shape, which starts with `(nO, nI)`."""
 
 import functools
 from collections.abc import Callable
@@ -79,6 +79,7 @@ def _configure_normal_init_v1(*, mean: float = 0) -> Initializer:
 
 
 def _configurable(initializer: Initializer) -> Callable[[], Initializer]:
+    """Register an initializer that has no settings."""
     return registered("initializers", f"{initializer.__name__}.v1")(lambda: initializer)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy
 
 from . import _native
-from ._arrays import as_array, as_floats, as_integers, beside, module_of
+from ._arrays import as_array, as_floats, as_integers, module_of, on_device_of
 from ._lazy import registered
 
 GuessT = TypeVar("GuessT")
@@ -23,7 +23,7 @@ _MISSING = "\0missing"
 
 
 def _divided(array: Any, count: int) -> Any:
-    with beside(array):
+    with on_device_of(array):
         return array / count
 
 
@@ -50,7 +50,9 @@ class _EngineLoss(Loss[Any, Any, Any, float]):
         raise NotImplementedError
 
     def __call__(self, guesses: Any, truths: Any) -> tuple[Any, float]:
-        if (type(self).get_grad, type(self).get_loss) != (_EngineLoss.get_grad, _EngineLoss.get_loss):
+        cls = type(self)
+        # A subclass's own methods must not be skipped.
+        if cls.get_grad is not _EngineLoss.get_grad or cls.get_loss is not _EngineLoss.get_loss:
             return super().__call__(guesses, truths)
         gradient, loss = self._compute(guesses, truths)
         return gradient, numpy.float64(loss)
@@ -87,26 +89,28 @@ class CategoricalCrossentropy(_EngineLoss):
         if guesses.ndim == 2:
             return self._run(guesses, [truths], self.normalize)
         # Leading axes count as rows, but only the first as the size of the batch.
-        truths, width = as_array(truths), guesses.shape[-1] if guesses.ndim > 1 else 1
+        truths = as_array(truths)
+        width = guesses.shape[-1] if guesses.ndim > 1 else 1
         if truths.shape not in (guesses.shape, guesses.shape[:-1]):
             raise ValueError(f"expected truths for guesses of shape {guesses.shape}, got {truths.shape}")
-        with beside(guesses):
-            rows = truths.reshape((-1, width) if truths.shape == guesses.shape else -1)
-            gradient, loss = self._run(guesses.reshape((-1, width)), [rows], False)
+        with on_device_of(guesses):
+            are_probabilities = truths.shape == guesses.shape
+            rows = truths.reshape((-1, width) if are_probabilities else -1)
+            gradient, loss = self._run(guesses.reshape((-1, width)), [rows], normalize=False)
         count = max(len(guesses), 1) if self.normalize else 1
         return _divided(gradient.reshape(guesses.shape), count), loss / count**2
 
     def _run(self, guesses: Any, truths: Sequence[Any], normalize: bool) -> tuple[Any, float]:
         labels = [self._labels(each) for each in truths]
         has_names = any(isinstance(each, list) for each in labels)
-        arguments = {
+        options = {
             "normalize": bool(normalize),
             "names": None if self.names is None else list(self.names),
             "missing_value": _MISSING if has_names else self.missing_value,
             "neg_prefix": self.neg_prefix,
             "label_smoothing": self.label_smoothing,
         }
-        return _native.cross_entropy(arguments, guesses, labels)
+        return _native.cross_entropy(options, guesses, labels)
 
     def _labels(self, truths: Any) -> Any:
         """An array of numbers, or a list of names."""
@@ -142,10 +146,15 @@ class SequenceCategoricalCrossentropy(_EngineLoss):
     def _compute(self, guesses: Any, truths: Any) -> tuple[Any, float]:
         if len(guesses) != len(truths):
             raise ValueError(f"expected labels for {len(guesses)} sequences, got {len(truths)}")
-        if len({(each.shape[1:], each.dtype) for each in guesses}) == 1 and guesses[0].ndim == 2:
+        layouts = {(each.shape[1:], each.dtype) for each in guesses}
+        if len(layouts) == 1 and guesses[0].ndim == 2:
             return self.cc._run(list(guesses), truths, self.normalize)
-        parts, count = list(map(self.cc, guesses, truths)), max(len(guesses), 1) if self.normalize else 1
-        return [_divided(gradient, count) for gradient, _ in parts], sum(loss for _, loss in parts) / count**2
+        # The engine takes only matrices of one width and type together, so these go one by one.
+        results = [self.cc(*pair) for pair in zip(guesses, truths, strict=True)]
+        count = max(len(guesses), 1) if self.normalize else 1
+        gradients = [_divided(gradient, count) for gradient, _ in results]
+        total = sum(loss for _, loss in results)
+        return gradients, total / count**2
 
 
 class L2Distance(_EngineLoss):
@@ -155,9 +164,8 @@ class L2Distance(_EngineLoss):
         self.normalize = normalize
 
     def _compute(self, guesses: Any, truths: Any) -> tuple[Any, float]:
-        return _native.distance(
-            "L2Distance.v1", {"normalize": self.normalize}, as_floats(guesses)[0], as_integers(truths)
-        )
+        options = {"normalize": self.normalize}
+        return _native.l2_distance(options, as_floats(guesses)[0], as_integers(truths))
 
 
 class CosineDistance(_EngineLoss):
@@ -168,12 +176,12 @@ class CosineDistance(_EngineLoss):
         self.ignore_zeros = ignore_zeros
 
     def _compute(self, guesses: Any, truths: Any) -> tuple[Any, float]:
-        arguments = {"normalize": self.normalize, "ignore_zeros": self.ignore_zeros}
-        return _native.distance("CosineDistance.v1", arguments, as_floats(guesses)[0], as_integers(truths))
+        options = {"normalize": self.normalize, "ignore_zeros": self.ignore_zeros}
+        return _native.cosine_distance(options, as_floats(guesses)[0], as_integers(truths))
 
     def get_similarity(self, guesses: Any, truths: Any) -> Any:
         """The cosine of each pair of rows, as `(rows, 1)`."""
-        return _native.similarity(as_floats(guesses)[0], as_integers(truths))
+        return _native.cosine_similarity(as_floats(guesses)[0], as_integers(truths))
 
 
 @registered("losses", "CategoricalCrossentropy.v1")

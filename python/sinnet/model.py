@@ -1,4 +1,8 @@
-"""`Model`, the class of every layer and of every tree of them."""
+"""`Model`, the class of every layer and of every tree of them.
+
+The engine holds a layer's state in a `_native.Node`, and Python has exactly one `Model` for each node.
+This file makes that link, and runs and rearranges the tree. The base classes add the rest.
+"""
 
 import contextlib
 import functools
@@ -6,19 +10,18 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from . import _native
-from ._arrays import cast
+from . import _native, _pickling
+from ._attrs import change_attr_values, deserialize_attr, serialize_attr, set_dropout_rate
 from ._built_in import BuiltIn, built_in_of, unwatched
 from ._operators import Operators
-from ._pickling import PickledParam
 from ._plan import Plan
 from ._saving import Saving
 from ._state import State, kernels_of
+from ._updating import Updating
 from ._views import Attrs, SyncedList, send_layers
-from .backends import CupyOps, NumpyOps, Ops, get_array_ops, get_current_ops
-from .optimizers import KeyT, Optimizer
+from .backends import CupyOps, NumpyOps, Ops, get_current_ops
 from .shims.shim import FIRST_ID, Shim
-from .util import DATA_VALIDATION, is_cupy_array, is_xp_array, validate_fwd_input_output
+from .util import DATA_VALIDATION, validate_fwd_input_output
 
 InT = TypeVar("InT")
 OutT = TypeVar("OutT")
@@ -27,11 +30,17 @@ AnyModel: TypeAlias = "Model[Any, Any]"
 
 # The one Model of each of the engine's layers, by the layer's id.
 _MODELS: "weakref.WeakValueDictionary[int, AnyModel]" = weakref.WeakValueDictionary()
+# The forward and init functions by which the engine calls a layer's Model.
 _PYTHON = _native.Behaviour.python()
 _NOTHING: Mapping[str, Any] = {}
+_ORDERS = {
+    "bfs": _native.Order.BREADTH_FIRST,
+    "dfs_pre": _native.Order.PRE_ORDER,
+    "dfs_post": _native.Order.POST_ORDER,
+}
 
 
-class Model(State, Saving, Operators, Generic[InT, OutT]):
+class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
     """A function that returns its output and a backprop callback, with its state and its children.
 
     `forward(model, X, is_train)` returns `(Y, backprop)`. `backprop(dY)` adds to the gradients of
@@ -56,37 +65,51 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
         ops: Ops | None = None,
     ) -> None:
         self._attach(_native.Node(name))
-        init, ops = _empty_init if init is None else init, get_current_ops() if ops is None else ops
-        self._fill(forward, init, dims, params, layers, shims, attrs, refs, ops)
+        self._fill(
+            forward=forward,
+            init=_empty_init if init is None else init,
+            dims=dims,
+            params=params,
+            layers=layers,
+            shims=shims,
+            attrs=attrs,
+            refs=refs,
+            ops=get_current_ops() if ops is None else ops,
+        )
 
     def _fill(
         self,
-        forward: Any,
-        init: Any,
-        dims: Any,
-        params: Any,
-        layers: Any,
-        shims: Any,
-        attrs: Any,
-        refs: Any,
+        *,
+        forward: Callable[..., Any],
+        init: Callable[..., Any] | None,
+        dims: Mapping[str, int | None],
+        params: Mapping[str, Any],
+        layers: Sequence[AnyModel],
+        shims: Sequence[Shim],
+        attrs: Mapping[str, Any],
+        refs: Mapping[str, "AnyModel | None"],
         ops: Ops,
     ) -> None:
+        """Give a blank layer its state. Unpickling does this too, without a subclass's `__init__`."""
         self.ops = ops
         for dim, size in dims.items():
             self._node.declare_dim(dim, size)
         for param, value in params.items():
             self.set_param(param, value)
         self.replace_callbacks(forward, init=init)
-        self._layers, self._shims[:] = layers, shims
+        self._layers = layers
+        self._shims[:] = shims
         self.attrs.update(attrs)
         for ref, target in refs.items():
-            self._set_ref(ref, target, check=False)
+            self._set_ref_unchecked(ref, target)
 
     # The engine holds the state. This object owns the Python objects in it, so that the garbage
     # collector sees them: the children's Models, and a keeper for each attr and shim.
 
     def _attach(self, node: _native.Node) -> None:
-        self._node, self.id = node, FIRST_ID + node.id
+        """Become the Model of `node`."""
+        self._node = node
+        self.id = FIRST_ID + node.id
         self._children: SyncedList[AnyModel] = SyncedList(functools.partial(send_layers, node))
         self._shims: SyncedList[Shim] = SyncedList(node.set_shims)
         self._kept_attrs: dict[str, object] = {}
@@ -113,6 +136,8 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
         """The children. Changing this list changes the model."""
         return self._children
 
+    # Code that was written for Thinc uses `_layers` and `_func`, though they are private.
+
     @property
     def _layers(self) -> Sequence[AnyModel]:
         return self._children
@@ -137,12 +162,19 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
 
     @_func.setter
     def _func(self, forward: Callable[..., Any]) -> None:
-        self._forward, self._built_in = forward, built_in_of(forward, BuiltIn.forward)
-        is_direct = self._built_in is not None and type(self).__call__ is Model.__call__
-        (self._built_in.behaviour if self._built_in and is_direct else _PYTHON).install_forward(self._node)
-        watched = built_in_of(unwatched(forward), BuiltIn.forward)
-        if watched is not None and self._built_in is None and type(self).__call__ is Model.__call__:
-            watched.behaviour.mark_as_watched(self._node)
+        self._forward = forward
+        self._built_in = built_in_of(forward, BuiltIn.forward)
+        if type(self).__call__ is not Model.__call__:
+            # A subclass has its own `__call__`, which the engine must not skip.
+            _PYTHON.install_forward(self._node)
+        elif self._built_in is not None:
+            self._built_in.behaviour.install_forward(self._node)
+        else:
+            _PYTHON.install_forward(self._node)
+            # A built-in layer inside a hook such as `with_debug` can still be exported.
+            watched = built_in_of(unwatched(forward), BuiltIn.forward)
+            if watched is not None:
+                watched.behaviour.mark_as_watched(self._node)
 
     @property
     def init(self) -> Callable[..., Any] | None:
@@ -150,22 +182,19 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
 
     @init.setter
     def init(self, init: Callable[..., Any] | None) -> None:
-        self._init, built_in = init, built_in_of(init, BuiltIn.init)
-        is_direct = type(self).initialize is Model.initialize
-        (built_in.behaviour if built_in and is_direct else _PYTHON).install_init(self._node)
+        self._init = init
+        built_in = built_in_of(init, BuiltIn.init)
+        # The engine must not skip a subclass's own `initialize`.
+        if built_in is not None and type(self).initialize is Model.initialize:
+            built_in.behaviour.install_init(self._node)
+        else:
+            _PYTHON.install_init(self._node)
 
     def replace_callbacks(
         self, forward: Callable[..., Any], *, init: Callable[..., Any] | None = None
     ) -> None:
-        self._func, self.init = forward, init
-
-    def get_gradients(self) -> dict[KeyT, tuple[Any, Any]]:
-        """Live views of each param of the tree that has a gradient, and of that gradient."""
-        return {
-            (node.id, name): (node.get_param(name), node.get_grad(name))
-            for node in self.walk()
-            for name in node.grad_names
-        }
+        self._func = forward
+        self.init = init
 
     @property
     def ref_names(self) -> tuple[str, ...]:
@@ -182,10 +211,12 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
 
     def set_ref(self, name: str, value: "AnyModel | None") -> None:
         """Give a name to a layer of this tree."""
-        self._set_ref(name, value, check=True)
+        self._node.set_ref(name, None if value is None else value._node)
+        self._kept_refs[name] = value
 
-    def _set_ref(self, name: str, value: "AnyModel | None", check: bool) -> None:
-        self._node.set_ref(name, None if value is None else value._node, check)
+    def _set_ref_unchecked(self, name: str, value: "AnyModel | None") -> None:
+        """For a tree that is still being put together, and may not hold `value` yet."""
+        self._node.set_ref_unchecked(name, None if value is None else value._node)
         self._kept_refs[name] = value
 
     # Running.
@@ -202,6 +233,7 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
         forward: Callable[..., tuple[OutT, Callable[[OutT], InT]]] = self._forward
         if self._built_in or self._node.gpu_id is None:
             return forward(self, X, is_train=is_train)
+        # A layer that is written in Python computes with CuPy, both now and in its callback.
         with self._on_own_gpu():
             Y, backprop = expect_output_and_callback(forward(self, X, is_train=is_train))
         return Y, self._on_own_gpu()(backprop)
@@ -209,11 +241,13 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
     def predict(self, X: InT) -> OutT:
         """The output alone. Many threads may predict with one model at once."""
         built_in = self._built_in
-        Y: OutT = built_in.behaviour.predict(self._node, X) if built_in else self._run(X, False)[0]
+        if built_in is None:
+            return self._run(X, False)[0]
+        Y: OutT = built_in.behaviour.predict(self._node, X)
         return Y
 
     def compile(self, **passes: Any) -> "Plan[InT, OutT]":
-        """A fast, immutable form of `predict`. Later changes to this model do not reach it.
+        """A fast, immutable form of `predict`. Later changes to this model do not affect it.
 
         `fuse`, `skip_padding`, `cache_rows`, `cache_windows` or `winograd` set to `False` turns that pass
         off, and `cache_bytes` bounds the cache.
@@ -229,51 +263,13 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
                 self._init(self, X=X, Y=Y)
         return self
 
-    def finish_update(self, optimizer: Callable[..., tuple[Any, Any]]) -> None:
-        """Update each param that has a gradient, and each shim.
-
-        `optimizer` is an `Optimizer`, or any function from a key, weights and a gradient to new ones.
-        """
-        nodes = list(self.walk())
-        shims = _shims_of(nodes)
-        if len({node.id for node in nodes} | {shim.id for shim in shims}) < len(nodes) + len(shims):
-            raise ValueError("two layers have one id: repeat a layer with `copy()`, not `deepcopy` or pickle")
-        for shim in shims:
-            shim.finish_update(optimizer)
-        if isinstance(optimizer, Optimizer) and type(optimizer).__call__ is Optimizer.__call__:
-            optimizer._engine.update_layers(optimizer, self._node, [(node._node, node.id) for node in nodes])
-            return
-        for node in nodes:
-            for name in node.grad_names:
-                with node._on_own_gpu():
-                    weights, gradient = optimizer((node.id, name), node.get_param(name), node.get_grad(name))
-                node.set_param(name, weights)
-                node.set_grad(name, gradient)
-
-    @contextlib.contextmanager
-    def use_params(self, params: Mapping[KeyT, Any] | None) -> Iterator[None]:
-        """Swap in `params`, such as `optimizer.averages`. The tree's own come back on every exit."""
-        nodes, params = list(self.walk()), {} if params is None else params
-        with contextlib.ExitStack() as undo:
-            for node in nodes:
-                for name in node.param_names:
-                    if (node.id, name) in params:
-                        own, other = node.get_param(name), params[node.id, name]
-                        if own.shape != other.shape:
-                            raise ValueError(
-                                f"{node.name}: expected {name!r} of shape {own.shape}, got {other.shape}"
-                            )
-                        undo.callback(node.set_param, name, own)
-                        node.set_param(name, cast(other, own.dtype))
-            for shim in _shims_of(nodes):
-                undo.enter_context(shim.use_params(params))
-            yield
-
     # The tree.
 
     def walk(self, *, order: str = "bfs") -> Iterable[AnyModel]:
         """This layer and all below it, each once: "bfs", "dfs_pre" or "dfs_post"."""
-        return iter([model_of(node) for node in self._node.walk(order)])
+        if order not in _ORDERS:
+            raise ValueError(f'Invalid order "{order}": use "bfs", "dfs_pre" or "dfs_post"')
+        return iter([model_of(node) for node in self._node.walk(_ORDERS[order])])
 
     def remove_node(self, node: AnyModel) -> None:
         """Remove `node` wherever it is a child, and unset the refs to what leaves the tree."""
@@ -288,16 +284,16 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         """Around a call in which the engine changes the tree."""
-        nodes = list(self.walk())
+        layers = list(self.walk())
         yield
-        for node in nodes:
-            node._claim()
+        for layer in layers:
+            layer._claim()
 
     def copy(self: _Self) -> _Self:
         """An independent tree with the same state and new ids. Shared layers and tied params stay so."""
-        twin: Any = model_of(self._node.copy())
-        twin._node.tie_like(self._node)
-        return twin  # type: ignore[no-any-return]
+        copy: Any = model_of(self._node.copy())
+        copy._node.tie_like(self._node)
+        return copy  # type: ignore[no-any-return]
 
     def to_gpu(self, gpu_id: int) -> None:
         self._to_ops(CupyOps(device_id=gpu_id))
@@ -307,8 +303,8 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
 
     def _to_ops(self, ops: Ops) -> None:
         self._node.to_ops(kernels_of(ops))
-        for node in self.walk():
-            node._ops = ops
+        for layer in self.walk():
+            layer._ops = ops
 
     # Pickling.
 
@@ -317,47 +313,13 @@ class Model(State, Saving, Operators, Generic[InT, OutT]):
         return _blank, (type(self), self.name), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "grads": {name: self.get_grad(name) for name in self.grad_names},
-            "vars": {name: value for name, value in vars(self).items() if name not in _OWN_FIELDS},
-            "forward": self._forward,
-            "init": self._init,
-            "dims": {name: self.maybe_get_dim(name) for name in self.dim_names},
-            "params": {name: PickledParam.of(self.maybe_get_param(name)) for name in self.param_names},
-            "layers": self.layers,
-            "shims": self.shims,
-            "attrs": self.attrs,
-            "refs": {name: self.maybe_get_ref(name) for name in self.ref_names},
-            "ops": self.ops,
-        }
+        return _pickling.get_state(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        own_id, params, grads, others = (state.pop(key) for key in ["id", "params", "grads", "vars"])
-        self._fill(params={}, **state)
-        for name, param in params.items():
-            self.set_param(name, param.array)
-            param.array = self.maybe_get_param(name)
-        vars(self).update(others, id=own_id)
-        for name, gradient in grads.items():
-            self.set_grad(name, gradient)
+        _pickling.set_state(self, state)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
-
-
-_OWN_FIELDS = {
-    "id",
-    "_node",
-    "_children",
-    "_shims",
-    "_kept_attrs",
-    "_kept_refs",
-    "_ops",
-    "_forward",
-    "_built_in",
-    "_init",
-}
 
 
 def expect_output_and_callback(result: Any) -> tuple[Any, Any]:
@@ -366,6 +328,9 @@ def expect_output_and_callback(result: Any) -> tuple[Any, Any]:
             f"a forward function must return its output and a callback, got a {type(result).__name__}"
         )
     return result[0], result[1]
+
+
+# Pickles name these two functions, so they must stay in this module.
 
 
 def _blank(cls: type[_Self], name: str) -> _Self:
@@ -378,61 +343,35 @@ def _empty_init(model: AnyModel, *args: Any, **kwargs: Any) -> AnyModel:
     return model
 
 
-def _shims_of(nodes: list[AnyModel]) -> list[Shim]:
-    return list({id(shim): shim for node in nodes for shim in node._shims}.values())
-
-
 def model_of(node: _native.Node, kind_of: Callable[[_native.Node], BuiltIn] = BuiltIn) -> AnyModel:
-    """The Model of one of the engine's layers. Those that it has just built or copied get theirs now."""
-    if (model := _MODELS.get(node.id)) is not None:
+    """The Model of one of the engine's layers. Layers that it has just built or copied get theirs now."""
+    model = _MODELS.get(node.id)
+    if model is not None:
         return model
-    made = []
-    for new in node.walk("bfs"):
-        if new.id in _MODELS:
-            continue
-        origin = _MODELS.get(new.origin or 0)
-        model = Model.__new__(Model if origin is None else type(origin))
-        vars(model).update({} if origin is None else vars(origin))
-        model._attach(new)
-        if origin is None:
-            kind = kind_of(new)
-            model._ops = get_current_ops()
-            model.replace_callbacks(kind.forward, init=kind.init)
-        made.append(model)
-    for model in made:
-        model._claim()
+    new_models = []
+    for each in node.walk(_native.Order.BREADTH_FIRST):
+        if each.id not in _MODELS:
+            new_models.append(_new_model(each, kind_of))
+    # Only now does every child have a Model for its parent to hold.
+    for new_model in new_models:
+        new_model._claim()
     return _MODELS[node.id]
 
 
-@functools.singledispatch
-def serialize_attr(_: Any, value: Any, name: str, model: AnyModel) -> bytes:
-    """The bytes to save for an attr. Register a function for your own type. A `TypeError` leaves it out."""
-    return _native.pack(value)
-
-
-@functools.singledispatch
-def deserialize_attr(_: Any, value: bytes, name: str, model: AnyModel) -> Any:
-    """The attr for saved bytes. It is chosen by the type of the value that the model has before loading."""
-    loaded = _native.unpack(value)
-    return get_array_ops(_).asarray(loaded) if is_cupy_array(_) and is_xp_array(loaded) else loaded
-
-
-def change_attr_values(model: _Self, mapping: Mapping[str, Mapping[str, Any]]) -> _Self:
-    """For each layer whose name is in `mapping`, change those of the given attrs that it has."""
-    for node in model.walk():
-        _change_attrs(node, mapping.get(node.name, {}))
+def _new_model(node: _native.Node, kind_of: Callable[[_native.Node], BuiltIn]) -> AnyModel:
+    original = None if node.origin is None else _MODELS.get(node.origin)
+    if original is not None:
+        # A copy has the class, the functions and the fields of its original.
+        copy = Model.__new__(type(original))
+        vars(copy).update(vars(original))
+        copy._attach(node)
+        return copy
+    model: AnyModel = Model.__new__(Model)
+    model._attach(node)
+    kind = kind_of(node)
+    model._ops = get_current_ops()
+    model.replace_callbacks(kind.forward, init=kind.init)
     return model
-
-
-def set_dropout_rate(model: _Self, drop: float, attrs: Sequence[str] = ("dropout_rate",)) -> _Self:
-    """Set `attrs` to `drop` on each layer of the tree that has them."""
-    for node in model.walk():
-        _change_attrs(node, dict.fromkeys(attrs, drop))
-    return model
-
-
-def _change_attrs(node: AnyModel, values: Mapping[str, Any]) -> None:
-    node.attrs.update({name: value for name, value in values.items() if name in node.attrs})
 
 
 def wrap_model_recursive(model: AnyModel, wrapper: Callable[[AnyModel], _Self]) -> _Self:

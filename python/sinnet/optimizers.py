@@ -1,5 +1,6 @@
 """Adam, RAdam and plain gradient descent. Any of their numbers may be a schedule."""
 
+import abc
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, TypeAlias
 from . import _native
 from ._arrays import writable
 from ._lazy import registered
+from ._native import Statistic
 
 KeyT: TypeAlias = tuple[int, str]
 FloatOrSeq: TypeAlias = float | Iterable[float]
@@ -20,7 +22,7 @@ ADAM_DEFAULTS: dict[str, Any] = {
     **SGD_DEFAULTS,
 }
 
-# Keys of any other form than a Model's are numbered under this id.
+# The engine's keys are `(id, name)`. A key of any other form gets this id, and a number as its name.
 _OTHER_KEYS = 2**64 - 1
 
 
@@ -90,77 +92,79 @@ class Optimizer:
         if gradient.size:
             with writable(weights) as own_weights, writable(gradient, own_weights.dtype) as own_gradient:
                 self._engine.update(
-                    self, self._engine_key(key), own_weights, own_gradient, (lr_scale, L2_scale)
+                    self, self._engine_key(key), own_weights, own_gradient, lr_scale, L2_scale
                 )
         return weights, gradient
 
     @property
     def averages(self) -> MutableMapping[Any, Any] | None:
         """The moving average of each array, for `Model.use_params`. Set it to `None` to keep none."""
-        return _Memory(self, "averages") if self._use_averages else None
+        return _Statistics(self, Statistic.AVERAGE) if self._use_averages else None
 
     @averages.setter
     def averages(self, averages: Mapping[Any, Any] | None) -> None:
         self._use_averages = averages is not None
-        _Memory(self, "averages").replace(averages or {})
+        _Statistics(self, Statistic.AVERAGE).replace(averages or {})
 
     @property
     def mom1(self) -> MutableMapping[Any, Any]:
         """The moving average of each gradient."""
-        return _Memory(self, "mom1")
+        return _Statistics(self, Statistic.FIRST_MOMENT)
 
     @mom1.setter
     def mom1(self, moments: Mapping[Any, Any]) -> None:
-        _Memory(self, "mom1").replace(moments)
+        _Statistics(self, Statistic.FIRST_MOMENT).replace(moments)
 
     @property
     def mom2(self) -> MutableMapping[Any, Any]:
         """The moving average of each gradient's square."""
-        return _Memory(self, "mom2")
+        return _Statistics(self, Statistic.SECOND_MOMENT)
 
     @mom2.setter
     def mom2(self, moments: Mapping[Any, Any]) -> None:
-        _Memory(self, "mom2").replace(moments)
+        _Statistics(self, Statistic.SECOND_MOMENT).replace(moments)
 
     @property
     def nr_update(self) -> MutableMapping[Any, int]:
         """The number of steps that each array has taken."""
-        return _Counts(self, "nr_update")
+        return _Counts(self)
 
     @nr_update.setter
     def nr_update(self, counts: Mapping[Any, int]) -> None:
-        _Counts(self, "nr_update").replace(counts)
+        _Counts(self).replace(counts)
 
     def _engine_key(self, key: Any) -> KeyT:
         match key:
             case tuple((int(number), str(name))) if 0 <= number < _OTHER_KEYS:
                 return number, name
-        return _OTHER_KEYS, str(self._other_keys.setdefault(key, len(self._other_keys)))
+        position = self._other_keys.setdefault(key, len(self._other_keys))
+        return _OTHER_KEYS, str(position)
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         memory = {part: getattr(self, part) for part in ["mom1", "mom2", "averages", "nr_update"]}
-        return {name: value for name, value in vars(self).items() if name != "_engine"}, memory
+        fields = {name: value for name, value in vars(self).items() if name != "_engine"}
+        return fields, memory
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
-        vars(self).update(state[0], _engine=_native.Optimizer())
-        for part, entries in state[1].items():
+        fields, memory = state
+        vars(self).update(fields)
+        self._engine = _native.Optimizer()
+        for part, entries in memory.items():
             setattr(self, part, entries)
 
 
 class _Memory(MutableMapping[Any, Any]):
-    """One part of what an optimizer remembers, as live arrays."""
+    """One part of what the engine remembers for an optimizer, by the caller's keys.
 
-    def __init__(self, optimizer: Optimizer, part: str) -> None:
-        self._optimizer, self._engine, self._part = optimizer, optimizer._engine, part
+    A subclass reads and writes its part. Setting an entry to `None` removes it.
+    """
 
-    def __getitem__(self, key: Any) -> Any:
-        array = self._engine.get(self._part, self._optimizer._engine_key(key))
-        if array is None:
-            raise KeyError(key)
-        return array
+    def __init__(self, optimizer: Optimizer) -> None:
+        self._optimizer = optimizer
+        self._engine = optimizer._engine
 
-    def __setitem__(self, key: Any, array: Any) -> None:
-        self._engine.set(self._part, self._optimizer._engine_key(key), array)
+    @abc.abstractmethod
+    def _engine_keys(self) -> list[KeyT]: ...
 
     def __delitem__(self, key: Any) -> None:
         if key not in self:
@@ -168,13 +172,14 @@ class _Memory(MutableMapping[Any, Any]):
         self[key] = None
 
     def __iter__(self) -> Iterator[Any]:
-        others = list(self._optimizer._other_keys)
-        return (
-            others[int(key[1])] if key[0] == _OTHER_KEYS else key for key in self._engine.keys(self._part)
-        )
+        other_keys = list(self._optimizer._other_keys)
+        keys = []
+        for number, name in self._engine_keys():
+            keys.append(other_keys[int(name)] if number == _OTHER_KEYS else (number, name))
+        return iter(keys)
 
     def __len__(self) -> int:
-        return len(self._engine.keys(self._part))
+        return len(self._engine_keys())
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -192,8 +197,31 @@ class _Memory(MutableMapping[Any, Any]):
         self.update(entries)
 
 
+class _Statistics(_Memory):
+    """One moving average for each key, as live arrays."""
+
+    def __init__(self, optimizer: Optimizer, statistic: Statistic) -> None:
+        super().__init__(optimizer)
+        self._statistic = statistic
+
+    def _engine_keys(self) -> list[KeyT]:
+        return self._engine.keys(self._statistic)
+
+    def __getitem__(self, key: Any) -> Any:
+        array = self._engine.get(self._statistic, self._optimizer._engine_key(key))
+        if array is None:
+            raise KeyError(key)
+        return array
+
+    def __setitem__(self, key: Any, array: Any) -> None:
+        self._engine.set(self._statistic, self._optimizer._engine_key(key), array)
+
+
 class _Counts(_Memory):
-    """A key that has taken no step counts zero."""
+    """The number of steps for each key. A key that has taken none counts zero."""
+
+    def _engine_keys(self) -> list[KeyT]:
+        return self._engine.stepped_keys()
 
     def __getitem__(self, key: Any) -> int:
         return self._engine.get_steps(self._optimizer._engine_key(key))

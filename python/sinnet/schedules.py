@@ -9,18 +9,21 @@ from ._lazy import registered
 
 
 class _Schedule(Iterator[float]):
-    """Unlike a generator it can be pickled, and so can an optimizer that holds it."""
+    """One of the engine's schedules. Unlike a generator it can be pickled, and so can its optimizer."""
 
     def __init__(self, name: str, arguments: dict[str, Any], step: int = 0) -> None:
-        self._recipe, self._step = (name, dict(arguments)), step
+        self._name = name
+        self._arguments = dict(arguments)
+        self._step = step
         self._formula = _native.Schedule(name, arguments)
 
     def __next__(self) -> float:
+        value = self._formula.at(self._step)
         self._step += 1
-        return self._formula.at(self._step - 1)
+        return value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Schedule, (*self._recipe, self._step)
+        return _Schedule, (self._name, self._arguments, self._step)
 
 
 @registered("schedules", "constant.v1")

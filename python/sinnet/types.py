@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, Ty
 
 import numpy
 
-from ._arrays import beside, module_of
+from ._arrays import module_of, on_device_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -91,7 +91,9 @@ def _positions(index: Any, count: int) -> Any:
     """The positions among `count` that a number, a slice or a list names."""
     if isinstance(index, tuple):
         raise IndexError("a batch of sequences has one axis to index")
-    return numpy.atleast_1d(numpy.arange(count)[index.get() if hasattr(index, "get") else index])
+    if hasattr(index, "get"):  # a CuPy array
+        index = index.get()
+    return numpy.atleast_1d(numpy.arange(count)[index])
 
 
 @dataclass(init=False)
@@ -119,18 +121,16 @@ class Ragged:
         return len(self.lengths)
 
     def __getitem__(self, index: Any) -> "Ragged":
-        """The chosen sequences. Neighbours are a view, and others a copy."""
-        chosen, bounds = _positions(index, len(self)), self._bounds()
+        """The chosen sequences. They are a view if they are adjacent, and else a copy."""
+        chosen = _positions(index, len(self))
+        bounds = [0, *itertools.accumulate(self.lengths.tolist())]
         spans = [range(bounds[at], bounds[at + 1]) for at in chosen]
-        with beside(self.data):
+        with on_device_of(self.data):
             if all(span.stop == later.start for span, later in itertools.pairwise(spans)):
                 rows = self.dataXd[spans[0].start : spans[-1].stop] if spans else self.dataXd[:0]
             else:
                 rows = self.dataXd[[row for span in spans for row in span]]
             return Ragged(rows, self.lengths[chosen])
-
-    def _bounds(self) -> list[int]:
-        return [0, *itertools.accumulate(self.lengths.tolist())]
 
 
 @dataclass
@@ -147,8 +147,8 @@ class Padded:
     indices: Any
 
     def copy(self) -> "Padded":
-        with beside(self.data):
-            return Padded(*(part.copy() for part in (self.data, self.size_at_t, self.lengths, self.indices)))
+        with on_device_of(self.data):
+            return Padded(self.data.copy(), self.size_at_t.copy(), self.lengths.copy(), self.indices.copy())
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -156,15 +156,16 @@ class Padded:
     def __getitem__(self, index: Any) -> "Padded":
         """The chosen columns, as a batch of their own that keeps their original order."""
         chosen = numpy.sort(_positions(index, len(self)))
-        lengths, indices = (
-            numpy.array(part.tolist(), part.dtype)[chosen] for part in (self.lengths, self.indices)
-        )
-        size_at_t = (lengths[None, :] > numpy.arange(len(self.data))[:, None]).sum(axis=1, dtype="int32")
+        # The layout is worked out in main memory, wherever the arrays are.
+        lengths = numpy.array(self.lengths.tolist(), self.lengths.dtype)[chosen]
+        indices = numpy.array(self.indices.tolist(), self.indices.dtype)[chosen]
+        steps = numpy.arange(len(self.data))
+        size_at_t = (lengths[None, :] > steps[:, None]).sum(axis=1, dtype="int32")
+        # Sorting twice numbers the chosen sequences from 0, in their original order.
         ranks = indices.argsort().argsort().astype("int32")
-        with beside(self.data):
-            return Padded(
-                self.data[:, chosen], *map(module_of(self.lengths).asarray, (size_at_t, lengths, ranks))
-            )
+        xp = module_of(self.lengths)
+        with on_device_of(self.data):
+            return Padded(self.data[:, chosen], xp.asarray(size_at_t), xp.asarray(lengths), xp.asarray(ranks))
 
 
 @dataclass

@@ -13,7 +13,7 @@ from typing import IO, Any, TypeVar
 import numpy
 
 from . import _native, compat
-from ._arrays import beside, cast, module_of
+from ._arrays import cast, module_of, on_device_of
 from ._frameworks import (
     assert_mxnet_installed,
     assert_pytorch_installed,
@@ -60,13 +60,17 @@ def get_array_module(arr: Any) -> Any:
 
 def to_numpy(data: Any) -> Any:
     """`data` as an array in main memory. A numpy array is not copied."""
-    return data if is_numpy_array(data) else data.get() if is_cupy_array(data) else numpy.array(data)
+    if is_numpy_array(data):
+        return data
+    if is_cupy_array(data):
+        return data.get()
+    return numpy.array(data)
 
 
 def copy_array(dst: Any, src: Any) -> None:
     from .backends import get_array_ops
 
-    with beside(dst):
+    with on_device_of(dst):
         dst[...] = get_array_ops(dst).asarray(src)
 
 
@@ -82,7 +86,7 @@ def get_width(X: Any, *, dim: int = -1) -> int:
     if not hasattr(X, "shape"):
         raise ValueError(f"a {type(X).__name__} has no width: expected an array or a batch of sequences")
     if len(X.shape) == 1:
-        with beside(X):
+        with on_device_of(X):
             return int(X.max()) + 1
     return int(X.shape[dim]) if len(X.shape) else 0
 
@@ -93,17 +97,19 @@ def to_categorical(Y: Any, n_classes: int | None = None, *, label_smoothing: flo
     `label_smoothing` is taken from the right class, and shared among the others.
     """
     xp = get_array_module(Y)
-    with beside(Y):
-        n_classes = int(Y.max()) + 1 if n_classes is None else n_classes
+    if n_classes is None:
+        with on_device_of(Y):
+            n_classes = int(Y.max()) + 1
     if n_classes < 1:
         raise ValueError(f"expected n_classes of 1 or more, got {n_classes}")
-    most = (n_classes - 1) / n_classes
-    if label_smoothing != 0 and not 0 < label_smoothing < most:
+    # At this limit, the right class would be no more likely than any other.
+    limit = (n_classes - 1) / n_classes
+    if label_smoothing != 0 and not 0 < label_smoothing < limit:
         raise ValueError(
-            f"expected label_smoothing from 0 to below {most} for {n_classes} classes, got {label_smoothing}"
+            f"expected label_smoothing from 0 to below {limit} for {n_classes} classes, got {label_smoothing}"
         )
     classes = cast(Y, "int32") if Y.dtype.kind == "b" else Y
-    with beside(Y):
+    with on_device_of(Y):
         # CuPy would wrap such an index around.
         if classes.size and not -n_classes <= int(classes.min()) <= int(classes.max()) < n_classes:
             raise IndexError(f"expected classes below {n_classes}, got {classes.min()} to {classes.max()}")
@@ -122,7 +128,8 @@ def convert_recursive(is_match: Callable[[Any], bool], convert_item: Callable[[A
     if isinstance(obj, dict):
         return {convert(key): convert(value) for key, value in obj.items()}
     if isinstance(obj, list | tuple):
-        return (list if isinstance(obj, list) else tuple)(map(convert, obj))
+        items = [convert(item) for item in obj]
+        return items if isinstance(obj, list) else tuple(items)
     return obj
 
 
@@ -177,7 +184,8 @@ def set_active_gpu(gpu_id: int) -> Any:
     except ImportError as error:
         raise ValueError(str(error)) from None
     device.use()
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_available():
         torch.cuda.set_device(gpu_id)
     return device
 
@@ -186,10 +194,11 @@ class DataValidationError(ValueError):
     """Sample data does not fit a layer."""
 
     def __init__(self, name: str, X: Any, Y: Any, errors: Sequence[dict[str, Any]] = ()) -> None:
-        causes = "; ".join(
-            ": ".join([*map(str, error.get("loc", ())), str(error.get("msg"))]) for error in errors
-        )
-        super().__init__(f"{name} cannot take X of {type(X)} and Y of {type(Y)}: {causes}")
+        causes = []
+        for error in errors:
+            parts = [*error.get("loc", ()), error.get("msg")]
+            causes.append(": ".join(str(part) for part in parts))
+        super().__init__(f"{name} cannot take X of {type(X)} and Y of {type(Y)}: {'; '.join(causes)}")
 
 
 @contextlib.contextmanager
@@ -215,12 +224,12 @@ def validate_fwd_input_output(name: str, func: Callable[..., Any], X: Any, Y: An
         raise DataValidationError(
             name, X, Y, [{"msg": f"expected a function of model, X and is_train, got {signature}"}]
         )
-    checks = [("X", X, X, parameters[1].annotation), ("Y", Y, (Y, print), signature.return_annotation)]
-    errors = [
-        {"loc": [label], "msg": message}
-        for label, sample, value, annotation in checks
-        if sample is not None and (message := validate_type(value, annotation))
-    ]
+    errors = []
+    if X is not None and (message := validate_type(X, parameters[1].annotation)):
+        errors.append({"loc": ["X"], "msg": message})
+    # A forward function returns its output and a callback, for which any function can stand.
+    if Y is not None and (message := validate_type((Y, print), signature.return_annotation)):
+        errors.append({"loc": ["Y"], "msg": message})
     if errors:
         raise DataValidationError(name, X, Y, errors)
 

@@ -5,35 +5,43 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use sinnet::AnyModel;
+use sinnet::config::Registry;
 
-use crate::bridge;
-use crate::errors::{Result, in_python};
+use crate::bridge::bridge;
+use crate::calls::{in_engine, in_python};
+use crate::errors::Result;
 use crate::functions::{Function, register};
 use crate::model::PyNode;
 use crate::registry::BUILT_IN;
 
-/// Runs the command. `load` takes the paths of `--code` and returns what they registered.
+/// Runs the command, and returns its exit code.
+///
+/// `load` takes the paths of `--code`, runs those files, and returns the functions that they registered.
 #[pyfunction]
 pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyAny>) -> Result<u8> {
-    let registry = |files: &[PathBuf]| {
-        let mut registry = BUILT_IN.clone();
-        let functions: Vec<Function> =
-            in_python(|py| Ok(load.bind(py).call1((files.to_vec(),))?.extract()?))?;
-        functions
-            .into_iter()
-            .try_for_each(|function| register(&mut registry, function, take_layer))?;
-        Ok(registry)
-    };
+    let registry = |files: &[PathBuf]| registry_with_code(&load, files);
     let convert = Some(crate::onnx::export::converter());
     let join = crate::distributed::join;
-    crate::gate::share(py, || {
+    in_engine(py, || {
         Ok::<_, sinnet::Error>(sinnet_cli::run_with_code(arguments, convert, Some(join), registry))
     })
 }
 
-fn take_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
+/// The built-in functions, and those that `files` register.
+fn registry_with_code(load: &Py<PyAny>, files: &[PathBuf]) -> sinnet::Result<Registry> {
+    let functions: Vec<Function> =
+        in_python(|py| Ok(load.bind(py).call1((files.to_vec(),))?.extract()?))?;
+    let mut registry = BUILT_IN.clone();
+    for function in functions {
+        register(&mut registry, function, keep_layer)?;
+    }
+    Ok(registry)
+}
+
+/// The engine's layer behind a `Model`, which is kept alive for as long as the command runs.
+pub(crate) fn keep_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
     let node = model.getattr("_node")?;
-    // This keeps the Model for as long as the command runs.
     bridge(model.py(), "model_of")?.call1((&node,))?;
-    Ok(node.extract::<PyNode>().map_err(PyErr::from)?.0.typed())
+    let PyNode(node) = node.extract().map_err(PyErr::from)?;
+    Ok(node.typed())
 }

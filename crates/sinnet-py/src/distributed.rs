@@ -6,11 +6,12 @@ use pyo3::prelude::*;
 use sinnet::{Device, Tensor};
 use sinnet_train::{DataParallel, Workers};
 
-use crate::bridge;
+use crate::bridge::bridge;
+use crate::calls::{in_engine, in_python};
 use crate::convert::arrays::Array;
-use crate::errors::{Result, in_python};
-use crate::gate::share;
+use crate::errors::Result;
 use crate::model::PyNode;
+use crate::ops::gpu_id;
 
 /// A `sinnet.distributed._Group`.
 #[derive(FromPyObject)]
@@ -30,14 +31,18 @@ impl Workers for Group {
     }
 
     fn sum(&self, values: Tensor) -> sinnet::Result<Tensor> {
-        in_python(|py| Ok(self.sum.bind(py).call1((Array(values),))?.extract::<Array>()?.0))
+        in_python(|py| {
+            let Array(sum) = self.sum.bind(py).call1((Array(values),))?.extract()?;
+            Ok(sum)
+        })
     }
 }
 
 /// Joins the workers that `torchrun` started.
 pub(crate) fn join(device: Device) -> sinnet::Result<Arc<dyn Workers>> {
-    let gpu = if let Device::Cuda(number) = device { number as i64 } else { -1 };
-    let group: Group = in_python(|py| Ok(bridge(py, "join_workers")?.call1((gpu,))?.extract()?))?;
+    let gpu_id = gpu_id(device);
+    let group: Group =
+        in_python(|py| Ok(bridge(py, "join_workers")?.call1((gpu_id,))?.extract()?))?;
     Ok(Arc::new(group))
 }
 
@@ -48,14 +53,14 @@ pub(crate) struct PyDataParallel(DataParallel);
 impl PyDataParallel {
     #[new]
     fn new(py: Python<'_>, node: &PyNode, group: Group) -> Result<Self> {
-        Ok(Self(share(py, || DataParallel::new(&node.0, Arc::new(group)))?))
+        Ok(Self(in_engine(py, || DataParallel::new(&node.0, Arc::new(group)))?))
     }
 
     fn sum_gradients(&self, py: Python<'_>) -> Result<()> {
-        share(py, || self.0.sum_gradients())
+        in_engine(py, || self.0.sum_gradients())
     }
 
     fn average_gradients(&self, py: Python<'_>, count: usize) -> Result<()> {
-        share(py, || self.0.average_gradients(count))
+        in_engine(py, || self.0.average_gradients(count))
     }
 }

@@ -4,13 +4,16 @@ use pyo3::prelude::*;
 use sinnet::bindings::{foreign, set_shims};
 use sinnet::{AnyModel, Backprop, Error, Mode, Model, Node, Value};
 
-pub use crate::errors::{Failure, Result, in_python};
+pub use crate::calls::in_python;
+pub use crate::errors::{Failure, Result};
 pub use crate::functions::{Function, register, seed_python};
 
-use crate::bridge;
+use crate::bridge::bridge;
 use crate::convert::values::{Typed, from_value, to_value};
 use crate::held::Held;
+use crate::model::behaviour::training_seed;
 use crate::model::{PyNode, shim};
+use crate::ops::gpu_id;
 
 /// A new `sinnet._native`.
 pub fn native_module(py: Python<'_>) -> Bound<'_, PyModule> {
@@ -22,26 +25,28 @@ pub fn argument(object: &Bound<'_, PyAny>) -> impl std::any::Any + use<> {
     Held::new(object)
 }
 
+/// What `sinnet._bridge.release` makes of a `Model`.
+#[derive(FromPyObject)]
+struct ReleasedTree {
+    root: PyNode,
+    wrappers: Vec<ReleasedWrapper>,
+}
+
+/// A layer that wraps a model of another framework.
+#[derive(FromPyObject)]
+struct ReleasedWrapper {
+    node: PyNode,
+    /// Its forward function, which takes the shims to run.
+    run: Py<PyAny>,
+}
+
 /// A `Model` of wrappers and built-in layers, as a tree that needs no `Model` to stay alive.
-///
-/// Each wrapper becomes a layer that owns the shim, and calls the wrapper's forward function with it.
 pub fn take_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
     let py = model.py();
-    let (root_node, wrappers): (PyNode, Vec<(PyNode, Py<PyAny>)>) =
-        bridge(py, "release")?.call1((model,))?.extract()?;
-    let mut root = root_node.0;
-    for (PyNode(wrapper), run) in wrappers {
-        let layer = Model::new(wrapper.name(), move |node, x, mode| forward(&run, node, x, mode));
-        let layer = wrapper
-            .dim_names()
-            .iter()
-            .fold(layer, |layer, dim| layer.with_dim(dim, wrapper.maybe_get_dim(dim)));
-        let shims = wrapper
-            .shims()
-            .iter()
-            .map(|held| Ok(shim::owning(&shim::to_object(py, &**held)?)))
-            .collect::<PyResult<_>>()?;
-        set_shims(&layer, shims);
+    let tree: ReleasedTree = bridge(py, "release")?.call1((model,))?.extract()?;
+    let PyNode(mut root) = tree.root;
+    for ReleasedWrapper { node: PyNode(wrapper), run } in tree.wrappers {
+        let layer = owning_layer(py, &wrapper, run)?;
         root.replace_node(&wrapper, &layer);
         if root == wrapper {
             root = layer.into();
@@ -50,26 +55,32 @@ pub fn take_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
     Ok(root.typed())
 }
 
+/// A layer like `wrapper` that owns its shims, and calls `run` with them.
+fn owning_layer(py: Python<'_>, wrapper: &Node, run: Py<PyAny>) -> Result<AnyModel> {
+    let mut layer = Model::new(wrapper.name(), move |node, x, mode| forward(&run, node, x, mode));
+    for dim in wrapper.dim_names() {
+        layer = layer.with_dim(&dim, wrapper.maybe_get_dim(&dim));
+    }
+    let shims = shim::objects_of(py, wrapper)?;
+    set_shims(&layer, shims.iter().map(shim::owning).collect());
+    Ok(layer)
+}
+
 fn forward(
     run: &Py<PyAny>,
     node: &Node,
     x: Value,
     mode: Mode,
 ) -> sinnet::Result<(Value, Backprop<Value, Value>)> {
-    let seed = mode.is_train().then(|| node.random().next_u64());
-    let (y, callback) = in_python(|py| {
-        let shims = node
-            .shims()
-            .iter()
-            .map(|held| shim::to_object(py, &**held))
-            .collect::<PyResult<Vec<_>>>()?;
-        let arguments = (shims, node.ops().device().to_string(), Typed(x.clone()), seed);
-        let (Typed(y), callback): (Typed<Value>, Py<PyAny>) =
-            run.bind(py).call1(arguments)?.extract()?;
-        Ok((y, callback))
+    let seed = training_seed(node, mode);
+    let (Typed(y), callback): (Typed<Value>, Py<PyAny>) = in_python(|py| {
+        let shims = shim::objects_of(py, node)?;
+        let arguments = (shims, gpu_id(node.ops().device()), Typed(x.clone()), seed);
+        Ok(run.bind(py).call1(arguments)?.extract()?)
     })?;
     let backprop = move |dy| {
-        like_input(in_python(|py| to_value(&callback.bind(py).call1((from_value(py, dy)?,))?))?, &x)
+        let dx = in_python(|py| to_value(&callback.bind(py).call1((from_value(py, dy)?,))?))?;
+        like_input(dx, &x)
     };
     Ok((y, Backprop::new(backprop)))
 }
@@ -82,14 +93,14 @@ fn like_input(dx: Value, x: &Value) -> sinnet::Result<Value> {
     if !matches!(x, Value::Tuple(_) | Value::List(_) | Value::Sequences(_)) {
         return Ok(dx);
     }
-    let (gradients, inputs) = (dx.into_items()?, x.clone().into_items()?);
+    let gradients = dx.into_items()?;
+    let inputs = x.clone().into_items()?;
     if gradients.len() != inputs.len() {
         return Err(Error::mismatch(format!("{} gradients", inputs.len()), gradients.len()));
     }
-    let items = gradients
-        .into_iter()
-        .zip(&inputs)
-        .map(|(dx, x)| like_input(dx, x))
-        .collect::<sinnet::Result<_>>()?;
+    let mut items = Vec::with_capacity(inputs.len());
+    for (gradient, input) in gradients.into_iter().zip(&inputs) {
+        items.push(like_input(gradient, input)?);
+    }
     Ok(if matches!(x, Value::Tuple(_)) { Value::Tuple(items) } else { Value::list(items) })
 }

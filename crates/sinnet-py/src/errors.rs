@@ -6,7 +6,7 @@ use pyo3::exceptions::{PyIndexError, PyKeyError, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use sinnet::{ErrorKind, ops};
 
-use crate::bridge;
+use crate::bridge::bridge;
 use crate::gate::step_out;
 
 /// The result of code that calls both sides.
@@ -45,9 +45,8 @@ struct Raised(PyErr);
 impl fmt::Display for Raised {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = step_out(|py| {
-            bridge(py, "describe_exception")?
-                .call1((self.0.clone_ref(py).into_value(py),))?
-                .extract::<String>()
+            let exception = self.0.clone_ref(py).into_value(py);
+            bridge(py, "describe_exception")?.call1((exception,))?.extract::<String>()
         });
         f.write_str(&text.unwrap_or_else(|_| self.0.to_string()))
     }
@@ -64,40 +63,43 @@ impl From<Failure> for sinnet::Error {
     }
 }
 
-/// Chooses the type that Thinc raises in the same case.
 impl From<Failure> for PyErr {
     fn from(failure: Failure) -> Self {
-        let error = match failure {
-            Failure::Python(error) => return error,
-            Failure::Engine(error) => error,
-        };
-        if let ErrorKind::Custom(cause) = error.kind()
-            && let Some(Raised(raised)) = cause.downcast_ref()
-        {
-            return step_out(|py| {
-                // An exception that refuses the note is still the one to raise.
-                let _ = bridge(py, "note_path")
-                    .and_then(|note| note.call1((raised.value(py), error.layer_path())));
-                raised.clone_ref(py)
-            });
-        }
-        let message = error.to_string();
-        match error.kind() {
-            ErrorKind::Unknown { what, .. }
-                if ["dim", "param", "ref", "attr", "label"].contains(&what.as_str()) =>
-            {
-                PyKeyError::new_err(message)
+        match failure {
+            Failure::Python(error) => error,
+            Failure::Engine(error) => {
+                original_exception(&error).unwrap_or_else(|| new_exception(&error))
             }
-            ErrorKind::Unset { what: "param" | "grad", .. } => PyKeyError::new_err(message),
-            ErrorKind::Ops(ops::Error::Index(_)) => PyIndexError::new_err(message),
-            ErrorKind::Ops(ops::Error::OutOfMemory { .. }) => PyMemoryError::new_err(message),
-            ErrorKind::Io(io) => std::io::Error::new(io.kind(), message).into(),
-            _ => PyValueError::new_err(message),
         }
     }
 }
 
-/// Runs Python from inside the engine.
-pub fn in_python<R>(body: impl for<'py> FnOnce(Python<'py>) -> Result<R>) -> sinnet::Result<R> {
-    Ok(step_out(body)?)
+/// The exception that caused `error`, if one did, with a note that gives the layer's path.
+fn original_exception(error: &sinnet::Error) -> Option<PyErr> {
+    let ErrorKind::Custom(cause) = error.kind() else { return None };
+    let Raised(exception) = cause.downcast_ref()?;
+    Some(step_out(|py| {
+        // An exception that refuses the note is still the one to raise.
+        let _ = bridge(py, "note_path")
+            .and_then(|note_path| note_path.call1((exception.value(py), error.layer_path())));
+        exception.clone_ref(py)
+    }))
+}
+
+/// An exception of the type that Thinc raises in the same case.
+fn new_exception(error: &sinnet::Error) -> PyErr {
+    /// What Thinc keeps in dicts, so that an unknown name is a `KeyError`.
+    const KEYED: [&str; 5] = ["dim", "param", "ref", "attr", "label"];
+
+    let message = error.to_string();
+    match error.kind() {
+        ErrorKind::Unknown { what, .. } if KEYED.contains(&what.as_str()) => {
+            PyKeyError::new_err(message)
+        }
+        ErrorKind::Unset { what: "param" | "grad", .. } => PyKeyError::new_err(message),
+        ErrorKind::Ops(ops::Error::Index(_)) => PyIndexError::new_err(message),
+        ErrorKind::Ops(ops::Error::OutOfMemory { .. }) => PyMemoryError::new_err(message),
+        ErrorKind::Io(io) => std::io::Error::new(io.kind(), message).into(),
+        _ => PyValueError::new_err(message),
+    }
 }

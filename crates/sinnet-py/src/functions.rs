@@ -2,27 +2,67 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use sinnet::config::{Argument, Arguments, FromArgument, Json, Registry, Signature};
 use sinnet::initializers::Initializer;
 use sinnet::schedules::Schedule;
 use sinnet::{AnyModel, RandomStream};
 
+use crate::bridge::bridge;
+use crate::calls::in_python;
 use crate::convert::arrays::Array;
-use crate::errors::{Result, in_python};
+use crate::errors::Result;
+use crate::gate;
 use crate::held::Held;
 use crate::model::PyNode;
 use crate::registry::to_initializer;
 
-/// A registered function, as `sinnet._functions` describes it.
+/// A registered function, as `sinnet._functions.Function` describes it.
 #[derive(FromPyObject)]
 pub struct Function {
-    kind: String,
-    name: String,
-    /// Each key with its default as JSON, if it has one.
-    keys: Vec<(String, Option<String>)>,
+    /// The registry that it is in, such as `layers`. Users may create their own.
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    parameters: Vec<Parameter>,
     /// Takes a dict of arguments.
     call: Py<PyAny>,
+}
+
+#[derive(FromPyObject)]
+struct Parameter {
+    name: String,
+    /// As JSON. A parameter without a default is required.
+    default: Option<String>,
+}
+
+impl Function {
+    /// The keys that its section of a config may have.
+    pub(crate) fn signature(&self) -> sinnet::Result<Signature> {
+        let mut signature = Signature::new();
+        for Parameter { name, default } in &self.parameters {
+            signature = match default {
+                Some(default) => {
+                    let default: Json = default.parse().map_err(sinnet::Error::invalid)?;
+                    signature.optional(name, default)
+                }
+                None => signature.required(name),
+            };
+        }
+        Ok(signature)
+    }
+
+    /// Calls the function with the arguments of a config's section.
+    pub(crate) fn call(&self, arguments: &Arguments<'_>) -> sinnet::Result<Py<PyAny>> {
+        let mut given = Vec::new();
+        for Parameter { name, .. } in &self.parameters {
+            given.push((name, arguments.get::<Argument>(name)?));
+        }
+        in_python(|py| {
+            seed_python(py)?;
+            let keywords = from_entries(py, given.iter().map(|(name, value)| (*name, value)))?;
+            Ok(self.call.call1(py, (keywords,))?)
+        })
+    }
 }
 
 /// Adds a function. `take_layer` turns the `Model` that a layer's function returns into the engine's.
@@ -31,57 +71,47 @@ pub fn register(
     function: Function,
     take_layer: fn(&Bound<'_, PyAny>) -> Result<AnyModel>,
 ) -> sinnet::Result<()> {
-    let Function { kind, name, keys, call } = function;
-    let mut signature = Signature::new();
-    for (key, default) in &keys {
-        signature = match default {
-            Some(default) => {
-                signature.optional(key, default.parse::<Json>().map_err(sinnet::Error::invalid)?)
-            }
-            None => signature.required(key),
-        };
-    }
-    let call = move |arguments: &Arguments<'_>| {
-        let given = keys
-            .iter()
-            .map(|(key, _)| Ok((key, arguments.get::<Argument>(key)?)))
-            .collect::<sinnet::Result<Vec<_>>>()?;
-        in_python(|py| {
-            seed_python(py)?;
-            Ok(call
-                .call1(py, (from_entries(py, given.iter().map(|(key, value)| (*key, value)))?,))?)
-        })
-    };
+    let kind = function.kind.clone();
+    let name = function.name.clone();
+    let signature = function.signature()?;
     match kind.as_str() {
         "layers" => registry.register(&kind, &name, signature, move |arguments| {
-            let layer = call(arguments)?;
+            let layer = function.call(arguments)?;
             in_python(|py| take_layer(layer.bind(py)))
         }),
         "initializers" => registry.register(&kind, &name, signature, move |arguments| {
-            let function = call(arguments)?;
-            in_python(|py| Ok(to_initializer(function.bind(py))?))
+            let initializer = function.call(arguments)?;
+            in_python(|py| Ok(to_initializer(initializer.bind(py))?))
         }),
         "schedules" => registry.register(&kind, &name, signature, move |arguments| {
-            let at = call(arguments)?;
-            // Whatever takes a schedule refuses NaN.
-            Ok(Schedule::new(move |step, _| {
-                crate::gate::step_out(|py| {
-                    let value = at.call1(py, (step,)).and_then(|value| value.extract(py));
-                    value.map_err(|error| error.write_unraisable(py, None)).unwrap_or(f64::NAN)
-                })
-            }))
+            Ok(to_schedule(function.call(arguments)?))
         }),
+        // The engine has no use for any other result, and passes it on to Python's functions.
         _ => registry.register(&kind, &name, signature, move |arguments| {
-            let object = call(arguments)?;
+            let object = function.call(arguments)?;
             in_python(|py| Ok(Held::new(object.bind(py))))
         }),
     }
     Ok(())
 }
 
+/// A schedule from a Python function that takes a step and returns a number.
+fn to_schedule(value_at: Py<PyAny>) -> Schedule {
+    Schedule::new(move |step, _| {
+        gate::step_out(|py| {
+            let value = value_at.call1(py, (step,)).and_then(|value| value.extract(py));
+            value.unwrap_or_else(|error| {
+                // A schedule cannot fail, but whatever takes its value refuses NaN.
+                error.write_unraisable(py, None);
+                f64::NAN
+            })
+        })
+    })
+}
+
 /// Seeds numpy, PyTorch and MXNet from the engine's stream, before Python builds something random.
 pub fn seed_python(py: Python<'_>) -> Result<()> {
-    crate::bridge(py, "seed_function")?.call1((sinnet::bindings::next_global(),))?;
+    bridge(py, "seed_function")?.call1((sinnet::bindings::next_global(),))?;
     Ok(())
 }
 
@@ -96,31 +126,33 @@ fn from_entries<'a, 'py>(
     Ok(map.into_any())
 }
 
+/// An argument from a config as a Python object.
 fn from_argument<'py>(py: Python<'py>, argument: &Argument) -> Result<Bound<'py, PyAny>> {
-    Ok(if let Some(entries) = argument.entries() {
-        from_entries(py, entries)?
-    } else if let Ok(items) = Vec::<Argument>::from_argument(argument) {
-        items
-            .iter()
-            .map(|item| from_argument(py, item))
-            .collect::<Result<Vec<_>>>()?
-            .into_bound_py_any(py)?
-    } else if let Ok(json) = Json::from_argument(argument) {
-        py.import("json")?.call_method1("loads", (json.to_string(),))?
-    } else if let Ok(number) = f64::from_argument(argument) {
-        // JSON has no infinity or NaN.
-        number.into_bound_py_any(py)?
-    } else if let Ok(layer) = AnyModel::from_argument(argument) {
-        crate::bridge(py, "model_of")?.call1((PyNode(layer.into()),))?
-    } else if let Ok(initializer) = Initializer::from_argument(argument) {
-        EngineInitializer(initializer).into_bound_py_any(py)?
-    } else {
-        argument
-            .object::<Held>(
-                "a layer, an initializer, plain data or the result of a Python function",
-            )?
-            .get(py)?
-    })
+    if let Some(entries) = argument.entries() {
+        return from_entries(py, entries);
+    }
+    if let Ok(items) = Vec::<Argument>::from_argument(argument) {
+        let list = PyList::empty(py);
+        for item in &items {
+            list.append(from_argument(py, item)?)?;
+        }
+        return Ok(list.into_any());
+    }
+    if let Ok(json) = Json::from_argument(argument) {
+        return Ok(py.import("json")?.call_method1("loads", (json.to_string(),))?);
+    }
+    // JSON has no infinity or NaN.
+    if let Ok(number) = f64::from_argument(argument) {
+        return Ok(number.into_bound_py_any(py)?);
+    }
+    if let Ok(layer) = AnyModel::from_argument(argument) {
+        return Ok(bridge(py, "model_of")?.call1((PyNode(layer.into()),))?);
+    }
+    if let Ok(initializer) = Initializer::from_argument(argument) {
+        return Ok(EngineInitializer(initializer).into_bound_py_any(py)?);
+    }
+    let expected = "a layer, an initializer, plain data or the result of a Python function";
+    Ok(argument.object::<Held>(expected)?.get(py)?)
 }
 
 /// One of the engine's initializers, called as Python's are.
@@ -134,9 +166,9 @@ impl EngineInitializer {
         ops: &Bound<'py, PyAny>,
         shape: Bound<'py, PyTuple>,
     ) -> Result<Bound<'py, PyAny>> {
-        let seed = crate::bridge(ops.py(), "draw_seed")?.call0()?.extract()?;
-        let values =
-            self.0.sample(&shape.extract::<Vec<usize>>()?, &mut RandomStream::new(seed))?;
+        let seed = bridge(ops.py(), "draw_seed")?.call0()?.extract()?;
+        let shape: Vec<usize> = shape.extract()?;
+        let values = self.0.sample(&shape, &mut RandomStream::new(seed))?;
         Ok(ops.call_method1("asarray_f", (Array(values),))?)
     }
 }

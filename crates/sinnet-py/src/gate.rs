@@ -8,24 +8,20 @@
 //!   holds the GIL may read such memory without passing the gate.
 //! - `fork`. The child has only the forking thread, so a lock that another holds would never open.
 //!
-//! A thread steps out between layers, and while it runs Python. So nobody waits for a whole call, and
-//! a thread that waits for the GIL keeps nobody out. Nobody waits at the gate with the GIL.
+//! A thread leaves the engine for a moment between layers, and for as long as it runs Python. So no
+//! thread waits for another's whole call, and one that waits for the GIL keeps no other out. To rule
+//! out deadlock, a thread always releases the GIL before it waits at the gate.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
-use crate::errors::{Failure, Result};
-
-/// Looking for Ctrl-C takes the GIL, for which a thread may have to wait 5 ms.
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(100);
-
 struct Gate {
     /// Whoever waits to be alone holds this, so that those who step out cannot get back in first.
     turnstile: Mutex<()>,
+    /// Threads that share the engine hold this for reading, and one that is alone for writing.
     room: RwLock<()>,
 }
 
@@ -57,18 +53,17 @@ static FIRST_GATE: Gate = Gate::new();
 static GATE: Mutex<&Gate> = Mutex::new(&FIRST_GATE);
 
 thread_local! {
+    /// Set while this thread shares the engine.
     static PLACE: RefCell<Option<Place>> = const { RefCell::new(None) };
+    /// Set while this thread has the engine to itself.
     static ALONE: RefCell<Option<RwLockWriteGuard<'static, ()>>> = const { RefCell::new(None) };
-    /// When this thread last looked for Ctrl-C, or began its call.
-    static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) };
-    /// What a signal's handler raised during this thread's call.
-    static INTERRUPTION: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The present gate. The token proves that the caller has the GIL, as [`GATE`] requires.
 fn gate(_: Python<'_>) -> &'static Gate {
     *locked(&GATE)
 }
@@ -82,26 +77,14 @@ impl<F: FnMut()> Drop for Finally<F> {
     }
 }
 
-/// Runs `work` without the GIL, beside other threads. Ctrl-C stops it between layers.
-pub(crate) fn share<R: Send, E: Into<Failure>>(
-    py: Python<'_>,
-    work: impl FnOnce() -> Result<R, E> + Send,
-) -> Result<R> {
-    if is_alone() {
-        return work().map_err(Into::into);
-    }
+/// Runs `work` without the GIL, beside other threads. This thread must not be [`alone`].
+pub(crate) fn share<R: Send>(py: Python<'_>, work: impl FnOnce() -> R + Send) -> R {
     let gate = gate(py);
-    let result = py.detach(|| {
+    py.detach(|| {
         PLACE.set(Some(gate.enter()));
         let _leave = Finally(|| PLACE.set(None));
-        LAST_LOOK.set(Some(Instant::now()));
-        work().map_err(Into::into)
-    });
-    match (result, INTERRUPTION.take()) {
-        // A fast path took the interruption for its own failure, and one layer finished the work.
-        (Ok(_), Some(interruption)) => Err(interruption.into()),
-        (result, _) => result,
-    }
+        work()
+    })
 }
 
 /// Runs `work` with the GIL, while no other thread is inside the engine.
@@ -116,6 +99,12 @@ pub(crate) fn alone<R>(work: impl FnOnce() -> R) -> R {
     })
 }
 
+/// Whether this thread is inside [`share`], and has not stepped out.
+pub(crate) fn is_sharing() -> bool {
+    PLACE.with_borrow(Option::is_some)
+}
+
+/// Whether this thread has the engine to itself.
 pub(crate) fn is_alone() -> bool {
     ALONE.with_borrow(Option::is_some)
 }
@@ -136,25 +125,13 @@ pub(crate) fn step_out<R>(work: impl for<'py> FnOnce(Python<'py>) -> R) -> R {
     result
 }
 
-/// Runs between layers: lets a waiting thread be alone, and looks for Ctrl-C.
-fn pause() -> sinnet::Result<()> {
-    let Some(place) = PLACE.take() else { return Ok(()) };
-    let gate = place.gate;
-    drop(place);
-    PLACE.set(Some(gate.enter()));
-
-    let is_interrupted = INTERRUPTION.with_borrow(Option::is_some);
-    let is_due = LAST_LOOK.get().is_none_or(|last| last.elapsed() >= SIGNAL_INTERVAL);
-    if !is_interrupted && !is_due {
-        return Ok(());
+/// Leaves the engine and enters it again, so that a thread that waits to be alone gets its turn.
+pub(crate) fn give_way() {
+    if let Some(place) = PLACE.take() {
+        let gate = place.gate;
+        drop(place);
+        PLACE.set(Some(gate.enter()));
     }
-    let raised = step_out(|py| {
-        let raised = INTERRUPTION.take().or_else(|| py.check_signals().err())?;
-        INTERRUPTION.set(Some(raised.clone_ref(py)));
-        Some(raised)
-    });
-    LAST_LOOK.set(Some(Instant::now()));
-    raised.map_or(Ok(()), |raised| Err(Failure::from(raised).into()))
 }
 
 #[pyfunction]
@@ -177,9 +154,8 @@ fn after_fork_in_child() {
     ALONE.set(None);
 }
 
-/// Sets up the pauses between layers, and the wait before `fork`.
-pub(crate) fn install(py: Python<'_>) -> PyResult<()> {
-    sinnet::bindings::set_pause_hook(pause);
+/// Makes `fork` wait until the forking thread is alone.
+pub(crate) fn install_fork_hooks(py: Python<'_>) -> PyResult<()> {
     // Windows has no `fork`.
     if let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? {
         let hooks = [

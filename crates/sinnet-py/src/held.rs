@@ -5,13 +5,13 @@
 //! callback that needs it. A cycle through the engine then passes through a keeper, and is collected.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyReferenceError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
-/// The engine's handle. It owns the object if it has no keeper.
+/// The engine's handle to a Python object. It owns the object if it has no keeper.
 #[derive(Clone, Debug)]
 pub(crate) struct Held(Arc<Mutex<Option<Py<PyAny>>>>);
 
@@ -40,19 +40,20 @@ impl Held {
         Ok(held)
     }
 
+    /// The object. Fails if its keeper has been collected.
     pub(crate) fn get<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let object = self
-            .0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_ref()
-            .map(|object| object.bind(py).clone());
+        let object = self.slot().as_ref().map(|object| object.bind(py).clone());
         object.ok_or_else(|| PyReferenceError::new_err("the Model that owned this object is gone"))
+    }
+
+    fn slot(&self) -> MutexGuard<'_, Option<Py<PyAny>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Runs `body`, and returns the keepers of what it passed to [`Held::kept`].
 pub(crate) fn gather<R>(body: impl FnOnce() -> R) -> (R, Vec<Py<Keeper>>) {
+    /// Puts back the keepers of an outer `gather`, after a panic too.
     struct Restore(Option<Vec<Py<Keeper>>>);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -61,17 +62,26 @@ pub(crate) fn gather<R>(body: impl FnOnce() -> R) -> (R, Vec<Py<Keeper>>) {
         }
     }
     let _restore = Restore(GATHERED.replace(Some(Vec::new())));
-    (body(), GATHERED.take().unwrap_or_default())
+    let result = body();
+    let keepers = GATHERED.take().unwrap_or_default();
+    (result, keepers)
 }
 
 #[pymethods]
 impl Keeper {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.0.0.try_lock().map_or(Ok(()), |object| visit.call(&*object))
+        let Held(slot) = &self.0;
+        // The collector must not block. An object that is not reported only lives longer.
+        match slot.try_lock() {
+            Ok(object) => visit.call(&*object),
+            Err(_) => Ok(()),
+        }
     }
 
     fn __clear__(&self) {
-        let _released = self.0.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        // Dropping the object can run any Python code, so the lock is released first.
+        let object = self.0.slot().take();
+        drop(object);
     }
 }
 

@@ -1,9 +1,11 @@
 //! `sinnet._native`, the engine behind the Python package. `python/sinnet/_native.pyi` describes it.
 //!
-//! Work on tensors runs with the GIL released. It is taken again only for Python's own layers,
-//! attrs, shims and initializers, which are reached through `sinnet._bridge`. `gate.rs` says which
-//! threads may work at once.
+//! Work on tensors runs with the GIL released (`calls::in_engine`). The GIL is taken again only for
+//! what is written in Python (`calls::in_python`): layers, attrs, shims, initializers and tasks.
+//! `gate.rs` says which threads may work at once, and `held.rs` who owns Python's objects.
 
+mod bridge;
+mod calls;
 #[cfg(feature = "command")]
 mod command;
 mod convert;
@@ -15,25 +17,15 @@ mod errors;
 mod functions;
 mod gate;
 mod held;
+mod losses;
 mod model;
 #[cfg(feature = "command")]
 mod onnx;
 mod ops;
 mod optimizer;
 mod registry;
-mod training;
 
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-
-/// A function or class of `sinnet._bridge`.
-fn bridge<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    MODULE
-        .get_or_try_init(py, || py.import("sinnet._bridge").map(Bound::unbind))?
-        .bind(py)
-        .getattr(name)
-}
 
 #[pymodule]
 mod _native {
@@ -47,7 +39,7 @@ mod _native {
         distributed::PyDataParallel,
         onnx::{
             PyOnnxModel,
-            check::{PyCheck, PyEvaluator, onnx_runtime_library},
+            check::{OnnxEvaluatorError, PyCheck, PyEvaluator, onnx_runtime_library},
             export::{onnx_layer, to_onnx},
             rules::{PyExpr, PyRule},
             values::PyOnnxTensor,
@@ -56,24 +48,33 @@ mod _native {
     #[pymodule_export]
     use crate::{
         convert::attrs::{pack, unpack},
+        losses::{cosine_distance, cosine_similarity, cross_entropy, l2_distance},
         model::{
-            PyNode,
+            PyNode, PyOrder,
             behaviour::{PyBackprop, PyBehaviour},
             files::{decode_model, encode_model, replace_file, save_model},
             plan::PyPlan,
         },
-        ops::PyOps,
-        optimizer::PyOptimizer,
-        registry::{build_getitem, build_layer, resize_linear_weighted},
-        training::{PySchedule, cross_entropy, distance, sample_weights, similarity},
+        ops::{PyActivation, PyOps, PyReduction},
+        optimizer::{PyOptimizer, Statistic},
+        registry::{
+            PySchedule, build_getitem, build_layer, resize_linear_weighted, sample_weights,
+        },
     };
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        let path = module.py().import("sys")?.getattr("path")?;
-        let folders = path.try_iter()?.filter_map(|folder| folder.ok()?.extract().ok());
-        sinnet_base::installed::set_python_path(folders.collect());
-        crate::gate::install(module.py())?;
+        let py = module.py();
+        let mut folders = Vec::new();
+        for entry in py.import("sys")?.getattr("path")?.try_iter()? {
+            // Python itself skips an entry that is no path.
+            if let Ok(folder) = entry?.extract() {
+                folders.push(folder);
+            }
+        }
+        sinnet_base::installed::set_python_path(folders);
+        sinnet::bindings::set_pause_hook(crate::calls::pause);
+        crate::gate::install_fork_hooks(py)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 

@@ -3,50 +3,96 @@
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use sinnet::ops::{Activation, DropoutMask, LstmState, Reduced, Reduction};
-use sinnet::{DType, Error, Ops, Padded, Ragged, RandomStream, Sequences, Tensor};
+use sinnet::{DType, Device, Ops, Padded, Ragged, RandomStream, Sequences, Tensor};
 
+use crate::calls::in_engine;
 use crate::convert::arrays::{Array, InPlace};
 use crate::convert::values::{Typed, to_sizes};
 use crate::errors::Result;
-use crate::gate;
 
 #[pyclass(frozen, name = "Ops", module = "sinnet._native")]
 pub(crate) struct PyOps(pub(crate) Ops);
 
+/// The number of a GPU, or `None` for the CPU, which is how Python names a device.
+pub(crate) fn gpu_id(device: Device) -> Option<usize> {
+    match device {
+        Device::Cuda(number) => Some(number),
+        _ => None,
+    }
+}
+
+/// What an LSTM's forward pass keeps for its backward pass.
 #[pyclass(frozen, name = "LstmState", module = "sinnet._native")]
 struct PyLstmState(LstmState);
 
-/// An activation, as its name and its numbers.
-struct Function(Activation);
+/// A function of each value, with its settings.
+#[pyclass(frozen, name = "Activation", module = "sinnet._native")]
+pub(crate) struct PyActivation(Activation);
 
-impl FromPyObject<'_, '_> for Function {
-    type Error = PyErr;
+#[pymethods]
+impl PyActivation {
+    #[classattr]
+    const DISH: Self = Self(Activation::Dish);
+    #[classattr]
+    const ERF: Self = Self(Activation::Erf);
+    #[classattr]
+    const GELU: Self = Self(Activation::Gelu);
+    #[classattr]
+    const GELU_APPROX: Self = Self(Activation::GeluApprox);
+    #[classattr]
+    const HARD_SIGMOID: Self = Self(Activation::HARD_SIGMOID);
+    #[classattr]
+    const HARD_SWISH: Self = Self(Activation::HardSwish);
+    #[classattr]
+    const HARD_SWISH_MOBILENET: Self = Self(Activation::HardSwishMobilenet);
+    #[classattr]
+    const HARD_TANH: Self = Self(Activation::HARD_TANH);
+    #[classattr]
+    const RELU: Self = Self(Activation::Relu);
+    #[classattr]
+    const SECH_SQUARED: Self = Self(Activation::SechSquared);
+    #[classattr]
+    const SIGMOID: Self = Self(Activation::Sigmoid);
+    #[classattr]
+    const SWISH: Self = Self(Activation::Swish);
 
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let (name, numbers): (String, Vec<f64>) = object.extract()?;
-        Ok(Self(match (name.as_str(), &numbers[..]) {
-            ("relu", []) => Activation::Relu,
-            ("clipped_linear", &[slope, offset, min, max]) => {
-                Activation::ClippedLinear { slope, offset, min, max }
-            }
-            ("hard_sigmoid", []) => Activation::HARD_SIGMOID,
-            ("hard_tanh", []) => Activation::HARD_TANH,
-            ("sigmoid", []) => Activation::Sigmoid,
-            ("swish", []) => Activation::Swish,
-            ("hard_swish", []) => Activation::HardSwish,
-            ("hard_swish_mobilenet", []) => Activation::HardSwishMobilenet,
-            ("dish", []) => Activation::Dish,
-            ("gelu", []) => Activation::Gelu,
-            ("gelu_approx", []) => Activation::GeluApprox,
-            ("mish", &[threshold]) => Activation::Mish { threshold },
-            ("sechsq", []) => Activation::SechSquared,
-            ("erf", []) => Activation::Erf,
-            _ => {
-                return Err(pyo3::exceptions::PyValueError::new_err(format!(
-                    "there is no activation {name:?} of {numbers:?}"
-                )));
-            }
-        }))
+    #[staticmethod]
+    fn clipped_linear(slope: f64, offset: f64, min: f64, max: f64) -> Self {
+        Self(Activation::ClippedLinear { slope, offset, min, max })
+    }
+
+    #[staticmethod]
+    fn mish(threshold: f64) -> Self {
+        Self(Activation::Mish { threshold })
+    }
+}
+
+/// A way to pool the rows of a sequence into one.
+#[pyclass(
+    frozen,
+    from_py_object,
+    name = "Reduction",
+    module = "sinnet._native",
+    rename_all = "SCREAMING_SNAKE_CASE"
+)]
+#[derive(Clone, Copy)]
+pub(crate) enum PyReduction {
+    Sum,
+    Mean,
+    Max,
+    First,
+    Last,
+}
+
+impl From<PyReduction> for Reduction {
+    fn from(reduction: PyReduction) -> Self {
+        match reduction {
+            PyReduction::Sum => Self::Sum,
+            PyReduction::Mean => Self::Mean,
+            PyReduction::Max => Self::Max,
+            PyReduction::First => Self::First,
+            PyReduction::Last => Self::Last,
+        }
     }
 }
 
@@ -61,34 +107,24 @@ impl FromPyObject<'_, '_> for Sizes {
     }
 }
 
-/// Cuts rows into sequences. As in Thinc, lengths that do not fit are an `IndexError`.
-fn cut(Array(rows): Array, Sizes(lengths): Sizes) -> Result<Ragged> {
-    Ok(Ragged::new(rows, lengths).map_err(|error| {
-        PyIndexError::new_err(format!("the lengths do not fit the rows: {error}"))
-    })?)
-}
-
-fn reduction(name: &str) -> Result<Reduction> {
-    let known = [
-        ("sum", Reduction::Sum),
-        ("mean", Reduction::Mean),
-        ("max", Reduction::Max),
-        ("first", Reduction::First),
-        ("last", Reduction::Last),
-    ];
-    let found = known.iter().find(|(known, _)| *known == name);
-    Ok(found.ok_or_else(|| Error::unknown("reduction", name, known.map(|(name, _)| name)))?.1)
+/// Splits rows into sequences. As in Thinc, lengths that do not fit are an `IndexError`.
+fn split_rows(Array(rows): Array, Sizes(lengths): Sizes) -> Result<Ragged> {
+    Ragged::new(rows, lengths).map_err(|error| {
+        PyIndexError::new_err(format!("the lengths do not fit the rows: {error}")).into()
+    })
 }
 
 impl PyOps {
+    /// Runs a kernel without the GIL.
     fn run<R: Send>(
         &self,
         py: Python<'_>,
         kernel: impl FnOnce(&Ops) -> sinnet::ops::Result<R> + Send,
     ) -> Result<R> {
-        gate::share(py, || kernel(&self.0))
+        in_engine(py, || kernel(&self.0))
     }
 
+    /// Runs a kernel, and returns its result as a new array.
     fn array(
         &self,
         py: Python<'_>,
@@ -98,6 +134,7 @@ impl PyOps {
         self.run(py, |ops| kernel(ops)?.detached()).map(Array)
     }
 
+    /// Runs a kernel that makes sequences, and returns their joined rows.
     fn rows(
         &self,
         py: Python<'_>,
@@ -106,6 +143,7 @@ impl PyOps {
         self.array(py, |ops| Ok(kernel(ops)?.data().clone()))
     }
 
+    /// Runs a kernel that makes sequences, and returns them as a list of arrays.
     fn list(
         &self,
         py: Python<'_>,
@@ -117,6 +155,7 @@ impl PyOps {
 
 #[pymethods]
 impl PyOps {
+    /// `device` is a name as the command takes it: `cpu`, `cuda` or `cuda:1`.
     #[new]
     fn new(device: &str) -> Result<Self> {
         Ok(Self(sinnet::get_ops(device.parse()?)?))
@@ -142,14 +181,14 @@ impl PyOps {
         self.array(py, |ops| ops.affine(&x.0, &w.0, &b.0))
     }
 
-    fn activate(&self, py: Python<'_>, function: Function, x: Array) -> Result<Array> {
+    fn activate(&self, py: Python<'_>, function: &PyActivation, x: Array) -> Result<Array> {
         self.array(py, |ops| ops.activate(function.0, &x.0))
     }
 
     fn backprop_activate(
         &self,
         py: Python<'_>,
-        function: Function,
+        function: &PyActivation,
         dy: Array,
         x: Array,
     ) -> Result<Array> {
@@ -179,11 +218,12 @@ impl PyOps {
     }
 
     fn softmax_sequences(&self, py: Python<'_>, x: Array, lengths: Sizes) -> Result<Array> {
-        let x = cut(x, lengths)?;
+        let x = split_rows(x, lengths)?;
         self.rows(py, |ops| ops.softmax_sequences(&x))
     }
 
-    /// Thinc's signature lacks the scores, so all count as within their limits.
+    /// The kernel wants the scores, to give no gradient to those that the forward pass clipped.
+    /// Thinc's signature lacks them, so zeros stand in, and none counts as clipped.
     fn backprop_softmax_sequences(
         &self,
         py: Python<'_>,
@@ -191,7 +231,7 @@ impl PyOps {
         y: Array,
         lengths: Sizes,
     ) -> Result<Array> {
-        let y = cut(y, lengths)?;
+        let y = split_rows(y, lengths)?;
         self.rows(py, |ops| ops.backprop_softmax_sequences(&dy.0, &ops.zeros_like(y.data())?, &y))
     }
 
@@ -211,33 +251,29 @@ impl PyOps {
         self.rows(py, |ops| ops.backprop_seq2col(&dy, radius))
     }
 
-    /// The result, and a maximum's winners.
+    /// A row for each sequence, and for a maximum the row that each value came from.
     fn reduce(
         &self,
         py: Python<'_>,
-        name: &str,
+        reduction: PyReduction,
         x: Array,
         lengths: Sizes,
     ) -> Result<(Array, Option<Array>)> {
-        let (reduction, x) = (reduction(name)?, cut(x, lengths)?);
-        let (y, reduced) = self.run(py, |ops| ops.reduce(reduction, &x))?;
+        let x = split_rows(x, lengths)?;
+        let (y, reduced) = self.run(py, |ops| ops.reduce(reduction.into(), &x))?;
         Ok((Array(y), reduced.winners().cloned().map(Array)))
     }
 
     fn backprop_reduce(
         &self,
         py: Python<'_>,
-        name: &str,
+        reduction: PyReduction,
         dy: Array,
         lengths: Sizes,
         winners: Option<Array>,
     ) -> Result<Array> {
-        let reduced = Reduced::new(
-            reduction(name)?,
-            &lengths.0,
-            dy.0.width(),
-            winners.map(|winners| winners.0),
-        )?;
+        let winners = winners.map(|Array(winners)| winners);
+        let reduced = Reduced::new(reduction.into(), &lengths.0, dy.0.width(), winners)?;
         self.rows(py, |ops| ops.backprop_reduce(&dy.0, &reduced))
     }
 
@@ -324,7 +360,7 @@ impl PyOps {
         start: Array,
     ) -> Result<(Array, PyLstmState)> {
         // The state keeps these for the backward pass, by when the caller may have changed them.
-        let x = cut(Array(x.0.detached()?), sizes)?;
+        let x = split_rows(Array(x.0.detached()?), sizes)?;
         let weights = weights.0.detached()?;
         let start = start.0.detached()?;
         let (y, state) = self.run(py, |ops| ops.lstm(&x, &weights, &start))?;
@@ -360,7 +396,8 @@ impl PyOps {
     ) -> Result<Array> {
         let Array(mut average) = average;
         self.array(py, |ops| {
-            ops.update_averages(&mut average, &weights.0, t, max_decay).map(|()| average)
+            ops.update_averages(&mut average, &weights.0, t, max_decay)?;
+            Ok(average)
         })
     }
 

@@ -7,39 +7,95 @@ use pyo3::sync::MutexExt;
 use sinnet::ops::backend::StepState;
 use sinnet::{Error, Node, Optimize, Optimizer, ParamKey, Tensor};
 
+use crate::calls::in_engine;
 use crate::convert::arrays::{Array, InPlace, make_live};
+use crate::convert::memory::Role;
 use crate::errors::Result;
 use crate::gate;
 use crate::model::PyNode;
 
+/// A param as Python names it: the id of its `Model`, and its name.
 type Key = (u64, String);
 
+fn param_key((id, name): Key) -> ParamKey {
+    ParamKey::new(id, name)
+}
+
+/// The attributes of a Python `Optimizer`, which are read anew for each step.
 #[derive(FromPyObject)]
-#[allow(non_snake_case)]
 struct Settings {
     learn_rate: f64,
-    b1: f64,
-    b2: f64,
+    #[pyo3(attribute("b1"))]
+    beta1: f64,
+    #[pyo3(attribute("b2"))]
+    beta2: f64,
     eps: f64,
-    L2: f64,
+    #[pyo3(attribute("L2"))]
+    l2: f64,
     grad_clip: Option<f64>,
-    L2_is_weight_decay: bool,
+    #[pyo3(attribute("L2_is_weight_decay"))]
+    l2_is_weight_decay: bool,
     use_radam: bool,
-    _use_averages: bool,
+    #[pyo3(attribute("_use_averages"))]
+    use_averages: bool,
+}
+
+impl Settings {
+    /// An optimizer with these settings that remembers nothing yet.
+    fn to_optimizer(&self) -> Optimizer {
+        let optimizer = if self.use_radam {
+            Optimizer::radam(self.learn_rate)
+        } else {
+            Optimizer::adam(self.learn_rate)
+        };
+        optimizer
+            .betas(self.beta1, self.beta2)
+            .eps(self.eps)
+            .l2(self.l2)
+            .l2_is_weight_decay(self.l2_is_weight_decay)
+            .grad_clip(self.grad_clip.unwrap_or(0.0))
+            .use_averages(self.use_averages)
+    }
+}
+
+/// One of the moving averages that an optimizer keeps for each param.
+#[pyclass(frozen, from_py_object, module = "sinnet._native", rename_all = "SCREAMING_SNAKE_CASE")]
+#[derive(Clone, Copy)]
+pub(crate) enum Statistic {
+    /// Of the gradient.
+    FirstMoment,
+    /// Of the gradient's square.
+    SecondMoment,
+    /// Of the weights.
+    Average,
+}
+
+impl Statistic {
+    fn of(self, state: &mut StepState) -> &mut Option<Tensor> {
+        match self {
+            Self::FirstMoment => &mut state.first_moment,
+            Self::SecondMoment => &mut state.second_moment,
+            Self::Average => &mut state.average,
+        }
+    }
 }
 
 #[pyclass(frozen, name = "Optimizer", module = "sinnet._native")]
 pub(crate) struct PyOptimizer(Mutex<Optimizer>);
 
 impl PyOptimizer {
+    /// Locks the optimizer on a thread that has the GIL, which it releases while it waits.
     fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Optimizer> {
         self.0.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn lock_in_engine(&self) -> MutexGuard<'_, Optimizer> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Whether Python has had a view of anything that the optimizer remembers.
     fn has_lent_memory(&self) -> bool {
-        let mut optimizer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        optimizer.memory_mut().values().any(|(_, state)| {
+        self.lock_in_engine().memory_mut().values().any(|(_, state)| {
             let tensors = [&state.first_moment, &state.second_moment, &state.average];
             tensors.into_iter().flatten().any(|tensor| tensor.lender().is_some())
         })
@@ -54,39 +110,48 @@ impl PyOptimizer {
         writes_lent: impl FnOnce() -> bool + Send,
         body: impl FnOnce(&mut Optimizer) -> Result<()> + Send,
     ) -> Result<()> {
-        let start = if settings.use_radam { Optimizer::radam } else { Optimizer::adam };
-        let mut configured = start(settings.learn_rate)
-            .betas(settings.b1, settings.b2)
-            .eps(settings.eps)
-            .l2(settings.L2)
-            .l2_is_weight_decay(settings.L2_is_weight_decay)
-            .grad_clip(settings.grad_clip.unwrap_or(0.0))
-            .use_averages(settings._use_averages);
+        let mut configured = settings.to_optimizer();
         let step = || {
-            let mut optimizer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            // The new optimizer takes over the old one's memory, and its place.
+            let mut optimizer = self.lock_in_engine();
             std::mem::swap(configured.memory_mut(), optimizer.memory_mut());
             *optimizer = configured;
             body(&mut optimizer)
         };
         // A write to lent memory waits for other threads, and those may be waiting for this
-        // optimizer's lock. So the wait comes first.
-        gate::share(py, || {
+        // optimizer's lock. So the wait comes before the lock.
+        in_engine(py, || {
             if writes_lent() || self.has_lent_memory() { gate::alone(step) } else { step() }
         })
+    }
+
+    /// The sorted keys of the params whose count of steps and state pass `test`.
+    fn keys_where(&self, py: Python<'_>, test: impl Fn(u64, &mut StepState) -> bool) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for (key, (steps, state)) in self.lock(py).memory_mut().iter_mut() {
+            if test(*steps, state) {
+                keys.push((key.id, key.name.clone()));
+            }
+        }
+        keys.sort();
+        keys
     }
 }
 
 /// Keys a layer's params by its `Model`'s id, which unlike the layer's own survives pickling.
-struct Renamed<'a>(&'a mut Optimizer, u64);
+struct KeyedByModel<'a> {
+    optimizer: &'a mut Optimizer,
+    model_id: u64,
+}
 
-impl Optimize for Renamed<'_> {
+impl Optimize for KeyedByModel<'_> {
     fn update(
         &mut self,
         key: &ParamKey,
         weights: &mut Tensor,
         gradient: &mut Tensor,
     ) -> sinnet::Result<()> {
-        self.0.update(&ParamKey::new(self.1, &key.name), weights, gradient)
+        self.optimizer.update(&ParamKey::new(self.model_id, &key.name), weights, gradient)
     }
 
     fn is_built_in(&self) -> bool {
@@ -94,6 +159,7 @@ impl Optimize for Renamed<'_> {
     }
 }
 
+/// Whether Python has had a view of a param or gradient that an update of `node` would write to.
 fn has_lent_tensors(node: &Node) -> bool {
     node.grad_names().iter().any(|name| {
         let tensors = [node.maybe_get_param(name), node.maybe_get_grad(name)];
@@ -101,46 +167,43 @@ fn has_lent_tensors(node: &Node) -> bool {
     })
 }
 
-fn slot<'a>(state: &'a mut StepState, name: &str) -> &'a mut Option<Tensor> {
-    match name {
-        "mom1" => &mut state.first_moment,
-        "mom2" => &mut state.second_moment,
-        _ => &mut state.average,
-    }
-}
-
 #[pymethods]
 impl PyOptimizer {
     #[new]
     fn new() -> Self {
+        // Each step replaces these settings.
         Self(Mutex::new(Optimizer::sgd(0.0)))
     }
 
+    /// Takes one step on one array. The scales multiply the learning rate and L2.
     fn update(
         &self,
-        py: Python<'_>,
-        settings: Settings,
+        settings: &Bound<'_, PyAny>,
         key: Key,
         weights: InPlace,
         gradient: InPlace,
-        scales: (f64, f64),
+        rate_scale: f64,
+        l2_scale: f64,
     ) -> Result<()> {
-        let (key, InPlace(mut weights), InPlace(mut gradient)) =
-            (ParamKey::new(key.0, key.1), weights, gradient);
-        let (rate_scale, l2_scale) = scales;
-        let step = |optimizer: &mut Optimizer| {
-            Ok(optimizer.update_with_scales(
+        let key = param_key(key);
+        let InPlace(mut weights) = weights;
+        let InPlace(mut gradient) = gradient;
+        // Both arrays are the caller's.
+        let writes_lent = || true;
+        self.run(settings.py(), settings.extract()?, writes_lent, |optimizer| {
+            optimizer.update_with_scales(
                 &key,
                 &mut weights,
                 &mut gradient,
                 rate_scale,
                 l2_scale,
-            )?)
-        };
-        self.run(py, settings, || true, step)
+            )?;
+            Ok(())
+        })
     }
 
-    /// Updates the params of each of `layers`, which are in the tree of `root`, under its id.
+    /// Takes one step on the params of `layers`. Each is in the tree of `root`, and comes with the id
+    /// of its `Model`.
     fn update_layers(
         &self,
         py: Python<'_>,
@@ -150,55 +213,63 @@ impl PyOptimizer {
     ) -> Result<()> {
         let writes_lent = || layers.iter().any(|(PyNode(node), _)| has_lent_tensors(node));
         self.run(py, settings, writes_lent, |optimizer| {
-            for (PyNode(node), id) in &layers {
-                node.update_own_params(&mut Renamed(optimizer, *id))
+            for &(PyNode(ref node), model_id) in &layers {
+                node.update_own_params(&mut KeyedByModel { optimizer, model_id })
                     .map_err(|error| root.0.locate(node, error))?;
             }
             Ok(())
         })
     }
 
-    /// The keys that have `mom1`, `mom2`, `averages` or `nr_update`.
-    fn keys(&self, py: Python<'_>, part: &str) -> Vec<Key> {
-        let mut optimizer = self.lock(py);
-        let present = optimizer.memory_mut().iter_mut().filter_map(|(key, (steps, state))| {
-            if part == "nr_update" { *steps > 0 } else { slot(state, part).is_some() }
-                .then(|| (key.id, key.name.clone()))
-        });
-        let mut keys: Vec<Key> = present.collect();
-        keys.sort();
-        keys
+    /// The keys of the params that have `statistic`.
+    fn keys(&self, py: Python<'_>, statistic: Statistic) -> Vec<Key> {
+        self.keys_where(py, |_, state| statistic.of(state).is_some())
     }
 
-    fn get(&self, py: Python<'_>, part: &str, key: Key) -> Result<Option<Array>> {
-        // An update on another thread has checked that nothing which it writes is lent.
+    /// A live view of one param's `statistic`.
+    fn get(&self, py: Python<'_>, statistic: Statistic, key: Key) -> Result<Option<Array>> {
+        // An update on another thread may have checked that nothing which it writes is lent, so
+        // wait until it is done.
         gate::alone(|| {
             let mut optimizer = self.lock(py);
-            let state = optimizer.memory_mut().get_mut(&ParamKey::new(key.0, key.1));
-            let Some(tensor) = state.and_then(|(_, state)| slot(state, part).as_mut()) else {
+            let Some((_, state)) = optimizer.memory_mut().get_mut(&param_key(key)) else {
                 return Ok(None);
             };
-            make_live(tensor, false)?;
+            let Some(tensor) = statistic.of(state) else { return Ok(None) };
+            make_live(tensor, Role::Other)?;
             Ok(Some(Array(tensor.clone())))
         })
     }
 
-    fn set(&self, py: Python<'_>, part: &str, key: Key, value: Option<Array>) -> Result<()> {
-        let value = value.map(|Array(value)| value.detached()).transpose()?;
-        *slot(
-            &mut self.lock(py).memory_mut().entry(ParamKey::new(key.0, key.1)).or_default().1,
-            part,
-        ) = value;
+    /// Sets one param's `statistic` to a copy of `value`, or forgets it.
+    fn set(
+        &self,
+        py: Python<'_>,
+        statistic: Statistic,
+        key: Key,
+        value: Option<Array>,
+    ) -> Result<()> {
+        let copy = value.map(|Array(value)| value.detached()).transpose()?;
+        let mut optimizer = self.lock(py);
+        let (_, state) = optimizer.memory_mut().entry(param_key(key)).or_default();
+        *statistic.of(state) = copy;
         Ok(())
     }
 
+    /// The keys of the params that have taken a step.
+    fn stepped_keys(&self, py: Python<'_>) -> Vec<Key> {
+        self.keys_where(py, |steps, _| steps > 0)
+    }
+
     fn get_steps(&self, py: Python<'_>, key: Key) -> u64 {
-        self.lock(py).memory_mut().get(&ParamKey::new(key.0, key.1)).map_or(0, |(steps, _)| *steps)
+        self.lock(py).memory_mut().get(&param_key(key)).map_or(0, |(steps, _)| *steps)
     }
 
     fn set_steps(&self, py: Python<'_>, key: Key, steps: i64) -> Result<()> {
-        let steps = steps.try_into().map_err(|_| Error::mismatch("a count of 0 or more", steps))?;
-        self.lock(py).memory_mut().entry(ParamKey::new(key.0, key.1)).or_default().0 = steps;
+        let count = steps.try_into().map_err(|_| Error::mismatch("a count of 0 or more", steps))?;
+        let mut optimizer = self.lock(py);
+        let (steps, _) = optimizer.memory_mut().entry(param_key(key)).or_default();
+        *steps = count;
         Ok(())
     }
 }

@@ -39,7 +39,8 @@ def get_current_ops() -> Ops:
     """The operations that layers get when they are built on this thread."""
     ops = context_ops.get()
     if ops is None:
-        context_ops.set(ops := NumpyOps())
+        ops = NumpyOps()
+        context_ops.set(ops)
     return ops
 
 

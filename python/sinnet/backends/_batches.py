@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from .._arrays import beside, module_of
+from .._arrays import module_of, on_device_of
 from ..types import SizedGenerator
 from ._storage import StorageOps
 
@@ -26,11 +26,15 @@ class BatchOps(StorageOps):
     ) -> SizedGenerator:
         """A list for each batch, with the same items of each sequence."""
         sequences = [sequence, *others]
-        if unsized := [type(each).__name__ for each in sequences if not hasattr(each, "__len__")]:
-            raise ValueError(f"only data with a length can be cut into batches, got a {unsized[0]}")
+        for each in sequences:
+            if not hasattr(each, "__len__"):
+                raise ValueError(
+                    f"only data with a length can be cut into batches, got a {type(each).__name__}"
+                )
         if any(len(other) != len(sequence) for other in others):
             raise ValueError(f"expected sequences of one length, got {[len(each) for each in sequences]}")
-        bounds = _bounds(itertools.repeat(size) if isinstance(size, numbers.Real) else size, len(sequence))
+        sizes = itertools.repeat(size) if isinstance(size, numbers.Real) else size
+        bounds = _bounds(sizes, len(sequence))
 
         def cut() -> Iterator[list[Any]]:
             order = numpy.random.permutation(len(sequence)) if shuffle else numpy.arange(len(sequence))
@@ -43,15 +47,18 @@ class BatchOps(StorageOps):
         if isinstance(sequence, list | tuple):
             items = [sequence[position] for position in positions.tolist()]
             return items if isinstance(sequence, list) else tuple(items)
-        with beside(sequence):
+        with on_device_of(sequence):
             batch = sequence[positions]
         return batch if module_of(batch) is None else self.as_contig(self.asarray(batch))
 
 
 def _bounds(sizes: Iterable[Any], count: int) -> list[int]:
-    bounds, remaining = [0], iter(sizes)
+    """Where each batch of `count` items starts, followed by where the last one ends."""
+    bounds = [0]
+    remaining = iter(sizes)
     while bounds[-1] < count:
         size = next(remaining, None)
+        # Written with `not`, so that NaN fails too.
         if size is None or not size >= 1:
             raise ValueError(f"expected a size of 1 or more for batch {len(bounds)}, got {size}")
         bounds.append(bounds[-1] + int(size))

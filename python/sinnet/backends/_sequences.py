@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from .._arrays import as_floats, deliver
+from .._arrays import as_floats, write_out
+from .._native import Reduction
 from ..types import Padded, Shape
 from ._storage import StorageOps
 
@@ -18,6 +19,7 @@ class SequenceOps(StorageOps):
         """The joined rows, with `pad` rows of zeros around each sequence that has any."""
         if X is None or len(X) == 0:
             return self.alloc((0,) * ndim_if_empty, dtype=dtype or "float32")
+        # An empty sequence may have any type and width, so it counts only if all are empty.
         parts = [part for part in X if len(part)] or [X[0]]
         dtype = dtype or self.xp.result_type(*{part.dtype for part in parts})
         return self._kernels.flatten([part.astype(dtype, copy=False) for part in parts], pad)
@@ -31,8 +33,9 @@ class SequenceOps(StorageOps):
             raise ValueError(f"expected round_to of 1 or more, got {round_to}")
         if len(seqs) == 0:
             raise ValueError("there are no sequences to pad")
-        longest = max(map(len, seqs))
-        return self._kernels.pad(list(seqs), longest + -longest % round_to)
+        longest = max(len(seq) for seq in seqs)
+        extra_steps = -longest % round_to
+        return self._kernels.pad(list(seqs), longest + extra_steps)
 
     def unpad(self, padded: Any, lengths: Any) -> list[Any]:
         return self._kernels.unpad(padded, lengths)
@@ -51,61 +54,64 @@ class SequenceOps(StorageOps):
 
     def seq2col(self, seq: Any, nW: int, *, lengths: Any = None) -> Any:
         """Each row between `nW` neighbours on either side: `(rows, I)` to `(rows, (2 nW + 1) I)`."""
-        return self._kernels.seq2col(as_floats(seq)[0], [len(seq)] if lengths is None else lengths, nW)
+        (rows,) = as_floats(seq)
+        return self._kernels.seq2col(rows, [len(seq)] if lengths is None else lengths, nW)
 
     def backprop_seq2col(self, dY: Any, nW: int, *, lengths: Any = None) -> Any:
-        return self._kernels.backprop_seq2col(as_floats(dY)[0], [len(dY)] if lengths is None else lengths, nW)
+        (rows,) = as_floats(dY)
+        return self._kernels.backprop_seq2col(rows, [len(dY)] if lengths is None else lengths, nW)
 
     def softmax_sequences(self, Xs: Any, lengths: Any, *, inplace: bool = False, axis: int = -1) -> Any:
         """A softmax down each column of each sequence. As in Thinc, `axis` changes nothing."""
-        return deliver(self._kernels.softmax_sequences(as_floats(Xs)[0], lengths), Xs if inplace else None)
+        return write_out(self._kernels.softmax_sequences(as_floats(Xs)[0], lengths), Xs if inplace else None)
 
     def backprop_softmax_sequences(self, dY: Any, Y: Any, lengths: Any) -> Any:
         dY, Y = as_floats(dY, Y)
         return self._kernels.backprop_softmax_sequences(dY, Y, lengths)
 
     def reduce_sum(self, X: Any, lengths: Any) -> Any:
-        return self._kernels.reduce("sum", as_floats(X)[0], lengths)[0]
+        return self._kernels.reduce(Reduction.SUM, as_floats(X)[0], lengths)[0]
 
     def reduce_mean(self, X: Any, lengths: Any) -> Any:
-        return self._kernels.reduce("mean", as_floats(X)[0], lengths)[0]
+        return self._kernels.reduce(Reduction.MEAN, as_floats(X)[0], lengths)[0]
 
     def reduce_max(self, X: Any, lengths: Any) -> tuple[Any, Any]:
         """The largest values, and the row of its sequence that each came from."""
-        return self._kernels.reduce("max", as_floats(X)[0], lengths)
+        return self._kernels.reduce(Reduction.MAX, as_floats(X)[0], lengths)
 
     def reduce_first(self, X: Any, lengths: Any) -> tuple[Any, Any]:
         """The first rows, and the start of each sequence followed by the end of the last."""
-        firsts = self._kernels.reduce("first", X, lengths)[0]
+        firsts = self._kernels.reduce(Reduction.FIRST, X, lengths)[0]
         return firsts, self.asarray1i([0, *itertools.accumulate(lengths.tolist())])
 
     def reduce_last(self, X: Any, lengths: Any) -> tuple[Any, Any]:
         """The last rows, and their positions."""
-        return self._kernels.reduce("last", X, lengths)[0], lengths.cumsum(dtype="int32") - 1
+        return self._kernels.reduce(Reduction.LAST, X, lengths)[0], lengths.cumsum(dtype="int32") - 1
 
-    def _spread(self, reduction: str, dY: Any, lengths: Any, which: Any = None) -> Any:
+    def _backprop_reduce(self, reduction: Reduction, dY: Any, lengths: Any, which: Any = None) -> Any:
         winners = None if which is None else self.asarray_i(which)
         return self._kernels.backprop_reduce(reduction, as_floats(dY)[0], lengths, winners)
 
     def backprop_reduce_sum(self, d_sums: Any, lengths: Any) -> Any:
-        return self._spread("sum", d_sums, lengths)
+        return self._backprop_reduce(Reduction.SUM, d_sums, lengths)
 
     def backprop_reduce_mean(self, d_means: Any, lengths: Any) -> Any:
-        return self._spread("mean", d_means, lengths)
+        return self._backprop_reduce(Reduction.MEAN, d_means, lengths)
 
     def backprop_reduce_max(self, d_maxes: Any, which: Any, lengths: Any) -> Any:
-        return self._spread("max", d_maxes, lengths, which)
+        return self._backprop_reduce(Reduction.MAX, d_maxes, lengths, which)
 
     def backprop_reduce_first(self, d_firsts: Any, starts_ends: Any) -> Any:
-        return self._spread("first", d_firsts, starts_ends[1:] - starts_ends[:-1])
+        return self._backprop_reduce(Reduction.FIRST, d_firsts, starts_ends[1:] - starts_ends[:-1])
 
     def backprop_reduce_last(self, d_lasts: Any, lasts: Any) -> Any:
         lengths = [last - before for before, last in itertools.pairwise([-1, *lasts.tolist()])]
-        return self._spread("last", d_lasts, lengths)
+        return self._backprop_reduce(Reduction.LAST, d_lasts, lengths)
 
     def maxout(self, X: Any) -> tuple[Any, Any]:
         """The largest piece of `(rows, nO, nP)`, and which one it is."""
         rows, width, pieces = X.shape
+        # The pieces of each output are pooled as a sequence of their own.
         best, which = self.reduce_max(X.reshape((X.size, 1)), self.xp.full(rows * width, pieces))
         return best.reshape((rows, width)), which.reshape((rows, width))
 

@@ -49,7 +49,9 @@ def _on_own_gpu(method: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
+# CuPy computes on its current GPU, so every method makes that the right one first.
 for _name in dir(CupyOps):
-    # A plain look at `xp` would import CuPy.
-    if not _name.startswith("__") and inspect.isfunction(_method := inspect.getattr_static(CupyOps, _name)):
-        setattr(CupyOps, _name, _on_own_gpu(_method))
+    # A plain `getattr` of `xp` would import CuPy.
+    _member = inspect.getattr_static(CupyOps, _name)
+    if inspect.isfunction(_member) and not _name.startswith("__"):
+        setattr(CupyOps, _name, _on_own_gpu(_member))

@@ -5,7 +5,7 @@ from .ops import Ops
 
 @registered("ops", "NumpyOps")
 class NumpyOps(Ops):
-    """The CPU, on numpy's arrays. The engine has its own matrix product, so `use_blis` changes nothing."""
+    """The CPU, on numpy's arrays. The engine has its own matmul, so `use_blis` changes nothing."""
 
     name = "numpy"
 

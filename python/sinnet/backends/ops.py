@@ -1,7 +1,7 @@
 import math
 from typing import Any
 
-from .._arrays import as_floats, as_integers, deliver, draw_seed, writable
+from .._arrays import as_floats, as_integers, draw_seed, writable, write_out
 from ..types import Shape
 from ._activations import ActivationOps
 from ._batches import BatchOps
@@ -18,7 +18,7 @@ class Ops(ActivationOps, SequenceOps, BatchOps):
     def gemm(self, x: Any, y: Any, out: Any = None, trans1: bool = False, trans2: bool = False) -> Any:
         """The product of two matrices, after any transposing."""
         x, y = as_floats(x, y)
-        return deliver(self._kernels.gemm(x, y, bool(trans1), bool(trans2)), out)
+        return write_out(self._kernels.gemm(x, y, bool(trans1), bool(trans2)), out)
 
     def affine(self, X: Any, W: Any, b: Any) -> Any:
         """`X @ W.T + b`."""
@@ -31,7 +31,8 @@ class Ops(ActivationOps, SequenceOps, BatchOps):
 
     def scatter_add(self, table: Any, indices: Any, values: Any) -> None:
         """Add each of `values` to the row of `table` that its index names, in place."""
-        indices, width = as_integers(indices), math.prod(table.shape[1:])
+        indices = as_integers(indices)
+        width = math.prod(table.shape[1:])
         values = self.asarray(values, dtype=table.dtype.newbyteorder("="))
         rows = self.xp.broadcast_to(values, indices.shape + table.shape[1:]).reshape((indices.size, width))
         with writable(table) as target:
@@ -50,15 +51,14 @@ class Ops(ActivationOps, SequenceOps, BatchOps):
 
         So `period=100` gives the table of "Attention Is All You Need".
         """
-        return deliver(self._kernels.position_encode(N, D, period), out)
+        return write_out(self._kernels.position_encode(N, D, period), out)
 
     def get_dropout_mask(self, shape: Shape | int, drop: float | None) -> Any:
         """Zeros at the rate `drop`, and `1 / (1 - drop)` elsewhere."""
         if drop is None or drop <= 0:
             return self.xp.ones(shape, dtype="float32")
-        return self._kernels.dropout_mask(
-            [shape] if isinstance(shape, int) else shape, min(drop, 1.0), draw_seed()
-        )
+        sizes = [shape] if isinstance(shape, int) else shape
+        return self._kernels.dropout_mask(sizes, min(drop, 1.0), draw_seed())
 
     def logloss(self, y_true: Any, y_pred: Any) -> Any:
         y_true, y_pred = self.xp.broadcast_arrays(*as_floats(y_true, y_pred))
@@ -66,12 +66,12 @@ class Ops(ActivationOps, SequenceOps, BatchOps):
 
     def clip_gradient(self, gradient: Any, threshold: float) -> Any:
         """Scale `gradient` down to the norm `threshold` if it is longer, in place."""
-        return deliver(self._kernels.clip_gradient(gradient, threshold), gradient)
+        return write_out(self._kernels.clip_gradient(gradient, threshold), gradient)
 
     def update_averages(self, ema: Any, weights: Any, t: int, max_decay: float = 0.9999) -> None:
         """Move `ema` towards `weights` for the `t`th time, in place."""
         average, weights = as_floats(ema, weights)
-        deliver(self._kernels.update_averages(average, weights, t, max_decay), ema)
+        write_out(self._kernels.update_averages(average, weights, t, max_decay), ema)
 
     def adam(
         self,
@@ -90,4 +90,4 @@ class Ops(ActivationOps, SequenceOps, BatchOps):
         results = self._kernels.adam(
             as_floats(*arrays), (beta1, beta2), eps / mod_rate, learn_rate / mod_rate
         )
-        return tuple(map(deliver, results, arrays))
+        return tuple(write_out(result, array) for result, array in zip(results, arrays, strict=True))

@@ -11,7 +11,8 @@ from ._report import Report, failure, read_report
 
 Args: TypeAlias = tuple[Any, ...] | list[Any] | Mapping[str, Any] | None
 
-RTOL, ATOL = 1e-3, 1e-5
+RTOL = 1e-3
+ATOL = 1e-5
 
 
 def check(
@@ -28,18 +29,26 @@ def check(
     ort_library: str | os.PathLike[str] | None = None,
     ort_optimization_level: Any = None,
 ) -> OnnxCheck:
+    """The options of `compare`, for the engine."""
     if not isinstance(inputs, tuple | list | Mapping | None):
         raise TypeError(f"expected the inputs as a tuple or a dict, got {type(inputs).__name__}")
-    named, positional = (inputs, ()) if isinstance(inputs, Mapping) else ({}, inputs or ())
-    ends = {name: tuple(pair) for name, pair in (ranges or {}).items()}
+    positional: Sequence[Any] = ()
+    named: Mapping[str, Any] = {}
+    if isinstance(inputs, Mapping):
+        named = inputs
+    elif inputs is not None:
+        positional = inputs
     return OnnxCheck(
-        _evaluators.choose(evaluator, ort_library, ort_optimization_level),
-        (rtol, atol),
-        seed,
-        trials,
-        [_values.to_native(value) for value in positional],
-        [(name, _values.to_native(value)) for name, value in named.items()],
-        tuple(list((limit or {}).items()) for limit in (shapes, dims, ends)),
+        evaluator=_evaluators.choose(evaluator, ort_library, ort_optimization_level),
+        rtol=rtol,
+        atol=atol,
+        seed=seed,
+        trials=trials,
+        positional=[_values.to_native(value) for value in positional],
+        named=[(name, _values.to_native(value)) for name, value in named.items()],
+        shapes=list((shapes or {}).items()),
+        dims=list((dims or {}).items()),
+        ranges=[(name, tuple(ends)) for name, ends in (ranges or {}).items()],
     )
 
 
@@ -57,7 +66,7 @@ def compare(first: Source, second: Source, **options: Any) -> Report:
         ort_library: The path of ONNX Runtime's library.
         ort_optimization_level: "off", "basic", "extended", "layout", "all", or ONNX Runtime's own enum.
     """
-    return read_report(*to_native(first).compare(to_native(second), check(**options)))
+    return read_report(**to_native(first).compare(to_native(second), check(**options)))
 
 
 def assert_numerically_equal(

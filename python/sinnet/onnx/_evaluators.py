@@ -1,17 +1,19 @@
 """Choosing what runs the models."""
 
+import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
 from typing import Any
 
 import numpy
 
-from .._native import OnnxEvaluator, onnx_runtime_library
+from .._native import OnnxEvaluator, OnnxEvaluatorError, onnx_runtime_library
 from ._values import named_from_native, to_native
 
+# By the numbers of `onnxruntime.GraphOptimizationLevel`.
 _LEVELS = {0: "off", 1: "basic", 2: "extended", 3: "layout", 99: "all"}
 _NAMES = ["onnxruntime", "embedded", "reference"]
 
@@ -39,8 +41,10 @@ def choose(name: str | None, library: str | os.PathLike[str] | None, level: Any)
         raise ValueError(f"unknown evaluator {name!r}; expected one of {_NAMES}")
     if name == "reference":
         return _reference()
-    if not isinstance(level, str):
-        level = "off" if level is None else _LEVELS.get(int(level), str(level))
+    if level is None:
+        level = "off"
+    elif not isinstance(level, str):
+        level = _LEVELS.get(int(level), str(level))
     library = library or installed_library()
     if name == "embedded" or (name is None and library is None):
         return OnnxEvaluator.embedded()
@@ -53,28 +57,28 @@ def _reference() -> OnnxEvaluator:
     except ImportError:
         raise ImportError("the reference evaluator is part of `onnx`: run `pip install onnx`") from None
 
-    @_failure_as_text
-    def load(source: bytes | os.PathLike[str]) -> Any:
-        model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
-        session = onnx.reference.ReferenceEvaluator(model)
+    def load(source: bytes | os.PathLike[str]) -> Callable[[list[tuple[str, Any]]], list[Any]]:
+        with _reporting_failure():
+            model = onnx.load_from_string(source) if isinstance(source, bytes) else onnx.load(source)
+            session = onnx.reference.ReferenceEvaluator(model)
 
-        @_failure_as_text
-        def run(inputs: list[tuple[str, Any]]) -> Any:
-            return [to_native(output) for output in session.run(None, named_from_native(inputs))]
+        def run(inputs: list[tuple[str, Any]]) -> list[Any]:
+            with _reporting_failure():
+                outputs = session.run(None, named_from_native(inputs))
+                return [to_native(output) for output in outputs]
 
         return run
 
     return OnnxEvaluator.custom(f"onnx.reference {onnx.__version__}", load)
 
 
-def _failure_as_text(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def call(argument: Any) -> Any:
-        try:
-            # Generated inputs are meant to overflow, and to divide by zero.
-            with numpy.errstate(all="ignore"), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                return function(argument)
-        except Exception as error:
-            return f"{type(error).__name__}: {error}"
-
-    return call
+@contextlib.contextmanager
+def _reporting_failure() -> Iterator[None]:
+    """A block whose exception is the evaluator's failure, which the comparison reports, and not a bug."""
+    try:
+        # Generated inputs are meant to overflow, and to divide by zero.
+        with numpy.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except Exception as error:
+        raise OnnxEvaluatorError(f"{type(error).__name__}: {error}") from error

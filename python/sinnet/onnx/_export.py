@@ -39,27 +39,39 @@ def export(
 
 
 def convert_layer(layer: AnyModel, X: Any) -> _native.OnnxModel | None:
-    """`X` is an example of the layer's input."""
+    """The ONNX form of a layer that is written in Python, if it has one. `X` is an example of its input."""
     forward = unwatched(layer._func)
     if forward is _layer.forward:
         frozen: _layer.Frozen = layer.attrs["onnx"]
         return frozen.model
-    if forward is not pytorchwrapper.forward or not isinstance(layer.shims[0], PyTorchShim):  # type: ignore[attr-defined]
-        return None
+    if forward is pytorchwrapper.forward and isinstance(layer.shims[0], PyTorchShim):  # type: ignore[attr-defined]
+        return _convert_pytorch(layer, layer.shims[0], X)
+    return None
+
+
+def _convert_pytorch(layer: AnyModel, shim: PyTorchShim, X: Any) -> _native.OnnxModel:
     conversions = (layer.attrs["convert_inputs"], layer.attrs["convert_outputs"])
     is_rnn = conversions == (pytorchwrapper.convert_rnn_inputs, pytorchwrapper.convert_rnn_outputs)
     defaults = (pytorchwrapper.convert_pytorch_default_inputs, pytorchwrapper.convert_pytorch_default_outputs)
     if not is_rnn and conversions != defaults:
         raise ValueError("its convert_inputs or convert_outputs is Python, which cannot be exported")
-    arrays = [X.data] if is_rnn and isinstance(X, Padded) else list(X) if isinstance(X, tuple) else [X]
+
+    if is_rnn and isinstance(X, Padded):
+        arrays = [X.data]
+    elif isinstance(X, tuple):
+        arrays = list(X)
+    else:
+        arrays = [X]
     if not all(hasattr(array, "dtype") for array in arrays):
         raise ValueError(
             "a PyTorch module can be exported only where it gets arrays, or a Padded if it is an RNN"
         )
+    # This imports PyTorch.
     from ._export_pytorch import export_module, export_rnn
 
-    shim = layer.shims[0]
     if isinstance(shim, PyTorchExportShim):
         shim.expect_to_predict()
     tensors = [xp2torch(array, device=shim.device).clone() for array in arrays]
-    return to_native(export_rnn(shim._model, tensors[0]) if is_rnn else export_module(shim._model, tensors))
+    if is_rnn:
+        return to_native(export_rnn(shim._model, tensors[0]))
+    return to_native(export_module(shim._model, tensors))

@@ -57,7 +57,7 @@ class _Positional(torch.nn.Module):  # type: ignore[misc]
 
 
 class _Forwards(torch.nn.Module):  # type: ignore[misc]
-    """An RNN that reaches the padding only after the outputs that count."""
+    """A one-way RNN. It reads the padding only after each sequence, so no real output depends on it."""
 
     def __init__(self, rnn: Any) -> None:
         super().__init__()

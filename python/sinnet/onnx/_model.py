@@ -15,8 +15,8 @@ from ._values import named_from_native
 # A `Model`, a path, bytes, an `onnx.ModelProto` or an `onnx_ir.Model`.
 Source: TypeAlias = Any
 
-# Protobuf cannot serialize 2 GiB, so larger models cross in a temporary folder.
-_MOST_SERIALIZED = 2**31 - 2**27
+# Protobuf cannot serialize 2 GiB, so larger models are passed through a temporary folder.
+_MAX_SERIALIZED_BYTES = 2**31 - 2**27
 
 
 class Node(NamedTuple):
@@ -64,19 +64,20 @@ class Model:
     @property
     def inputs(self) -> list[str]:
         """The names of the inputs that have no default."""
-        return self._native.interface()[0]
+        return self._native.input_names()
 
     @property
     def outputs(self) -> list[str]:
-        return self._native.interface()[1]
+        return self._native.output_names()
 
     @property
     def nodes(self) -> tuple[Node, ...]:
         """Copies of the main graph's nodes."""
-        return tuple(
-            Node(op_type, inputs, outputs, named_from_native(attributes), domain, name)
-            for op_type, inputs, outputs, attributes, domain, name in self._native.nodes()
-        )
+        nodes = []
+        for fields in self._native.nodes():
+            fields["attributes"] = named_from_native(fields["attributes"])
+            nodes.append(Node(**fields))
+        return tuple(nodes)
 
     @property
     def initializers(self) -> dict[str, NDArray[Any]]:
@@ -105,9 +106,11 @@ def to_native(source: Source) -> OnnxModel:
     if isinstance(source, bytes | bytearray | memoryview):
         return OnnxModel.from_bytes(bytes(source))
     # If a package is not imported yet, the model is not one of its.
-    if (onnx := sys.modules.get("onnx")) and isinstance(source, onnx.ModelProto):
+    onnx = sys.modules.get("onnx")
+    if onnx and isinstance(source, onnx.ModelProto):
         return _from_proto(onnx, source)
-    if (ir := sys.modules.get("onnx_ir")) and isinstance(source, ir.Model):
+    ir = sys.modules.get("onnx_ir")
+    if ir and isinstance(source, ir.Model):
         return _from_ir(ir, source)
     raise TypeError(f"expected a path, bytes, a ModelProto or an onnx_ir model, got {type(source).__name__}")
 
@@ -119,7 +122,7 @@ def _from_proto(onnx: Any, proto: Any) -> OnnxModel:
         data = proto.SerializeToString()
     except (EncodeError, ValueError):
         data = None
-    if data is not None and len(data) <= _MOST_SERIALIZED:
+    if data is not None and len(data) <= _MAX_SERIALIZED_BYTES:
         return OnnxModel.from_bytes(data)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
@@ -131,8 +134,9 @@ def _from_ir(ir: Any, model: Any) -> OnnxModel:
     values = [value.const_value for graph in model.graphs() for value in graph.initializers.values()]
     tensors = [tensor for tensor in values if tensor is not None]
     is_external = any(isinstance(tensor, ir.ExternalTensor) for tensor in tensors)
-    if not is_external and sum(tensor.nbytes for tensor in tensors) <= _MOST_SERIALIZED:
+    if not is_external and sum(tensor.nbytes for tensor in tensors) <= _MAX_SERIALIZED_BYTES:
         return OnnxModel.from_bytes(ir.to_proto(model).SerializeToString())
     with tempfile.TemporaryDirectory() as folder:
-        ir.save(model, path := Path(folder, "model.onnx"), external_data="weights")
+        path = Path(folder, "model.onnx")
+        ir.save(model, path, external_data="weights")
         return OnnxModel.load(path)

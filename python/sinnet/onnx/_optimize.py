@@ -55,18 +55,27 @@ def optimize(
         raise TypeError(f"{', '.join(options)} is for the check, and verify=False turns that off")
     skipped = [skip] if isinstance(skip, str) else list(skip)
     enabled = [enable] if isinstance(enable, str) else list(enable)
-    result, data, text, reported = to_native(model).optimize(
+    outcome = to_native(model).optimize(
         [rule._native() for rule in rules], skipped, enabled, check(**options) if verify else None
     )
-    fields, report = json.loads(data), read_report(*reported) if reported else None
-    if result is None:
+    summary = json.loads(outcome["json"])
+    report = read_report(**outcome["check"]) if outcome["check"] else None
+    if outcome["model"] is None:
+        # Only a check that failed withholds the model.
         assert report is not None
-        raise failure(text, report, fields["fault"] and fields["fault"]["rule"])
-    changes = tuple(Change(**change) for change in fields["changes"])
-    return Optimized(Model(result), changes, fields["nodes_before"], fields["nodes_after"], report, text)
+        faulty_rule = summary["fault"]["rule"] if summary["fault"] else None
+        raise failure(outcome["text"], report, faulty_rule)
+    return Optimized(
+        model=Model(outcome["model"]),
+        changes=tuple(Change(**change) for change in summary["changes"]),
+        nodes_before=summary["nodes_before"],
+        nodes_after=summary["nodes_after"],
+        check=report,
+        _text=outcome["text"],
+    )
 
 
 def rewrite(model: Source, rules: Iterable[Rule]) -> tuple[Model, tuple[Change, ...]]:
     """Apply only `rules`, until none matches. Return a new model, which is not checked, and the changes."""
     result, changes = to_native(model).rewrite([rule._native() for rule in rules])
-    return Model(result), tuple(Change(*change) for change in changes)
+    return Model(result), tuple(Change(**change) for change in changes)

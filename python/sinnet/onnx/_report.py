@@ -1,8 +1,8 @@
 """What a comparison found, and the errors that carry it."""
 
-import json
 import math
 from dataclasses import dataclass, field
+from json import loads
 from typing import Any, Literal
 
 from ._values import named_from_native
@@ -56,7 +56,8 @@ class CheckError(AssertionError):
 
     def __init__(self, message: str, report: Report, rule: str | None = None) -> None:
         super().__init__(message)
-        self.report, self.rule = report, rule
+        self.report = report
+        self.rule = rule
 
     def __reduce__(self) -> tuple[type["CheckError"], tuple[Any, ...]]:
         return type(self), (str(self), self.report, self.rule)
@@ -71,16 +72,23 @@ class InconclusiveError(CheckError):
 
 
 def failure(message: str, report: Report, rule: str | None = None) -> CheckError:
-    return (DifferentError if report.verdict == "different" else InconclusiveError)(message, report, rule)
+    if report.verdict == "different":
+        return DifferentError(message, report, rule)
+    return InconclusiveError(message, report, rule)
 
 
-def read_report(data: str, text: str, inputs: list[tuple[str, Any]]) -> Report:
-    fields = json.loads(data)
-    for output in fields["outputs"]:
-        if found := output["largest_error"]:
-            error = math.inf if found["error"] is None else found["error"]
-            output["largest_error"] = Discrepancy(
-                error, tuple(found["index"]), found["first"], found["second"]
-            )
-    fields["outputs"] = tuple(OutputReport(**output) for output in fields["outputs"])
+def read_report(json: str, text: str, inputs: list[tuple[str, Any]]) -> Report:
+    """A report from the three parts that the engine gives."""
+    fields = loads(json)
+    fields["outputs"] = tuple(_read_output(output) for output in fields["outputs"])
     return Report(**fields, inputs=named_from_native(inputs), _text=text)
+
+
+def _read_output(fields: dict[str, Any]) -> OutputReport:
+    largest = fields.pop("largest_error")
+    if largest is None:
+        return OutputReport(**fields, largest_error=None)
+    # JSON has null in the place of infinity.
+    error = math.inf if largest["error"] is None else largest["error"]
+    discrepancy = Discrepancy(error, tuple(largest["index"]), largest["first"], largest["second"])
+    return OutputReport(**fields, largest_error=discrepancy)

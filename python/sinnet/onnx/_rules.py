@@ -12,11 +12,17 @@ from .._native import OnnxExpr, OnnxRule, OnnxTensor
 from ._model import Source, to_native
 from ._values import from_native, to_array, to_dtype, to_tensor
 
-_MOST_DEPTH = 200
+_MAX_DEPTH = 200
 
 
-def _binary(op_type: str, is_reflected: bool = False) -> Callable[["Expr", Any], "Expr"]:
-    return lambda self, other: _node(op_type, (other, self) if is_reflected else (self, other), {})
+def _binary(op_type: str) -> Callable[["Expr", Any], "Expr"]:
+    """The method for `self + other` and its like."""
+    return lambda self, other: _node(op_type, (self, other), {})
+
+
+def _reflected(op_type: str) -> Callable[["Expr", Any], "Expr"]:
+    """The method for `other + self` and its like."""
+    return lambda self, other: _node(op_type, (other, self), {})
 
 
 class Expr:
@@ -26,16 +32,22 @@ class Expr:
     __array_ufunc__ = None
 
     def __init__(self, native: OnnxExpr, parts: Iterable["Expr"] = (), variable: str | None = None) -> None:
-        self._native, self._variable = native, variable
+        self._native = native
+        self._variable = variable
         self._depth: int = 1 + max((part._depth for part in parts), default=0)
-        if self._depth > _MOST_DEPTH:
-            raise ValueError(f"an expression is nested past the limit of {_MOST_DEPTH}")
+        if self._depth > _MAX_DEPTH:
+            raise ValueError(f"an expression is nested past the limit of {_MAX_DEPTH}")
 
-    __add__, __radd__ = _binary("Add"), _binary("Add", True)
-    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", True)
-    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", True)
-    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", True)
-    __matmul__, __rmatmul__ = _binary("MatMul"), _binary("MatMul", True)
+    __add__ = _binary("Add")
+    __radd__ = _reflected("Add")
+    __sub__ = _binary("Sub")
+    __rsub__ = _reflected("Sub")
+    __mul__ = _binary("Mul")
+    __rmul__ = _reflected("Mul")
+    __truediv__ = _binary("Div")
+    __rtruediv__ = _reflected("Div")
+    __matmul__ = _binary("MatMul")
+    __rmatmul__ = _reflected("MatMul")
     __pow__ = _binary("Pow")
 
     def __neg__(self) -> "Expr":
@@ -48,8 +60,10 @@ class Value(Expr):
     def __init__(
         self, variable: str, name: str, dtype: str | None, shape: list[Any] | None, tensor: OnnxTensor | None
     ) -> None:
-        super().__init__(OnnxExpr.var(variable, "value"))
-        self.name, self._dtype, self._tensor = name, dtype, tensor
+        super().__init__(OnnxExpr.var(variable))
+        self.name = name
+        self._dtype = dtype
+        self._tensor = tensor
         self.shape: tuple[int | str | None, ...] | None = None if shape is None else tuple(shape)
 
     @property
@@ -64,12 +78,12 @@ class Value(Expr):
 
 def constant(variable: Expr) -> Expr:
     """In a pattern: the variable matches only a constant."""
-    return _restricted(variable, "constant")
+    return Expr(OnnxExpr.constant(_name_of(variable, caller="constant")))
 
 
 def optional(variable: Expr) -> Expr:
     """In a pattern: the variable also matches an input that is left out, and is then `None`."""
-    return _restricted(variable, "optional")
+    return Expr(OnnxExpr.optional(_name_of(variable, caller="optional")))
 
 
 def near(value: float, tolerance: float = 1e-6) -> Expr:
@@ -83,24 +97,27 @@ def one_of(*patterns: Any) -> Expr:
     return Expr(OnnxExpr.one_of([part._native for part in parts]), parts)
 
 
-def _restricted(variable: Expr, kind: str) -> Expr:
+def _name_of(variable: Expr, caller: str) -> str:
     if not isinstance(variable, Expr) or variable._variable is None:
-        raise TypeError(f"{kind}() takes one of a pattern's variables")
-    return Expr(OnnxExpr.var(variable._variable, kind))
+        raise TypeError(f"{caller}() takes one of a pattern's variables")
+    return variable._variable
 
 
 def _expression(value: Any) -> Expr:
     if isinstance(value, Expr):
         return value
     if value is None:
-        return Expr(OnnxExpr.var("", "absent"))
+        return Expr(OnnxExpr.absent())
     if type(value) in (int, float):
         return near(value, 0.0)
     return Expr(OnnxExpr.tensor(to_tensor(value)))
 
 
 def _node(name: str, inputs: Iterable[Any], attributes: dict[str, Any], is_open: bool = False) -> Expr:
-    parts, values, variables = [_expression(value) for value in inputs], [], []
+    parts = [_expression(value) for value in inputs]
+    # An attribute is given as a value, or as a variable that matches any.
+    values = []
+    variables = []
     for key, value in attributes.items():
         if isinstance(value, Expr) and value._variable is not None:
             variables.append((key, value._variable))
@@ -120,8 +137,9 @@ class _Operators:
             *inputs: Any, _domain: str = "", _outputs: int = 1, _open: bool = False, **attributes: Any
         ) -> Any:
             node = _node(f"{_domain}::{op_type}", inputs, attributes, _open)
-            outputs = (Expr(node._native.output(at, _outputs), [node]) for at in range(_outputs))
-            return node if _outputs == 1 else tuple(outputs)
+            if _outputs == 1:
+                return node
+            return tuple(Expr(node._native.output(index, _outputs), [node]) for index in range(_outputs))
 
         return call
 
@@ -148,10 +166,10 @@ class Rule:
     ) -> None:
         self.name: str = name or getattr(pattern, "__name__", "rule")
         self._variables = list(inspect.signature(pattern).parameters)[1:]
-        variables = {name: Expr(OnnxExpr.var(name, "value"), variable=name) for name in self._variables}
+        variables = {name: Expr(OnnxExpr.var(name), variable=name) for name in self._variables}
         self._pattern = _expression(pattern(_Operators(), **variables))
         self._replacement = self._taking_variables(replacement, skipped=1)
-        self._condition = condition and self._taking_variables(condition, skipped=0)
+        self._condition = self._taking_variables(condition, skipped=0) if condition else None
         self._sharing = sharing
 
     def explain(self, model: Source) -> list[str]:
@@ -162,9 +180,12 @@ class Rule:
         return f"Rule({self.name!r})"
 
     def _taking_variables(self, function: Callable[..., Any], skipped: int) -> Callable[..., Any]:
-        """`function`, made to ignore the variables that it does not name."""
+        """`function`, made to take a dict of all variables and to ignore those that it does not name.
+
+        Its first `skipped` parameters are no variables, and their arguments follow the dict.
+        """
         parameters = list(inspect.signature(function).parameters.values())[skipped:]
-        names = [p.name for p in parameters if p.name in self._variables]
+        names = [parameter.name for parameter in parameters if parameter.name in self._variables]
         for parameter in parameters:
             if parameter.kind is parameter.VAR_KEYWORD:
                 names = self._variables
@@ -172,13 +193,17 @@ class Rule:
                 raise TypeError(
                     f"rule {self.name}: {parameter.name} is none of the variables {self._variables}"
                 )
-        return lambda bound, *first: function(*first, **{name: bound[name] for name in names})
+
+        def call(bound: dict[str, Any], *leading: Any) -> Any:
+            return function(*leading, **{name: bound[name] for name in names})
+
+        return call
 
     def _replace(self, opset: int, matched: list[Any]) -> OnnxExpr | None:
-        bound = {
-            name: Value(name, *found) if isinstance(found, tuple) else from_native(found)
-            for name, found in zip(self._variables, matched, strict=True)
-        }
+        """What the engine calls at a match. It gives a dict for a value of the graph, or an attribute."""
+        bound = {}
+        for variable, found in zip(self._variables, matched, strict=True):
+            bound[variable] = Value(variable, **found) if isinstance(found, dict) else from_native(found)
         if self._condition and not self._condition(bound):
             return None
         result = self._replacement(bound, _Operators(opset))

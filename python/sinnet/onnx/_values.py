@@ -16,12 +16,15 @@ def to_tensor(value: Any) -> OnnxTensor:
         if not all(isinstance(item, str | bytes) for item in items):
             raise TypeError(f"expected an array of numbers or strings, got {value!r:.80}")
         return OnnxTensor("string", array.shape, [s.encode() if isinstance(s, str) else s for s in items])
-    name, bits = array.dtype.name, OnnxTensor.bits(array.dtype.name) or 8
-    data = (array.byteswap() if array.dtype.byteorder == ">" else array).tobytes()
+    name = array.dtype.name
+    little_endian = array.byteswap() if array.dtype.byteorder == ">" else array
+    data = little_endian.tobytes()
+    bits = OnnxTensor.bits(name) or 8
     if bits < 8:
-        rows = numpy.frombuffer(data, "uint8")[:, None]
-        spread = numpy.unpackbits(rows, axis=1, count=bits, bitorder="little")
-        data = numpy.packbits(spread, bitorder="little").tobytes()
+        # numpy gives each element a byte, and ONNX packs several into one.
+        byte_rows = numpy.frombuffer(data, "uint8")[:, None]
+        bit_rows = numpy.unpackbits(byte_rows, axis=1, count=bits, bitorder="little")
+        data = numpy.packbits(bit_rows, bitorder="little").tobytes()
     return OnnxTensor(name, array.shape, data)
 
 
@@ -29,11 +32,13 @@ def to_array(tensor: OnnxTensor) -> NDArray[Any]:
     name, shape, data = tensor.parts()
     if name == "string":
         return numpy.array([text.decode(errors="replace") for text in data], dtype=object).reshape(shape)
-    packed, bits = numpy.frombuffer(data, "uint8"), OnnxTensor.bits(name) or 8
+    raw = numpy.frombuffer(data, "uint8")
+    bits = OnnxTensor.bits(name) or 8
     if bits < 8:
-        spread = numpy.unpackbits(packed, count=int(numpy.prod(shape)) * bits, bitorder="little")
-        packed = numpy.packbits(spread.reshape(-1, bits), axis=1, bitorder="little")
-    return packed.copy().view(to_dtype(name)).reshape(shape)
+        # Give each element a byte of its own.
+        all_bits = numpy.unpackbits(raw, count=int(numpy.prod(shape)) * bits, bitorder="little")
+        raw = numpy.packbits(all_bits.reshape(-1, bits), axis=1, bitorder="little")
+    return raw.copy().view(to_dtype(name)).reshape(shape)
 
 
 def to_dtype(name: str) -> numpy.dtype[Any]:
@@ -55,19 +60,21 @@ def to_native(value: Any) -> Any:
         return None
     if isinstance(value, Mapping):
         values = numpy.array(list(value.values()))
-        return to_tensor(list(value)), to_tensor(values.astype("f") if values.dtype.kind == "f" else values)
+        if values.dtype.kind == "f":
+            values = values.astype("float32")
+        return to_tensor(list(value.keys())), to_tensor(values)
     if isinstance(value, list) and all(isinstance(item, numpy.ndarray | Mapping) for item in value):
         return [to_native(item) for item in value]
     return to_tensor(value)
 
 
 def from_native(value: Any) -> Any:
-    """Anything that holds no tensor stays as it is."""
+    """The reverse of `to_native`. Anything that holds no tensor stays as it is."""
     if isinstance(value, list):
         return [from_native(item) for item in value]
     if isinstance(value, tuple):
-        keys, values = (to_array(part).tolist() for part in value)
-        return dict(zip(keys, values, strict=True))
+        keys, values = value
+        return dict(zip(to_array(keys).tolist(), to_array(values).tolist(), strict=True))
     return to_array(value) if isinstance(value, OnnxTensor) else value
 
 

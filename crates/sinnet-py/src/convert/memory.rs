@@ -21,8 +21,9 @@ use sinnet::ops::backend::{Exclusively, Loan};
 use sinnet::{DType, Device, Error, Tensor, get_ops};
 use sinnet_cuda::exchange;
 
+use crate::bridge::bridge;
 use crate::errors::Result;
-use crate::{bridge, gate};
+use crate::gate;
 
 /// Evaluates `$body` with `$T` as the Rust type of `$dtype`, or else `$other`.
 macro_rules! with_number {
@@ -49,6 +50,23 @@ impl Number for i64 {}
 impl Number for u8 {}
 impl Number for u32 {}
 impl Number for u64 {}
+
+/// What the engine may do with a block that it has been lent.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    /// To change the values, it makes its own copy.
+    Read,
+    /// It changes the values in place, so that Python's views show the change.
+    ReadWrite,
+}
+
+/// What a tensor is to its owner. Only params are tied by passing a view of one to `set_param`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Param,
+    /// A gradient, or a statistic of an optimizer.
+    Other,
+}
 
 /// Contiguous, aligned values, and what keeps them alive.
 pub(super) struct Block {
@@ -79,8 +97,24 @@ fn params() -> MutexGuard<'static, BTreeMap<usize, Weak<Block>>> {
     PARAMS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// What `sinnet._bridge.describe_cupy` says of an array.
+#[derive(FromPyObject)]
+struct CupyMemory {
+    /// The array, or a contiguous copy of it.
+    array: Py<PyAny>,
+    gpu_id: usize,
+    address: usize,
+    size: usize,
+    is_on_other_stream: bool,
+}
+
+/// Orders the engine's work on a GPU with that of Python, which may be on another stream.
 fn order_streams(device: Device, is_on_other_stream: bool) -> sinnet::Result<()> {
     Ok(exchange::order_streams(&get_ops(device)?, is_on_other_stream)?)
+}
+
+fn cannot_be_shared(dtype: DType) -> Error {
+    Error::invalid(format!("{dtype} cannot be shared"))
 }
 
 impl Block {
@@ -89,47 +123,47 @@ impl Block {
         // SAFETY: the pointer is to a live array object.
         let address = unsafe { (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }
             .expose_provenance();
-        let is_plain = array.is_c_contiguous()
-            && address != 0
-            && address.is_multiple_of(dtype.size())
-            && with_number!(dtype, T => array.dtype().is_equiv_to(&numpy::dtype::<T>(array.py())), false);
-        let owner = || Owner::Array(array.clone().into_any().unbind());
-        is_plain.then(|| {
-            Arc::new(Self { device: Device::Cpu, address, len: array.len(), dtype, owner: owner() })
-        })
+        let is_aligned = address != 0 && address.is_multiple_of(dtype.size());
+        // This also rules out the other byte order.
+        let has_dtype = || with_number!(dtype, T => array.dtype().is_equiv_to(&numpy::dtype::<T>(array.py())), false);
+        if !(array.is_c_contiguous() && is_aligned && has_dtype()) {
+            return None;
+        }
+        let owner = Owner::Array(array.clone().into_any().unbind());
+        Some(Arc::new(Self { device: Device::Cpu, address, len: array.len(), dtype, owner }))
     }
 
     /// The memory of a CuPy array of `dtype`, or of a contiguous copy of it.
     pub(super) fn of_cupy(array: &Bound<'_, PyAny>, dtype: DType) -> Result<Arc<Self>> {
-        let (array, number, address, len, is_on_other_stream) =
-            bridge(array.py(), "describe_cupy")?.call1((array,))?.extract()?;
-        order_streams(Device::Cuda(number), is_on_other_stream)?;
-        Ok(Arc::new(Self {
-            device: Device::Cuda(number),
-            address,
-            len,
-            dtype,
-            owner: Owner::Array(array),
-        }))
+        let memory: CupyMemory = bridge(array.py(), "describe_cupy")?.call1((array,))?.extract()?;
+        let device = Device::Cuda(memory.gpu_id);
+        order_streams(device, memory.is_on_other_stream)?;
+        let owner = Owner::Array(memory.array);
+        Ok(Arc::new(Self { device, address: memory.address, len: memory.size, dtype, owner }))
     }
 
-    /// Takes over the values of `tensor`, which copies them only if they are shared. Flags on the CPU have no block.
-    pub(super) fn of_tensor(tensor: Tensor) -> sinnet::Result<Option<Arc<Self>>> {
+    /// Whether the values of `tensor` can be shared. Booleans on the CPU cannot, since Python could
+    /// write a byte that is no valid `bool`.
+    pub(super) fn can_hold(tensor: &Tensor) -> bool {
+        tensor.device() != Device::Cpu || with_number!(tensor.dtype(), _T => true, false)
+    }
+
+    /// Takes over the values of `tensor`. They are copied only if something else refers to them.
+    pub(super) fn of_tensor(tensor: Tensor) -> sinnet::Result<Arc<Self>> {
         let mut tensor = if tensor.lender().is_some() { tensor.detached()? } else { tensor };
-        let (device, len, dtype) = (tensor.device(), tensor.len(), tensor.dtype());
+        let device = tensor.device();
+        let len = tensor.len();
+        let dtype = tensor.dtype();
         let address = match device {
-            Device::Cpu => {
-                with_number!(dtype, T => tensor.as_mut_slice::<T>()?.as_mut_ptr().expose_provenance(), return Ok(None))
-            }
+            Device::Cpu => with_number!(
+                dtype,
+                T => tensor.as_mut_slice::<T>()?.as_mut_ptr().expose_provenance(),
+                return Err(cannot_be_shared(dtype))
+            ),
             _ => exchange::address(&mut tensor)? as usize,
         };
-        Ok(Some(Arc::new(Self {
-            device,
-            address,
-            len,
-            dtype,
-            owner: Owner::Tensor { _values: tensor },
-        })))
+        let owner = Owner::Tensor { _values: tensor };
+        Ok(Arc::new(Self { device, address, len, dtype, owner }))
     }
 
     /// The block behind a tensor from [`lend`](Self::lend).
@@ -156,35 +190,37 @@ impl Block {
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        (self.device, self.address, self.len, self.dtype)
-            == (other.device, other.address, other.len, other.dtype)
+        self.device == other.device
+            && self.address == other.address
+            && self.len == other.len
+            && self.dtype == other.dtype
     }
 
     fn expect_shape(&self, shape: &[usize]) -> sinnet::Result<()> {
-        match shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size)) {
-            Some(len) if len == self.len => Ok(()),
-            _ => Err(Error::mismatch(
-                format!("a shape for {} values", self.len),
-                format!("{shape:?}"),
-            )),
+        let len = shape.iter().try_fold(1usize, |len, &size| len.checked_mul(size));
+        if len != Some(self.len) {
+            let expected = format!("a shape for {} values", self.len);
+            return Err(Error::mismatch(expected, format!("{shape:?}")));
         }
+        Ok(())
     }
 
-    /// A tensor over this block. If it is live, the caller has checked that the block is writable.
-    pub(super) fn lend(self: Arc<Self>, shape: &[usize], is_live: bool) -> sinnet::Result<Tensor> {
+    /// A tensor over this block. For [`Access::ReadWrite`], the caller has checked that it is writable.
+    pub(super) fn lend(self: Arc<Self>, shape: &[usize], access: Access) -> sinnet::Result<Tensor> {
         self.expect_shape(shape)?;
-        let (device, address, dtype) = (self.device, self.address as u64, self.dtype);
-        Ok(match device {
-            Device::Cpu => with_number!(
+        let dtype = self.dtype;
+        if self.device == Device::Cpu {
+            return with_number!(
                 dtype,
-                T => Tensor::from_loan(shape, Lent::<T> { block: self, is_live, values: PhantomData })?,
-                return Err(Error::invalid(format!("{dtype} cannot be shared")))
-            ),
-            // SAFETY: the block keeps its values alive, and they are as many as the shape needs.
-            _ => unsafe {
-                exchange::lend(&get_ops(device)?, address, shape, dtype, Arc::new(self), is_live)?
-            },
-        })
+                T => Ok(Tensor::from_loan(shape, Lent::<T> { block: self, access, values: PhantomData })?),
+                Err(cannot_be_shared(dtype))
+            );
+        }
+        let ops = get_ops(self.device)?;
+        let address = self.address as u64;
+        let is_writable = access == Access::ReadWrite;
+        // SAFETY: the block keeps its values alive, and they are as many as the shape needs.
+        Ok(unsafe { exchange::lend(&ops, address, shape, dtype, Arc::new(self), is_writable) }?)
     }
 
     /// The caller's own array, or a writable one over the engine's memory.
@@ -199,22 +235,33 @@ impl Block {
         }
         if let Owner::Array(array) = &self.owner {
             let array = array.bind(py);
-            let has_shape = array.getattr("shape")?.extract::<Vec<usize>>()? == shape;
-            return Ok(if has_shape {
-                array.clone()
-            } else {
-                array.call_method1("reshape", (shape,))?
-            });
+            if array.getattr("shape")?.extract::<Vec<usize>>()? == shape {
+                return Ok(array.clone());
+            }
+            return Ok(array.call_method1("reshape", (shape,))?);
         }
-        let (device, address, dtype) = (self.device, self.address, self.dtype);
-        let Device::Cuda(number) = device else {
-            return Ok(
-                with_number!(dtype, T => self.numpy_view::<T>(py, shape)?, unreachable!("{dtype} has no block")),
-            );
-        };
-        let arguments = (Storage { _block: self }, number, address, shape, dtype.name());
+        let dtype = self.dtype;
+        match self.device {
+            Device::Cuda(gpu_id) => self.cupy_view(py, gpu_id, shape),
+            _ => with_number!(
+                dtype,
+                T => Ok(self.numpy_view::<T>(py, shape)?),
+                Err(cannot_be_shared(dtype).into())
+            ),
+        }
+    }
+
+    fn cupy_view<'py>(
+        self: Arc<Self>,
+        py: Python<'py>,
+        gpu_id: usize,
+        shape: &[usize],
+    ) -> Result<Bound<'py, PyAny>> {
+        let address = self.address;
+        let dtype = self.dtype.name();
+        let arguments = (Storage { _block: self }, gpu_id, address, shape, dtype);
         let (array, is_on_other_stream) = bridge(py, "cupy_view")?.call1(arguments)?.extract()?;
-        order_streams(device, is_on_other_stream)?;
+        order_streams(Device::Cuda(gpu_id), is_on_other_stream)?;
         Ok(array)
     }
 
@@ -256,15 +303,17 @@ impl Drop for Block {
             params().remove(&self.address);
         }
         if self.device != Device::Cpu {
-            // This fails only if the GPU has, which the next call reports.
+            // Python may still have work queued on this memory. An error here means that the GPU has
+            // failed, which the next call reports.
             let _ = order_streams(self.device, false);
         }
     }
 }
 
+/// A block in main memory, as the values of a tensor.
 struct Lent<T> {
     block: Arc<Block>,
-    is_live: bool,
+    access: Access,
     values: PhantomData<T>,
 }
 
@@ -282,14 +331,17 @@ impl<T: Number> Loan<T> for Lent<T> {
     }
 
     fn values_mut(&mut self) -> &mut [T] {
-        assert!(self.is_live && gate::is_alone());
-        // SAFETY: as above, and a live block is writable. No other thread is in the engine, and `Ops`
+        assert!(self.access == Access::ReadWrite && gate::is_alone());
+        // SAFETY: as above, and the block is writable. No other thread is in the engine, and `Ops`
         // gives a kernel no second argument that overlaps one that it writes.
         unsafe { &mut *self.pointer() }
     }
 
     fn writer(&self) -> Option<Box<dyn Loan<T>>> {
-        self.is_live.then(|| Box::new(Self { block: self.block.clone(), ..*self }) as _)
+        match self.access {
+            Access::Read => None,
+            Access::ReadWrite => Some(Box::new(Self { block: self.block.clone(), ..*self })),
+        }
     }
 
     fn exclusively(&self) -> Exclusively {

@@ -2,7 +2,8 @@
 
 pub(crate) mod arrays;
 pub(crate) mod attrs;
-mod memory;
+pub(crate) mod index;
+pub(crate) mod memory;
 pub(crate) mod values;
 
 /// Lists, tuples and maps that nest deeper are not looked into.

@@ -1,14 +1,17 @@
 //! What flows between layers. Whatever the engine has no type for passes through it untouched.
 
+use std::any::Any;
+
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString, PyTuple};
+use pyo3::types::{PyList, PySlice, PyString, PyTuple};
 use sinnet::bindings::{Foreign, foreign, opaque};
 use sinnet::{DType, Data, Padded, Ragged, Sequences, Tensor, Value};
 
 use super::MAX_DEPTH;
 use super::arrays::{self, Array};
-use crate::bridge;
-use crate::errors::{Failure, Result, in_python};
+use crate::bridge::bridge;
+use crate::calls::in_python;
+use crate::errors::{Failure, Result};
 use crate::gate::step_out;
 
 /// A Python object as a [`Value::Opaque`].
@@ -21,9 +24,10 @@ struct Object {
 impl Foreign for Object {
     fn describe(&self) -> String {
         let description = step_out(|py| arrays::describe(self.object.bind(py)));
-        self.flaw
-            .as_ref()
-            .map_or(description.clone(), |flaw| format!("{description} that is malformed ({flaw})"))
+        match &self.flaw {
+            Some(flaw) => format!("{description} that is malformed ({flaw})"),
+            None => description,
+        }
     }
 
     fn width(&self) -> sinnet::Result<usize> {
@@ -31,66 +35,101 @@ impl Foreign for Object {
     }
 }
 
+/// Any Python object as a value. Arrays are borrowed, not copied.
 pub(crate) fn to_value(object: &Bound<'_, PyAny>) -> Result<Value> {
     nested_value(object, 0)
 }
 
-/// `None` stands for no sample.
+/// A sample for `initialize`, where `None` stands for no sample.
 pub(crate) fn to_sample(object: &Bound<'_, PyAny>) -> Result<Option<Value>> {
-    (!object.is_none()).then(|| to_value(object)).transpose()
+    if object.is_none() { Ok(None) } else { to_value(object).map(Some) }
+}
+
+/// `object` as a value that the engine only passes on.
+fn untouched(object: &Bound<'_, PyAny>, flaw: Option<String>) -> Value {
+    opaque(Object { object: object.clone().unbind(), flaw })
 }
 
 fn nested_value(object: &Bound<'_, PyAny>, depth: usize) -> Result<Value> {
-    let untouched = |flaw| opaque(Object { object: object.clone().unbind(), flaw });
     if let Some(tensor) = arrays::borrow(object)? {
         return Ok(tensor.into());
     }
-    if let Some(text) = object.cast_exact::<PyString>().ok().and_then(|text| text.to_str().ok()) {
+    // Subclasses of `str`, `tuple` and `list` stay untouched, or they would come back as plain ones.
+    if let Ok(text) = object.cast_exact::<PyString>()
+        && let Ok(text) = text.to_str()
+    {
         return Ok(Value::String(text.into()));
     }
-    // Subclasses would come back as plain lists and tuples.
-    let is_list = object.is_exact_instance_of::<PyList>();
-    if (is_list || object.is_exact_instance_of::<PyTuple>()) && depth < MAX_DEPTH {
-        let items = object.try_iter()?.map(|item| match item? {
-            // A list that holds itself would double the work at each level.
-            item if item.is(object) => Ok(untouched(None)),
-            item => nested_value(&item, depth + 1),
-        });
-        return Ok(match items.collect::<Result<Vec<_>>>()? {
-            items if !is_list => Value::Tuple(items),
-            items if items.is_empty() => {
-                Sequences::new(Tensor::new([0, 0], Vec::<f32>::new())?, &[])?.into()
-            }
-            items => Value::list(with_typed_gaps(items)?),
-        });
+    if depth < MAX_DEPTH && object.is_exact_instance_of::<PyTuple>() {
+        return Ok(Value::Tuple(items_of(object, depth)?));
+    }
+    if depth < MAX_DEPTH && object.is_exact_instance_of::<PyList>() {
+        return list_value(items_of(object, depth)?);
     }
     // By name, so that Thinc's own two classes count too.
-    let sequences = match object.get_type().name()?.to_str()? {
+    let converted = match object.get_type().name()?.to_str()? {
         "Ragged" => to_ragged(object),
         "Padded" => to_padded(object),
-        _ => return Ok(untouched(None)),
+        _ => return Ok(untouched(object, None)),
     };
-    Ok(sequences.unwrap_or_else(|flaw| untouched(Some(sinnet::Error::from(flaw).to_string()))))
+    match converted {
+        Ok(sequences) => Ok(sequences),
+        Err(flaw) => Ok(untouched(object, Some(sinnet::Error::from(flaw).to_string()))),
+    }
 }
 
-/// numpy makes float64 `(0,)` of an empty sentence. Among sequences that are alike, it counts as one.
-fn with_typed_gaps(mut items: Vec<Value>) -> Result<Vec<Value>> {
-    let is_gap = |item: &Value| matches!(item, Value::Tensor(rows) if rows.shape() == [0] && rows.dtype() == DType::F64);
-    let Some(Value::Tensor(first)) = items.iter().find(|item| !is_gap(item)) else {
-        return Ok(items);
-    };
-    let is_alike = |item: &Value| {
-        matches!(item, Value::Tensor(rows)
-            if rows.dtype() == first.dtype() && rows.shape().get(1..) == first.shape().get(1..))
-    };
-    if let Some(inner) = first.shape().get(1..)
-        && items.iter().any(is_gap)
-        && items.iter().all(|item| is_gap(item) || is_alike(item))
-    {
-        let empty = first.ops().zeros([&[0], inner].concat(), first.dtype())?;
-        items.iter_mut().filter(|item| is_gap(item)).for_each(|gap| *gap = empty.clone().into());
+/// The items of a list or tuple that is nested `depth` deep.
+fn items_of(container: &Bound<'_, PyAny>, depth: usize) -> Result<Vec<Value>> {
+    let mut items = Vec::new();
+    for item in container.try_iter()? {
+        let item = item?;
+        // A list that holds itself twice would double the work at each level.
+        if item.is(container) {
+            items.push(untouched(&item, None));
+        } else {
+            items.push(nested_value(&item, depth + 1)?);
+        }
     }
     Ok(items)
+}
+
+fn list_value(mut items: Vec<Value>) -> Result<Value> {
+    // An empty list is taken for a batch of no sequences.
+    if items.is_empty() {
+        let no_rows = Tensor::new([0, 0], Vec::<f32>::new())?;
+        return Ok(Sequences::new(no_rows, &[])?.into());
+    }
+    retype_empty_arrays(&mut items)?;
+    Ok(Value::list(items))
+}
+
+/// Whether `item` is what `numpy.array([])` makes of an empty sentence: float64, of shape `(0,)`.
+fn is_untyped_empty(item: &Value) -> bool {
+    matches!(item, Value::Tensor(rows) if rows.shape() == [0] && rows.dtype() == DType::F64)
+}
+
+/// Gives each `numpy.array([])` the type and row shape of the other items, if those all agree.
+fn retype_empty_arrays(items: &mut [Value]) -> Result<()> {
+    if !items.iter().any(is_untyped_empty) {
+        return Ok(());
+    }
+    let mut others = items.iter().filter(|item| !is_untyped_empty(item));
+    let Some(Value::Tensor(first)) = others.next() else { return Ok(()) };
+    let Some(row_shape) = first.shape().get(1..) else { return Ok(()) };
+    let all_agree = others.all(|item| {
+        matches!(item, Value::Tensor(rows)
+            if rows.dtype() == first.dtype() && rows.shape().get(1..) == Some(row_shape))
+    });
+    if !all_agree {
+        return Ok(());
+    }
+    let empty = first.ops().zeros([&[0], row_shape].concat(), first.dtype())?;
+    for item in items {
+        if is_untyped_empty(item) {
+            *item = empty.clone().into();
+        }
+    }
+    Ok(())
 }
 
 /// Lengths or positions, from any sequence of whole numbers.
@@ -98,76 +137,93 @@ pub(crate) fn to_sizes(object: &Bound<'_, PyAny>) -> Result<Vec<usize>> {
     let numbers = match arrays::borrow(object)? {
         Some(tensor) if tensor.is_empty() => Vec::new(),
         Some(tensor) if tensor.shape().len() == 1 => tensor.to_integers()?,
-        _ => object
-            .try_iter()?
-            .map(|item| item?.extract::<i64>().map(i128::from))
-            .collect::<PyResult<_>>()?,
+        _ => {
+            let mut numbers = Vec::new();
+            for item in object.try_iter()? {
+                numbers.push(i128::from(item?.extract::<i64>()?));
+            }
+            numbers
+        }
     };
-    let size = |number| {
-        usize::try_from(number)
-            .map_err(|_| sinnet::Error::invalid(format!("lengths must be 0 or more, got {number}")))
-    };
-    Ok(numbers.into_iter().map(size).collect::<Result<_, _>>()?)
+    let mut sizes = Vec::with_capacity(numbers.len());
+    for number in numbers {
+        let Ok(size) = usize::try_from(number) else {
+            let message = format!("lengths must be 0 or more, got {number}");
+            return Err(sinnet::Error::invalid(message).into());
+        };
+        sizes.push(size);
+    }
+    Ok(sizes)
 }
 
 fn to_ragged(object: &Bound<'_, PyAny>) -> Result<Value> {
+    // `data` always has two axes, and `data_shape` is `(-1, *row_shape)`.
     let Array(rows) = object.getattr("data")?.extract()?;
-    // Code that replaces `data` leaves `data_shape` as it was.
-    let inner: Vec<usize> = object
-        .getattr("data_shape")?
-        .get_item(pyo3::types::PySlice::new(object.py(), 1, isize::MAX, 1))?
-        .extract()?;
-    let rows = rows.reshape([&[rows.rows()], &inner[..]].concat()).unwrap_or(rows);
-    Ok(Ragged::new(rows, to_sizes(&object.getattr("lengths")?)?)?.into())
+    let after_first = PySlice::new(object.py(), 1, isize::MAX, 1);
+    let row_shape: Vec<usize> = object.getattr("data_shape")?.get_item(after_first)?.extract()?;
+    // Code that replaces `data` leaves `data_shape` as it was, so that may not fit.
+    let rows = rows.reshape([&[rows.rows()], &row_shape[..]].concat()).unwrap_or(rows);
+    let lengths = to_sizes(&object.getattr("lengths")?)?;
+    Ok(Ragged::new(rows, lengths)?.into())
 }
 
 fn to_padded(object: &Bound<'_, PyAny>) -> Result<Value> {
     let Array(data) = object.getattr("data")?.extract()?;
-    let (lengths, indices) = (object.getattr("lengths")?, object.getattr("indices")?);
-    Ok(Padded::new(data, to_sizes(&lengths)?, to_sizes(&indices)?)?.into())
+    let lengths = to_sizes(&object.getattr("lengths")?)?;
+    let indices = to_sizes(&object.getattr("indices")?)?;
+    Ok(Padded::new(data, lengths, indices)?.into())
 }
 
-/// Lengths or positions, on the device of the `rows` that they describe.
-fn from_sizes(sizes: &[usize], rows: &Tensor) -> Result<Array> {
-    Ok(Array(rows.ops().upload(&Tensor::from_fn([sizes.len()], |at| sizes[at] as i32)?)?))
-}
-
+/// A value as a Python object. Arrays take over the memory of tensors that nothing else refers to.
 pub(crate) fn from_value(py: Python<'_>, value: Value) -> Result<Bound<'_, PyAny>> {
-    let each = |items: Vec<Value>| {
-        items.into_iter().map(|item| from_value(py, item)).collect::<Result<Vec<_>>>()
-    };
-    // Each arm lets go of the other handle to its rows, so that the array can take them over.
-    Ok(match value {
-        Value::Tensor(tensor) => arrays::to_array(py, tensor)?,
-        Value::Sequences(sequences) => arrays::to_list(py, sequences.into())?.into_any(),
-        Value::Ragged(ragged) => {
-            let parts =
-                (Array(ragged.data().clone()), from_sizes(ragged.lengths(), ragged.data())?);
-            drop(ragged);
-            bridge(py, "Ragged")?.call1(parts)?
-        }
-        Value::Padded(padded) => {
-            let [sizes, lengths, indices] =
-                [&padded.size_at_t(), padded.lengths(), padded.indices()]
-                    .map(|sizes| from_sizes(sizes, padded.data()));
-            let parts = (Array(padded.data().clone()), sizes?, lengths?, indices?);
-            drop(padded);
-            bridge(py, "Padded")?.call1(parts)?
-        }
-        Value::Tuple(items) => PyTuple::new(py, each(items)?)?.into_any(),
-        Value::List(items) => PyList::new(py, each(items)?)?.into_any(),
-        Value::String(text) => PyString::new(py, &text).into_any(),
-        other => match foreign(&other)
-            .and_then(|object| (object as &dyn std::any::Any).downcast_ref::<Object>())
-        {
-            Some(Object { object, .. }) => object.bind(py).clone(),
-            None => {
-                return Err(
-                    sinnet::Error::invalid("a layer made a value that Python cannot hold").into()
-                );
-            }
-        },
-    })
+    match value {
+        Value::Tensor(tensor) => arrays::to_array(py, tensor),
+        Value::Sequences(sequences) => Ok(arrays::to_list(py, sequences.into())?.into_any()),
+        Value::Ragged(ragged) => from_ragged(py, ragged),
+        Value::Padded(padded) => from_padded(py, padded),
+        Value::Tuple(items) => Ok(PyTuple::new(py, from_items(py, items)?)?.into_any()),
+        Value::List(items) => Ok(PyList::new(py, from_items(py, items)?)?.into_any()),
+        Value::String(text) => Ok(PyString::new(py, &text).into_any()),
+        other => from_untouched(py, &other),
+    }
+}
+
+fn from_items(py: Python<'_>, items: Vec<Value>) -> Result<Vec<Bound<'_, PyAny>>> {
+    items.into_iter().map(|item| from_value(py, item)).collect()
+}
+
+fn from_ragged(py: Python<'_>, ragged: Ragged) -> Result<Bound<'_, PyAny>> {
+    let data = ragged.data().clone();
+    let lengths = from_sizes(ragged.lengths(), &data)?;
+    // With the other handle to the rows gone, the array takes them over without a copy.
+    drop(ragged);
+    Ok(bridge(py, "Ragged")?.call1((Array(data), lengths))?)
+}
+
+fn from_padded(py: Python<'_>, padded: Padded) -> Result<Bound<'_, PyAny>> {
+    let data = padded.data().clone();
+    let size_at_t = from_sizes(&padded.size_at_t(), &data)?;
+    let lengths = from_sizes(padded.lengths(), &data)?;
+    let indices = from_sizes(padded.indices(), &data)?;
+    // With the other handle to the data gone, the array takes it over without a copy.
+    drop(padded);
+    Ok(bridge(py, "Padded")?.call1((Array(data), size_at_t, lengths, indices))?)
+}
+
+/// Lengths or positions as int32, on the device of the `rows` that they describe.
+fn from_sizes(sizes: &[usize], rows: &Tensor) -> Result<Array> {
+    let on_cpu = Tensor::from_fn([sizes.len()], |at| sizes[at] as i32)?;
+    Ok(Array(rows.ops().upload(&on_cpu)?))
+}
+
+/// The object that [`untouched`] wrapped.
+fn from_untouched<'py>(py: Python<'py>, value: &Value) -> Result<Bound<'py, PyAny>> {
+    if let Some(foreign) = foreign(value)
+        && let Some(Object { object, .. }) = (foreign as &dyn Any).downcast_ref()
+    {
+        return Ok(object.bind(py).clone());
+    }
+    Err(sinnet::Error::invalid("a layer made a value that Python cannot hold").into())
 }
 
 /// Any of the engine's types, as an argument or a result.

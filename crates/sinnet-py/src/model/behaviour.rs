@@ -6,23 +6,25 @@ use sinnet::bindings::{Behaviour, with_random_seed};
 use sinnet::{Backprop, Mode, Node, Value};
 
 use super::PyNode;
-use crate::bridge;
+use crate::bridge::bridge;
+use crate::calls::{in_engine, in_python};
 use crate::convert::values::{Typed, from_value, to_sample, to_value};
-use crate::errors::{Result, in_python};
-use crate::gate::share;
+use crate::errors::Result;
 use crate::held::{Held, Keeper, gather};
 
+/// A pair of forward and init functions, which can be called with any layer or installed in one.
 #[pyclass(frozen, name = "Behaviour", module = "sinnet._native")]
 pub(crate) struct PyBehaviour(Behaviour);
 
 #[pymethods]
 impl PyBehaviour {
+    /// The functions that `node` has now.
     #[new]
     fn new(node: &PyNode) -> Self {
         Self(Behaviour::of(&node.0))
     }
 
-    /// Calls the layer's own `Model`.
+    /// The functions of a layer that is written in Python. They call the layer's `Model`.
     #[staticmethod]
     fn python() -> Self {
         Self(Behaviour::foreign(python_forward, python_init))
@@ -32,6 +34,7 @@ impl PyBehaviour {
         self.0.install_forward(&node.0);
     }
 
+    /// Notes that `node` runs this forward function inside a hook such as `with_debug`.
     fn mark_as_watched(&self, node: &PyNode) {
         self.0.mark_as_watched(&node.0);
     }
@@ -48,16 +51,20 @@ impl PyBehaviour {
         y: &Bound<'_, PyAny>,
         seed: u64,
     ) -> Result<()> {
-        let (x, y) = (to_sample(x)?, to_sample(y)?);
-        share(py, || with_random_seed(seed, || self.0.initialize(&node.0, x.as_ref(), y.as_ref())))
+        let x = to_sample(x)?;
+        let y = to_sample(y)?;
+        in_engine(py, || {
+            with_random_seed(seed, || self.0.initialize(&node.0, x.as_ref(), y.as_ref()))
+        })
     }
 
     fn predict(&self, py: Python<'_>, node: &PyNode, x: Typed<Value>) -> Result<Typed<Value>> {
         let Typed(x) = x;
-        Ok(Typed(share(py, || self.0.call(&node.0, x, Mode::Predict))?.0))
+        let (y, _) = in_engine(py, || self.0.call(&node.0, x, Mode::Predict))?;
+        Ok(Typed(y))
     }
 
-    /// Trains if there is a seed for dropout.
+    /// The output and its callback. With a seed for dropout, this is a call in training.
     fn call(
         &self,
         py: Python<'_>,
@@ -67,7 +74,7 @@ impl PyBehaviour {
     ) -> Result<(Typed<Value>, PyBackprop)> {
         let Typed(x) = x;
         let (result, keepers) = gather(|| {
-            share(py, || match seed {
+            in_engine(py, || match seed {
                 Some(seed) => with_random_seed(seed, || self.0.call(&node.0, x, Mode::Train)),
                 None => self.0.call(&node.0, x, Mode::Evaluate),
             })
@@ -80,7 +87,7 @@ impl PyBehaviour {
 #[pyclass(frozen, name = "Backprop", module = "sinnet._native")]
 pub(crate) struct PyBackprop {
     backprop: Backprop<Value, Value>,
-    /// Of the callbacks of Python's layers.
+    /// These own the callbacks of the Python layers inside it.
     keepers: Vec<Py<Keeper>>,
 }
 
@@ -88,12 +95,20 @@ pub(crate) struct PyBackprop {
 impl PyBackprop {
     #[allow(non_snake_case)]
     fn __call__(&self, py: Python<'_>, dY: Typed<Value>) -> Result<Typed<Value>> {
-        Ok(Typed(share(py, || self.backprop.call(dY.0))?))
+        Ok(Typed(in_engine(py, || self.backprop.call(dY.0))?))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.keepers.iter().try_for_each(|keeper| visit.call(keeper))
+        for keeper in &self.keepers {
+            visit.call(keeper)?;
+        }
+        Ok(())
     }
+}
+
+/// A seed for Python's generators if this is a call in training. Other calls draw nothing.
+pub(crate) fn training_seed(node: &Node, mode: Mode) -> Option<u64> {
+    if mode.is_train() { Some(node.random().next_u64()) } else { None }
 }
 
 fn python_forward(
@@ -101,29 +116,42 @@ fn python_forward(
     x: Value,
     mode: Mode,
 ) -> sinnet::Result<(Value, Backprop<Value, Value>)> {
-    let seed = mode.is_train().then(|| node.random().next_u64());
-    let ids = x.rows().is_ok_and(|rows| !rows.dtype().is_float()).then(|| x.clone());
+    let seed = training_seed(node, mode);
+    let takes_ids = x.rows().is_ok_and(|rows| !rows.dtype().is_float());
+    let ids = if takes_ids { Some(x.clone()) } else { None };
     in_python(|py| {
         let result = bridge(py, "run_forward")?.call1((PyNode(node.clone()), Typed(x), seed))?;
         let (y, callback): (Bound<'_, PyAny>, Bound<'_, PyAny>) = result.extract()?;
-        if mode == Mode::Predict {
-            return Ok((to_value(&y)?, Backprop::new(Ok)));
-        }
-        let callback = Held::kept(&callback)?;
-        let backprop = move |dy| {
-            in_python(|py| match (callback.get(py)?.call1((from_value(py, dy)?,))?, &ids) {
-                // The engine's layers lay out the gradient of ids like any other.
-                (dx, Some(ids)) if dx.is_none() => Ok(ids.zero_gradient()?),
-                (dx, _) => to_value(&dx),
-            })
+        let backprop = if mode == Mode::Predict {
+            // It is never called.
+            Backprop::new(Ok)
+        } else {
+            python_backprop(Held::kept(&callback)?, ids)
         };
-        Ok((to_value(&y)?, Backprop::new(backprop)))
+        Ok((to_value(&y)?, backprop))
+    })
+}
+
+/// Calls the `callback` of a Python layer. `ids` is the layer's input, if that was whole numbers.
+fn python_backprop(callback: Held, ids: Option<Value>) -> Backprop<Value, Value> {
+    Backprop::new(move |dy| {
+        in_python(|py| {
+            let dx = callback.get(py)?.call1((from_value(py, dy)?,))?;
+            match &ids {
+                // Ids have no gradient, but the engine's layers expect one with their layout.
+                Some(ids) if dx.is_none() => Ok(ids.zero_gradient()?),
+                _ => to_value(&dx),
+            }
+        })
     })
 }
 
 fn python_init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> sinnet::Result<()> {
-    let (x, y, seed) = (x.cloned().map(Typed), y.cloned().map(Typed), node.random().next_u64());
+    let x = x.cloned().map(Typed);
+    let y = y.cloned().map(Typed);
+    let seed = node.random().next_u64();
     in_python(|py| {
-        Ok(bridge(py, "run_init")?.call1((PyNode(node.clone()), x, y, seed)).map(drop)?)
+        bridge(py, "run_init")?.call1((PyNode(node.clone()), x, y, seed))?;
+        Ok(())
     })
 }

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{IntoPyDict, PyDict};
 use sinnet::{Error, ModelDict, NodeDict};
 
+use crate::calls::in_engine;
 use crate::convert::arrays::Array;
 use crate::errors::{Failure, Result};
-use crate::gate::share;
 
+/// What a state is read for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     /// Params are copied, and shims only counted, since Python loads them.
@@ -20,32 +20,95 @@ pub(super) enum Purpose {
     Encode,
 }
 
+/// Thinc's layout: a dict of four lists, each with an item for every layer.
+#[derive(Default, IntoPyObject)]
+struct State<'py> {
+    nodes: Vec<Header<'py>>,
+    attrs: Vec<Bound<'py, PyDict>>,
+    params: Vec<Bound<'py, PyDict>>,
+    shims: Vec<Vec<Vec<u8>>>,
+}
+
+/// An item of `nodes`.
+#[derive(IntoPyObject)]
+struct Header<'py> {
+    index: usize,
+    name: String,
+    dims: Bound<'py, PyDict>,
+    refs: Bound<'py, PyDict>,
+}
+
+/// A saved state as Python's dicts and lists, with copies of the params.
 pub(super) fn from_model_dict(py: Python<'_>, dict: ModelDict) -> Result<Bound<'_, PyAny>> {
-    let (mut nodes, mut attrs, mut params, mut shims) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut state = State::default();
     for (index, node) in dict.nodes.into_iter().enumerate() {
-        let header = PyDict::new(py);
-        header.set_item("index", index)?;
-        header.set_item("name", node.name)?;
-        header.set_item("dims", node.dims.into_py_dict(py)?)?;
-        header.set_item("refs", node.refs.into_py_dict(py)?)?;
-        nodes.push(header);
-        attrs.push(node.attrs.into_py_dict(py)?);
-        let snapshot = |(name, value): (String, Option<sinnet::Tensor>)| {
-            Ok((name, value.map(|value| value.detached()).transpose()?.map(Array)))
-        };
-        params.push(
-            node.params.into_iter().map(snapshot).collect::<Result<Vec<_>>>()?.into_py_dict(py)?,
-        );
-        shims.push(node.shims);
+        let dims = node.dims.into_py_dict(py)?;
+        let refs = node.refs.into_py_dict(py)?;
+        state.nodes.push(Header { index, name: node.name, dims, refs });
+        state.attrs.push(node.attrs.into_py_dict(py)?);
+
+        let params = PyDict::new(py);
+        for (name, value) in node.params {
+            let copy = value.map(|value| value.detached()).transpose()?;
+            params.set_item(name, copy.map(Array))?;
+        }
+        state.params.push(params);
+        state.shims.push(node.shims);
     }
-    let columns = [
-        nodes.into_py_any(py)?,
-        attrs.into_py_any(py)?,
-        params.into_py_any(py)?,
-        shims.into_py_any(py)?,
-    ];
-    Ok(["nodes", "attrs", "params", "shims"].into_iter().zip(columns).into_py_dict(py)?.into_any())
+    Ok(state.into_pyobject(py)?.into_any())
+}
+
+/// The reverse of [`from_model_dict`].
+pub(super) fn to_model_dict(state: &Bound<'_, PyAny>, purpose: Purpose) -> Result<ModelDict> {
+    match read_state(state, purpose) {
+        // A missing key or a value of another type.
+        Err(Failure::Python(error)) => {
+            Err(Error::invalid(format!("not a valid model state: {error}")).into())
+        }
+        result => result,
+    }
+}
+
+fn read_state(state: &Bound<'_, PyAny>, purpose: Purpose) -> Result<ModelDict> {
+    let mut dict = ModelDict::default();
+    for (index, header) in state.get_item("nodes")?.try_iter()?.enumerate() {
+        dict.nodes.push(read_node(state, &header?, index, purpose)?);
+    }
+    Ok(dict)
+}
+
+/// The state of the layer at `index`, whose item of `nodes` is `header`.
+fn read_node(
+    state: &Bound<'_, PyAny>,
+    header: &Bound<'_, PyAny>,
+    index: usize,
+    purpose: Purpose,
+) -> Result<NodeDict> {
+    let item_of = |list| state.get_item(list)?.get_item(index);
+    let mut node = NodeDict::default();
+    node.name = header.get_item("name")?.extract()?;
+    node.dims = entries(&header.get_item("dims")?)?;
+    node.refs = entries(&header.get_item("refs")?)?;
+    for (name, bytes) in entries::<PyBackedBytes>(&item_of("attrs")?)? {
+        node.attrs.push((name, bytes.to_vec()));
+    }
+    for (name, array) in entries::<Option<Array>>(&item_of("params")?)? {
+        let value = match array {
+            Some(Array(borrowed)) if purpose == Purpose::Load => Some(borrowed.detached()?),
+            Some(Array(borrowed)) => Some(borrowed),
+            None => None,
+        };
+        node.params.push((name, value));
+    }
+    let shims = item_of("shims")?;
+    node.shims = match purpose {
+        Purpose::Load => vec![Vec::new(); shims.len()?],
+        Purpose::Encode => {
+            let shims: Vec<PyBackedBytes> = shims.extract()?;
+            shims.iter().map(|bytes| bytes.to_vec()).collect()
+        }
+    };
+    Ok(node)
 }
 
 /// The entries of a dict, in order.
@@ -53,55 +116,16 @@ fn entries<'py, T: FromPyObjectOwned<'py>>(map: &Bound<'py, PyAny>) -> PyResult<
     map.call_method0("items")?.try_iter()?.map(|entry| entry?.extract()).collect()
 }
 
-pub(super) fn to_model_dict(state: &Bound<'_, PyAny>, purpose: Purpose) -> Result<ModelDict> {
-    let read =
-        || -> Result<ModelDict> {
-            let mut dict = ModelDict::default();
-            for (index, header) in state.get_item("nodes")?.try_iter()?.enumerate() {
-                let (header, mut node) = (header?, NodeDict::default());
-                let column = |name| state.get_item(name)?.get_item(index);
-                node.name = header.get_item("name")?.extract()?;
-                (node.dims, node.refs) =
-                    (entries(&header.get_item("dims")?)?, entries(&header.get_item("refs")?)?);
-                for (name, bytes) in entries::<PyBackedBytes>(&column("attrs")?)? {
-                    node.attrs.push((name, bytes.to_vec()));
-                }
-                for (name, value) in entries::<Option<Array>>(&column("params")?)? {
-                    let value = value.map(|Array(value)| {
-                        if purpose == Purpose::Load { value.detached() } else { Ok(value) }
-                    });
-                    node.params.push((name, value.transpose()?));
-                }
-                node.shims = match purpose {
-                    Purpose::Load => vec![Vec::new(); column("shims")?.len()?],
-                    Purpose::Encode => column("shims")?
-                        .extract::<Vec<PyBackedBytes>>()?
-                        .iter()
-                        .map(|bytes| bytes.to_vec())
-                        .collect(),
-                };
-                dict.nodes.push(node);
-            }
-            Ok(dict)
-        };
-    read().map_err(|failure| match failure {
-        Failure::Python(error) => {
-            Error::invalid(format!("not a valid model state: {error}")).into()
-        }
-        engine => engine,
-    })
-}
-
 #[pyfunction]
 pub(crate) fn encode_model(state: &Bound<'_, PyAny>) -> Result<Vec<u8>> {
     let dict = to_model_dict(state, Purpose::Encode)?;
-    share(state.py(), || dict.to_bytes())
+    in_engine(state.py(), || dict.to_bytes())
 }
 
 #[pyfunction]
 pub(crate) fn save_model(state: &Bound<'_, PyAny>, path: PathBuf) -> Result<()> {
     let dict = to_model_dict(state, Purpose::Encode)?;
-    share(state.py(), || dict.to_disk(&path))
+    in_engine(state.py(), || dict.to_disk(&path))
 }
 
 #[pyfunction]
@@ -109,6 +133,7 @@ pub(crate) fn decode_model(py: Python<'_>, bytes: PyBackedBytes) -> Result<Bound
     from_model_dict(py, py.detach(|| ModelDict::from_bytes(&bytes))?)
 }
 
+/// Writes a file whole or not at all.
 #[pyfunction]
 pub(crate) fn replace_file(py: Python<'_>, path: PathBuf, bytes: PyBackedBytes) -> Result<()> {
     let written = py.detach(|| sinnet_base::files::replace_file(&path, &bytes));

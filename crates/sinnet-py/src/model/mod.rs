@@ -2,29 +2,59 @@
 
 pub(crate) mod behaviour;
 pub(crate) mod files;
+mod lent_update;
 pub(crate) mod plan;
 pub(crate) mod shim;
+mod tensors;
 mod ties;
 
 use pyo3::prelude::*;
 use sinnet::bindings::{self, IndexAttr};
-use sinnet::{Attr, Device, Node, Order, Presence};
+use sinnet::{Attr, Node, Order, Presence, Tensor, Value};
 
 use crate::convert::arrays::{self, Array};
-use crate::convert::attrs::{from_attr, to_attr, to_index};
+use crate::convert::attrs::{from_attr, to_attr};
+use crate::convert::index::to_index;
 use crate::convert::values::Typed;
-use crate::errors::Result;
-use crate::gate;
+use crate::errors::{Failure, Result};
 use crate::held::{Keeper, gather};
-use crate::ops::PyOps;
+use crate::ops::{PyOps, gpu_id};
+use files::Purpose;
 use ties::Ties;
 
 #[pyclass(frozen, from_py_object, name = "Node", module = "sinnet._native")]
 #[derive(Clone)]
 pub(crate) struct PyNode(pub(crate) Node);
 
-fn presence(presence: Presence) -> Option<bool> {
-    (presence != Presence::Declared).then_some(presence == Presence::Set)
+/// An order in which to visit the layers of a tree.
+#[pyclass(
+    frozen,
+    from_py_object,
+    name = "Order",
+    module = "sinnet._native",
+    rename_all = "SCREAMING_SNAKE_CASE"
+)]
+#[derive(Clone, Copy)]
+pub(crate) enum PyOrder {
+    BreadthFirst,
+    PreOrder,
+    PostOrder,
+}
+
+impl From<PyOrder> for Order {
+    fn from(order: PyOrder) -> Self {
+        match order {
+            PyOrder::BreadthFirst => Self::BreadthFirst,
+            PyOrder::PreOrder => Self::PreOrder,
+            PyOrder::PostOrder => Self::PostOrder,
+        }
+    }
+}
+
+/// The answer of Thinc's `has_dim`, `has_param` and `has_ref`, which is `None` for a name that is
+/// declared but has no value.
+fn thincs_answer(presence: Presence) -> Option<bool> {
+    if presence == Presence::Declared { None } else { Some(presence == Presence::Set) }
 }
 
 fn handles(nodes: Vec<Node>) -> Vec<PyNode> {
@@ -37,28 +67,22 @@ impl PyNode {
         Ok(result.map_err(|error| self.0.locate(&self.0, error))?)
     }
 
-    fn live(&self, name: &str, is_grad: bool) -> Result<Array> {
-        let present = if is_grad { self.0.get_grad(name) } else { self.0.get_param(name) };
-        let present = self.named(present)?;
-        if present.lender().is_some() {
-            return Ok(Array(present));
+    /// `grad` in the type of the param `name`. Fails if it is from a layer that cannot compute one.
+    fn checked_grad(&self, name: &str, Array(grad): Array) -> Result<Tensor> {
+        self.named(bindings::expect_known_gradient(&self.0, &grad.clone().into()))?;
+        match self.0.maybe_get_param(name) {
+            Some(param) if param.dtype() != grad.dtype() => Ok(grad.to_float(param.dtype())?),
+            _ => Ok(grad),
         }
-        drop(present);
-        // An update on another thread has checked that nothing which it writes is lent.
-        let live = gate::alone(|| {
-            bindings::replace_tensor(&self.0, name, is_grad, |tensor| {
-                arrays::make_live(tensor, !is_grad)
-            })
-        });
-        self.named(live).map(Array)
     }
 }
 
 #[pymethods]
 impl PyNode {
+    /// A layer with no state, whose `Model` then installs its functions.
     #[new]
     fn new(name: String) -> Self {
-        let node = Node::from(sinnet::layers::noop::<sinnet::Value>());
+        let node = Node::from(sinnet::layers::noop::<Value>());
         node.set_name(name);
         Self(node)
     }
@@ -68,6 +92,7 @@ impl PyNode {
         self.0.id()
     }
 
+    /// The id of the layer that this one is a copy of.
     #[getter]
     fn origin(&self) -> Option<u64> {
         bindings::origin(&self.0)
@@ -86,13 +111,15 @@ impl PyNode {
     /// The number of its GPU.
     #[getter]
     fn gpu_id(&self) -> Option<usize> {
-        if let Device::Cuda(number) = self.0.ops().device() { Some(number) } else { None }
+        gpu_id(self.0.ops().device())
     }
 
+    /// Sets the device of this layer alone, and moves nothing.
     fn set_ops(&self, ops: &PyOps) {
         bindings::set_ops(&self.0, ops.0.clone());
     }
 
+    /// Moves the whole tree to a device.
     fn to_ops(&self, ops: &PyOps) -> Result<()> {
         let ties = Ties::of(&self.0);
         self.0.to_ops(&ops.0)?;
@@ -104,7 +131,7 @@ impl PyNode {
     }
 
     fn has_dim(&self, name: &str) -> Option<bool> {
-        presence(self.0.has_dim(name))
+        thincs_answer(self.0.has_dim(name))
     }
 
     fn get_dim(&self, name: &str) -> Result<usize> {
@@ -112,7 +139,7 @@ impl PyNode {
     }
 
     fn declare_dim(&self, name: &str, value: Option<usize>) {
-        self.0.typed::<sinnet::Value, sinnet::Value>().with_dim(name, value);
+        self.0.typed::<Value, Value>().with_dim(name, value);
     }
 
     fn set_dim(&self, name: &str, value: usize, force: bool) -> Result<()> {
@@ -124,15 +151,16 @@ impl PyNode {
     }
 
     fn has_param(&self, name: &str) -> Option<bool> {
-        presence(self.0.has_param(name))
+        thincs_answer(self.0.has_param(name))
     }
 
     fn get_param(&self, name: &str) -> Result<Array> {
-        self.live(name, false)
+        self.named(tensors::live_param(&self.0, name)).map(Array)
     }
 
     fn set_param(&self, name: &str, value: Option<&Bound<'_, PyAny>>) -> Result<()> {
-        self.named(self.0.set_param(name, value.map(arrays::to_param).transpose()?))
+        let value = value.map(arrays::to_param).transpose()?;
+        self.named(self.0.set_param(name, value))
     }
 
     fn grad_names(&self) -> Vec<String> {
@@ -140,27 +168,25 @@ impl PyNode {
     }
 
     fn get_grad(&self, name: &str) -> Result<Array> {
-        self.live(name, true)
+        self.named(tensors::live_grad(&self.0, name)).map(Array)
     }
 
-    /// Sets or adds to a gradient. An array over the old one stays live if it is only set to itself.
-    fn change_grad(&self, name: &str, grad: Array, add: bool) -> Result<()> {
-        let Array(mut grad) = grad;
-        self.named(bindings::expect_known_gradient(&self.0, &grad.clone().into()))?;
-        if let Some(param) =
-            self.0.maybe_get_param(name).filter(|param| param.dtype() != grad.dtype())
-        {
-            grad = grad.to_float(param.dtype())?;
+    /// Sets a gradient to a copy of `grad`. Setting it to a view of itself keeps that view live.
+    fn set_grad(&self, name: &str, grad: Array) -> Result<()> {
+        let grad = self.checked_grad(name, grad)?;
+        if self.0.maybe_get_grad(name).is_some_and(|old| arrays::is_same(&old, &grad)) {
+            return Ok(());
         }
-        self.named(match self.0.maybe_get_grad(name) {
-            Some(old) if add => {
-                // With this handle gone, the sum needs no copy.
-                drop(old);
-                self.0.inc_grad(name, &grad)
-            }
-            Some(old) if arrays::is_same(&old, &grad) => Ok(()),
-            _ => self.0.set_grad(name, &grad.detached()?),
-        })
+        self.named(self.0.set_grad(name, &grad.detached()?))
+    }
+
+    fn inc_grad(&self, name: &str, grad: Array) -> Result<()> {
+        let grad = self.checked_grad(name, grad)?;
+        if self.0.maybe_get_grad(name).is_none() {
+            // The layer keeps its first gradient, so that must not be the caller's memory.
+            return self.named(self.0.set_grad(name, &grad.detached()?));
+        }
+        self.named(self.0.inc_grad(name, &grad))
     }
 
     /// Fails if `gradient` comes from a layer that cannot compute one.
@@ -169,7 +195,7 @@ impl PyNode {
         if !bindings::has_unknown_gradients() {
             return Ok(());
         }
-        let Typed(gradient): Typed<sinnet::Value> = gradient.extract()?;
+        let Typed(gradient): Typed<Value> = gradient.extract()?;
         self.named(bindings::expect_known_gradient(&self.0, &gradient))
     }
 
@@ -185,12 +211,14 @@ impl PyNode {
         from_attr(py, self.named(self.0.get_attr(name))?)
     }
 
+    /// Returns the keepers of the value, which the `Model` must store.
     fn set_attr(&self, name: &str, value: &Bound<'_, PyAny>) -> Result<Vec<Py<Keeper>>> {
         let (attr, keepers) = gather(|| to_attr(value, self.0.id(), name));
         self.0.set_attr(name, attr?);
         Ok(keepers)
     }
 
+    /// Sets the attr `index` of a layer that indexes its input.
     fn set_index(&self, index: &Bound<'_, PyAny>) -> Result<()> {
         self.0.set_attr("index", Attr::custom(IndexAttr(to_index(index)?)));
         Ok(())
@@ -205,29 +233,30 @@ impl PyNode {
     }
 
     fn has_ref(&self, name: &str) -> Option<bool> {
-        presence(self.0.has_ref(name))
+        thincs_answer(self.0.has_ref(name))
     }
 
     fn get_ref(&self, name: &str) -> Result<Self> {
         self.named(self.0.get_ref(name)).map(Self)
     }
 
-    fn set_ref(&self, name: &str, target: Option<Self>, check: bool) -> Result<()> {
-        let target = target.as_ref().map(|target| &target.0);
-        if !check {
-            bindings::set_ref_unchecked(&self.0, name, target);
-            return Ok(());
-        }
-        self.named(self.0.set_ref(name, target))
+    /// Fails unless `target` is in this layer's tree.
+    fn set_ref(&self, name: &str, target: Option<&Self>) -> Result<()> {
+        self.named(self.0.set_ref(name, target.map(|target| &target.0)))
+    }
+
+    /// For a tree that is still being put together.
+    fn set_ref_unchecked(&self, name: &str, target: Option<&Self>) {
+        bindings::set_ref_unchecked(&self.0, name, target.map(|target| &target.0));
     }
 
     fn shims<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        self.0.shims().iter().map(|shim| shim::to_object(py, &**shim)).collect()
+        shim::objects_of(py, &self.0)
     }
 
+    /// Returns the keepers of the shims, which the `Model` must store.
     fn set_shims(&self, shims: Vec<Bound<'_, PyAny>>) -> PyResult<Vec<Py<Keeper>>> {
-        let (shims, keepers) =
-            gather(|| shims.iter().map(shim::from_object).collect::<PyResult<_>>());
+        let (shims, keepers) = gather(|| shims.iter().map(shim::kept).collect::<PyResult<_>>());
         bindings::set_shims(&self.0, shims?);
         Ok(keepers)
     }
@@ -240,18 +269,8 @@ impl PyNode {
         Ok(self.0.set_children(children.into_iter().map(|child| child.0).collect())?)
     }
 
-    fn walk(&self, order: &str) -> Result<Vec<Self>> {
-        Ok(handles(self.0.walk(match order {
-            "bfs" => Order::BreadthFirst,
-            "dfs_pre" => Order::PreOrder,
-            "dfs_post" => Order::PostOrder,
-            _ => {
-                return Err(sinnet::Error::invalid(format!(
-                    "Invalid order {order:?}: use \"bfs\", \"dfs_pre\" or \"dfs_post\""
-                ))
-                .into());
-            }
-        })))
+    fn walk(&self, order: PyOrder) -> Vec<Self> {
+        handles(self.0.walk(order.into()))
     }
 
     fn copy(&self) -> Result<Self> {
@@ -271,20 +290,24 @@ impl PyNode {
         self.0.replace_node(&old.0, &new.0)
     }
 
+    /// The tree's state without that of its shims, which Python adds.
     fn to_dict<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
         files::from_model_dict(py, self.0.to_dict_with(|_| Ok(Vec::new()))?)
     }
 
+    /// Loads `state`, whole or not at all. It calls `load_shims` once all the rest is known to fit.
     fn load_dict(&self, state: &Bound<'_, PyAny>, load_shims: &Bound<'_, PyAny>) -> Result<()> {
-        let load_shims =
-            || Ok(load_shims.call0().map(drop).map_err(crate::errors::Failure::from)?);
         let ties = Ties::of(&self.0);
-        self.0.from_dict_with(&files::to_model_dict(state, files::Purpose::Load)?, load_shims)?;
+        let dict = files::to_model_dict(state, Purpose::Load)?;
+        self.0.from_dict_with(&dict, || {
+            load_shims.call0().map_err(Failure::from)?;
+            Ok(())
+        })?;
         ties.restore(&self.0)
     }
 
     fn can_load_dict(&self, state: &Bound<'_, PyAny>, strict: bool) -> bool {
-        files::to_model_dict(state, files::Purpose::Load)
+        files::to_model_dict(state, Purpose::Load)
             .is_ok_and(|dict| self.0.can_from_dict(&dict, strict))
     }
 }

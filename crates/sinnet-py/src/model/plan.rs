@@ -4,9 +4,19 @@ use pyo3::prelude::*;
 use sinnet::{Passes, Plan, Value};
 
 use super::PyNode;
+use crate::calls::in_engine;
 use crate::convert::values::Typed;
 use crate::errors::Result;
-use crate::gate::share;
+
+/// A `sinnet._plan.Passes`: which optimizations a plan may use.
+#[derive(FromPyObject)]
+struct ChosenPasses {
+    fuse: bool,
+    skip_padding: bool,
+    cache_rows: bool,
+    cache_windows: bool,
+    winograd: bool,
+}
 
 #[pyclass(frozen, name = "Plan", module = "sinnet._native")]
 pub(crate) struct PyPlan(Plan<Value, Value>);
@@ -15,24 +25,24 @@ pub(crate) struct PyPlan(Plan<Value, Value>);
 impl PyPlan {
     /// Takes over `node`, whose `Model` the caller must keep and never use.
     #[new]
-    fn new(node: &PyNode, passes: [bool; 5], cache_bytes: Option<usize>) -> Result<Self> {
-        let mut chosen = Passes::default();
-        [
-            chosen.fuse,
-            chosen.skip_padding,
-            chosen.cache_rows,
-            chosen.cache_windows,
-            chosen.winograd,
-        ] = passes;
-        chosen.cache_bytes = cache_bytes.unwrap_or(chosen.cache_bytes);
-        Ok(Self(Plan::take(node.0.typed(), chosen)?))
+    fn new(node: &PyNode, chosen: ChosenPasses, cache_bytes: Option<usize>) -> Result<Self> {
+        let mut passes = Passes::default();
+        passes.fuse = chosen.fuse;
+        passes.skip_padding = chosen.skip_padding;
+        passes.cache_rows = chosen.cache_rows;
+        passes.cache_windows = chosen.cache_windows;
+        passes.winograd = chosen.winograd;
+        if let Some(cache_bytes) = cache_bytes {
+            passes.cache_bytes = cache_bytes;
+        }
+        Ok(Self(Plan::take(node.0.typed(), passes)?))
     }
 
     fn predict(&self, py: Python<'_>, x: Typed<Value>) -> Result<Typed<Value>> {
-        Ok(Typed(share(py, || self.0.predict(&x.0))?))
+        Ok(Typed(in_engine(py, || self.0.predict(&x.0))?))
     }
 
     fn describe(&self, py: Python<'_>, x: Typed<Value>) -> Result<String> {
-        share(py, || self.0.describe(&x.0))
+        in_engine(py, || self.0.describe(&x.0))
     }
 }

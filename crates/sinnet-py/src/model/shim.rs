@@ -9,13 +9,15 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use sinnet::{Device, Node, Optimize, ParamKey, Restore, Shim, Tensor};
 
-use crate::bridge;
-use crate::convert::arrays::{Array, InPlace};
-use crate::errors::{Result, in_python};
+use super::lent_update::{Step, lend_update};
+use crate::bridge::bridge;
+use crate::calls::in_python;
+use crate::convert::arrays::Array;
 use crate::held::Held;
 
 struct PythonShim {
     object: Held,
+    /// The object's address, which tells whether two layers share one shim.
     address: usize,
 }
 
@@ -24,41 +26,45 @@ pub(crate) fn owning(object: &Bound<'_, PyAny>) -> Arc<dyn Shim> {
     Arc::new(PythonShim { object: Held::new(object), address: object.as_ptr().addr() })
 }
 
-/// Call it within [`gather`](crate::held::gather).
-pub(super) fn from_object(object: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Shim>> {
+/// A shim whose object a `Model` keeps. Call it within [`gather`](crate::held::gather).
+pub(super) fn kept(object: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Shim>> {
     Ok(Arc::new(PythonShim { object: Held::kept(object)?, address: object.as_ptr().addr() }))
 }
 
-pub(crate) fn to_object<'py>(py: Python<'py>, shim: &dyn Shim) -> PyResult<Bound<'py, PyAny>> {
-    let shim = (shim as &dyn Any).downcast_ref::<PythonShim>();
-    shim.ok_or_else(|| PyTypeError::new_err("this shim is no Python object"))?.object.get(py)
+/// The Python objects behind the shims of `node`.
+pub(crate) fn objects_of<'py>(py: Python<'py>, node: &Node) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let mut objects = Vec::new();
+    for shim in node.shims() {
+        let Some(shim) = (&*shim as &dyn Any).downcast_ref::<PythonShim>() else {
+            return Err(PyTypeError::new_err("this shim is no Python object"));
+        };
+        objects.push(shim.object.get(py)?);
+    }
+    Ok(objects)
 }
 
 impl PythonShim {
-    /// What the names of this shim's weights start with, in keys that have the id of `owner`.
+    /// An optimizer knows this shim's weights by the id of `owner`, and by names that start with this.
     fn prefix(&self, owner: &Node) -> String {
-        format!(
-            "shim {}/",
-            owner.shims().iter().position(|shim| shim.identity() == self.address).unwrap_or(0)
-        )
+        let position = owner.shims().iter().position(|shim| shim.identity() == self.address);
+        format!("shim {}/", position.unwrap_or(0))
     }
 }
 
 impl Shim for PythonShim {
     fn to_bytes(&self) -> sinnet::Result<Vec<u8>> {
         in_python(|py| {
-            Ok(self
-                .object
-                .get(py)?
-                .call_method0("to_bytes")?
-                .extract::<PyBackedBytes>()
-                .map_err(PyErr::from)?
-                .to_vec())
+            let saved = self.object.get(py)?.call_method0("to_bytes")?;
+            let bytes: PyBackedBytes = saved.extract().map_err(PyErr::from)?;
+            Ok(bytes.to_vec())
         })
     }
 
     fn load(&self, bytes: &[u8]) -> sinnet::Result<()> {
-        in_python(|py| Ok(self.object.get(py)?.call_method1("from_bytes", (bytes,)).map(drop)?))
+        in_python(|py| {
+            self.object.get(py)?.call_method1("from_bytes", (bytes,))?;
+            Ok(())
+        })
     }
 
     fn copy(&self) -> sinnet::Result<Arc<dyn Shim>> {
@@ -68,39 +74,39 @@ impl Shim for PythonShim {
     fn finish_update(&self, owner: &Node, optimizer: &mut dyn Optimize) -> sinnet::Result<()> {
         let prefix = self.prefix(owner);
         in_python(|py| {
-            let update = |name: String,
-                          InPlace(mut weights),
-                          InPlace(mut gradient),
-                          rate_scale,
-                          l2_scale| {
+            let update = |step: Step| {
+                let Step { name, mut weights, mut gradient, rate_scale, l2_scale } = step;
                 let key = ParamKey::new(owner.id(), format!("{prefix}{name}"));
-                Ok(optimizer.update_with_scales(
+                optimizer.update_with_scales(
                     &key,
                     &mut weights,
                     &mut gradient,
                     rate_scale,
                     l2_scale,
-                )?)
+                )
             };
-            scoped::lend(py, update, |update| {
-                bridge(py, "update_shim")?.call1((self.object.get(py)?, update)).map(drop)
+            lend_update(py, update, |update| {
+                bridge(py, "update_shim")?.call1((self.object.get(py)?, update))?;
+                Ok(())
             })
         })
     }
 
     fn get_gradients(&self) -> sinnet::Result<Vec<(Tensor, Option<Tensor>)>> {
-        let pairs: Vec<(Array, Option<Array>)> =
+        let arrays: Vec<(Array, Option<Array>)> =
             in_python(|py| Ok(self.object.get(py)?.call_method0("get_gradients")?.extract()?))?;
-        Ok(pairs
-            .into_iter()
-            .map(|(weights, gradient)| (weights.0, gradient.map(|array| array.0)))
-            .collect())
+        let mut tensors = Vec::new();
+        for (Array(weights), gradient) in arrays {
+            tensors.push((weights, gradient.map(|Array(gradient)| gradient)));
+        }
+        Ok(tensors)
     }
 
     fn set_gradients(&self, gradients: Vec<Option<Tensor>>) -> sinnet::Result<()> {
         let arrays: Vec<_> = gradients.into_iter().map(|gradient| gradient.map(Array)).collect();
         in_python(|py| {
-            Ok(self.object.get(py)?.call_method1("set_gradients", (arrays,)).map(drop)?)
+            self.object.get(py)?.call_method1("set_gradients", (arrays,))?;
+            Ok(())
         })
     }
 
@@ -110,18 +116,21 @@ impl Shim for PythonShim {
         params: &HashMap<ParamKey, Tensor>,
     ) -> sinnet::Result<Restore> {
         let prefix = self.prefix(owner);
-        let own = params.iter().filter(|(key, _)| key.id == owner.id());
-        let own: HashMap<_, _> = own
-            .filter_map(|(key, value)| {
-                Some((key.name.strip_prefix(&prefix)?, Array(value.clone())))
-            })
-            .collect();
-        let stack = in_python(|py| {
-            Ok(bridge(py, "use_shim_params")?.call1((self.object.get(py)?, own))?.unbind())
+        let mut own_params = HashMap::new();
+        for (key, value) in params {
+            if key.id == owner.id()
+                && let Some(name) = key.name.strip_prefix(&prefix)
+            {
+                own_params.insert(name, Array(value.clone()));
+            }
+        }
+        let exit_stack = in_python(|py| {
+            Ok(bridge(py, "use_shim_params")?.call1((self.object.get(py)?, own_params))?.unbind())
         })?;
         Ok(Box::new(move || {
             crate::gate::step_out(|py| {
-                if let Err(error) = stack.call_method0(py, "close") {
+                // Restoring cannot fail, so Python prints the exception as it would for a destructor.
+                if let Err(error) = exit_stack.call_method0(py, "close") {
                     error.write_unraisable(py, None);
                 }
             })
@@ -129,72 +138,18 @@ impl Shim for PythonShim {
     }
 
     fn to_device(&self, device: Device) -> sinnet::Result<()> {
-        let place =
-            if let Device::Cuda(number) = device { ("gpu", number as i64) } else { ("cpu", -1) };
-        in_python(|py| Ok(self.object.get(py)?.call_method1("to_device", place).map(drop)?))
+        // Thinc's `device_type` and `device_id`.
+        let arguments = match device {
+            Device::Cuda(number) => ("gpu", number as i64),
+            _ => ("cpu", -1),
+        };
+        in_python(|py| {
+            self.object.get(py)?.call_method1("to_device", arguments)?;
+            Ok(())
+        })
     }
 
     fn identity(&self) -> usize {
         self.address
-    }
-}
-
-/// Lends Python a closure that borrows from the caller.
-#[allow(unsafe_code)]
-mod scoped {
-    use std::cell::Cell;
-    use std::ptr::NonNull;
-
-    use pyo3::exceptions::PyReferenceError;
-
-    use super::*;
-
-    /// Takes a name, weights, their gradient, and the scales of the learning rate and of L2.
-    type Update<'a> = dyn FnMut(String, InPlace, InPlace, f64, f64) -> Result<()> + 'a;
-
-    /// It is empty while it runs, and once the loan has ended.
-    #[pyclass(unsendable, module = "sinnet._native")]
-    pub(super) struct LentUpdate(Cell<Option<NonNull<Update<'static>>>>);
-
-    #[pymethods]
-    impl LentUpdate {
-        fn __call__(
-            &self,
-            name: String,
-            weights: InPlace,
-            gradient: InPlace,
-            rate_scale: f64,
-            l2_scale: f64,
-        ) -> Result<()> {
-            let mut update = self.0.take().ok_or_else(|| {
-                PyReferenceError::new_err("the optimizer was used outside finish_update")
-            })?;
-            // SAFETY: `lend` is still running on this thread, or the cell would be empty, and taking
-            // the pointer out makes this the only use of it.
-            let result = unsafe { update.as_mut() }(name, weights, gradient, rate_scale, l2_scale);
-            self.0.set(Some(update));
-            result
-        }
-    }
-
-    pub(super) fn lend<'py>(
-        py: Python<'py>,
-        mut update: impl FnMut(String, InPlace, InPlace, f64, f64) -> Result<()>,
-        body: impl FnOnce(&Bound<'py, LentUpdate>) -> PyResult<()>,
-    ) -> Result<()> {
-        struct End<'py>(Bound<'py, LentUpdate>);
-        impl Drop for End<'_> {
-            fn drop(&mut self) {
-                self.0.borrow().0.set(None);
-            }
-        }
-        // SAFETY: only the lifetime changes, and `End` empties the cell before `update` is dropped.
-        let pointer = unsafe {
-            std::mem::transmute::<NonNull<Update<'_>>, NonNull<Update<'static>>>(NonNull::from(
-                &mut update as &mut Update<'_>,
-            ))
-        };
-        let loan = End(Bound::new(py, LentUpdate(Cell::new(Some(pointer))))?);
-        Ok(body(&loan.0)?)
     }
 }

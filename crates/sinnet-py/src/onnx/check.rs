@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use sinnet::Error;
 use sinnet_onnx::{Args, CompareOptions, Evaluator, Model, Session, Staged};
 
-use super::values::{Named, inputs_to, value_from};
-use crate::errors::{Result, in_python};
+use super::values::{Named, from_named_values, to_named_values, to_value};
+use crate::calls::in_python;
+use crate::errors::Result;
 
 #[pyclass(name = "OnnxEvaluator", module = "sinnet._native", frozen)]
 pub(crate) struct PyEvaluator(pub(super) Evaluator);
@@ -26,30 +28,52 @@ impl PyEvaluator {
     }
 
     /// `load` takes a model's bytes or path, and returns a function from named inputs to outputs.
-    /// Either returns a string to say why it cannot go on.
+    /// Either raises `OnnxEvaluatorError` to say why it cannot go on.
     #[staticmethod]
     fn custom(name: &str, load: Py<PyAny>) -> Self {
         Self(Evaluator::custom(name, move |model| load_in_python(&load, model)))
     }
 }
 
-fn unless_refused(answer: Bound<'_, PyAny>) -> Result<Bound<'_, PyAny>> {
-    answer.extract::<String>().map_or(Ok(answer), |reason| Err(Error::invalid(reason).into()))
+pyo3::create_exception!(
+    sinnet._native,
+    OnnxEvaluatorError,
+    PyException,
+    "An evaluator that is written in Python cannot load or run a model."
+);
+
+/// Calls a function of a custom evaluator. Its `OnnxEvaluatorError` becomes a plain error, which a
+/// comparison reports. Any other exception stays itself.
+fn call_evaluator<'py>(
+    function: &Bound<'py, PyAny>,
+    argument: impl IntoPyObject<'py>,
+) -> Result<Bound<'py, PyAny>> {
+    let py = function.py();
+    match function.call1((argument,)) {
+        Err(error) if error.is_instance_of::<OnnxEvaluatorError>(py) => {
+            Err(Error::invalid(error.value(py).to_string()).into())
+        }
+        result => Ok(result?),
+    }
 }
 
 fn load_in_python(load: &Py<PyAny>, model: &Model) -> sinnet::Result<Session> {
     let staged = Staged::new(model)?;
     let run = in_python(|py| {
-        let answer = match &staged {
-            Staged::Bytes(bytes) => load.bind(py).call1((PyBytes::new(py, bytes),)),
-            Staged::File(path, _) => load.bind(py).call1((path,)),
+        let run = match &staged {
+            Staged::Bytes(bytes) => call_evaluator(load.bind(py), PyBytes::new(py, bytes))?,
+            Staged::File(path, _) => call_evaluator(load.bind(py), path)?,
         };
-        Ok(unless_refused(answer?)?.unbind())
+        Ok(run.unbind())
     })?;
     Ok(Box::new(move |inputs| {
         in_python(|py| {
-            let outputs = unless_refused(run.bind(py).call1((inputs_to(py, inputs)?,))?)?;
-            Ok(outputs.try_iter()?.map(|output| value_from(&output?)).collect::<PyResult<_>>()?)
+            let results = call_evaluator(run.bind(py), from_named_values(py, inputs)?)?;
+            let mut outputs = Vec::new();
+            for result in results.try_iter()? {
+                outputs.push(to_value(&result?)?);
+            }
+            Ok(outputs)
         })
     }))
 }
@@ -60,36 +84,40 @@ pub(crate) fn onnx_runtime_library(package: PathBuf) -> Option<PathBuf> {
     sinnet_onnx::library_in_wheel(&package)
 }
 
+/// The settings of a comparison, as `sinnet.onnx.compare` documents them.
 #[pyclass(name = "OnnxCheck", module = "sinnet._native", frozen)]
 pub(crate) struct PyCheck(pub(super) CompareOptions);
 
-type Limits = (Vec<(String, Vec<usize>)>, Vec<(String, usize)>, Vec<(String, (f64, f64))>);
-
 #[pymethods]
 impl PyCheck {
-    /// `limits` are the shapes, dims and ranges.
     #[new]
+    #[pyo3(signature = (*, evaluator, rtol, atol, seed, trials, positional, named, shapes, dims, ranges))]
+    #[allow(clippy::too_many_arguments, reason = "Python passes them by name")]
     fn new(
         evaluator: &PyEvaluator,
-        tolerance: (f64, f64),
+        rtol: f64,
+        atol: f64,
         seed: u64,
         trials: Option<usize>,
         positional: Vec<Bound<'_, PyAny>>,
         named: Named<'_>,
-        limits: Limits,
+        shapes: Vec<(String, Vec<usize>)>,
+        dims: Vec<(String, usize)>,
+        ranges: Vec<(String, (f64, f64))>,
     ) -> PyResult<Self> {
         let mut options = CompareOptions::default();
         options.evaluator = Some(interruptible(evaluator.0.clone()));
-        ((options.rtol, options.atol), options.seed, options.trials) = (tolerance, seed, trials);
-        (options.shapes, options.dims, options.ranges) = limits;
-        options.inputs = match named.is_empty() {
-            true => Args::Positional(positional.iter().map(value_from).collect::<PyResult<_>>()?),
-            false => Args::Named(
-                named
-                    .into_iter()
-                    .map(|(name, value)| Ok((name, value_from(&value)?)))
-                    .collect::<PyResult<_>>()?,
-            ),
+        options.rtol = rtol;
+        options.atol = atol;
+        options.seed = seed;
+        options.trials = trials;
+        options.shapes = shapes;
+        options.dims = dims;
+        options.ranges = ranges;
+        options.inputs = if named.is_empty() {
+            Args::Positional(positional.iter().map(to_value).collect::<PyResult<_>>()?)
+        } else {
+            Args::Named(to_named_values(named)?)
         };
         Ok(Self(options))
     }
@@ -101,7 +129,8 @@ fn interruptible(evaluator: Evaluator) -> Evaluator {
     Evaluator::custom(&name, move |model| {
         let mut session = evaluator.load(model)?;
         Ok(Box::new(move |inputs| {
-            in_python(|py| Ok(py.check_signals()?)).and_then(|()| session(inputs))
+            in_python(|py| Ok(py.check_signals()?))?;
+            session(inputs)
         }))
     })
 }

@@ -8,24 +8,28 @@ use sinnet_export::{Convert, ExportOptions};
 
 use super::PyOnnxModel;
 use super::check::PyEvaluator;
-use crate::bridge;
+use crate::bridge::bridge;
+use crate::calls::{in_engine, in_python};
 use crate::convert::values::Typed;
-use crate::errors::{Result, in_python};
-use crate::gate::share;
+use crate::errors::Result;
 use crate::model::PyNode;
 
 /// Asks Python for the ONNX form of its layers.
 pub(crate) fn converter() -> Convert {
     Arc::new(|node, x| {
         in_python(|py| {
-            let found =
-                bridge(py, "export_layer")?.call1((PyNode(node.clone()), Typed(x.clone())))?;
-            Ok(found.cast::<PyOnnxModel>().ok().map(|model| model.get().0.clone()))
+            let arguments = (PyNode(node.clone()), Typed(x.clone()));
+            let exported = bridge(py, "export_layer")?.call1(arguments)?;
+            if exported.is_none() {
+                return Ok(None);
+            }
+            let model = exported.cast::<PyOnnxModel>().map_err(PyErr::from)?;
+            Ok(Some(model.get().0.clone()))
         })
     })
 }
 
-/// Without an evaluator, the result is not checked.
+/// Exports a tree, given an example `x` of its input. Without an evaluator, the result is not checked.
 #[pyfunction]
 pub(crate) fn to_onnx(
     py: Python<'_>,
@@ -35,15 +39,17 @@ pub(crate) fn to_onnx(
     evaluator: Option<&PyEvaluator>,
 ) -> Result<PyOnnxModel> {
     let mut options = ExportOptions::default();
-    (options.verify, options.evaluator) =
-        (evaluator.is_some(), evaluator.map(|evaluator| evaluator.0.clone()));
-    (options.metadata, options.convert) = (metadata, Some(converter()));
-    Ok(PyOnnxModel(share(py, || {
-        sinnet_export::to_onnx(&node.0.typed::<Value, Value>(), &x.0, &options)
-    })?))
+    options.verify = evaluator.is_some();
+    options.evaluator = evaluator.map(|evaluator| evaluator.0.clone());
+    options.metadata = metadata;
+    options.convert = Some(converter());
+    let model = node.0.typed::<Value, Value>();
+    in_engine(py, || sinnet_export::to_onnx(&model, &x.0, &options)).map(PyOnnxModel)
 }
 
+/// A layer that runs `model`.
 #[pyfunction]
 pub(crate) fn onnx_layer(model: &PyOnnxModel, evaluator: &PyEvaluator) -> Result<PyNode> {
-    Ok(PyNode(sinnet_export::onnx_wrapper::<Value, Value>(&model.0, evaluator.0.clone())?.into()))
+    let layer = sinnet_export::onnx_wrapper::<Value, Value>(&model.0, evaluator.0.clone())?;
+    Ok(PyNode(layer.into()))
 }

@@ -11,28 +11,84 @@ use check::PyCheck;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use rules::PyRule;
-use sinnet_onnx::rewrite::Change;
+use sinnet_onnx::rewrite::{Change, Rule};
 use sinnet_onnx::{Model, Node, OptimizeOptions, Report};
-use values::{Named, PyOnnxTensor, attribute_to, inputs_to};
+use values::{Named, PyOnnxTensor, from_attribute, from_named_values};
 
+use crate::calls::in_engine;
 use crate::errors::Result;
-use crate::gate::share;
 
-/// It never changes: an edit returns another.
+/// An ONNX model. It never changes: an edit returns another.
 #[pyclass(name = "OnnxModel", module = "sinnet._native", frozen)]
 pub(crate) struct PyOnnxModel(Model);
 
-/// A report's JSON, its text, and its inputs.
-type Reported<'py> = (String, String, Named<'py>);
-type Changes = Vec<(String, usize, isize)>;
-type NodeParts<'py> = (String, Vec<String>, Vec<String>, Named<'py>, String, String);
+// Python gets each of these structs as a dict.
 
-fn reported<'py>(py: Python<'py>, report: &Report) -> PyResult<Reported<'py>> {
-    Ok((report.to_json(), report.to_string(), inputs_to(py, &report.inputs)?))
+#[derive(IntoPyObject)]
+struct NodeFields<'py> {
+    op_type: String,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    attributes: Named<'py>,
+    domain: String,
+    name: String,
 }
 
-fn change_parts(changes: Vec<Change>) -> Changes {
-    changes.into_iter().map(|change| (change.rule, change.count, change.nodes_removed)).collect()
+impl<'py> NodeFields<'py> {
+    fn of(py: Python<'py>, node: &Node) -> PyResult<Self> {
+        let mut attributes = Vec::new();
+        for attribute in &node.attributes {
+            attributes.push((attribute.name.clone(), from_attribute(py, &attribute.value)?));
+        }
+        Ok(Self {
+            op_type: node.op_type.clone(),
+            inputs: node.inputs.clone(),
+            outputs: node.outputs.clone(),
+            attributes,
+            domain: node.domain.clone(),
+            name: node.name.clone(),
+        })
+    }
+}
+
+#[derive(IntoPyObject)]
+struct ReportFields<'py> {
+    json: String,
+    text: String,
+    inputs: Named<'py>,
+}
+
+impl<'py> ReportFields<'py> {
+    fn of(py: Python<'py>, report: &Report) -> PyResult<Self> {
+        let inputs = from_named_values(py, &report.inputs)?;
+        Ok(Self { json: report.to_json(), text: report.to_string(), inputs })
+    }
+}
+
+#[derive(IntoPyObject)]
+struct ChangeFields {
+    rule: String,
+    count: usize,
+    nodes_removed: isize,
+}
+
+impl From<Change> for ChangeFields {
+    fn from(change: Change) -> Self {
+        Self { rule: change.rule, count: change.count, nodes_removed: change.nodes_removed }
+    }
+}
+
+#[derive(IntoPyObject)]
+struct OutcomeFields<'py> {
+    /// `None` if the result did not pass its check.
+    model: Option<PyOnnxModel>,
+    json: String,
+    text: String,
+    check: Option<ReportFields<'py>>,
+}
+
+fn engine_rules(rules: Vec<PyRule>) -> Vec<Rule> {
+    rules.into_iter().map(|rule| rule.0).collect()
 }
 
 #[pymethods]
@@ -59,39 +115,22 @@ impl PyOnnxModel {
         self.0.opset()
     }
 
-    /// The names of the required inputs, and of the outputs.
-    fn interface(&self) -> (Vec<&str>, Vec<&str>) {
-        let inputs = self.0.required_inputs().into_iter().map(|input| &input.name[..]).collect();
-        (inputs, self.0.graph.outputs.iter().map(|output| &output.name[..]).collect())
+    /// The names of the inputs that have no default.
+    fn input_names(&self) -> Vec<&str> {
+        self.0.required_inputs().into_iter().map(|input| &input.name[..]).collect()
     }
 
-    fn nodes<'py>(&self, py: Python<'py>) -> PyResult<Vec<NodeParts<'py>>> {
-        let parts = |node: &Node| {
-            let attributes = node
-                .attributes
-                .iter()
-                .map(|found| Ok((found.name.clone(), attribute_to(py, &found.value)?)));
-            let (op_type, domain, name) =
-                (node.op_type.clone(), node.domain.clone(), node.name.clone());
-            Ok((
-                op_type,
-                node.inputs.clone(),
-                node.outputs.clone(),
-                attributes.collect::<PyResult<_>>()?,
-                domain,
-                name,
-            ))
-        };
-        self.0.graph.nodes.iter().map(parts).collect()
+    fn output_names(&self) -> Vec<&str> {
+        self.0.graph.outputs.iter().map(|output| &output.name[..]).collect()
+    }
+
+    fn nodes<'py>(&self, py: Python<'py>) -> PyResult<Vec<NodeFields<'py>>> {
+        self.0.graph.nodes.iter().map(|node| NodeFields::of(py, node)).collect()
     }
 
     fn initializers(&self) -> Vec<(&str, PyOnnxTensor)> {
-        self.0
-            .graph
-            .initializers
-            .iter()
-            .map(|tensor| (&tensor.name[..], PyOnnxTensor(tensor.clone())))
-            .collect()
+        let tensors = &self.0.graph.initializers;
+        tensors.iter().map(|tensor| (&tensor.name[..], PyOnnxTensor(tensor.clone()))).collect()
     }
 
     fn metadata(&self) -> Vec<(String, String)> {
@@ -105,7 +144,8 @@ impl PyOnnxModel {
     }
 
     fn generate_inputs<'py>(&self, py: Python<'py>, check: &PyCheck) -> Result<Named<'py>> {
-        Ok(inputs_to(py, &share(py, || sinnet_onnx::generate_inputs(&self.0, &check.0))?)?)
+        let inputs = in_engine(py, || sinnet_onnx::generate_inputs(&self.0, &check.0))?;
+        Ok(from_named_values(py, &inputs)?)
     }
 
     fn compare<'py>(
@@ -113,22 +153,22 @@ impl PyOnnxModel {
         py: Python<'py>,
         other: &Self,
         check: &PyCheck,
-    ) -> Result<Reported<'py>> {
-        Ok(reported(py, &share(py, || sinnet_onnx::compare(&self.0, &other.0, &check.0))?)?)
+    ) -> Result<ReportFields<'py>> {
+        let report = in_engine(py, || sinnet_onnx::compare(&self.0, &other.0, &check.0))?;
+        Ok(ReportFields::of(py, &report)?)
     }
 
     fn explain(&self, py: Python<'_>, rule: PyRule) -> Result<Vec<String>> {
-        share(py, || rule.0.explain(&self.0))
+        in_engine(py, || rule.0.explain(&self.0))
     }
 
-    fn rewrite(&self, py: Python<'_>, rules: Vec<PyRule>) -> Result<(Self, Changes)> {
-        let (mut model, rules): (_, Vec<_>) =
-            (self.0.clone(), rules.into_iter().map(|rule| rule.0).collect());
-        let changes = share(py, || model.rewrite(&rules))?;
-        Ok((Self(model), change_parts(changes)))
+    fn rewrite(&self, py: Python<'_>, rules: Vec<PyRule>) -> Result<(Self, Vec<ChangeFields>)> {
+        let rules = engine_rules(rules);
+        let mut model = self.0.clone();
+        let changes = in_engine(py, || model.rewrite(&rules))?;
+        Ok((Self(model), changes.into_iter().map(ChangeFields::from).collect()))
     }
 
-    /// The result if it passed, the outcome's JSON and text, and the check.
     fn optimize<'py>(
         &self,
         py: Python<'py>,
@@ -136,19 +176,18 @@ impl PyOnnxModel {
         skip: Vec<String>,
         enable: Vec<String>,
         check: Option<&PyCheck>,
-    ) -> Result<(Option<Self>, String, String, Option<Reported<'py>>)> {
+    ) -> Result<OutcomeFields<'py>> {
         let mut options = OptimizeOptions::default();
-        options.rules = rules.into_iter().map(|rule| rule.0).collect();
+        options.rules = engine_rules(rules);
         options.skip = skip;
         options.enable = enable;
         options.verify = check.map(|check| check.0.clone());
-        let outcome = share(py, || sinnet_onnx::optimize(&self.0, &options))?;
-        let report = outcome.check.as_ref().map(|report| reported(py, report)).transpose()?;
-        Ok((
-            outcome.model().ok().cloned().map(Self),
-            outcome.to_json(),
-            outcome.to_string(),
-            report,
-        ))
+        let outcome = in_engine(py, || sinnet_onnx::optimize(&self.0, &options))?;
+        Ok(OutcomeFields {
+            model: outcome.model().ok().cloned().map(Self),
+            json: outcome.to_json(),
+            text: outcome.to_string(),
+            check: outcome.check.as_ref().map(|report| ReportFields::of(py, report)).transpose()?,
+        })
     }
 }

@@ -44,85 +44,107 @@ fn data_type(name: &str) -> sinnet::Result<DataType> {
     DataType::from_name(name).ok_or_else(|| Error::invalid(format!("ONNX has no type {name}")))
 }
 
-/// A sequence is a list, and a map is a tuple of its keys and its values.
-pub(super) fn value_from(object: &Bound<'_, PyAny>) -> PyResult<Value> {
+/// An input or output of a model. A sequence is a list, and a map is a tuple of its keys and its values.
+pub(super) fn to_value(object: &Bound<'_, PyAny>) -> PyResult<Value> {
     if object.is_none() {
         Ok(Value::None)
     } else if let Ok(items) = object.cast::<PyList>() {
-        items.iter().map(|item| value_from(&item)).collect::<PyResult<_>>().map(Value::Sequence)
-    } else if let Ok((keys, values)) = object.extract::<(PyOnnxTensor, PyOnnxTensor)>() {
-        Ok(Value::Map(Box::new((keys.0, values.0))))
+        let items = items.iter().map(|item| to_value(&item)).collect::<PyResult<_>>()?;
+        Ok(Value::Sequence(items))
+    } else if let Ok((PyOnnxTensor(keys), PyOnnxTensor(values))) = object.extract() {
+        Ok(Value::Map(Box::new((keys, values))))
     } else {
-        Ok(object.extract::<PyOnnxTensor>()?.0.into())
+        let PyOnnxTensor(tensor) = object.extract()?;
+        Ok(tensor.into())
     }
 }
 
-fn value_to<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
+/// The reverse of [`to_value`].
+fn from_value<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
     match value {
         Value::Tensor(tensor) => PyOnnxTensor(tensor.clone()).into_bound_py_any(py),
-        Value::Sequence(items) => items
-            .iter()
-            .map(|item| value_to(py, item))
-            .collect::<PyResult<Vec<_>>>()?
-            .into_bound_py_any(py),
+        Value::Sequence(items) => {
+            let list = PyList::empty(py);
+            for item in items {
+                list.append(from_value(py, item)?)?;
+            }
+            Ok(list.into_any())
+        }
         Value::Map(map) => {
-            (PyOnnxTensor(map.0.clone()), PyOnnxTensor(map.1.clone())).into_bound_py_any(py)
+            let (keys, values) = &**map;
+            (PyOnnxTensor(keys.clone()), PyOnnxTensor(values.clone())).into_bound_py_any(py)
         }
         _ => Ok(py.None().into_bound(py)),
     }
 }
 
+/// Python objects with their names, in order.
 pub(super) type Named<'py> = Vec<(String, Bound<'py, PyAny>)>;
 
-pub(super) fn inputs_to<'py>(py: Python<'py>, inputs: &[(String, Value)]) -> PyResult<Named<'py>> {
-    inputs.iter().map(|(name, value)| Ok((name.clone(), value_to(py, value)?))).collect()
+pub(super) fn to_named_values(objects: Named<'_>) -> PyResult<Vec<(String, Value)>> {
+    objects.into_iter().map(|(name, object)| Ok((name, to_value(&object)?))).collect()
 }
 
-pub(super) fn attribute_from(object: &Bound<'_, PyAny>) -> PyResult<AttributeValue> {
-    let texts =
-        |texts: Vec<String>| AttributeValue::Strings(texts.into_iter().map(Into::into).collect());
-    let found = (object.extract::<PyOnnxTensor>().ok().map(|tensor| tensor.0.into()))
-        .or_else(|| object.extract().ok().map(AttributeValue::Int))
-        .or_else(|| object.extract().ok().map(AttributeValue::Float))
-        .or_else(|| object.extract::<String>().ok().map(|text| text.as_str().into()))
-        .or_else(|| {
-            object
-                .cast::<PyBytes>()
-                .ok()
-                .map(|bytes| AttributeValue::String(bytes.as_bytes().into()))
-        })
-        .or_else(|| object.extract().ok().map(AttributeValue::Ints))
-        .or_else(|| object.extract().ok().map(AttributeValue::Floats))
-        .or_else(|| object.extract().ok().map(texts));
-    found.ok_or_else(|| PyTypeError::new_err(format!("an attribute cannot be {object:?}")))
+pub(super) fn from_named_values<'py>(
+    py: Python<'py>,
+    values: &[(String, Value)],
+) -> PyResult<Named<'py>> {
+    values.iter().map(|(name, value)| Ok((name.clone(), from_value(py, value)?))).collect()
 }
 
-/// `None` for a graph, and for other kinds that Python has no form of.
-pub(super) fn attribute_to<'py>(
+/// The value of a node's attribute. Whole numbers are tried before floats, which would accept them too.
+pub(super) fn to_attribute(object: &Bound<'_, PyAny>) -> PyResult<AttributeValue> {
+    if let Ok(PyOnnxTensor(tensor)) = object.extract() {
+        Ok(tensor.into())
+    } else if let Ok(number) = object.extract() {
+        Ok(AttributeValue::Int(number))
+    } else if let Ok(number) = object.extract() {
+        Ok(AttributeValue::Float(number))
+    } else if let Ok(text) = object.extract::<String>() {
+        Ok(text.as_str().into())
+    } else if let Ok(bytes) = object.cast::<PyBytes>() {
+        Ok(AttributeValue::String(bytes.as_bytes().into()))
+    } else if let Ok(numbers) = object.extract() {
+        Ok(AttributeValue::Ints(numbers))
+    } else if let Ok(numbers) = object.extract() {
+        Ok(AttributeValue::Floats(numbers))
+    } else if let Ok(texts) = object.extract::<Vec<String>>() {
+        Ok(AttributeValue::Strings(texts.into_iter().map(Into::into).collect()))
+    } else {
+        Err(PyTypeError::new_err(format!("an attribute cannot be {object:?}")))
+    }
+}
+
+/// A `str` if `bytes` is UTF-8, and else `bytes`.
+fn text_or_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> Bound<'py, PyAny> {
+    match str::from_utf8(bytes) {
+        Ok(text) => PyString::new(py, text).into_any(),
+        Err(_) => PyBytes::new(py, bytes).into_any(),
+    }
+}
+
+/// The reverse of [`to_attribute`]. It gives `None` for a graph, and for other kinds that Python has no form of.
+pub(super) fn from_attribute<'py>(
     py: Python<'py>,
     value: &AttributeValue,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let text = |bytes: &[u8]| {
-        str::from_utf8(bytes).map_or_else(
-            |_| PyBytes::new(py, bytes).into_any(),
-            |text| PyString::new(py, text).into_any(),
-        )
-    };
     match value {
         AttributeValue::Float(value) => value.into_bound_py_any(py),
         AttributeValue::Int(value) => value.into_bound_py_any(py),
-        AttributeValue::String(bytes) => Ok(text(bytes)),
+        AttributeValue::String(bytes) => Ok(text_or_bytes(py, bytes)),
         AttributeValue::Tensor(tensor) => PyOnnxTensor((**tensor).clone()).into_bound_py_any(py),
         AttributeValue::Floats(values) => values.into_bound_py_any(py),
         AttributeValue::Ints(values) => values.into_bound_py_any(py),
-        AttributeValue::Strings(all) => {
-            all.iter().map(|bytes| text(bytes)).collect::<Vec<_>>().into_bound_py_any(py)
-        }
+        AttributeValue::Strings(all) => all
+            .iter()
+            .map(|bytes| text_or_bytes(py, bytes))
+            .collect::<Vec<_>>()
+            .into_bound_py_any(py),
         _ => Ok(py.None().into_bound(py)),
     }
 }
 
-pub(super) fn dim_to<'py>(py: Python<'py>, dim: Dim) -> PyResult<Bound<'py, PyAny>> {
+pub(super) fn from_dim<'py>(py: Python<'py>, dim: Dim) -> PyResult<Bound<'py, PyAny>> {
     match dim {
         Dim::Fixed(size) => size.into_bound_py_any(py),
         Dim::Named(name) => name.into_bound_py_any(py),
