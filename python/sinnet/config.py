@@ -1,15 +1,27 @@
 """Configs, and the registry of the functions that they call."""
 
+from typing import Any, Protocol
+
 import catalogue
 import confection
 from confection import VARIABLE_RE, Config, ConfigValidationError, Promise  # type: ignore[attr-defined]
 
 from . import api, onnx  # noqa: F401  (marks every built-in function)
 from ._lazy import BUILT_IN
+from .types import Decorator
 
 
-def _table(kind: str, entry_points: bool = True) -> catalogue.Registry:
-    return catalogue.create("sinnet", kind, entry_points=entry_points)
+class _Table(Decorator, Protocol):
+    """A `catalogue.Registry`, typed so that a function keeps its signature when it is registered."""
+
+    def __getattr__(self, name: str) -> Any: ...
+
+    def __contains__(self, name: str) -> bool: ...
+
+
+def _table(kind: str, entry_points: bool = True) -> _Table:
+    table: _Table = catalogue.create("sinnet", kind, entry_points=entry_points)
+    return table
 
 
 class registry(confection.registry):
