@@ -6,15 +6,13 @@
 use std::sync::Arc;
 
 pub use crate::format::msgpack::{decode, encode};
-pub use crate::layers::adapters::with_array::check_windows_are_padded;
-pub use crate::layers::getitem::IndexAttr;
+pub use crate::layers::{IndexAttr, check_windows_are_padded};
 pub use crate::model::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
 pub use crate::pause::set_pause_hook;
 pub use crate::random::{next_global, with_random_seed};
 pub use crate::value::foreign::{Foreign, foreign, opaque};
 
-use crate::layers::Kind;
-use crate::model::{Declaration, Forward, Init, Ref};
+use crate::model::{Declaration, Forward, Init, LoweringRule, Ref};
 use crate::{Backprop, Mode, Node, Ops, Result, Shim, Tensor, Value};
 
 /// What one kind of layer does, apart from any layer's state.
@@ -23,7 +21,7 @@ pub struct Behaviour {
     forward: Forward,
     init: Init,
     combinator: Option<&'static str>,
-    kind: Option<Kind>,
+    lowering: Option<LoweringRule>,
     checks_gradient: bool,
     declarations: Vec<(String, Declaration)>,
 }
@@ -40,7 +38,8 @@ impl Behaviour {
             forward: state.forward.clone(),
             init: state.init.clone(),
             combinator: state.combinator,
-            kind: state.kind.filter(|_| !state.is_watched),
+            // A hook is part of this forward function, and a plan would not call it.
+            lowering: if state.is_watched { None } else { state.lowering.clone() },
             checks_gradient: state.checks_gradient,
             declarations: declarations.collect(),
         }
@@ -59,7 +58,7 @@ impl Behaviour {
             forward,
             init,
             combinator: None,
-            kind: None,
+            lowering: None,
             checks_gradient: false,
             declarations: Vec::new(),
         }
@@ -68,15 +67,17 @@ impl Behaviour {
     /// Makes this the forward function of `node`.
     pub fn install_forward(&self, node: &Node) {
         let mut state = node.write();
-        (state.forward, state.combinator, state.checks_gradient) =
-            (self.forward.clone(), self.combinator, self.checks_gradient);
-        (state.kind, state.is_watched) = (self.kind, false);
+        state.forward = self.forward.clone();
+        state.combinator = self.combinator;
+        state.checks_gradient = self.checks_gradient;
+        state.lowering = self.lowering.clone();
+        state.is_watched = false;
     }
 
     /// Says that the forward function of `node` only watches this one, and so computes the same.
     pub fn mark_as_watched(&self, node: &Node) {
         let mut state = node.write();
-        state.kind = self.kind;
+        state.lowering = self.lowering.clone();
         state.is_watched = true;
     }
 

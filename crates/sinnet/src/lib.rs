@@ -5,15 +5,20 @@
 //! See [`Model`] for a layer of your own, and [`layers`] for the built-in ones.
 #![forbid(unsafe_code)]
 
+// Modules import in one direction: `value`, `lower`, `model`, `format`, `optimizer`, `config`,
+// `layers`, `plan`, `builtin`. `docs/architecture.md` has the whole order.
+
 #[doc(hidden)]
 pub mod bindings;
+mod builtin;
 pub mod config;
 mod device;
+mod distinct;
 mod format;
+mod index;
 pub mod initializers;
 pub mod layers;
 pub mod loss;
-#[doc(hidden)]
 pub mod lower;
 mod model;
 mod optimizer;
@@ -25,9 +30,11 @@ mod value;
 
 pub use device::{current_ops, get_ops, prefer_gpu, require_cpu, require_gpu, use_ops};
 pub use format::{ModelDict, NodeDict};
+#[doc(hidden)]
+pub use layers::Chain;
 pub use model::{
-    AnyModel, Attr, Backprop, Chain, CustomAttr, Mode, Model, Node, Order, ParamKey, Presence,
-    Restore, Shim,
+    AnyModel, Attr, Backprop, CustomAttr, Fallback, Lowering, Mode, Model, Node, Order, ParamKey,
+    Presence, Restore, Shim,
 };
 pub use optimizer::{Optimize, Optimizer};
 pub use plan::{Passes, Plan};

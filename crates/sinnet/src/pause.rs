@@ -11,8 +11,7 @@ static HOOK: OnceLock<fn() -> Result<()>> = OnceLock::new();
 
 /// Has `hook` called before each layer of a forward or backward pass. The first hook stays.
 ///
-/// An error from it ends the call. A fast path that fails leaves its work to the layers, so the hook
-/// must go on failing until the call has returned.
+/// An error from it ends the call. It should be an [`Error::custom`](crate::Error::custom).
 pub fn set_pause_hook(hook: fn() -> Result<()>) {
     HOOK.get_or_init(|| hook);
 }

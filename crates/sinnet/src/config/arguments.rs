@@ -9,7 +9,6 @@ use indexmap::IndexMap;
 use super::syntax::excerpt;
 use super::{Config, Json, join};
 use crate::initializers::Initializer;
-use crate::layers::Resizer;
 use crate::loss::{
     CategoricalCrossentropy, CosineDistance, L2Distance, SequenceCategoricalCrossentropy,
 };
@@ -160,7 +159,6 @@ from_argument! {
     };
     String => |argument| argument.scalar("text", |json| json.as_str().map(str::to_owned));
     Initializer => |argument| argument.object("an initializer");
-    Resizer => |argument| argument.object("a function that resizes a layer");
     Ops => |argument| argument.object("an `@ops` call");
     Schedule => |argument| match &argument.0 {
         Resolved::List(_) => Self::from_list(Vec::from_argument(argument)?),

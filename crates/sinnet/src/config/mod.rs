@@ -26,7 +26,7 @@
 //! ```
 
 mod arguments;
-mod builtin;
+pub(crate) mod checked;
 mod interpolate;
 mod non_finite;
 mod registry;

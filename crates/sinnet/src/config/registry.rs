@@ -8,10 +8,9 @@ use serde_json::Map;
 
 use super::arguments::Resolved;
 use super::{
-    Argument, Arguments, Config, Entry, FromArgument, Json, Section, Signature, builtin, join,
-    non_finite,
+    Argument, Arguments, Config, Entry, FromArgument, Json, Section, Signature, join, non_finite,
 };
-use crate::layers::MAX_LAYERS;
+use crate::model::MAX_LAYERS;
 use crate::{AnyModel, Data, Error, Model, Node, Order, Result};
 
 type Build = dyn Fn(&Arguments<'_>) -> Result<Rc<dyn Any>> + Send + Sync;
@@ -44,18 +43,10 @@ pub struct Registry {
     kinds: BTreeMap<String, BTreeMap<String, Function>>,
 }
 
-impl Default for Registry {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl Registry {
-    /// The built-in layers, optimizers, schedules, losses, initializers and ops, under Thinc's names.
-    pub fn new() -> Self {
-        let mut registry = Self { kinds: BTreeMap::new() };
-        builtin::register_all(&mut registry);
-        registry
+    /// A registry without functions. [`new`](Self::new) has the built-in ones.
+    pub(crate) fn empty() -> Self {
+        Self { kinds: BTreeMap::new() }
     }
 
     /// Adds or replaces a function of any kind, old or new. For layers, use

@@ -1,14 +1,18 @@
+//! Layer normalization.
+
 use super::Forward;
+use crate::config::checked::size;
+use crate::config::{Registry, Signature};
 use crate::initializers::{constant_init, zero_init};
-use crate::layers::Kind;
-use crate::{Backprop, Data, Mode, Model, Node, Result, Tensor, Value};
+use crate::lower::Traced;
+use crate::{Backprop, Data, Lowering, Mode, Model, Node, Result, Tensor, Value};
 
 /// `(x - mean) / sqrt(variance + 1e-8) * G + b` for each row of `(rows, nI)`.
 pub fn layer_norm(width: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
     let width = width.into();
     Model::new("layernorm", forward)
-        .of_kind(Kind::LayerNorm)
         .with_init(init)
+        .with_lowering_for_training(lower)
         .with_dim("nI", width)
         .with_dim("nO", width)
         .with_param("G", &["nI"], constant_init(1.0))
@@ -42,4 +46,16 @@ fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
         Ok(gradients.input)
     };
     Ok((y, Backprop::new(backprop)))
+}
+
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let gain = lowering.param(node, "G")?;
+    let bias = lowering.param(node, "b")?;
+    Ok(Traced::Tensor(lowering.graph.layer_norm(x.tensor()?, gain, bias)?))
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register_layer("LayerNorm.v1", Signature::new().nullable(&["nI"]), |args| {
+        Ok(layer_norm(size(args, "nI")?))
+    });
 }

@@ -2,7 +2,8 @@
 
 use sinnet_ops::Reduction;
 
-use crate::layers::Kind;
+use crate::config::{Registry, Signature};
+use crate::lower::{Op, Storage, Traced};
 use crate::{Backprop, Model, Ragged, Tensor};
 
 /// The sum of each sequence's rows, or zeros if it has none.
@@ -31,10 +32,22 @@ pub fn reduce_last() -> Model<Ragged, Tensor> {
 }
 
 fn reduce(name: &str, reduction: Reduction) -> Model<Ragged, Tensor> {
-    Model::new(name, move |node, x, _| {
+    let model = Model::new(name, move |node, x, _| {
         let ops = node.ops();
         let (y, reduced) = ops.reduce(reduction, &x)?;
         Ok((y, Backprop::new(move |dy| Ok(ops.backprop_reduce(&dy, &reduced)?))))
+    });
+    model.with_lowering(move |lowering, _, x| {
+        let (rows, lengths) = x.stored_as(Storage::Ragged)?;
+        lowering.graph.matrix_width(rows)?;
+        Ok(Traced::Tensor(lowering.graph.push_same_type(Op::Reduce(reduction), &[rows, lengths])))
     })
-    .of_kind(Kind::Reduce(reduction))
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register_layer("reduce_first.v1", Signature::new(), |_| Ok(reduce_first()));
+    registry.register_layer("reduce_last.v1", Signature::new(), |_| Ok(reduce_last()));
+    registry.register_layer("reduce_max.v1", Signature::new(), |_| Ok(reduce_max()));
+    registry.register_layer("reduce_mean.v1", Signature::new(), |_| Ok(reduce_mean()));
+    registry.register_layer("reduce_sum.v1", Signature::new(), |_| Ok(reduce_sum()));
 }

@@ -1,11 +1,15 @@
+//! A linear model over hashed features, such as a text's n-grams.
+
 use sinnet_ops::Reduction;
 use sinnet_ops::hash::murmur3_32;
 
 use super::Forward;
-use super::convert::sizes;
+use super::form::sizes;
+use crate::config::checked::{count, size};
+use crate::config::{Registry, Signature};
 use crate::initializers::zero_init;
-use crate::layers::Kind;
-use crate::{Backprop, Error, Mode, Model, Node, Ragged, Result, Tensor};
+use crate::lower::{Indexing, Op, Traced, Type, expect_shape};
+use crate::{Backprop, DType, Error, Lowering, Mode, Model, Node, Ragged, Result, Tensor, Value};
 
 /// Integer keys `(n)`, their values `(n)`, and the number of keys in each example.
 type Features = (Tensor, Tensor, Tensor);
@@ -15,17 +19,13 @@ type Features = (Tensor, Tensor, Tensor);
 ///
 /// This is Thinc's `SparseLinear.v2`. Keys and lengths are read in main memory, from any device.
 pub fn sparse_linear(n_out: impl Into<Option<usize>>, length: usize) -> Model<Features, Tensor> {
+    let weights_shape = |dims: &[usize]| vec![dims[0].saturating_mul(dims[1])];
     Model::new("sparse_linear", forward)
-        .of_kind(Kind::SparseLinear)
-        .with_init(|node, _, y| node.infer_dim("nO", y).and_then(|()| node.allocate_params()))
+        .with_init(init)
+        .with_lowering(lower)
         .with_dim("nO", n_out)
         .with_dim("length", length)
-        .with_shaped_param(
-            "W",
-            &["nO", "length"],
-            |dims| vec![dims[0].saturating_mul(dims[1])],
-            zero_init(),
-        )
+        .with_shaped_param("W", &["nO", "length"], weights_shape, zero_init())
         .with_param("b", &["nO"], zero_init())
         .with_attr("v1_indexing", false)
 }
@@ -36,73 +36,104 @@ pub fn sparse_linear_v1(n_out: impl Into<Option<usize>>, length: usize) -> Model
     sparse_linear(n_out, length).with_attr("v1_indexing", true)
 }
 
-/// How a key finds its weights in `W`.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Indexing {
-    pub classes: usize,
-    pub length: usize,
-    pub is_v1: bool,
+fn init(node: &Node, _: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    node.infer_dim("nO", y)?;
+    node.allocate_params()
 }
 
-pub(crate) fn indexing(node: &Node) -> Result<Indexing> {
-    match (node.get_dim("nO")?, node.get_dim("length")?) {
-        (_, 0) => Err(Error::mismatch("a length of 1 or more", 0)),
-        (classes, length) => Ok(Indexing { classes, length, is_v1: node.get_attr("v1_indexing")? }),
+fn forward(node: &Node, features: Features, mode: Mode) -> Forward<Features, Tensor> {
+    let (keys, values, lengths) = features;
+    if keys.shape() != [keys.len()] || values.shape() != keys.shape() {
+        let shapes = format!("{:?} and {:?}", keys.shape(), values.shape());
+        return Err(Error::mismatch("keys and values of one shape [n]", shapes));
     }
+    let node = node.clone();
+    let ops = node.ops();
+    let values = mode.keep(values)?;
+    let w = node.get_param("W")?;
+    let b = node.get_param("b")?;
+    let weight_count = w.len();
+
+    // As a table of one column, `W` can be read with the operations of an embedding.
+    let positions = weight_positions(indexing(&node)?, &keys)?;
+    let found = ops.gather_add(&w.reshape([weight_count, 1])?, &positions)?;
+    let key_weights = found.reshape([keys.len(), b.len()])?;
+    let terms = Ragged::new(ops.scale_rows(&key_weights, &values)?, sizes(&lengths)?)?;
+    let (sums, reduced) = ops.reduce(Reduction::Sum, &terms)?;
+    let y = ops.add(&sums, &b)?;
+
+    let backprop = move |dy| {
+        let d_terms = ops.backprop_reduce(&dy, &reduced)?;
+        let d_found = ops.scale_rows(d_terms.data(), &values)?.reshape([positions.rows(), 1])?;
+        node.inc_grad("b", &ops.sum_rows(&dy)?)?;
+        node.update_grad("W", |ops, d_w| {
+            // Each reshape replaces the only handle, so the values change in place.
+            *d_w = d_w.reshape([weight_count, 1])?;
+            let added = ops.scatter_add(d_w, &positions, &d_found);
+            *d_w = d_w.reshape([weight_count])?;
+            Ok(added?)
+        })?;
+        let d_values = ops.row_dots(d_terms.data(), &key_weights)?.reshape(values.shape())?;
+        Ok((ops.zeros_like(&keys)?, d_values, ops.zeros_like(&lengths)?))
+    };
+    Ok((y, Backprop::new(backprop)))
+}
+
+fn indexing(node: &Node) -> Result<Indexing> {
+    let classes = node.get_dim("nO")?;
+    let length = node.get_dim("length")?;
+    if length == 0 {
+        return Err(Error::mismatch("a length of 1 or more", 0));
+    }
+    Ok(Indexing { classes, length, is_v1: node.get_attr("v1_indexing")? })
 }
 
 /// The two positions in `W` for each key and class: `(keys * nO, 2)`.
-pub(crate) fn positions(
-    Indexing { classes, length, is_v1 }: Indexing,
-    keys: &Tensor,
-) -> Result<Tensor> {
+pub(crate) fn weight_positions(indexing: Indexing, keys: &Tensor) -> Result<Tensor> {
+    let Indexing { classes, length, is_v1 } = indexing;
+    // In the first version the classes of a key are neighbours. In the second each has its own range.
+    let class_stride = if is_v1 { 1 } else { length };
+    let bucket = |hash: usize| if is_v1 { hash & (length - 1) } else { hash % length };
     let mut positions = Vec::new();
     for key in keys.to_integers()? {
-        let hashes = [0, 1].map(|seed| murmur3_32(&(key as u64).to_le_bytes(), seed) as usize);
-        let (starts, stride) = match is_v1 {
-            true => (hashes.map(|hash| hash & (length - 1)), 1),
-            false => (hashes.map(|hash| hash % length), length),
-        };
-        positions.extend(
-            (0..classes).flat_map(|class| starts.map(|start| (start + class * stride) as u32)),
-        );
+        let bytes = (key as u64).to_le_bytes();
+        let buckets = [0, 1].map(|seed| bucket(murmur3_32(&bytes, seed) as usize));
+        let of_class = |class: usize| buckets.map(|bucket| (bucket + class * class_stride) as u32);
+        positions.extend((0..classes).flat_map(of_class));
     }
     Ok(Tensor::new([positions.len() / 2, 2], positions)?)
 }
 
-fn forward(
-    node: &Node,
-    (keys, values, lengths): Features,
-    mode: Mode,
-) -> Forward<Features, Tensor> {
-    if keys.shape() != [keys.len()] || values.shape() != keys.shape() {
-        return Err(Error::mismatch(
-            "keys and values of one shape [n]",
-            format!("{:?} and {:?}", keys.shape(), values.shape()),
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let [keys, values, lengths] = x.items()?;
+    let indexing = indexing(node)?;
+    let weights = lowering.param(node, "W")?;
+    let bias = lowering.param(node, "b")?;
+    expect_shape(&weights, &[indexing.classes.saturating_mul(indexing.length)])?;
+
+    let graph = &mut *lowering.graph;
+    let keys = keys.tensor()?;
+    let values = values.tensor()?;
+    let lengths = graph.lengths(lengths.tensor()?)?;
+    let float_vector = Type::new(DType::F32, [None]);
+    if graph.integer_dims(keys)? != [None] || *graph.type_of(values) != float_vector {
+        return Err(Error::invalid(
+            "its keys and values must be vectors of integers and of float32",
         ));
     }
-    let values = mode.keep(values)?;
-    let (node, ops, w, b) = (node.clone(), node.ops(), node.get_param("W")?, node.get_param("b")?);
-    let (positions, column) = (positions(indexing(&node)?, &keys)?, [w.len(), 1]);
-    let weights =
-        ops.gather_add(&w.reshape(column)?, &positions)?.reshape([keys.len(), b.len()])?;
-    let terms = Ragged::new(ops.scale_rows(&weights, &values)?, sizes(&lengths)?)?;
-    let (sums, reduced) = ops.reduce(Reduction::Sum, &terms)?;
-    let y = ops.add(&sums, &b)?;
-    let backprop = move |dy| {
-        let d_terms = ops.backprop_reduce(&dy, &reduced)?;
-        let d_weights = ops.scale_rows(d_terms.data(), &values)?.reshape([positions.rows(), 1])?;
-        node.inc_grad("b", &ops.sum_rows(&dy)?)?;
-        node.update_grad("W", |ops, d_w| {
-            // The old handle is dropped at once, so the values change in place.
-            *d_w = d_w.reshape(column)?;
-            let added = ops.scatter_add(d_w, &positions, &d_weights);
-            *d_w = d_w.reshape([column[0]])?;
-            Ok(added?)
-        })?;
-        let d_values = ops.row_dots(d_terms.data(), &weights)?.reshape(values.shape())?;
-        Ok((ops.zeros_like(&keys)?, d_values, ops.zeros_like(&lengths)?))
-    };
-    Ok((y, Backprop::new(backprop)))
+    let scores = Type::new(DType::F32, [None, Some(indexing.classes)]);
+    let key_weights = graph.push(Op::SparseWeights { weights, indexing }, [keys], scores);
+    let terms = graph.push_same_type(Op::ScaleRows, &[key_weights, values]);
+    let sums = graph.push_same_type(Op::Reduce(Reduction::Sum), &[terms, lengths]);
+    Ok(Traced::Tensor(graph.add_bias(sums, bias)?))
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    let signature = Signature::new().nullable(&["nO"]).optional("length", 1 << 18);
+    registry.register_layer("SparseLinear.v1", signature.clone(), |args| {
+        Ok(sparse_linear_v1(size(args, "nO")?, count(args, "length")?))
+    });
+    registry.register_layer("SparseLinear.v2", signature, |args| {
+        Ok(sparse_linear(size(args, "nO")?, count(args, "length")?))
+    });
 }

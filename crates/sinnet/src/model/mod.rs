@@ -1,8 +1,9 @@
 //! [`Node`], which holds a layer's state, and [`Model`], its typed handle.
 
 mod attr;
+mod describe;
+mod lowering;
 mod node;
-mod operators;
 mod params;
 mod run;
 mod shim;
@@ -16,9 +17,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use attr::{Attr, CustomAttr};
+pub(crate) use describe::{collect_notes, is_describing, note_fast_path};
+pub(crate) use lowering::{Call, LoweringRule, Role};
+pub use lowering::{Fallback, Lowering};
 pub(crate) use node::{Forward, Init, Ref, State};
 pub use node::{Node, Presence};
-pub use operators::Chain;
 pub use params::ParamKey;
 pub(crate) use params::{Declaration, Param, expect_shape};
 pub use run::{Backprop, Mode};
@@ -27,8 +30,10 @@ pub use tree::Order;
 pub use unknown_gradient::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
 
 use crate::initializers::Initializer;
-use crate::layers::Kind;
 use crate::{Data, Result, Value};
+
+/// The most layers that `clone` or one config may make.
+pub(crate) const MAX_LAYERS: usize = 100_000;
 
 /// A layer, or a tree of them, from `In` to `Out`.
 ///
@@ -136,8 +141,12 @@ impl<In: Data, Out: Data> Model<In, Out> {
         init: impl Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync + 'static,
     ) {
         let mut state = self.write();
-        (state.forward, state.init) = (erase_forward(forward), Arc::new(init));
-        (state.combinator, state.kind, state.checks_gradient) = (None, None, true);
+        state.forward = erase_forward(forward);
+        state.init = Arc::new(init);
+        // All that was known about the old forward function no longer holds.
+        state.combinator = None;
+        state.lowering = None;
+        state.checks_gradient = true;
     }
 
     /// Marks a layer that only hands its gradient on, and so leaves checking it to those that read it.
@@ -146,16 +155,11 @@ impl<In: Data, Out: Data> Model<In, Out> {
         self
     }
 
-    /// Says which built-in layer this is.
-    pub(crate) fn of_kind(self, kind: Kind) -> Self {
-        self.write().kind = Some(kind);
-        self
-    }
-
     /// Makes this new layer a built-in combinator over `children`.
-    pub(crate) fn combining(self, kind: &'static str, children: Vec<Node>) -> Self {
+    pub(crate) fn combining(self, label: &'static str, children: Vec<Node>) -> Self {
         let mut state = self.write();
-        (state.combinator, state.children) = (Some(kind), children);
+        state.combinator = Some(label);
+        state.children = children;
         drop(state);
         self
     }
@@ -170,8 +174,8 @@ impl<In: Data, Out: Data> Model<In, Out> {
         x: impl Into<Option<&'a In>>,
         y: impl Into<Option<&'a Out>>,
     ) -> Result<()> {
-        let (x, y) =
-            (x.into().cloned().map(In::into_value), y.into().cloned().map(Out::into_value));
+        let x = x.into().cloned().map(In::into_value);
+        let y = y.into().cloned().map(Out::into_value);
         self.node.initialize(x.as_ref(), y.as_ref())
     }
 

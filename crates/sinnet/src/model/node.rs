@@ -1,11 +1,12 @@
+//! A layer's state, and its dims, attrs and refs.
+
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use indexmap::IndexMap;
 
-use super::{Attr, Backprop, Mode, Order, Param, Shim};
-use crate::layers::Kind;
+use super::{Attr, Backprop, LoweringRule, Mode, Order, Param, Shim};
 use crate::{Error, Ops, RandomStream, Result, Value, random};
 
 pub(crate) type Forward =
@@ -45,8 +46,8 @@ pub(crate) struct State {
     pub(crate) name: String,
     /// The short name of a built-in combinator, whose full name spells out all its children.
     pub(crate) combinator: Option<&'static str>,
-    /// Which built-in layer the forward function is that of.
-    pub(crate) kind: Option<Kind>,
+    /// What the forward function computes, as steps of a lowered graph.
+    pub(crate) lowering: Option<LoweringRule>,
     /// Whether a hook watches that function, and so it must really be called.
     pub(crate) is_watched: bool,
     /// Whether a gradient must be laid out like the output before the callback gets it.
@@ -120,7 +121,7 @@ impl Node {
         Self::with_state(State {
             name,
             combinator: None,
-            kind: None,
+            lowering: None,
             is_watched: false,
             checks_gradient: true,
             origin: None,

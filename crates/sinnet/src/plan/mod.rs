@@ -1,43 +1,57 @@
 //! Compiled plans: a model's prediction with packed weights, fused kernels, and less to compute.
+//!
+//! A plan is a copy of the model in which every tree of layers that can be lowered has a
+//! [`Segment`]. At its first input a segment lowers its layers, applies the [`Passes`] and packs the
+//! result as a [`Program`](program::Program).
 
 mod cache;
+mod chains;
 mod describe;
+mod matmul;
 mod passes;
 mod plain;
 mod program;
 mod segment;
+mod values;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use chains::CompiledChain;
 pub use passes::Passes;
 use segment::Segment;
 
-use crate::layers::{Kind, call_child};
-use crate::lower::is_transparent;
+use crate::model::{Role, collect_notes};
 use crate::{Backprop, Data, Mode, Model, Node, Order, Result, Value};
 
-/// A model's prediction, made fast. Later changes to the model do not reach it, and many threads may
-/// share it.
+/// A model's prediction, made fast. Later changes to the model do not affect it, and many threads
+/// may share it.
 ///
-/// Its results are the model's, up to rounding. Layers that are not built in, and models on a GPU,
-/// run as they do outside a plan.
+/// Its results are the model's, up to rounding. Layers without a [lowering](Model::with_lowering),
+/// and models on a GPU, run as they do outside a plan.
 ///
 /// ```
 /// use sinnet::Tensor;
 /// use sinnet::layers::{relu, softmax};
 ///
-/// let (model, x) = (relu(8) >> softmax(2), Tensor::new([1, 3], vec![1.0f32, 2.0, 3.0])?);
+/// let model = relu(8) >> softmax(2);
+/// let x = Tensor::new([1, 3], vec![1.0f32, 2.0, 3.0])?;
 /// model.initialize(&x, None)?;
 /// let plan = model.compile()?;
 /// assert_eq!(plan.predict(&x)?, model.predict(&x)?);
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 pub struct Plan<In, Out> {
-    /// A copy of the model, in which forward functions try their segments first.
+    /// A copy of the model, with forward functions that run the compiled `parts`.
     model: Model<In, Out>,
-    segments: Arc<[Arc<Segment>]>,
+    parts: Arc<[Part]>,
+}
+
+/// What stands in for one layer's forward function.
+enum Part {
+    Tree(Arc<Segment>),
+    Chain(Arc<CompiledChain>),
 }
 
 impl<In: Data, Out: Data> Model<In, Out> {
@@ -56,24 +70,31 @@ impl<In: Data, Out: Data> Plan<In, Out> {
     /// A plan that changes `model`, which nobody else may use.
     #[doc(hidden)]
     pub fn take(model: Model<In, Out>, passes: Passes) -> Result<Self> {
-        let (mut is_whole, mut segments) = (HashMap::new(), Vec::new());
-        for node in model.walk(Order::PostOrder) {
-            let kind = is_transparent(&node);
-            // A missing weight should show now, and not in the first prediction.
-            for name in node.param_names().iter().filter(|_| kind.is_some()) {
-                node.get_param(name).map_err(|error| model.locate(&node, error))?;
+        let layers = model.walk(Order::PostOrder);
+        let compilable_trees = Arc::new(find_compilable_trees(&layers));
+        let mut parts = Vec::new();
+        for layer in &layers {
+            layer.drop_gradients();
+            if !layer.is_compilable() {
+                continue;
             }
-            node.drop_gradients();
-            let children: Vec<bool> =
-                node.children().iter().map(|child| is_whole[&child.id()]).collect();
-            is_whole.insert(node.id(), kind.is_some() && !children.contains(&false));
-            if is_whole[&node.id()] {
-                segments.push(compile_whole(&node, passes));
-            } else if kind == Some(Kind::Chain) {
-                segments.extend(compile_runs(&node, &children, passes));
+            // A missing weight should show now, and not in the first prediction.
+            for name in layer.param_names() {
+                layer.get_param(&name).map_err(|error| model.locate(layer, error))?;
+            }
+            if layer.role() == Role::Chain {
+                let chain = Arc::new(CompiledChain::new(passes, compilable_trees.clone()));
+                parts.push(Part::Chain(chain.clone()));
+                predict_with(layer, move |layer, x, _| chain.predict(layer, x));
+            } else if compilable_trees.contains(&layer.id()) {
+                let segment = Arc::new(Segment::new(passes));
+                parts.push(Part::Tree(segment.clone()));
+                predict_with(layer, move |layer, x, call_layer| {
+                    segment.predict_or_call(std::iter::once(layer), x, call_layer)
+                });
             }
         }
-        Ok(Self { model, segments: segments.into() })
+        Ok(Self { model, parts: parts.into() })
     }
 
     /// The output for `x`. The first call with each kind of input packs the weights for it.
@@ -81,69 +102,68 @@ impl<In: Data, Out: Data> Plan<In, Out> {
         self.model.predict(x)
     }
 
-    /// Predicts for `x`, and lists the steps of every part that has run so far.
+    /// Predicts for `x`, and lists the steps of every part that has run so far. It also says what
+    /// could not be compiled for `x`, and why.
     pub fn describe(&self, x: &In) -> Result<String> {
-        self.predict(x)?;
-        let compiled = self.segments.iter().flat_map(|segment| segment.describe());
-        let mut calls: Vec<String> = self
-            .model
-            .walk(Order::PreOrder)
-            .iter()
-            .filter(|node| is_transparent(node).is_none())
-            .map(Node::label)
-            .collect();
-        calls.dedup();
-        let calls = (!calls.is_empty()).then(|| format!("ordinary calls: {}", calls.join(", ")));
-        Ok(compiled.chain(calls).collect::<Vec<_>>().join("\n\n"))
+        let mut notes = collect_notes(|| self.predict(x).map(drop))?;
+        notes.dedup();
+        let mut paragraphs = Vec::new();
+        for part in self.parts.iter() {
+            paragraphs.extend(match part {
+                Part::Tree(segment) => segment.describe(),
+                Part::Chain(chain) => chain.describe(),
+            });
+        }
+        if !notes.is_empty() {
+            paragraphs.push(notes.join("\n"));
+        }
+        let mut called = self.model.walk(Order::PreOrder);
+        called.retain(|layer| !layer.is_compilable());
+        let mut labels: Vec<String> = called.iter().map(Node::label).collect();
+        labels.dedup();
+        if !labels.is_empty() {
+            paragraphs.push(format!("ordinary calls: {}", labels.join(", ")));
+        }
+        Ok(paragraphs.join("\n\n"))
     }
 }
 
-/// Gives a tree of built-in layers one segment. If that cannot take an input, its children's are tried.
-fn compile_whole(node: &Node, passes: Passes) -> Arc<Segment> {
-    let (segment, mut state) = (Arc::new(Segment::new(passes)), node.write());
-    let (own, plain) = (segment.clone(), state.forward.clone());
-    state.forward =
-        Arc::new(move |node, x, mode| match own.run(std::slice::from_ref(node), &x, mode) {
-            Some(y) => Ok((y, Backprop::new(Ok))),
-            None => plain(node, x, mode),
-        });
-    segment
+/// The ids of the layers that can be compiled with all that is below them. In `layers`, children
+/// come before their parents.
+fn find_compilable_trees(layers: &[Node]) -> HashSet<u64> {
+    let mut found = HashSet::new();
+    for layer in layers {
+        let are_children_found = layer.children().iter().all(|child| found.contains(&child.id()));
+        if layer.is_compilable() && are_children_found {
+            found.insert(layer.id());
+        }
+    }
+    found
 }
 
-/// Gives a chain a segment for each run of built-in layers in it.
-fn compile_runs(chain: &Node, is_whole: &[bool], passes: Passes) -> Vec<Arc<Segment>> {
-    let runs = is_whole
-        .chunk_by(|a, b| a & b)
-        .map(|run| (run.len(), (run.len() > 1).then(|| Arc::new(Segment::new(passes)))));
-    let (runs, mut state): (Vec<_>, _) = (runs.collect(), chain.write());
-    let (segments, plain) =
-        (runs.iter().filter_map(|run| run.1.clone()).collect(), state.forward.clone());
-    state.forward = Arc::new(move |node, mut x: Value, mode| {
-        let (children, mut first) = (node.children(), 0);
-        if mode != Mode::Predict || children.len() != runs.iter().map(|run| run.0).sum::<usize>() {
-            return plain(node, x, mode);
+/// A layer's prediction by its own forward function.
+type CallLayer<'a> = &'a dyn Fn(Value) -> Result<Value>;
+
+/// Has `predict` make a layer's predictions from now on.
+fn predict_with(
+    layer: &Node,
+    predict: impl Fn(&Node, Value, CallLayer<'_>) -> Result<Value> + Send + Sync + 'static,
+) {
+    let mut state = layer.write();
+    let forward = state.forward.clone();
+    state.forward = Arc::new(move |layer, x, mode| {
+        // A user's layer may call its children in any mode.
+        if mode != Mode::Predict {
+            return forward(layer, x, mode);
         }
-        for (count, segment) in &runs {
-            let mut layers = first..first + count;
-            first = layers.end;
-            x = match segment
-                .as_ref()
-                .and_then(|segment| segment.run(&children[layers.clone()], &x, mode))
-            {
-                Some(y) => y,
-                None => layers.try_fold(x, |x, index| {
-                    call_child(index, &children[index], x, mode).map(|(y, _)| y)
-                })?,
-            };
-        }
-        Ok((x, Backprop::new(Ok)))
+        let call_layer = |x| Ok(forward(layer, x, mode)?.0);
+        Ok((predict(layer, x, &call_layer)?, Backprop::new(Ok)))
     });
-    segments
 }
 
 impl<In, Out> Clone for Plan<In, Out> {
     fn clone(&self) -> Self {
-        Self { model: self.model.clone(), segments: self.segments.clone() }
+        Self { model: self.model.clone(), parts: self.parts.clone() }
     }
 }
 

@@ -1,183 +1,154 @@
-//! A lowered graph after the passes, ready to run.
+//! An optimized graph with its weights packed, ready to run.
 
-use sinnet_ops::fused::{Dense, PackedLstm, RowChoice, Source};
+use sinnet_ops::fused::PackedLstm;
 
 use super::cache::{Found, RowCache};
-use super::passes::{Draft, Margin, Product, Work};
-use super::plain;
-use crate::layers::convert::sizes;
-use crate::lower::{Id, Op, Step};
+use super::matmul::PackedMatmul;
+use super::{Passes, plain};
+use crate::layers::sizes;
+use crate::lower::optimize::{OptimizedGraph, Work};
+use crate::lower::{Id, Op, Step, Type};
 use crate::pause::pause;
 use crate::{Error, Ragged, Result, Tensor};
 
 pub(super) struct Program {
     pub(super) stages: Vec<Stage>,
     pub(super) outputs: Vec<Id>,
+    /// The number of steps that the graph had. Each has a slot for its result.
     slot_count: usize,
 }
 
+/// A step that the outputs need.
 pub(super) struct Stage {
     pub(super) id: Id,
     pub(super) kernel: Kernel,
-    /// The values that no later stage reads. Freeing them lets the next stage reuse their memory.
-    frees: Vec<Id>,
+    /// The results that no later stage reads. Freeing them lets the next stage reuse their memory.
+    last_reads: Vec<Id>,
 }
 
 pub(super) enum Kernel {
+    Input,
     Plain(Step),
-    Product(Box<(Product, Dense)>),
-    Lstm(PackedLstm, Vec<Id>),
-    LookUp(RowCache, Id),
-    Collect { found: Id, output: usize },
+    Matmul(Box<PackedMatmul>),
+    Lstm { lstm: PackedLstm, rows: Id, lengths: Id },
+    LookUp { cache: RowCache, ids: Id },
+    Collect { look_up: Id, output: usize },
 }
 
-/// What a stage makes.
-#[derive(Clone, Default)]
-pub(super) enum Slot {
-    #[default]
+/// The results of the stages so far, by their ids.
+pub(super) struct Slots(Vec<Slot>);
+
+#[derive(Clone)]
+enum Slot {
     Empty,
     Tensor(Tensor),
     Found(Found),
 }
 
-impl Slot {
-    pub(super) fn tensor(&self) -> Result<&Tensor> {
-        if let Self::Tensor(tensor) = self {
-            Ok(tensor)
-        } else {
-            Err(Error::invalid("a step made no tensor"))
+impl Slots {
+    pub(super) fn tensor(&self, id: Id) -> Result<&Tensor> {
+        match &self.0[id] {
+            Slot::Tensor(tensor) => Ok(tensor),
+            _ => Err(Error::invalid("a step made no tensor")),
         }
     }
 
-    fn found(&self) -> Result<&Found> {
-        if let Self::Found(found) = self {
-            Ok(found)
-        } else {
-            Err(Error::invalid("a step read no cache"))
+    /// The values of a vector of lengths.
+    pub(super) fn lengths(&self, id: Id) -> Result<Vec<usize>> {
+        sizes(self.tensor(id)?)
+    }
+
+    /// What a look-up found in its cache.
+    pub(super) fn found(&self, id: Id) -> Result<&Found> {
+        match &self.0[id] {
+            Slot::Found(found) => Ok(found),
+            _ => Err(Error::invalid("a step read no cache")),
         }
     }
-}
-
-pub(super) fn length_vector(sizes: &[usize]) -> Result<Tensor> {
-    Ok(Tensor::from_fn([sizes.len()], |at| sizes[at] as i64)?)
 }
 
 impl Program {
     /// Packs the weights of the steps that the outputs need.
-    pub(super) fn new(mut draft: Draft, allows_winograd: bool) -> Result<Self> {
-        let (mut is_read, mut stages) = (vec![false; draft.steps.len()], Vec::new());
-        draft.outputs.iter().for_each(|&id| is_read[id] = true);
-        while let Some(work) = draft.steps.pop() {
-            let id = draft.steps.len();
-            if !is_read[id] && !matches!(work, Work::Plain(Step { op: Op::Input, .. })) {
+    pub(super) fn new(graph: OptimizedGraph, passes: Passes) -> Result<Self> {
+        let OptimizedGraph { steps, types, outputs } = graph;
+        let slot_count = steps.len();
+        let mut is_read = vec![false; slot_count];
+        for &output in &outputs {
+            is_read[output] = true;
+        }
+        // Going backwards, the first reader of a result that is met is the last to run.
+        let mut stages = Vec::new();
+        for (id, work) in steps.into_iter().enumerate().rev() {
+            // Inputs are taken in order, so even one that nothing reads needs its stage.
+            let is_input = matches!(work, Work::Plain(Step { op: Op::Input, .. }));
+            if !is_read[id] && !is_input {
                 continue;
             }
-            let frees = work
-                .inputs()
-                .into_iter()
-                .filter(|&input| !std::mem::replace(&mut is_read[input], true))
-                .collect();
-            let kernel = match work {
-                Work::Plain(Step { op: Op::Lstm { weights, start }, inputs, .. }) => Kernel::Lstm(
-                    PackedLstm::new(draft.types[inputs[0]].width().unwrap_or(0), &weights, &start)?,
-                    inputs,
-                ),
-                Work::Plain(step) => Kernel::Plain(step),
-                Work::Product(product) => {
-                    let Product { weights, bias, radius, tail, .. } = &product;
-                    let dense = match product.sides {
-                        Some(_) => Dense::for_side_products(weights, bias, *radius, tail.clone())?,
-                        None => Dense::new(weights, bias, *radius, tail.clone(), allows_winograd)?,
-                    };
-                    Kernel::Product(Box::new((product, dense)))
+            let mut last_reads = Vec::new();
+            for input in work.inputs() {
+                if !is_read[input] {
+                    is_read[input] = true;
+                    last_reads.push(input);
                 }
-                Work::LookUp { ids, inner, max_bytes } => Kernel::LookUp(
-                    RowCache::new(Self::new(inner, allows_winograd)?, max_bytes),
-                    ids,
-                ),
-                Work::Collect { found, output } => Kernel::Collect { found, output },
-            };
-            stages.push(Stage { id, kernel, frees });
+            }
+            stages.push(Stage { id, kernel: Kernel::new(work, &types, passes)?, last_reads });
         }
         stages.reverse();
-        Ok(Self { stages, outputs: draft.outputs, slot_count: is_read.len() })
+        Ok(Self { stages, outputs, slot_count })
     }
 
-    pub(super) fn run(&self, inputs: Vec<Tensor>) -> Result<Vec<Slot>> {
-        let (mut slots, mut inputs) = (vec![Slot::Empty; self.slot_count], inputs.into_iter());
-        for Stage { id, kernel, frees } in &self.stages {
+    pub(super) fn run(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let mut slots = Slots(vec![Slot::Empty; self.slot_count]);
+        let mut inputs = inputs.into_iter();
+        for stage in &self.stages {
             pause()?;
-            let tensors =
-                |ids: &[Id]| ids.iter().map(|&id| slots[id].tensor()).collect::<Result<Vec<_>>>();
-            slots[*id] = match kernel {
-                Kernel::Plain(Step { op: Op::Input, .. }) => {
-                    inputs.next().map_or(Slot::Empty, Slot::Tensor)
-                }
-                Kernel::Plain(step) => Slot::Tensor(plain::run(step, &tensors(&step.inputs)?)?),
-                Kernel::Product(product) => Slot::Tensor(multiply(&product.0, &product.1, &slots)?),
-                Kernel::Lstm(lstm, inputs) => {
-                    let inputs = tensors(inputs)?;
-                    Slot::Tensor(lstm.run(&Ragged::new(inputs[0].clone(), sizes(inputs[1])?)?)?)
-                }
-                Kernel::LookUp(cache, ids) => Slot::Found(cache.look_up(slots[*ids].tensor()?)?),
-                Kernel::Collect { found, output } => {
-                    Slot::Tensor(slots[*found].found()?.matrix(*output)?)
-                }
-            };
-            frees.iter().for_each(|&id| slots[id] = Slot::Empty);
+            slots.0[stage.id] = stage.kernel.run(&slots, &mut inputs)?;
+            for &id in &stage.last_reads {
+                slots.0[id] = Slot::Empty;
+            }
         }
-        Ok(self.outputs.iter().map(|&id| slots[id].clone()).collect())
+        self.outputs.iter().map(|&id| slots.tensor(id).cloned()).collect()
     }
 }
 
-fn multiply(product: &Product, dense: &Dense, slots: &[Slot]) -> Result<Tensor> {
-    let lengths = |id: Id| sizes(slots[id].tensor()?);
-    let flattening = product
-        .sides
-        .and_then(|sides| sides.flattening)
-        .map(|(id, pad)| lengths(id).map(|lengths| (lengths, pad)))
-        .transpose()?;
-    let cached = |output: usize| {
-        let (mut entries, mut rows) =
-            (slots[product.x].found()?.rows(output)?.map(Some), Vec::new());
-        let pad_rows = flattening.as_ref().map_or(0, |(lengths, pad)| {
-            pad.saturating_mul(lengths.iter().filter(|&&length| length > 0).count() + 1)
-        });
-        let count = pad_rows.saturating_add(entries.len());
-        if count.saturating_mul(product.weights.rows()) > Tensor::MAX_LEN
-            || rows.try_reserve_exact(count).is_err()
-        {
-            return Err(Error::invalid(format!("{count} rows, with their padding, are too many")));
-        }
-        if let Some((lengths, pad)) = &flattening {
-            for &length in lengths.iter().filter(|&&length| length > 0).chain(&[0]) {
-                rows.extend(std::iter::repeat_n(None, *pad).chain(entries.by_ref().take(length)));
+impl Kernel {
+    fn new(work: Work, types: &[Type], passes: Passes) -> Result<Self> {
+        Ok(match work {
+            Work::Plain(Step { op: Op::Input, .. }) => Self::Input,
+            Work::Plain(Step { op: Op::Lstm { weights, start }, inputs, .. }) => {
+                let n_in = types[inputs[0]].width().unwrap_or(0);
+                let lstm = PackedLstm::new(n_in, &weights, &start)?;
+                Self::Lstm { lstm, rows: inputs[0], lengths: inputs[1] }
             }
-        }
-        rows.extend(entries);
-        Ok(rows)
-    };
-    let sides = product.sides.map(|sides| cached(sides.output)).transpose()?;
-    let own_rows = product.sides.and_then(|sides| sides.own_rows).map(cached).transpose()?;
-    let (source, leading) = match &sides {
-        Some(sides) => (Source::Rows(sides), vec![sides.len()]),
-        None => (
-            Source::Whole(slots[product.x].tensor()?.as_slice()?),
-            plain::leading(slots[product.x].tensor()?).to_vec(),
-        ),
-    };
-    let rows = match (product.margin, product.lengths) {
-        (Some(Margin { lengths: id, pad, rows }), _) => {
-            RowChoice::near_real_rows(&lengths(id)?, pad, rows)
-        }
-        (None, Some(id)) => RowChoice::all(&lengths(id)?),
-        (None, None) => RowChoice::all(&[leading.iter().product()]),
-    };
-    let addend = |&id: &Id| match &own_rows {
-        Some(rows) if id == product.x => Ok(Source::Rows(rows)),
-        _ => Ok(Source::Whole(slots[id].tensor()?.as_slice()?)),
-    };
-    let addends: Vec<Source> = product.addends.iter().map(addend).collect::<Result<_>>()?;
-    let y = dense.run(source, &rows, &addends)?;
-    Ok(y.reshape([leading, vec![y.width()]].concat())?)
+            Work::Plain(step) => Self::Plain(step),
+            Work::Matmul(matmul) => {
+                Self::Matmul(Box::new(PackedMatmul::new(matmul, passes.winograd)?))
+            }
+            Work::LookUp { ids, on_miss } => {
+                let cache = RowCache::new(Program::new(on_miss, passes)?, passes.cache_bytes);
+                Self::LookUp { cache, ids }
+            }
+            Work::Collect { look_up, output } => Self::Collect { look_up, output },
+        })
+    }
+
+    fn run(&self, slots: &Slots, inputs: &mut impl Iterator<Item = Tensor>) -> Result<Slot> {
+        let tensor = match self {
+            Self::Input => inputs.next().ok_or_else(|| Error::invalid("an input is missing"))?,
+            Self::Plain(step) => {
+                let operands = step.inputs.iter().map(|&id| slots.tensor(id));
+                plain::run(step, &operands.collect::<Result<Vec<_>>>()?)?
+            }
+            Self::Matmul(matmul) => matmul.run(slots)?,
+            Self::Lstm { lstm, rows, lengths } => {
+                let batch = Ragged::new(slots.tensor(*rows)?.clone(), slots.lengths(*lengths)?)?;
+                lstm.run(&batch)?
+            }
+            Self::LookUp { cache, ids } => {
+                return Ok(Slot::Found(cache.look_up(slots.tensor(*ids)?)?));
+            }
+            Self::Collect { look_up, output } => slots.found(*look_up)?.matrix(*output)?,
+        };
+        Ok(Slot::Tensor(tensor))
+    }
 }

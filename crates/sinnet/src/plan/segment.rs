@@ -1,126 +1,177 @@
-//! Built-in layers in a row, with a program for each kind of input that they have had.
+//! Layers in a row that can all be lowered, with a program for each kind of input that they get.
 
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::Passes;
-use super::program::{Program, Slot, length_vector};
-use crate::layers::convert::sizes;
-use crate::lower::{Graph, Op, Storage, Traced, Type};
-use crate::{Device, Error, Mode, Node, Ragged, Result, Sequences, Tensor, Value};
+use super::program::Program;
+use super::values::{assemble, take_apart};
+use crate::lower::{Graph, Op, Traced, Type};
+use crate::model::note_fast_path;
+use crate::{Error, ErrorKind, Node, Result, Value};
 
-/// Each kind has its own packed weights. Further ones run uncompiled.
-const MOST_KINDS: usize = 4;
+/// Each kind of input has its own packed weights. Further kinds run uncompiled.
+const MAX_PROGRAMS: usize = 4;
 
 pub(super) struct Segment {
     passes: Passes,
-    /// With `None` where the layers cannot be lowered for that kind.
-    programs: RwLock<Vec<(Signature, Option<Arc<Compiled>>)>>,
+    decisions: RwLock<Vec<(InputKind, Decision)>>,
 }
 
-/// The kind of an input: its form, and the type of each of its tensors.
-type Signature = (Traced, Vec<Type>);
+/// What a program is made for.
+#[derive(Clone, PartialEq)]
+struct InputKind {
+    /// How the input is made of tensors, which are numbered from 0.
+    form: Traced,
+    types: Vec<Type>,
+}
+
+/// How a kind of input is run. It is decided once, before anything runs.
+#[derive(Clone)]
+enum Decision {
+    Compiled(Arc<Compiled>),
+    /// The layers are called, for this reason.
+    NotCompiled(Arc<str>),
+}
 
 struct Compiled {
     program: Program,
+    /// How the program's outputs make up the result.
     output: Traced,
 }
 
 impl Segment {
     pub(super) fn new(passes: Passes) -> Self {
-        Self { passes, programs: RwLock::default() }
+        Self { passes, decisions: RwLock::default() }
     }
 
-    /// `None` leaves the work to the layers themselves. They also word any error, with its path.
-    pub(super) fn run(&self, layers: &[Node], x: &Value, mode: Mode) -> Option<Value> {
-        let mut tensors = Vec::new();
-        let form = take_apart(x, &mut tensors).filter(|_| mode == Mode::Predict)?;
-        let compiled = self.find((form, tensors.iter().map(Type::of).collect()), layers)?;
-        let outputs = compiled.program.run(tensors).ok()?;
-        assemble(&compiled.output, &mut outputs.into_iter()).ok()
-    }
-
-    fn find(&self, signature: Signature, layers: &[Node]) -> Option<Arc<Compiled>> {
-        let known = |programs: &[(Signature, Option<Arc<Compiled>>)]| {
-            programs.iter().find(|entry| entry.0 == signature).map(|entry| entry.1.clone())
+    /// The output of `layers` for `x`: by a program, or by `call_layers` if they are not compiled for
+    /// that kind of input.
+    pub(super) fn predict_or_call<'a>(
+        &self,
+        layers: impl Iterator<Item = &'a Node> + Clone,
+        x: Value,
+        call_layers: impl FnOnce(Value) -> Result<Value>,
+    ) -> Result<Value> {
+        let error = match self.predict(layers, &x) {
+            Ok(Some(y)) => return Ok(y),
+            Ok(None) => return call_layers(x),
+            Err(error) => error,
         };
-        if let Some(found) = known(&self.programs.read().unwrap_or_else(PoisonError::into_inner)) {
-            return found;
+        // Ctrl-C, for one, needs no explaining.
+        if matches!(error.kind(), ErrorKind::Custom(_)) {
+            return Err(error);
         }
-        if self.is_full() {
-            return None;
+        // A program knows no layers. Bad input fails in the layers too, which can say in which one.
+        call_layers(x)?;
+        // So the fault is the program's, and a slow right answer would hide it.
+        Err(error.at("the compiled plan failed, though its model does not"))
+    }
+
+    /// The output of `layers` for `x`, or `None` if they are not compiled for that kind of input.
+    fn predict<'a>(
+        &self,
+        layers: impl Iterator<Item = &'a Node> + Clone,
+        x: &Value,
+    ) -> Result<Option<Value>> {
+        let note_reason = |reason: &str| {
+            let labels: Vec<String> = layers.clone().map(Node::label).collect();
+            format!("not compiled as one: {}, since {reason}", labels.join(", "))
+        };
+        let Some((form, tensors)) = take_apart(x)? else {
+            note_fast_path(|| note_reason("the input is empty, padded or not made of tensors"));
+            return Ok(None);
+        };
+        let kind = InputKind { form, types: tensors.iter().map(Type::of).collect() };
+        let compiled = match self.decide(kind, layers.clone())? {
+            Decision::Compiled(compiled) => compiled,
+            Decision::NotCompiled(reason) => {
+                note_fast_path(|| note_reason(&reason));
+                return Ok(None);
+            }
+        };
+        let outputs = compiled.program.run(tensors)?;
+        assemble(&compiled.output, outputs).map(Some)
+    }
+
+    /// The listing of each program so far.
+    pub(super) fn describe(&self) -> Vec<String> {
+        let decisions = self.decisions.read().unwrap_or_else(PoisonError::into_inner);
+        let mut listings = Vec::new();
+        for (_, decision) in decisions.iter() {
+            if let Decision::Compiled(compiled) = decision {
+                listings.push(compiled.program.to_string());
+            }
+        }
+        listings
+    }
+
+    fn decide<'a>(
+        &self,
+        kind: InputKind,
+        layers: impl Iterator<Item = &'a Node>,
+    ) -> Result<Decision> {
+        {
+            let decisions = self.decisions.read().unwrap_or_else(PoisonError::into_inner);
+            if let Some(earlier) = find_decision(&decisions, &kind) {
+                return Ok(earlier);
+            }
+            if decisions.iter().filter(|(_, decision)| decision.is_compiled()).count()
+                >= MAX_PROGRAMS
+            {
+                let reason = format!("there are programs for {MAX_PROGRAMS} other kinds of input");
+                return Ok(Decision::NotCompiled(reason.into()));
+            }
         }
         // No lock is held meanwhile: reading an attr may call Python, and so wait for other threads.
-        let compiled = self.compile(&signature, layers).ok().map(Arc::new);
+        let decision = self.compile(&kind, layers)?;
 
-        let mut programs = self.programs.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(found) = known(&programs) {
-            return found;
+        let mut decisions = self.decisions.write().unwrap_or_else(PoisonError::into_inner);
+        if let Some(other_threads) = find_decision(&decisions, &kind) {
+            return Ok(other_threads);
         }
-        // Kinds that failed hold nothing, and must not crowd out one that works.
-        programs.retain(|entry| entry.1.is_some());
-        if programs.len() < MOST_KINDS {
-            programs.push((signature, compiled.clone()));
+        // Kinds without a program hold no weights, and must not crowd out one that has.
+        decisions.retain(|(_, decision)| decision.is_compiled());
+        if decisions.len() < MAX_PROGRAMS {
+            decisions.push((kind, decision.clone()));
         }
-        compiled
+        Ok(decision)
     }
 
-    fn is_full(&self) -> bool {
-        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
-        programs.iter().filter(|entry| entry.1.is_some()).count() >= MOST_KINDS
-    }
-
-    fn compile(&self, (form, types): &Signature, layers: &[Node]) -> Result<Compiled> {
+    fn compile<'a>(
+        &self,
+        kind: &InputKind,
+        layers: impl Iterator<Item = &'a Node>,
+    ) -> Result<Decision> {
         let mut graph = Graph::default();
-        types.iter().for_each(|input| _ = graph.push(Op::Input, [], input.clone()));
-        let refuse = |_: &mut Graph, _: &Node, _| Err(Error::invalid("it is not built in"));
-        let output =
-            layers.iter().try_fold(form.clone(), |x, layer| layer.lower(&mut graph, x, &refuse))?;
-        Ok(Compiled { program: self.passes.apply(graph, output.ids())?, output })
-    }
-
-    pub(super) fn describe(&self) -> Vec<String> {
-        let programs = self.programs.read().unwrap_or_else(PoisonError::into_inner);
-        programs.iter().filter_map(|entry| Some(entry.1.as_ref()?.program.to_string())).collect()
+        for input in &kind.types {
+            graph.push(Op::Input, [], input.clone());
+        }
+        let refuse = |_: &mut Graph, _: &Node, _| Err(Error::invalid("it has no lowering"));
+        let mut value = kind.form.clone();
+        for layer in layers {
+            match layer.lower(&mut graph, value, &refuse) {
+                Ok(output) => value = output,
+                // That is how a layer says that it has no steps for this kind of input.
+                Err(reason) => return Ok(Decision::NotCompiled(reason.to_string().into())),
+            }
+        }
+        // Empty tensors have rules of their own, which the layers know.
+        if graph.steps.iter().any(|step| step.output.dims.contains(&Some(0))) {
+            return Ok(Decision::NotCompiled("a step's output is empty".into()));
+        }
+        let optimized = self.passes.apply(&graph, value.ids())?;
+        let program = Program::new(optimized, self.passes)?;
+        Ok(Decision::Compiled(Arc::new(Compiled { program, output: value })))
     }
 }
 
-/// The form of `value`, whose tensors go to `tensors`. A `Padded` has an order and a padding of its
-/// own, and empty tensors have rules of their own, so both are left to the layers.
-fn take_apart(value: &Value, tensors: &mut Vec<Tensor>) -> Option<Traced> {
-    let mut push = |tensor: &Tensor| {
-        tensors.push(tensor.clone());
-        (tensor.device() == Device::Cpu && !tensor.is_empty() && !tensor.shape().is_empty())
-            .then_some(tensors.len() - 1)
-    };
-    let (storage, rows, lengths) = match value {
-        Value::Tensor(tensor) => return push(tensor).map(Traced::Tensor),
-        Value::Tuple(items) => {
-            return items
-                .iter()
-                .map(|item| take_apart(item, tensors))
-                .collect::<Option<_>>()
-                .map(Traced::Tuple);
-        }
-        Value::Ragged(ragged) => (Storage::Ragged, ragged.data(), ragged.lengths()),
-        Value::Sequences(list) => (Storage::List, list.data(), list.lengths()),
-        _ => return None,
-    };
-    Some(Traced::Rows { storage, rows: push(rows)?, lengths: push(&length_vector(lengths).ok()?)? })
+impl Decision {
+    fn is_compiled(&self) -> bool {
+        matches!(self, Self::Compiled(_))
+    }
 }
 
-fn assemble(form: &Traced, slots: &mut impl Iterator<Item = Slot>) -> Result<Value> {
-    // A program may hand an input through, which must not come back as the caller's own memory.
-    let mut next =
-        || -> Result<Tensor> { Ok(slots.next().unwrap_or_default().tensor()?.detached()?) };
-    Ok(match form {
-        Traced::Tensor(_) => next()?.into(),
-        Traced::Rows { storage: Storage::List, .. } => {
-            Sequences::new(next()?, &sizes(&next()?)?)?.into()
-        }
-        Traced::Rows { .. } => Ragged::new(next()?, sizes(&next()?)?)?.into(),
-        Traced::Padded { .. } => super::plain::padded(&next()?, &next()?, &next()?)?.into(),
-        Traced::Tuple(items) => {
-            Value::Tuple(items.iter().map(|item| assemble(item, slots)).collect::<Result<_>>()?)
-        }
-    })
+fn find_decision(decisions: &[(InputKind, Decision)], kind: &InputKind) -> Option<Decision> {
+    let (_, decision) = decisions.iter().find(|(known, _)| known == kind)?;
+    Some(decision.clone())
 }

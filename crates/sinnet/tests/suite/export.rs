@@ -9,8 +9,8 @@ use sinnet_export::{ExportOptions, onnx_wrapper, to_onnx};
 use sinnet_onnx::{Evaluator, OptimizationLevel};
 
 use crate::data::{Input, tensors};
-use crate::plan::{tagger, words};
 use crate::table::{self, LENGTHS, OTHER_BATCHES};
+use crate::taggers::{tagger, words};
 use crate::{assert_fails, check_all, compare, random};
 
 fn checked_by(evaluator: &Evaluator) -> ExportOptions {

@@ -4,6 +4,7 @@ mod config;
 mod corrected;
 mod data;
 mod export;
+mod fast_paths;
 mod files;
 mod gradients;
 mod layers;
@@ -11,8 +12,8 @@ mod model;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
 mod plan;
-mod shortcuts;
 mod table;
+mod taggers;
 mod thinc;
 mod training;
 

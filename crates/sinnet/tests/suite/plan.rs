@@ -1,13 +1,14 @@
 //! Compiled plans against the models that they were made from.
 
 use sinnet::layers::*;
+use sinnet::lower::{Op, Traced};
 use sinnet::{
-    AnyModel, Backprop, DType, Model, Optimizer, Passes, RandomStream, Result, Sequences, Tensor,
-    Value, chain,
+    AnyModel, Backprop, DType, Model, Optimizer, Passes, Result, Sequences, Tensor, Value, chain,
 };
 
 use crate::data::{Input, tensors};
-use crate::table::{self, LENGTHS, OTHER_BATCHES, params};
+use crate::table::{self, LENGTHS, OTHER_BATCHES};
+use crate::taggers::{spacy_like_encoder, tagger, words};
 use crate::{assert_fails, check_all, compare, random};
 
 /// No pass, each alone, and all.
@@ -91,57 +92,23 @@ fn every_layer_predicts_the_same_with_each_pass() {
     });
 }
 
-/// A tagger with random weights everywhere, and a window of this reach in each block.
-pub fn tagger(
-    width: usize,
-    reaches: &[usize],
-    pad: usize,
-    dropout: f64,
-) -> Result<Model<Sequences, Sequences>> {
-    let tables = concatenate((0..2).map(|column| {
-        HashEmbed::new(width, 50).column(column).seed(column as u32).dropout(dropout).build()
-    }));
-    let mix = || maxout(width, 3).normalize().dropout(dropout);
-    let blocks = chain(reaches.iter().map(|&radius| residual(expand_window(radius) >> mix())));
-    let model =
-        chain![with_array(tables >> mix(), 0), with_array(blocks, pad), with_array(softmax(5), 0)];
-    model.initialize(&words(&[3], 0), None)?;
-    for (seed, (node, name)) in (0..).zip(params(&model)) {
-        node.set_param(
-            &name,
-            node.ops().scale(&random(node.get_param(&name)?.shape(), seed), 0.5)?,
-        )?;
-    }
-    Ok(model)
-}
-
-/// Two ids for each word, of which many repeat.
-pub fn words(lengths: &[usize], seed: u64) -> Sequences {
-    let mut random = RandomStream::new(seed);
-    Sequences::new(
-        Tensor::from_fn([lengths.iter().sum(), 2], |_| random.below(7) as u64).unwrap(),
-        lengths,
-    )
-    .unwrap()
-}
-
 #[test]
-fn taggers_of_any_reach_and_pad_predict_the_same_with_each_pass() -> Result<()> {
-    for (reaches, pad) in [
+fn taggers_of_any_radius_and_pad_predict_the_same_with_each_pass() -> Result<()> {
+    for (radii, pad) in [
         (&[1, 1, 1, 1][..], 4),
         (&[1, 1, 1, 1], 1),
         (&[1, 1, 1], 0),
         (&[1, 1], 9),
         (&[2, 1, 0, 2], 3),
     ] {
-        let model = tagger(19, reaches, pad, 0.1)?.erase();
+        let model = tagger(19, radii, pad, 0.1)?.erase();
         for passes in choices() {
             let plan = model.compile_with(passes)?;
             for (seed, lengths) in (0..).zip([&[5, 0, 1, 70, 2, 2, 33][..], &[1], &[2; 60], &[200]])
             {
                 let x = words(lengths, seed).into();
                 same(model.predict(&x), plan.predict(&x))
-                    .map_err(|error| error.at(format!("{reaches:?}, pad {pad}, {passes:?}")))?;
+                    .map_err(|error| error.at(format!("{radii:?}, pad {pad}, {passes:?}")))?;
             }
         }
     }
@@ -150,8 +117,13 @@ fn taggers_of_any_reach_and_pad_predict_the_same_with_each_pass() -> Result<()> 
 
 #[test]
 fn each_pass_shows_in_the_plan_only_when_it_is_on() -> Result<()> {
-    let marks =
-        ["+ layer norm", "pad rows within 1", "cached output", "from cached sides", "by Winograd"];
+    let marks = [
+        "+ layer norm",
+        "pad rows within 1",
+        "cached output",
+        "from cached windows",
+        "by Winograd",
+    ];
     let model = tagger(16, &[1, 1], 2, 0.0)?;
     for (number, passes) in choices().into_iter().enumerate() {
         let text = model.compile_with(passes)?.describe(&words(&[3], 0))?;
@@ -271,5 +243,63 @@ fn other_layers_stay_calls_between_compiled_runs_and_errors_keep_their_paths() -
         plan.predict(&random(&[5, 9], 0).into()),
         "chain[0] > relu: expected width 3, got 9",
     );
+    Ok(())
+}
+
+#[test]
+fn a_program_runs_from_an_inner_chain_into_what_follows_it() -> Result<()> {
+    let model = spacy_like_encoder(16, 2)?.erase();
+    let plan = model.compile()?;
+    let x = words(&[5, 0, 40], 0).into();
+    same(model.predict(&x), plan.predict(&x))?;
+    let text = plan.describe(&x)?;
+    assert_eq!(text.matches("\nreturn").count(), 1, "{text}");
+    assert!(text.contains("from cached windows") && text.contains("by Winograd"), "{text}");
+
+    let one_column = Sequences::new(Tensor::new([2, 1], vec![1u64, 2])?, &[2])?.into();
+    assert_fails(plan.predict(&one_column), "chain[0] > chain[2] > with_array > concatenate[1]");
+    same(model.predict(&one_column), plan.predict(&one_column))
+}
+
+#[test]
+fn describe_says_why_layers_are_not_compiled() -> Result<()> {
+    let model = relu(4) >> softmax(2);
+    let x = random(&[5, 3], 0);
+    model.initialize(&x, None)?;
+    for (node, name) in table::params(&model) {
+        node.set_param(&name, node.get_param(&name)?.to_float(DType::F64)?)?;
+    }
+    let text = model.compile()?.describe(&x.to_float(DType::F64)?)?;
+    assert!(text.contains("relu, softmax, since relu: expected float32 in the param"), "{text}");
+    Ok(())
+}
+
+#[test]
+fn a_program_that_fails_is_an_error_even_if_its_layers_would_succeed() -> Result<()> {
+    // It adds one row to many, which only shows when the steps run.
+    let faulty = Model::new("faulty", |_, x: Tensor, _| Ok((x, Backprop::new(Ok)))).with_lowering(
+        |lowering, _, x| {
+            let x = x.tensor()?;
+            let first_row = lowering.graph.select(x, vec![(0..1).into()])?;
+            Ok(Traced::Tensor(lowering.graph.push_same_type(Op::Add, &[x, first_row])))
+        },
+    );
+    assert_fails(faulty.compile()?.predict(&random(&[5, 3], 0)), "the compiled plan failed");
+    Ok(())
+}
+
+#[test]
+fn a_step_that_is_left_with_no_rows_gives_what_the_model_gives() -> Result<()> {
+    let embed = || HashEmbed::new(16, 10).build() >> maxout(16, 2);
+    let from_third = || ints_getitem([Index::Slice { start: Some(2), end: None, step: 1 }]);
+    let window = expand_window(1) >> maxout(16, 2);
+    for model in [from_third() >> embed(), from_third() >> embed() >> window] {
+        let model = model.erase();
+        model.initialize(&Value::from(Tensor::new([3], vec![1u64, 2, 3])?), None)?;
+        let too_short = Tensor::new([2], vec![1u64, 2])?.into();
+        for passes in choices() {
+            same(model.predict(&too_short), model.compile_with(passes)?.predict(&too_short))?;
+        }
+    }
     Ok(())
 }

@@ -2,19 +2,18 @@
 
 use std::collections::HashMap;
 
-use crate::layers::Kind;
+use crate::model::Role;
 use crate::model::version::VERSION;
-use crate::{Data, Model, Node, Order};
+use crate::{Data, Error, Model, Node, Order, Result};
 
 /// How many rows to either side a row of the output of `model` can depend on, through built-in windows.
 pub(super) fn window_radius(model: &Node) -> usize {
     let mut radii: HashMap<u64, usize> = HashMap::new();
     for node in model.walk(Order::PostOrder) {
-        let kind = node.read().kind;
         let children = node.children().into_iter().map(|child| radii[&child.id()]);
-        let radius = match kind {
-            Some(Kind::Window) => node.get_attr("window_size").unwrap_or(0),
-            Some(Kind::Concatenate | Kind::Add | Kind::Tuple) => children.max().unwrap_or(0),
+        let radius = match node.role() {
+            Role::Window => node.get_attr("window_size").unwrap_or(0),
+            Role::Parallel => children.max().unwrap_or(0),
             // Children of any other layer may run one after another.
             _ => children.fold(0, usize::saturating_add),
         };
@@ -31,4 +30,22 @@ pub(super) fn correct_if_windowed<In: Data, Out: Data>(adapter: Model<In, Out>) 
         return adapter;
     }
     adapter.with_dim(VERSION, None)
+}
+
+/// Fails if a `with_array` of `model` has too small a `pad` to keep its windows within one sequence.
+pub fn check_windows_are_padded(model: &Node) -> Result<()> {
+    for node in model.walk(Order::BreadthFirst) {
+        if node.role() != Role::Padding {
+            continue;
+        }
+        let pad: usize = node.get_attr("pad")?;
+        let radius = window_radius(&node);
+        if pad < radius {
+            return Err(Error::invalid(format!(
+                "with_array has pad = {pad}, so its windows would read other sequences of the batch: \
+                 set pad = {radius}, or use with_array.v2"
+            )));
+        }
+    }
+    Ok(())
 }

@@ -33,25 +33,34 @@ pub fn with_debug<In: Data, Out: Data, Guard>(
     layer: Model<In, Out>,
     hook: impl Fn(&Node, Stage<'_>) -> Result<Guard> + Send + Sync + 'static,
 ) -> Model<In, Out> {
-    let (forward, init, kind) = {
-        let state = layer.read();
-        (state.forward.clone(), state.init.clone(), state.kind)
-    };
+    let forward = layer.read().forward.clone();
+    let init = layer.read().init.clone();
+    let lowering = layer.read().lowering.clone();
     let hook = Arc::new(hook);
     let init_hook = hook.clone();
+
+    let watched_forward = move |node: &Node, x: Value, mode: Mode| {
+        let _guard = hook(node, Stage::Forward(&x, mode))?;
+        let (y, backprop) = forward(node, x, mode)?;
+        let node = node.clone();
+        let hook = hook.clone();
+        let watched_backprop = move |dy| {
+            let _guard = hook(&node, Stage::Backprop(&dy))?;
+            backprop.call(dy)
+        };
+        Ok((y, Backprop::new(watched_backprop)))
+    };
+    let watched_init = move |node: &Node, x: Option<&Value>, y: Option<&Value>| {
+        let _guard = init_hook(node, Stage::Init(x, y))?;
+        init(node, x, y)
+    };
     let erased: AnyModel = layer.typed();
-    erased.replace_callbacks(
-        move |node, x, mode| {
-            let _guard = hook(node, Stage::Forward(&x, mode))?;
-            let ((y, backprop), node, hook) = (forward(node, x, mode)?, node.clone(), hook.clone());
-            let backprop =
-                move |dy| hook(&node, Stage::Backprop(&dy)).and_then(|_guard| backprop.call(dy));
-            Ok((y, Backprop::new(backprop)))
-        },
-        move |node, x, y| init_hook(node, Stage::Init(x, y)).and_then(|_guard| init(node, x, y)),
-    );
+    erased.replace_callbacks(watched_forward, watched_init);
+
+    // It computes what it did before, so it can still be exported. But the hook must see each call.
     let mut state = erased.write();
-    (state.kind, state.is_watched) = (kind, true);
+    state.lowering = lowering;
+    state.is_watched = true;
     layer
 }
 

@@ -1,9 +1,16 @@
+//! Running a layer for lists on a list of lists.
+
 use super::windows::correct_if_windowed;
-use crate::layers::Kind;
-use crate::layers::combinators::map_list_forward;
-use crate::layers::{Forward, init_child, wrapping};
+use crate::config::Registry;
+use crate::config::checked::{Named, required};
+use crate::layers::Forward;
+use crate::layers::children::{init_child, wrapping};
+use crate::layers::combinators::{call_on_each_item, lower_on_each_sequence};
+use crate::lower::{Storage, Traced};
 use crate::model::version::is_corrected;
-use crate::{Backprop, Data, Error, Mode, Model, Node, Result, Sequences, Value};
+use crate::{
+    AnyModel, Backprop, Data, Error, Lowering, Mode, Model, Node, Result, Sequences, Value,
+};
 
 /// Runs a layer for lists on a list of lists, by joining them and cutting its output alike.
 ///
@@ -28,13 +35,15 @@ pub fn with_flatten<In: Data, Flat: Data, Out: Data>(
 }
 
 /// Both of Thinc's versions, which always join all lists.
-pub(crate) fn with_flatten_v1<In: Data, Flat: Data, Out: Data>(
-    layer: Model<In, Flat>,
-) -> Model<Vec<In>, Out> {
-    wrapping("with_flatten", &layer, forward)
-        .of_kind(Kind::WithFlatten)
-        .with_init(|node, x, y| init_child(node, x, y, |sample| Ok(flatten(sample.clone())?.0)))
-        .typed()
+fn with_flatten_v1<In: Data, Flat: Data, Out: Data>(layer: Model<In, Flat>) -> Model<Vec<In>, Out> {
+    wrapping("with_flatten", &layer, forward).with_init(init).with_lowering(lower).typed()
+}
+
+fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    init_child(node, x, y, |sample| {
+        let (joined, _) = flatten(sample.clone())?;
+        Ok(joined)
+    })
 }
 
 /// The joined items, and how many each list had.
@@ -51,13 +60,17 @@ fn unflatten(flat: Value, lengths: &[usize]) -> Result<Value> {
     if let Value::Tensor(rows) = flat {
         return Ok(Sequences::new(rows, lengths)?.into());
     }
-    let (mut items, count) = (flat.into_items()?.into_iter(), lengths.iter().sum::<usize>());
+    let items = flat.into_items()?;
+    let count: usize = lengths.iter().sum();
     if items.len() != count {
         return Err(Error::mismatch(format!("a list of {count} items"), items.len()));
     }
-    Ok(Value::List(
-        lengths.iter().map(|&length| Value::list(items.by_ref().take(length).collect())).collect(),
-    ))
+    let mut items = items.into_iter();
+    let mut lists = Vec::new();
+    for &length in lengths {
+        lists.push(Value::list(items.by_ref().take(length).collect()));
+    }
+    Ok(Value::List(lists))
 }
 
 /// Calls the child of `node` on joined sequences of these `lengths`: on all at once, or in the
@@ -73,7 +86,7 @@ pub(super) fn call_on_joined(
     if !is_corrected(node) || lengths.len() < 2 {
         return node.child(0)?.call(joined, mode);
     }
-    let (outputs, backprop) = map_list_forward(node, unflatten(joined, &lengths)?, mode)?;
+    let (outputs, backprop) = call_on_each_item(node, unflatten(joined, &lengths)?, mode)?;
     let (y, _) = flatten(outputs)?;
     let backprop = move |dy| {
         let d_inputs = backprop.call(unflatten(dy, &lengths)?)?;
@@ -87,11 +100,35 @@ fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     let (flat, lengths) = flatten(x)?;
     let (y, backprop) = call_on_joined(node, flat, &lengths, mode)?;
     let y = unflatten(y, &lengths)?;
-    let backprop = move |dy| match flatten(dy)? {
-        (dy, given) if given == lengths => unflatten(backprop.call(dy)?, &lengths),
-        (_, given) => {
-            Err(Error::mismatch(format!("gradients of lengths {lengths:?}"), format!("{given:?}")))
+    let backprop = move |dy| {
+        let (flat_dy, given_lengths) = flatten(dy)?;
+        if given_lengths != lengths {
+            let expected = format!("gradients of lengths {lengths:?}");
+            return Err(Error::mismatch(expected, format!("{given_lengths:?}")));
         }
+        unflatten(backprop.call(flat_dy)?, &lengths)
     };
     Ok((y, Backprop::new(backprop)))
+}
+
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let (rows, lengths) = x.stored_as(Storage::List)?;
+    if is_corrected(node) {
+        return Ok(x.with_rows(lower_on_each_sequence(lowering, node, rows, lengths)?));
+    }
+    Ok(x.with_rows(lowering.only_child(node, rows)?))
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    type Build = fn(AnyModel) -> Model<Vec<Value>, Value>;
+
+    let versions: [Named<Build>; 3] = [
+        ("with_flatten.v1", with_flatten_v1),
+        ("with_flatten.v2", with_flatten_v1),
+        ("with_flatten.v3", with_flatten),
+    ];
+    for (name, build) in versions {
+        registry
+            .register_layer(name, required(&["layer"]), move |args| Ok(build(args.get("layer")?)));
+    }
 }

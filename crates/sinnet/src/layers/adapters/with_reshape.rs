@@ -1,10 +1,17 @@
 //! Running a layer for matrices on a tensor with more axes.
 
+use super::axes::Axes;
 use super::windows::correct_if_windowed;
-use super::with_array::{Axes, init};
+use super::with_array::{init, lower_on_matrix};
 use super::with_flatten::call_on_joined;
-use crate::layers::{Forward, Kind, wrapping};
-use crate::{Backprop, Data, Mode, Model, Node, Tensor, Value};
+use crate::config::Registry;
+use crate::config::checked::required;
+use crate::layers::Forward;
+use crate::layers::children::wrapping;
+use crate::layers::combinators::lower_on_each_sequence;
+use crate::lower::{Op, Traced, Type};
+use crate::model::version::is_corrected;
+use crate::{Backprop, Data, Lowering, Mode, Model, Node, Result, Tensor, Value};
 
 /// Runs a layer for matrices on a tensor with more axes: `(..., nI)` to `(..., nO)`.
 ///
@@ -15,9 +22,9 @@ pub fn with_reshape(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
 }
 
 /// Thinc's form, which always joins all rows.
-pub(crate) fn with_reshape_v1(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
+fn with_reshape_v1(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
     wrapping("with_reshape", &layer, forward)
-        .of_kind(Kind::WithReshape)
+        .with_lowering(lower)
         .with_init(|node, x, y| init(node, x, y, |_| Axes::JoinLeading))
         .with_dim("nO", None)
         .with_dim("nI", None)
@@ -46,4 +53,25 @@ fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
         dy.with_rows(Tensor::from_value(d_matrix)?.reshape(&input_shape[..])?)
     };
     Ok((y, Backprop::new(backprop)))
+}
+
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let x = x.tensor()?;
+    let is_one_matrix = lowering.graph.type_of(x).dims.len() <= 2;
+    if is_one_matrix || !is_corrected(node) {
+        return Ok(Traced::Tensor(lower_on_matrix(lowering, node, x)?));
+    }
+    let lengths = lowering.graph.push(Op::MatrixLengths, [x], Type::lengths());
+    let matrix = lowering.graph.join_leading(x)?;
+    let y = lower_on_each_sequence(lowering, node, matrix, lengths)?;
+    Ok(Traced::Tensor(lowering.graph.restore_leading(y, x)?))
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register_layer("with_reshape.v1", required(&["layer"]), |args| {
+        Ok(with_reshape_v1(args.get("layer")?))
+    });
+    registry.register_layer("with_reshape.v2", required(&["layer"]), |args| {
+        Ok(with_reshape(args.get("layer")?))
+    });
 }

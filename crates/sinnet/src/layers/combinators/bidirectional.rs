@@ -1,11 +1,16 @@
 //! Reading sequences both ways with any two layers.
 
 use super::chain::copy_without_refs;
-use super::parallel::{concatenate_forward, init_children};
-use crate::layers::convert::Form;
-use crate::layers::{Forward, Kind, call_child};
+use super::concatenate::{self, lower_side_by_side};
+use super::parallel::init_children;
+use crate::config::Registry;
+use crate::config::checked::required;
+use crate::layers::Forward;
+use crate::layers::children::call_child;
+use crate::layers::form::Form;
+use crate::lower::{Graph, Op, Storage, Traced, Type};
 use crate::model::version::{CORRECTED, VERSION, is_corrected};
-use crate::{Backprop, Data, Mode, Model, Node, Ops, Padded, Ragged, Result, Value};
+use crate::{Backprop, Data, Lowering, Mode, Model, Node, Ops, Padded, Ragged, Result, Value};
 
 /// The outputs of two layers side by side: `first` reads each sequence forwards, and `second`
 /// backwards. Without `second`, a copy of `first` serves.
@@ -19,7 +24,7 @@ pub fn bidirectional(
 }
 
 /// Thinc's form, in which both layers read forwards.
-pub(crate) fn bidirectional_v1(
+fn bidirectional_v1(
     first: Model<Padded, Padded>,
     second: Option<Model<Padded, Padded>>,
 ) -> Result<Model<Padded, Padded>> {
@@ -27,20 +32,20 @@ pub(crate) fn bidirectional_v1(
         Some(second) => second,
         None => copy_without_refs(&first)?,
     };
-    let model = Model::new(format!("bi{}", first.name()), forward)
-        .of_kind(Kind::Bidirectional)
-        .with_init(init);
+    let model =
+        Model::new(format!("bi{}", first.name()), forward).with_lowering(lower).with_init(init);
     Ok(model.combining("bidirectional", vec![first.into(), second.into()]).typed())
 }
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
+    // Each direction gives half of the output.
     let half = |y: &Value| y.with_rows(node.ops().slice_columns(y.rows()?, 0..y.width()? / 2)?);
     init_children(node, x, y.map(half).transpose()?.as_ref())
 }
 
 fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
     if !is_corrected(node) {
-        return concatenate_forward(node, x, mode);
+        return concatenate::forward(node, x, mode);
     }
     let ops = node.ops();
     let reversed_x = reverse(&x, &ops)?;
@@ -78,4 +83,34 @@ pub(crate) fn reversed_rows(lengths: &[usize]) -> Vec<usize> {
         rows.extend((start..start + length).rev());
     }
     rows
+}
+
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    if !is_corrected(node) {
+        return concatenate::lower(lowering, node, x);
+    }
+    let forwards = lowering.child(0, &node.child(0)?, x.clone())?;
+    let reversed_x = lower_reversal(lowering.graph, &x)?;
+    let reversed_y = lowering.child(1, &node.child(1)?, reversed_x)?;
+    let backwards = lower_reversal(lowering.graph, &reversed_y)?;
+    lower_side_by_side(lowering.graph, &[forwards, backwards])
+}
+
+/// The steps of [`reverse`].
+fn lower_reversal(graph: &mut Graph, sequences: &Traced) -> Result<Traced> {
+    let ragged = graph.convert(sequences, Storage::Ragged)?;
+    let (rows, lengths) = ragged.stored_as(Storage::Ragged)?;
+    let order = graph.push(Op::ReversedRows, [lengths], Type::lengths());
+    let reversed = ragged.with_rows(graph.take_rows(rows, order));
+    graph.convert_like(&reversed, sequences)
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    let signature = required(&["l2r"]).nullable(&["r2l"]);
+    registry.register_layer("bidirectional.v1", signature.clone(), |args| {
+        bidirectional_v1(args.get("l2r")?, args.get("r2l")?)
+    });
+    registry.register_layer("bidirectional.v2", signature, |args| {
+        bidirectional(args.get("l2r")?, args.get::<Option<_>>("r2l")?)
+    });
 }

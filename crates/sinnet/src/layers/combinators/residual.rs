@@ -1,12 +1,18 @@
-use crate::layers::Kind;
-use crate::layers::{Forward, adopt_dim, sample_for, wrapping};
-use crate::{Backprop, Mode, Model, Node, Result, Rows, Value};
+//! A skip connection around a layer.
+
+use super::add::lower_sum;
+use crate::config::Registry;
+use crate::config::checked::required;
+use crate::layers::Forward;
+use crate::layers::children::{adopt_dim, sample_for, wrapping};
+use crate::lower::Traced;
+use crate::{Backprop, Lowering, Mode, Model, Node, Result, Rows, Value};
 
 /// `x + layer(x)`.
 pub fn residual<T: Rows>(layer: Model<T, T>) -> Model<T, T> {
     wrapping("residual", &layer, forward)
-        .of_kind(Kind::Residual)
         .with_init(init)
+        .with_lowering_for_training(lower)
         .with_dim("nO", layer.maybe_get_dim("nO"))
         .with_dim("nI", layer.maybe_get_dim("nI"))
         .typed()
@@ -21,7 +27,23 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
 }
 
 fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
-    let (ops, (y, backprop)) = (node.ops(), node.child(0)?.call(x.clone(), mode)?);
-    let y = x.plus(&y, &ops)?;
-    Ok((y, Backprop::new(move |dy: Value| dy.plus(&backprop.call(dy.clone())?, &ops))))
+    let ops = node.ops();
+    let (change, backprop_child) = node.child(0)?.call(x.clone(), mode)?;
+    let y = x.plus(&change, &ops)?;
+    let backprop = move |dy: Value| {
+        let through_child = backprop_child.call(dy.clone())?;
+        dy.plus(&through_child, &ops)
+    };
+    Ok((y, Backprop::new(backprop)))
+}
+
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let change = lowering.layer(&node.child(0)?, x.clone())?;
+    lower_sum(lowering.graph, &[x, change])
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register_layer("residual.v1", required(&["layer"]), |args| {
+        Ok(residual::<Value>(args.get("layer")?))
+    });
 }

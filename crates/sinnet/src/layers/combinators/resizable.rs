@@ -1,9 +1,12 @@
+//! A layer whose output can be widened after training, as when a classifier gets a new class.
+
 use std::fmt;
 use std::sync::Arc;
 
-use crate::layers::Kind;
-use crate::layers::{with_dims_of, wrapping};
-use crate::{Attr, CustomAttr, Data, Error, Model, Node, Result};
+use crate::config::checked::{Entries, required};
+use crate::config::{Argument, FromArgument, Registry, Signature};
+use crate::layers::children::{with_dims_of, wrapping};
+use crate::{AnyModel, Attr, CustomAttr, Data, Error, Model, Node, Result, Value};
 
 type Resize = dyn Fn(&Node, usize) -> Result<Node> + Send + Sync;
 
@@ -56,17 +59,18 @@ impl CustomAttr for Resizer {
 /// use sinnet::Tensor;
 /// use sinnet::layers::{Resizer, linear, resizable, resize_model};
 ///
-/// let (model, x) = (resizable(linear(2), Resizer::linear_weighted([("b", -5.0)])), Tensor::new([1, 1], vec![0.0f32])?);
+/// let model = resizable(linear(2), Resizer::linear_weighted([("b", -5.0)]));
+/// let x = Tensor::new([1, 1], vec![0.0f32])?;
 /// model.initialize(&x, None)?;
 /// resize_model(&model, 3)?;
 /// assert_eq!(model.predict(&x)?.as_slice::<f32>()?, [0.0, 0.0, -5.0]);
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 pub fn resizable<In: Data, Out: Data>(layer: Model<In, Out>, resizer: Resizer) -> Model<In, Out> {
-    let model = wrapping("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode))
-        .of_kind(Kind::Wrapper);
+    let model = wrapping("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode));
     with_dims_of(model, &layer)
         .with_init(|node, x, y| node.child(0)?.initialize(x, y))
+        .with_lowering(|lowering, node, x| lowering.layer(&node.child(0)?, x))
         .with_attr("resize_layer", Attr::custom(resizer))
         .passing_gradient()
         .typed()
@@ -102,20 +106,37 @@ fn widen(layer: &Node, n_out: usize, fill: &[(String, f64)]) -> Result<Node> {
         ));
     }
     // A new layer, so that no optimizer remembers the old shapes under its id.
-    let (wider, ops) =
-        (layer.copy()?.typed::<crate::Value, crate::Value>().with_dim("nO", n_out), layer.ops());
+    let wider: AnyModel = layer.copy()?.typed();
+    let wider = wider.with_dim("nO", n_out);
+    let ops = layer.ops();
     for name in layer.param_names() {
-        let (value, shape) = (layer.get_param(&name)?, wider.read().declared_shape(&name));
-        let Some(mut shape) = shape.filter(|shape| !shape.is_empty()) else {
+        let old_rows = layer.get_param(&name)?;
+        let mut added_shape = wider.read().declared_shape(&name).unwrap_or_default();
+        let Some(row_count) = added_shape.first_mut() else {
             return Err(Error::invalid(format!("param {name:?} has no declared shape")));
         };
-        shape[0] = shape[0].saturating_sub(value.rows());
-        let filler =
-            fill.iter().find(|(param, _)| *param == name).map_or(0.0, |(_, filler)| *filler);
-        wider.set_param(
-            &name,
-            ops.concat_rows(&[&value, &ops.full(shape, value.dtype(), filler)?])?,
-        )?;
+        *row_count = row_count.saturating_sub(old_rows.rows());
+        let filler = fill.iter().find(|(param, _)| *param == name).map_or(0.0, |&(_, value)| value);
+        let added_rows = ops.full(added_shape, old_rows.dtype(), filler)?;
+        wider.set_param(&name, ops.concat_rows(&[&old_rows, &added_rows])?)?;
     }
     Ok(wider.into())
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register_layer("resizable.v1", required(&["layer", "resize_layer"]), |args| {
+        Ok(resizable::<Value, Value>(args.get("layer")?, args.get("resize_layer")?))
+    });
+    // Thinc has this function too, but gives a config no way to name it.
+    let signature = Signature::new().nullable(&["fill_defaults"]);
+    registry.register("misc", "sinnet.resize_linear_weighted.v1", signature, |args| {
+        let fill: Option<Entries<f64>> = args.get("fill_defaults")?;
+        Ok(Resizer::linear_weighted(fill.map_or(Vec::new(), |Entries(fill)| fill)))
+    });
+}
+
+impl FromArgument for Resizer {
+    fn from_argument(argument: &Argument) -> Result<Self> {
+        argument.object("a function that resizes a layer")
+    }
 }

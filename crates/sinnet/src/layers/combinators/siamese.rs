@@ -1,8 +1,17 @@
-use crate::layers::Kind;
-use crate::layers::{Forward, adopt_dim, call_child};
-use crate::{Backprop, Data, Mode, Model, Node, Result, Value};
+//! Comparing two inputs that go through the same layer.
+
+use crate::config::Registry;
+use crate::config::checked::required;
+use crate::layers::Forward;
+use crate::layers::children::{adopt_dim, call_child};
+use crate::lower::Traced;
+use crate::{Backprop, Data, Lowering, Mode, Model, Node, Result, Value};
 
 type Pair = (Value, Value);
+
+/// The positions of the two children.
+const ENCODER: usize = 0;
+const SIMILARITY: usize = 1;
 
 /// Runs `layer` on both halves of a pair, and compares the two outputs with `similarity`.
 pub fn siamese<In: Data, Middle: Data, Out: Data>(
@@ -10,8 +19,8 @@ pub fn siamese<In: Data, Middle: Data, Out: Data>(
     similarity: Model<(Middle, Middle), Out>,
 ) -> Model<(In, In), Out> {
     Model::new(format!("siamese({}, {})", layer.name(), similarity.name()), forward)
-        .of_kind(Kind::Siamese)
         .with_init(init)
+        .with_lowering(lower)
         .with_dim("nI", layer.maybe_get_dim("nI"))
         .with_dim("nO", similarity.maybe_get_dim("nO"))
         .combining("siamese", vec![layer.into(), similarity.into()])
@@ -19,28 +28,54 @@ pub fn siamese<In: Data, Middle: Data, Out: Data>(
 }
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
-    let (layer, similarity) = (node.child(0)?, node.child(1)?);
-    let x = x.cloned().map(Pair::from_value).transpose()?;
-    layer
-        .initialize(x.as_ref().map(|(first, _)| first), None)
-        .map_err(|error| error.in_child(0))?;
-    let encoded =
-        x.map(|x| encode(&layer, x, Mode::Predict)).transpose()?.map(|(pair, _)| pair.into_value());
-    similarity.initialize(encoded.as_ref(), y).map_err(|error| error.in_child(1))?;
-    adopt_dim(node, &layer, "nI")?;
+    let encoder = node.child(ENCODER)?;
+    let similarity = node.child(SIMILARITY)?;
+    let pair = x.cloned().map(Pair::from_value).transpose()?;
+    let first = pair.as_ref().map(|(first, _)| first);
+    encoder.initialize(first, None).map_err(|error| error.in_child(ENCODER))?;
+
+    let mut encoded_sample = None;
+    if let Some(pair) = pair {
+        let (encoded, _) = encode(&encoder, pair, Mode::Predict)?;
+        encoded_sample = Some(encoded.into_value());
+    }
+    similarity
+        .initialize(encoded_sample.as_ref(), y)
+        .map_err(|error| error.in_child(SIMILARITY))?;
+    adopt_dim(node, &encoder, "nI")?;
     adopt_dim(node, &similarity, "nO")
 }
 
-fn encode(layer: &Node, (first, second): Pair, mode: Mode) -> Forward<Pair, Pair> {
-    let (first, backprop_first) = call_child(0, layer, first, mode)?;
-    let (second, backprop_second) = call_child(0, layer, second, mode)?;
-    let backprop =
-        move |(first, second)| Ok((backprop_first.call(first)?, backprop_second.call(second)?));
+fn forward(node: &Node, x: Pair, mode: Mode) -> Forward<Pair, Value> {
+    let (encoded, backprop_encoder) = encode(&node.child(ENCODER)?, x, mode)?;
+    let (y, backprop_similarity) =
+        call_child(SIMILARITY, &node.child(SIMILARITY)?, encoded.into_value(), mode)?;
+    let backprop = move |dy| {
+        let d_encoded = Pair::from_value(backprop_similarity.call(dy)?)?;
+        backprop_encoder.call(d_encoded)
+    };
+    Ok((y, Backprop::new(backprop)))
+}
+
+fn encode(encoder: &Node, (first, second): Pair, mode: Mode) -> Forward<Pair, Pair> {
+    let (first, backprop_first) = call_child(ENCODER, encoder, first, mode)?;
+    let (second, backprop_second) = call_child(ENCODER, encoder, second, mode)?;
+    let backprop = move |(d_first, d_second)| {
+        Ok((backprop_first.call(d_first)?, backprop_second.call(d_second)?))
+    };
     Ok(((first, second), Backprop::new(backprop)))
 }
 
-fn forward(node: &Node, x: Pair, mode: Mode) -> Forward<Pair, Value> {
-    let (encoded, backprop_encoded) = encode(&node.child(0)?, x, mode)?;
-    let (y, backprop) = call_child(1, &node.child(1)?, encoded.into_value(), mode)?;
-    Ok((y, Backprop::new(move |dy| backprop_encoded.call(Pair::from_value(backprop.call(dy)?)?))))
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let encoder = node.child(ENCODER)?;
+    let [first, second] = x.items()?.clone();
+    let first = lowering.child(ENCODER, &encoder, first)?;
+    let second = lowering.child(ENCODER, &encoder, second)?;
+    lowering.child(SIMILARITY, &node.child(SIMILARITY)?, Traced::Tuple(vec![first, second]))
+}
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register_layer("siamese.v1", required(&["layer", "similarity"]), |args| {
+        Ok(siamese::<Value, Value, Value>(args.get("layer")?, args.get("similarity")?))
+    });
 }
