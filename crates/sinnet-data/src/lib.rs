@@ -1,29 +1,43 @@
-//! Streaming readers of users' files. Every error names the file and the line.
+//! Streaming readers and writers of users' files. Every error names the file and the line.
+//!
+//! | Input | Read with | Written back with |
+//! |---|---|---|
+//! | Plain text | [`Lines`] | |
+//! | CSV, TSV and JSON Lines | [`Table`], and [`NumberColumns`] for numbers | [`write_header`] and [`Unfilled`] |
+//! | CoNLL-U | [`conllu::Reader`] | [`conllu::Sentence::write`] |
+//!
+//! The readers keep each record as it was written, so a program can fill in one column and leave
+//! the rest of the file unchanged.
+//!
+//! ```
+//! use sinnet_data::{Lines, Spelling, Table, Unfilled, write_header};
+//!
+//! let input = "id;Text\n007;\"Hi; you\"\n";
+//! let mut table = Table::new(Lines::new(input.as_bytes(), "messages.csv"), &["text"], 1)?;
+//! let text = table.column("text")?;
+//! let length = table.optional_column("length")?;
+//!
+//! let mut output = Vec::new();
+//! write_header(&table, &length, &mut output)?;
+//! while let Some(row) = table.next_row()? {
+//!     let value = table.text(&row, &text)?.len().to_string();
+//!     let row = Unfilled::new(&table, row, &length)?;
+//!     row.write("length", &value, Spelling::Literal, &mut output)?;
+//! }
+//! assert_eq!(output, b"id;Text;length\n007;\"Hi; you\";7\n");
+//! # Ok::<(), sinnet_base::Error>(())
+//! ```
 #![forbid(unsafe_code)]
-#![allow(missing_docs)]
 
 pub mod conllu;
-mod csv;
-mod header;
-mod json_lines;
 mod names;
-mod number_columns;
-mod numbers;
-mod row;
+mod normalize;
+mod number;
 mod table;
-mod write_back;
 
-pub use json_lines::are_distinct_literals;
-pub use names::fold;
-pub use number_columns::NumberColumns;
-pub use numbers::Mark;
-pub use row::Row;
-pub use sinnet_base::text::{Line, Lines};
-pub use table::{Column, Table};
-pub use write_back::{Spelling, Unfilled, write_header};
-
-/// Text in Unicode's composed form, so that `é` is one word or label however it was typed.
-pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
-    use unicode_normalization::{UnicodeNormalization, is_nfc};
-    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
-}
+pub use normalize::{composed, fold};
+pub use number::Mark;
+pub use sinnet_base::text::{Encoding, Line, Lines};
+pub use table::{
+    Column, NumberColumns, Row, Spelling, Table, Unfilled, are_distinct_literals, write_header,
+};

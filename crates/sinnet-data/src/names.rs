@@ -4,14 +4,9 @@ use std::collections::HashMap;
 
 use sinnet_base::{Error, Result};
 
-use crate::composed;
+use crate::normalize::fold;
 
-/// Letter case and stray spaces do not matter in a column's name.
-pub fn fold(name: &str) -> String {
-    composed(name).split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
-}
-
-/// The positions of each name in a header or an object, by its [`fold`]ed form.
+/// The positions at which each name occurs in a header or a JSON object. Names are [`fold`]ed.
 #[derive(Clone)]
 pub(crate) struct Names(HashMap<String, Vec<usize>>);
 
@@ -33,7 +28,7 @@ impl Names {
         self.0.len() == other.0.len() && self.0.keys().all(|name| other.0.contains_key(name))
     }
 
-    /// The position of a name. It is an error if there are two.
+    /// The position of a name. It is an error if the name occurs twice.
     pub(crate) fn position(&self, name: &str) -> Result<Option<usize>> {
         match self.0.get(&fold(name)).map(Vec::as_slice) {
             Some([first, second, ..]) => Err(Error::invalid(format!(

@@ -19,7 +19,7 @@ pub fn replace_file_with(
     NewFile::write(path, write)?.commit()
 }
 
-/// The next content of a file. It is on the disk, but only [`commit`](Self::commit) puts it in
+/// The new content of a file. It is already on the disk, but only [`commit`](Self::commit) puts it in
 /// place, so a save of several files can write them all before it changes any.
 pub struct NewFile {
     target: PathBuf,
@@ -37,13 +37,14 @@ enum Content {
 }
 
 impl NewFile {
-    /// Lets `write` produce the next content of `path`.
+    /// Lets `write` produce the new content of `path`.
     pub fn write<E: From<io::Error>>(
         path: &Path,
         write: impl FnOnce(&mut File) -> Result<(), E>,
     ) -> Result<Self, E> {
         let target = follow_links(path)?;
         let existing = fs::metadata(&target).ok();
+        // A pipe or a device, such as /dev/stdout, must be written to and not replaced.
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             write(&mut File::create(&target)?)?;
             return Ok(Self { target, content: Content::Sent });
@@ -57,7 +58,7 @@ impl NewFile {
         Ok(Self { target, content })
     }
 
-    /// Makes the content of `source` the next content of `path`. Where the file system has hard
+    /// Makes the content of `source` the new content of `path`. Where the file system has hard
     /// links, that takes neither time nor space.
     pub fn copy(source: &Path, path: &Path) -> io::Result<Self> {
         let source = fs::canonicalize(source)?;
@@ -78,7 +79,10 @@ impl NewFile {
         let hidden = match self.content {
             #[cfg(target_os = "linux")]
             Content::Unnamed(file) => {
-                Temporary::create_in(folder_of(&self.target), |path| unnamed::link(&file, path))?.0
+                // A link cannot replace an existing file, so the file first gets a hidden name.
+                let link = |path: &Path| unnamed::link(&file, path);
+                let (hidden, ()) = Temporary::create_in(folder_of(&self.target), link)?;
+                hidden
             }
             Content::Hidden(hidden) => hidden,
             Content::Sent => return Ok(()),
@@ -96,6 +100,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
+/// An empty file that is not visible in `folder`, and a handle for writing to it.
 fn create_in(folder: &Path) -> io::Result<(Content, File)> {
     // Network file systems, among others, have no unnamed files.
     #[cfg(target_os = "linux")]

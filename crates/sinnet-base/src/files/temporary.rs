@@ -8,8 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// Unset unless the program asks for it: in a process that forks, another thread could leave these
-/// locks taken for ever.
+/// Set only if the program calls [`track`]. A library must not take these locks unasked: if the
+/// process forks while another thread holds one, it stays locked for ever in the child.
 static TRACKER: OnceLock<Tracker> = OnceLock::new();
 
 #[derive(Default)]
@@ -23,12 +23,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Starts to keep a list of all that is [`Temporary`].
+/// Starts to keep a list of every [`Temporary`].
 pub fn track() {
     TRACKER.get_or_init(Tracker::default);
 }
 
-/// Removes all that is [`Temporary`], and lets no save go on until `exit` has ended the process.
+/// Removes every [`Temporary`], then calls `exit` to end the process. Saves are blocked meanwhile.
 pub fn remove_all_and(exit: impl FnOnce()) {
     let tracker = TRACKER.get_or_init(Tracker::default);
     let _renaming = lock(&tracker.renaming);
@@ -39,7 +39,8 @@ pub fn remove_all_and(exit: impl FnOnce()) {
     exit();
 }
 
-/// Runs the last, quick steps of a save, for which [`remove_all_and`] waits. Calls must not nest.
+/// Runs the last, quick steps of a save. [`remove_all_and`] waits until they are done. Calls must
+/// not nest.
 pub fn uninterrupted<T>(steps: impl FnOnce() -> T) -> T {
     let _renaming = TRACKER.get().map(|tracker| lock(&tracker.renaming));
     steps()
@@ -59,7 +60,7 @@ impl Temporary {
         Self { path }
     }
 
-    /// Lets `create` make something in `folder`, under a hidden name that nothing has yet.
+    /// Calls `create` with an unused, hidden path in `folder`, and takes charge of what it makes there.
     pub fn create_in<T>(
         folder: &Path,
         mut create: impl FnMut(&Path) -> io::Result<T>,
@@ -92,7 +93,7 @@ impl Drop for Temporary {
     }
 }
 
-/// A failure here must not hide the error that is being cleaned up after.
+/// Failures are ignored, so that they do not hide the error that led to the clean-up.
 fn remove(path: &Path) {
     let _ = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
 }

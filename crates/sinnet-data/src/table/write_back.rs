@@ -1,4 +1,4 @@
-//! Writing a table back as it was read, but for one column.
+//! Writing a table back as it was read, except for one column that is filled in.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -6,37 +6,39 @@ use std::io::{self, Write};
 use serde_json::Value as Json;
 use sinnet_base::Result;
 
-use crate::csv::{self, Dialect};
-use crate::json_lines;
-use crate::numbers::Mark;
-use crate::row::Row;
-use crate::table::{Column, Syntax, Table};
+use super::cells::Column;
+use super::delimited::{Dialect, cell_text, quote};
+use super::json_lines;
+use super::reader::{Syntax, Table};
+use super::row::Row;
+use crate::number::Mark;
 
-/// How a value is written.
+/// How a filled-in value is written.
 #[derive(Clone, Copy)]
 pub enum Spelling {
-    /// As it is, and in JSON as a string.
+    /// Text, which JSON gets as a string.
     Text,
-    /// As it is. It is a label such as `3` or `true`, which needs no quotes in JSON.
+    /// A label such as `3` or `true`, which JSON gets without quotes.
     Literal,
-    /// A number with a decimal point, which in a table gets this mark instead.
+    /// A number with a decimal point. CSV and TSV get it with this decimal mark.
     Number(Mark),
 }
 
-/// Writes the lines up to the first row, with `column` added if it is new.
+/// Writes the titles and the header, with `column` added if it is new. JSON Lines have neither.
 pub fn write_header(table: &Table<'_>, column: &Column, output: &mut dyn Write) -> io::Result<()> {
     let Syntax::Delimited(dialect) = table.syntax else { return Ok(()) };
-    let header = &table.header;
+    let header = &table.header.row;
     let name = match column.position {
         Some(position) => Cow::from(&header.cells[position]),
-        None => csv::quote(&column.name, output_delimiter(dialect)),
+        None => quote(&column.name, output_delimiter(dialect)),
     };
-    output.write_all(header.above.as_bytes())?;
+    output.write_all(header.skipped_before.as_bytes())?;
     write_cells(header, dialect, column.position, &name, output)?;
     output.write_all(header.ending.as_bytes())
 }
 
-/// A row that waits for its value in one column.
+/// A row that waits for its value in one column. It does not borrow its table, so later rows can be
+/// read in the meantime.
 pub struct Unfilled {
     row: Row,
     /// The cell to replace. Without one, the value is added at the end.
@@ -45,6 +47,7 @@ pub struct Unfilled {
 }
 
 impl Unfilled {
+    /// Prepares a row of `table` for a value in `column`.
     pub fn new(table: &Table<'_>, row: Row, column: &Column) -> Result<Self> {
         let position = table.position(&row, column)?;
         Ok(Self { row, position, syntax: table.syntax })
@@ -53,10 +56,11 @@ impl Unfilled {
     /// About how many bytes it holds.
     pub fn size(&self) -> usize {
         let strings = self.row.cells.iter().chain(&self.row.keys);
-        self.row.above.len() + strings.map(|text| text.len() + 1).sum::<usize>()
+        self.row.skipped_before.len() + strings.map(|text| text.len() + 1).sum::<usize>()
     }
 
-    /// Writes the row with `value` in the column `name`.
+    /// Writes the row with `value` in its column, whose name is `name`, after the blank lines that
+    /// came before it.
     pub fn write(
         &self,
         name: &str,
@@ -64,19 +68,19 @@ impl Unfilled {
         spelling: Spelling,
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        output.write_all(self.row.above.as_bytes())?;
+        output.write_all(self.row.skipped_before.as_bytes())?;
         match self.syntax {
             Syntax::Delimited(dialect) => {
                 let value = match spelling {
                     Spelling::Number(Mark::Comma) => &value.replace('.', ","),
                     _ => value,
                 };
-                let cell = csv::quote(value, output_delimiter(dialect));
+                let cell = quote(value, output_delimiter(dialect));
                 write_cells(&self.row, dialect, self.position, &cell, output)?;
             }
             Syntax::JsonLines => {
                 let json = self.to_json(value, spelling);
-                json_lines::write(&self.row, self.position, name, &json, output)?;
+                json_lines::write_object(&self.row, self.position, name, &json, output)?;
             }
         }
         output.write_all(self.row.ending.as_bytes())
@@ -110,7 +114,7 @@ fn write_cells(
     let mut cells: Vec<Cow<'_, str>> = match dialect.delimiter {
         Some(_) => row.cells.iter().map(Cow::from).collect(),
         // The cell may have commas, which now need quotes.
-        None => vec![csv::quote(&csv::text(row, 0), delimiter).into_owned().into()],
+        None => vec![quote(&cell_text(row, 0), delimiter).into_owned().into()],
     };
     match position {
         Some(position) => cells[position] = new_cell.into(),

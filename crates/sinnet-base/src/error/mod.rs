@@ -1,4 +1,10 @@
+//! The error type of all of Sinnet's crates above `sinnet-ops`.
+
+mod suggestion;
+
 use std::fmt;
+
+use suggestion::{Suggestion, shortened, suggest};
 
 /// The result of anything in Sinnet that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -10,10 +16,11 @@ pub struct Error(Box<Details>);
 
 struct Details {
     kind: ErrorKind,
-    /// Innermost first, like `places`.
+    /// The path to the layer that failed, innermost first.
     layers: Vec<String>,
-    /// Which child failed, until its parent joins the path.
+    /// The index of the child that failed. It waits here until the parent is added to `layers`.
     child: Option<usize>,
+    /// Files, lines, settings and the like, innermost first.
     places: Vec<String>,
 }
 
@@ -36,10 +43,10 @@ pub enum ErrorKind {
         hint: String,
     },
     /// A dim, param, grad or ref is declared but has no value.
-    #[error("{what} {name:?} has no value yet{}", if *what == "param" { ": initialize or load the model first" } else { "" })]
+    #[error("{what} {name:?} has no value yet{}", advice_for_unset(what))]
     #[non_exhaustive]
     Unset {
-        /// Which of the four.
+        /// `dim`, `param`, `grad` or `ref`.
         what: &'static str,
         /// Its name.
         name: String,
@@ -64,6 +71,10 @@ pub enum ErrorKind {
     Custom(Box<dyn std::error::Error + Send + Sync>),
 }
 
+fn advice_for_unset(what: &str) -> &'static str {
+    if what == "param" { ": initialize or load the model first" } else { "" }
+}
+
 impl Error {
     /// An [`ErrorKind::Invalid`].
     pub fn invalid(message: impl fmt::Display) -> Self {
@@ -86,9 +97,12 @@ impl Error {
         name: &str,
         known: impl IntoIterator<Item: AsRef<str>>,
     ) -> Self {
-        let name: String = name.chars().take(200).collect();
-        let hint = hint(&name, known, |near| format!("did you mean {near:?}?"), "expected one of");
-        ErrorKind::Unknown { what: what.into(), name, hint }.into()
+        let hint = match suggest(name, known) {
+            Suggestion::Similar(similar) => format!("; did you mean {similar:?}?"),
+            Suggestion::All(names) => format!("; expected one of {names:?}"),
+            Suggestion::None => String::new(),
+        };
+        ErrorKind::Unknown { what: what.into(), name: shortened(name), hint }.into()
     }
 
     /// Says that an input lacks something, and what it has instead.
@@ -98,7 +112,11 @@ impl Error {
     /// assert_eq!(error.to_string(), r#"column "label" is missing; is "lable" misspelt?"#);
     /// ```
     pub fn missing(what: &str, name: &str, present: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let hint = hint(name, present, |near| format!("is {near:?} misspelt?"), "there is only");
+        let hint = match suggest(name, present) {
+            Suggestion::Similar(similar) => format!("; is {similar:?} misspelt?"),
+            Suggestion::All(names) => format!("; there is only {names:?}"),
+            Suggestion::None => String::new(),
+        };
         Self::invalid(format!("{what} {name:?} is missing{hint}"))
     }
 
@@ -120,10 +138,14 @@ impl Error {
 
     /// The path of the layer that failed, which is empty if none did.
     pub fn layer_path(&self) -> String {
-        self.0.layers.iter().rev().map(String::as_str).collect::<Vec<_>>().join(" > ")
+        let outermost_first: Vec<&str> = self.0.layers.iter().rev().map(String::as_str).collect();
+        outermost_first.join(" > ")
     }
 
-    /// Names what the cause is about. A user's own error stays itself, for its owner to find.
+    /// Makes `subject`, such as `attr "size"`, part of the cause, so that it is printed after the
+    /// path of any layer that is added later.
+    ///
+    /// A user's own error keeps its kind, so that it can still be downcast. There `subject` is a place.
     pub fn about(self, subject: impl fmt::Display) -> Self {
         match self.kind() {
             ErrorKind::Custom(_) => self.at(subject),
@@ -136,7 +158,7 @@ impl Error {
         ErrorKind::Unset { what, name: name.into() }.into()
     }
 
-    /// Notes which child of the next layer on the path failed.
+    /// Notes that the error comes from this child of the layer that [`in_layer`](Self::in_layer) adds next.
     pub fn in_child(mut self, index: usize) -> Self {
         self.0.child = Some(index);
         self
@@ -144,38 +166,12 @@ impl Error {
 
     /// Puts a layer in front of the path.
     pub fn in_layer(mut self, label: &str) -> Self {
-        let index = self.0.child.take().map(|index| format!("[{index}]")).unwrap_or_default();
-        self.0.layers.push(format!("{label}{index}"));
+        let step = match self.0.child.take() {
+            Some(index) => format!("{label}[{index}]"),
+            None => label.to_owned(),
+        };
+        self.0.layers.push(step);
         self
-    }
-}
-
-/// The end of a message: the nearest of `others` if it is near, or else all of them if they are few.
-fn hint(
-    name: &str,
-    others: impl IntoIterator<Item: AsRef<str>>,
-    near: fn(&str) -> String,
-    list: &str,
-) -> String {
-    const MOST_LISTED: usize = 12;
-    // Comparing two names takes the product of their lengths.
-    let shortened = |name: &str| -> String { name.chars().take(200).collect() };
-    let others: Vec<String> = others.into_iter().map(|other| shortened(other.as_ref())).collect();
-    let name = shortened(name).to_lowercase();
-    let distance = |other: &str| {
-        let other = other.to_lowercase();
-        // A function's name without its version is as good as right.
-        let unversioned = other.rsplit_once(".v").map_or(&other[..], |(base, _)| base);
-        [&other[..], unversioned]
-            .map(|other| strsim::damerau_levenshtein(&name, other))
-            .into_iter()
-            .min()
-    };
-    let nearest = others.iter().min_by_key(|other| distance(other));
-    match nearest.filter(|other| distance(other) <= Some(name.chars().count().div_ceil(3))) {
-        Some(nearest) => format!("; {}", near(nearest)),
-        None if (1..=MOST_LISTED).contains(&others.len()) => format!("; {list} {others:?}"),
-        None => String::new(),
     }
 }
 

@@ -1,0 +1,138 @@
+//! Finding a table's columns by name, and reading their cells.
+
+use std::borrow::Cow;
+
+use sinnet_base::{Error, Result};
+
+use super::reader::{Syntax, Table};
+use super::row::Row;
+use super::{delimited, json_lines};
+use crate::normalize::{composed, fold};
+
+/// A column of a [`Table`], looked up by its name.
+#[derive(Clone)]
+pub struct Column {
+    pub(super) name: String,
+    /// Its position in the header, or `None` if the table lacks it.
+    pub(super) position: Option<usize>,
+}
+
+impl Column {
+    /// Whether it has this name. Letter case and stray spaces do not matter.
+    pub fn is_named(&self, name: &str) -> bool {
+        fold(name) == fold(&self.name)
+    }
+}
+
+/// Columns and cells.
+impl Table<'_> {
+    /// A column that must exist.
+    pub fn column(&self, name: &str) -> Result<Column> {
+        let column = self.optional_column(name)?;
+        if column.position.is_none() {
+            return Err(self.locate_header(Error::missing("column", name, &self.header.names)));
+        }
+        Ok(column)
+    }
+
+    /// A column that need not exist, such as one that is about to be written.
+    pub fn optional_column(&self, name: &str) -> Result<Column> {
+        let position =
+            self.header.positions.position(name).map_err(|error| self.locate_header(error))?;
+        Ok(Column { name: name.into(), position })
+    }
+
+    /// The text of a cell, [`composed`] and without the spaces around it. An empty cell is an error.
+    pub fn text(&self, row: &Row, column: &Column) -> Result<String> {
+        let position = self.required_position(row, column)?;
+        let text = match self.syntax {
+            Syntax::Delimited(_) => delimited::cell_text(row, position),
+            Syntax::JsonLines => {
+                let text = json_lines::value_text(&row.cells[position]);
+                Cow::Owned(text.map_err(|error| self.locate(row, column, error))?)
+            }
+        };
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(self.locate(row, column, Error::invalid("the cell is empty")));
+        }
+        Ok(composed(text).into())
+    }
+
+    /// Like [`text`](Self::text), for a cell that must be on one line.
+    pub fn label(&self, row: &Row, column: &Column) -> Result<String> {
+        let text = self.text(row, column)?;
+        if text.contains(['\n', '\r']) {
+            return Err(self.locate(row, column, Error::invalid("the cell spans lines")));
+        }
+        Ok(text)
+    }
+
+    /// Whether a cell is a JSON string. Other JSON values, and the cells of CSV and TSV, are not.
+    pub fn is_json_string(&self, row: &Row, column: &Column) -> Result<bool> {
+        let cell = &row.cells[self.required_position(row, column)?];
+        Ok(matches!(self.syntax, Syntax::JsonLines) && json_lines::is_string(cell))
+    }
+
+    /// Fails if the row has a value that the header gives no name for.
+    pub fn check_all_named(&self, row: &Row) -> Result<()> {
+        const REMEDY: &str = "name the columns to use in task.features";
+        let problem = match self.syntax {
+            Syntax::Delimited(_) => self
+                .first_unnamed_cell(row)
+                .map(|position| format!("column {} has no name: {REMEDY}", position + 1)),
+            Syntax::JsonLines => self
+                .first_new_key(row)
+                .map(|key| format!("key {key:?} is not on the first line: {REMEDY}")),
+        };
+        match problem {
+            Some(problem) => Err(self.locate_row(row, Error::invalid(problem))),
+            None => Ok(()),
+        }
+    }
+
+    /// The position of the first filled cell whose column has no name.
+    fn first_unnamed_cell(&self, row: &Row) -> Option<usize> {
+        // Position 0 is left out: a first column with no name is the index that pandas and R write.
+        (1..row.cells.len()).find(|&position| {
+            let is_unnamed = self.header.names[position].trim().is_empty();
+            is_unnamed && !delimited::cell_text(row, position).trim().is_empty()
+        })
+    }
+
+    /// The first key of an object that the file's first object lacks.
+    fn first_new_key<'r>(&self, row: &'r Row) -> Option<&'r String> {
+        match row.own_positions {
+            Some(_) => row.keys.iter().find(|key| !self.header.positions.contains(key)),
+            None => None,
+        }
+    }
+
+    /// Puts the file, the line and the column in front of an error's message.
+    pub fn locate(&self, row: &Row, column: &Column, error: Error) -> Error {
+        let place = match (self.syntax, column.position) {
+            (Syntax::Delimited(_), Some(position)) => {
+                format!("column {} ({:?})", position + 1, self.header.names[position])
+            }
+            _ => format!("key {:?}", column.name),
+        };
+        self.locate_row(row, error.at(place))
+    }
+
+    /// The position of a column's cell in one row, if the row has it.
+    pub(super) fn position(&self, row: &Row, column: &Column) -> Result<Option<usize>> {
+        match &row.own_positions {
+            Some(names) => {
+                names.position(&column.name).map_err(|error| self.locate_row(row, error))
+            }
+            None => Ok(column.position),
+        }
+    }
+
+    fn required_position(&self, row: &Row, column: &Column) -> Result<usize> {
+        match self.position(row, column)? {
+            Some(position) => Ok(position),
+            None => Err(self.locate_row(row, Error::missing("key", &column.name, &row.keys))),
+        }
+    }
+}

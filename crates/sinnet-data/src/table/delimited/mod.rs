@@ -1,0 +1,10 @@
+//! Tables whose cells are separated by commas, semicolons or tabs.
+
+mod dialect;
+mod find_header;
+mod quotes;
+mod split;
+
+pub(super) use dialect::Dialect;
+pub(super) use find_header::{MAX_TITLE_LINES, is_wider_header, read_header};
+pub(super) use quotes::{cell_text, cell_texts, quote};

@@ -1,0 +1,20 @@
+//! Rows with named columns, from CSV, TSV or JSON Lines.
+//!
+//! `delimited` and `json_lines` each know one syntax, and produce a [`Row`]. `reader` hands out the
+//! rows of either as a [`Table`]. The other modules read cells from those rows, or write them back.
+
+mod cells;
+mod delimited;
+mod header;
+mod json_lines;
+mod number_columns;
+mod reader;
+mod row;
+mod write_back;
+
+pub use cells::Column;
+pub use json_lines::are_distinct_literals;
+pub use number_columns::NumberColumns;
+pub use reader::Table;
+pub use row::Row;
+pub use write_back::{Spelling, Unfilled, write_header};
