@@ -1,16 +1,19 @@
 //! Thinc's model files. `docs/formats.md` describes them.
+//!
+//! `save` turns a model into a [`ModelDict`], and `load` puts one into a model. `dict` converts
+//! between a `ModelDict` and bytes, through `msgpack`.
 
 mod dict;
+mod fields;
 mod load;
 pub(crate) mod msgpack;
+mod save;
 
 use std::fs;
-use std::io::{BufWriter, Write};
 use std::path::Path;
 
-pub(crate) use dict::{Fields, optional, to_map};
 pub use dict::{ModelDict, NodeDict};
-use sinnet_base::files::NewFile;
+pub(crate) use fields::{Fields, optional, to_map};
 
 use crate::{Error, Node, Result};
 
@@ -24,10 +27,12 @@ use crate::{Error, Node, Result};
 /// use sinnet::Tensor;
 ///
 /// let x = Tensor::new([1, 3], vec![0.5f32, -1.0, 2.0])?;
-/// let (model, twin) = (relu(4) >> softmax(2), relu(None) >> softmax(None));
+/// let model = relu(4) >> softmax(2);
 /// model.initialize(&x, None)?;
-/// twin.from_bytes(&model.to_bytes()?)?;
-/// assert_eq!(twin.predict(&x)?, model.predict(&x)?);
+///
+/// let loaded = relu(None) >> softmax(None);
+/// loaded.from_bytes(&model.to_bytes()?)?;
+/// assert_eq!(loaded.predict(&x)?, model.predict(&x)?);
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 // The names are Thinc's, where loading fills a model that exists.
@@ -38,12 +43,12 @@ impl Node {
         self.to_dict()?.to_bytes()
     }
 
-    /// See [`from_dict`](Self::from_dict).
+    /// Loads what [`to_bytes`](Self::to_bytes) gave, as [`from_dict`](Self::from_dict) does.
     pub fn from_bytes(&self, bytes: &[u8]) -> Result<()> {
         self.from_dict(&ModelDict::from_bytes(bytes)?)
     }
 
-    /// See [`can_from_dict`](Self::can_from_dict).
+    /// Whether these bytes fit this model: see [`can_from_dict`](Self::can_from_dict).
     pub fn can_from_bytes(&self, bytes: &[u8], strict: bool) -> bool {
         ModelDict::from_bytes(bytes).is_ok_and(|dict| self.can_from_dict(&dict, strict))
     }
@@ -53,31 +58,15 @@ impl Node {
         self.to_dict()?.to_disk(path.as_ref())
     }
 
-    /// See [`from_dict`](Self::from_dict).
+    /// Loads a file, as [`from_dict`](Self::from_dict) does.
     pub fn from_disk(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let loaded = fs::read(path).map_err(Error::from).and_then(|bytes| self.from_bytes(&bytes));
-        loaded.map_err(|error| error.at(path.display()))
+        let bytes = fs::read(path).map_err(|error| Error::from(error).at(path.display()))?;
+        self.from_bytes(&bytes).map_err(|error| error.at(path.display()))
     }
 
-    /// See [`can_from_dict`](Self::can_from_dict).
+    /// Whether a file fits this model: see [`can_from_dict`](Self::can_from_dict).
     pub fn can_from_disk(&self, path: impl AsRef<Path>, strict: bool) -> bool {
         fs::read(path).is_ok_and(|bytes| self.can_from_bytes(&bytes, strict))
-    }
-}
-
-impl ModelDict {
-    /// See [`Node::to_disk`].
-    #[doc(hidden)]
-    pub fn to_disk(&self, path: &Path) -> Result<()> {
-        let save = || -> Result<()> {
-            let new_file = NewFile::write(path, |file| -> Result<()> {
-                let mut output = BufWriter::new(file);
-                self.write_to(&mut output)?;
-                Ok(output.flush()?)
-            })?;
-            Ok(new_file.commit()?)
-        };
-        save().map_err(|error| error.at(path.display()))
     }
 }
