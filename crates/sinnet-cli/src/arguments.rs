@@ -1,4 +1,6 @@
-use std::ffi::OsString;
+//! The command line: its subcommands and options.
+
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
@@ -117,40 +119,63 @@ impl From<Format> for TextFormat {
 }
 
 impl Cli {
-    /// Parses the arguments. Options with a dot in their name are overrides, which clap cannot declare.
-    pub(crate) fn read(mut arguments: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
-        let refuse = |message: String| Self::command().error(ErrorKind::InvalidValue, message);
-        let (mut rest, mut found) = (Vec::new(), Vec::new());
-        while let Some(argument) = arguments.next() {
-            let option = argument.to_str().and_then(|text| text.strip_prefix("--"));
-            let (key, value) = match option.map(|option| option.split_once('=').ok_or(option)) {
-                Some(Ok((key, value))) if key.contains('.') => (key, Some(value.to_owned())),
-                Some(Err(key)) if key.contains('.') => {
-                    let value = arguments.next().and_then(|value| value.into_string().ok());
-                    (key, value.filter(|value| !value.starts_with("--")))
+    /// Parses the arguments, the first of which is the program's name.
+    pub(crate) fn read(arguments: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let SplitArguments { for_clap, overrides } = split_off_overrides(arguments)?;
+        let mut cli = Self::try_parse_from(for_clap)?;
+        match &mut cli.command {
+            Command::Train(train) => train.overrides = overrides,
+            Command::Inspect { overrides: inspect_overrides, .. } => *inspect_overrides = overrides,
+            _ => {
+                if let Some((key, _)) = overrides.first() {
+                    return Err(usage_error(format!(
+                        "--{key} is an override, which only `train` and `inspect` take"
+                    )));
                 }
-                _ => {
-                    rest.push(argument);
-                    continue;
-                }
-            };
-            found.push((
-                key.to_owned(),
-                value.ok_or_else(|| refuse(format!("--{key} needs a value, in UTF-8")))?,
-            ));
-        }
-        let mut cli = Self::try_parse_from(rest)?;
-        match (&mut cli.command, found.first()) {
-            (Command::Train(Train { overrides, .. }) | Command::Inspect { overrides, .. }, _) => {
-                *overrides = found
             }
-            (_, Some((key, _))) => {
-                return Err(refuse(format!(
-                    "--{key} is an override, which only `train` and `inspect` take"
-                )));
-            }
-            (_, None) => {}
         }
         Ok(cli)
     }
+}
+
+struct SplitArguments {
+    for_clap: Vec<OsString>,
+    /// The key and the value of each override.
+    overrides: Vec<(String, String)>,
+}
+
+/// Takes out each `--section.key VALUE` and `--section.key=VALUE`, which clap cannot declare.
+fn split_off_overrides(
+    mut arguments: impl Iterator<Item = OsString>,
+) -> Result<SplitArguments, clap::Error> {
+    let mut for_clap = Vec::new();
+    let mut overrides = Vec::new();
+    while let Some(argument) = arguments.next() {
+        let Some(option) = as_override(&argument) else {
+            for_clap.push(argument);
+            continue;
+        };
+        if let Some((key, value)) = option.split_once('=') {
+            overrides.push((key.to_owned(), value.to_owned()));
+            continue;
+        }
+        match arguments.next().map(OsString::into_string) {
+            Some(Ok(value)) if !value.starts_with("--") => {
+                overrides.push((option.to_owned(), value));
+            }
+            _ => return Err(usage_error(format!("--{option} needs a value, in UTF-8"))),
+        }
+    }
+    Ok(SplitArguments { for_clap, overrides })
+}
+
+/// The argument without its `--`, if it is an option with a dot in its name.
+fn as_override(argument: &OsStr) -> Option<&str> {
+    let option = argument.to_str()?.strip_prefix("--")?;
+    let name = option.split('=').next()?;
+    if name.contains('.') { Some(option) } else { None }
+}
+
+fn usage_error(message: String) -> clap::Error {
+    Cli::command().error(ErrorKind::InvalidValue, message)
 }

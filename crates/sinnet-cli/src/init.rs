@@ -29,6 +29,7 @@ pub(crate) enum Template {
     TableRegressor,
 }
 
+/// Writes a template to a new file, or else to standard output.
 pub(crate) fn write(template: Template, output: Option<&Path>) -> Result<()> {
     let text = match template {
         Template::Tagger => include_str!("../../../examples/tagger.cfg"),
@@ -39,6 +40,7 @@ pub(crate) fn write(template: Template, output: Option<&Path>) -> Result<()> {
         Template::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),
     };
     let Some(path) = output else { return Ok(io::stdout().write_all(text.as_bytes())?) };
+    // Unlike `exists`, this also sees a link that leads nowhere.
     if path.symlink_metadata().is_ok() {
         return Err(Error::invalid("this file exists, and `init` replaces none").at(path.display()));
     }

@@ -1,5 +1,5 @@
-//! Ctrl-C and `kill`. They ask a training run to save and stop, and end any other command at once,
-//! but for removing its temporary files.
+//! Ctrl-C and `kill`. They ask a training run to save and stop. Any other command removes its
+//! temporary files and ends at once.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,15 +17,17 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 static STATE: Mutex<State> = Mutex::new(State {
     is_listening: false,
     is_training: false,
-    request: None,
+    stop_signal: None,
     has_had_ctrl_c: false,
 });
 
 struct State {
+    /// Whether the handlers are installed.
     is_listening: bool,
+    /// Whether a [`Watch`] is alive.
     is_training: bool,
     /// The first signal that the training run got.
-    request: Option<i32>,
+    stop_signal: Option<i32>,
     has_had_ctrl_c: bool,
 }
 
@@ -33,7 +35,7 @@ fn state() -> MutexGuard<'static, State> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// From now on, neither Ctrl-C, nor `kill`, nor the limit on file size leaves a partial file.
+/// Installs handlers, so that Ctrl-C, `kill` and the limit on file size leave no partial file.
 pub(crate) fn clean_up_on_signals() -> Result<()> {
     let mut state = state();
     if state.is_listening {
@@ -67,35 +69,38 @@ fn handle(signal: i32) {
     // Schedulers and launchers often repeat SIGTERM, so only a person's second Ctrl-C is urgent.
     let is_urgent = signal == SIGINT && state.has_had_ctrl_c;
     if state.is_training && !is_urgent {
-        state.has_had_ctrl_c |= signal == SIGINT;
-        state.request.get_or_insert(signal);
+        if signal == SIGINT {
+            state.has_had_ctrl_c = true;
+        }
+        state.stop_signal.get_or_insert(signal);
         return;
     }
     temporary::remove_all_and(|| {
+        // This ends the process as the signal would have, which is what a shell expects to see.
         let _ = low_level::emulate_default_handler(signal);
     });
 }
 
-/// While this lives, a signal is a request to save and stop.
+/// While this lives, a signal asks the training run to save and stop, and does not end the process.
 pub(crate) struct Watch(());
 
 impl Watch {
     pub(crate) fn start() -> Self {
         let mut state = state();
         state.is_training = true;
-        state.request = None;
+        state.stop_signal = None;
         state.has_had_ctrl_c = false;
         Self(())
     }
 
     pub(crate) fn is_asked_to_stop() -> bool {
-        state().request.is_some()
+        state().stop_signal.is_some()
     }
 
-    /// What a shell reports for a process that the signal ended. A worker that stops because
-    /// another got a signal counts as interrupted.
+    /// The code that a shell reports for a process that the signal ended. A worker that stops because
+    /// another got a signal reports Ctrl-C.
     pub(crate) fn exit_code(&self) -> u8 {
-        128 + state().request.unwrap_or(SIGINT) as u8
+        128 + state().stop_signal.unwrap_or(SIGINT) as u8
     }
 }
 

@@ -1,134 +1,136 @@
-//! `sinnet inspect`: a model's layers as text or as a drawing.
+//! `sinnet inspect`: a model's layers as text or as a drawing, or a summary of an ONNX file.
+//!
+//! A config, a model folder or a model file becomes a list of [`Layer`]s. `outline` turns that into
+//! rows, which are printed as a table or drawn by `svg`.
 
+mod layer;
 mod onnx;
 mod outline;
 mod recover;
 mod svg;
+mod text;
 
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use outline::{Layer, Row};
+use layer::Layer;
 use sinnet::config::Registry;
 use sinnet::{Error, ModelDict, Ops, Result};
 use sinnet_train::{TrainedModel, load_config, sketch_model};
+use text::with_thousands_commas;
+
+use crate::report::printable;
 
 pub(crate) fn run(
     path: &Path,
-    svg: Option<&Path>,
+    svg_path: Option<&Path>,
     overrides: &[(String, String)],
     registry: &Registry,
 ) -> Result<()> {
-    let kind = Kind::of(path).map_err(|error| Error::from(error).at(path.display()))?;
-    if let Some((key, _)) = overrides.first().filter(|_| kind != Kind::Config) {
-        let message = format!("--{key} is an override, which only a config takes");
-        return Err(Error::invalid(message).at(path.display()));
+    let kind = InputKind::of(path).map_err(|error| Error::from(error).at(path.display()))?;
+    if kind != InputKind::Config
+        && let Some((key, _)) = overrides.first()
+    {
+        let problem = format!("--{key} is an override, which only a config takes");
+        return Err(Error::invalid(problem).at(path.display()));
     }
-    if kind == Kind::Onnx {
-        if svg.is_some() {
-            return Err(Error::invalid("--svg draws Sinnet's models, and this is an ONNX file")
-                .at(path.display()));
-        }
-        return Ok(writeln!(io::stdout(), "{}", onnx::summary(&sinnet_onnx::Model::load(path)?))?);
-    }
-    let (layers, note) = read(path, kind, overrides, registry)?;
-    let rows = outline::rows(&layers);
-    if let Some(file) = svg {
-        svg::save(&rows, file).map_err(|error| error.at(file.display()))?;
-    }
-    let total = layers
-        .iter()
-        .map(Layer::param_count)
-        .try_fold(0usize, |total, count| Some(total.saturating_add(count?)));
-    let known = layers.iter().filter_map(Layer::param_count).fold(0, usize::saturating_add);
-    let summary = format!(
-        "{} layers, {}{} parameters",
-        layers.len(),
-        if total.is_none() { "at least " } else { "" },
-        outline::grouped(known)
-    );
-    let note =
-        note.map(|note| format!("\n{}", crate::report::printable(&note))).unwrap_or_default();
-    Ok(writeln!(io::stdout(), "{}\n{summary}{note}", table(&rows))?)
-}
 
-/// The layers, and what to say about anything that is unknown.
-fn read(
-    path: &Path,
-    kind: Kind,
-    overrides: &[(String, String)],
-    registry: &Registry,
-) -> Result<(Vec<Layer>, Option<String>)> {
-    let here = |error: Error| error.at(path.display());
-    if kind == Kind::Config {
-        let (model, stop) = sketch_model(&load_config(path, overrides)?, registry)?;
-        return Ok((
-            Layer::all_of(&model),
-            stop.map(|error| format!("Some sizes are unknown. {error}")),
-        ));
-    }
-    if kind == Kind::Folder {
-        return Ok((Layer::all_of(TrainedModel::open(path, registry, &Ops::cpu())?.model()), None));
-    }
-    let saved = fs::read(path)
-        .map_err(Error::from)
-        .and_then(|bytes| ModelDict::from_bytes(&bytes))
-        .map_err(here)?;
-    let mut layers: Vec<Layer> = saved.nodes.iter().map(Layer::saved).collect();
-    let Some(children) = recover::children(&saved.nodes) else {
-        return Ok((layers, Some("A model file holds no tree, and these names do not give it away, so the layers are in the file's order.".into())));
+    let inspected = match kind {
+        InputKind::Config => read_config(path, overrides, registry)?,
+        InputKind::Folder => read_folder(path, registry)?,
+        InputKind::ModelFile => read_model_file(path).map_err(|error| error.at(path.display()))?,
+        InputKind::Onnx if svg_path.is_some() => {
+            let problem = "--svg draws Sinnet's models, and this is an ONNX file";
+            return Err(Error::invalid(problem).at(path.display()));
+        }
+        InputKind::Onnx => {
+            let model = sinnet_onnx::Model::load(path)?;
+            return Ok(writeln!(io::stdout(), "{}", onnx::summary(&model))?);
+        }
     };
-    layers
-        .iter_mut()
-        .zip(children)
-        .for_each(|(layer, children)| layer.children = children.collect());
-    Ok((layers, None))
+
+    let rows = outline::rows(&inspected.layers);
+    if let Some(svg_path) = svg_path {
+        svg::save(&rows, svg_path).map_err(|error| error.at(svg_path.display()))?;
+    }
+    writeln!(io::stdout(), "{}\n{}", outline::table(&rows), totals(&inspected.layers))?;
+    if let Some(note) = inspected.note {
+        writeln!(io::stdout(), "{}", printable(&note))?;
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum InputKind {
     Config,
     Folder,
     ModelFile,
     Onnx,
 }
 
-impl Kind {
-    /// A model file begins with a small MessagePack map, and an ONNX file with the key of its
-    /// version. No text begins with either byte.
+impl InputKind {
     fn of(path: &Path) -> io::Result<Self> {
         if path.is_dir() {
             return Ok(Self::Folder);
         }
-        let mut first = Vec::new();
-        fs::File::open(path)?.take(1).read_to_end(&mut first)?;
-        Ok(match first[..] {
+        let mut first_byte = Vec::new();
+        fs::File::open(path)?.take(1).read_to_end(&mut first_byte)?;
+        let is_named_onnx =
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
+        // No text begins with either of these bytes.
+        Ok(match first_byte[..] {
+            // MessagePack's marker for a small map.
             [0x80..=0x8f] => Self::ModelFile,
+            // Protobuf's key for the field `ir_version`.
             [0x08] => Self::Onnx,
-            _ if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) => {
-                Self::Onnx
-            }
+            _ if is_named_onnx => Self::Onnx,
             _ => Self::Config,
         })
     }
 }
 
-fn table(rows: &[Row]) -> String {
-    let header = ["layer", "dims", "params", "count"].map(String::from);
-    let cells = rows.iter().map(|row| {
-        [
-            format!("{}{}", row.branches, row.label),
-            row.dims.clone(),
-            row.params.clone(),
-            row.count.clone(),
-        ]
-    });
-    let cells: Vec<[String; 4]> = std::iter::once(header).chain(cells).collect();
-    let [a, b, c, d] = [0, 1, 2, 3]
-        .map(|column| cells.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |[layer, dims, params, count]: &[String; 4]| {
-        format!("{layer:a$}  {dims:b$}  {params:c$}  {count:>d$}").trim_end().to_owned() + "\n"
+/// What is known of a model.
+struct Inspected {
+    layers: Vec<Layer>,
+    /// Explains why something is unknown.
+    note: Option<String>,
+}
+
+fn read_config(
+    path: &Path,
+    overrides: &[(String, String)],
+    registry: &Registry,
+) -> Result<Inspected> {
+    let config = load_config(path, overrides)?;
+    let (model, inference_error) = sketch_model(&config, registry)?;
+    let note = inference_error.map(|error| format!("Some sizes are unknown. {error}"));
+    Ok(Inspected { layers: Layer::all_of(&model), note })
+}
+
+fn read_folder(path: &Path, registry: &Registry) -> Result<Inspected> {
+    let trained = TrainedModel::open(path, registry, &Ops::cpu())?;
+    Ok(Inspected { layers: Layer::all_of(trained.model()), note: None })
+}
+
+fn read_model_file(path: &Path) -> Result<Inspected> {
+    let saved = ModelDict::from_bytes(&fs::read(path)?)?;
+    let mut layers: Vec<Layer> = saved.nodes.iter().map(Layer::from_saved).collect();
+    let Some(all_children) = recover::children(&saved.nodes) else {
+        let note = "A model file holds no tree, and these names do not give it away, \
+            so the layers are in the file's order.";
+        return Ok(Inspected { layers, note: Some(note.to_owned()) });
     };
-    cells.iter().map(line).collect()
+    for (layer, children) in layers.iter_mut().zip(all_children) {
+        layer.children = children.collect();
+    }
+    Ok(Inspected { layers, note: None })
+}
+
+/// The line below the table, such as `4 layers, 4,609 parameters`.
+fn totals(layers: &[Layer]) -> String {
+    let known_count = layers.iter().filter_map(Layer::param_count).fold(0, usize::saturating_add);
+    let is_all_known = layers.iter().all(|layer| layer.param_count().is_some());
+    let qualifier = if is_all_known { "" } else { "at least " };
+    format!("{} layers, {qualifier}{} parameters", layers.len(), with_thousands_commas(known_count))
 }

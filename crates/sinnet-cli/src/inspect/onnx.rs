@@ -1,35 +1,65 @@
 //! A summary of an ONNX model.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use sinnet_onnx::{AttributeValue, Graph, Model, Tensor, ValueInfo};
 
-use super::outline::grouped;
+use super::text::{shortened, with_thousands_commas};
 use crate::report::printable;
 
-pub(super) fn summary(model: &Model) -> String {
-    let graphs = model.graphs();
-    let opset = |opset: &sinnet_onnx::Opset| match &opset.domain[..] {
-        "" => opset.version.to_string(),
-        domain => format!("{domain} {}", opset.version),
-    };
-    let opsets: Vec<String> = model.opsets.iter().map(opset).collect();
-    let mut lines =
-        vec![format!("ONNX model, IR version {}, opset {}", model.ir_version, opsets.join(", "))];
-    lines.extend(
-        Some(model.producer())
-            .filter(|name| !name.is_empty())
-            .map(|name| format!("made by {name}")),
-    );
+/// A longer name does not widen its whole section.
+const MAX_NAME_COLUMN_WIDTH: usize = 60;
 
-    let declared = |info: &ValueInfo| {
-        (info.name.clone(), info.value_type.as_ref().map_or("?".into(), ToString::to_string))
+/// A name and its value, on one line of a section.
+type Entry = (String, String);
+
+pub(super) fn summary(model: &Model) -> String {
+    let mut lines = vec![title(model)];
+    let producer = model.producer();
+    if !producer.is_empty() {
+        lines.push(format!("made by {producer}"));
+    }
+
+    let inputs = model.required_inputs().into_iter().map(name_and_type).collect();
+    let outputs = model.graph.outputs.iter().map(name_and_type).collect();
+    add_section(&mut lines, "inputs", inputs);
+    add_section(&mut lines, "outputs", outputs);
+    add_section(&mut lines, "operators", operator_counts(model));
+    add_section(&mut lines, "metadata", metadata(model));
+
+    lines.push(String::new());
+    lines.push(totals(model));
+    add_other_counts(&mut lines, model);
+
+    let printable_lines: Vec<String> = lines.iter().map(|line| printable(line)).collect();
+    printable_lines.join("\n")
+}
+
+fn title(model: &Model) -> String {
+    let mut opsets = Vec::new();
+    for opset in &model.opsets {
+        if opset.domain.is_empty() {
+            opsets.push(opset.version.to_string());
+        } else {
+            opsets.push(format!("{} {}", opset.domain, opset.version));
+        }
+    }
+    format!("ONNX model, IR version {}, opset {}", model.ir_version, opsets.join(", "))
+}
+
+fn name_and_type(info: &ValueInfo) -> Entry {
+    let value_type = match &info.value_type {
+        Some(value_type) => value_type.to_string(),
+        None => "?".to_owned(),
     };
-    let required = model.required_inputs();
-    section(&mut lines, "inputs", required.iter().copied().map(declared));
-    section(&mut lines, "outputs", model.graph.outputs.iter().map(declared));
+    (info.name.clone(), value_type)
+}
+
+/// How often each operator occurs, the most frequent first.
+fn operator_counts(model: &Model) -> Vec<Entry> {
     let mut counts = BTreeMap::<String, usize>::new();
-    for node in graphs.iter().flat_map(|graph| &graph.nodes) {
+    for node in model.graphs().iter().flat_map(|graph| &graph.nodes) {
         let name = if node.domain.is_empty() {
             node.op_type.clone()
         } else {
@@ -37,62 +67,77 @@ pub(super) fn summary(model: &Model) -> String {
         };
         *counts.entry(name).or_default() += 1;
     }
-    let mut operators: Vec<_> = counts.into_iter().collect();
-    operators.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    section(
-        &mut lines,
-        "operators",
-        operators.iter().map(|(name, count)| (name.clone(), grouped(*count))),
-    );
-    let shortened = |(key, value): (String, String)| match value.char_indices().nth(80) {
-        Some((end, _)) => (key, format!("{}...", &value[..end])),
-        None => (key, value),
-    };
-    section(&mut lines, "metadata", model.metadata().into_iter().map(shortened));
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    counts.into_iter().map(|(name, count)| (name, with_thousands_commas(count))).collect()
+}
 
-    let tensors: Vec<&Tensor> = graphs.iter().flat_map(|graph| weights(graph)).collect();
-    let total = |size: fn(&Tensor) -> usize| {
-        grouped(tensors.iter().map(|tensor| size(tensor)).fold(0, usize::saturating_add))
-    };
-    let nodes = grouped(operators.iter().map(|(_, count)| count).sum());
+fn metadata(model: &Model) -> Vec<Entry> {
+    model.metadata().into_iter().map(|(key, value)| (key, shortened(&value, "..."))).collect()
+}
+
+/// Adds a blank line, a title and the aligned entries, unless there are none.
+fn add_section(lines: &mut Vec<String>, title: &str, entries: Vec<Entry>) {
+    let name_lengths = entries.iter().map(|(name, _)| printable(name).chars().count());
+    let Some(longest) = name_lengths.max() else { return };
+    let width = longest.min(MAX_NAME_COLUMN_WIDTH);
+
     lines.push(String::new());
-    lines.push(format!(
-        "{nodes} nodes, {} parameters in {} bytes",
-        total(Tensor::len),
-        total(|tensor| tensor.bytes().len())
-    ));
-    let defaults = if model.ir_version < 4 { 0 } else { model.graph.inputs.len() - required.len() };
-    let others = [
-        (graphs.len() - 1 - model.functions.len(), "subgraphs"),
-        (model.functions.len(), "functions"),
-        (defaults, "weights that are also inputs, and so are not constant"),
-    ];
-    lines.extend(
-        others
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, what)| format!("{what}: {}", grouped(*count))),
-    );
-    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+    lines.push(title.to_owned());
+    for (name, value) in entries {
+        lines.push(format!("  {:width$}  {value}", printable(&name)));
+    }
 }
 
-fn weights(graph: &Graph) -> impl Iterator<Item = &Tensor> {
-    let attributes = graph.nodes.iter().flat_map(|node| &node.attributes);
-    let held = attributes.filter_map(|attribute| match &attribute.value {
-        AttributeValue::Tensor(tensor) => Some(&**tensor),
-        _ => None,
-    });
-    graph
-        .initializers
-        .iter()
-        .chain(graph.sparse_initializers.iter().map(|sparse| &sparse.values))
-        .chain(held)
+fn totals(model: &Model) -> String {
+    let mut node_count = 0;
+    let mut param_count: usize = 0;
+    let mut byte_count: usize = 0;
+    for graph in model.graphs() {
+        node_count += graph.nodes.len();
+        for tensor in weights(graph) {
+            param_count = param_count.saturating_add(tensor.len());
+            byte_count = byte_count.saturating_add(tensor.bytes().len());
+        }
+    }
+    format!(
+        "{} nodes, {} parameters in {} bytes",
+        with_thousands_commas(node_count),
+        with_thousands_commas(param_count),
+        with_thousands_commas(byte_count)
+    )
 }
 
-fn section(lines: &mut Vec<String>, title: &str, rows: impl Iterator<Item = (String, String)>) {
-    let rows: Vec<_> = rows.map(|(name, value)| (printable(&name), value)).collect();
-    if let Some(width) = rows.iter().map(|(name, _)| name.chars().count().min(60)).max() {
-        lines.extend([String::new(), title.into()]);
-        lines.extend(rows.iter().map(|(name, value)| format!("  {name:width$}  {value}")));
+/// The initializers of a graph, and the tensors in its nodes' attributes.
+fn weights(graph: &Graph) -> Vec<&Tensor> {
+    let mut tensors = Vec::from_iter(&graph.initializers);
+    tensors.extend(graph.sparse_initializers.iter().map(|sparse| &sparse.values));
+    for attribute in graph.nodes.iter().flat_map(|node| &node.attributes) {
+        if let AttributeValue::Tensor(tensor) = &attribute.value {
+            tensors.push(tensor);
+        }
+    }
+    tensors
+}
+
+/// Adds a line for each of the rarer things that the model has.
+fn add_other_counts(lines: &mut Vec<String>, model: &Model) {
+    let function_count = model.functions.len();
+    // `graphs` has the main graph and each function's body too.
+    let subgraph_count = model.graphs().len() - 1 - function_count;
+    // Before IR version 4, every weight had to be listed as an input.
+    let overridable_count = if model.ir_version < 4 {
+        0
+    } else {
+        model.graph.inputs.len() - model.required_inputs().len()
+    };
+    for (what, count) in [
+        ("subgraphs", subgraph_count),
+        ("functions", function_count),
+        ("weights that are also inputs, and so are not constant", overridable_count),
+    ] {
+        if count > 0 {
+            lines.push(format!("{what}: {}", with_thousands_commas(count)));
+        }
     }
 }

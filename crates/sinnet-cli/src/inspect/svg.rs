@@ -9,71 +9,102 @@ use sinnet_base::files::replace_file;
 
 use super::outline::Row;
 
-const ROW_HEIGHT: usize = 30;
-const INDENT: usize = 28;
+// Sizes, in pixels.
 const MARGIN: usize = 12;
+const INDENT: usize = 28;
+const ROW_HEIGHT: usize = 30;
+const BOX_HEIGHT: usize = 22;
+/// Between a box's edge and its label.
+const BOX_PADDING: usize = 8;
+/// Between a box and the details beside it.
+const DETAILS_GAP: usize = 10;
+/// From a box's top to the baseline of its text.
+const BASELINE: usize = 15;
 /// A little more than the width of a character in the monospaced font.
-const CHARACTER: usize = 8;
+const CHAR_WIDTH: usize = 8;
 
-/// How the first line of every drawing ends, after its size.
-const FONT: &str = "font-family=\"monospace\" font-size=\"13\">\n";
-/// More bytes than that line has.
-const FIRST_LINE_LIMIT: u64 = 200;
+/// How the first line of every drawing ends, by which an existing drawing is recognized.
+const FIRST_LINE_END: &str = "font-family=\"monospace\" font-size=\"13\">\n";
+const MAX_FIRST_LINE_BYTES: u64 = 200;
 
 pub(super) fn save(rows: &[Row], path: &Path) -> Result<()> {
     // A slip such as `--svg model.bin` must not cost the model.
-    if path.is_file() {
-        let mut first_line = Vec::new();
-        BufReader::new(File::open(path)?.take(FIRST_LINE_LIMIT))
-            .read_until(b'\n', &mut first_line)?;
-        if !first_line.is_empty() && !first_line.ends_with(FONT.as_bytes()) {
-            return Err(Error::invalid(
-                "this file exists, and is no drawing of a model: remove it or choose another name",
-            ));
-        }
+    if path.is_file() && !is_empty_or_drawing(path)? {
+        return Err(Error::invalid(
+            "this file exists, and is no drawing of a model: remove it or choose another name",
+        ));
     }
     Ok(replace_file(path, draw(rows).as_bytes())?)
 }
 
+fn is_empty_or_drawing(path: &Path) -> Result<bool> {
+    let mut start = BufReader::new(File::open(path)?.take(MAX_FIRST_LINE_BYTES));
+    let mut first_line = Vec::new();
+    start.read_until(b'\n', &mut first_line)?;
+    Ok(first_line.is_empty() || first_line.ends_with(FIRST_LINE_END.as_bytes()))
+}
+
 fn draw(rows: &[Row]) -> String {
-    // The bottom of the latest box on each level.
-    let (mut body, mut width, mut bottoms) = (String::new(), 0, Vec::new());
+    let mut body = String::new();
+    let mut width = 0;
+    // The bottom edge of the box of each of the current row's ancestors.
+    let mut ancestor_bottoms = Vec::new();
     for (index, row) in rows.iter().enumerate() {
-        let (x, y) = (MARGIN + row.depth * INDENT, MARGIN + index * ROW_HEIGHT);
-        bottoms.truncate(row.depth);
-        if let Some(parent) = bottoms.last() {
-            body += &format!(
-                "<path d=\"M{} {parent}V{}H{x}\" fill=\"none\" stroke=\"#888\"/>\n",
-                x - INDENT / 2,
-                y + 11
-            );
+        let left = MARGIN + row.depth * INDENT;
+        let top = MARGIN + index * ROW_HEIGHT;
+
+        ancestor_bottoms.truncate(row.depth);
+        if let Some(&parent_bottom) = ancestor_bottoms.last() {
+            body += &connector(parent_bottom, left, top);
         }
-        bottoms.push(y + 22);
-        let details = [&row.dims, &row.params, &row.count].map(String::as_str);
-        let details =
-            details.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(" · ");
-        let (box_width, fill) = (
-            CHARACTER * row.label.chars().count() + 16,
-            if row.params.is_empty() { "#f2f2f2" } else { "#dbeafe" },
-        );
-        let (baseline, beside) = (y + 15, x + box_width + 10);
-        body += &format!(
-            "<rect x=\"{x}\" y=\"{y}\" width=\"{box_width}\" height=\"22\" rx=\"5\" fill=\"{fill}\" stroke=\"#888\"/>\n\
-             <text x=\"{}\" y=\"{baseline}\">{}</text>\n<text x=\"{beside}\" y=\"{baseline}\" fill=\"#555\">{}</text>\n",
-            x + 8,
-            escape(&row.label),
-            escape(&details)
-        );
-        width = width.max(beside + CHARACTER * details.chars().count() + MARGIN);
+        ancestor_bottoms.push(top + BOX_HEIGHT);
+
+        let right = draw_row(row, left, top, &mut body);
+        width = width.max(right + MARGIN);
     }
     let height = rows.len() * ROW_HEIGHT + 2 * MARGIN;
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" {FONT}\
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" {FIRST_LINE_END}\
          <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
     )
 }
 
-/// Rows have no control characters, and the last two here are all else that XML forbids.
+/// A line that goes down from the parent's box, and then right to the box at `left` and `top`.
+fn connector(parent_bottom: usize, left: usize, top: usize) -> String {
+    let x = left - INDENT / 2;
+    let middle = top + BOX_HEIGHT / 2;
+    format!("<path d=\"M{x} {parent_bottom}V{middle}H{left}\" fill=\"none\" stroke=\"#888\"/>\n")
+}
+
+/// Appends a layer's box, and the details beside it. Returns the right edge of those.
+fn draw_row(row: &Row, left: usize, top: usize, body: &mut String) -> usize {
+    let box_width = text_width(&row.label) + 2 * BOX_PADDING;
+    let fill = if row.params.is_empty() { "#f2f2f2" } else { "#dbeafe" };
+    *body += &format!(
+        "<rect x=\"{left}\" y=\"{top}\" width=\"{box_width}\" height=\"{BOX_HEIGHT}\" rx=\"5\" \
+         fill=\"{fill}\" stroke=\"#888\"/>\n"
+    );
+
+    let baseline = top + BASELINE;
+    let label_left = left + BOX_PADDING;
+    *body += &format!("<text x=\"{label_left}\" y=\"{baseline}\">{}</text>\n", escape(&row.label));
+
+    let mut details = vec![row.dims.as_str(), &row.params, &row.count];
+    details.retain(|text| !text.is_empty());
+    let details = details.join(" · ");
+    let details_left = left + box_width + DETAILS_GAP;
+    *body += &format!(
+        "<text x=\"{details_left}\" y=\"{baseline}\" fill=\"#555\">{}</text>\n",
+        escape(&details)
+    );
+    details_left + text_width(&details)
+}
+
+fn text_width(text: &str) -> usize {
+    CHAR_WIDTH * text.chars().count()
+}
+
+/// Rows have no control characters. The only other characters that XML forbids are U+FFFE and U+FFFF.
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
