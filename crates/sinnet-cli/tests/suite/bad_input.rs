@@ -1,3 +1,5 @@
+//! Wrong settings, arguments and data get one clear message, which says where the fault is.
+
 use crate::Workspace;
 
 #[test]
@@ -46,9 +48,10 @@ fn wrong_settings_are_named() {
         workspace.refuses(&format!("{} --output model {options}", Workspace::TAGGER), expected);
     }
     workspace.refuses("train absent.cfg --output model", "absent.cfg: ");
-    workspace.write("typo.cfg", workspace.text("digits.cfg").replace("learn_rate", "lern_rate"));
-    let line =
-        workspace.text("typo.cfg").lines().position(|line| line.contains("lern_rate")).unwrap() + 1;
+
+    let config = workspace.text("digits.cfg").replace("learn_rate", "lern_rate");
+    let line = config.lines().position(|line| line.contains("lern_rate")).unwrap() + 1;
+    workspace.write("typo.cfg", config);
     workspace.refuses(
         "train typo.cfg --output model",
         &format!("typo.cfg:{line}: training.optimizer.lern_rate"),

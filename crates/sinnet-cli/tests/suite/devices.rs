@@ -1,4 +1,4 @@
-//! Asking for a GPU that is not there. Hiding all GPUs makes that so on any machine.
+//! Asking for a GPU that is not there. The tests hide all GPUs, so they pass on any machine.
 
 use crate::Workspace;
 

@@ -1,27 +1,27 @@
+//! Classifying the rows of a table of numbers.
+
 use crate::Workspace;
 
 #[test]
 fn digits_reach_96_percent_on_rows_that_training_never_read() {
     let workspace = Workspace::new();
     let table = workspace.text("digits.csv");
-    let part = |is_test: bool| {
-        let rows =
-            table.lines().enumerate().filter(|&(row, _)| row == 0 || (row % 5 == 0) == is_test);
-        rows.map(|(_, row)| format!("{row}\n")).collect::<String>()
-    };
-    workspace.write("rest.csv", part(false));
-    workspace.write("test.csv", part(true));
+    let (header, rows) = table.split_once('\n').unwrap();
+    let mut training_part = format!("{header}\n");
+    let mut test_part = format!("{header}\n");
+    for (number, row) in (1..).zip(rows.lines()) {
+        let part = if number % 5 == 0 { &mut test_part } else { &mut training_part };
+        *part += &format!("{row}\n");
+    }
+    workspace.write("rest.csv", training_part);
+    workspace.write("test.csv", &test_part);
     workspace.ok("train digits.cfg --output model --paths.train rest.csv");
     let scores = workspace.scores("model", "test.csv");
     assert!(scores["accuracy"].as_f64() >= Some(0.96) && scores["total"] == 359, "{scores}");
 
     let predicted = workspace.ok("predict model test.csv");
-    let unchanged = predicted
-        .lines()
-        .zip(part(true).lines())
-        .skip(1)
-        .filter(|(ours, gold)| ours == gold)
-        .count();
+    let row_pairs = predicted.lines().zip(test_part.lines()).skip(1);
+    let unchanged = row_pairs.filter(|(predicted, gold)| predicted == gold).count();
     assert_eq!(scores["accuracy"], unchanged as f64 / 359.0);
 }
 
@@ -47,19 +47,20 @@ fn tables_read_alike_however_they_were_saved() {
 #[test]
 fn rows_before_a_bad_one_are_still_labelled() {
     let output = Workspace::with_models().run("predict table", b"x,y\n9,1\n1,oops\n");
-    assert_eq!(
-        (output.status.code(), &output.stdout[..]),
-        (Some(2), &b"x,y,label\n9,1,wide\n"[..])
-    );
+    assert_eq!(output.status.code(), Some(2));
+    assert_eq!(output.stdout, b"x,y,label\n9,1,wide\n");
 }
 
 #[test]
 fn standardizing_makes_the_unit_of_a_column_irrelevant() {
     let workspace = Workspace::new();
-    let rows = (0..200).map(|n| {
-        format!("{},0.1,{}\n", 1_700_000_000_000u64 + n, if n < 100 { "early" } else { "late" })
-    });
-    workspace.write("times.csv", format!("time,constant,label\n{}", rows.collect::<String>()));
+    let mut table = String::from("time,constant,label\n");
+    for row in 0..200 {
+        let milliseconds = 1_700_000_000_000u64 + row;
+        let label = if row < 100 { "early" } else { "late" };
+        table += &format!("{milliseconds},0.1,{label}\n");
+    }
+    workspace.write("times.csv", table);
     workspace.ok("train digits.cfg --output model --paths.train times.csv --task.standardize true");
     assert!(workspace.scores("model", "times.csv")["accuracy"].as_f64() > Some(0.9));
 }
@@ -69,14 +70,11 @@ fn unseen_labels_are_wrong_reported_and_shown_as_text() {
     let workspace = Workspace::with_models();
     workspace.write("new.csv", "x,y,label\n9,1,wide\n1,9,\u{1b}[2Jround\n");
     let scores = workspace.scores("table", "new.csv");
-    assert_eq!(
-        (&scores["accuracy"], &scores["unseen_labels"][0]),
-        (&0.5.into(), &"\u{1b}[2Jround".into())
-    );
+    assert_eq!(scores["accuracy"], 0.5);
+    assert_eq!(scores["unseen_labels"][0], "\u{1b}[2Jround");
+
     let table = workspace.ok("evaluate table new.csv");
-    assert!(
-        table.contains("accuracy 50.00% of 2")
-            && table.contains("not seen in training")
-            && !table.contains('\u{1b}')
-    );
+    assert!(table.contains("accuracy 50.00% of 2"), "{table}");
+    assert!(table.contains("not seen in training"), "{table}");
+    assert!(!table.contains('\u{1b}'), "{table}");
 }

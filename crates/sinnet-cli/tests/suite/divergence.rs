@@ -1,4 +1,4 @@
-//! A run that blows up is an error, and one that is merely poor is none.
+//! A run that blows up is an error, but one that is merely poor is not.
 
 use crate::Workspace;
 

@@ -7,44 +7,53 @@ use sinnet::config::{Config, Registry};
 
 use crate::{Workspace, repository};
 
-/// The fenced blocks of one language, page by page.
+/// The fenced blocks of one language, from the README and then from each page of the manual.
 fn blocks(language: &str) -> Vec<String> {
     let mut pages: Vec<_> =
         fs::read_dir(repository("docs")).unwrap().flatten().map(|page| page.path()).collect();
     pages.sort();
     pages.insert(0, repository("README.md"));
     let text: String = pages.iter().map(|page| fs::read_to_string(page).unwrap()).collect();
-    let blocks = text
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .filter_map(|block| block.strip_prefix(&format!("{language}\n")));
-    blocks.map(str::to_owned).collect()
+
+    // Splitting at the fences gives prose and code in turn.
+    let all_blocks = text.split("```").skip(1).step_by(2);
+    let first_line = format!("{language}\n");
+    all_blocks.filter_map(|block| block.strip_prefix(&first_line)).map(str::to_owned).collect()
+}
+
+/// A line of the manual that runs `sinnet`.
+struct Invocation {
+    /// What is piped in with `echo`.
+    input: String,
+    arguments: String,
+}
+
+impl Invocation {
+    fn parse(line: &str) -> Option<Self> {
+        let without_comment = line.split(" # ").next().unwrap();
+        // A workspace has the examples at its top.
+        let line =
+            without_comment.replace("cargo run --release --", "sinnet").replace("examples/", "");
+        let piped = line.strip_prefix("echo \"").and_then(|rest| rest.split_once("\" | "));
+        let (input, command) = piped.unwrap_or(("", &line));
+        let arguments = command.strip_prefix("sinnet ")?;
+        Some(Self { input: input.to_owned(), arguments: arguments.to_owned() })
+    }
 }
 
 #[test]
 fn the_commands_run() {
     let workspace = Workspace::new();
     workspace.write("model.onnx", crate::onnx::small_model("Relu"));
+    let script = blocks("sh").concat().replace("\\\n", "");
     let mut count = 0;
-    for line in blocks("sh").concat().replace("\\\n", "").lines() {
-        let line = line
-            .split(" # ")
-            .next()
-            .unwrap()
-            .replace("cargo run --release --", "sinnet")
-            .replace("examples/", "");
-        let (input, command) = line
-            .strip_prefix("echo \"")
-            .and_then(|rest| rest.split_once("\" | "))
-            .unwrap_or(("", &line));
-        if let Some(arguments) =
-            command.strip_prefix("sinnet ").filter(|arguments| !arguments.contains("cuda"))
-        {
-            let printed = workspace.pipe(arguments, input);
-            assert_eq!(printed.is_empty(), arguments.starts_with("init "), "{line}");
-            count += 1;
+    for Invocation { input, arguments } in script.lines().filter_map(Invocation::parse) {
+        if arguments.contains("cuda") {
+            continue;
         }
+        let printed = workspace.pipe(&arguments, &input);
+        assert_eq!(printed.is_empty(), arguments.starts_with("init "), "{arguments}");
+        count += 1;
     }
     assert!(count >= 6, "{count}");
 }
@@ -60,16 +69,15 @@ fn the_configs_build() {
 
 #[test]
 fn the_manual_lists_every_registered_function() {
-    let (page, registry) =
-        (fs::read_to_string(repository("docs/registry.md")).unwrap(), Registry::new());
-    for name in ["layers", "optimizers", "schedules", "losses", "initializers"]
-        .iter()
-        .flat_map(|kind| registry.names(kind))
-    {
-        let (base, version) = name.split_once('.').unwrap();
-        assert!(
-            page.lines().any(|line| line.contains(&format!("`{base}.")) && line.contains(version)),
-            "{name}"
-        );
+    let page = fs::read_to_string(repository("docs/registry.md")).unwrap();
+    let registry = Registry::new();
+    for kind in ["layers", "optimizers", "schedules", "losses", "initializers"] {
+        for name in registry.names(kind) {
+            // One line may list several versions of a function.
+            let (base, version) = name.split_once('.').unwrap();
+            let lists_it =
+                |line: &str| line.contains(&format!("`{base}.")) && line.contains(version);
+            assert!(page.lines().any(lists_it), "{name}");
+        }
     }
 }

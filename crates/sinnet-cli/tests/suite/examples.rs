@@ -2,7 +2,35 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value as Json;
+
 use crate::{Workspace, friedman, repository, texts};
+
+/// The accuracy of always guessing the commonest label. For a regression it is 0, the R² of
+/// always guessing the mean.
+fn baseline(scores: &Json) -> f64 {
+    let Some(labels) = scores["labels"].as_object() else { return 0.0 };
+    let supports = labels.values().map(|label| label["support"].as_f64().unwrap());
+    supports.fold(0.0, f64::max) / scores["total"].as_f64().unwrap()
+}
+
+/// The names of the configs in `examples/`, without their extension.
+fn example_configs() -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for file in std::fs::read_dir(repository("examples")).unwrap() {
+        let file_name = file.unwrap().file_name().into_string().unwrap();
+        if let Some(name) = file_name.strip_suffix(".cfg") {
+            names.insert(name.to_owned());
+        }
+    }
+    names
+}
+
+/// The numbers in the last column of a table.
+fn last_column(table: &str) -> Vec<f64> {
+    let rows = table.lines().skip(1);
+    rows.map(|row| row.rsplit(',').next().unwrap().parse().unwrap()).collect()
+}
 
 #[test]
 fn each_example_beats_its_baseline_by_far_on_new_data() {
@@ -26,21 +54,11 @@ fn each_example_beats_its_baseline_by_far_on_new_data() {
     for (name, training, test) in cases {
         workspace.ok(&format!("train {name}.cfg --output {name} --paths.train {training}"));
         let scores = workspace.scores(name, test);
-        // Guessing the mean gives an R² of zero.
-        let supports = scores["labels"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(_, label)| label["support"].as_f64().unwrap());
-        let baseline = supports.fold(0.0, f64::max) / scores["total"].as_f64().unwrap();
+        let baseline = baseline(&scores);
         let score = scores["accuracy"].as_f64().or(scores["r2"].as_f64()).unwrap();
         assert!(score > 0.9 && baseline < 0.45, "{name}: {score} against {baseline}");
     }
-    let files = std::fs::read_dir(repository("examples")).unwrap().flatten();
-    let configs: BTreeSet<_> = files
-        .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".cfg")?.to_owned()))
-        .collect();
-    assert_eq!(configs, cases.map(|(name, ..)| name.to_owned()).into());
+    assert_eq!(example_configs(), cases.map(|(name, ..)| name.to_owned()).into());
 }
 
 #[test]
@@ -65,21 +83,10 @@ fn init_writes_each_example_and_overwrites_nothing() {
 fn a_regression_answers_in_the_unit_of_its_target() {
     let workspace = Workspace::with_models();
     workspace.write("new.csv", friedman(50, 3));
-    let last = |table: &str| {
-        table
-            .lines()
-            .skip(1)
-            .map(|row| row.rsplit(',').next().unwrap().parse().unwrap())
-            .collect::<Vec<f64>>()
-    };
-    let (actual, predicted) =
-        (last(&workspace.text("new.csv")), last(&workspace.ok("predict regressor new.csv")));
-    let error = actual
-        .iter()
-        .zip(predicted)
-        .map(|(actual, predicted)| (actual - predicted).abs())
-        .sum::<f64>()
-        / 50.0;
+    let actual = last_column(&workspace.text("new.csv"));
+    let predicted = last_column(&workspace.ok("predict regressor new.csv"));
+    let errors = actual.iter().zip(predicted).map(|(actual, predicted)| (actual - predicted).abs());
+    let error = errors.sum::<f64>() / 50.0;
     let scores = workspace.scores("regressor", "new.csv");
     assert!(
         error < 2.0 && (scores["mae"].as_f64().unwrap() - error).abs() < 1e-5,

@@ -29,12 +29,12 @@ fn the_saved_config_is_filled_in_and_trains_the_same_model() {
     let workspace = Workspace::new();
     workspace.ok(QUICK);
     let config = Config::from_disk(workspace.path("model/config.cfg")).unwrap();
-    let values = ["training.optimizer.beta1", "training.max_epochs", "training.label_smoothing"];
-    assert_eq!(values.map(|path| config.get(path).unwrap()), [0.9, 1.0, 0.0]);
-    assert_eq!(
-        workspace.text("model/meta.json").parse::<serde_json::Value>().unwrap()["format_version"],
-        1
-    );
+    assert_eq!(config.get("training.optimizer.beta1").unwrap(), 0.9);
+    assert_eq!(config.get("training.max_epochs").unwrap(), 1.0);
+    assert_eq!(config.get("training.label_smoothing").unwrap(), 0.0);
+    let meta: serde_json::Value = workspace.text("model/meta.json").parse().unwrap();
+    assert_eq!(meta["format_version"], 1);
+
     workspace.ok("train model/config.cfg --output again");
     assert!(workspace.read("again/model.bin") == workspace.read("model/model.bin"));
 }
@@ -55,10 +55,8 @@ fn output_never_touches_other_peoples_files() {
     workspace.write("model/notes.txt", "mine");
     workspace.ok(QUICK);
     workspace.ok(QUICK);
-    assert_eq!(
-        (workspace.text("model/notes.txt"), workspace.metrics("model").len()),
-        ("mine".into(), 1)
-    );
+    assert_eq!(workspace.text("model/notes.txt"), "mine");
+    assert_eq!(workspace.metrics("model").len(), 1);
     assert_eq!(fs::read_dir(workspace.path("model")).unwrap().count(), 8);
     workspace.write("model/config.cfg", workspace.text("model/config.cfg") + "# my note\n");
     workspace.refuses(
@@ -71,15 +69,16 @@ fn output_never_touches_other_peoples_files() {
 #[test]
 fn a_killed_run_leaves_a_whole_model() {
     let workspace = Workspace::new();
-    workspace.write(
-        "few.csv",
-        workspace.text("digits.csv").lines().take(40).collect::<Vec<_>>().join("\n"),
-    );
+    let digits = workspace.text("digits.csv");
+    let first_lines: Vec<&str> = digits.lines().take(40).collect();
+    workspace.write("few.csv", first_lines.join("\n"));
     workspace.ok(QUICK);
     for round in 1..=12 {
-        // A width of its own, so that files of two runs could not open together.
-        let arguments =
-            format!("{QUICK}000000 --paths.train few.csv --model.*.first.nO {round} --overwrite");
+        // Each run has its own width, so a mix of two runs' files would fail to open.
+        let arguments = format!(
+            "train digits.cfg --output model --overwrite --paths.train few.csv \
+             --training.max_epochs 1000000 --model.*.first.nO {round}"
+        );
         let mut child = workspace.command(&arguments).spawn().unwrap();
         std::thread::sleep(std::time::Duration::from_millis(9 * round));
         child.kill().unwrap();
@@ -97,31 +96,31 @@ fn a_nan_in_the_first_epoch_keeps_the_previous_run() {
     assert!(workspace.read("model/model.bin") == before);
 }
 
+/// A layer that passes its input on for 50 training steps, and gives NaN from then on.
+fn nan_after_50_steps() -> Model<Tensor, Tensor> {
+    let layer = Model::new("late_nan", |node, x: Tensor, mode| {
+        let steps = node.get_attr::<usize>("steps")? + usize::from(mode.is_train());
+        node.set_attr("steps", steps);
+        let factor = if steps > 50 { f64::NAN } else { 1.0 };
+        Ok((node.ops().scale(&x, factor)?, Backprop::new(Ok)))
+    });
+    layer.with_attr("steps", 0)
+}
+
 #[test]
 fn a_later_nan_keeps_the_best_epoch() -> sinnet::Result<()> {
     let workspace = Workspace::new();
     let mut registry = Registry::new();
-    registry.register_layer("fuse.v1", Signature::new(), |_| {
-        let layer = Model::new("fuse", |node, x: Tensor, mode| {
-            let steps = node.get_attr::<usize>("steps")? + usize::from(mode.is_train());
-            node.set_attr("steps", steps);
-            Ok((node.ops().scale(&x, if steps > 50 { f64::NAN } else { 1.0 })?, Backprop::new(Ok)))
-        });
-        Ok(layer.with_attr("steps", 0))
-    });
-    let config = load_config(
-        workspace.path("digits.cfg"),
-        &[("model.*.first", r#"{"@layers": "fuse.v1"}"#)],
-    )?;
-    let error = Trainer::new(&config, &registry, &Ops::cpu())?
-        .run(workspace.path("model"), |_| {})
-        .unwrap_err();
-    assert!(
-        error.to_string().starts_with(
-            "training stopped in epoch 2 and kept the model of epoch 1: batch 6: the loss is NaN"
-        ),
-        "{error}"
-    );
+    registry.register_layer("late_nan.v1", Signature::new(), |_| Ok(nan_after_50_steps()));
+    let overrides = [("model.*.first", r#"{"@layers": "late_nan.v1"}"#)];
+    let config = load_config(workspace.path("digits.cfg"), &overrides)?;
+
+    let trainer = Trainer::new(&config, &registry, &Ops::cpu())?;
+    let error = trainer.run(workspace.path("model"), |_| {}).unwrap_err();
+    let expected =
+        "training stopped in epoch 2 and kept the model of epoch 1: batch 6: the loss is NaN";
+    assert!(error.to_string().starts_with(expected), "{error}");
+
     let kept = sinnet_train::TrainedModel::open(workspace.path("model"), &registry, &Ops::cpu())?;
     assert!(kept.evaluate(workspace.path("digits.csv"))?.main() > 0.5);
     Ok(())
@@ -134,6 +133,7 @@ fn a_damaged_folder_is_refused() {
         |from: &str, to: &str, name: &str| workspace.text(name).replace(from, to).into_bytes();
     let weights = workspace.read("tagger/model.bin");
     let mut poisoned = weights.clone();
+    // The first array's elements follow the key `data` and three bytes that give their length.
     let first_values = weights.windows(6).position(|bytes| bytes == b"\xc4\x04data").unwrap() + 9;
     poisoned[first_values..][..8].fill(0xff);
     let cases = [

@@ -1,3 +1,5 @@
+//! `sinnet inspect` on configs, model folders and model files.
+
 use sinnet::Tensor;
 use sinnet::layers::{linear, noop, relu};
 
@@ -11,11 +13,8 @@ fn a_config_a_folder_and_a_bare_file_show_one_tree() {
     {
         let folder = workspace.ok(&format!("inspect {model}"));
         assert_eq!(workspace.ok(&format!("inspect {model}/model.bin")), folder);
-        assert_eq!(
-            workspace
-                .ok(&format!("inspect {model}/config.cfg --paths.train {data} --paths.dev null")),
-            folder
-        );
+        let config = format!("{model}/config.cfg --paths.train {data} --paths.dev null");
+        assert_eq!(workspace.ok(&format!("inspect {config}")), folder);
     }
     let expected = "\
 layer      dims         params         count
@@ -44,7 +43,8 @@ fn without_data_it_shows_what_is_known() {
 
 #[test]
 fn a_file_whose_names_hide_its_tree_is_listed() -> sinnet::Result<()> {
-    let (workspace, shared) = (Workspace::new(), linear(2));
+    let workspace = Workspace::new();
+    let shared = linear(2);
     for model in [relu(2) + relu(2), shared.clone() >> shared, relu(1) | relu(1) | relu(1)] {
         model.initialize(&Tensor::new([1, 2], vec![0.0f32; 2])?, None)?;
         model.to_disk(workspace.path("file"))?;
@@ -58,7 +58,8 @@ fn a_file_whose_names_hide_its_tree_is_listed() -> sinnet::Result<()> {
 
 #[test]
 fn names_stay_text_in_the_drawing() -> sinnet::Result<()> {
-    let (workspace, layer) = (Workspace::new(), noop::<Tensor>());
+    let workspace = Workspace::new();
+    let layer = noop::<Tensor>();
     layer.set_name("<script>&\u{1b}[2J");
     layer.to_disk(workspace.path("file"))?;
     assert!(!workspace.ok("inspect file --svg tree.svg").contains('\u{1b}'));

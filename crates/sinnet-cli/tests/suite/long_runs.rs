@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use serde_json::Value as Json;
 use sinnet::Ops;
 use sinnet::config::Registry;
 use sinnet_train::{Ending, Event, Trainer, load_config};
@@ -22,31 +23,34 @@ const OVERRIDES: [(&str, &str); 5] = [
     ),
 ];
 
+/// The command that trains with [`OVERRIDES`].
 fn train(folder: &str) -> String {
-    OVERRIDES
-        .iter()
-        .fold(format!("train text_classifier.cfg --output {folder}"), |command, (key, value)| {
-            format!("{command} --{key} {value}")
-        })
+    let mut command = format!("train text_classifier.cfg --output {folder}");
+    for (key, value) in OVERRIDES {
+        command += &format!(" --{key} {value}");
+    }
+    command
 }
 
-/// All that a run's folder holds, but for timings.
-fn results(
-    workspace: &Workspace,
-    folder: &str,
-) -> (Vec<Vec<u8>>, Vec<[serde_json::Value; 3]>, Vec<u8>) {
-    let files = ["model.bin", "meta.json", "curves.svg"]
-        .map(|name| workspace.read(&format!("{folder}/{name}")));
-    let epochs = workspace
-        .metrics(folder)
-        .into_iter()
-        .map(|epoch| ["loss", "dev_accuracy", "saved"].map(|key| epoch[key].clone()));
-    let checkpoint = workspace.read(&format!("{folder}/checkpoint.bin"));
-    (
-        files.into(),
-        epochs.collect(),
-        checkpoint.splitn(3, |&byte| byte == b'\n').nth(2).unwrap().into(),
-    )
+/// All that a run's folder holds, except for timings.
+#[derive(PartialEq)]
+struct Results {
+    files: [Vec<u8>; 3],
+    epochs: Vec<[Json; 3]>,
+    /// The checkpoint after its two lines of text, which have timings and a checksum.
+    checkpoint_state: Vec<u8>,
+}
+
+fn results(workspace: &Workspace, folder: &str) -> Results {
+    let read = |name| workspace.read(&format!("{folder}/{name}"));
+    let without_timings =
+        |epoch: Json| ["loss", "dev_accuracy", "saved"].map(|key| epoch[key].clone());
+    let checkpoint = read("checkpoint.bin");
+    Results {
+        files: ["model.bin", "meta.json", "curves.svg"].map(read),
+        epochs: workspace.metrics(folder).into_iter().map(without_timings).collect(),
+        checkpoint_state: checkpoint.splitn(3, |&byte| byte == b'\n').nth(2).unwrap().into(),
+    }
 }
 
 #[cfg(unix)]
@@ -57,29 +61,22 @@ fn resuming_after_any_signal_ends_as_an_unbroken_run() {
         [("INT", Some(130), 5), ("TERM", Some(143), 5), ("KILL", None, 5), ("KILL", None, 0)]
     {
         let folder = format!("{signal}{minutes}");
-        // It has epochs enough never to end before the signal, however late that comes.
+        // With this many epochs, the run cannot end before the signal comes.
         let endless = format!(
             "{} --training.max_epochs 9999 --training.checkpoint_minutes {minutes}",
             train(&folder)
         );
         let mut child = workspace.command(&endless).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        // Waits for the row of epoch 2.
         lines.find(|line| line.as_ref().unwrap().trim_start().starts_with("2 ")).unwrap().unwrap();
-        assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill -{signal} {}", child.id())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        let kill = format!("kill -{signal} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
         assert_eq!(child.wait().unwrap().code(), code);
 
         let epochs = format!("--training.max_epochs {}", workspace.metrics(&folder).len() + 4);
-        assert!(
-            workspace
-                .ok(&format!("{} {epochs} --resume --threads 1", train(&folder)))
-                .contains("Resuming after")
-        );
+        let output = workspace.ok(&format!("{} {epochs} --resume --threads 1", train(&folder)));
+        assert!(output.contains("Resuming after"), "{output}");
         workspace.ok(&format!("{} {epochs}", train("whole")));
         assert!(results(&workspace, &folder) == results(&workspace, "whole"), "{folder}");
     }
@@ -90,10 +87,8 @@ fn a_run_that_stops_every_few_batches_ends_as_an_unbroken_one() -> sinnet::Resul
     let workspace = Workspace::new();
     workspace.ok(&train("whole"));
     let data = workspace.path("texts.csv").display().to_string();
-    let config = load_config(
-        workspace.path("text_classifier.cfg"),
-        &[&OVERRIDES[..], &[("paths.train", &data)]].concat(),
-    )?;
+    let overrides = [&OVERRIDES[..], &[("paths.train", &data)]].concat();
+    let config = load_config(workspace.path("text_classifier.cfg"), &overrides)?;
     for round in 0.. {
         let asked = AtomicUsize::new(0);
         let trainer = Trainer::new(&config, &Registry::new(), &Ops::cpu())?.resume(true);
@@ -142,7 +137,11 @@ fn a_checkpoint_of_version_1_still_resumes() {
     let workspace = Workspace::with_models();
     let done = workspace.metrics("regressor").len();
     workspace.write("regressor.cfg", workspace.read("regressor/config.cfg"));
-    workspace.ok(&format!("train regressor.cfg --output regressor --resume --paths.train regressor/rows.csv --training.max_epochs {}", done + 1));
+    workspace.ok(&format!(
+        "train regressor.cfg --output regressor --resume --paths.train regressor/rows.csv \
+         --training.max_epochs {}",
+        done + 1
+    ));
     let epochs = workspace.metrics("regressor");
     assert!(epochs.len() == done + 1 && epochs[done]["dev_r2"].as_f64() > Some(0.8), "{epochs:?}");
 }
@@ -154,18 +153,17 @@ fn training_stops_early_and_draws_its_curves() {
         workspace.ok(&format!("{} --training.max_epochs 99 --training.patience 2", train("model")));
     let saved: Vec<bool> =
         workspace.metrics("model").iter().map(|epoch| epoch["saved"] == true).collect();
-    assert!(
-        output.contains("Stopped early") && saved.ends_with(&[true, false, false]),
-        "{saved:?}"
-    );
+    assert!(output.contains("Stopped early"), "{output}");
+    assert!(saved.ends_with(&[true, false, false]), "{saved:?}");
+
+    // The curves are the blue lines. Each point of one is written as `x,y`.
     let svg = workspace.text("model/curves.svg");
-    let curves =
-        svg.lines().filter(|line| line.starts_with("<polyline") && line.contains("#1F77B4"));
-    assert_eq!(
-        curves.map(|line| line.matches(',').count() > saved.len() - 1).collect::<Vec<_>>(),
-        [true; 2],
-        "{svg}"
-    );
+    let is_curve = |line: &&str| line.starts_with("<polyline") && line.contains("#1F77B4");
+    let curves: Vec<&str> = svg.lines().filter(is_curve).collect();
+    assert_eq!(curves.len(), 2, "{svg}");
+    for curve in curves {
+        assert!(curve.matches(',').count() >= saved.len(), "{curve}");
+    }
 }
 
 #[test]
@@ -173,16 +171,15 @@ fn the_batch_size_follows_its_schedule() -> sinnet::Result<()> {
     let workspace = Workspace::new();
     let overrides =
         [("training.batch_size", "[1000, 400, 30, 7, 500]"), ("training.max_epochs", "2")];
-    let (config, mut totals) = (load_config(workspace.path("digits.cfg"), &overrides)?, Vec::new());
-    Trainer::new(&config, &Registry::new(), &Ops::cpu())?.run(
-        workspace.path("model"),
-        |event| {
-            if let Event::Batch { done: 1, total, .. } = event {
-                totals.push(total);
-            }
-        },
-    )?;
+    let config = load_config(workspace.path("digits.cfg"), &overrides)?;
+    let trainer = Trainer::new(&config, &Registry::new(), &Ops::cpu())?;
+    let mut batches_per_epoch = Vec::new();
+    trainer.run(workspace.path("model"), |event| {
+        if let Event::Batch { done: 1, total, .. } = event {
+            batches_per_epoch.push(total);
+        }
+    })?;
     // There are 1,437 rows to train on.
-    assert_eq!(totals, [4, 3]);
+    assert_eq!(batches_per_epoch, [4, 3]);
     Ok(())
 }

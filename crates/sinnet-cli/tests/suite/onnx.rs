@@ -1,17 +1,16 @@
 //! `export`, `compare`, `optimize`, and `inspect` of an ONNX file. ONNX Runtime runs them if it is found.
 
-use std::process::{Command, Stdio};
-
 use serde_json::Value as Json;
 use sinnet_onnx::{DataType, Graph, Model, Node, Tensor, ValueInfo};
 
 use crate::Workspace;
 
-/// `x * w + 0` and then `last`, as a model's bytes.
+/// The bytes of a model that applies the operator `last` to `(x @ w) * scale + 0`.
 pub(crate) fn small_model(last: &str) -> Vec<u8> {
     let mut graph = Graph::new("small");
     let declare = |name| vec![ValueInfo::tensor(name, DataType::F32, ["batch".into(), 2.into()])];
-    (graph.inputs, graph.outputs) = (declare("x"), declare("y"));
+    graph.inputs = declare("x");
+    graph.outputs = declare("y");
     let weights = Tensor::new([2, 2], &[0.1f32, 0.7, -0.3, 1.9]).unwrap();
     graph.initializers = vec![
         weights.named("w"),
@@ -29,20 +28,25 @@ pub(crate) fn small_model(last: &str) -> Vec<u8> {
     model.to_bytes().unwrap()
 }
 
+/// A workspace with three small models. No evaluator knows the operator `Mystery`.
 fn workspace() -> Workspace {
     let workspace = Workspace::new();
-    ["Relu", "Abs", "Mystery"]
-        .into_iter()
-        .for_each(|op| workspace.write(&format!("{op}.onnx"), small_model(op)));
+    for operator in ["Relu", "Abs", "Mystery"] {
+        workspace.write(&format!("{operator}.onnx"), small_model(operator));
+    }
     workspace
 }
 
+/// The exit code of a command, and all that it prints.
 fn outcome(workspace: &Workspace, arguments: &str) -> (i32, String) {
     let output = workspace.command(arguments).output().unwrap();
-    (
-        output.status.code().unwrap(),
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-    )
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
+}
+
+fn exit_code(workspace: &Workspace, arguments: &str) -> i32 {
+    let (code, _) = outcome(workspace, arguments);
+    code
 }
 
 #[test]
@@ -56,10 +60,9 @@ fn compare_exits_with_its_verdict() {
             &format!("compare Relu.onnx {second}.onnx --json --evaluator embedded"),
         );
         let report: Json = serde_json::from_str(&text).unwrap();
-        assert_eq!(
-            (exit, &report["verdict"], &report["evaluator"]),
-            (code, &verdict.into(), &"tract".into())
-        );
+        assert_eq!(exit, code);
+        assert_eq!(report["verdict"], verdict);
+        assert_eq!(report["evaluator"], "tract");
     }
     let (_, found) =
         outcome(&workspace, "compare Relu.onnx Abs.onnx --seed 5 --save-inputs in.npz");
@@ -68,15 +71,16 @@ fn compare_exits_with_its_verdict() {
         "{found}"
     );
     assert_eq!(outcome(&workspace, "compare Relu.onnx Abs.onnx --inputs in.npz"), (1, found));
-    assert_eq!(outcome(&workspace, "compare Relu.onnx Abs.onnx --range x=0:0 --shape x=3,2").0, 0);
+    assert_eq!(exit_code(&workspace, "compare Relu.onnx Abs.onnx --range x=0:0 --shape x=3,2"), 0);
 }
 
 #[test]
 fn a_closed_pipe_does_not_change_the_verdict() {
-    let (workspace, (reader, writer)) = (workspace(), std::io::pipe().unwrap());
+    let workspace = workspace();
+    let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let mut command: Command = workspace.command("compare Relu.onnx Abs.onnx");
-    assert_eq!(command.stdout(Stdio::from(writer)).status().unwrap().code(), Some(1));
+    let mut command = workspace.command("compare Relu.onnx Abs.onnx");
+    assert_eq!(command.stdout(writer).status().unwrap().code(), Some(1));
 }
 
 #[test]
@@ -96,8 +100,9 @@ fn optimize_writes_only_what_it_has_checked() {
     let (code, text) = outcome(&workspace, "optimize Mystery.onnx --output c.onnx");
     assert!(code == 3 && text.contains("inconclusive") && text.contains("--no-verify"), "{text}");
     assert!(!workspace.path("c.onnx").exists());
-    assert_eq!(outcome(&workspace, "optimize Mystery.onnx --output c.onnx --no-verify").0, 0);
-    assert_eq!(outcome(&workspace, "optimize Relu.onnx -o c.onnx --rtol 0 --atol 0 --skip fold_channel_scale,fold_channel_shift").0, 0);
+    assert_eq!(exit_code(&workspace, "optimize Mystery.onnx --output c.onnx --no-verify"), 0);
+    let without_scaling = "optimize Relu.onnx -o c.onnx --rtol 0 --atol 0 --skip fold_channel_scale,fold_channel_shift";
+    assert_eq!(exit_code(&workspace, without_scaling), 0);
 }
 
 #[test]
@@ -157,8 +162,11 @@ fn each_stored_model_exports_with_its_labels_and_recipe_and_shows_its_plan() {
             exported.metadata().iter().map(|(_, value)| value.parse().unwrap()).collect();
         assert_eq!(metadata[0].as_array(), stored["labels"].as_array().or(Some(&Vec::new())));
         assert_eq!(metadata[1]["features"], stored["features"]);
-        assert_eq!([&exported.graph.inputs[0].name, &exported.graph.outputs[0].name], ["X", "Y"]);
-        assert!(outcome(&workspace, &format!("inspect {name} --plan")).1.contains("\nreturn %"));
+        assert_eq!(exported.graph.inputs[0].name, "X");
+        assert_eq!(exported.graph.outputs[0].name, "Y");
+
+        let (_, plan) = outcome(&workspace, &format!("inspect {name} --plan"));
+        assert!(plan.contains("\nreturn %"), "{plan}");
     }
 }
 
@@ -166,13 +174,21 @@ fn each_stored_model_exports_with_its_labels_and_recipe_and_shows_its_plan() {
 fn an_onnx_file_is_a_frozen_layer_in_a_config() {
     let workspace = Workspace::new();
     let config = workspace.text("digits.cfg");
-    let layers = "[model]\n@layers = \"chain.v1\"\n[model.*.frozen]\n@layers = \"sinnet.ONNXWrapper.v1\"\npath = \"first.onnx\"\n\
-        [model.*.output]\n@layers = \"Softmax.v1\"\n";
-    workspace
-        .write("frozen.cfg", format!("{}{layers}", &config[..config.find("[model]").unwrap()]));
+    let settings = &config[..config.find("[model]").unwrap()];
+    let layers = r#"[model]
+@layers = "chain.v1"
+[model.*.frozen]
+@layers = "sinnet.ONNXWrapper.v1"
+path = "first.onnx"
+[model.*.output]
+@layers = "Softmax.v1"
+"#;
+    workspace.write("frozen.cfg", format!("{settings}{layers}"));
+
     let mut graph = Graph::new("squash");
-    [graph.inputs, graph.outputs] = ["x", "y"]
-        .map(|name| vec![ValueInfo::tensor(name, DataType::F32, ["n".into(), 64.into()])]);
+    let declare = |name| vec![ValueInfo::tensor(name, DataType::F32, ["n".into(), 64.into()])];
+    graph.inputs = declare("x");
+    graph.outputs = declare("y");
     graph.nodes.push(Node::new("Tanh", ["x"], ["y"]));
     workspace.write("first.onnx", Model::new(graph, 18).to_bytes().unwrap());
     let (code, text) =
@@ -181,5 +197,5 @@ fn an_onnx_file_is_a_frozen_layer_in_a_config() {
         code == 0 && workspace.metrics("frozen")[7]["dev_accuracy"].as_f64() > Some(0.8),
         "{text}"
     );
-    assert_eq!(outcome(&workspace, "export frozen --output frozen.onnx").0, 0);
+    assert_eq!(exit_code(&workspace, "export frozen --output frozen.onnx"), 0);
 }

@@ -22,7 +22,7 @@ fn trainer(workspace: &Workspace, seed: &str) -> Trainer {
     Trainer::new(&config, &Registry::new(), &Ops::cpu()).unwrap()
 }
 
-/// Stops a run in the folder `model`. An epoch has 15 batches.
+/// Runs `trainer` in the folder `model`, and stops it after so many batches. An epoch has 15.
 fn interrupt(trainer: Trainer, workspace: &Workspace, batches: usize) {
     let asked = AtomicUsize::new(0);
     let trainer = trainer.stop_when(move || asked.fetch_add(1, Ordering::Relaxed) == batches);
@@ -186,7 +186,7 @@ fn a_reader_gets_one_runs_files_while_another_replaces_them() -> sinnet::Result<
     let workspace = Workspace::new();
     workspace.write("old.csv", format!("x,label\n{}", "-1,a\n1,b\n".repeat(20)));
     workspace.write("new.csv", format!("x,label\n{}", "-1,z\n1,y\n".repeat(20)));
-    let config = workspace.path("table_classifier.cfg");
+    let config_path = workspace.path("table_classifier.cfg");
     let folder = workspace.path("model");
     let train = move |data: &std::path::Path| {
         let mut registry = Registry::new();
@@ -196,12 +196,13 @@ fn a_reader_gets_one_runs_files_while_another_replaces_them() -> sinnet::Result<
             ("model.*.first", r#"{"@layers": "hook.v1"}"#),
             ("training.max_epochs", "3"),
         ];
-        Trainer::new(&load_config(&config, &overrides)?, &registry, &Ops::cpu())?
-            .run(&folder, |_| {})
+        let config = load_config(&config_path, &overrides)?;
+        Trainer::new(&config, &registry, &Ops::cpu())?.run(&folder, |_| {})
     };
     train(&workspace.path("old.csv"))?;
 
     // A reader builds its layers after it has read the labels, and before it reads the weights.
+    // Building the hook layer trains anew at just that moment.
     let new_data = workspace.path("new.csv");
     let mut registry = Registry::new();
     registry.register_layer("hook.v1", Signature::new(), move |_| {

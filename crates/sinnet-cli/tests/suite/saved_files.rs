@@ -5,65 +5,88 @@ mod labels;
 mod numbers;
 mod rows;
 
+use serde_json::Value as Json;
+
 use crate::{Workspace, friedman, texts};
 
+type Cells = Vec<Vec<String>>;
+
 /// The same text in each encoding that needs no setting, and with each line ending.
-fn encodings(text: &str) -> Vec<Vec<u8>> {
-    let utf16 =
-        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let marked = format!("\u{feff}{text}");
+fn in_each_encoding(text: &str) -> Vec<Vec<u8>> {
+    let with_bom = format!("\u{feff}{text}");
+    let windows_utf16 = with_bom.replace('\n', "\r\n");
     vec![
-        utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes),
-        utf16(&marked, u16::to_be_bytes),
+        windows_utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        with_bom.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         text.replace('\n', "\r\n").into(),
-        marked.into(),
+        with_bom.into(),
         text.replace('\n', "\r").into(),
         text.trim_end().into(),
     ]
 }
 
-/// A table of plain cells in other layouts, and as JSON Lines.
-fn layouts(rows: &[Vec<String>]) -> Vec<String> {
-    let join = |delimiter: &str, cell: &dyn Fn(usize, &str) -> String| {
-        let line = |(number, row): (usize, &Vec<String>)| {
-            row.iter().map(|text| cell(number, text)).collect::<Vec<_>>().join(delimiter) + "\n"
-        };
-        rows.iter().enumerate().map(line).collect::<String>()
-    };
-    let quoted = |_, cell: &str| format!("\"{cell}\"");
-    let with_commas = |number, cell: &str| quoted(number, &cell.replace('.', ","));
-    let objects = rows[1..].iter().map(|row| {
-        let value =
-            |cell: &String| cell.parse().unwrap_or_else(|_| serde_json::Value::from(cell.as_str()));
-        rows[0]
-            .iter()
-            .zip(row)
-            .map(|(key, cell)| (key.clone(), value(cell)))
-            .collect::<serde_json::Value>()
-            .to_string()
-            + "\n\n"
-    });
+/// A table in other layouts, and as JSON Lines.
+fn in_each_layout(rows: &Cells) -> Vec<String> {
+    let quoted = |cell: &str| format!("\"{cell}\"");
+    let with_decimal_comma = |cell: &str| cell.replace('.', ",");
+    let quoted_csv = join_cells(rows, ",", quoted);
+    let empty_row = ",".repeat(rows[0].len() - 1);
     vec![
-        join("\t", &|_, cell| cell.into()),
-        join(";", &|_, cell| cell.replace('.', ",")),
-        join(",", &with_commas),
-        format!("sep=;\n{}", join(";", &quoted)),
-        format!(
-            "My data; really\n{}\nSource: me\n\n{}",
-            ",".repeat(rows[0].len() - 1),
-            join(",", &quoted)
-        ),
-        join(",", &quoted).replace('\n', ",,\n,,\n\n"),
-        objects.collect(),
+        join_cells(rows, "\t", str::to_owned),
+        join_cells(rows, ";", with_decimal_comma),
+        join_cells(rows, ",", |cell| quoted(&with_decimal_comma(cell))),
+        format!("sep=;\n{}", join_cells(rows, ";", quoted)),
+        format!("My data; really\n{empty_row}\nSource: me\n\n{quoted_csv}"),
+        // Empty columns, empty rows and blank lines.
+        quoted_csv.replace('\n', ",,\n,,\n\n"),
+        as_json_lines(rows),
     ]
 }
 
-fn cells(table: &str) -> Vec<Vec<String>> {
+fn join_cells(rows: &Cells, delimiter: &str, spell: impl Fn(&str) -> String) -> String {
+    let mut table = String::new();
+    for row in rows {
+        let cells: Vec<String> = row.iter().map(|cell| spell(cell)).collect();
+        table += &cells.join(delimiter);
+        table += "\n";
+    }
+    table
+}
+
+/// Numbers become JSON's numbers, and a blank line follows each object.
+fn as_json_lines(rows: &Cells) -> String {
+    let (header, rows) = rows.split_first().unwrap();
+    let mut lines = String::new();
+    for row in rows {
+        let mut object = serde_json::Map::new();
+        for (key, cell) in header.iter().zip(row) {
+            let value = cell.parse().unwrap_or_else(|_| Json::from(cell.as_str()));
+            object.insert(key.clone(), value);
+        }
+        lines += &format!("{}\n\n", Json::Object(object));
+    }
+    lines
+}
+
+/// The cells of a toy table, in which only a first cell of two may be quoted.
+fn split_cells(table: &str) -> Cells {
     let split = |line: &str| match line.strip_prefix('"').and_then(|rest| rest.split_once("\",")) {
         Some((text, label)) => vec![text.to_owned(), label.to_owned()],
         None => line.split(',').map(str::to_owned).collect(),
     };
     table.lines().map(split).collect()
+}
+
+/// The columns in reverse order, with their names in capitals and between stray spaces.
+fn with_disguised_columns(rows: &Cells) -> Cells {
+    let mut rows = rows.clone();
+    for row in &mut rows {
+        row.reverse();
+    }
+    for name in &mut rows[0] {
+        *name = format!(" {}\u{a0}", name.to_uppercase());
+    }
+    rows
 }
 
 #[test]
@@ -80,19 +103,20 @@ fn every_way_to_save_a_table_trains_the_same_model() {
             ));
             workspace.read("model/model.bin")
         };
-        let (expected, rows) = (train(table.as_bytes()), cells(&table));
-        for variant in
-            encodings(&table).into_iter().chain(layouts(&rows).into_iter().map(Vec::from))
-        {
+        let expected = train(table.as_bytes());
+        let rows = split_cells(&table);
+        for variant in in_each_encoding(&table) {
             assert!(train(&variant) == expected, "{}", String::from_utf8_lossy(&variant));
         }
-        assert!(train(table.replace('é', "e\u{301}").as_bytes()) == expected);
+        for variant in in_each_layout(&rows) {
+            assert!(train(variant.as_bytes()) == expected, "{variant}");
+        }
+        let decomposed = table.replace('é', "e\u{301}");
+        assert!(train(decomposed.as_bytes()) == expected);
+
         // Columns are found by name.
         let scores = workspace.scores("model", "data.txt");
-        let mut turned: Vec<Vec<String>> =
-            rows.iter().map(|row| row.iter().rev().cloned().collect()).collect();
-        turned[0].iter_mut().for_each(|name| *name = format!(" {}\u{a0}", name.to_uppercase()));
-        for variant in layouts(&turned) {
+        for variant in in_each_layout(&with_disguised_columns(&rows)) {
             assert!(train(variant.as_bytes()) == expected, "{variant}");
             assert_eq!(workspace.scores("model", "data.txt"), scores, "{variant}");
         }
@@ -102,18 +126,17 @@ fn every_way_to_save_a_table_trains_the_same_model() {
 #[test]
 fn treebanks_and_configs_read_alike_in_every_encoding() {
     let workspace = Workspace::with_models();
-    let (treebank, config) =
-        (workspace.text("dev.conllu"), workspace.text("digits.cfg").replace("digits.csv", "é.csv"));
+    let treebank = workspace.text("dev.conllu");
+    let config = workspace.text("digits.cfg").replace("digits.csv", "é.csv");
     workspace.write("é.csv", workspace.read("digits.csv"));
-    let tags = |file| {
-        workspace
-            .ok(&format!("predict tagger {file}"))
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect::<Vec<_>>()
+    // The cells of the output, whose line endings follow the input's.
+    let tags = |file| -> Vec<String> {
+        let output = workspace.ok(&format!("predict tagger {file}"));
+        output.split_whitespace().map(str::to_owned).collect()
     };
     assert!(treebank.contains("naïve"));
-    for (treebank, config) in encodings(&treebank).into_iter().zip(encodings(&config)) {
+    for (treebank, config) in in_each_encoding(&treebank).into_iter().zip(in_each_encoding(&config))
+    {
         workspace.write("other.conllu", treebank);
         workspace.write("other.cfg", config);
         assert_eq!(tags("other.conllu"), tags("dev.conllu"));
@@ -160,19 +183,16 @@ fn predict_keeps_all_that_it_does_not_fill_in() {
 
 #[test]
 fn a_treebank_from_a_spreadsheet_is_read_or_refused() {
-    let (workspace, rest) = (Workspace::with_models(), "\t_".repeat(8));
-    let tags = |input: String| {
+    let workspace = Workspace::with_models();
+    let rest = "\t_".repeat(8);
+    let tags = |input: String| -> Vec<String> {
         let output = workspace.pipe("predict tagger", &input);
-        output
-            .lines()
-            .filter_map(|line| Some(line.split('\t').nth(3)?.to_owned()))
-            .collect::<Vec<_>>()
+        output.lines().filter_map(|line| line.split('\t').nth(3)).map(str::to_owned).collect()
     };
     let plain = tags(format!("# Hi, you\n1\t\"{rest}\n2\t,{rest}\n3\tnaïve{rest}\n"));
-    assert_eq!(
-        tags(format!("\"# Hi, you\"\n1\t\"\"\"\"{rest}\n2\t\",\"{rest}\n3\tnai\u{308}ve{rest}\n")),
-        plain
-    );
+    let quoted =
+        tags(format!("\"# Hi, you\"\n1\t\"\"\"\"{rest}\n2\t\",\"{rest}\n3\tnai\u{308}ve{rest}\n"));
+    assert_eq!(quoted, plain);
     assert_eq!(plain.len(), 3);
     for (content, expected) in [
         (format!("A title\n1\tHi{rest}\n"), "bad:2: this looks like a row of CoNLL-U"),

@@ -72,7 +72,7 @@ mod unix {
         assert_eq!(std::fs::read_dir(workspace.path("model")).unwrap().count(), before.len());
     }
 
-    /// Sends a signal twice, during a batch whose cost is set by `width`.
+    /// Sends a signal twice during one batch. Wider layers make that batch take longer.
     fn signal_twice(workspace: &Workspace, signal: &str, width: usize) -> ExitStatus {
         let arguments = format!(
             "train digits.cfg --output model --threads 1 --training.batch_size 2000 \
@@ -80,6 +80,7 @@ mod unix {
         );
         let mut child = workspace.command(&arguments).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        // Training starts once the header of the table of epochs is printed.
         lines.find(|line| line.as_ref().unwrap().starts_with("epoch")).unwrap().unwrap();
         let send = format!("sleep 0.05; kill -{signal} {}", child.id());
         assert!(Command::new("sh").args(["-c", &format!("{send}; {send}")]).status().is_ok());

@@ -1,11 +1,12 @@
-//! A backend whose storage nothing else can read, as a GPU's is. If the tagger trains on it, no
-//! layer, loss or optimizer touches data behind the back of `Ops`.
+//! A backend whose storage nothing else can read, as a GPU's is. If the tagger trains on it, every
+//! layer, loss and optimizer reaches its data through `Ops` alone.
 
 use std::any::Any;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use sinnet::config::Registry;
+use sinnet::config::{Config, Registry};
 use sinnet::ops::backend::{Backend, Buffer, HostBuffer, Kernel, run_reference};
 use sinnet::ops::{DType, Device, Ops, Result, Tensor};
 use sinnet_train::{Event, Trainer, load_config};
@@ -14,12 +15,17 @@ use crate::Workspace;
 
 const SEALED: Device = Device::Other("sealed");
 
-/// Counts the bytes that leave the device.
 #[derive(Clone, Default)]
-pub(crate) struct Sealed(Arc<AtomicUsize>);
+pub(crate) struct Sealed {
+    /// The number of bytes that have left the device.
+    downloaded_bytes: Arc<AtomicUsize>,
+}
 
 #[derive(Clone)]
-struct SealedBuffer(HostBuffer, Sealed);
+struct SealedBuffer {
+    values: HostBuffer,
+    backend: Sealed,
+}
 
 impl Buffer for SealedBuffer {
     fn device(&self) -> Device {
@@ -27,12 +33,12 @@ impl Buffer for SealedBuffer {
     }
 
     fn ops(&self) -> Ops {
-        Ops::from_backend(self.1.clone())
+        Ops::from_backend(self.backend.clone())
     }
 
     fn download(&self) -> Result<HostBuffer> {
-        self.1.0.fetch_add(self.0.to_le_bytes().len(), Ordering::Relaxed);
-        Ok(self.0.clone())
+        self.backend.downloaded_bytes.fetch_add(self.values.to_le_bytes().len(), Ordering::Relaxed);
+        Ok(self.values.clone())
     }
 
     fn duplicate(&self) -> Result<Arc<dyn Buffer>> {
@@ -50,7 +56,7 @@ impl Backend for Sealed {
     }
 
     fn upload(&self, values: &HostBuffer) -> Result<Arc<dyn Buffer>> {
-        Ok(Arc::new(SealedBuffer(values.clone(), self.clone())))
+        Ok(Arc::new(SealedBuffer { values: values.clone(), backend: self.clone() }))
     }
 
     fn run(
@@ -59,19 +65,30 @@ impl Backend for Sealed {
         inputs: &[&dyn Buffer],
         outputs: &mut [&mut dyn Buffer],
     ) -> Result<()> {
-        let inputs = inputs
-            .iter()
-            .map(|input| &(*input as &dyn Any).downcast_ref::<SealedBuffer>().unwrap().0);
-        let outputs = outputs
-            .iter_mut()
-            .map(|output| &mut (*output as &mut dyn Any).downcast_mut::<SealedBuffer>().unwrap().0);
-        run_reference(kernel, &inputs.collect::<Vec<_>>(), &mut outputs.collect::<Vec<_>>())
+        let mut host_inputs = Vec::new();
+        for &input in inputs {
+            let sealed: &SealedBuffer = (input as &dyn Any).downcast_ref().unwrap();
+            host_inputs.push(&sealed.values);
+        }
+        let mut host_outputs = Vec::new();
+        for output in outputs {
+            let sealed: &mut SealedBuffer = (*output as &mut dyn Any).downcast_mut().unwrap();
+            host_outputs.push(&mut sealed.values);
+        }
+        run_reference(kernel, &host_inputs, &mut host_outputs)
     }
+}
+
+/// Trains, and returns the loss of the best epoch.
+fn best_loss(config: &Config, ops: &Ops, folder: &Path) -> sinnet::Result<f64> {
+    let outcome = Trainer::new(config, &Registry::new(), ops)?.run(folder, |_| {})?;
+    Ok(outcome.best.unwrap().loss)
 }
 
 #[test]
 fn its_tensors_cannot_be_read_or_mixed_with_the_hosts() -> Result<()> {
-    let (ops, host) = (Ops::from_backend(Sealed::default()), Tensor::new([1], vec![1.0f32])?);
+    let ops = Ops::from_backend(Sealed::default());
+    let host = Tensor::new([1], vec![1.0f32])?;
     let sealed = ops.upload(&host)?;
     assert_eq!(
         sealed.as_slice::<f32>().unwrap_err().to_string(),
@@ -94,26 +111,23 @@ fn the_tagger_trains_on_it_as_on_the_cpu_and_only_the_loss_leaves() -> sinnet::R
         ("training.max_epochs", "1"),
         ("training.batch_size", "5"),
     ];
-    let (config, backend) =
-        (load_config(workspace.path("tagger.cfg"), &overrides)?, Sealed::default());
+    let config = load_config(workspace.path("tagger.cfg"), &overrides)?;
+    let backend = Sealed::default();
 
     let mut downloads = Vec::new();
     let trainer = Trainer::new(&config, &Registry::new(), &Ops::from_backend(backend.clone()))?;
-    let sealed = trainer
-        .run(workspace.path("sealed"), |event| {
-            let bytes = backend.0.swap(0, Ordering::Relaxed);
-            downloads.extend(matches!(event, Event::Batch { .. }).then_some(bytes));
-        })?
-        .best
-        .unwrap();
+    let outcome = trainer.run(workspace.path("sealed"), |event| {
+        let bytes = backend.downloaded_bytes.swap(0, Ordering::Relaxed);
+        if let Event::Batch { .. } = event {
+            downloads.push(bytes);
+        }
+    })?;
     // Two doubles a step: the loss, and the count of guesses that are no probabilities.
     assert_eq!(downloads, [16; 6]);
 
-    let cpu = Trainer::new(&config, &Registry::new(), &Ops::cpu())?
-        .run(workspace.path("cpu"), |_| {})?
-        .best
-        .unwrap();
-    assert!((sealed.loss / cpu.loss - 1.0).abs() < 1e-4, "{} and {}", sealed.loss, cpu.loss);
+    let sealed = outcome.best.unwrap();
+    let cpu_loss = best_loss(&config, &Ops::cpu(), &workspace.path("cpu"))?;
+    assert!((sealed.loss / cpu_loss - 1.0).abs() < 1e-4, "{} and {cpu_loss}", sealed.loss);
     assert_eq!(workspace.scores("sealed", "dev.conllu")["accuracy"], sealed.score.value());
     Ok(())
 }
@@ -129,23 +143,15 @@ fn every_other_example_trains_on_it_too() -> sinnet::Result<()> {
     ];
     for (name, data) in cases {
         let data = workspace.path(data).display().to_string();
-        let config = load_config(
-            workspace.path(&format!("{name}.cfg")),
-            &[
-                ("paths.train", &*data),
-                ("training.max_epochs", "1"),
-                ("training.dev_fraction", "0.6"),
-            ],
-        )?;
-        let [sealed, cpu] = [Ops::from_backend(Sealed::default()), Ops::cpu()].map(|ops| {
-            Trainer::new(&config, &Registry::new(), &ops)
-                .unwrap()
-                .run(workspace.path(name), |_| {})
-                .unwrap()
-                .best
-                .unwrap()
-                .loss
-        });
+        let overrides = [
+            ("paths.train", &*data),
+            ("training.max_epochs", "1"),
+            ("training.dev_fraction", "0.6"),
+        ];
+        let config = load_config(workspace.path(&format!("{name}.cfg")), &overrides)?;
+        let folder = workspace.path(name);
+        let sealed = best_loss(&config, &Ops::from_backend(Sealed::default()), &folder)?;
+        let cpu = best_loss(&config, &Ops::cpu(), &folder)?;
         assert!((sealed / cpu - 1.0).abs() < 1e-4, "{name}: {sealed} and {cpu}");
     }
     Ok(())

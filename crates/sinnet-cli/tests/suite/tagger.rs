@@ -1,3 +1,5 @@
+//! Training the tagger, and tagging CoNLL-U and plain text.
+
 use std::io::{BufRead, BufReader, Write};
 
 use crate::{Workspace, corpus};
@@ -36,8 +38,8 @@ fn conllu_comes_back_with_only_its_tags_changed() {
              2.1\tgap\t_\tX\t{rest}\n3\tfish\tl\t{verb}\t{rest}\n4\tOslo\tl\t{name}\t{rest}\n\n\n# the end\n"
         )
     };
-    let (input, expected) =
-        (sentence(["_", "X", "_", "_"]), sentence(["DET", "NOUN", "VERB", "PROPN"]));
+    let input = sentence(["_", "X", "_", "_"]);
+    let expected = sentence(["DET", "NOUN", "VERB", "PROPN"]);
     assert_eq!(workspace.pipe("predict tagger", &input), expected);
     let windows = |text: &str| text.replace('\n', "\r\n");
     assert_eq!(
@@ -76,8 +78,8 @@ fn conllu_plus_is_read_in_its_declared_order() {
 #[test]
 fn text_keeps_its_lines_across_batches() {
     let workspace = Workspace::with_models();
-    let (input, expected) =
-        ("the  fish fish Oslo .\n\n", "the/DET fish/NOUN fish/VERB Oslo/PROPN ./PUNCT\n\n");
+    let input = "the  fish fish Oslo .\n\n";
+    let expected = "the/DET fish/NOUN fish/VERB Oslo/PROPN ./PUNCT\n\n";
     assert!(workspace.pipe("predict tagger", &input.repeat(2000)) == expected.repeat(2000));
     assert_eq!(workspace.pipe("predict tagger", ""), "");
     assert!(workspace.pipe("predict tagger", "#tag Oslo").starts_with("#tag/"));
@@ -88,8 +90,8 @@ fn text_keeps_its_lines_across_batches() {
 fn predict_answers_before_its_input_ends_and_stops_quietly_when_unread() {
     let workspace = Workspace::with_models();
     let mut child = workspace.command("predict tagger").spawn().unwrap();
-    let (mut input, mut output) =
-        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut input = child.stdin.take().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
     for piece in ["NASA see a duck .\nNASA see", " a duck .\n"] {
         input.write_all(piece.as_bytes()).unwrap();
         assert_eq!(output.next().unwrap().unwrap(), "NASA/PROPN see/VERB a/DET duck/NOUN ./PUNCT");

@@ -7,17 +7,17 @@ use std::sync::{Arc, Mutex};
 use sinnet::config::Registry;
 use sinnet::layers::{linear, noop};
 use sinnet::{AnyModel, DType, Error, Node, Ops, Order, Result, Shim, Tensor};
-use sinnet_train::{DataParallel, Ending, Outcome, Trainer, Workers, load_config};
+use sinnet_train::{DataParallel, Ending, Event, Outcome, Trainer, Workers, load_config};
 
 use crate::sealed_backend::Sealed;
 use crate::{Workspace, corpus};
 
-/// A worker with a channel to and from each worker. It counts the floats that it sends.
+/// A worker with a channel to and from each worker, itself included.
 struct Thread {
     rank: usize,
     senders: Vec<Sender<Tensor>>,
     receivers: Mutex<Vec<Receiver<Tensor>>>,
-    floats: AtomicUsize,
+    floats_sent: AtomicUsize,
 }
 
 impl Workers for Thread {
@@ -37,37 +37,49 @@ impl Workers for Thread {
         for receiver in self.receivers.lock().unwrap().iter() {
             let part = receiver.recv().map_err(|_| Error::invalid("a worker has gone"))?;
             assert_eq!((part.shape(), part.dtype()), (values.shape(), values.dtype()));
-            total.iter_mut().zip(part.to_f64_vec()?).for_each(|(total, value)| *total += value);
+            for (total, value) in total.iter_mut().zip(part.to_f64_vec()?) {
+                *total += value;
+            }
         }
         let shape = values.shape();
         Ok(match values.dtype() {
             DType::U8 => Tensor::from_fn(shape, |at| total[at] as u8)?,
             DType::I64 => Tensor::from_fn(shape, |at| total[at] as i64)?,
             float => {
-                self.floats.fetch_add(total.len(), Ordering::Relaxed);
+                self.floats_sent.fetch_add(total.len(), Ordering::Relaxed);
                 values.ops().upload(&Tensor::new(shape, total)?.to_float(float)?)?
             }
         })
     }
 }
 
-/// What `body` gives on each of `count` workers.
+/// `count` workers, each linked to all.
+fn linked_workers(count: usize) -> Vec<Thread> {
+    let mut workers: Vec<Thread> = (0..count)
+        .map(|rank| Thread {
+            rank,
+            senders: Vec::new(),
+            receivers: Mutex::default(),
+            floats_sent: AtomicUsize::new(0),
+        })
+        .collect();
+    for from in 0..count {
+        for to in 0..count {
+            let (sender, receiver) = channel();
+            workers[from].senders.push(sender);
+            workers[to].receivers.get_mut().unwrap().push(receiver);
+        }
+    }
+    workers
+}
+
+/// Runs `body` on `count` workers at once, and returns their results in the order of their ranks.
 fn on_workers<R: Send>(count: usize, body: impl Fn(Arc<Thread>) -> R + Sync) -> Vec<R> {
-    let mut receivers: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
-    let mut link = |to: usize| {
-        let (sender, receiver) = channel();
-        receivers[to].push(receiver);
-        sender
-    };
-    let senders: Vec<Vec<_>> = (0..count).map(|_| (0..count).map(&mut link).collect()).collect();
     std::thread::scope(|scope| {
-        let start = |(rank, (senders, receivers))| {
-            let worker =
-                Thread { rank, senders, receivers: Mutex::new(receivers), floats: 0.into() };
-            let body = &body;
-            scope.spawn(move || body(Arc::new(worker)))
-        };
-        let threads: Vec<_> = senders.into_iter().zip(receivers).enumerate().map(start).collect();
+        let mut threads = Vec::new();
+        for worker in linked_workers(count) {
+            threads.push(scope.spawn(|| body(Arc::new(worker))));
+        }
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
@@ -94,21 +106,35 @@ fn workspace() -> Workspace {
     workspace
 }
 
+/// All weights of a model, in one list.
 fn weights(model: &Node) -> Vec<f64> {
-    let of = |node: Node| {
-        node.param_names()
-            .into_iter()
-            .flat_map(move |name| node.get_param(&name).unwrap().to_f64_vec().unwrap())
-    };
-    model.walk(Order::BreadthFirst).into_iter().flat_map(of).collect()
+    let mut weights = Vec::new();
+    for node in model.walk(Order::BreadthFirst) {
+        for name in node.param_names() {
+            weights.extend(node.get_param(&name).unwrap().to_f64_vec().unwrap());
+        }
+    }
+    weights
 }
 
-/// The outcome, and the last weights.
-fn run(trainer: Trainer, workspace: &Workspace, folder: &str) -> (Outcome, Vec<f64>) {
+struct Run {
+    outcome: Outcome,
+    last_weights: Vec<f64>,
+}
+
+impl Run {
+    fn best_loss(&self) -> f64 {
+        self.outcome.best.as_ref().unwrap().loss
+    }
+}
+
+fn run(trainer: Trainer, workspace: &Workspace, folder: &str) -> Run {
     let model = trainer.model().clone();
-    (trainer.run(workspace.path(folder), |_| {}).unwrap(), weights(&model))
+    let outcome = trainer.run(workspace.path(folder), |_| {}).unwrap();
+    Run { outcome, last_weights: weights(&model) }
 }
 
+/// The largest difference between two lists of weights.
 fn distance(a: &[f64], b: &[f64]) -> f64 {
     assert_eq!(a.len(), b.len());
     a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
@@ -120,25 +146,26 @@ fn workers_take_the_steps_of_one_process() {
     // Most of the gradients are longer than this, so clipping before the sum would show.
     let sgd = r#"{"@optimizers": "SGD.v1", "learn_rate": 0.01, "grad_clip": 0.5}"#;
     let changes = [("network.dropout", "0.0"), ("training.optimizer", sgd)];
-    let alone = tagger(&workspace, &Ops::cpu(), &changes);
-    let first = weights(alone.model());
-    let (outcome, expected) = run(alone, &workspace, "alone");
-    assert!(distance(&first, &expected) > 1e-2);
+    let trainer = tagger(&workspace, &Ops::cpu(), &changes);
+    let first_weights = weights(trainer.model());
+    let alone = run(trainer, &workspace, "alone");
+    assert!(distance(&first_weights, &alone.last_weights) > 1e-2);
     assert_eq!(workspace.metrics("alone")[0]["workers"], 1);
 
     // Of seven workers, two never get a row.
     for (count, ops) in
         [(2, Ops::cpu()), (7, Ops::cpu()), (2, Ops::from_backend(Sealed::default()))]
     {
-        let results = on_workers(count, |worker| {
+        let runs = on_workers(count, |worker| {
             let folder = format!("worker{}", worker.rank);
             run(tagger(&workspace, &ops, &changes).workers(worker), &workspace, &folder)
         });
-        for (own, weights) in &results {
-            assert!(*weights == results[0].1);
-            assert!(distance(weights, &expected) < 1e-5, "{}", distance(weights, &expected));
-            let losses = [own, &outcome].map(|outcome| outcome.best.as_ref().unwrap().loss);
-            assert!((losses[0] / losses[1] - 1.0).abs() < 1e-4, "{losses:?}");
+        for own in &runs {
+            assert!(own.last_weights == runs[0].last_weights);
+            let drift = distance(&own.last_weights, &alone.last_weights);
+            assert!(drift < 1e-5, "{drift}");
+            let loss_ratio = own.best_loss() / alone.best_loss();
+            assert!((loss_ratio - 1.0).abs() < 1e-4, "{loss_ratio}");
         }
         assert_eq!(workspace.metrics("worker0")[0]["workers"], count);
         assert!(!workspace.path("worker1").exists());
@@ -150,8 +177,9 @@ fn unused_rows_of_tables_are_not_sent() {
     let workspace = workspace();
     let sent = on_workers(2, |worker| {
         let trainer = tagger(&workspace, &Ops::cpu(), &[]).workers(worker.clone());
-        let all = 20 * run(trainer, &workspace, "model").1.len();
-        worker.floats.load(Ordering::Relaxed) as f64 / all as f64
+        // What 20 steps would send if each sent every gradient whole.
+        let all = 20 * run(trainer, &workspace, "model").last_weights.len();
+        worker.floats_sent.load(Ordering::Relaxed) as f64 / all as f64
     });
     assert!(sent[0] < 0.15, "{sent:?}");
 }
@@ -162,26 +190,31 @@ fn one_worker_stops_all_and_they_resume_as_if_unbroken() {
     let rate = r#"{"@schedules":"plateau.v1","max_patience":1,"scale":0.5,"schedule":0.05}"#;
     let changes = [("training.max_epochs", "4"), ("training.optimizer.learn_rate", rate)];
     let trainer = |worker: Arc<Thread>| tagger(&workspace, &Ops::cpu(), &changes).workers(worker);
-    let whole = on_workers(2, |worker| run(trainer(worker), &workspace, "whole").1);
+    let whole = on_workers(2, |worker| run(trainer(worker), &workspace, "whole").last_weights);
     assert!(whole[0] == whole[1]);
 
     // Within an epoch, and at its last batch.
     for batches in [27, 19] {
         let folder = format!("broken{batches}");
         let endings = on_workers(2, |worker| {
-            let (rank, asked) = (worker.rank, AtomicUsize::new(0));
+            let rank = worker.rank;
+            let asked = AtomicUsize::new(0);
             let stop = move || rank == 1 && asked.fetch_add(1, Ordering::Relaxed) == batches;
-            run(trainer(worker).stop_when(stop), &workspace, &folder).0.ending
+            run(trainer(worker).stop_when(stop), &workspace, &folder).outcome.ending
         });
         assert_eq!(endings, [Ending::Interrupted; 2]);
         let resumed = on_workers(2, |worker| {
-            let (resumes, mut steps) = (worker.rank == 1, 0);
+            // It is enough that one worker asks to resume.
+            let resumes = worker.rank == 1;
             let trainer = trainer(worker).resume(resumes);
             let model = trainer.model().clone();
-            let count = |event: sinnet_train::Event<'_>| {
-                steps += usize::from(matches!(event, sinnet_train::Event::Batch { .. }));
+            let mut steps = 0;
+            let count_steps = |event: Event<'_>| {
+                if let Event::Batch { .. } = event {
+                    steps += 1;
+                }
             };
-            trainer.run(workspace.path(&folder), count).unwrap();
+            trainer.run(workspace.path(&folder), count_steps).unwrap();
             assert_eq!(steps, 80 - batches - 1);
             weights(&model)
         });
@@ -199,18 +232,15 @@ fn workers_that_differ_all_stop_before_the_first_step() {
         (("paths.train", other.to_str().unwrap()), "has other training or development data"),
     ];
     for (change, expected) in cases {
-        for error in on_workers(3, |worker| {
+        let errors = on_workers(3, |worker| {
             let changes = if worker.rank == 2 { vec![change] } else { Vec::new() };
             let trainer = tagger(&workspace, &Ops::cpu(), &changes).workers(worker);
-            trainer
-                .run(workspace.path("model"), |_| panic!("training began"))
-                .unwrap_err()
-                .to_string()
-        }) {
-            assert!(
-                error.starts_with(&format!("worker 2, unlike worker 0, {expected}")),
-                "{error}"
-            );
+            let result = trainer.run(workspace.path("model"), |_| panic!("training began"));
+            result.unwrap_err().to_string()
+        });
+        let expected = format!("worker 2, unlike worker 0, {expected}");
+        for error in errors {
+            assert!(error.starts_with(&expected), "{error}");
         }
         assert!(!workspace.path("model").exists());
     }
@@ -219,10 +249,11 @@ fn workers_that_differ_all_stop_before_the_first_step() {
 #[test]
 fn all_hear_why_the_first_cannot_write() {
     let workspace = workspace();
-    for error in on_workers(2, |worker| {
+    let errors = on_workers(2, |worker| {
         let trainer = tagger(&workspace, &Ops::cpu(), &[]).workers(worker);
         trainer.run(workspace.path("dev.conllu"), |_| {}).unwrap_err().to_string()
-    }) {
+    });
+    for error in errors {
         assert!(error.starts_with("worker 0: ") && error.ends_with("this is a file"), "{error}");
     }
 }
@@ -232,14 +263,15 @@ fn all_refuse_an_unfinished_run_unless_one_overwrites_it() {
     let workspace = workspace();
     let trainer = || tagger(&workspace, &Ops::cpu(), &[("training.batch_size", "96")]);
     run(trainer().stop_when(|| true), &workspace, "model");
-    for error in on_workers(2, |worker| {
+    let errors = on_workers(2, |worker| {
         trainer().workers(worker).run(workspace.path("model"), |_| {}).unwrap_err().to_string()
-    }) {
+    });
+    for error in errors {
         assert!(error.contains("its run is unfinished"), "{error}");
     }
     let endings = on_workers(2, |worker| {
         let overwrites = worker.rank == 1;
-        run(trainer().workers(worker).overwrite(overwrites), &workspace, "model").0.ending
+        run(trainer().workers(worker).overwrite(overwrites), &workspace, "model").outcome.ending
     });
     assert_eq!(endings, [Ending::Complete; 2]);
 }
@@ -247,27 +279,41 @@ fn all_refuse_an_unfinished_run_unless_one_overwrites_it() {
 #[test]
 fn a_loop_of_ones_own_sums_or_averages() {
     for dtype in [DType::F32, DType::F64] {
-        let results = on_workers(3, |worker| -> Result<_> {
-            let (rank, model) = (worker.rank, linear(1));
-            let row = |value: f32| Tensor::new([1, 2], vec![value, 1.0])?.to_float(dtype);
-            model.initialize(&Tensor::new([1, 2], vec![0.0f32; 2])?, None)?;
-            model.set_param("W", row(rank as f32 + 5.0)?)?;
-            let parallel = DataParallel::new(&model, worker)?;
-            let set = || {
-                if rank < 2 { model.set_grad("W", &row(4.0 * (rank + 1) as f32)?) } else { Ok(()) }
-            };
-            set()?;
-            parallel.average_gradients([1, 3, 0][rank])?;
-            let mean = model.get_grad("W")?.to_f64_vec()?;
-            set()?;
-            parallel.sum_gradients()?;
-            assert!(!model.has_grad("b"));
-            Ok([model.get_param("W")?.to_f64_vec()?, mean, model.get_grad("W")?.to_f64_vec()?])
-        });
-        for result in results {
-            assert_eq!(result.unwrap(), [[5.0, 1.0], [7.0, 1.0], [19.0, 3.0]]);
+        for result in on_workers(3, |worker| check_sum_and_average(worker, dtype)) {
+            result.unwrap();
         }
     }
+}
+
+/// One of three workers' share of a step. The last worker has no examples, and so no gradient.
+fn check_sum_and_average(worker: Arc<Thread>, dtype: DType) -> Result<()> {
+    let rank = worker.rank;
+    let example_count = [1, 3, 0][rank];
+    let row = |first: f32| Tensor::new([1, 2], vec![first, 1.0])?.to_float(dtype);
+    let model = linear(1);
+    model.initialize(&Tensor::new([1, 2], vec![0.0f32; 2])?, None)?;
+    let set_own_gradient = || match rank {
+        0 => model.set_grad("W", &row(4.0)?),
+        1 => model.set_grad("W", &row(8.0)?),
+        _ => Ok(()),
+    };
+
+    // All start from the weights of worker 0.
+    model.set_param("W", row(rank as f32 + 5.0)?)?;
+    let parallel = DataParallel::new(&model, worker)?;
+    assert_eq!(model.get_param("W")?.to_f64_vec()?, [5.0, 1.0]);
+
+    set_own_gradient()?;
+    parallel.average_gradients(example_count)?;
+    assert_eq!(model.get_grad("W")?.to_f64_vec()?, [7.0, 1.0]);
+
+    // The last worker still holds the average, so the sum is 4 + 8 + 7.
+    set_own_gradient()?;
+    parallel.sum_gradients()?;
+    assert_eq!(model.get_grad("W")?.to_f64_vec()?, [19.0, 3.0]);
+    assert!(!model.has_grad("b"));
+    assert_eq!(model.get_param("W")?.to_f64_vec()?, [5.0, 1.0]);
+    Ok(())
 }
 
 #[test]
@@ -285,16 +331,19 @@ fn models_that_cannot_be_combined_are_refused() {
         }
     }
     let x = Tensor::new([1, 1], vec![0.0f32]).unwrap();
-    for errors in on_workers(2, |worker| {
-        let (wide, opaque): (_, AnyModel) =
-            (linear(worker.rank + 1), noop().with_shim(Arc::new(Opaque)));
-        wide.initialize(&x, None).unwrap();
-        [&*wide, &*opaque]
-            .map(|model| DataParallel::new(model, worker.clone()).err().unwrap().to_string())
-    }) {
-        assert!(errors[0].contains("workers 0 and 1 differ"), "{errors:?}");
-        assert!(errors[1].contains("has no get_gradients"), "{errors:?}");
-    }
+    on_workers(2, |worker| {
+        let refusal =
+            |model: &Node| DataParallel::new(model, worker.clone()).err().unwrap().to_string();
+
+        let with_own_width = linear(worker.rank + 1);
+        with_own_width.initialize(&x, None).unwrap();
+        let error = refusal(&with_own_width);
+        assert!(error.contains("workers 0 and 1 differ"), "{error}");
+
+        let opaque: AnyModel = noop().with_shim(Arc::new(Opaque));
+        let error = refusal(&opaque);
+        assert!(error.contains("has no get_gradients"), "{error}");
+    });
 }
 
 #[test]

@@ -19,13 +19,14 @@ fn json_labels_keep_the_type_that_training_saw() {
         ),
     ];
     for (number, (config, labels)) in cases.into_iter().enumerate() {
-        let rows = labels
-            .iter()
-            .zip(0..)
-            .map(|(label, x)| format!("{{\"x\": {x}, \"label\": {label}}}\n"));
-        workspace.write("data.jsonl", rows.collect::<String>().repeat(20));
+        let mut rows = String::new();
+        for (x, label) in labels.iter().enumerate() {
+            rows += &format!("{{\"x\": {x}, \"label\": {label}}}\n");
+        }
+        workspace.write("data.jsonl", rows.repeat(20));
         workspace.ok(&format!(
-            "train {config} -o m{number} --paths.train data.jsonl --training.max_epochs 3 --training.batch_size 2 --training.optimizer.use_averages false"
+            "train {config} -o m{number} --paths.train data.jsonl --training.max_epochs 3 \
+             --training.batch_size 2 --training.optimizer.use_averages false"
         ));
         let output =
             workspace.pipe(&format!("predict m{number}"), "{\"x\": 0}\n{\"x\": 1}\n{\"x\": 2}\n");

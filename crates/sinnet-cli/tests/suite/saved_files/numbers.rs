@@ -1,4 +1,4 @@
-//! A number means the same in any company.
+//! A number means the same whichever rows surround it.
 
 use crate::Workspace;
 

@@ -177,14 +177,14 @@ fn the_index_that_pandas_writes_is_no_feature() {
 fn very_wide_rows_are_read() {
     let workspace = Workspace::new();
     let names: Vec<String> = (0..20_000).map(|column| format!("c{column}")).collect();
-    let object = |label: usize, names: &mut dyn Iterator<Item = &String>| {
-        let entries: String = names.map(|name| format!("\"{name}\": {label}, ")).collect();
+    let reversed_names: Vec<String> = names.iter().rev().cloned().collect();
+    let object = |label: usize, names: &[String]| {
+        let entries: String = names.iter().map(|name| format!("\"{name}\": {label}, ")).collect();
         format!("{{{entries}\"label\": {label}}}\n")
     };
     let ones = "1,".repeat(names.len());
     workspace.write("wide.csv", format!("{},label\n{ones}0\n{ones}1\n", names.join(",")));
-    workspace
-        .write("wide.jsonl", object(0, &mut names.iter()) + &object(1, &mut names.iter().rev()));
+    workspace.write("wide.jsonl", object(0, &names) + &object(1, &reversed_names));
     let config = workspace.text("digits.cfg");
     let settings = &config[..config.find("[model]").unwrap()];
     workspace.write("wide.cfg", format!("{settings}[model]\n@layers = \"Softmax.v1\"\n"));
