@@ -1,4 +1,4 @@
-//! Checkpoints. The input is what follows the first line, which gets the right checksum.
+//! Checkpoints. The input is tried as it is, and again below a first line with the right checksum.
 #![no_main]
 
 use std::cell::RefCell;

@@ -1,4 +1,4 @@
-//! Configs: what is read is written so that it reads the same, and builds or is refused.
+//! Configs: one that parses must read back the same after writing, and must build or give an error.
 #![no_main]
 
 use std::sync::LazyLock;

@@ -13,7 +13,7 @@ static MODEL: LazyLock<AnyModel> = LazyLock::new(|| {
     Registry::new().resolve(&config, "model").unwrap()
 });
 
-/// Whether a file asks for gigabytes of padding, which it may.
+/// Whether a file asks for gigabytes of padding. That is valid, but would exceed the fuzzer's limit.
 fn is_huge(model: &AnyModel) -> bool {
     model.walk(Order::BreadthFirst).iter().any(|node| {
         let sizes = ["pad", "window_size"].map(|name| node.get_attr::<usize>(name).unwrap_or(0));
