@@ -1,11 +1,12 @@
-//! The coarse operations that every backend implements.
+//! The kernels that every backend implements, and the sizes and settings that they carry.
 
 use crate::Activation;
 
 /// One operation on flat, row-major buffers, documented as `[inputs] -> [outputs]`.
 ///
-/// Outputs hold arbitrary values on entry and are written whole, unless marked as updated.
-/// Buffers share one float type, unless another type is named.
+/// An output holds arbitrary values at first, and the kernel writes all of it. One that is marked
+/// *updated* keeps its values, for the kernel to change. All buffers have the same float type, unless
+/// another type is named.
 #[derive(Clone, Copy, Debug)]
 pub enum Kernel<'a> {
     /// `[] -> [zeros]`, of any type.
@@ -28,18 +29,18 @@ pub enum Kernel<'a> {
     ScaleRows(Matrix),
     /// `[a, b] -> [the dot product of each pair of rows]`.
     RowDots(Matrix),
-    /// `[source] -> [updated target]`.
+    /// `[source] -> [updated target]`. Adds rows of the source to rows of the target.
     AddRows(RowPairs<'a>),
-    /// `[x] -> [y, i32 winning rows]`, counted within each sequence, of which none is empty.
+    /// `[x] -> [y, i32 winning rows]`. No sequence is empty, and its rows count from its own start.
     /// Ties go to the first row, and NaN wins.
     ReduceMax(Segments<'a>),
     /// `[dy, i32 winning rows] -> [dx]`.
     ReduceMaxBackward(Segments<'a>),
-    /// `[w, start] -> [updated gates, cells, hidden]`. The gates come in as the input's share of
-    /// their sums, and leave activated.
+    /// `[w, start] -> [updated gates, cells, hidden]`. At first the gates hold what the layer's input
+    /// contributes. The kernel adds what the previous step contributes, and activates them.
     Lstm(Recurrence<'a>),
     /// `[d_hidden, gates, cells, previous cells, w] -> [d_gates, d_start_cells, d_start_hidden]`.
-    /// The last two are updated from zero, and have a row for each sequence.
+    /// The last two are updated: they start as zeros, with a row for each sequence.
     LstmBackward(Recurrence<'a>),
     /// `[x] -> [the sum of its squares]`, as one `f64`.
     SumSquares,
@@ -127,7 +128,7 @@ pub struct Matrix {
     pub width: usize,
 }
 
-/// The product of `(m, k)` and `(k, n)`, each of which may be stored transposed.
+/// The size of a matmul of `(m, k)` and `(k, n)`. Either matrix may be stored transposed.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Product {
@@ -148,7 +149,7 @@ pub struct Dense {
     pub pieces: usize,
 }
 
-/// Each row beside its neighbours within the same sequence.
+/// The shape of `seq2col`, which puts each row between its neighbours in the same sequence.
 #[derive(Clone, Copy, Debug)]
 pub struct Windows<'a> {
     /// The width of one row.
@@ -179,19 +180,19 @@ pub struct Segments<'a> {
 
 /// One direction of one LSTM layer, on rows that are ordered by step and then by sequence.
 ///
-/// `w` is `(4 * width, width)` and `start` is a row of cells and a row of hidden values. Gates are
-/// `4 * width` wide: forget, input, output, candidate.
+/// `w` is `(4 * width, width)`. `start` is the state before the first step: a row of cells, then a
+/// row of hidden values. A row of gates is `4 * width` wide: forget, input, output, candidate.
 #[derive(Clone, Copy, Debug)]
 pub struct Recurrence<'a> {
     /// The number of cells.
     pub width: usize,
-    /// The number of sequences at each step. It is above zero and never grows.
+    /// The number of sequences at each step. It is above zero, and no more than at the step before.
     pub sizes: &'a [usize],
     /// Whether sequences are read from their last step to their first.
     pub is_reversed: bool,
 }
 
-/// An embedding table in which each id names four rows.
+/// An embedding table in which the hash of an id picks four rows.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct HashedTable {
@@ -205,7 +206,7 @@ pub struct HashedTable {
 pub struct Mask {
     /// Selects the random bits.
     pub key: u64,
-    /// A value is kept when its 32 random bits reach this.
+    /// A value is kept when its 32 random bits, as a number, are at least this.
     pub threshold: u32,
     /// The factor for kept values.
     pub scale: f64,
@@ -213,12 +214,12 @@ pub struct Mask {
     pub period: usize,
 }
 
-/// One optimizer step on one tensor, in the order of its fields. It ends with a zero gradient.
+/// One optimizer step on one tensor. The fields apply in order, and then the gradient is zeroed.
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     /// `gradient += l2 * weights`.
     pub l2: f64,
-    /// The gradient is scaled down to this norm, unless it is zero.
+    /// A gradient with a larger norm is scaled down to this one. Zero turns clipping off.
     pub clip: f64,
     /// Turns the gradient into Adam's direction. Plain descent has none.
     pub adam: Option<Adam>,
@@ -231,7 +232,8 @@ pub struct Step {
 }
 
 impl Step {
-    /// How far an average moves at its `t`th update. Early ones go further, since it starts at zero.
+    /// How far an average moves towards the weights at its `t`th update. Early updates move it further,
+    /// since it starts at zero.
     pub fn average_rate(t: u64, max_decay: f64) -> f64 {
         1.0 - ((1.0 + t as f64) / (10.0 + t as f64)).min(max_decay)
     }

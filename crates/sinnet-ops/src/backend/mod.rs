@@ -45,18 +45,25 @@ impl std::str::FromStr for Device {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "cpu" => Some(Self::Cpu),
-            "cuda" => Some(Self::Cuda(0)),
-            _ => text.strip_prefix("cuda:").and_then(|number| number.parse().ok()).map(Self::Cuda),
+        if let Some(number) = text.strip_prefix("cuda:")
+            && let Ok(number) = number.parse()
+        {
+            return Ok(Self::Cuda(number));
         }
-        .ok_or_else(|| {
-            Error::Invalid(format!("expected cpu, cuda or cuda:N as a device, got {text:?}"))
-        })
+        match text {
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ => Err(Error::Invalid(format!(
+                "expected cpu, cuda or cuda:N as a device, got {text:?}"
+            ))),
+        }
     }
 }
 
 /// Flat storage that only its own backend can read.
+///
+/// Its memory may be *lent*: owned by another library, such as NumPy or CuPy, and used without a
+/// copy. The last four methods are for such buffers, and give `None` for any other.
 pub trait Buffer: Any + Send + Sync {
     /// Where the values live.
     fn device(&self) -> Device;
@@ -70,23 +77,23 @@ pub trait Buffer: Any + Send + Sync {
     /// Copies the values to a new buffer on the same device.
     fn duplicate(&self) -> Result<Arc<dyn Buffer>>;
 
-    /// If the memory is another library's, what lets the lender recognise it.
+    /// The object that keeps lent memory alive, by which the lender recognizes its own arrays.
     fn lender(&self) -> Option<&dyn Any> {
         None
     }
 
-    /// If the memory is another library's, the addresses of its bytes. Two loans may overlap.
+    /// The addresses of the lent bytes. Those of two buffers may overlap.
     fn lent_addresses(&self) -> Option<Range<u64>> {
         None
     }
 
-    /// If the memory is lent and kernels see it as a slice, how to keep other threads off it.
+    /// How to keep other threads away from lent main memory while a kernel uses it as a slice.
     fn exclusively(&self) -> Option<Exclusively> {
         None
     }
 
-    /// If the memory is lent for writing, a new buffer over it. Writes then go to its owner, for it and
-    /// for every clone of the tensor to see. Other lent memory is copied before it is written.
+    /// A new buffer over the same memory, if that is lent for writing. The lender and every clone of
+    /// the tensor see what is written to it. Other lent memory is copied before it is written.
     fn writer(&self) -> Option<Arc<dyn Buffer>> {
         None
     }
@@ -121,8 +128,8 @@ pub trait Backend: Send + Sync {
 
     /// Runs a kernel on the buffers that its documentation lists.
     ///
-    /// `Ops` has checked their devices, types and sizes. It never asks for a kernel whose outputs
-    /// are all empty, and of the sizes that a kernel carries, none is zero.
+    /// `Ops` has checked their devices, types and sizes. At least one output is not empty, and no size
+    /// within `kernel` is zero.
     fn run(
         &self,
         kernel: &Kernel<'_>,

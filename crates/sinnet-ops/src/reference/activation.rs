@@ -1,7 +1,33 @@
-//! Each activation as its value and its slope. A loop that needs only one drops the other.
+//! The activation functions, value by value.
+//!
+//! Each function gives its value and its slope together. All of them are inlined into the loops, so
+//! the compiler drops whichever of the two a loop does not use.
 
 use super::Float;
 use crate::Activation;
+
+/// A function's value at one point, and its derivative there.
+#[derive(Clone, Copy)]
+struct Curve<F> {
+    value: F,
+    slope: F,
+}
+
+/// The line `x * slope + offset`, clipped to `min..=max`.
+#[derive(Clone, Copy)]
+struct ClippedLine {
+    slope: f64,
+    offset: f64,
+    min: f64,
+    max: f64,
+}
+
+const HARD_SWISH_GATE: ClippedLine = ClippedLine { slope: 0.2, offset: 0.5, min: 0.0, max: 1.0 };
+const MOBILENET_GATE: ClippedLine = ClippedLine { slope: 1.0 / 6.0, ..HARD_SWISH_GATE };
+
+/// Inputs are clipped to this size before `exp`, so that it cannot overflow. The functions are all
+/// but flat beyond it.
+const MAX_EXP_INPUT: f64 = 20.0;
 
 /// Keeps NaN, unlike `Float::max`.
 #[inline(always)]
@@ -12,140 +38,179 @@ fn clip<F: Float>(x: F, min: f64, max: f64) -> F {
 
 #[inline(always)]
 pub(super) fn sigmoid<F: Float>(x: F) -> F {
-    (F::one() + (-clip(x, -20.0, 20.0)).fast_exp()).recip()
+    let x = clip(x, -MAX_EXP_INPUT, MAX_EXP_INPUT);
+    (F::one() + (-x).fast_exp()).recip()
 }
 
+/// `(exp(2x) - 1) / (exp(2x) + 1)`, in a form that stays exact near zero.
 #[inline(always)]
 pub(super) fn tanh<F: Float>(x: F) -> F {
-    let grown = (clip(x, -20.0, 20.0) * F::of(2.0)).fast_exp_m1();
-    grown / (grown + F::of(2.0))
+    let x = clip(x, -MAX_EXP_INPUT, MAX_EXP_INPUT);
+    let numerator = (x * F::of(2.0)).fast_exp_m1();
+    numerator / (numerator + F::of(2.0))
 }
 
 #[inline(always)]
-fn clipped_linear<F: Float>(x: F, [slope, offset, min, max]: [f64; 4]) -> (F, F) {
-    let y = x * F::of(slope) + F::of(offset);
-    let is_clipped = (y <= F::of(min)) | (y >= F::of(max));
-    (clip(y, min, max), if is_clipped { F::zero() } else { F::of(slope) })
-}
-
-/// `x` times a gate that depends on it.
-#[inline(always)]
-fn gated<F: Float>(x: F, (gate, slope): (F, F)) -> (F, F) {
-    (x * gate, gate + x * slope)
+fn relu<F: Float>(x: F) -> Curve<F> {
+    if x <= F::zero() {
+        Curve { value: F::zero(), slope: F::zero() }
+    } else {
+        Curve { value: x, slope: F::one() }
+    }
 }
 
 #[inline(always)]
-fn logistic<F: Float>(x: F) -> (F, F) {
+fn clipped_linear<F: Float>(x: F, line: ClippedLine) -> Curve<F> {
+    let y = x * F::of(line.slope) + F::of(line.offset);
+    let is_clipped = (y <= F::of(line.min)) | (y >= F::of(line.max));
+    Curve {
+        value: clip(y, line.min, line.max),
+        slope: if is_clipped { F::zero() } else { F::of(line.slope) },
+    }
+}
+
+/// `x` times a gate that depends on it, with the slope by the product rule.
+#[inline(always)]
+fn gated<F: Float>(x: F, gate: Curve<F>) -> Curve<F> {
+    Curve { value: x * gate.value, slope: gate.value + x * gate.slope }
+}
+
+/// The sigmoid with its slope.
+#[inline(always)]
+fn logistic<F: Float>(x: F) -> Curve<F> {
     let y = sigmoid(x);
-    (y, y * (F::one() - y))
+    Curve { value: y, slope: y * (F::one() - y) }
 }
 
+/// `(1 + x / sqrt(1 + x²)) / 2`.
 #[inline(always)]
-fn dish_gate<F: Float>(x: F) -> (F, F) {
+fn dish_gate<F: Float>(x: F) -> Curve<F> {
+    let half = F::of(0.5);
     // Beyond this the gate is constant even in `f64`, and the square would soon overflow.
-    let (x, half) = (clip(x, -1e9, 1e9), F::of(0.5));
+    let x = clip(x, -1e9, 1e9);
     let scale = (F::one() + x * x).sqrt().recip();
-    (half + half * x * scale, half * scale * scale * scale)
+    Curve { value: half + half * x * scale, slope: half * scale * scale * scale }
 }
 
+/// The error function, approximated as `1 - polynomial(t) exp(-x²)` with `t = 1 / (1 + P |x|)`.
+/// The slope is that of the approximation.
 #[inline(always)]
-fn erf<F: Float>(x: F) -> (F, F) {
+fn erf<F: Float>(x: F) -> Curve<F> {
     const P: f64 = 0.3275911;
+    /// From the fifth power of `t` down to the first.
     const COEFFICIENTS: [f64; 5] =
         [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592];
-    let size = clip(x.abs(), 0.0, 30.0);
-    let t = (F::one() + F::of(P) * size).recip();
-    let (mut sum, mut sum_slope) = (F::zero(), F::zero());
+    let magnitude = clip(x.abs(), 0.0, 30.0);
+    let t = (F::one() + F::of(P) * magnitude).recip();
+
+    // Horner's rule, for the polynomial and its derivative at once.
+    let mut polynomial = F::zero();
+    let mut derivative = F::zero();
     for coefficient in COEFFICIENTS {
-        sum_slope = sum_slope * t + sum + F::of(coefficient);
-        sum = (sum + F::of(coefficient)) * t;
+        derivative = derivative * t + polynomial + F::of(coefficient);
+        polynomial = (polynomial + F::of(coefficient)) * t;
     }
-    let bell = (-size * size).fast_exp();
-    let y = if x == F::zero() { x } else { (F::one() - sum * bell).copysign(x) };
-    (y, bell * (F::of(2.0) * size * sum + F::of(P) * t * t * sum_slope))
+
+    let bell = (-magnitude * magnitude).fast_exp();
+    Curve {
+        value: if x == F::zero() { x } else { (F::one() - polynomial * bell).copysign(x) },
+        slope: bell * (F::of(2.0) * magnitude * polynomial + F::of(P) * t * t * derivative),
+    }
 }
 
+/// `(1 + erf(x / √2)) / 2`.
 #[inline(always)]
-fn gelu_gate<F: Float>(x: F) -> (F, F) {
-    let (scale, half) = (F::of(std::f64::consts::FRAC_1_SQRT_2), F::of(0.5));
-    let (y, slope) = erf(x * scale);
-    (half + half * y, half * scale * slope)
+fn gelu_gate<F: Float>(x: F) -> Curve<F> {
+    let half = F::of(0.5);
+    let scale = F::of(std::f64::consts::FRAC_1_SQRT_2);
+    let inner = erf(x * scale);
+    Curve { value: half + half * inner.value, slope: half * scale * inner.slope }
 }
 
+/// `(1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`.
 #[inline(always)]
-fn gelu_approx_gate<F: Float>(x: F) -> (F, F) {
-    let (scale, cubic) = (F::of((2.0 / std::f64::consts::PI).sqrt()), F::of(0.044715));
-    let (x, half) = (clip(x, -20.0, 20.0), F::of(0.5));
+fn gelu_approx_gate<F: Float>(x: F) -> Curve<F> {
+    let half = F::of(0.5);
+    let scale = F::of((2.0 / std::f64::consts::PI).sqrt());
+    let cubic = F::of(0.044715);
+    let x = clip(x, -MAX_EXP_INPUT, MAX_EXP_INPUT);
     let y = tanh(scale * x * (F::one() + cubic * x * x));
-    (half + half * y, half * (F::one() - y * y) * scale * (F::one() + F::of(3.0) * cubic * x * x))
+    Curve {
+        value: half + half * y,
+        slope: half * (F::one() - y * y) * scale * (F::one() + F::of(3.0) * cubic * x * x),
+    }
 }
 
 /// With `e = exp(x)`, the gate `tanh(log(1 + e))` is `n / (n + 2)` for `n = e (e + 2)`.
 #[inline(always)]
-fn mish_gate<F: Float>(x: F, threshold: f64) -> (F, F) {
-    let (e, two) = (clip(x, f64::NEG_INFINITY, 20.0).fast_exp(), F::of(2.0));
+fn mish_gate<F: Float>(x: F, threshold: f64) -> Curve<F> {
+    let two = F::of(2.0);
+    let e = clip(x, f64::NEG_INFINITY, MAX_EXP_INPUT).fast_exp();
     let n = e * (e + two);
     let scale = (n + two).recip();
-    let gate = (n * scale, F::of(4.0) * e * (e + F::one()) * scale * scale);
-    if x >= F::of(threshold.min(20.0)) { (F::one(), F::zero()) } else { gate }
+    let gate = Curve { value: n * scale, slope: F::of(4.0) * e * (e + F::one()) * scale * scale };
+    let is_fully_open = x >= F::of(threshold.min(MAX_EXP_INPUT));
+    if is_fully_open { Curve { value: F::one(), slope: F::zero() } } else { gate }
 }
 
+/// `1 / cosh(x)²`, which is the slope of `tanh`.
 #[inline(always)]
-fn sech_squared<F: Float>(x: F) -> (F, F) {
-    let e = (clip(x.abs(), 0.0, 20.0) * F::of(-2.0)).fast_exp();
+fn sech_squared<F: Float>(x: F) -> Curve<F> {
+    let e = (clip(x.abs(), 0.0, MAX_EXP_INPUT) * F::of(-2.0)).fast_exp();
     let y = F::of(4.0) * e / ((F::one() + e) * (F::one() + e));
-    (y, F::of(-2.0) * y * tanh(x))
+    Curve { value: y, slope: F::of(-2.0) * y * tanh(x) }
 }
 
-/// Sets `y[i] = pick(other[i], value, slope)` for the activation at `x[i]`.
+/// Sets `y[i] = output(dy[i], curve)`, where `curve` is the activation at `x[i]`.
 #[inline(always)]
 fn apply<F: Float>(
     activation: Activation,
     x: &[F],
-    other: &[F],
+    dy: &[F],
     y: &mut [F],
-    pick: impl Fn(F, F, F) -> F,
+    output: impl Fn(F, Curve<F>) -> F,
 ) {
-    // One loop for each activation, so that each is vectorized on its own.
+    // A loop for each activation, so that each is vectorized on its own.
     macro_rules! each {
-        (|$x:ident| $function:expr) => {
-            for ((y, &$x), &other) in y.iter_mut().zip(x).zip(other) {
-                let (value, slope) = $function;
-                *y = pick(other, value, slope);
+        (|$x:ident| $curve:expr) => {
+            for ((y, &$x), &dy) in y.iter_mut().zip(x).zip(dy) {
+                *y = output(dy, $curve);
             }
         };
     }
     use Activation::*;
-    let (zero, one) = (F::zero(), F::one());
     match activation {
-        Relu => each!(|x| if x <= zero { (zero, zero) } else { (x, one) }),
+        Relu => each!(|x| relu(x)),
         ClippedLinear { slope, offset, min, max } => {
-            each!(|x| clipped_linear(x, [slope, offset, min, max]))
+            each!(|x| clipped_linear(x, ClippedLine { slope, offset, min, max }))
         }
         Sigmoid => each!(|x| logistic(x)),
         Swish => each!(|x| gated(x, logistic(x))),
-        HardSwish => each!(|x| gated(x, clipped_linear(x, [0.2, 0.5, 0.0, 1.0]))),
-        HardSwishMobilenet => each!(|x| gated(x, clipped_linear(x, [1.0 / 6.0, 0.5, 0.0, 1.0]))),
+        HardSwish => each!(|x| gated(x, clipped_linear(x, HARD_SWISH_GATE))),
+        HardSwishMobilenet => each!(|x| gated(x, clipped_linear(x, MOBILENET_GATE))),
         Dish => each!(|x| gated(x, dish_gate(x))),
         Gelu => each!(|x| gated(x, gelu_gate(x))),
         GeluApprox => each!(|x| gated(x, gelu_approx_gate(x))),
         Mish { threshold } => each!(|x| gated(x, mish_gate(x, threshold))),
-        Tanh => each!(|x| (tanh(x), sech_squared(x).0)),
+        Tanh => each!(|x| Curve { value: tanh(x), slope: sech_squared(x).value }),
         SechSquared => each!(|x| sech_squared(x)),
         Erf => each!(|x| erf(x)),
-        Exp => each!(|x| (x.fast_exp(), x.fast_exp())),
-        Log => each!(|x| (x.ln(), x.recip())),
-        Sqrt => each!(|x| (x.sqrt(), F::of(0.5) / x.sqrt())),
-        Reciprocal => each!(|x| (x.recip(), -(x * x).recip())),
+        Exp => each!(|x| Curve { value: x.fast_exp(), slope: x.fast_exp() }),
+        Log => each!(|x| Curve { value: x.ln(), slope: x.recip() }),
+        Sqrt => each!(|x| Curve { value: x.sqrt(), slope: F::of(0.5) / x.sqrt() }),
+        Reciprocal => each!(|x| Curve { value: x.recip(), slope: -(x * x).recip() }),
     }
 }
 
+/// `y = f(x)`.
 #[inline(always)]
 pub(crate) fn forward<F: Float>(activation: Activation, x: &[F], y: &mut [F]) {
-    apply(activation, x, x, y, |_, value, _| value);
+    // There is no gradient yet, so `x` fills its place and is ignored.
+    apply(activation, x, x, y, |_, curve| curve.value);
 }
 
+/// `dx = dy f'(x)`.
 #[inline(always)]
 pub(crate) fn backward<F: Float>(activation: Activation, dy: &[F], x: &[F], dx: &mut [F]) {
-    apply(activation, x, dy, dx, |dy, _, slope| dy * slope);
+    apply(activation, x, dy, dx, |dy, curve| dy * curve.slope);
 }

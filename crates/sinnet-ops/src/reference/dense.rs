@@ -1,59 +1,87 @@
+//! Matrix multiplication, affine layers and maxout, one output at a time.
+//!
+//! These loops are for checking other kernels, not for speed. A *unit* is one piece of one output of
+//! a dense layer: it has a row of the weights `w` and a value of the bias `b`.
+
 use super::Float;
 use crate::backend::{Dense, Product};
 
+/// `c = a b`.
 pub(super) fn gemm<F: Float>(size: Product, a: &[F], b: &[F], c: &mut [F]) {
     let Product { m, n, k, transpose_a, transpose_b } = size;
-    let a_at = |i: usize, l: usize| if transpose_a { a[l * m + i] } else { a[i * k + l] };
-    let b_at = |l: usize, j: usize| if transpose_b { b[j * k + l] } else { b[l * n + j] };
-    for (position, c) in c.iter_mut().enumerate() {
-        *c = (0..k).map(|l| a_at(position / n, l) * b_at(l, position % n)).sum();
+    let a_at = |row: usize, i: usize| if transpose_a { a[i * m + row] } else { a[row * k + i] };
+    let b_at =
+        |i: usize, column: usize| if transpose_b { b[column * k + i] } else { b[i * n + column] };
+    for row in 0..m {
+        for column in 0..n {
+            c[row * n + column] = (0..k).map(|i| a_at(row, i) * b_at(i, column)).sum();
+        }
     }
 }
 
-/// The value of one affine piece, where `unit` counts the rows of `w`.
-fn piece<F: Float>(size: Dense, [x, w, b]: [&[F]; 3], row: usize, unit: usize) -> F {
-    b[unit] + (0..size.n_in).map(|i| x[row * size.n_in + i] * w[unit * size.n_in + i]).sum()
+/// The dot product of two rows, added up from left to right.
+pub(super) fn dot<F: Float>(a: &[F], b: &[F]) -> F {
+    a.iter().zip(b).map(|(&a, &b)| a * b).sum()
 }
 
+/// The value of one unit for one row of the input.
+fn unit_value<F: Float>(x_row: &[F], w: &[F], b: &[F], unit: usize) -> F {
+    let n_in = x_row.len();
+    b[unit] + dot(x_row, &w[unit * n_in..][..n_in])
+}
+
+/// `y = x wᵀ + b`.
 pub(super) fn affine<F: Float>(size: Dense, x: &[F], w: &[F], b: &[F], y: &mut [F]) {
-    for (position, y) in y.iter_mut().enumerate() {
-        *y = piece(size, [x, w, b], position / size.n_out, position % size.n_out);
+    for (x_row, y_row) in x.chunks_exact(size.n_in).zip(y.chunks_exact_mut(size.n_out)) {
+        for (unit, y) in y_row.iter_mut().enumerate() {
+            *y = unit_value(x_row, w, b, unit);
+        }
     }
 }
 
-/// Whether a later piece takes over from the best so far. NaN does, so that it is never hidden.
+/// Whether a later candidate replaces the best so far. NaN does, so that it is never hidden.
 #[inline(always)]
 pub(crate) fn beats<F: Float>(value: F, best: F) -> bool {
+    // `|` in place of `||` has no branch, so a loop around it can be vectorized.
     (value > best) | value.is_nan()
 }
 
-pub(super) fn maxout<F: Float>(size: Dense, inputs: [&[F]; 3], y: &mut [F], winners: &mut [u8]) {
-    for (position, (y, winner)) in y.iter_mut().zip(winners).enumerate() {
-        let (row, output) = (position / size.n_out, position % size.n_out);
-        for candidate in 0..size.pieces {
-            let value = piece(size, inputs, row, output * size.pieces + candidate);
-            if candidate == 0 || beats(value, *y) {
-                (*y, *winner) = (value, candidate as u8);
+/// Writes the largest piece of each output, and which piece that is.
+pub(super) fn maxout<F: Float>(size: Dense, [x, w, b]: [&[F]; 3], y: &mut [F], winners: &mut [u8]) {
+    for (row, x_row) in x.chunks_exact(size.n_in).enumerate() {
+        for output in 0..size.n_out {
+            let position = row * size.n_out + output;
+            for piece in 0..size.pieces {
+                let value = unit_value(x_row, w, b, output * size.pieces + piece);
+                if piece == 0 || beats(value, y[position]) {
+                    y[position] = value;
+                    winners[position] = piece as u8;
+                }
             }
         }
     }
 }
 
+/// The gradients of [`maxout`]. That of each output goes back through its winning piece alone.
 pub(super) fn maxout_backward<F: Float>(
     size: Dense,
     [dy, x, w]: [&[F]; 3],
     winners: &[u8],
-    mut gradients: [&mut [F]; 3],
+    [dx, dw, db]: [&mut [F]; 3],
 ) {
-    gradients.iter_mut().for_each(|gradient| gradient.fill(F::zero()));
-    let [dx, dw, db] = gradients;
-    for (position, (&dy, &winner)) in dy.iter().zip(winners).enumerate() {
-        let (row, output) = (position / size.n_out, position % size.n_out);
-        let unit = output * size.pieces + usize::from(winner);
-        db[unit] += dy;
-        for i in 0..size.n_in {
-            dx[row * size.n_in + i] += dy * w[unit * size.n_in + i];
-            dw[unit * size.n_in + i] += dy * x[row * size.n_in + i];
+    let Dense { rows, n_in, n_out, pieces } = size;
+    dx.fill(F::zero());
+    dw.fill(F::zero());
+    db.fill(F::zero());
+    for row in 0..rows {
+        for output in 0..n_out {
+            let position = row * n_out + output;
+            let unit = output * pieces + usize::from(winners[position]);
+            db[unit] += dy[position];
+            for i in 0..n_in {
+                dx[row * n_in + i] += dy[position] * w[unit * n_in + i];
+                dw[unit * n_in + i] += dy[position] * x[row * n_in + i];
+            }
         }
     }
 }

@@ -1,12 +1,17 @@
+//! Hashed embeddings. The hash of an id picks four rows of a table, and its vector is their sum.
+
 use super::Float;
 use super::elementwise::accumulate;
 use crate::backend::{HashedTable, HostBuffer};
 use crate::hash::murmur3_128;
 use crate::{Error, Result};
 
+/// Converts ids of any other integer type to `u64`. Negative ones wrap.
 pub(super) fn widen_ids(ids: &HostBuffer, wide: &mut [u64]) -> Result<()> {
     fn widen<T: Copy + Into<i64>>(ids: &[T], wide: &mut [u64]) {
-        wide.iter_mut().zip(ids).for_each(|(wide, &id)| *wide = id.into() as u64);
+        for (wide, &id) in wide.iter_mut().zip(ids) {
+            *wide = id.into() as u64;
+        }
     }
     match ids {
         HostBuffer::I32(ids) => widen(ids, wide),
@@ -24,6 +29,7 @@ fn row_starts(table: HashedTable, id: u64) -> [usize; 4] {
     murmur3_128(id, table.seed).map(|key| (key % table.rows as u32) as usize * table.width)
 }
 
+/// Writes the vector of each id to a row of `y`.
 #[inline(always)]
 pub(crate) fn hash_embed<F: Float>(size: HashedTable, table: &[F], ids: &[u64], y: &mut [F]) {
     for (y, &id) in y.chunks_exact_mut(size.width).zip(ids) {
@@ -34,6 +40,7 @@ pub(crate) fn hash_embed<F: Float>(size: HashedTable, table: &[F], ids: &[u64], 
     }
 }
 
+/// Adds each row of `dy` to the four rows of `d_table` that its id picks.
 #[inline(always)]
 pub(crate) fn hash_embed_backward<F: Float>(
     size: HashedTable,

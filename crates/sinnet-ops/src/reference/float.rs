@@ -1,9 +1,12 @@
+//! The two float types, with an exponential that the compiler can vectorize.
+
 use crate::Element;
 
 /// A type that kernels compute in.
 pub(crate) trait Float:
     Element + num_traits::Float + num_traits::NumAssign + std::iter::Sum
 {
+    /// The nearest value to an `f64`.
     fn of(value: f64) -> Self;
 
     /// `exp(x)`, in a form that the compiler can vectorize.
@@ -50,22 +53,30 @@ impl Float for f32 {
     }
 }
 
-/// `2ⁿ` and `exp(r) - 1`, where `x = n log 2 + r` and `r` is as near to zero as can be.
+/// Splits `exp(x)` into `2ⁿ exp(r)`, for the whole number `n` that brings `r` nearest to zero.
+/// Returns `2ⁿ` and `exp(r) - 1`. The first is exact, and a short series is enough for the second.
 #[inline(always)]
 fn split_exp(x: f32) -> (f32, f32) {
     /// Adding this leaves a number's nearest whole number in the low bits.
     const ROUNDER: f32 = (3 << 22) as f32;
-    /// The leading bits of `log 2`, whose product with `n` is exact.
+    /// The leading bits of `log 2`, few enough that multiplying by `n` is exact.
     const LN_2_HIGH: f32 = 355.0 / 512.0;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
+    const EXPONENT_BIAS: u32 = 127;
+    const MANTISSA_BITS: u32 = 23;
+
     let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
     let n = shifted - ROUNDER;
     let r = (x - n * LN_2_HIGH) - n * LN_2_LOW;
-    // Taylor's series to the seventh power, in halves that do not wait for each other.
+
+    // Taylor's series to the seventh power, in parts that the CPU can compute side by side.
     let square = r * r;
     let low = (1.0 / 2.0 + r * (1.0 / 6.0)) + square * (1.0 / 24.0 + r * (1.0 / 120.0));
     let series = low + square * square * (1.0 / 720.0 + r * (1.0 / 5040.0));
-    (f32::from_bits(shifted.to_bits().wrapping_add(127) << 23), r + square * series)
+
+    // The low bits of `shifted` are `n`. Moved into a float's exponent, they make `2ⁿ`.
+    let power = f32::from_bits(shifted.to_bits().wrapping_add(EXPONENT_BIAS) << MANTISSA_BITS);
+    (power, r + square * series)
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! A plain loop for every kernel, in `f32` and `f64`. These define what a kernel means.
 //!
-//! Loops that the compiler vectorizes well are marked `#[inline(always)]` and can start at any
-//! row, so that the tuned backend runs them on chunks and keeps no second copy.
+//! The tuned backend has no second copy of a loop that the compiler vectorizes well. It calls the
+//! one here on a chunk for each thread, inside `vectorized!`. That compiles only inlined code for
+//! the CPU's best instructions, so those functions are marked `#[inline(always)]`. Their inner loops
+//! zip slices, because bounds checks would keep them from being vectorized.
 
 pub(crate) mod activation;
 mod block;
@@ -9,6 +11,7 @@ pub(crate) mod dense;
 pub(crate) mod elementwise;
 pub(crate) mod embed;
 mod float;
+mod lanes;
 pub(crate) mod layout;
 pub(crate) mod lstm;
 pub(crate) mod pooling;
@@ -28,6 +31,7 @@ pub fn run(
     outputs: &mut [&mut HostBuffer],
 ) -> Result<()> {
     let is_f32 = float_type(inputs, outputs) == Some(DType::F32);
+    // The first four kernels take any type. All others compute in a float type.
     match (*kernel, inputs, &mut *outputs) {
         (Kernel::Zero, [], [zeros]) => {
             with_element!(zeros.dtype(), T => zeros.write::<T>()?.fill(T::default()));
@@ -47,12 +51,13 @@ pub fn run(
 
 /// The type of a kernel's first buffer, which is the type that it computes in.
 pub(crate) fn float_type(inputs: &[&HostBuffer], outputs: &[&mut HostBuffer]) -> Option<DType> {
-    inputs
-        .first()
-        .map(|input| input.dtype())
-        .or_else(|| outputs.first().map(|output| output.dtype()))
+    match inputs.first() {
+        Some(input) => Some(input.dtype()),
+        None => outputs.first().map(|output| output.dtype()),
+    }
 }
 
+/// Calls the loop of a kernel that computes in `F`. Each arm names the inputs, then the outputs.
 fn run_floats<F: Float>(
     kernel: &Kernel<'_>,
     inputs: &[&HostBuffer],
@@ -72,21 +77,13 @@ fn run_floats<F: Float>(
             dense::affine::<F>(size, x.read()?, w.read()?, b.read()?, y.write()?)
         }
         (Maxout(size), [x, w, b], [y, winners]) => {
-            dense::maxout::<F>(
-                size,
-                [x.read()?, w.read()?, b.read()?],
-                y.write()?,
-                winners.write()?,
-            );
+            let inputs = [x.read()?, w.read()?, b.read()?];
+            dense::maxout::<F>(size, inputs, y.write()?, winners.write()?);
         }
         (MaxoutBackward(size), [dy, winners, x, w], [dx, dw, db]) => {
+            let inputs = [dy.read()?, x.read()?, w.read()?];
             let gradients = [dx.write()?, dw.write()?, db.write()?];
-            dense::maxout_backward::<F>(
-                size,
-                [dy.read()?, x.read()?, w.read()?],
-                winners.read()?,
-                gradients,
-            );
+            dense::maxout_backward::<F>(size, inputs, winners.read()?, gradients);
         }
         (
             MaxoutBlock(size, mask),
@@ -167,46 +164,17 @@ fn run_floats<F: Float>(
         (Dropout(mask), [x], [y]) => elementwise::dropout::<F>(mask, 0, x.read()?, y.write()?),
         (MaskedDifference(factor), [guess, target, mask], [d, summary]) => {
             let inputs = [guess.read()?, target.read()?, mask.read()?];
-            summary.write()?.copy_from_slice(&elementwise::masked_difference::<F>(
-                factor,
-                inputs,
-                d.write()?,
-            ));
+            elementwise::masked_difference::<F>(factor, inputs, d.write()?, summary.write()?);
         }
         (Step(rule), [], [weights, gradient, first, second, average]) => {
-            let (weights, gradient) = (weights.write::<F>()?, gradient.write()?);
-            let factor = step::clip_factor(&rule, step::penalize(&rule, weights, gradient));
-            step::update(
-                &rule,
-                factor,
-                [weights, gradient, first.write()?, second.write()?, average.write()?],
-            );
+            let weights = weights.write::<F>()?;
+            let gradient = gradient.write()?;
+            let sum_of_squares = step::penalize(&rule, weights, gradient);
+            let clip_factor = step::clip_factor(&rule, sum_of_squares);
+            let buffers = [weights, gradient, first.write()?, second.write()?, average.write()?];
+            step::update(&rule, clip_factor, buffers);
         }
         _ => return Err(Error::Backend(format!("wrong buffers for {kernel:?}"))),
     }
     Ok(())
-}
-
-/// The sum of `term(a[i], b[i])`, kept in 16 running totals. Spelling out that order lets the
-/// compiler use vectors, and gives the same bits at any vector width.
-#[inline(always)]
-pub(crate) fn sum_of<F: Float, S: Float>(a: &[F], b: &[F], term: impl Fn(F, F) -> S) -> S {
-    const TOTALS: usize = 16;
-    let ((a_chunks, a_rest), (b_chunks, b_rest)) =
-        (a.as_chunks::<TOTALS>(), b.as_chunks::<TOTALS>());
-    let mut totals = [S::zero(); TOTALS];
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        for lane in 0..TOTALS {
-            totals[lane] += term(a[lane], b[lane]);
-        }
-    }
-    // Without this barrier the compiler shapes the loop above after the narrow additions below.
-    let totals = std::hint::black_box(totals);
-    let quarter =
-        |lane: usize| (totals[lane] + totals[lane + 8]) + (totals[lane + 4] + totals[lane + 12]);
-    let mut sum = (quarter(0) + quarter(2)) + (quarter(1) + quarter(3));
-    for (&a, &b) in a_rest.iter().zip(b_rest) {
-        sum += term(a, b);
-    }
-    sum
 }
