@@ -1,10 +1,15 @@
-// What all kernels share. A buffer holds under 2^31 values, so `unsigned` indexes it.
-// No kernel uses atomics: sums have a fixed order, and a seed fixes every bit.
+// What all kernels share. `mod.rs` defines the float type `T`, and the sizes WARP and BLOCK.
+//
+// A buffer holds under 2^31 values, so `unsigned` indexes it. Matrices are row-major.
+// No kernel uses atomics: sums have a fixed order, so a seed fixes every bit.
 
 typedef unsigned char u8;
 typedef unsigned long long u64;
 
+// A kernel's declaration must start its line with this, since `mod.rs` finds the names that way.
 #define KERNEL extern "C" __global__ void
+
+// This thread's number in the whole grid, and in its warp.
 #define THREAD (blockIdx.x * blockDim.x + threadIdx.x)
 #define LANE (threadIdx.x % WARP)
 
@@ -15,7 +20,7 @@ typedef unsigned long long u64;
 
 const unsigned ALL_LANES = 0xffffffffu;
 
-// The sum over a warp, in every lane.
+// The sum of `value` over a warp. Every lane must call this, and every lane gets the result.
 template <class S> __device__ S warp_sum(S value) {
     for (unsigned distance = WARP / 2; distance > 0; distance /= 2) {
         value += __shfl_xor_sync(ALL_LANES, value, distance);
@@ -23,25 +28,29 @@ template <class S> __device__ S warp_sum(S value) {
     return value;
 }
 
-// The sum over a block of BLOCK threads, in every thread.
+// The same over a block of BLOCK threads.
 __device__ double block_sum(double value) {
-    __shared__ double sums[BLOCK / WARP];
+    __shared__ double warp_sums[BLOCK / WARP];
     value = warp_sum(value);
-    if (LANE == 0) sums[threadIdx.x / WARP] = value;
+    if (LANE == 0) warp_sums[threadIdx.x / WARP] = value;
     __syncthreads();
+
     double total = 0;
-    for (unsigned warp = 0; warp < BLOCK / WARP; warp++) total += sums[warp];
-    // The next call overwrites `sums`.
+    for (unsigned warp = 0; warp < BLOCK / WARP; warp++) total += warp_sums[warp];
+    // The next call overwrites `warp_sums`, so all threads must have read them.
     __syncthreads();
     return total;
 }
 
-// A dropout mask, with the same bits as on the CPU.
-#define MASK_PARAMETERS unsigned key_low, unsigned key_high, unsigned threshold, unsigned period, double kept_scale
-#define MASK_AT(position) (mix(mix((position) % period ^ key_low) ^ key_high) >= threshold ? T(kept_scale) : T(0))
-
-__device__ unsigned mix(unsigned bits) {
-    bits = (bits ^ bits >> 16) * 0x85ebca6bu;
-    bits = (bits ^ bits >> 13) * 0xc2b2ae35u;
-    return bits ^ bits >> 16;
+// MurmurHash3's 32-bit finalizer.
+__device__ unsigned finalize_32(unsigned bits) {
+    bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
+    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35u;
+    return bits ^ (bits >> 16);
 }
+
+// A dropout mask is not stored. A kernel that declares MASK_PARAMETERS computes the factor for each
+// position with MASK_AT, from the same random bits as the CPU.
+#define MASK_PARAMETERS unsigned key_low, unsigned key_high, unsigned threshold, unsigned period, double kept_scale
+#define MASK_BITS(position) finalize_32(finalize_32(((position) % period) ^ key_low) ^ key_high)
+#define MASK_AT(position) (MASK_BITS(position) >= threshold ? T(kept_scale) : T(0))

@@ -1,10 +1,18 @@
 // Kernels with a thread for each value.
 
-// `b` repeats after `period` values, and `y` may be `a`.
+__device__ T combine(unsigned symbol, T left, T right) {
+    if (symbol == '+') return left + right;
+    if (symbol == '-') return left - right;
+    if (symbol == '*') return left * right;
+    return left / right;
+}
+
+// `y = a op b`. `b` repeats after `period` values, and `y` may be `a`.
 KERNEL binary(unsigned symbol, unsigned count, unsigned period, const T* a, const T* b, T* y) {
     EACH_THREAD(i, count) {
-        T left = a[i], right = b[i % period];
-        y[i] = symbol == '+' ? left + right : symbol == '-' ? left - right : symbol == '*' ? left * right : left / right;
+        T left = a[i];
+        T right = b[i % period];
+        y[i] = combine(symbol, left, right);
     }
 }
 
@@ -16,6 +24,10 @@ KERNEL dropout(unsigned count, MASK_PARAMETERS, const T* x, T* y) {
     EACH_THREAD(i, count) y[i] = x[i] * MASK_AT(i);
 }
 
-KERNEL spread_to_winners(unsigned count, unsigned pieces, const T* dy, const u8* winners, T* spread) {
-    EACH_THREAD(i, count) spread[i] = winners[i / pieces] == i % pieces ? dy[i / pieces] : T(0);
+// The gradient of each piece of a maxout: that of its output if it won, and else zero.
+KERNEL spread_to_winners(unsigned count, unsigned pieces, const T* dy, const u8* winners, T* d_pieces) {
+    EACH_THREAD(i, count) {
+        unsigned output = i / pieces;
+        d_pieces[i] = winners[output] == i % pieces ? dy[output] : T(0);
+    }
 }

@@ -1,47 +1,81 @@
-// One step of an LSTM, on the `count` rows from `first`.
+// One step of an LSTM. The host launches these once for each step, since each needs the one before.
+//
+// Rows are ordered by step, and within a step by sequence. This step has the `count` rows from
+// `first_row`. A row of gates has four parts, each `width` wide, and `w` has a row for each gate value.
 
-// A warp for each cell. The first `carried` sequences go on from the rows at `before`, and the others from `start`.
-KERNEL lstm_step(unsigned width, unsigned first, unsigned count, unsigned before, unsigned carried,
+const unsigned FORGET = 0, INPUT = 1, OUTPUT = 2, CANDIDATE = 3, GATES = 4;
+
+// A warp for each cell. The gates come in as the input's share of their sums, and leave activated.
+//
+// The step before has `last_count` rows from `last_first_row`. A sequence that has no row there goes on
+// from `start`, which is a row of cells and then a hidden row.
+KERNEL lstm_step(unsigned width, unsigned first_row, unsigned count, unsigned last_first_row, unsigned last_count,
                  const T* w, const T* start, T* gates, T* cells, T* hidden) {
     EACH_WARP(task, count * width) {
-        unsigned sequence = task / width, unit = task % width, row = first + sequence;
-        const T* last_cells = sequence < carried ? cells + (before + sequence) * width : start;
-        const T* last_hidden = sequence < carried ? hidden + (before + sequence) * width : start + width;
-        T sums[4] = {0, 0, 0, 0};
+        unsigned sequence = task / width;
+        unsigned unit = task % width;
+        unsigned row = first_row + sequence;
+        const T* last_cells = sequence < last_count ? cells + (last_first_row + sequence) * width : start;
+        const T* last_hidden = sequence < last_count ? hidden + (last_first_row + sequence) * width : start + width;
+
+        // The lanes share the four dot products of the last hidden row with this cell's weights.
+        T values[GATES] = {0, 0, 0, 0};
         EACH_LANE(i, width) {
-            for (unsigned gate = 0; gate < 4; gate++) sums[gate] += last_hidden[i] * w[(gate * width + unit) * width + i];
+            for (unsigned gate = 0; gate < GATES; gate++) {
+                values[gate] += last_hidden[i] * w[(gate * width + unit) * width + i];
+            }
         }
-        for (T& sum : sums) sum = warp_sum(sum);
+        for (T& value : values) value = warp_sum(value);
+
+        // The rest is work for one lane.
         if (LANE != 0) continue;
-        for (unsigned gate = 0; gate < 4; gate++) {
-            T& slot = gates[(4 * row + gate) * width + unit];
-            slot = sums[gate] = gate < 3 ? sigmoid(slot + sums[gate]) : tanh(slot + sums[gate]);
+        for (unsigned gate = 0; gate < GATES; gate++) {
+            T& stored = gates[(GATES * row + gate) * width + unit];
+            values[gate] = gate < CANDIDATE ? sigmoid(stored + values[gate]) : tanh(stored + values[gate]);
+            stored = values[gate];
         }
-        T cell = cells[row * width + unit] = sums[0] * last_cells[unit] + sums[1] * sums[3];
-        hidden[row * width + unit] = tanh(cell) * sums[2];
+        T cell = values[FORGET] * last_cells[unit] + values[INPUT] * values[CANDIDATE];
+        cells[row * width + unit] = cell;
+        hidden[row * width + unit] = tanh(cell) * values[OUTPUT];
     }
 }
 
-KERNEL lstm_gates_backward(unsigned width, unsigned first, unsigned count, const T* dy, const T* gates, const T* cells,
-                           const T* last_cells, T* d_gates, T* d_cells, const T* d_hidden) {
+// The gradient of the gates, with a thread for each cell.
+//
+// `d_cells` and `d_hidden` have a row for each sequence, with the gradient from the next step. This
+// kernel leaves `d_cells` ready for the step before, and the one below does that for `d_hidden`.
+KERNEL lstm_gates_backward(unsigned width, unsigned first_row, unsigned count,
+                           const T* dy, const T* gates, const T* cells, const T* last_cells,
+                           T* d_gates, T* d_cells, const T* d_hidden) {
     EACH_THREAD(i, count * width) {
-        unsigned at = first * width + i, gate = (first + i / width) * 4 * width + i % width;
-        T forget = gates[gate], input = gates[gate + width], output = gates[gate + 2 * width], candidate = gates[gate + 3 * width];
-        T squashed = tanh(cells[at]), total = dy[at] + d_hidden[i];
-        T d_cell = d_cells[i] + total * output * (1 - squashed * squashed);
-        d_gates[gate] = d_cell * last_cells[at] * forget * (1 - forget);
-        d_gates[gate + width] = d_cell * candidate * input * (1 - input);
-        d_gates[gate + 2 * width] = total * squashed * output * (1 - output);
-        d_gates[gate + 3 * width] = d_cell * input * (1 - candidate * candidate);
+        unsigned cell_at = first_row * width + i;
+        unsigned gates_at = (first_row + i / width) * GATES * width + i % width;
+        T forget = gates[gates_at + FORGET * width];
+        T input = gates[gates_at + INPUT * width];
+        T output = gates[gates_at + OUTPUT * width];
+        T candidate = gates[gates_at + CANDIDATE * width];
+
+        T tanh_cell = tanh(cells[cell_at]);
+        T d_total = dy[cell_at] + d_hidden[i];
+        T d_cell = d_cells[i] + d_total * output * (1 - tanh_cell * tanh_cell);
+        d_gates[gates_at + FORGET * width] = d_cell * last_cells[cell_at] * forget * (1 - forget);
+        d_gates[gates_at + INPUT * width] = d_cell * candidate * input * (1 - input);
+        d_gates[gates_at + OUTPUT * width] = d_total * tanh_cell * output * (1 - output);
+        d_gates[gates_at + CANDIDATE * width] = d_cell * input * (1 - candidate * candidate);
         d_cells[i] = d_cell * forget;
     }
 }
 
-// A warp for each value of `d_hidden = d_gates w`.
-KERNEL lstm_hidden_backward(unsigned width, unsigned first, unsigned count, const T* d_gates, const T* w, T* d_hidden) {
+// `d_hidden = d_gates w`, with a warp for each value.
+KERNEL lstm_hidden_backward(unsigned width, unsigned first_row, unsigned count,
+                            const T* d_gates, const T* w, T* d_hidden) {
     EACH_WARP(task, count * width) {
         T sum = 0;
-        EACH_LANE(i, 4 * width) sum += d_gates[(first + task / width) * 4 * width + i] * w[i * width + task % width];
+        EACH_LANE(i, GATES * width) {
+            unsigned row = first_row + task / width;
+            unsigned unit = task % width;
+            sum += d_gates[row * GATES * width + i] * w[i * width + unit];
+        }
         sum = warp_sum(sum);
         if (LANE == 0) d_hidden[task] = sum;
     }
