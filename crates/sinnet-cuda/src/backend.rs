@@ -1,4 +1,4 @@
-//! Connects `Ops` to a driver.
+//! The [`Backend`] and its [`Buffer`]s, which connect `Ops` to a driver.
 
 use std::any::Any;
 use std::ops::Range;
@@ -9,7 +9,6 @@ use sinnet_ops::backend::{Backend, BlockSupport, Buffer, HostBuffer, Kernel};
 use sinnet_ops::{DType, Device, Error, Ops, Result};
 
 use crate::driver::Driver;
-use crate::fusion::Deferred;
 use crate::launch::Launcher;
 use crate::memory::Memory;
 
@@ -17,62 +16,78 @@ use crate::memory::Memory;
 pub fn ops_on(driver: impl Driver) -> Ops {
     let shared = Shared {
         launcher: Launcher { driver: Arc::new(driver) },
-        deferred: Mutex::default(),
+        launch_lock: Mutex::new(()),
         has_other_streams: AtomicBool::new(false),
     };
-    Ops::from_backend(CudaBackend(Arc::new(shared)))
+    Ops::from_backend(CudaBackend { shared: Arc::new(shared) })
 }
 
+/// A handle on one GPU. Every buffer holds a clone.
 #[derive(Clone)]
-struct CudaBackend(Arc<Shared>);
+pub(crate) struct CudaBackend {
+    shared: Arc<Shared>,
+}
 
 struct Shared {
     launcher: Launcher,
-    /// Its lock also keeps the launches of different threads apart.
-    deferred: Mutex<Deferred>,
-    /// Whether memory has been shared with a stream that does not take turns with the backend's.
+    /// Held during the launches of one operation, so that those of another thread cannot come between.
+    launch_lock: Mutex<()>,
+    /// Whether memory has been shared with a stream that CUDA does not order with the backend's.
     has_other_streams: AtomicBool,
 }
 
+/// The values of a tensor on a GPU.
 #[derive(Clone)]
-struct CudaBuffer {
-    /// Deferred work holds on to this, without making the tensor count as shared.
-    memory: Arc<Memory>,
-    backend: CudaBackend,
-    /// Whether lent memory may be written.
-    is_live: bool,
+pub(crate) struct CudaBuffer {
+    /// Only the [`writer`](Buffer::writer)s of lent memory share this.
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) backend: CudaBackend,
+    /// Whether the memory is lent for writing.
+    pub(crate) is_live: bool,
 }
 
 impl CudaBackend {
-    fn driver(&self) -> &Arc<dyn Driver> {
-        &self.0.launcher.driver
+    pub(crate) fn driver(&self) -> &Arc<dyn Driver> {
+        &self.shared.launcher.driver
+    }
+
+    /// From now on, work on lent memory waits for the whole GPU.
+    pub(crate) fn note_other_stream(&self) {
+        self.shared.has_other_streams.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_other_streams(&self) -> bool {
+        self.shared.has_other_streams.load(Ordering::Relaxed)
     }
 
     fn buffer(&self, memory: Memory) -> Arc<dyn Buffer> {
         Arc::new(CudaBuffer { memory: Arc::new(memory), backend: self.clone(), is_live: false })
     }
 
-    fn memory<'a>(&self, buffer: &'a dyn Buffer) -> Result<&'a Arc<Memory>> {
-        let memory = (buffer as &dyn Any).downcast_ref::<CudaBuffer>().map(|buffer| &buffer.memory);
-        let foreign =
-            || Error::Backend(format!("a tensor belongs to another backend for {}", self.device()));
-        memory.filter(|memory| memory.belongs_to(self.driver())).ok_or_else(foreign)
+    /// The memory of a buffer that this backend made.
+    fn memory_of<'a>(&self, buffer: &'a dyn Buffer) -> Result<&'a Memory> {
+        match (buffer as &dyn Any).downcast_ref::<CudaBuffer>() {
+            Some(buffer) if buffer.memory.belongs_to(self.driver()) => Ok(&buffer.memory),
+            _ => Err(Error::Backend(format!(
+                "a tensor belongs to another backend for {}",
+                self.device()
+            ))),
+        }
     }
 
-    /// Launches whatever is deferred, as must happen before memory is read by other means.
-    fn flush(&self) -> Result<()> {
-        self.0.deferred.lock().unwrap_or_else(PoisonError::into_inner).flush(&self.0.launcher)
-    }
-
-    /// Runs `work`. Lent memory may be in use on a stream that nothing else orders, before and after.
+    /// Runs `work`, which queues something on the backend's stream.
+    ///
+    /// The lender of memory may be using it on a stream of its own, before or after. Nothing else
+    /// orders the two streams, so in that case this waits for the whole GPU on both sides of `work`.
     fn in_order<T>(&self, uses_lent_memory: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        if !(uses_lent_memory && self.0.has_other_streams.load(Ordering::Relaxed)) {
+        if !uses_lent_memory || !self.has_other_streams() {
             return work();
         }
         self.driver().synchronize()?;
+        // Work that fails may have queued a part, so the wait comes before the error.
         let result = work();
-        self.flush()?;
-        self.driver().synchronize().and(result)
+        self.driver().synchronize()?;
+        result
     }
 }
 
@@ -99,13 +114,14 @@ impl Backend for CudaBackend {
         inputs: &[&dyn Buffer],
         outputs: &mut [&mut dyn Buffer],
     ) -> Result<()> {
-        let inputs: Vec<_> =
-            inputs.iter().map(|input| self.memory(*input)).collect::<Result<_>>()?;
-        let outputs: Vec<_> =
-            outputs.iter().map(|output| self.memory(&**output)).collect::<Result<_>>()?;
-        self.in_order(inputs.iter().chain(&outputs).any(|memory| memory.lender.is_some()), || {
-            let mut deferred = self.0.deferred.lock().unwrap_or_else(PoisonError::into_inner);
-            deferred.submit(&self.0.launcher, kernel, &inputs, &outputs)
+        let inputs: Vec<&Memory> =
+            inputs.iter().map(|input| self.memory_of(*input)).collect::<Result<_>>()?;
+        let outputs: Vec<&Memory> =
+            outputs.iter().map(|output| self.memory_of(&**output)).collect::<Result<_>>()?;
+        let uses_lent_memory = inputs.iter().chain(&outputs).any(|memory| memory.is_lent());
+        self.in_order(uses_lent_memory, || {
+            let _lock = self.shared.launch_lock.lock().unwrap_or_else(PoisonError::into_inner);
+            self.shared.launcher.run(kernel, &inputs, &outputs)
         })
     }
 }
@@ -120,85 +136,28 @@ impl Buffer for CudaBuffer {
     }
 
     fn download(&self) -> Result<HostBuffer> {
-        self.backend.flush()?;
-        self.backend.in_order(self.memory.lender.is_some(), || self.memory.download())
+        self.backend.in_order(self.memory.is_lent(), || self.memory.download())
     }
 
     fn duplicate(&self) -> Result<Arc<dyn Buffer>> {
-        self.backend.flush()?;
-        let copy =
-            self.backend.in_order(self.memory.lender.is_some(), || self.memory.duplicate())?;
+        let copy = self.backend.in_order(self.memory.is_lent(), || self.memory.duplicate())?;
         Ok(self.backend.buffer(copy))
     }
 
     fn lender(&self) -> Option<&dyn Any> {
-        Some(self.memory.lender.as_deref()?)
+        let lender = self.memory.lender.as_deref()?;
+        Some(lender)
     }
 
     fn lent_addresses(&self) -> Option<Range<u64>> {
+        if !self.memory.is_lent() {
+            return None;
+        }
         let start = self.memory.address;
-        self.lender().map(|_| start..start + self.memory.bytes() as u64)
+        Some(start..start + self.memory.bytes() as u64)
     }
 
     fn writer(&self) -> Option<Arc<dyn Buffer>> {
-        self.is_live.then(|| Arc::new(self.clone()) as _)
-    }
-}
-
-/// Sharing device memory with other libraries. Their work on CUDA's default stream is ordered with
-/// Sinnet's. Any other stream must be made known through [`order_streams`](exchange::order_streams).
-#[allow(unsafe_code)]
-pub mod exchange {
-    use sinnet_ops::Tensor;
-
-    use super::*;
-    use crate::driver::Address;
-
-    fn own(tensor: &mut Tensor) -> Result<&CudaBuffer> {
-        let buffer: &dyn Any = tensor.buffer_mut()?;
-        buffer.downcast_ref().ok_or_else(|| Error::Backend("the tensor is not on a GPU".into()))
-    }
-
-    fn backend(ops: &Ops) -> Result<CudaBackend> {
-        Ok(own(&mut ops.zeros([0], DType::F32)?)?.backend.clone())
-    }
-
-    /// The address of the values, which no other tensor shares from now on. All work on them is queued.
-    pub fn address(tensor: &mut Tensor) -> Result<Address> {
-        let buffer = own(tensor)?;
-        buffer.backend.flush().map(|()| buffer.memory.address)
-    }
-
-    /// A tensor over another library's memory. It writes there if it `is_live`, and else to a copy.
-    ///
-    /// # Safety
-    /// `address` must be that of the values of `shape` on the GPU of `ops` for as long as `lender` lives.
-    pub unsafe fn lend(
-        ops: &Ops,
-        address: Address,
-        shape: &[usize],
-        dtype: DType,
-        lender: Arc<dyn Any + Send + Sync>,
-        is_live: bool,
-    ) -> Result<Tensor> {
-        let (backend, len) =
-            (backend(ops)?, shape.iter().fold(1usize, |len, &size| len.saturating_mul(size)));
-        // SAFETY: the caller promises the same.
-        let memory =
-            Arc::new(unsafe { Memory::lent(backend.driver(), address, dtype, len, lender) });
-        Tensor::from_buffer(shape, dtype, Arc::new(CudaBuffer { memory, backend, is_live }))
-    }
-
-    /// Queues whatever work has been put off.
-    pub fn flush(ops: &Ops) -> Result<()> {
-        backend(ops)?.flush()
-    }
-
-    /// To be called as memory changes hands. Once the other side has been on another stream than
-    /// the default, this and all work on lent memory wait for the whole GPU.
-    pub fn order_streams(ops: &Ops, is_on_other_stream: bool) -> Result<()> {
-        let backend = backend(ops)?;
-        let was = backend.0.has_other_streams.fetch_or(is_on_other_stream, Ordering::Relaxed);
-        if was || is_on_other_stream { backend.driver().synchronize() } else { Ok(()) }
+        if self.is_live { Some(Arc::new(self.clone())) } else { None }
     }
 }

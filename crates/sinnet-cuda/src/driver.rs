@@ -1,4 +1,4 @@
-//! The little that the backend needs from a GPU. Tests watch what passes here.
+//! The few calls that the backend needs from a GPU. They are a trait so that tests can log them.
 #![allow(unsafe_code)]
 
 use sinnet_ops::{DType, Device, Result};
@@ -22,7 +22,7 @@ pub enum Argument {
     Double(f64),
 }
 
-/// One launch of a kernel, on a line of blocks that are each a line of threads.
+/// One launch of a kernel, on a one-dimensional grid of `blocks` blocks with `threads` threads each.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Launch<'a> {
@@ -34,7 +34,8 @@ pub struct Launch<'a> {
     pub arguments: &'a [Argument],
 }
 
-/// `c = op(a) op(b)` as cuBLAS has it: column-major, with `c` of `m` rows and `n` columns.
+/// The matmul `c = a b` in cuBLAS's terms. Matrices are column-major. After any transposing, `a` is
+/// `(m, k)` and `b` is `(k, n)`.
 #[derive(Debug)]
 #[allow(missing_docs)]
 pub struct Gemm {
@@ -53,11 +54,12 @@ pub struct Gemm {
 #[allow(missing_docs)]
 pub struct Operand {
     pub address: Address,
+    /// The distance in values from one stored column to the next.
     pub leading_dimension: usize,
     pub is_transposed: bool,
 }
 
-/// Memory, copies, launches and products, which all take effect in the order of their calls.
+/// Allocations, copies, launches and matmuls, which all take effect in the order of their calls.
 ///
 /// The caller of each unsafe method promises that every byte it touches lies within a live
 /// allocation of this driver.

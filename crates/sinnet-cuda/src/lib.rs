@@ -2,11 +2,22 @@
 //!
 //! The driver, cuBLAS and NVRTC are loaded at run time, so building needs no toolkit and a program
 //! that never asks for a GPU runs anywhere. Use it through the `cuda` feature of `sinnet`.
+//!
+//! An operation passes through these modules:
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `backend` | Implements the backend interface of `sinnet-ops`, on the `memory` of one GPU |
+//! | `launch` | Chooses the launches for each operation, with their grids and arguments |
+//! | `kernels` | The CUDA C++ source of those kernels |
+//! | `driver` | The few calls that the modules above need from a GPU, as a trait |
+//! | `nvidia` | Implements that trait with NVIDIA's libraries |
 
 mod backend;
 #[doc(hidden)]
 pub mod driver;
-mod fusion;
+#[doc(hidden)]
+pub mod exchange;
 #[doc(hidden)]
 pub mod kernels;
 mod launch;
@@ -17,7 +28,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 #[doc(hidden)]
-pub use backend::{exchange, ops_on};
+pub use backend::ops_on;
 #[doc(hidden)]
 pub use nvidia::Range;
 use sinnet_ops::{Ops, Result};

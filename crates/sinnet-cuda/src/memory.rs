@@ -16,14 +16,15 @@ pub(crate) struct Memory {
     pub(crate) address: Address,
     pub(crate) dtype: DType,
     pub(crate) len: usize,
-    /// Whose memory it is, unless it is the pool's.
+    /// If the memory is another library's, the object that keeps it alive. Otherwise it is from the
+    /// driver's pool, and goes back there on drop.
     pub(crate) lender: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Memory {
     /// `len` arbitrary values.
     pub(crate) fn allocate(driver: &Arc<dyn Driver>, dtype: DType, len: usize) -> Result<Self> {
-        // Kernels index with 32 bits, in working memory too.
+        // Kernels index with 32 bits, so the limit on tensors holds for working memory too.
         if len > Tensor::MAX_LEN {
             return Err(Error::TooLarge(vec![len]));
         }
@@ -78,6 +79,10 @@ impl Memory {
         unsafe { self.driver.zero(self.address, self.bytes()) }
     }
 
+    pub(crate) fn is_lent(&self) -> bool {
+        self.lender.is_some()
+    }
+
     pub(crate) fn belongs_to(&self, driver: &Arc<dyn Driver>) -> bool {
         Arc::ptr_eq(&self.driver, driver)
     }
@@ -89,7 +94,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.len > 0 && self.lender.is_none() {
+        if self.len > 0 && !self.is_lent() {
             // SAFETY: the address came from this driver, and nothing else owns it.
             unsafe { self.driver.free(self.address) };
         }

@@ -10,6 +10,7 @@ pub(crate) const BLOCK: usize = 256;
 /// All kernels as one CUDA C++ file, with `T` standing for `dtype`. It includes no header.
 pub fn source(dtype: DType) -> String {
     let float = if dtype == DType::F64 { "double" } else { "float" };
+    // A file may use what those before it define.
     let files = [
         include_str!("common.cu"),
         include_str!("layout.cu"),
@@ -29,5 +30,9 @@ pub fn source(dtype: DType) -> String {
 
 /// The name of each kernel in `source`.
 pub fn names(source: &str) -> impl Iterator<Item = &str> {
-    source.lines().filter_map(|line| Some(line.strip_prefix("KERNEL ")?.split_once('(')?.0))
+    source.lines().filter_map(|line| {
+        let declaration = line.strip_prefix("KERNEL ")?;
+        let (name, _parameters) = declaration.split_once('(')?;
+        Some(name)
+    })
 }

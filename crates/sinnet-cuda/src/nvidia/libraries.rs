@@ -14,6 +14,7 @@ const VARIABLE: &str = "SINNET_CUDA_PATH";
 pub(super) const MAJOR_VERSIONS: [u32; 2] = [13, 12];
 
 pub(super) struct Library {
+    /// Its name in messages.
     title: &'static str,
     /// As in `libNAME.so.12`.
     name: &'static str,
@@ -21,6 +22,7 @@ pub(super) struct Library {
     companion: &'static str,
     /// The wheels for each of [`MAJOR_VERSIONS`].
     wheels: [&'static str; 2],
+    /// `cudarc`'s own search for it.
     is_present: unsafe fn() -> bool,
 }
 
@@ -41,40 +43,58 @@ pub(super) const CUBLAS: Library = Library {
 };
 
 impl Library {
-    /// Makes sure that `cudarc` will find this library. `newest` is the driver's major version.
-    pub(super) fn load(&self, newest: u32) -> Result<()> {
-        // SAFETY: this only opens NVIDIA's library, whose initializers have no preconditions.
-        let is_present = || unsafe { (self.is_present)() };
-        let open_from = |folders: Vec<PathBuf>| {
-            let mut majors = MAJOR_VERSIONS.into_iter().filter(|&major| major <= newest);
-            majors.any(|major| folders.iter().any(|folder| self.open(folder, major)))
-                && is_present()
-        };
-        if open_from(listed(VARIABLE)) || is_present() || open_from(usual_folders()) {
+    /// Makes sure that `cudarc` will find this library, in a version no newer than the driver.
+    pub(super) fn load(&self, driver_major: u32) -> Result<()> {
+        let is_found = self.open_from(&listed(VARIABLE), driver_major)
+            || self.is_found_by_name()
+            || self.open_from(&usual_folders(), driver_major);
+        if is_found {
             return Ok(());
         }
-        let wheel =
-            self.wheels[MAJOR_VERSIONS.iter().position(|&major| major <= newest).unwrap_or(0)];
+        let newest_usable = MAJOR_VERSIONS.iter().position(|&major| major <= driver_major);
+        let wheel = self.wheels[newest_usable.unwrap_or(0)];
         Err(Error::Backend(format!(
             "{} is missing: install the CUDA toolkit, run `pip install {wheel}`, or put its folder in {VARIABLE}",
             self.title
         )))
     }
 
+    /// Whether the library is open already, or on the system's library path.
+    fn is_found_by_name(&self) -> bool {
+        // SAFETY: this only opens NVIDIA's library, whose initializers have no preconditions.
+        unsafe { (self.is_present)() }
+    }
+
+    /// Opens the newest version in `folders` that suits the driver. Returns whether that worked.
+    fn open_from(&self, folders: &[PathBuf], driver_major: u32) -> bool {
+        for major in MAJOR_VERSIONS {
+            if major <= driver_major && folders.iter().any(|folder| self.open(folder, major)) {
+                return self.is_found_by_name();
+            }
+        }
+        false
+    }
+
     fn open(&self, folder: &Path, major: u32) -> bool {
         let path = folder.join(format!("lib{}.so.{major}", self.name));
-        path.is_file() && {
-            for companion in entries(folder, &format!("lib{}.so.{major}", self.companion)) {
-                open_for_good(&companion);
-            }
-            open_for_good(&path)
+        if !path.is_file() {
+            return false;
         }
+        for companion in entries(folder, &format!("lib{}.so.{major}", self.companion)) {
+            open_permanently(&companion);
+        }
+        open_permanently(&path)
     }
 }
 
-fn open_for_good(path: &Path) -> bool {
+/// Opens a library and never closes it. Returns whether it could be opened.
+fn open_permanently(path: &Path) -> bool {
     // SAFETY: the path names one of NVIDIA's libraries, whose initializers have no preconditions.
-    unsafe { libloading::Library::new(path) }.map(std::mem::forget).is_ok()
+    let Ok(library) = (unsafe { libloading::Library::new(path) }) else {
+        return false;
+    };
+    std::mem::forget(library);
+    true
 }
 
 /// Every folder that may hold one of NVIDIA's libraries.
@@ -82,16 +102,27 @@ pub(super) fn search_folders() -> Vec<PathBuf> {
     [listed(VARIABLE), usual_folders()].concat()
 }
 
-/// The library folders of the toolkits and Python environments in view.
+/// The library folders of the Python environments and CUDA toolkits that can be found.
 fn usual_folders() -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for site in python_path() {
+        folders.extend(wheel_folders(&site));
+    }
+
     let toolkits = [listed("CUDA_HOME"), listed("CUDA_PATH")].concat();
-    let in_wheels = |site: PathBuf| {
-        entries(&site.join("nvidia"), "").into_iter().map(|wheel| wheel.join("lib"))
-    };
-    let mut folders: Vec<_> = python_path().into_iter().flat_map(in_wheels).collect();
-    for prefix in prefixes(toolkits).into_iter().chain(["/usr/local/cuda".into()]) {
-        folders.extend(site_folders(&prefix).into_iter().flat_map(in_wheels));
+    let mut installations = prefixes(toolkits);
+    installations.push("/usr/local/cuda".into());
+    for prefix in installations {
+        for site in site_folders(&prefix) {
+            folders.extend(wheel_folders(&site));
+        }
         folders.extend([prefix.join("lib64"), prefix.join("lib")]);
     }
     folders
+}
+
+/// The library folders of NVIDIA's wheels in one folder of Python packages.
+fn wheel_folders(site: &Path) -> Vec<PathBuf> {
+    let wheels = entries(&site.join("nvidia"), "");
+    wheels.iter().map(|wheel| wheel.join("lib")).collect()
 }

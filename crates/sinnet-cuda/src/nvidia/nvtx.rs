@@ -2,48 +2,66 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::marker::PhantomData;
-use std::path::PathBuf;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::libraries::search_folders;
 
-type Push = unsafe extern "C" fn(*const c_char) -> c_int;
-type Pop = unsafe extern "C" fn() -> c_int;
-
 /// The library's names in CUDA 13 and 12.
 const FILES: [&str; 2] = ["libnvtx3interop.so.1", "libnvToolsExt.so.1"];
 
-static FUNCTIONS: LazyLock<Option<(Push, Pop)>> = LazyLock::new(|| {
-    // The empty folder leaves the search to the system.
-    let folders = [vec![PathBuf::new()], search_folders()].concat();
-    folders.iter().flat_map(|folder| FILES.map(|file| folder.join(file))).find_map(|path| {
+/// The library's functions, if it is installed.
+static NVTX: LazyLock<Option<Nvtx>> = LazyLock::new(Nvtx::find);
+
+struct Nvtx {
+    push: unsafe extern "C" fn(*const c_char) -> c_int,
+    pop: unsafe extern "C" fn() -> c_int,
+}
+
+impl Nvtx {
+    fn find() -> Option<Self> {
+        // The empty folder leaves the search to the system.
+        let folders = [vec![PathBuf::new()], search_folders()].concat();
+        for folder in folders {
+            for file in FILES {
+                if let Ok(nvtx) = Self::open(&folder.join(file)) {
+                    return Some(nvtx);
+                }
+            }
+        }
+        None
+    }
+
+    fn open(path: &Path) -> Result<Self, libloading::Error> {
         // SAFETY: NVTX has no preconditions for loading, and declares both functions with these
         // types. The library is never closed, so they stay valid.
         unsafe {
-            let library = std::mem::ManuallyDrop::new(libloading::Library::new(&path).ok()?);
-            Some((*library.get(b"nvtxRangePushA").ok()?, *library.get(b"nvtxRangePop").ok()?))
+            let library = ManuallyDrop::new(libloading::Library::new(path)?);
+            Ok(Self { push: *library.get(b"nvtxRangePushA")?, pop: *library.get(b"nvtxRangePop")? })
         }
-    })
-});
+    }
+}
 
-/// A range that lasts until this is dropped. Ranges nest within one thread.
+/// A range that lasts until this is dropped. Ranges nest within one thread, so it is not `Send`.
 pub struct Range(PhantomData<*const ()>);
 
 impl Range {
     /// Begins a range, or returns `None` if there is no NVTX library.
     pub fn begin(label: &str) -> Option<Self> {
-        let ((push, _), label) = ((*FUNCTIONS)?, CString::new(label.replace('\0', " ")).ok()?);
+        let nvtx = NVTX.as_ref()?;
+        let label = CString::new(label.replace('\0', " ")).unwrap_or_default();
         // SAFETY: the label ends in NUL and outlives the call.
-        unsafe { push(label.as_ptr()) };
+        unsafe { (nvtx.push)(label.as_ptr()) };
         Some(Self(PhantomData))
     }
 }
 
 impl Drop for Range {
     fn drop(&mut self) {
-        if let Some((_, pop)) = *FUNCTIONS {
+        if let Some(nvtx) = NVTX.as_ref() {
             // SAFETY: it takes nothing, and ends the range that this thread began last.
-            unsafe { pop() };
+            unsafe { (nvtx.pop)() };
         }
     }
 }
