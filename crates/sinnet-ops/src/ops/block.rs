@@ -256,3 +256,38 @@ fn check_block(block: &Block, x: &Tensor, rows: &RowChoice) -> Result<Dense> {
     }
     Ok(Dense { rows: row_count, n_in, n_out, pieces })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_does_not_fit_its_input_is_refused() -> Result<()> {
+        for ops in [Ops::cpu(), Ops::reference()] {
+            let x = ops.zeros([5, 4], DType::F32)?;
+            let rows = RowChoice::all(&[5]);
+            let good = Block {
+                radius: 1,
+                weights: ops.zeros([3, 2, 12], DType::F32)?,
+                bias: ops.zeros([3, 2], DType::F32)?,
+                norm: None,
+                mask: None,
+                is_residual: false,
+            };
+            let error_of = |block, rows| ops.block(block, &x, rows).err().map(|e| e.to_string());
+
+            let wide_window = error_of(Block { radius: 2, ..good.clone() }, &rows);
+            assert_eq!(wide_window.as_deref(), Some("expected width 12, got 20"));
+            let residual = error_of(Block { is_residual: true, ..good.clone() }, &rows);
+            assert_eq!(residual.as_deref(), Some("expected width 3, got 4"));
+            let more_rows = RowChoice::all(&[6]);
+            let other_rows = error_of(good.clone(), &more_rows);
+            assert_eq!(other_rows.as_deref(), Some("expected row count 6, got 5"));
+
+            let (_, state) = ops.block(good, &x, &rows)?;
+            let error = ops.backprop_block(&x, &state).unwrap_err();
+            assert_eq!(error.to_string(), "expected gradient shape [5, 3], got [5, 4]");
+        }
+        Ok(())
+    }
+}

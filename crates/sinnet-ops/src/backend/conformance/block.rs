@@ -1,59 +1,83 @@
-//! Cases for [`Ops::block`], with every choice of stages.
+//! Cases for [`Ops::block`](crate::Ops::block), with every choice of stages.
 
-use super::{Inputs, Suite};
-use crate::fused::{Block, Norm, RowChoice};
-use crate::{DropoutMask, Ops, Result, Tensor};
+use super::inputs::Inputs;
+use super::suite::Suite;
+use crate::fused::{Block, BlockGradients, Norm, RowChoice};
+use crate::{Ragged, Result, Tensor};
 
 /// A little more than a GPU's warp, and no multiple of any vector's length.
 const WIDTH: usize = 34;
 const PIECES: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
-struct Case {
-    rows: usize,
-    radius: usize,
+struct Stages {
     has_norm: bool,
     has_dropout: bool,
     is_residual: bool,
 }
 
 pub(super) fn run(suite: &mut Suite<'_>) {
-    for (rows, radius) in [(0, 1), (1, 2), (5, 0), (5, 1), (150, 1)] {
-        for has_norm in [false, true] {
-            for has_dropout in [false, true] {
-                for is_residual in [false, true] {
-                    let case = Case { rows, radius, has_norm, has_dropout, is_residual };
-                    suite.case("block", case, |ops, inputs| forward_and_back(ops, inputs, case));
-                }
+    for has_norm in [false, true] {
+        for has_dropout in [false, true] {
+            for is_residual in [false, true] {
+                let stages = Stages { has_norm, has_dropout, is_residual };
+                all_rows(suite, stages);
+                only_real_rows(suite, stages);
             }
         }
     }
 }
 
-fn forward_and_back(ops: &Ops, inputs: &mut Inputs, case: Case) -> Result<Vec<Tensor>> {
-    let n_in = (2 * case.radius + 1) * WIDTH;
+fn all_rows(suite: &mut Suite<'_>, stages: Stages) {
+    for (rows, radius) in [(0, 1), (1, 2), (5, 0), (5, 1), (150, 1)] {
+        suite.case("block", (rows, radius, stages), |ops, inputs| {
+            let block = random_block(inputs, radius, stages)?;
+            let x = inputs.quarters(&[rows, WIDTH])?;
+            let (y, state) = ops.block(block, &x, &RowChoice::all(&[rows]))?;
+            let dy = inputs.floats(y.shape())?;
+            Ok(outputs(y, ops.backprop_block(&dy, &state)?))
+        });
+    }
+}
+
+/// A backend may skip the pad rows between sequences. That must change no other row, and no gradient.
+fn only_real_rows(suite: &mut Suite<'_>, stages: Stages) {
+    const LENGTHS: &[usize] = &[3, 1, 0, 6];
+    const PAD: usize = 3;
+    suite.case("block without pad rows", stages, |ops, inputs| {
+        let block = random_block(inputs, 1, stages)?;
+        let real_rows = inputs.quarters(&[LENGTHS.iter().sum(), WIDTH])?;
+        let x = ops.flatten(&Ragged::new(real_rows, LENGTHS)?, PAD)?;
+        let (y, state) = ops.block(block, &x, &RowChoice::near_real_rows(LENGTHS, PAD, 0))?;
+        let dy = ops.flatten(&inputs.ragged(LENGTHS, WIDTH)?, PAD)?;
+        let real_y = ops.unflatten(&y, LENGTHS, PAD)?;
+        Ok(outputs(real_y.data().clone(), ops.backprop_block(&dy, &state)?))
+    });
+}
+
+fn random_block(inputs: &mut Inputs, radius: usize, stages: Stages) -> Result<Block> {
+    let n_in = (2 * radius + 1) * WIDTH;
     let mut block = Block {
-        radius: case.radius,
+        radius,
         weights: inputs.quarters(&[WIDTH, PIECES, n_in])?,
         bias: inputs.quarters(&[WIDTH, PIECES])?,
         norm: None,
         mask: None,
-        is_residual: case.is_residual,
+        is_residual: stages.is_residual,
     };
-    if case.has_norm {
+    if stages.has_norm {
         block.norm = Some(Norm { gain: inputs.floats(&[WIDTH])?, bias: inputs.floats(&[WIDTH])? });
     }
-    if case.has_dropout {
-        block.mask = Some(DropoutMask::new(0.3, &mut inputs.random)?);
+    if stages.has_dropout {
+        block.mask = Some(inputs.dropout_mask(0.3)?);
     }
+    Ok(block)
+}
 
-    let x = inputs.quarters(&[case.rows, WIDTH])?;
-    let (y, state) = ops.block(block, &x, &RowChoice::all(&[case.rows]))?;
-    let gradients = ops.backprop_block(&inputs.floats(y.shape())?, &state)?;
-
+fn outputs(y: Tensor, gradients: BlockGradients) -> Vec<Tensor> {
     let mut outputs = vec![y, gradients.input, gradients.weights, gradients.bias];
     if let Some(d_norm) = gradients.norm {
         outputs.extend([d_norm.gain, d_norm.bias]);
     }
-    Ok(outputs)
+    outputs
 }
