@@ -11,30 +11,34 @@ use libloading::Library;
 use sinnet_cuda::driver::{self, Address, Argument, Driver, Gemm, Launch};
 use sinnet_ops::{Device, Error, Ops, Result};
 
-static DOUBLE: LazyLock<[Library; 3]> = LazyLock::new(|| {
+/// The double's driver library. Once it and the other two are open, NVIDIA's names resolve to them.
+static DOUBLE: LazyLock<Library> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/gpu/double/build");
     let build = Command::new(script).arg(env!("CARGO_TARGET_TMPDIR")).output().unwrap();
     assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
     let folder = Path::new(str::from_utf8(&build.stdout).unwrap().trim());
     // SAFETY: the libraries were just built, and their initializers have no preconditions.
-    ["libcuda.so", "libcublas.so", "libnvrtc.so"]
-        .map(|name| unsafe { Library::new(folder.join(name)) }.unwrap())
+    let open = |name| unsafe { Library::new(folder.join(name)) }.unwrap();
+    std::mem::forget(open("libcublas.so"));
+    std::mem::forget(open("libnvrtc.so"));
+    open("libcuda.so")
 });
 
 /// What the backend has done so far.
 #[derive(Default)]
-pub struct Log {
-    pub kernels: Vec<&'static str>,
-    pub bytes_downloaded: usize,
+struct Log {
+    launches: Vec<&'static str>,
+    bytes_downloaded: usize,
     /// The size of each live allocation.
-    pub allocations: HashMap<Address, usize>,
+    allocations: HashMap<Address, usize>,
 }
 
+/// One GPU of the double. Clones share it, and its log.
 #[derive(Clone)]
 pub struct Spy {
-    pub gpu: Arc<dyn Driver>,
-    pub capacity: usize,
-    pub log: Arc<Mutex<Log>>,
+    gpu: Arc<dyn Driver>,
+    capacity: usize,
+    log: Arc<Mutex<Log>>,
 }
 
 impl Spy {
@@ -44,8 +48,43 @@ impl Spy {
         Self { gpu, capacity: usize::MAX, log: Arc::default() }
     }
 
+    /// Makes the GPU run out of memory beyond this many bytes.
+    pub fn with_capacity(self, capacity: usize) -> Self {
+        Self { capacity, ..self }
+    }
+
     pub fn ops(&self) -> Ops {
         sinnet_cuda::ops_on(self.clone())
+    }
+
+    /// The names of the kernels that were launched since the last call.
+    pub fn take_launches(&self) -> Vec<&'static str> {
+        std::mem::take(&mut self.log.lock().unwrap().launches)
+    }
+
+    /// The bytes that were copied from the GPU since the last call.
+    pub fn take_bytes_downloaded(&self) -> usize {
+        std::mem::take(&mut self.log.lock().unwrap().bytes_downloaded)
+    }
+
+    pub fn live_allocations(&self) -> usize {
+        self.log.lock().unwrap().allocations.len()
+    }
+}
+
+/// Has the double check that the next kernel on this thread declares arguments of these types.
+fn expect_argument_types(arguments: &[Argument]) {
+    // The letters are those of `launch.h` in the double.
+    let letters = arguments.iter().map(|argument| match argument {
+        Argument::Pointer(_) => b'w',
+        Argument::Unsigned(_) => b'u',
+        Argument::Double(_) => b'd',
+    });
+    let letters = CString::new(letters.collect::<Vec<_>>()).unwrap();
+    // SAFETY: the double declares this function so, and copies the text.
+    unsafe {
+        let expect = DOUBLE.get::<unsafe extern "C" fn(*const c_char)>("double_expect_kinds");
+        expect.unwrap()(letters.as_ptr());
     }
 }
 
@@ -93,20 +132,9 @@ impl Driver for Spy {
 
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
         assert_eq!(launch.threads % 32, 0, "{} has a part of a warp", launch.kernel);
-        self.log.lock().unwrap().kernels.push(launch.kernel);
-        let kinds = launch.arguments.iter().map(|argument| match argument {
-            Argument::Pointer(_) => b'w',
-            Argument::Unsigned(_) => b'u',
-            Argument::Double(_) => b'd',
-        });
-        let kinds = CString::new(kinds.collect::<Vec<_>>()).unwrap();
-        // SAFETY: the double declares this function so, and copies the text.
-        unsafe {
-            let expect =
-                DOUBLE[0].get::<unsafe extern "C" fn(*const c_char)>("double_expect_kinds");
-            expect.unwrap()(kinds.as_ptr());
-            self.gpu.launch(launch)
-        }
+        self.log.lock().unwrap().launches.push(launch.kernel);
+        expect_argument_types(launch.arguments);
+        unsafe { self.gpu.launch(launch) }
     }
 
     unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
