@@ -9,7 +9,7 @@ import torch
 
 from sinnet import api
 
-# It would round the products of an RNN to ten bits.
+# TF32 would round the inputs of an RNN's matmuls to ten bits.
 torch.backends.cudnn.allow_tf32 = False
 
 
@@ -18,8 +18,11 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
+    # With the double, all packages are installed and no test may be skipped.
+    if "gpu_double" in sys.modules:
+        return
     for mark in item.iter_markers("needs"):
-        if "gpu_double" not in sys.modules and not all(map(importlib.util.find_spec, mark.args)):
+        if not all(importlib.util.find_spec(package) for package in mark.args):
             pytest.skip(f"it needs {mark.args}")
 
 
@@ -38,4 +41,5 @@ def on_the_cpu_at_first():
 def other_gpu():
     """The operations of the last GPU, while CuPy and PyTorch stay on the first."""
     yield api.CupyOps(device_id=cupy.cuda.runtime.getDeviceCount() - 1)
-    assert (cupy.cuda.Device().id, torch.cuda.current_device()) == (0, 0)
+    assert cupy.cuda.Device().id == 0
+    assert torch.cuda.current_device() == 0

@@ -14,37 +14,50 @@ from sinnet.api import NumpyOps
 
 
 def initialized(name):
+    """A sample tree on the current device, and its input there."""
     build, X = TREES[name]
-    model = build(api).initialize(
-        *([] if name in ("sparse", "reshape") else [move(X, api.get_current_ops())])
-    )
+    model = build(api)
+    if name in ("sparse", "reshape"):
+        model.initialize()
+    else:
+        model.initialize(move(X, api.get_current_ops()))
     return model, move(X, model.ops)
+
+
+def train_and_predict(name, ops):
+    """Takes two steps with a sample tree. Returns its outputs, and those of each kind of copy."""
+    api.fix_random_seed(0)
+    api.set_current_ops(ops)
+    model, X = initialized(name)
+    for node in model.walk():
+        for param in node.param_names:
+            node.set_param(param, floats(*node.get_param(param).shape) / 2)
+
+    optimizer = api.SGD(0.1)
+    for _ in range(2):
+        Y, backprop = model.begin_update(X)
+        dX = backprop(Y)
+        model.finish_update(optimizer)
+    with model.use_params(optimizer.averages):
+        averaged = model.predict(X)
+
+    copies = [model.copy(), model.compile(), copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
+    results = [Y, averaged, [each.predict(X) for each in copies]]
+    # Strings have no gradient.
+    if name not in ("words", "strings"):
+        results.append(dX)
+    return results
 
 
 @pytest.mark.parametrize("name", TREES)
 def test_a_tree_that_is_built_on_a_gpu_trains_as_on_the_cpu(name, other_gpu):
-    results = []
-    for ops in [other_gpu, NumpyOps()]:
-        api.fix_random_seed(0)
-        api.set_current_ops(ops)
-        (model, X), optimizer = initialized(name), api.SGD(0.1)
-        for node in model.walk():
-            for param in node.param_names:
-                node.set_param(param, floats(*node.get_param(param).shape) / 2)
-        for _ in range(2):
-            Y, backprop = model.begin_update(X)
-            dX = backprop(Y)
-            model.finish_update(optimizer)
-        with model.use_params(optimizer.averages):
-            averaged = model.predict(X)
-        twins = [model.copy(), model.compile(), copy.deepcopy(model), pickle.loads(pickle.dumps(model))]
-        results.append(
-            [Y, averaged, [twin.predict(X) for twin in twins], [] if name in ("words", "strings") else dX]
-        )
-    assert_alike(*results, other_gpu)
+    on_gpu = train_and_predict(name, other_gpu)
+    on_cpu = train_and_predict(name, NumpyOps())
+    assert_alike(on_gpu, on_cpu, other_gpu)
 
 
-WEIGHTS, WHICH = floats(5, 4), numpy.array([[0, 1, 1, 0], [2, 0, 1, 2]], "i")
+WEIGHTS = floats(5, 4)
+WHICH = numpy.array([[0, 1, 1, 0], [2, 0, 1, 2]], "i")
 MORE_OPERATIONS = {
     "adam": (WEIGHTS, ROWS, ROWS / 3, ROWS**2, 0.9, 0.99, 1e-8, 0.1),
     "alloc2f": (2, 3),
@@ -73,13 +86,16 @@ MORE_OPERATIONS = {
 @pytest.mark.parametrize("name", OPERATIONS | MORE_OPERATIONS)
 def test_an_operation_gives_the_cpus_result(name, other_gpu):
     arguments = (OPERATIONS | MORE_OPERATIONS)[name]
-    on_gpu, on_cpu = (
-        getattr(ops, name)(*move(copy.deepcopy(arguments), ops)) for ops in [other_gpu, NumpyOps()]
-    )
-    assert_alike(on_gpu, on_cpu, other_gpu)
+
+    def run_on(ops):
+        # Some operations change their arguments.
+        return getattr(ops, name)(*move(copy.deepcopy(arguments), ops))
+
+    assert_alike(run_on(other_gpu), run_on(NumpyOps()), other_gpu)
 
 
-GUESSES, CLASSES = NumpyOps().softmax(ROWS), numpy.array([0, 3, 1, 1, 2])
+GUESSES = NumpyOps().softmax(ROWS)
+CLASSES = numpy.array([0, 3, 1, 1, 2])
 LOSSES = {
     "numbers": (api.CategoricalCrossentropy(label_smoothing=0.1), GUESSES, CLASSES),
     "a list": (api.CategoricalCrossentropy(missing_value=1), GUESSES, CLASSES.tolist()),
@@ -104,22 +120,27 @@ LOSSES = {
 @pytest.mark.parametrize("name", LOSSES)
 def test_a_loss_gives_the_cpus_result_wherever_the_truths_are(name, other_gpu):
     loss, guesses, truths = LOSSES[name]
-    expected = loss(guesses, truths)
+    expected_gradient, expected_value = loss(guesses, truths)
     for own_truths in [truths, move(truths, other_gpu)]:
         gradient, value = loss(move(guesses, other_gpu), own_truths)
-        assert_alike(gradient, expected[0], other_gpu)
-        assert value == pytest.approx(expected[1], rel=1e-5)
+        assert_alike(gradient, expected_gradient, other_gpu)
+        assert value == pytest.approx(expected_value, rel=1e-5)
 
 
 def test_a_batch_without_rows_stays_on_the_gpu(other_gpu):
-    gaps = [[ROWS[:0]], [ROWS, ROWS[:0]]]
-    for name, batches in {"cnn": [[], *gaps], "lstm": gaps, "dense": [ROWS[:0]]}.items():
+    no_rows = ROWS[:0]
+    batches_by_tree = {
+        "cnn": [[], [no_rows], [ROWS, no_rows]],
+        "lstm": [[no_rows], [ROWS, no_rows]],
+        "dense": [no_rows],
+    }
+    for name, batches in batches_by_tree.items():
         on_cpu, _ = initialized(name)
         on_gpu = on_cpu.copy()
         on_gpu.to_gpu(other_gpu.device_id)
-        for empty in batches:
+        for batch in batches:
             results = []
             for model in [on_gpu, on_cpu]:
-                Y, backprop = model.begin_update(move(empty, model.ops))
+                Y, backprop = model.begin_update(move(batch, model.ops))
                 results.append([Y, backprop(Y)])
             assert_alike(*results, other_gpu)

@@ -18,7 +18,15 @@ from sinnet.api import Adam, CupyOps, Linear, Model, NumpyOps, Relu, Softmax, ch
 OPS = CupyOps()
 
 
+def move_model(model, ops):
+    if ops.device_type == "gpu":
+        model.to_gpu(ops.device_id)
+    else:
+        model.to_cpu()
+
+
 def mixed_tree():
+    """Has built-in layers, one in Python, a wrapped module, and one that stays on the CPU."""
     block = api.residual(chain(api.expand_window(1), api.Maxout(8, normalize=True, dropout=0.2)))
     rows = chain(
         api.HashEmbed(8, 50, column=0),
@@ -45,11 +53,10 @@ def test_a_moved_tree_trains_as_on_the_cpu_and_its_file_and_pickle_move_back(oth
     results = []
     for model in [on_cpu, on_gpu]:
         numpy.random.seed(1)
-        optimizer, inputs = api.SGD(0.05), [model.ops.asarray(ids) for ids in X]
+        optimizer = api.SGD(0.05)
+        inputs = [model.ops.asarray(ids) for ids in X]
         for _ in range(5):
-            Y, backprop = model.begin_update(inputs)
-            backprop(Y)
-            model.finish_update(optimizer)
+            train_step(model, inputs, optimizer)
         with model.use_params(optimizer.averages):
             results.append(model.predict(inputs))
     assert isinstance(results[1], cupy.ndarray)
@@ -64,16 +71,19 @@ def test_a_moved_tree_trains_as_on_the_cpu_and_its_file_and_pickle_move_back(oth
 @pytest.mark.parametrize("mixed_precision", [False, True])
 def test_a_wrapped_module_follows_the_device_and_learns_the_digits(mixed_precision):
     assert api.prefer_gpu()
-    module, types = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU()), set()
-    module.register_forward_hook(
-        lambda _, inputs, output: types.add((output.device.type, output.dtype)) and None
-    )
+    module = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU())
+    types = set()
+
+    def record_type(_module, _inputs, output):
+        types.add((output.device.type, output.dtype))
+
+    module.register_forward_hook(record_type)
     scaler = api.PyTorchGradScaler(mixed_precision, init_scale=2.0**30)
-    model = chain(
-        Relu(64, 64), api.PyTorchWrapper_v2(module, None, None, mixed_precision, scaler), Softmax(10, 64)
-    ).initialize()
+    wrapped = api.PyTorchWrapper_v2(module, None, None, mixed_precision, scaler)
+    model = chain(Relu(64, 64), wrapped, Softmax(10, 64)).initialize()
     pixels, labels, test_pixels, test_labels = map(OPS.asarray, load_digits())
-    optimizer, loss = Adam(0.005), api.CategoricalCrossentropy()
+    optimizer = Adam(0.005)
+    loss = api.CategoricalCrossentropy()
     for _ in range(15):
         for X, Y in OPS.multibatch(32, pixels, labels, shuffle=True):
             guesses, backprop = model.begin_update(X)
@@ -112,16 +122,14 @@ def test_a_plain_function_updates_params_and_gradients_can_be_set(other_gpu):
     before = model.get_param("factors").get()
     model.set_grad("factors", 2.0)
     model.finish_update(lambda key, weights, gradient: (weights - gradient, gradient * 0))
-    assert_alike(
-        [model.get_param("factors"), model.predict(X)], [before - 2, X.get() * (before - 2)], other_gpu
-    )
+    assert_alike(model.get_param("factors"), before - 2, other_gpu)
+    assert_alike(model.predict(X), X.get() * (before - 2), other_gpu)
 
 
 def test_a_file_holds_an_attr_that_is_on_a_gpu(other_gpu):
     values = floats(2, 3)
-    on_cpu, on_gpu = (
-        Model("m", print, attrs={"table": ops.asarray(values)}) for ops in [NumpyOps(), other_gpu]
-    )
+    on_cpu = Model("m", print, attrs={"table": values})
+    on_gpu = Model("m", print, attrs={"table": other_gpu.asarray(values)})
     assert on_gpu.to_bytes() == on_cpu.to_bytes()
     on_cpu.attrs["table"] = values + 1
     assert_alike(on_gpu.from_bytes(on_cpu.to_bytes()).attrs["table"], values + 1, other_gpu)
@@ -137,26 +145,31 @@ def test_a_wrapped_module_with_tied_weights_has_the_same_file_on_any_device(othe
 
 
 def test_tied_params_stay_tied_through_moves(other_gpu):
-    X, results = floats(4, 3), []
+    X = floats(4, 3)
+    results = []
     for route in [[OPS, other_gpu, NumpyOps()], [NumpyOps()] * 3]:
         api.fix_random_seed(0)
-        model, optimizer = chain(Linear(3), Relu(3), Linear(3)).initialize(X), api.SGD(0.1)
+        model = chain(Linear(3), Relu(3), Linear(3)).initialize(X)
+        optimizer = api.SGD(0.1)
         model.layers[2].set_param("W", model.layers[0].get_param("W"))
         for ops in route:
-            model.to_gpu(ops.device_id) if ops.device_type == "gpu" else model.to_cpu()
+            move_model(model, ops)
             train_step(model, ops.asarray(X), optimizer)
         results.append([layer.get_param("W") for layer in model.layers])
-    assert_array_equal(results[0][0], results[0][2])
-    assert_allclose(*results, atol=1e-5)
+    moved, stayed = results
+    assert_array_equal(moved[0], moved[2])
+    assert_allclose(moved, stayed, atol=1e-5)
 
 
 def test_a_seed_fixes_every_bit():
-    X, files = [OPS.asarray(numpy.random.randint(0, 9, (length, 1))) for length in [40, 1, 25]], set()
+    X = [OPS.asarray(numpy.random.randint(0, 9, (length, 1))) for length in [40, 1, 25]]
+    files = set()
     api.require_gpu()
     for _ in range(2):
         api.fix_random_seed(0)
         rows = chain(api.HashEmbed(8, 5, column=0), api.Maxout(8, normalize=True, dropout=0.2))
-        model, optimizer = api.with_array(rows).initialize(X), Adam(0.01)
+        model = api.with_array(rows).initialize(X)
+        optimizer = Adam(0.01)
         for _ in range(3):
             train_step(model, X, optimizer)
         files.add(model.to_bytes())
@@ -165,30 +178,32 @@ def test_a_seed_fixes_every_bit():
 
 def test_ops_without_a_number_are_those_of_the_current_gpu(other_gpu):
     with cupy.cuda.Device(other_gpu.device_id), api.use_ops("cupy"):
-        model, X = Linear(2, 3).initialize(), cupy.zeros((1, 3), "f")
+        model = Linear(2, 3).initialize()
+        X = cupy.zeros((1, 3), "f")
     assert_alike(model.predict(X), numpy.zeros((1, 2), "f"), other_gpu)
 
 
 def test_an_optimizer_and_its_averages_follow_a_model_through_all_devices(other_gpu):
-    X, results = floats(4, 3), []
+    X = floats(4, 3)
+    results = []
     for route in [[NumpyOps(), OPS, other_gpu, NumpyOps()], [NumpyOps()] * 4]:
         api.fix_random_seed(0)
-        model, optimizer = (
-            chain(Relu(3), api.PyTorchWrapper(torch.nn.Linear(3, 2)), Scale()).initialize(X),
-            Adam(0.01),
-        )
-        results.append([])
+        model = chain(Relu(3), api.PyTorchWrapper(torch.nn.Linear(3, 2)), Scale()).initialize(X)
+        optimizer = Adam(0.01)
+        predictions = []
         for ops in route:
-            model.to_gpu(ops.device_id) if ops.device_type == "gpu" else model.to_cpu()
+            move_model(model, ops)
             with model.use_params(optimizer.averages):
-                results[-1].append(ops.to_numpy(model.predict(ops.asarray(X))))
+                predictions.append(ops.to_numpy(model.predict(ops.asarray(X))))
             train_step(model, ops.asarray(X), optimizer)
             model, optimizer = pickle.loads(pickle.dumps((model, optimizer)))
+        results.append(predictions)
     assert_allclose(*results, atol=1e-5)
 
 
 def test_a_wrapped_rnn_trains_as_on_the_cpu(other_gpu):
-    X, results = [floats(3, 2), floats(1, 2)], []
+    X = [floats(3, 2), floats(1, 2)]
+    results = []
     on_cpu = api.with_padded(api.PyTorchRNNWrapper(torch.nn.RNN(2, 3, bidirectional=True))).initialize(X)
     on_gpu = on_cpu.copy()
     on_gpu.to_gpu(other_gpu.device_id)
@@ -204,10 +219,14 @@ def test_a_wrapped_rnn_trains_as_on_the_cpu(other_gpu):
 def test_only_the_callback_of_a_prediction_runs_without_cudnn(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "enabled", True)
     api.require_gpu()
-    module, seen, X = torch.nn.Linear(3, 3), [], OPS.asarray(floats(2, 3))
+    module = torch.nn.Linear(3, 3)
+    seen = []
+    X = OPS.asarray(floats(2, 3))
     module.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.enabled))
     for is_train in [False, True]:
-        api.PyTorchWrapper(module)(X, is_train)[1](X)
+        _, backprop = api.PyTorchWrapper(module)(X, is_train)
+        backprop(X)
+    # The prediction, its callback, which runs the module again, and the training pass.
     assert seen == [True, False, True]
 
 
@@ -216,7 +235,8 @@ def test_a_block_of_an_mxnet_without_gpus_stays_on_the_cpu():
     api.enable_mxnet()
     from mxnet import gluon
 
-    block, X = gluon.nn.Dense(2, in_units=3), floats(4, 3)
+    block = gluon.nn.Dense(2, in_units=3)
+    X = floats(4, 3)
     block.initialize()
     on_cpu = chain(Relu(3), api.MXNetWrapper(block)).initialize(X)
     on_gpu = on_cpu.copy()
@@ -240,11 +260,11 @@ def test_a_model_on_a_gpu_is_exported_and_runs_as_a_frozen_layer(other_gpu):
 
 @pytest.mark.needs("thinc")
 def test_a_model_of_thincs_is_converted_on_its_gpu(other_gpu):
-    import thinc.api as a
+    import thinc.api
 
     X = other_gpu.asarray(floats(4, 3))
-    with X.device, a.use_ops("cupy"):
-        scale = a.Model("scale", scale_forward, params={"factors": X[0]})
-        theirs = a.chain(a.Linear(3, 3).initialize(), scale)
+    with X.device, thinc.api.use_ops("cupy"):
+        scale = thinc.api.Model("scale", scale_forward, params={"factors": X[0]})
+        theirs = thinc.api.chain(thinc.api.Linear(3, 3).initialize(), scale)
         expected = theirs.predict(X).get()
     assert_alike(sinnet.from_thinc(theirs).predict(X), expected, other_gpu)

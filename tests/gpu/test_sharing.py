@@ -16,15 +16,18 @@ from sinnet.util import copy_array
 def test_views_are_live_and_a_callers_arrays_never_change():
     with api.use_ops("cupy"):
         model = Linear(2, 3).initialize()
-    X, W = cupy.asarray(floats(3, 5)).T, model.get_param("W")
+    X = cupy.asarray(floats(3, 5)).T
+    original = X.copy()
+    W = model.get_param("W")
     W[...] = 1
-    original, (Y, backprop) = X.copy(), model.begin_update(X)
+    Y, backprop = model.begin_update(X)
     assert_allclose(Y[:, 0], X.sum(axis=1), atol=1e-6)
     backprop(Y)
     dW = model.get_grad("W")
     assert dW.any()
     model.finish_update(Adam(0.1))
-    assert (W != 1).all() and not dW.any()
+    assert (W != 1).all()
+    assert not dW.any()
     assert_array_equal(X, original)
 
 
@@ -42,12 +45,15 @@ def test_a_reversed_array_reaches_pytorch():
 
 
 def test_batches_are_cut_on_the_gpu_that_holds_them(other_gpu):
-    sequences, classes = [floats(3, 2), floats(1, 2), floats(2, 2)], numpy.array([1, 0, 2])
+    sequences = [floats(3, 2), floats(1, 2), floats(2, 2)]
+    classes = numpy.array([1, 0, 2])
 
     def cut(ops):
-        padded, own_classes = ops.list2padded(move(sequences, ops)), ops.asarray(classes)
+        padded = ops.list2padded(move(sequences, ops))
+        own_classes = ops.asarray(classes)
         ragged = Ragged(ops.flatten(move(sequences, ops)), ops.asarray1i([3, 1, 2]))
-        copy_array(target := ops.alloc1i(3), cupy.asarray(classes))
+        target = ops.alloc1i(3)
+        copy_array(target, cupy.asarray(classes))
         batches = [*ops.minibatch(2, ragged), *ops.minibatch(2, own_classes)]
         return [
             ragged[[2, 0]],

@@ -27,63 +27,103 @@ def mixed():
 """
 
 
-def sinnet(*arguments, launcher=()):
+def run_sinnet(*arguments, launcher=()):
     command = [sys.executable, *launcher, "-m", "sinnet", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def printed(*arguments, **options):
-    result = sinnet(*arguments, **options)
-    assert result.returncode == 0 and "GPU double" not in result.stderr, result.stderr
+def printed(*arguments, launcher=()):
+    """What a command prints. It must succeed, without a fault in the double."""
+    result = run_sinnet(*arguments, launcher=launcher)
+    assert result.returncode == 0, result.stderr
+    assert "GPU double" not in result.stderr, result.stderr
     return result.stdout
 
 
-def write_data(folder, config):
-    tags = [random.choices(list(WORDS), k=random.randint(1, 6)) for _ in range(20)]
-    sentences = [[(random.choice(WORDS[tag]), tag) for tag in each] for each in tags]
-    if config.startswith("tagger"):
-        line = "{}\t{}\t_\t{}" + "\t_" * 6 + "\n"
-        blocks = ["".join(line.format(at, *pair) for at, pair in enumerate(each, 1)) for each in sentences]
-        name, lines = "data.conllu", [*blocks, ""]
-    elif config.startswith("text"):
-        rows = [f"{' '.join(word for word, _ in each)},{each[0][1]}" for each in sentences]
-        name, lines = "data.csv", ["text,label", *rows]
+def random_sentences():
+    """Each sentence is a list of words with their tags."""
+    sentences = []
+    for _ in range(20):
+        tags = random.choices(list(WORDS), k=random.randint(1, 6))
+        sentences.append([(random.choice(WORDS[tag]), tag) for tag in tags])
+    return sentences
+
+
+def write_treebank(path):
+    lines = []
+    for sentence in random_sentences():
+        for number, (word, tag) in enumerate(sentence, 1):
+            lines.append(f"{number}\t{word}\t_\t{tag}" + "\t_" * 6)
+        lines.append("")
+    path.write_text("\n".join(lines) + "\n")
+
+
+def write_texts(path):
+    """A text's label is the tag of its first word."""
+    lines = ["text,label"]
+    for sentence in random_sentences():
+        words, tags = zip(*sentence, strict=True)
+        lines.append(f"{' '.join(words)},{tags[0]}")
+    path.write_text("\n".join(lines))
+
+
+def write_table(path, last_column):
+    lines = [f"a,b,{last_column}"]
+    for _ in range(20):
+        number = random.randint(1, 6)
+        lines.append(f"{random.random()},{number},{number % 3}")
+    path.write_text("\n".join(lines))
+
+
+def write_data(folder, example):
+    """Writes a small data set for the example of this name, and returns its path."""
+    if example.startswith("tagger"):
+        path = folder / "data.conllu"
+        write_treebank(path)
+    elif example.startswith("text"):
+        path = folder / "data.csv"
+        write_texts(path)
     else:
-        rows = [f"{random.random()},{len(each)},{len(each) % 3}" for each in sentences]
-        name, lines = "data.csv", [f"a,b,{'target' if 'regressor' in config else 'label'}", *rows]
-    (folder / name).write_text("\n".join(lines))
-    return folder / name
+        path = folder / "data.csv"
+        write_table(path, "target" if "regressor" in example else "label")
+    return path
 
 
-def train(config, data, output, *options, epochs=2, **others):
-    """The loss of each epoch."""
+def train(config, data, output, *options, epochs=2, launcher=()):
+    """Trains, and returns the loss of each epoch."""
     settings = ["--paths.train", data, "--paths.dev", data, "--training.max_epochs", epochs]
-    printed("train", config, "--output", output, *settings, *options, **others)
+    printed("train", config, "--output", output, *settings, *options, launcher=launcher)
     return [json.loads(line)["loss"] for line in (output / "metrics.jsonl").read_text().splitlines()]
 
 
+def predicted_fields(model, data, *options):
+    return re.split(r"[,\s]", printed("predict", model, data, *options))
+
+
 @pytest.mark.parametrize(
-    "config",
+    "example",
     ["tagger", "tagger_bilstm", "text_classifier", "text_ngrams", "table_classifier", "table_regressor"],
 )
-def test_an_example_trains_and_predicts_as_on_the_cpu(config, other_gpu, tmp_path):
-    data, model = write_data(tmp_path, config), tmp_path / "gpu"
-    device, small = (
-        ["--device", f"cuda:{other_gpu.device_id}"],
-        [] if "ngrams" in config else ["--network.width", 8],
-    )
-    config = EXAMPLES / f"{config}.cfg"
-    losses = train(config, data, model, *device, *small)
-    assert (
-        losses == pytest.approx(train(config, data, tmp_path / "cpu", *small), rel=1e-3) and len(losses) == 2
-    )
-    on_gpu, on_cpu = (re.split(r"[,\s]", printed("predict", model, data, *each)) for each in [device, []])
+def test_an_example_trains_and_predicts_as_on_the_cpu(example, other_gpu, tmp_path):
+    config = EXAMPLES / f"{example}.cfg"
+    data = write_data(tmp_path, example)
+    model = tmp_path / "gpu"
+    device = ["--device", f"cuda:{other_gpu.device_id}"]
+    narrow = [] if "ngrams" in example else ["--network.width", 8]
+
+    losses = train(config, data, model, *device, *narrow)
+    assert len(losses) == 2
+    assert losses == pytest.approx(train(config, data, tmp_path / "cpu", *narrow), rel=1e-3)
+
+    on_gpu = predicted_fields(model, data, *device)
+    on_cpu = predicted_fields(model, data)
     for ours, expected in zip(on_gpu, on_cpu, strict=True):
         assert ours == expected or float(ours) == pytest.approx(float(expected), abs=1e-3)
 
 
 def test_a_run_is_resumed_on_any_device_and_exported_from_a_gpu(tmp_path):
-    data, model = write_data(tmp_path, "table"), tmp_path / "model"
+    data = write_data(tmp_path, "table")
+    model = tmp_path / "model"
     train(TABLE, data, model, "--device", "cuda")
     train(TABLE, data, model, "--resume", epochs=3)
     losses = train(TABLE, data, model, "--resume", "--device", "cuda", epochs=4)
@@ -94,19 +134,23 @@ def test_a_run_is_resumed_on_any_device_and_exported_from_a_gpu(tmp_path):
 
 
 def test_workers_train_layers_in_python_and_pytorch_as_on_the_cpu(other_gpu, tmp_path):
-    data, config, code = write_data(tmp_path, "table"), tmp_path / "own.cfg", tmp_path / "own.py"
-    # Each worker would draw its own masks.
+    data = write_data(tmp_path, "table")
+    config = tmp_path / "own.cfg"
+    code = tmp_path / "own.py"
+    # Dropout is left out, since each worker would draw its own masks.
     config.write_text(
         TABLE.read_text()
         .replace("dropout = 0.2", "")
         .replace("[model.*.output]", '[model.*.own]\n@layers = "mixed.v1"\n[model.*.output]')
     )
     code.write_text(("import gpu_double" if "gpu_double" in sys.modules else "") + CODE)
-    launcher = [loopback_torchrun.__file__, "--nproc-per-node", str(min(other_gpu.device_id + 1, 2))]
+    workers = 2 if other_gpu.device_id > 0 else 1
+    launcher = [loopback_torchrun.__file__, "--nproc-per-node", str(workers)]
     losses = train(config, data, tmp_path / "gpu", "--code", code, "--device", "cuda", launcher=launcher)
     assert losses == pytest.approx(train(config, data, tmp_path / "cpu", "--code", code), rel=1e-3)
 
 
 def test_a_wrong_number_is_an_error(tmp_path):
-    result = sinnet("train", EXAMPLES / "digits.cfg", "--output", tmp_path, "--device", "cuda:99")
-    assert result.returncode == 2 and "there is no device cuda:99" in result.stderr
+    result = run_sinnet("train", EXAMPLES / "digits.cfg", "--output", tmp_path, "--device", "cuda:99")
+    assert result.returncode == 2
+    assert "there is no device cuda:99" in result.stderr

@@ -28,7 +28,8 @@ def test_a_race_is_a_fault_until_the_streams_are_ordered():
 
 def test_a_stray_write_and_another_gpus_memory_are_faults():
     source = 'extern "C" __global__ void poke(char* bytes, unsigned at) { bytes[at] = 0; }'
-    poke, memory = cupy.RawKernel(source, "poke"), cupy.cuda.Memory(8)
+    poke = cupy.RawKernel(source, "poke")
+    memory = cupy.cuda.Memory(8)
     pointer = cupy.cuda.MemoryPointer(memory, 0)
     poke((1,), (1,), (pointer, cupy.uint32(7)))
     with cupy.cuda.Device(1):

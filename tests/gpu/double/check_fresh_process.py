@@ -1,4 +1,4 @@
-"""What Sinnet learns once in a process, and so only a new one can show."""
+"""Tests of what Sinnet finds out once and then remembers. Each needs a new process."""
 
 import os
 
@@ -7,11 +7,15 @@ from helpers import run_python
 
 
 def test_libraries_are_found_in_a_python_environment_that_is_not_active(tmp_path, monkeypatch):
-    driver, wheel = tmp_path / "driver", tmp_path / "site/nvidia/cu13/lib"
-    for folder, names in [(driver, ["libcuda.so", "libcuda.so.1"]), (wheel, ["libcublas.so", "libnvrtc.so"])]:
-        folder.mkdir(parents=True)
-        for name in names:
-            (folder / (f"{name}.13" if folder == wheel else name)).symlink_to(FOLDER / name)
+    driver = tmp_path / "driver"
+    driver.mkdir()
+    for name in ["libcuda.so", "libcuda.so.1"]:
+        (driver / name).symlink_to(FOLDER / name)
+    wheel = tmp_path / "site/nvidia/cu13/lib"
+    wheel.mkdir(parents=True)
+    for name in ["libcublas.so", "libnvrtc.so"]:
+        (wheel / f"{name}.13").symlink_to(FOLDER / name)
+
     for name in ["VIRTUAL_ENV", "CONDA_PREFIX", "SINNET_CUDA_PATH"]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", os.defpath)

@@ -24,6 +24,7 @@ for name in ["libcuda.so", "libcublas.so", "libnvrtc.so"]:
 
 @functools.cache
 def _function(name):
+    """The double's function of this name, or one that reports a fault when it is called."""
     for symbol in [name, f"{name}_v2", name.removesuffix("_v2")]:
         if hasattr(LIBRARY, symbol):
             return getattr(LIBRARY, symbol)
@@ -31,13 +32,12 @@ def _function(name):
 
 
 def _redirect(module):
-    """CuPy calls NVIDIA's libraries through the function pointers that such a module exports."""
+    """Points every function that `module` exports at the double. CuPy calls NVIDIA's through these."""
     set_pointer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
         ("PyCapsule_SetPointer", ctypes.pythonapi)
     )
     for name, capsule in importlib.import_module(module).__pyx_capi__.items():
-        function = _function(name)
-        set_pointer(capsule, ctypes.cast(function, ctypes.c_void_p))
+        set_pointer(capsule, ctypes.cast(_function(name), ctypes.c_void_p))
 
 
 for module in ["cyruntime", "cydriver", "cynvrtc"]:
@@ -45,17 +45,21 @@ for module in ["cyruntime", "cydriver", "cynvrtc"]:
 _redirect("nvmath.bindings.cycublas")
 os.environ.update(CUPY_ACCELERATORS="", CUPY_CACHE_IN_MEMORY="1")
 # For commands that the tests start.
-os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(
-    filter(None, [str(FOLDER), os.environ.get("LD_LIBRARY_PATH")])
-)
+if library_path := os.environ.get("LD_LIBRARY_PATH"):
+    os.environ["LD_LIBRARY_PATH"] = f"{FOLDER}{os.pathsep}{library_path}"
+else:
+    os.environ["LD_LIBRARY_PATH"] = str(FOLDER)
 
+# This imports PyTorch, so it must come after the libraries are replaced.
 import torch_kernels  # noqa: E402
 
+# The mode stays on until the process ends.
 torch_kernels.CpuKernels(LIBRARY).__enter__()
 
 
 @pytest.fixture(autouse=True)
 def no_faults():
+    """Fails a test in which the double found a fault, even if the caller ignored the error."""
     yield
     if faults := LIBRARY.double_take_faults():
         pytest.fail(faults.decode())

@@ -3,7 +3,8 @@
 
 struct Kernel {
     const char* name;
-    // A letter for each argument: memory that is only `r`ead or is `w`ritten, `u`nsigned, `d`ouble or `?`.
+    // A letter for each parameter: `r` for a pointer to const, `w` for any other pointer, `u` for
+    // unsigned, `d` for double, and `?` for anything else.
     const char* kinds;
     // Returns null, or what went wrong.
     const char* (*launch)(unsigned blocks, unsigned threads, void** arguments);

@@ -3,42 +3,76 @@
 
 #include "driver.h"
 
-// The runtime makes the first GPU current if none is.
-static int gpu() { return current_gpu = std::max(current_gpu, 0); }
+// The current GPU. The runtime makes the first one current if none is.
+static int use_current_gpu() {
+    if (current_gpu == NO_GPU) current_gpu = 0;
+    return current_gpu;
+}
+
+// Errors and versions.
 
 API int cudaGetLastError() { return OK; }
 API int cudaPeekAtLastError() { return OK; }
 API const char* cudaGetErrorName(int) { return "cudaError"; }
-API const char* cudaGetErrorString(int status) { return status == OUT_OF_MEMORY ? "out of memory" : "the GPU double refused a call"; }
 API int cudaDriverGetVersion(int* version) { return cuDriverGetVersion(version); }
-API int cudaRuntimeGetVersion(int* version) { return *version = CUDA_VERSION, OK; }
+API int cudaRuntimeGetVersion(int* version) { return answer(version, CUDA_VERSION); }
+
+API const char* cudaGetErrorString(int status) {
+    return status == OUT_OF_MEMORY ? "out of memory" : "the GPU double refused a call";
+}
+
+// Devices.
 
 API int cudaGetDeviceCount(int* count) { return cuDeviceGetCount(count); }
-API int cudaGetDevice(int* number) { return *number = std::max(current_gpu, 0), OK; }
-API int cudaSetDevice(int number) { return number >= 0 && number < GPU_COUNT ? (current_gpu = number, OK) : INVALID_DEVICE; }
-API int cudaDeviceGetAttribute(int* value, int which, int) { return *value = attribute(which), OK; }
-// These fields lie alike in CUDA 12 and 13.
-API int cudaGetDeviceProperties(char* properties, int) {
-    const size_t SIZE = 1008, TOTAL_MEMORY = 288, WARP_SIZE = 308, MAJOR = 360;
-    strncpy(properties, "GPU double", SIZE);
-    *(size_t*)(properties + TOTAL_MEMORY) = CAPACITY;
-    *(int*)(properties + WARP_SIZE) = 32;
-    *(int*)(properties + MAJOR) = 8;
+API int cudaGetDevice(int* number) { return answer(number, current_gpu == NO_GPU ? 0 : current_gpu); }
+API int cudaDeviceGetAttribute(int* value, int which, int) { return answer(value, device_attribute(which)); }
+API int cudaDeviceCanAccessPeer(int* can_access) { return answer(can_access, 0); }
+API int cudaDeviceSynchronize() { return wait_for_gpu(use_current_gpu()); }
+
+API int cudaSetDevice(int number) {
+    if (number < 0 || number >= GPU_COUNT) return INVALID_DEVICE;
+    current_gpu = number;
     return OK;
 }
-API int cudaDeviceCanAccessPeer(int* can) { return *can = 0, OK; }
-API int cudaDeviceSynchronize() { return wait_for_gpu(gpu()); }
 
-API int cudaMemGetInfo(size_t* unused, size_t* total) { return *total = CAPACITY, *unused = CAPACITY - double_bytes_in_use(gpu()), OK; }
-API int cudaMalloc(void** address, size_t bytes) { return allocate(address, bytes, gpu()); }
+API int cudaGetDeviceProperties(char* properties, int) {
+    // The size of `cudaDeviceProp`, and the offsets of its fields that are the same in CUDA 12 and 13.
+    const size_t SIZE = 1008, TOTAL_MEMORY_AT = 288, WARP_SIZE_AT = 308, MAJOR_AT = 360;
+    // The name comes first, and `strncpy` fills the rest with zeros.
+    strncpy(properties, "GPU double", SIZE);
+    *(size_t*)(properties + TOTAL_MEMORY_AT) = CAPACITY;
+    *(int*)(properties + WARP_SIZE_AT) = WARP_SIZE;
+    *(int*)(properties + MAJOR_AT) = CAPABILITY_MAJOR;
+    return OK;
+}
+
+// Memory.
+
+API int cudaMemGetInfo(size_t* unused, size_t* total) {
+    *total = CAPACITY;
+    *unused = CAPACITY - double_bytes_in_use(use_current_gpu());
+    return OK;
+}
+
+API int cudaMalloc(void** address, size_t bytes) { return allocate(address, bytes, use_current_gpu()); }
+
+// This waits for the GPU, even if `address` is null.
 API int cudaFree(void* address) {
     LOCKED;
-    auto* found = allocation_at(address);
-    wait_for_gpu(found ? found->second.gpu : gpu());
+    Allocation* allocation = allocation_at(address);
+    wait_for_gpu(allocation ? allocation->gpu : use_current_gpu());
     return address ? release(address, state.finished) : OK;
 }
-API int cudaHostAlloc(void** address, size_t bytes) { return (*address = malloc(bytes)) ? OK : OUT_OF_MEMORY; }
-API int cudaFreeHost(void* address) { return free(address), OK; }
+
+API int cudaHostAlloc(void** address, size_t bytes) {
+    *address = malloc(bytes);
+    return *address ? OK : OUT_OF_MEMORY;
+}
+
+API int cudaFreeHost(void* address) {
+    free(address);
+    return OK;
+}
 
 struct PointerAttributes {
     int type, gpu;
@@ -46,42 +80,76 @@ struct PointerAttributes {
 };
 
 API int cudaPointerGetAttributes(PointerAttributes* attributes, const void* address) {
+    const int UNREGISTERED_MEMORY = 0, DEVICE_MEMORY = 2, INVALID_DEVICE_ID = -2;
     LOCKED;
-    auto* found = allocation_at(address);
-    *attributes = found ? PointerAttributes{2, found->second.gpu, address, nullptr} : PointerAttributes{0, -2, nullptr, address};
+    if (Allocation* allocation = allocation_at(address)) {
+        *attributes = {DEVICE_MEMORY, allocation->gpu, address, nullptr};
+    } else {
+        *attributes = {UNREGISTERED_MEMORY, INVALID_DEVICE_ID, nullptr, address};
+    }
     return OK;
 }
 
-API int cudaMemcpyAsync(void* to, const void* from, size_t bytes, int, Stream* stream) {
-    LOCKED;
-    return gpu(), copy(to, allocation_at(to), from, allocation_at(from), bytes, stream);
-}
-API int cudaMemcpy(void* to, const void* from, size_t bytes, int kind) {
-    int status = cudaMemcpyAsync(to, from, bytes, kind, nullptr);
-    return status ? status : wait_for_stream(nullptr);
-}
-API int cudaMemsetAsync(void* target, int byte, size_t bytes, Stream* stream) { return gpu(), fill(target, byte, bytes, stream); }
+static Side side_of(const void* address) { return allocation_at(address) ? Side::GPU : Side::HOST; }
 
-API int cudaDeviceGetStreamPriorityRange(int* least, int* greatest) { return *least = 0, *greatest = -1, OK; }
-API int cudaStreamCreateWithFlags(Stream** stream, unsigned flags) { return create_stream(stream, gpu(), flags); }
-API int cudaStreamCreateWithPriority(Stream** stream, unsigned flags) { return create_stream(stream, gpu(), flags); }
+API int cudaMemcpyAsync(void* target, const void* source, size_t bytes, int, Stream* stream) {
+    LOCKED;
+    use_current_gpu();
+    return copy(target, side_of(target), source, side_of(source), bytes, stream);
+}
+
+API int cudaMemcpy(void* target, const void* source, size_t bytes, int kind) {
+    int status = cudaMemcpyAsync(target, source, bytes, kind, nullptr);
+    if (status != OK) return status;
+    return wait_for_stream(nullptr);
+}
+
+API int cudaMemsetAsync(void* target, int byte, size_t bytes, Stream* stream) {
+    use_current_gpu();
+    return fill(target, byte, bytes, stream);
+}
+
+// Streams. None is ever captured into a graph.
+
+API int cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+    *least = 0;
+    *greatest = -1;
+    return OK;
+}
+
+API int cudaStreamCreateWithFlags(Stream** stream, unsigned flags) {
+    return create_stream(stream, use_current_gpu(), flags);
+}
+
+API int cudaStreamCreateWithPriority(Stream** stream, unsigned flags) { return cudaStreamCreateWithFlags(stream, flags); }
 API int cudaStreamDestroy(Stream*) { return OK; }
 API int cudaStreamSynchronize(Stream* stream) { return wait_for_stream(stream); }
-API int cudaStreamGetCaptureInfo(Stream*, int* status) { return *status = 0, OK; }
+API int cudaStreamGetCaptureInfo(Stream*, int* status) { return answer(status, 0); }
+API int cudaStreamIsCapturing(Stream*, int* status) { return answer(status, 0); }
 API int cudaThreadExchangeStreamCaptureMode(int*) { return OK; }
-API int cudaStreamIsCapturing(Stream*, int* status) { return *status = 0, OK; }
 
-// An event is the clock of the stream on which it was recorded.
-API int cudaEventCreateWithFlags(Clock** event) { return *event = new Clock, OK; }
-API int cudaEventDestroy(Clock* event) { return delete event, OK; }
+// Events. An event is the clock of a stream at the time when it was recorded.
+
+API int cudaEventCreateWithFlags(Clock** event) { return answer(event, new Clock); }
+
+API int cudaEventDestroy(Clock* event) {
+    delete event;
+    return OK;
+}
+
 API int cudaEventRecord(Clock* event, Stream* stream) {
     LOCKED;
-    return *event = advance(stream)->clock, OK;
+    *event = advance(stream)->clock;
+    return OK;
 }
+
 API int cudaEventRecordWithFlags(Clock* event, Stream* stream) { return cudaEventRecord(event, stream); }
+
 API int cudaStreamWaitEvent(Stream* stream, Clock* event) {
     LOCKED;
-    return merge(advance(stream)->clock, *event), OK;
+    merge(advance(stream)->clock, *event);
+    return OK;
 }
+
 // No caller can count on finding an event done, so this answer orders nothing.
 API int cudaEventQuery(Clock*) { return OK; }

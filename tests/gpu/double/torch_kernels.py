@@ -15,11 +15,20 @@ start_group = torch.distributed.init_process_group
 torch.distributed.init_process_group = lambda backend, **options: start_group("gloo", **options)
 
 aten = torch.ops.aten
-# These touch no values.
-NATIVE = {aten.empty, aten.empty_strided, aten.empty_like, aten.new_empty, aten.new_empty_strided}
-NATIVE |= {aten.set_, aten.record_stream, aten._unsafe_view, aten.resize_}
-# These take tensors of several devices.
-MIXING = {
+# These touch no values, so PyTorch's own code can run.
+WITHOUT_KERNEL = {
+    aten.empty,
+    aten.empty_strided,
+    aten.empty_like,
+    aten.new_empty,
+    aten.new_empty_strided,
+    aten.set_,
+    aten.record_stream,
+    aten._unsafe_view,
+    aten.resize_,
+}
+# These may take tensors of several devices.
+ACROSS_DEVICES = {
     aten.copy_,
     aten.index,
     aten.index_put_,
@@ -34,6 +43,7 @@ def is_on_gpu(value):
 
 
 def on_cpu(value):
+    """For a tensor on a GPU, a CPU tensor over the same memory. For a device, the CPU."""
     if isinstance(value, torch.device):
         return torch.device("cpu")
     if not is_on_gpu(value):
@@ -45,7 +55,27 @@ def on_cpu(value):
     return torch.empty(0, dtype=value.dtype).set_(same, value.storage_offset(), value.shape, value.stride())
 
 
+def written_arguments(operator, args, kwargs):
+    """The arguments that the operator changes in place, according to its schema."""
+    parameters = operator._schema.arguments
+    by_name = {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs
+    return [
+        by_name.get(parameter.name)
+        for parameter in parameters
+        if parameter.alias_info and parameter.alias_info.is_write
+    ]
+
+
+def check_same_device(operator, tensors):
+    """Refuses what a real GPU's kernel would. A tensor without axes may be anywhere."""
+    devices = {tensor.device for tensor in tensors if tensor.dim() > 0}
+    if len(devices) > 1 and operator.overloadpacket not in ACROSS_DEVICES:
+        raise RuntimeError(f"Expected all tensors to be on the same device in {operator}")
+
+
 class CpuKernels(TorchDispatchMode):
+    """Runs each operator on GPU tensors with the CPU's kernel, and tells the double what it touched."""
+
     def __init__(self, library):
         super().__init__()
         self.library = library
@@ -55,54 +85,59 @@ class CpuKernels(TorchDispatchMode):
         """Saying yes would import PyTorch's compiler, which takes seconds."""
         return False
 
-    def use(self, operator, tensor, writes):
-        if is_on_gpu(tensor) and tensor.numel():
-            with torch.cuda.device(tensor.device):
-                torch.cuda.set_device(tensor.device)
-                pointers = map(ctypes.c_void_p, [torch.cuda.current_stream().cuda_stream, tensor.data_ptr()])
-                if self.library.double_access(str(operator).encode(), *pointers, writes):
-                    raise RuntimeError(f"the GPU double refused {operator}")
-
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         # An export traces with tensors that have no memory.
         if types or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             return operator(*args, **kwargs)
-        tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
-        sources = {tensor.device for tensor in tensors if tensor.is_cuda}
-        target = kwargs.get("device") or next(iter(sources), torch.device("cpu"))
-        if operator.is_view or operator.overloadpacket in NATIVE or not (sources or target.type == "cuda"):
-            return operator(*args, **kwargs)
-        if operator.overloadpacket not in MIXING and len({each.device for each in tensors if each.dim()}) > 1:
-            raise RuntimeError(f"Expected all tensors to be on the same device in {operator}")
 
-        names = [argument.name for argument in operator._schema.arguments]
-        given = {**dict(zip(names, args, strict=False)), **kwargs}
-        written = [
-            given.get(argument.name)
-            for argument in operator._schema.arguments
-            if argument.alias_info and argument.alias_info.is_write
-        ]
+        tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
+        input_gpus = {tensor.device for tensor in tensors if tensor.is_cuda}
+        output_device = kwargs.get("device") or next(iter(input_gpus), torch.device("cpu"))
+        uses_gpu = bool(input_gpus) or output_device.type == "cuda"
+        if not uses_gpu or operator.is_view or operator.overloadpacket in WITHOUT_KERNEL:
+            return operator(*args, **kwargs)
+        check_same_device(operator, tensors)
+
+        written = written_arguments(operator, args, kwargs)
         for tensor in tensors:
-            self.use(operator, tensor, any(tensor is each for each in tree_leaves(written)))
+            is_written = any(tensor is each for each in tree_leaves(written))
+            self.record_access(operator, tensor, is_written)
         results = operator(*tree_map(on_cpu, args), **tree_map(on_cpu, kwargs))
+
         if written and operator._schema.returns:
+            # An operator that works in place returns its own arguments.
             results = written[0] if len(written) == 1 else tuple(written)
         elif operator.overloadpacket is aten._pack_padded_sequence:
             # The batch's size at each step stays in main memory.
-            results = (self.place(operator, results[0], target), results[1])
+            data, batch_sizes = results
+            results = (self.copy_to(output_device, operator, data), batch_sizes)
         else:
-            results = tree_map(lambda result: self.place(operator, result, target), results)
-        # The host waits for whatever it gets.
-        if not any(map(is_on_gpu, tree_leaves((results, written)))):
-            for device in sources:
+            results = tree_map(lambda result: self.copy_to(output_device, operator, result), results)
+
+        # To get a result in main memory, the host has to wait for the GPU.
+        if not any(is_on_gpu(value) for value in tree_leaves((results, written))):
+            for device in input_gpus:
                 torch.cuda.current_stream(device).synchronize()
         return results
 
-    def place(self, operator, result, device):
+    def record_access(self, operator, tensor, is_written):
+        """Has the double check the access, as if a kernel on the current stream had made it."""
+        if not is_on_gpu(tensor) or tensor.numel() == 0:
+            return
+        with torch.cuda.device(tensor.device):
+            torch.cuda.set_device(tensor.device)
+            stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+            address = ctypes.c_void_p(tensor.data_ptr())
+            status = self.library.double_access(str(operator).encode(), stream, address, is_written)
+        if status != 0:
+            raise RuntimeError(f"the GPU double refused {operator}")
+
+    def copy_to(self, device, operator, result):
+        """Moves a result of a CPU kernel to where the GPU's kernel would have put it."""
         if not isinstance(result, torch.Tensor) or device.type != "cuda":
             return result
-        placed = torch.empty_like(result, device=device)
-        self.use(operator, placed, True)
-        on_cpu(placed).copy_(result)
-        return placed
+        copy = torch.empty_like(result, device=device)
+        self.record_access(operator, copy, is_written=True)
+        on_cpu(copy).copy_(result)
+        return copy
