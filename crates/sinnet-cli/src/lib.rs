@@ -1,4 +1,5 @@
-//! The `sinnet` command as a function, so that other programs can ship it with layers of their own.
+//! The `sinnet` command as a function, so that other programs can ship it with layers and tasks of
+//! their own.
 #![forbid(unsafe_code)]
 
 mod arguments;
@@ -10,23 +11,21 @@ mod report;
 mod train;
 
 use std::ffi::OsString;
-
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use arguments::{Cli, Command};
-
 use sinnet::config::Registry;
-use sinnet::{Error, ErrorKind, Result};
+use sinnet::{Error, ErrorKind, Ops, Result};
 use sinnet_export::Convert;
-use sinnet_train::TrainedModel;
+use sinnet_train::{TextFormat, TrainedModel};
 use train::Join;
 
 /// The exit code for bad input, the same as clap's for bad arguments.
 const BAD_INPUT: u8 = 2;
 
 /// Runs the command and returns its exit code. The first argument is the program's name, and
-/// configs can call whatever `registry` holds.
+/// configs can use the layers, tasks and other functions that `registry` holds.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Registry) -> u8 {
     run_with_code(arguments, None, None, |files| match files {
         [] => Ok(registry.clone()),
@@ -36,8 +35,10 @@ pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>, registry: &Regist
     })
 }
 
-/// Like [`run`], for a program that can make a registry from the files that `--code` names, can
-/// `convert` layers of its own to ONNX, and can `join` other workers.
+/// Like [`run`], with what the Python package adds.
+///
+/// `registry` makes the registry from the files that `--code` names. `convert` turns Python's
+/// layers into ONNX, and `join` links this process to other workers.
 #[doc(hidden)]
 pub fn run_with_code(
     arguments: impl IntoIterator<Item: Into<OsString>>,
@@ -55,14 +56,16 @@ pub fn run_with_code(
     match registry(&cli.code).and_then(|registry| execute(cli, registry, convert, join)) {
         Ok(code) => code,
         // Whoever reads the output, such as `head`, has seen enough.
-        Err(error) if matches!(error.kind(), ErrorKind::Io(io) if io.kind() == io::ErrorKind::BrokenPipe) => {
-            0
-        }
+        Err(error) if is_broken_pipe(&error) => 0,
         Err(error) => {
             let _ = writeln!(io::stderr(), "error: {}", report::printable(&error.to_string()));
             BAD_INPUT
         }
     }
+}
+
+fn is_broken_pipe(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Io(cause) if cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn execute(
@@ -73,55 +76,76 @@ fn execute(
 ) -> Result<u8> {
     sinnet_export::register_layers(&mut registry);
     let registry = &registry;
-    cli.threads.map_or(Ok(()), sinnet::set_num_threads)?;
-    sinnet::num_threads()?;
-    let is_training = matches!(cli.command, Command::Train(_));
-    let device = if is_training { train::own_device(cli.device)? } else { cli.device };
-    let ops = sinnet::get_ops(device)?;
-    let only_reads = matches!(cli.command, Command::Evaluate { .. } | Command::Predict { .. });
-    if !only_reads {
-        interrupt::clean_up_on_signals()?;
-    }
+    let ops = &prepare_process(&cli)?;
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
-        Command::Train(arguments) => return arguments.run(registry, &ops, join),
+        Command::Train(arguments) => return arguments.run(registry, ops, join),
         Command::Evaluate { model, data, json, encoding } => {
-            let model = TrainedModel::open(model, registry, &ops)?.with_encoding(encoding);
-            let scores = model.evaluate(data)?;
-            let text = match json {
-                true => serde_json::to_string_pretty(&scores).map_err(Error::invalid)?,
-                false => report::scores(&scores),
-            };
-            writeln!(io::stdout(), "{text}")?;
+            let model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+            evaluate(&model, &data, json)?;
         }
         Command::Predict { model, file, format, encoding } => {
-            let model = TrainedModel::open(model, registry, &ops)?.with_encoding(encoding);
-            let format = format.map(Into::into);
-            let output = BufWriter::new(io::stdout().lock());
-            match file.filter(|file| file != Path::new("-")) {
-                Some(path) => model.predict_file(path, format, output)?,
-                None => model.predict(io::stdin().lock(), "<stdin>", format, output)?,
+            let model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+            predict(&model, file.as_deref(), format.map(Into::into))?;
+        }
+        Command::Inspect { path, plan: true, overrides, .. } => {
+            if !overrides.is_empty() {
+                let message = "--plan is for a model folder, which takes no overrides";
+                return Err(Error::invalid(message));
             }
+            describe_plan(&TrainedModel::open(path, registry, ops)?)?;
         }
-        Command::Inspect { path, plan: true, overrides, .. } if overrides.is_empty() => {
-            let model = TrainedModel::open(path, registry, &ops)?;
-            writeln!(
-                io::stdout(),
-                "{}",
-                model.model().compile()?.describe(&model.sample_input()?)?
-            )?;
-        }
-        Command::Inspect { plan: true, .. } => {
-            return Err(Error::invalid("--plan is for a model folder, which takes no overrides"));
-        }
-        Command::Export(arguments) => arguments.run(registry, &ops, convert)?,
         Command::Inspect { path, svg, overrides, .. } => {
             inspect::run(&path, svg.as_deref(), &overrides, registry)?
         }
+        Command::Export(arguments) => arguments.run(registry, ops, convert)?,
         Command::Compare(arguments) => return arguments.run(),
         Command::Optimize(arguments) => return arguments.run(),
     }
     Ok(0)
+}
+
+/// Sets up the threads and the handling of signals, and returns the operations of the device.
+fn prepare_process(cli: &Cli) -> Result<Ops> {
+    if let Some(threads) = cli.threads {
+        sinnet::set_num_threads(threads)?;
+    }
+    // This reports a bad `SINNET_NUM_THREADS` before any work is done.
+    sinnet::num_threads()?;
+
+    let is_training = matches!(cli.command, Command::Train(_));
+    let device = if is_training { train::own_device(cli.device)? } else { cli.device };
+    let ops = sinnet::get_ops(device)?;
+
+    let only_reads = matches!(cli.command, Command::Evaluate { .. } | Command::Predict { .. });
+    if !only_reads {
+        interrupt::clean_up_on_signals()?;
+    }
+    Ok(ops)
+}
+
+fn evaluate(model: &TrainedModel, data: &Path, as_json: bool) -> Result<()> {
+    let scores = model.evaluate(data)?;
+    let text = if as_json {
+        serde_json::to_string_pretty(&scores).map_err(Error::invalid)?
+    } else {
+        scores.to_string()
+    };
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// Without a `file`, or with `-`, it reads standard input.
+fn predict(model: &TrainedModel, file: Option<&Path>, format: Option<TextFormat>) -> Result<()> {
+    let output = BufWriter::new(io::stdout().lock());
+    match file {
+        Some(path) if path != Path::new("-") => model.predict_file(path, format, output),
+        _ => model.predict(io::stdin().lock(), "<stdin>", format, output),
+    }
+}
+
+fn describe_plan(model: &TrainedModel) -> Result<()> {
+    let steps = model.model().compile()?.describe(&model.sample_input()?)?;
+    Ok(writeln!(io::stdout(), "{steps}")?)
 }
 
 /// Runs the Rust in the README and the manual as doc tests.
@@ -129,6 +153,7 @@ fn execute(
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
+#[doc = include_str!("../../../docs/tasks.md")]
 #[doc = include_str!("../../../docs/gpu.md")]
 #[doc = include_str!("../../../docs/distributed.md")]
 #[doc = include_str!("../../../docs/deploying.md")]

@@ -1,99 +1,131 @@
-//! What the command shows to a person.
+//! What `sinnet train` shows while it runs.
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sinnet_train::{ClassScores, DevScore, Ending, Epoch, Event, Outcome, Scores};
+pub(crate) use sinnet_train::printable;
+use sinnet_train::{Ending, Epoch, Event, Metric, Outcome};
 
 /// The most labels to list before training.
-const MOST_LABELS: usize = 50;
-
-/// Text from a user's file, with control characters escaped so that a terminal only shows them.
-pub(crate) fn printable(text: &str) -> String {
-    let escape =
-        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(escape).collect()
-}
+const MAX_LISTED_LABELS: usize = 50;
+/// The width of the score's column, unless its heading is longer.
+const MIN_SCORE_WIDTH: usize = 12;
 
 /// A row for each epoch on standard output, and a bar on standard error if that is a terminal.
-pub(crate) struct Progress(ProgressBar);
+pub(crate) struct Progress {
+    bar: ProgressBar,
+    /// The run's first event sets it.
+    main_score: Metric,
+}
 
 impl Progress {
     pub(crate) fn new() -> Self {
+        let template = "{prefix} {wide_bar} {pos}/{len} batches, {eta} left";
         let style =
-            ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} batches, {eta} left");
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { bar, main_score: Metric::new("score") }
     }
 
-    pub(crate) fn show(&self, event: Event<'_>) {
+    pub(crate) fn show(&mut self, event: Event<'_>) {
         match event {
             Event::Start {
                 train,
                 dev,
                 labels,
+                main_score,
                 steps_taken,
                 keeps_previous,
                 lost_epoch,
                 workers,
                 ..
             } => {
-                let team =
-                    if workers > 1 { format!(" with {workers} workers") } else { String::new() };
-                self.print(&format!("Training on {train} examples{team}, evaluating on {dev}."));
-                if !labels.is_empty() {
-                    // A misspelt label would become a class of its own, and here it can be seen.
-                    let shown = printable(&labels[..labels.len().min(MOST_LABELS)].join(", "));
-                    let more = if labels.len() > MOST_LABELS { ", ..." } else { "" };
-                    self.print(&format!("{} labels: {shown}{more}", labels.len()));
-                }
-                if steps_taken > 0 {
-                    self.print(&format!("Resuming after {steps_taken} batches."));
-                }
-                if keeps_previous {
-                    self.print("The folder's last run will be kept in its subfolder `previous`.");
-                }
-                if let Some(epoch) = lost_epoch {
-                    self.print(&format!(
-                        "The model of epoch {epoch} is missing or damaged. Only a later epoch can take its place."
-                    ));
-                }
-                let score = if labels.is_empty() { "dev R²" } else { "dev accuracy" };
-                self.print(&format!("\nepoch        loss  {score:>12}  words/s  seconds"));
+                self.main_score = main_score.clone();
+                self.show_sizes(train, dev, workers);
+                self.show_labels(labels);
+                self.show_folder_notes(steps_taken, keeps_previous, lost_epoch);
+                self.show_headings();
             }
-            Event::Batch { epoch, done, total, .. } => {
-                if done == 1 || self.0.length().is_none() {
-                    self.0.set_prefix(format!("epoch {epoch}"));
-                    self.0.set_length(total as u64);
-                    self.0.reset();
-                }
-                self.0.set_position(done as u64);
-            }
-            Event::Epoch(Epoch {
-                epoch,
-                loss,
-                score,
-                words_per_second,
-                seconds,
-                saved,
-                diverged,
-                ..
-            }) => {
-                let (score, _name) = score_text(*score);
-                let mark = match (saved, diverged) {
-                    (true, _) => "  saved",
-                    (_, true) => "  diverged",
-                    _ => "",
-                };
-                self.print(&format!("{epoch:5}  {loss:10.6}  {score:>12}  {words_per_second:7.0}  {seconds:7.2}{mark}"));
-            }
+            Event::Batch { epoch, done, total, .. } => self.show_batch(epoch, done, total),
+            Event::Epoch(epoch) => self.show_epoch(epoch),
             _ => {}
         }
     }
 
+    fn show_sizes(&self, train: usize, dev: usize, workers: usize) {
+        let team = if workers > 1 { format!(" with {workers} workers") } else { String::new() };
+        self.print(&format!("Training on {train} examples{team}, evaluating on {dev}."));
+    }
+
+    /// A misspelt label would become a class of its own, and here it can be seen.
+    fn show_labels(&self, labels: &[String]) {
+        if labels.is_empty() {
+            return;
+        }
+        let listed = &labels[..labels.len().min(MAX_LISTED_LABELS)];
+        let more = if listed.len() < labels.len() { ", ..." } else { "" };
+        self.print(&format!("{} labels: {}{more}", labels.len(), printable(&listed.join(", "))));
+    }
+
+    /// Says what becomes of the run that the output folder holds.
+    fn show_folder_notes(&self, steps_taken: u64, keeps_previous: bool, lost_epoch: Option<usize>) {
+        if steps_taken > 0 {
+            self.print(&format!("Resuming after {steps_taken} batches."));
+        }
+        if keeps_previous {
+            self.print("The folder's last run will be kept in its subfolder `previous`.");
+        }
+        if let Some(epoch) = lost_epoch {
+            self.print(&format!(
+                "The model of epoch {epoch} is missing or damaged. Only a later epoch can take its place."
+            ));
+        }
+    }
+
+    fn score_heading(&self) -> String {
+        format!("dev {}", printable(self.main_score.title()))
+    }
+
+    fn score_width(&self) -> usize {
+        self.score_heading().chars().count().max(MIN_SCORE_WIDTH)
+    }
+
+    fn show_headings(&self) {
+        let score = self.score_heading();
+        let width = self.score_width();
+        self.print(&format!("\nepoch        loss  {score:>width$}  words/s  seconds"));
+    }
+
+    fn show_batch(&self, epoch: usize, done: usize, total: usize) {
+        // A resumed run may begin in the middle of an epoch.
+        let is_new_epoch = done == 1 || !self.has_bar_started();
+        if is_new_epoch {
+            self.bar.set_prefix(format!("epoch {epoch}"));
+            self.bar.set_length(total as u64);
+            self.bar.reset();
+        }
+        self.bar.set_position(done as u64);
+    }
+
+    fn show_epoch(&self, result: &Epoch) {
+        let Epoch { epoch, loss, words_per_second, seconds, .. } = result;
+        let score = self.main_score.format(result.score.value());
+        let width = self.score_width();
+        let mark = if result.saved {
+            "  saved"
+        } else if result.diverged {
+            "  diverged"
+        } else {
+            ""
+        };
+        self.print(&format!(
+            "{epoch:5}  {loss:10.6}  {score:>width$}  {words_per_second:7.0}  {seconds:7.2}{mark}"
+        ));
+    }
+
     pub(crate) fn finish(&self, outcome: &Outcome, folder: &Path) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
         self.print(match outcome.ending {
             Ending::StoppedEarly => "\nStopped early, since the last epochs were no better.",
             Ending::Interrupted => {
@@ -103,73 +135,21 @@ impl Progress {
             _ => "",
         });
         if let Some(best) = &outcome.best {
-            let ((score, name), folder) =
-                (score_text(best.score), printable(&folder.display().to_string()));
-            self.print(&format!(
-                "Saved epoch {}, with {score} dev {name}, to {folder}",
-                best.epoch
-            ));
+            let score = self.main_score.format(best.score.value());
+            let heading = self.score_heading();
+            let folder = printable(&folder.display().to_string());
+            self.print(&format!("Saved epoch {}, with {score} {heading}, to {folder}", best.epoch));
         }
+    }
+
+    fn has_bar_started(&self) -> bool {
+        self.bar.length().is_some()
     }
 
     /// A closed standard output is no reason to lose a training run, so errors are ignored.
     fn print(&self, text: &str) {
         let write = || writeln!(io::stdout(), "{text}");
         // Suspending draws the bar, which has nothing to show before the first batch.
-        let _ = if self.0.length().is_some() { self.0.suspend(write) } else { write() };
+        let _ = if self.has_bar_started() { self.bar.suspend(write) } else { write() };
     }
-}
-
-/// A score and its name.
-fn score_text(score: DevScore) -> (String, &'static str) {
-    match score {
-        DevScore::Accuracy(accuracy) => (format!("{:.2}%", 100.0 * accuracy), "accuracy"),
-        other => (format!("{:.4}", other.value()), "R²"),
-    }
-}
-
-pub(crate) fn scores(scores: &Scores) -> String {
-    match scores {
-        Scores::Classes(scores) => label_table(scores),
-        Scores::Numbers(scores) => format!(
-            "R²    {} on {} rows\nRMSE  {}\nMAE   {}",
-            if scores.r2.is_nan() {
-                "undefined, since all targets are equal,".into()
-            } else {
-                format!("{:.4}", scores.r2)
-            },
-            scores.total,
-            scores.rmse as f32,
-            scores.mae as f32
-        ),
-        other => other.main().to_string(),
-    }
-}
-
-fn label_table(scores: &ClassScores) -> String {
-    let width = scores
-        .labels
-        .keys()
-        .map(|label| printable(label).chars().count())
-        .max()
-        .unwrap_or(0)
-        .clamp(5, 60);
-    let mut lines = vec![
-        format!("accuracy {:.2}% of {}\n", 100.0 * scores.accuracy, scores.total),
-        format!("{:width$}  precision   recall       F1  support", "label"),
-    ];
-    for (label, row) in &scores.labels {
-        let [precision, recall, f1] =
-            [row.precision, row.recall, row.f1].map(|score| 100.0 * score);
-        let is_unseen = scores.unseen_labels.binary_search(label).is_ok();
-        let note = if is_unseen { "  not seen in training" } else { "" };
-        let (label, support) = (printable(label), row.support);
-        lines.push(format!(
-            "{label:width$}  {precision:8.2}%  {recall:6.2}%  {f1:6.2}%  {support:7}{note}"
-        ));
-    }
-    if scores.unlabelled > 0 {
-        lines.push(format!("\n{} words have no label and were not scored.", scores.unlabelled));
-    }
-    lines.join("\n")
 }

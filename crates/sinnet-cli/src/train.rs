@@ -31,14 +31,14 @@ pub(crate) struct Train {
 /// Links this process, which computes on a device, to `torchrun`'s other workers.
 pub type Join = fn(Device) -> Result<Arc<dyn Workers>>;
 
-/// A number that `torchrun` gives its workers, or zero outside it.
+/// The number in an environment variable that `torchrun` sets, or zero outside `torchrun`.
 fn from_torchrun(name: &str) -> Result<usize> {
-    match env::var(name) {
-        Ok(text) if env::var_os("TORCHELASTIC_RUN_ID").is_some() => {
-            text.parse().map_err(|_| Error::mismatch(format!("{name} to be a whole number"), text))
-        }
-        _ => Ok(0),
+    // Other programs set variables such as `WORLD_SIZE` too.
+    if env::var_os("TORCHELASTIC_RUN_ID").is_none() {
+        return Ok(0);
     }
+    let Ok(text) = env::var(name) else { return Ok(0) };
+    text.parse().map_err(|_| Error::mismatch(format!("{name} to be a whole number"), text))
 }
 
 /// A name for the `torchrun` that started this process, which stays the same over its restarts.
@@ -59,35 +59,40 @@ pub(crate) fn own_device(first: Device) -> Result<Device> {
     })
 }
 
+/// The link to the other workers, if `torchrun` has started several.
+fn join_workers(join: Option<Join>, device: Device) -> Result<Option<Arc<dyn Workers>>> {
+    if from_torchrun("WORLD_SIZE")? <= 1 {
+        return Ok(None);
+    }
+    let Some(join) = join else {
+        return Err(Error::invalid(
+            "training on several workers needs the Python package: use `torchrun -m sinnet`",
+        ));
+    };
+    join(device).map(Some)
+}
+
 impl Train {
     /// Trains, and returns the exit code.
     pub(crate) fn run(self, registry: &Registry, ops: &Ops, join: Option<Join>) -> Result<u8> {
         let config = load_config(&self.config, &self.overrides)?;
         // Joining comes before reading, so that the others notice if this worker stops on bad data.
-        let workers = match (from_torchrun("WORLD_SIZE")?, join) {
-            (0 | 1, _) => None,
-            (_, Some(join)) => Some(join(ops.device())?),
-            (_, None) => {
-                return Err(Error::invalid(
-                    "training on several workers needs the Python package: use `torchrun -m sinnet`",
-                ));
-            }
-        };
+        let workers = join_workers(join, ops.device())?;
         let mut trainer =
             Trainer::new(&config, registry, ops)?.resume(self.resume).overwrite(self.overwrite);
         if let Some(name) = torchrun_name() {
             let is_restart = from_torchrun("TORCHELASTIC_RESTART_COUNT")? > 0;
             trainer = trainer.launched_by(&name, is_restart);
         }
-        let progress =
-            workers.as_ref().is_none_or(|workers| workers.rank() == 0).then(Progress::new);
+        let is_first_worker = workers.as_ref().is_none_or(|workers| workers.rank() == 0);
+        let mut progress = if is_first_worker { Some(Progress::new()) } else { None };
         if let Some(workers) = workers {
             trainer = trainer.workers(workers);
         }
 
         let watch = Watch::start();
         let outcome = trainer.stop_when(Watch::is_asked_to_stop).run(&self.output, |event| {
-            if let Some(progress) = &progress {
+            if let Some(progress) = &mut progress {
                 progress.show(event);
             }
         })?;

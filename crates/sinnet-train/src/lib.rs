@@ -1,6 +1,8 @@
 //! From a config and data files to a model folder, and from that folder to predictions.
 //!
-//! This is what the `sinnet` command runs. Call it yourself to use layers of your own in a config.
+//! This is what the `sinnet` command runs. A [`Task`] knows its data, models, losses and scores. A
+//! [`Trainer`] runs the training loop for any task, and a [`TrainedModel`] opens the folder that it
+//! wrote.
 //!
 //! ```
 //! use sinnet::Ops;
@@ -10,7 +12,8 @@
 //! # let scratch = tempfile::tempdir()?;
 //! # let folder = scratch.path();
 //! # std::env::set_current_dir("../..")?;
-//! let (registry, ops) = (Registry::new(), Ops::cpu());
+//! let registry = Registry::new();
+//! let ops = Ops::cpu();
 //! let config = load_config("examples/digits.cfg", &[("training.max_epochs", "3")])?;
 //! Trainer::new(&config, &registry, &ops)?.run(folder, |_event| {})?;
 //!
@@ -20,19 +23,23 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod builtin;
+mod config_file;
 mod folder;
+mod lookup;
 mod parallel;
 mod scores;
-mod settings;
-mod tasks;
+mod task;
 mod trained;
 mod trainer;
 
+pub use config_file::load_config;
 pub use parallel::{DataParallel, Workers};
-pub use scores::{ClassScores, LabelScores, NumberScores, Scores};
-pub use settings::load_config;
+pub use scores::{ClassScores, LabelScores, Metric, NumberScores, Scores, printable};
 #[doc(inline)]
-pub use sinnet_base::text::Encoding;
-pub use tasks::TextFormat;
+pub use sinnet_base::text::{Encoding, Line, Lines};
+pub use task::{
+    Example, Input, Losses, Sample, Task, TaskConfig, TaskState, TaskType, TextFormat, TrainingData,
+};
 pub use trained::TrainedModel;
 pub use trainer::{DevScore, Ending, Epoch, Event, Outcome, Trainer, sketch_model};

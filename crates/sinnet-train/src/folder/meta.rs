@@ -1,66 +1,123 @@
-//! `meta.json`: a model's labels, and how its inputs are made.
+//! `meta.json`: the folder's format, the task's name, and the task's own state.
 
-use std::collections::HashSet;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::Map;
 use sinnet::config::Json;
 use sinnet::{Error, Result};
 
-use crate::tasks::Task;
+use super::files::{META, PREVIOUS, STANDARD_FILES, read};
+use crate::task::{BuiltTask, TaskState};
 
 const FORMAT_VERSION: u64 = 1;
-pub(super) const GENERATOR: &str = "sinnet";
+/// Tells our `meta.json` from another program's.
+const GENERATOR: &str = "sinnet";
+/// The keys that are Sinnet's own. All others are the task's.
+const RESERVED_KEYS: [&str; 4] = ["format_version", "generator", "task", "files"];
 
-/// The content of `meta.json`.
-#[derive(Serialize, Deserialize)]
+/// The content of `meta.json`, with the task's files that it lists.
 pub(crate) struct Meta {
-    format_version: u64,
-    /// Tells our `meta.json` from another program's.
+    pub(crate) task_name: String,
+    pub(crate) state: TaskState,
+}
+
+#[derive(Deserialize)]
+struct ReservedKeys {
     generator: String,
-    /// The names of the model's output columns.
-    pub(crate) labels: Vec<String>,
-    #[serde(flatten)]
-    pub(crate) task: Task,
+    task: String,
+    #[serde(default)]
+    files: Vec<String>,
 }
 
 impl Meta {
-    pub(crate) fn new(task: Task, labels: Vec<String>) -> Self {
-        Self { format_version: FORMAT_VERSION, generator: GENERATOR.into(), labels, task }
+    /// Asks the task for its state, and checks that a folder can hold it.
+    pub(crate) fn of(built: &BuiltTask) -> Result<Self> {
+        let state = built.task.save()?;
+        if let Some(key) = RESERVED_KEYS.iter().find(|key| state.fields.contains_key(**key)) {
+            let message = format!("a task cannot save the key {key:?}, which is Sinnet's own");
+            return Err(Error::invalid(message));
+        }
+        for name in state.file_names() {
+            check_file_name(name)?;
+        }
+        Ok(Self { task_name: built.name.clone(), state })
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    /// Parses `meta.json`. The task's files are listed in the state, but are still empty.
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         let json: Json = serde_json::from_slice(bytes).map_err(Error::invalid)?;
-        match json["format_version"].as_u64() {
-            Some(FORMAT_VERSION) => {
-                serde_json::from_slice::<Self>(bytes).map_err(Error::invalid)?.checked()
-            }
-            Some(newer) if newer > FORMAT_VERSION => Err(Error::invalid(format!(
-                "format_version {newer} needs a newer Sinnet: this one reads up to {FORMAT_VERSION}"
-            ))),
-            _ => Err(Error::mismatch(
-                format!("format_version {FORMAT_VERSION}"),
-                &json["format_version"],
-            )),
+        check_version(&json["format_version"])?;
+        let reserved = ReservedKeys::deserialize(&json).map_err(Error::invalid)?;
+        let mut state = TaskState::new(&json)?;
+        state.fields.retain(|key, _| !RESERVED_KEYS.contains(&key.as_str()));
+        for name in reserved.files {
+            check_file_name(&name)?;
+            state.files.insert(name, Vec::new());
         }
+        Ok(Self { task_name: reserved.task, state })
     }
 
-    fn checked(self) -> Result<Self> {
-        let mut seen = HashSet::new();
-        if let Some(label) = self.labels.iter().find(|&label| !seen.insert(label)) {
-            return Err(Error::invalid(format!("label {label:?} occurs twice")));
+    pub(crate) fn to_json(&self) -> Result<String> {
+        let mut json = Map::new();
+        json.insert("format_version".into(), FORMAT_VERSION.into());
+        json.insert("generator".into(), GENERATOR.into());
+        // Format 1 has the labels before the task's name. A key keeps its first position.
+        if let Some(labels) = self.state.fields.get("labels") {
+            json.insert("labels".into(), labels.clone());
         }
-        if self.labels.is_empty() != self.task.job().target().is_some() {
-            return Err(Error::invalid("a regression has no labels, and any other task has some"));
+        json.insert("task".into(), self.task_name.as_str().into());
+        json.extend(self.state.fields.clone());
+        if !self.state.files.is_empty() {
+            json.insert("files".into(), self.state.file_names().collect());
         }
-        self.task.job().check().map(|()| self)
+        Ok(serde_json::to_string_pretty(&json).map_err(Error::invalid)? + "\n")
     }
+}
 
-    /// The width of the model's output.
-    pub(crate) fn outputs(&self) -> usize {
-        self.labels.len().max(1)
+fn check_version(version: &Json) -> Result<()> {
+    match version.as_u64() {
+        Some(FORMAT_VERSION) => Ok(()),
+        Some(newer) if newer > FORMAT_VERSION => Err(Error::invalid(format!(
+            "format_version {newer} needs a newer Sinnet: this one reads up to {FORMAT_VERSION}"
+        ))),
+        _ => Err(Error::mismatch(format!("format_version {FORMAT_VERSION}"), version)),
     }
+}
 
-    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok((serde_json::to_string_pretty(self).map_err(Error::invalid)? + "\n").into_bytes())
+/// A task's file must lie in the folder itself, and be no other file's name on any system. Some
+/// systems ignore case and final dots.
+fn check_file_name(name: &str) -> Result<()> {
+    let is_plain = name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_' | '.'));
+    if name.is_empty() || !is_plain || name.starts_with('.') || name.ends_with('.') {
+        return Err(Error::mismatch(
+            "the name of a task's file to have only a-z, 0-9, `-`, `_` and inner dots",
+            format!("{name:?}"),
+        ));
+    }
+    if name == PREVIOUS || STANDARD_FILES.contains(&name) {
+        let message =
+            format!("a task cannot have a file {name:?}, since that name is Sinnet's own");
+        return Err(Error::invalid(message));
+    }
+    Ok(())
+}
+
+/// Whether the folder has a `meta.json` that Sinnet wrote, of whatever version.
+pub(super) fn has_our_meta(folder: &Path) -> bool {
+    let Ok(bytes) = read(folder, META) else { return false };
+    serde_json::from_slice::<Json>(&bytes).is_ok_and(|meta| meta["generator"] == GENERATOR)
+}
+
+/// The task's files that the folder's `meta.json` lists. There are none if that is missing,
+/// damaged or another program's.
+pub(super) fn listed_task_files(folder: &Path) -> Vec<String> {
+    let Ok(bytes) = read(folder, META) else { return Vec::new() };
+    match serde_json::from_slice::<ReservedKeys>(&bytes) {
+        Ok(ReservedKeys { generator, mut files, .. }) if generator == GENERATOR => {
+            files.retain(|name| check_file_name(name).is_ok());
+            files
+        }
+        _ => Vec::new(),
     }
 }

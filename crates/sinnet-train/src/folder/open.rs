@@ -1,63 +1,67 @@
-//! Opening a model folder as a [`TrainedModel`], even while a run is saving to it.
+//! Reading the files of one save, even while a run is saving to the folder.
+//!
+//! A save never changes a file. It replaces it, and a file that is already open keeps its content.
+//! So if the names lead to the same files twice in a row, those files belong together. That takes
+//! no lock, and no right to write.
 
 use std::path::Path;
 
 use same_file::Handle;
-use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Error, Ops, Result};
+use sinnet::config::Config;
+use sinnet::{Error, Result};
 
-use super::weights::load_weights;
-use super::{CONFIG, META, MODEL, Meta, open_file, read_all, read_weights};
-use crate::TrainedModel;
+use super::files::{CONFIG, META, MODEL, open_file, read_to_end};
+use super::meta::{Meta, listed_task_files};
 
-/// A save takes far longer than opening three files, so a second attempt nearly always succeeds.
+/// A save takes far longer than opening the files, so a second attempt nearly always succeeds.
 const MAX_ATTEMPTS: usize = 100;
 
-impl TrainedModel {
-    /// Opens a model folder on the device of `ops`. `registry` must have the layers that its config names.
-    pub fn open(folder: impl AsRef<Path>, registry: &Registry, ops: &Ops) -> Result<Self> {
-        let folder = folder.as_ref();
+/// What one save left in a model folder.
+pub(crate) struct SavedModel {
+    pub(crate) meta: Meta,
+    pub(crate) config: Config,
+    /// `model.bin`, open but not yet read.
+    pub(crate) weights: Handle,
+}
+
+impl SavedModel {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
         if !folder.is_dir() {
-            return Err(
-                Error::invalid("there is no model folder of this name").at(folder.display())
-            );
+            let error = Error::invalid("there is no model folder of this name");
+            return Err(error.at(folder.display()));
         }
-        let in_file =
-            |name: &'static str| move |error: Error| error.at(folder.join(name).display());
-        let files = ModelFiles::of_one_save(folder)?;
+        let files = OpenFiles::of_one_save(folder)?;
 
-        let meta = read_all(files.meta.as_file()).map_err(in_file(META))?;
-        let meta = Meta::from_bytes(&meta).map_err(in_file(META))?;
-        let config = read_all(files.config.as_file()).map_err(in_file(CONFIG))?;
-        let config = Config::from_bytes(&config, folder.join(CONFIG))?;
-        let model: AnyModel = registry.resolve(&config, "model")?;
-        model.to_ops(ops)?;
-        let weights = read_weights(files.model.as_file()).map_err(in_file(MODEL))?;
-        load_weights(&model, &weights).map_err(in_file(MODEL))?;
-
-        if let Some(width) = model.maybe_get_dim("nO").filter(|&width| width != meta.outputs()) {
-            let error = Error::mismatch(
-                format!("a label for each of the model's {width} outputs"),
-                meta.labels.len(),
-            );
-            return Err(in_file(META)(error));
+        let meta_path = folder.join(META);
+        let meta_bytes = read_to_end(files.meta.as_file(), &meta_path)?;
+        let mut meta = Meta::parse(&meta_bytes).map_err(|error| error.at(meta_path.display()))?;
+        for (name, content) in &mut meta.state.files {
+            let path = folder.join(name);
+            let Some((_, file)) = files.task_files.iter().find(|(other, _)| other == name) else {
+                let error =
+                    Error::invalid(format!("{META} lists this file, but it cannot be opened"));
+                return Err(error.at(path.display()));
+            };
+            *content = read_to_end(file.as_file(), &path)?;
         }
-        Ok(Self::new(model, meta))
+
+        let config_path = folder.join(CONFIG);
+        let config_bytes = read_to_end(files.config.as_file(), &config_path)?;
+        let config = Config::from_bytes(&config_bytes, config_path)?;
+        Ok(Self { meta, config, weights: files.model })
     }
 }
 
 /// The open files that make up a model. Two are equal if they are the same files on the disk.
 #[derive(PartialEq)]
-struct ModelFiles {
+struct OpenFiles {
     meta: Handle,
     config: Handle,
     model: Handle,
+    task_files: Vec<(String, Handle)>,
 }
 
-impl ModelFiles {
-    /// A save never changes a file, but replaces it, and an open file keeps its content. So if the
-    /// names lead to the same files twice, those belong together. That takes no lock, and no right
-    /// to write.
+impl OpenFiles {
     fn of_one_save(folder: &Path) -> Result<Self> {
         let mut files = Self::open(folder)?;
         for _ in 0..MAX_ATTEMPTS {
@@ -71,10 +75,21 @@ impl ModelFiles {
     }
 
     fn open(folder: &Path) -> Result<Self> {
-        let open = |name| -> Result<Handle> {
-            let file = open_file(folder, name)?;
-            Handle::from_file(file).map_err(|error| Error::from(error).at(folder.display()))
-        };
-        Ok(Self { meta: open(META)?, config: open(CONFIG)?, model: open(MODEL)? })
+        let meta = open_handle(folder, META)?;
+        let config = open_handle(folder, CONFIG)?;
+        let model = open_handle(folder, MODEL)?;
+        let mut task_files = Vec::new();
+        for name in listed_task_files(folder) {
+            // A newer save may just have removed it. Only a file that stays missing is an error.
+            if let Ok(file) = open_handle(folder, &name) {
+                task_files.push((name, file));
+            }
+        }
+        Ok(Self { meta, config, model, task_files })
     }
+}
+
+fn open_handle(folder: &Path, name: &str) -> Result<Handle> {
+    let file = open_file(folder, name)?;
+    Handle::from_file(file).map_err(|error| Error::from(error).at(folder.display()))
 }

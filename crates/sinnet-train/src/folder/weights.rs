@@ -1,63 +1,106 @@
 //! Loading saved weights into a model, and checking them.
 
-use sinnet::{Attr, Error, ModelDict, Node, Order, Result};
+use std::fs::File;
+use std::io::BufReader;
 
-use super::CONFIG;
+use sinnet::{Attr, Error, ModelDict, Node, Order, Result, Tensor};
 
-/// Attrs that decide which values meet which weights. Others may hold state that training changes.
-const WIRING_ATTRS: [&str; 6] = ["column", "seed", "pad", "window_size", "idx", "v1_indexing"];
+use super::files::CONFIG;
 
-/// Stricter than `from_dict`, because nothing else ties a folder's weights to its config.
-pub(super) fn load_weights(model: &Node, saved: &ModelDict) -> Result<()> {
+/// Attrs that decide which values meet which weights, so the config and the saved model must agree
+/// on them. Other attrs may hold state that training changes.
+const STRUCTURAL_ATTRS: [&str; 6] = ["column", "seed", "pad", "window_size", "idx", "v1_indexing"];
+
+/// Reads an open model file.
+pub(crate) fn read_weights(file: &File) -> Result<ModelDict> {
+    let len = usize::try_from(file.metadata()?.len()).map_err(Error::invalid)?;
+    ModelDict::read_from(&mut BufReader::new(file), len)
+}
+
+/// Loads a folder's weights into the model that its config built. This checks more than
+/// `from_dict` does, because nothing else shows that the two files belong together.
+pub(crate) fn load_weights(model: &Node, saved: &ModelDict) -> Result<()> {
     let nodes = model.walk(Order::BreadthFirst);
-    // Backwards, since a combinator's name only repeats its children's.
-    if nodes.len() == saved.nodes.len()
-        && let Some((node, saved)) =
-            nodes.iter().zip(&saved.nodes).rev().find(|(node, saved)| node.name() != saved.name)
-    {
-        let error = Error::mismatch(
-            format!("a saved layer {:?}, as in {CONFIG}", node.name()),
-            format!("{:?}", saved.name),
-        );
-        return Err(model.locate(node, error));
-    }
-    let settings = |node: &Node| {
-        WIRING_ATTRS.map(|name| node.maybe_get_attr(name).filter(|attr| *attr != Attr::Nil))
-    };
-    let configured: Vec<_> = nodes.iter().map(settings).collect();
+    check_layer_names(model, &nodes, saved)?;
+    let configured = structural_attrs(&nodes);
     model.from_dict(saved)?;
-    for (node, configured) in nodes.iter().zip(configured) {
-        let mut pairs = WIRING_ATTRS.iter().zip(configured.into_iter().zip(settings(node)));
-        if let Some((name, _)) =
-            pairs.find(|(_, (configured, saved))| configured.is_some() && configured != saved)
-        {
-            return Err(model.locate(
-                node,
-                Error::invalid(format!("the saved {name:?} is not the one in {CONFIG}")),
-            ));
+    for StructuralAttr { node, name, value } in configured {
+        if node.maybe_get_attr(name) != Some(value) {
+            let error = Error::invalid(format!("the saved {name:?} is not the one in {CONFIG}"));
+            return Err(model.locate(node, error));
         }
     }
     check_weights(model)
 }
 
-/// `from_dict` for a model that trains on. Python ties two params by giving them one memory, and
-/// new tensors would part them, so such params are overwritten instead.
+fn check_layer_names(model: &Node, nodes: &[Node], saved: &ModelDict) -> Result<()> {
+    // `from_dict` reports a wrong number of layers.
+    if nodes.len() != saved.nodes.len() {
+        return Ok(());
+    }
+    // Children first, since a combinator's name only repeats theirs.
+    for (node, saved_node) in nodes.iter().zip(&saved.nodes).rev() {
+        if node.name() != saved_node.name {
+            let expected = format!("a saved layer {:?}, as in {CONFIG}", node.name());
+            let error = Error::mismatch(expected, format!("{:?}", saved_node.name));
+            return Err(model.locate(node, error));
+        }
+    }
+    Ok(())
+}
+
+struct StructuralAttr<'a> {
+    node: &'a Node,
+    name: &'static str,
+    value: Attr,
+}
+
+/// Those of the [`STRUCTURAL_ATTRS`] that have a value.
+fn structural_attrs(nodes: &[Node]) -> Vec<StructuralAttr<'_>> {
+    let mut attrs = Vec::new();
+    for node in nodes {
+        for name in STRUCTURAL_ATTRS {
+            match node.maybe_get_attr(name) {
+                None | Some(Attr::Nil) => {}
+                Some(value) => attrs.push(StructuralAttr { node, name, value }),
+            }
+        }
+    }
+    attrs
+}
+
+/// A param whose memory belongs to Python.
+struct BorrowedParam {
+    node: Node,
+    name: String,
+    tensor: Tensor,
+}
+
+/// `from_dict` for a model that goes on training.
+///
+/// Python ties two params together by giving them the same memory. New tensors would untie them,
+/// so such params are overwritten in place instead.
 pub(crate) fn load_keeping_ties(model: &Node, saved: &ModelDict) -> Result<()> {
-    let mut lent = Vec::new();
+    let mut borrowed = Vec::new();
     for node in model.walk(Order::BreadthFirst) {
         for name in node.param_names() {
-            let param = node.maybe_get_param(&name).filter(|param| param.lender().is_some());
-            lent.extend(param.map(|param| (node.clone(), name, param)));
+            if let Some(tensor) = node.maybe_get_param(&name)
+                && tensor.lender().is_some()
+            {
+                borrowed.push(BorrowedParam { node: node.clone(), name, tensor });
+            }
         }
     }
     model.from_dict(saved)?;
-    for (node, name, mut param) in lent {
-        let (ops, loaded) = (node.ops(), node.get_param(&name)?);
-        // Adding is the operation that every device does in place, and these two sums are exact.
-        let negated = ops.scale(&param, -1.0)?;
-        ops.accumulate(&mut param, &negated)?;
-        ops.accumulate(&mut param, &loaded)?;
-        node.set_param(&name, param)?;
+    for BorrowedParam { node, name, mut tensor } in borrowed {
+        let ops = node.ops();
+        let loaded = node.get_param(&name)?;
+        // Adding is the one operation that every device does in place. So zero the tensor by
+        // adding its negation, and then add the loaded values. Both sums are exact.
+        let negated = ops.scale(&tensor, -1.0)?;
+        ops.accumulate(&mut tensor, &negated)?;
+        ops.accumulate(&mut tensor, &loaded)?;
+        node.set_param(&name, tensor)?;
     }
     Ok(())
 }
@@ -66,15 +109,17 @@ pub(crate) fn load_keeping_ties(model: &Node, saved: &ModelDict) -> Result<()> {
 pub(crate) fn check_weights(model: &Node) -> Result<()> {
     for node in model.walk(Order::BreadthFirst) {
         for name in node.param_names() {
-            let checked =
-                node.get_param(&name).and_then(|param| match node.ops().sum_squares(&param)? {
-                    sum if sum.is_finite() => Ok(()),
-                    _ => {
-                        Err(Error::invalid(format!("param {name:?} holds NaN or infinite values")))
-                    }
-                });
-            checked.map_err(|error| model.locate(&node, error))?;
+            check_param(&node, &name).map_err(|error| model.locate(&node, error))?;
         }
+    }
+    Ok(())
+}
+
+fn check_param(node: &Node, name: &str) -> Result<()> {
+    // One NaN or infinity spoils the sum, and only that number has to leave the device.
+    let sum = node.ops().sum_squares(&node.get_param(name)?)?;
+    if !sum.is_finite() {
+        return Err(Error::invalid(format!("param {name:?} holds NaN or infinite values")));
     }
     Ok(())
 }

@@ -1,45 +1,47 @@
 //! Saving to a model folder.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use sinnet::config::Json;
 use sinnet::{Error, Result};
 use sinnet_base::files::NewFile;
 use sinnet_base::files::temporary::{Temporary, uninterrupted};
 
-use super::meta::GENERATOR;
-use super::{
-    CHECKPOINT, CHECKPOINT_START, COMMITTED, CONFIG, CURVES, CURVES_START, FILES, META, PREVIOUS,
-    STAGING, open_file, read,
-};
+use super::files::{CHECKPOINT, COMMITTED, META, PREVIOUS, STAGING, STANDARD_FILES};
+use super::lock::FolderLock;
+use super::meta::{Meta, listed_task_files};
+use super::ownership::{self, PREVIOUS_MARK};
 
-/// An empty file that tells our [`PREVIOUS`] from a user's folder of that name.
-const PREVIOUS_MARK: &str = ".sinnet-previous";
+/// Which of a folder's files go to its subfolder [`PREVIOUS`].
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keep {
+    Everything,
+    AllButCheckpoint,
+}
 
 /// A model folder that this process alone may write to.
 pub(crate) struct Writer {
     folder: PathBuf,
-    _lock: Option<File>,
+    _lock: FolderLock,
     /// The files that go to [`PREVIOUS`] with the next save.
-    to_keep: Vec<&'static str>,
+    to_keep: Vec<String>,
 }
 
 impl Writer {
     /// Creates or claims a folder. Fails if saving would overwrite a file that Sinnet did not write.
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let here = |error: Error| error.at(folder.display());
         if folder.is_file() {
-            return Err(here(Error::invalid("the output must be a folder, but this is a file")));
+            let error = Error::invalid("the output must be a folder, but this is a file");
+            return Err(error.at(folder.display()));
         }
-        fs::create_dir_all(folder).map_err(|error| here(error.into()))?;
-        // Not every platform and file system can lock a folder.
-        let lock = File::open(folder).ok();
-        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
-            return Err(here(Error::invalid("another training run is writing to this folder")));
-        }
-        check_files_are_ours(folder)?;
+        fs::create_dir_all(folder).map_err(|error| Error::from(error).at(folder.display()))?;
+        let lock = FolderLock::try_acquire(folder).map_err(|error| cannot_save(folder, error))?;
+        let Some(lock) = lock else {
+            let error = Error::invalid("another training run is writing to this folder");
+            return Err(error.at(folder.display()));
+        };
+        ownership::check_standard_files(folder)?;
         let mut writer = Self { folder: folder.into(), _lock: lock, to_keep: Vec::new() };
         // An empty save clears up after an interrupted one, and shows now that we may write.
         writer.begin()?.commit()?;
@@ -55,20 +57,26 @@ impl Writer {
         self.folder.join(name).exists()
     }
 
-    /// Makes those of `names` that exist the content of [`PREVIOUS`], but only once the next save is
-    /// written: a run that saves nothing costs no generation.
-    pub(crate) fn keep_as_previous(&mut self, names: &[&'static str]) -> Result<()> {
+    /// Fails if one of the task's files would overwrite a file that Sinnet did not write.
+    pub(crate) fn check_task_files(&self, meta: &Meta) -> Result<()> {
+        ownership::check_task_files(&self.folder, meta.state.file_names())
+    }
+
+    /// Has the folder's present files copied to [`PREVIOUS`]. That happens with the next save, so
+    /// a run that saves nothing does not push out the run that is there.
+    pub(crate) fn keep_as_previous(&mut self, keep: Keep) -> Result<()> {
         let previous = self.folder.join(PREVIOUS);
-        let is_free = previous.symlink_metadata().is_err()
-            || fs::read_dir(&previous).is_ok_and(|mut entries| entries.next().is_none());
-        if !is_free && !previous.join(PREVIOUS_MARK).exists() {
-            let error = Error::invalid(
-                "the last run would be kept here, but Sinnet did not make this: move it or choose another folder",
-            );
-            return Err(error.at(previous.display()));
+        let task_files = listed_task_files(&self.folder);
+        ownership::check_previous(&previous)?;
+        ownership::check_task_files(&previous, task_files.iter().map(String::as_str))?;
+
+        let mut names = STANDARD_FILES.map(String::from).to_vec();
+        names.extend(task_files);
+        names.retain(|name| self.has(name));
+        if keep == Keep::AllButCheckpoint {
+            names.retain(|name| name != CHECKPOINT);
         }
-        check_files_are_ours(&previous)?;
-        self.to_keep = names.iter().copied().filter(|name| self.has(name)).collect();
+        self.to_keep = names;
         Ok(())
     }
 
@@ -78,16 +86,18 @@ impl Writer {
 
     /// Starts to replace some files. Dropping the save before its commit leaves no trace.
     pub(crate) fn begin(&mut self) -> Result<Save<'_>> {
-        let staging = self.folder.join(STAGING);
-        let prepare = || {
-            move_into_place(&self.folder)?;
-            unless_absent(fs::remove_dir_all(&staging))?;
-            let temporary = Temporary::new(staging.clone());
-            fs::create_dir(&staging)?;
-            io::Result::Ok(temporary)
-        };
-        let staging = prepare().map_err(|error| self.cannot_save(error))?;
+        let staging = self.create_staging().map_err(|error| cannot_save(&self.folder, error))?;
         Ok(Save { writer: self, files: Vec::new(), staging })
+    }
+
+    fn create_staging(&self) -> io::Result<Temporary> {
+        // A killed run may have left a commit to finish, or a staging folder to discard.
+        move_committed_into_place(&self.folder)?;
+        let path = self.folder.join(STAGING);
+        ignore_not_found(fs::remove_dir_all(&path))?;
+        let staging = Temporary::new(path);
+        fs::create_dir(staging.path())?;
+        Ok(staging)
     }
 
     fn write_previous(&self) -> Result<()> {
@@ -101,14 +111,12 @@ impl Writer {
             save.files.push(copy);
         }
         // What only the older run had must not seem to be part of this one.
-        for name in FILES.iter().filter(|name| !self.to_keep.contains(name)) {
-            unless_absent(fs::remove_file(folder.join(name)))?;
+        for name in STANDARD_FILES {
+            if !self.to_keep.iter().any(|kept| kept == name) {
+                ignore_not_found(fs::remove_file(folder.join(name)))?;
+            }
         }
         save.commit()
-    }
-
-    fn cannot_save(&self, error: impl Into<Error>) -> Error {
-        error.into().at(format!("cannot save to {}", self.folder.display()))
     }
 }
 
@@ -131,7 +139,7 @@ impl Save<'_> {
             write(&mut output)?;
             Ok(output.flush()?)
         });
-        self.files.push(file.map_err(|error| self.writer.cannot_save(error))?);
+        self.files.push(file.map_err(|error| cannot_save(&self.writer.folder, error))?);
         Ok(())
     }
 
@@ -139,83 +147,77 @@ impl Save<'_> {
         self.add(name, |output| Ok(output.write_all(bytes)?))
     }
 
+    /// Adds `meta.json` and the task's files.
+    pub(crate) fn add_meta(&mut self, meta: &Meta) -> Result<()> {
+        self.writer.check_task_files(meta)?;
+        self.add_bytes(META, meta.to_json()?.as_bytes())?;
+        for (name, content) in &meta.state.files {
+            self.add_bytes(name, content)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn commit(self) -> Result<()> {
         let Self { writer, files, staging } = self;
         if writer.will_keep_previous() {
-            writer.write_previous().map_err(|error| writer.cannot_save(error))?;
+            writer.write_previous().map_err(|error| cannot_save(&writer.folder, error))?;
             writer.to_keep.clear();
         }
-        let committed = uninterrupted(|| {
-            for file in files {
-                file.commit()?;
-            }
-            sync_folder(staging.path());
-            fs::rename(staging.path(), writer.folder.join(COMMITTED))?;
-            sync_folder(&writer.folder);
-            move_into_place(&writer.folder)
-        });
-        committed.map_err(|error| writer.cannot_save(error))
+        uninterrupted(|| commit_staged(&writer.folder, staging.path(), files))
+            .map_err(|error| cannot_save(&writer.folder, error))
     }
 }
 
-/// Fails if a save would overwrite somebody's work.
-fn check_files_are_ours(folder: &Path) -> Result<()> {
-    let refuse = |reason: String| {
-        let message = format!("{reason}: move the file or choose another folder");
-        Err(Error::invalid(message).at(folder.display()))
-    };
-    let meta = read(folder, META).unwrap_or_default();
-    let has_our_meta =
-        serde_json::from_slice::<Json>(&meta).is_ok_and(|meta| meta["generator"] == GENERATOR);
-    for name in FILES {
-        let is_ours = match name {
-            CHECKPOINT => begins_with(folder, name, CHECKPOINT_START),
-            CURVES => begins_with(folder, name, CURVES_START),
-            _ => has_our_meta,
-        };
-        let has_content = folder.join(name).symlink_metadata().is_ok_and(|file| file.len() > 0);
-        if !is_ours && has_content {
-            return refuse(format!(
-                "{name} would be overwritten, but nothing shows that Sinnet wrote it"
-            ));
-        }
+fn commit_staged(folder: &Path, staging: &Path, files: Vec<NewFile>) -> io::Result<()> {
+    let old_task_files = listed_task_files(folder);
+    for file in files {
+        file.commit()?;
     }
-    // Sinnet writes no comments, so any that are there are somebody's work.
-    let config = read(folder, CONFIG).unwrap_or_default();
-    let is_comment = |line: &[u8]| matches!(line.trim_ascii_start(), [b'#' | b';', ..]);
-    if config.split(|&byte| byte == b'\n').any(is_comment) {
-        return refuse(format!("{CONFIG} has comments that would be lost"));
+    sync_folder(staging);
+    // From this rename on, readers see the new files.
+    fs::rename(staging, folder.join(COMMITTED))?;
+    sync_folder(folder);
+    move_committed_into_place(folder)?;
+
+    let new_task_files = listed_task_files(folder);
+    for name in old_task_files {
+        if !new_task_files.contains(&name) {
+            ignore_not_found(fs::remove_file(folder.join(name)))?;
+        }
     }
     Ok(())
 }
 
-fn begins_with(folder: &Path, name: &str, start: &str) -> bool {
-    let Ok(mut file) = open_file(folder, name) else { return false };
-    let mut head = vec![0; start.len()];
-    file.read_exact(&mut head).is_ok() && head == start.as_bytes()
-}
-
-fn move_into_place(folder: &Path) -> io::Result<()> {
+fn move_committed_into_place(folder: &Path) -> io::Result<()> {
     let committed = folder.join(COMMITTED);
-    for name in FILES {
-        unless_absent(fs::rename(committed.join(name), folder.join(name)))?;
+    let task_files = listed_task_files(folder);
+    for name in task_files.iter().map(String::as_str).chain(STANDARD_FILES) {
+        ignore_not_found(fs::rename(committed.join(name), folder.join(name)))?;
     }
     // A file can be left: renaming does nothing if both names are hard links to one file.
-    unless_absent(fs::remove_dir_all(committed))
+    ignore_not_found(fs::remove_dir_all(committed))
 }
 
-fn unless_absent(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn cannot_save(folder: &Path, error: impl Into<Error>) -> Error {
+    error.into().at(format!("cannot save to {}", folder.display()))
 }
 
-/// Orders a folder's changes against a power cut, where the platform allows it.
+fn ignore_not_found(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+/// Writes a folder's entries to the disk, so that a power cut cannot reorder the steps of a save.
+/// Not every system can do that, so an error is ignored.
 fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
 #[test]
 fn an_interrupted_commit_leaves_one_whole_version() -> Result<()> {
-    use super::{METRICS, MODEL};
+    use super::files::{CONFIG, METRICS, MODEL, read};
 
     const FOUR: [&str; 4] = [CONFIG, MODEL, META, METRICS];
     let scratch = tempfile::tempdir()?;
@@ -250,7 +252,8 @@ fn an_interrupted_commit_leaves_one_whole_version() -> Result<()> {
 
     let writer = Writer::open(folder)?;
     assert!(shows(2));
+    assert!(Writer::open(folder).is_err());
+    drop(writer);
     assert_eq!(fs::read_dir(folder)?.count(), FOUR.len());
-    assert_eq!(Writer::open(folder).is_err(), writer._lock.is_some());
     Ok(())
 }

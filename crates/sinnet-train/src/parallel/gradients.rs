@@ -1,226 +1,172 @@
 //! Summing a model's gradients over all workers.
 //!
-//! A first, small sum tells which gradients, and which of their rows, any worker has. Those then
-//! cross in one flat buffer for each type and device. Most rows of an embedding table stay behind.
+//! A first, small sum tells which gradients, and which of their rows, any worker has. Only those
+//! are then summed, in one flat buffer for each type and device. So most rows of an embedding
+//! table are never sent.
 
 use std::ops::Range;
 
-use sinnet::bindings::{all_shims, change_gradient};
-use sinnet::{DType, Device, Error, Node, Order, Result, Tensor};
+use sinnet::{DType, Device, Error, Node, Result, Tensor};
 
-use super::Workers;
-use super::messages::sum;
+use super::messages::{fail_together, gather, sum};
+use super::trainable::{Trainable, Trainables};
+use super::workers::Workers;
 
-/// For narrower rows, saying which are used would cost about as much as sending them.
-const NARROWEST_ROW: usize = 16;
-
-/// One trainable tensor.
-struct Slot {
-    weights: Tensor,
-    gradient: Option<Tensor>,
-    /// The layer and the name of a param. A shim's weights have none.
-    param: Option<(Node, String)>,
-}
-
-impl Slot {
-    /// Whether its values can be picked out directly, rather than by its device's operations.
-    fn is_plain(&self) -> bool {
-        self.weights.as_slice::<f32>().is_ok()
+/// Fails on every worker unless all can exchange the gradients of `model`.
+pub(crate) fn check_models_match(model: &Node, workers: &dyn Workers) -> Result<()> {
+    if workers.count() == 1 {
+        return Ok(());
     }
-
-    /// The number of values that are sent or left behind together.
-    fn part_len(&self) -> usize {
-        match *self.weights.shape() {
-            [_, width] if width >= NARROWEST_ROW && self.is_plain() => width,
-            _ => self.weights.len().max(1),
-        }
-    }
-
-    fn parts(&self) -> usize {
-        self.weights.len() / self.part_len()
-    }
-
-    /// Appends a flag for having a gradient, and one for each part of it that may not be zero.
-    fn add_flags(&self, flags: &mut Vec<f32>) -> Result<()> {
-        flags.push(self.gradient.is_some().into());
-        let is_used = |part: &[f32]| {
-            part[0] != 0.0 || part.iter().fold(0, |bits, value| bits | value.to_bits()) != 0
-        };
-        match &self.gradient {
-            Some(gradient) if self.is_plain() => {
-                let parts = gradient.as_slice::<f32>()?.chunks(self.part_len());
-                flags.extend(parts.map(|part| f32::from(is_used(part))));
-            }
-            gradient => flags.resize(flags.len() + self.parts(), gradient.is_some().into()),
-        }
-        Ok(())
-    }
-
-    /// The runs of values in the parts that `flags` marks.
-    fn runs(&self, flags: &[f32]) -> Vec<Range<usize>> {
-        let (mut runs, mut start) = (Vec::new(), 0);
-        for same in flags.chunk_by(|a, b| (*a > 0.0) == (*b > 0.0)) {
-            let end = start + same.len() * self.part_len();
-            runs.extend((same[0] > 0.0).then_some(start..end));
-            start = end;
-        }
-        runs
-    }
-
-    /// The gradient, which is zeros from now on if this worker had none.
-    fn gradient(&mut self) -> Result<&mut Tensor> {
-        let gradient = match self.gradient.take() {
-            Some(gradient) => gradient,
-            None => {
-                let zeros = self.weights.ops().zeros_like(&self.weights)?;
-                self.param.as_ref().map_or(Ok(()), |(node, name)| node.set_grad(name, &zeros))?;
-                zeros
-            }
-        };
-        Ok(self.gradient.insert(gradient))
-    }
-
-    fn change_gradient(&mut self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
-        let Some((node, name)) = &self.param else { return change(self.gradient()?) };
-        // While this handle shares the values, writing would copy them all.
-        self.gradient = None;
-        change_gradient(node, name, change)
+    let own_layout = fail_together(workers, describe_layout(model))?;
+    let layouts = gather(workers, own_layout.as_bytes())?;
+    match layouts.iter().position(|layout| *layout != layouts[0]) {
+        Some(rank) => Err(Error::invalid(format!(
+            "the weights of workers 0 and {rank} differ in their shapes, types or kind of device"
+        ))),
+        None => Ok(()),
     }
 }
 
-/// A model's trainable tensors: each shim's, and then the params.
-fn slots(model: &Node) -> Result<Vec<Vec<Slot>>> {
-    let mut owners = Vec::new();
-    for (node, shim) in all_shims(model) {
-        let slot = |(weights, gradient): (Tensor, Option<Tensor>)| match &gradient {
-            Some(other) if (other.shape(), other.dtype()) != (weights.shape(), weights.dtype()) => {
-                Err(Error::invalid("a shim's gradient has not the shape and type of its weights"))
-            }
-            _ => Ok(Slot { weights, gradient, param: None }),
-        };
-        let slots = shim.get_gradients().and_then(|pairs| pairs.into_iter().map(slot).collect());
-        owners.push(slots.map_err(|error| model.locate(&node, error))?);
+/// Text that is equal for two models if they fill the buffers alike.
+fn describe_layout(model: &Node) -> Result<String> {
+    let mut layout = String::new();
+    for trainable in Trainables::of(model)?.iter_mut() {
+        let weights = &trainable.weights;
+        let is_on_cpu = weights.device() == Device::Cpu;
+        let is_host_f32 = trainable.is_host_f32();
+        layout += &format!("{} {:?} {is_on_cpu} {is_host_f32}\n", weights.dtype(), weights.shape());
     }
-    let mut params = Vec::new();
-    for node in model.walk(Order::BreadthFirst) {
-        for name in node.param_names() {
-            if let Some(weights) = node.maybe_get_param(&name) {
-                let gradient = node.maybe_get_grad(&name);
-                params.push(Slot { weights, gradient, param: Some((node.clone(), name)) });
-            }
-        }
-    }
-    owners.push(params);
-    Ok(owners)
+    Ok(layout)
 }
 
-/// Text that is equal for models whose buffers fit each other.
-pub(super) fn layout(model: &Node) -> Result<String> {
-    let describe = |slot: &Slot| {
-        let is_on_cpu = slot.weights.device() == Device::Cpu;
-        format!("{:?}", (slot.weights.dtype(), slot.weights.shape(), is_on_cpu, slot.is_plain()))
-    };
-    Ok(slots(model)?.iter().flatten().map(describe).collect())
+/// An `f32` gradient in main memory, of which only some ranges of values are summed.
+struct SparseGradient<'a> {
+    trainable: &'a mut Trainable,
+    ranges: Vec<Range<usize>>,
 }
 
-/// Replaces each gradient with its sum over all workers, and each of `notes` too.
+/// Gradients of one type on one device, which are summed whole.
+struct DenseGroup<'a> {
+    dtype: DType,
+    device: Device,
+    trainables: Vec<&'a mut Trainable>,
+}
+
+/// Replaces each gradient with its sum over all workers, and each of `extras` too.
 ///
-/// With a `count`, this worker's gradients are first multiplied by its part of all workers' counts.
-pub(crate) fn combine(
+/// With an `example_count`, this worker's gradients are first multiplied by its fraction of all
+/// workers' examples. That turns means over each share into the mean over the whole batch.
+pub(crate) fn combine_gradients(
     model: &Node,
     workers: &dyn Workers,
-    count: Option<usize>,
-    notes: &mut [f32],
+    example_count: Option<usize>,
+    extras: &mut [f32],
 ) -> Result<()> {
     if workers.count() == 1 {
         return Ok(());
     }
-    let mut owners = slots(model)?;
-    let own = count.unwrap_or(0) as f32;
-    let mut header = [&[own][..], notes].concat();
-    owners.iter().flatten().try_for_each(|slot| slot.add_flags(&mut header))?;
+    let mut trainables = Trainables::of(model)?;
+
+    // The first sum: the count of examples, the extras, and each tensor's flags.
+    let own_count = example_count.unwrap_or(0) as f32;
+    let mut header = vec![own_count];
+    header.extend_from_slice(extras);
+    for trainable in trainables.iter_mut() {
+        trainable.append_flags(&mut header)?;
+    }
     let header = sum(workers, Tensor::new([header.len()], header)?)?;
-    let (start, mut flags) = header.as_slice::<f32>()?.split_at(1 + notes.len());
-    notes.copy_from_slice(&start[1..]);
-    let factor = if count.is_some() { own / start[0].max(1.0) } else { 1.0 };
+    let header = header.as_slice::<f32>()?;
+    let total_count = header[0];
+    let (summed_extras, flags) = header[1..].split_at(extras.len());
+    extras.copy_from_slice(summed_extras);
 
-    let mut plain = Vec::new();
-    let mut others: Vec<((DType, Device), Vec<&mut Slot>)> = Vec::new();
-    for slot in owners.iter_mut().flatten() {
-        let own_flags;
-        (own_flags, flags) = flags.split_at(1 + slot.parts());
-        // A tensor for which no worker has a gradient takes no step, as on one worker.
-        if own_flags[0] == 0.0 {
-            continue;
-        }
-        let kind = (slot.weights.dtype(), slot.weights.device());
-        if slot.is_plain() {
-            plain.push((slot.runs(&own_flags[1..]), slot));
-        } else if let Some((_, group)) = others.iter_mut().find(|(other, _)| *other == kind) {
-            group.push(slot);
-        } else {
-            others.push((kind, vec![slot]));
-        }
+    let factor = if example_count.is_some() { own_count / total_count.max(1.0) } else { 1.0 };
+    let (mut sparse, dense_groups) = select_gradients(&mut trainables, flags);
+    sum_sparse(&mut sparse, factor, workers)?;
+    for group in dense_groups {
+        sum_dense(group, factor, workers)?;
     }
-    sum_runs(&mut plain, factor, workers)?;
-    others.iter_mut().try_for_each(|(_, group)| sum_whole(group, factor, workers))?;
-
-    for ((node, shim), slots) in all_shims(model).into_iter().zip(owners) {
-        let gradients = slots.into_iter().map(|slot| slot.gradient).collect();
-        shim.set_gradients(gradients).map_err(|error| model.locate(&node, error))?;
-    }
-    Ok(())
+    trainables.return_to_shims(model)
 }
 
-/// Sums some runs of values of each gradient, which must be `f32` in main memory.
-fn sum_runs(
-    slots: &mut [(Vec<Range<usize>>, &mut Slot)],
+/// Picks the gradients that the summed `flags` call for, and sorts them by how they are sent.
+fn select_gradients<'a>(
+    trainables: &'a mut Trainables,
+    mut flags: &[f32],
+) -> (Vec<SparseGradient<'a>>, Vec<DenseGroup<'a>>) {
+    let mut sparse = Vec::new();
+    let mut dense_groups: Vec<DenseGroup<'a>> = Vec::new();
+    for trainable in trainables.iter_mut() {
+        let any_worker_has_gradient = flags[0] != 0.0;
+        let (part_flags, later_flags) = flags[1..].split_at(trainable.part_count());
+        flags = later_flags;
+        // A tensor for which no worker has a gradient takes no step, as on one worker.
+        if !any_worker_has_gradient {
+            continue;
+        }
+        if trainable.is_host_f32() {
+            let ranges = trainable.flagged_ranges(part_flags);
+            sparse.push(SparseGradient { trainable, ranges });
+            continue;
+        }
+        let dtype = trainable.weights.dtype();
+        let device = trainable.weights.device();
+        match dense_groups.iter_mut().find(|group| group.dtype == dtype && group.device == device) {
+            Some(group) => group.trainables.push(trainable),
+            None => dense_groups.push(DenseGroup { dtype, device, trainables: vec![trainable] }),
+        }
+    }
+    (sparse, dense_groups)
+}
+
+fn sum_sparse(
+    gradients: &mut [SparseGradient<'_>],
     factor: f32,
     workers: &dyn Workers,
 ) -> Result<()> {
-    let len = slots.iter().flat_map(|(runs, _)| runs).map(Range::len).sum();
+    let len = gradients.iter().flat_map(|gradient| &gradient.ranges).map(Range::len).sum();
     let mut buffer = Vec::with_capacity(len);
-    for (runs, slot) in slots.iter_mut() {
-        let values = slot.gradient()?.as_slice::<f32>()?;
-        for run in runs.iter() {
-            buffer.extend(values[run.clone()].iter().map(|value| value * factor));
+    for SparseGradient { trainable, ranges } in gradients.iter_mut() {
+        let values = trainable.gradient_or_zeros()?.as_slice::<f32>()?;
+        for range in ranges.iter() {
+            buffer.extend(values[range.clone()].iter().map(|value| value * factor));
         }
     }
+
     let total = sum(workers, Tensor::new([len], buffer)?)?.to_host()?;
-    let mut rest = total.as_slice::<f32>()?;
-    for (runs, slot) in slots {
-        slot.change_gradient(|gradient| {
-            Ok(gradient.change_values(|values: &mut [f32]| {
-                for run in runs.iter() {
-                    let next;
-                    (next, rest) = rest.split_at(run.len());
-                    values[run.clone()].copy_from_slice(next);
-                }
-            })?)
-        })?;
+    let mut unread = total.as_slice::<f32>()?;
+    for SparseGradient { trainable, ranges } in gradients {
+        let copy_back = |values: &mut [f32]| {
+            for range in ranges.iter() {
+                let (summed, later) = unread.split_at(range.len());
+                values[range.clone()].copy_from_slice(summed);
+                unread = later;
+            }
+        };
+        trainable.change_gradient(|gradient| Ok(gradient.change_values(copy_back)?))?;
     }
     Ok(())
 }
 
-/// Sums gradients of one type on the device that they share.
-fn sum_whole(slots: &mut [&mut Slot], factor: f32, workers: &dyn Workers) -> Result<()> {
-    let ops = slots[0].weights.ops();
-    let flatten = |slot: &mut &mut Slot| {
-        let len = slot.weights.len();
-        Ok(slot.gradient()?.reshape([len])?)
-    };
-    let flat: Vec<Tensor> = slots.iter_mut().map(flatten).collect::<Result<_>>()?;
-    let buffer = ops.scale(&ops.concat_rows(&flat.iter().collect::<Vec<_>>())?, factor.into())?;
-    drop(flat);
-    let (total, mut end) = (ops.upload(&sum(workers, buffer)?)?, 0);
-    for slot in slots {
-        let (len, shape) = (slot.weights.len(), slot.weights.shape().to_vec());
-        end += len;
-        let part = ops.slice_rows(&total, end - len..end)?.reshape(shape)?;
-        match &slot.param {
-            Some((node, name)) => node.set_grad(name, &part)?,
-            None => slot.gradient = Some(part),
-        }
+/// Sums a group of gradients without moving them off their device.
+fn sum_dense(mut group: DenseGroup<'_>, factor: f32, workers: &dyn Workers) -> Result<()> {
+    let ops = group.trainables[0].weights.ops();
+    let mut flattened = Vec::new();
+    for trainable in &mut group.trainables {
+        let gradient = trainable.gradient_or_zeros()?;
+        flattened.push(gradient.reshape([gradient.len()])?);
+    }
+    let buffer =
+        ops.scale(&ops.concat_rows(&flattened.iter().collect::<Vec<_>>())?, factor.into())?;
+    drop(flattened);
+
+    let total = ops.upload(&sum(workers, buffer)?)?;
+    let mut start = 0;
+    for trainable in group.trainables {
+        let end = start + trainable.weights.len();
+        let shape = trainable.weights.shape().to_vec();
+        trainable.set_gradient(ops.slice_rows(&total, start..end)?.reshape(shape)?)?;
+        start = end;
     }
     Ok(())
 }

@@ -2,48 +2,19 @@
 
 mod gradients;
 mod messages;
+mod trainable;
+mod workers;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-pub(crate) use gradients::combine;
-pub(crate) use messages::{agree, broadcast, gather};
-use sinnet::{Error, ModelDict, Node, Result, Tensor};
+pub(crate) use gradients::{check_models_match, combine_gradients};
+pub(crate) use messages::{broadcast, fail_together, gather_json};
+use sinnet::{ModelDict, Node, Result};
+pub(crate) use workers::Alone;
+pub use workers::Workers;
 
 use crate::folder::load_keeping_ties;
-
-/// One worker's link to the others. Sinnet has no transport of its own: the Python package
-/// implements this with `torch.distributed`, and a Rust program can do so with MPI, say.
-pub trait Workers: Send + Sync {
-    /// This worker's number, from 0 to below [`count`](Self::count).
-    fn rank(&self) -> usize;
-
-    /// The number of workers.
-    fn count(&self) -> usize;
-
-    /// Adds up all workers' `values`, element by element, and waits for the result.
-    ///
-    /// All workers make the same calls in the same order, with flat tensors of one length and type:
-    /// `u8`, `i64`, `f32` or `f64`. Only gradients can be on a GPU. Every worker must get the same
-    /// bits, and an error rather than an endless wait if another has gone.
-    fn sum(&self, values: Tensor) -> Result<Tensor>;
-}
-
-/// A worker without others.
-pub(crate) struct Alone;
-
-impl Workers for Alone {
-    fn rank(&self) -> usize {
-        0
-    }
-
-    fn count(&self) -> usize {
-        1
-    }
-
-    fn sum(&self, values: Tensor) -> Result<Tensor> {
-        Ok(values)
-    }
-}
 
 /// Keeps the workers' copies of a model equal in a training loop of your own.
 ///
@@ -59,54 +30,49 @@ impl DataParallel {
     /// Gives every worker's initialized `model` the first worker's weights.
     /// If one has another model, all fail.
     pub fn new(model: &Node, workers: Arc<dyn Workers>) -> Result<Self> {
-        check_models(model, &*workers)?;
-        let first = broadcast(&*workers, || model.to_bytes())?;
-        let load = |bytes: Vec<u8>| load_keeping_ties(model, &ModelDict::from_bytes(&bytes)?);
-        agree(&*workers, first.map_or(Ok(()), load))?;
+        check_models_match(model, &*workers)?;
+        let loaded = match broadcast(&*workers, || model.to_bytes())? {
+            Some(bytes) => {
+                ModelDict::from_bytes(&bytes).and_then(|saved| load_keeping_ties(model, &saved))
+            }
+            None => Ok(()),
+        };
+        fail_together(&*workers, loaded)?;
         Ok(Self { model: model.clone(), workers })
     }
 
     /// Replaces each gradient with its sum over all workers.
     pub fn sum_gradients(&self) -> Result<()> {
-        combine(&self.model, &*self.workers, None, &mut [])
+        combine_gradients(&self.model, &*self.workers, None, &mut [])
     }
 
     /// Turns gradients that were divided by this worker's `count` of examples, as Sinnet's losses
     /// do, into those of the whole batch.
     pub fn average_gradients(&self, count: usize) -> Result<()> {
-        combine(&self.model, &*self.workers, Some(count), &mut [])
-    }
-}
-
-/// Fails on every worker unless all can exchange the gradients of `model`.
-pub(crate) fn check_models(model: &Node, workers: &dyn Workers) -> Result<()> {
-    if workers.count() == 1 {
-        return Ok(());
-    }
-    let layouts = gather(workers, agree(workers, gradients::layout(model))?.as_bytes())?;
-    match layouts.iter().position(|layout| *layout != layouts[0]) {
-        Some(rank) => Err(Error::invalid(format!(
-            "the weights of workers 0 and {rank} differ in their shapes, types or kind of device"
-        ))),
-        None => Ok(()),
+        combine_gradients(&self.model, &*self.workers, Some(count), &mut [])
     }
 }
 
 /// The items of `batch` that fall to this worker, in their order. Each worker gets about the same
 /// total `size`, since all wait for the slowest.
-pub(crate) fn share<T: Copy>(
+pub(crate) fn own_share<T: Copy>(
     batch: &[T],
     size: impl Fn(T) -> usize,
     workers: &dyn Workers,
 ) -> Vec<T> {
+    // Every worker makes the same assignment: the largest item goes to the least loaded worker.
     let mut largest_first: Vec<usize> = (0..batch.len()).collect();
-    largest_first.sort_by_key(|&at| std::cmp::Reverse(size(batch[at])));
-    let (mut loads, mut own) = (vec![0; workers.count()], Vec::new());
-    for at in largest_first {
-        let idlest = (0..loads.len()).min_by_key(|&rank| loads[rank]).unwrap_or(0);
-        loads[idlest] += size(batch[at]) + 1;
-        own.extend((idlest == workers.rank()).then_some(at));
+    largest_first.sort_by_key(|&index| Reverse(size(batch[index])));
+    let mut loads = vec![0; workers.count()];
+    let mut own_indices = Vec::new();
+    for index in largest_first {
+        let least_loaded = (0..loads.len()).min_by_key(|&rank| loads[rank]).unwrap_or(0);
+        // Adding one spreads out empty items too.
+        loads[least_loaded] += size(batch[index]) + 1;
+        if least_loaded == workers.rank() {
+            own_indices.push(index);
+        }
     }
-    own.sort_unstable();
-    own.into_iter().map(|at| batch[at]).collect()
+    own_indices.sort_unstable();
+    own_indices.into_iter().map(|index| batch[index]).collect()
 }

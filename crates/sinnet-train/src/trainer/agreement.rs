@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::Json;
 use sinnet::{Error, Result};
 
-use super::difference::{Difference, difference};
+use super::difference::{Difference, first_difference};
 use super::session::Session;
 use super::start::Request;
-use crate::parallel::{Workers, check_models, gather};
+use crate::parallel::{Workers, check_models_match, gather_json};
 
+/// What each worker tells the others.
 #[derive(Serialize, Deserialize)]
 struct Setup {
     version: String,
@@ -18,22 +19,26 @@ struct Setup {
 }
 
 impl Setup {
-    /// How `self` departs from the first worker's setup.
-    fn departure(&self, first: &Self) -> Option<String> {
-        let describe = |path: &str, ours: &Json, theirs: &Json| match (ours, theirs) {
-            (Json::Object(_), _) | (_, Json::Object(_)) => format!("has another {path}"),
-            _ => format!("has {path} = {ours} instead of {theirs}"),
-        };
+    /// How `self` differs from the first worker's setup, as the end of a sentence.
+    fn describe_difference(&self, first: &Self) -> Option<String> {
         if self.version != first.version {
-            Some(format!("runs Sinnet {} instead of {}", self.version, first.version))
-        } else if let Some(Difference(path, a, b)) = difference(&self.settings, &first.settings) {
-            Some(describe(&path, a, b))
-        } else if let Some(Difference(path, b, a)) = difference(&first.settings, &self.settings) {
-            Some(describe(&path, a, b))
-        } else {
-            (self.data_checksum != first.data_checksum)
-                .then(|| "has other training or development data".into())
+            return Some(format!("runs Sinnet {} instead of {}", self.version, first.version));
         }
+        // Each direction finds the settings that the other side lacks.
+        let difference = first_difference(&self.settings, &first.settings)
+            .or_else(|| first_difference(&first.settings, &self.settings).map(Difference::swapped));
+        if let Some(difference) = difference {
+            let Difference { path, left: own, right: expected } = &difference;
+            return Some(if difference.is_section() {
+                format!("has another {path}")
+            } else {
+                format!("has {path} = {own} instead of {expected}")
+            });
+        }
+        if self.data_checksum != first.data_checksum {
+            return Some("has other training or development data".into());
+        }
+        None
     }
 }
 
@@ -45,19 +50,16 @@ pub(super) fn check(session: &Session, request: &mut Request, workers: &dyn Work
     }
     let own = Setup {
         version: env!("CARGO_PKG_VERSION").into(),
-        settings: session.sections()?,
-        data_checksum: session.data_checksum(),
+        settings: session.compared_sections()?,
+        data_checksum: session.data.checksum,
         request: request.clone(),
     };
-    let setups: Vec<Setup> = gather(workers, &serde_json::to_vec(&own).map_err(Error::invalid)?)?
-        .iter()
-        .map(|bytes| serde_json::from_slice(bytes).map_err(Error::invalid))
-        .collect::<Result<_>>()?;
+    let setups = gather_json(workers, &own)?;
     for (rank, setup) in setups.iter().enumerate() {
-        if let Some(departure) = setup.departure(&setups[0]) {
-            return Err(Error::invalid(format!("worker {rank}, unlike worker 0, {departure}")));
+        if let Some(difference) = setup.describe_difference(&setups[0]) {
+            return Err(Error::invalid(format!("worker {rank}, unlike worker 0, {difference}")));
         }
         request.merge(&setup.request);
     }
-    check_models(&session.trained.model, workers)
+    check_models_match(session.model(), workers)
 }

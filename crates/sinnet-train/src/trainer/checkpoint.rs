@@ -1,6 +1,8 @@
 //! `checkpoint.bin`: all that a run needs to go on as if it had never stopped.
 //!
-//! Every random stream is a function of the seed and of the epoch or step, so those are its state.
+//! It has a line with the version and a checksum, a line of JSON, the weights, and the optimizer's
+//! state.
+//!
 //! The file is four times the size of the model, so it is never held in memory as a whole.
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
@@ -9,12 +11,14 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::Json;
 use sinnet::{Error, ModelDict, Result};
 
-use super::difference::{Difference, difference};
+use super::difference::first_difference;
 use super::progress::Progress;
 use super::session::Session;
 use crate::folder::{CHECKPOINT_START, load_keeping_ties};
 
 const VERSION: u32 = 1;
+/// Keeps a file that is no checkpoint from being read whole in search of a line's end.
+const MAX_FIRST_LINE_BYTES: u64 = 100;
 
 /// Settings that decide only when a run stops or saves, and so may change on resuming.
 const FREE_SETTINGS: [&str; 3] = ["max_epochs", "patience", "checkpoint_minutes"];
@@ -34,9 +38,9 @@ pub(super) struct Header {
     pub(super) launchers: Vec<u32>,
 }
 
-/// The settings that shape the weights. Data counts by its content, and not by its path.
-fn settings(session: &Session) -> Result<Json> {
-    let mut settings = session.sections()?;
+/// The settings that must not change when a run is resumed.
+fn fixed_settings(session: &Session) -> Result<Json> {
+    let mut settings = session.compared_sections()?;
     if let Some(training) = settings["training"].as_object_mut() {
         training.retain(|key, _| !FREE_SETTINGS.contains(&key.as_str()));
     }
@@ -55,13 +59,14 @@ pub(super) fn write(
     progress: &Progress,
     launchers: &[u32],
 ) -> Result<()> {
-    let model = session.trained.model.to_dict()?;
-    let mut measured = Tally::new(io::sink());
+    let model = session.model().to_dict()?;
+    // The header has the size of the weights, so they are first written to nowhere.
+    let mut measured = ChecksumWriter::new(io::sink());
     model.write_to(&mut measured)?;
     let ending = progress.ending(session.settings.max_epochs, session.settings.patience);
     let header = Header {
-        settings: settings(session)?,
-        data_checksum: session.data_checksum(),
+        settings: fixed_settings(session)?,
+        data_checksum: session.data.checksum,
         progress: progress.clone(),
         model_bytes: measured.len,
         finished: Some(ending.is_some()),
@@ -71,10 +76,10 @@ pub(super) fn write(
     // The checksum comes first in the file, but is known last.
     let first_line = |checksum: u32| format!("{CHECKPOINT_START}{VERSION} {checksum:08x}\n");
     output.write_all(first_line(0).as_bytes())?;
-    let mut rest = Tally::new(&mut *output);
+    let mut rest = ChecksumWriter::new(&mut *output);
     writeln!(rest, "{}", serde_json::to_string(&header).map_err(Error::invalid)?)?;
     model.write_to(&mut rest)?;
-    session.settings.optimizer.write_state(&session.trained.model, &mut rest)?;
+    session.settings.optimizer.write_state(session.model(), &mut rest)?;
     let checksum = rest.hasher.finalize();
     output.rewind()?;
     Ok(output.write_all(first_line(checksum).as_bytes())?)
@@ -89,8 +94,9 @@ pub(super) fn read_header(input: &mut impl BufRead) -> Result<Header> {
 /// Loads the weights and the optimizer's state into `session`, which must be set up as the saved one.
 pub(super) fn load(input: &mut (impl BufRead + Seek), session: &mut Session) -> Result<Progress> {
     let checksum = read_first_line(input)?;
+    // Nothing is loaded until the whole file has passed the checksum.
     let header_start = input.stream_position()?;
-    let mut rest = Tally::new(io::sink());
+    let mut rest = ChecksumWriter::new(io::sink());
     io::copy(input, &mut rest)?;
     if rest.hasher.finalize() != checksum {
         return Err(corrupt());
@@ -103,22 +109,25 @@ pub(super) fn load(input: &mut (impl BufRead + Seek), session: &mut Session) -> 
     let optimizer_bytes = state_bytes.checked_sub(header.model_bytes).ok_or_else(corrupt)?;
     check_same_run(&header, session)?;
 
-    let model = &session.trained.model;
+    let model = &session.built.model;
     load_keeping_ties(model, &ModelDict::read_from(input, header.model_bytes)?)?;
     session.settings.optimizer.read_state(model, input, optimizer_bytes)?;
     Ok(header.progress)
 }
 
 fn check_same_run(header: &Header, session: &Session) -> Result<()> {
-    if let Some(Difference(path, saved, present)) =
-        difference(&header.settings, &settings(session)?)
-    {
-        return Err(Error::invalid(match saved.is_object() || present.is_object() {
-            true => format!("cannot resume, since {path} has changed"),
-            false => format!("cannot resume, since {path} was {saved} and is now {present}"),
+    if let Some(difference) = first_difference(&header.settings, &fixed_settings(session)?) {
+        let path = &difference.path;
+        return Err(Error::invalid(if difference.is_section() {
+            format!("cannot resume, since {path} has changed")
+        } else {
+            format!(
+                "cannot resume, since {path} was {} and is now {}",
+                difference.left, difference.right
+            )
         }));
     }
-    if header.data_checksum != session.data_checksum() {
+    if header.data_checksum != session.data.checksum {
         return Err(Error::invalid(
             "cannot resume, since the training or development data has changed",
         ));
@@ -128,7 +137,7 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
 
 /// Checks the version, and returns the checksum.
 fn read_first_line(input: &mut impl BufRead) -> Result<u32> {
-    let line = read_line(&mut input.take(100))?;
+    let line = read_line(&mut input.take(MAX_FIRST_LINE_BYTES))?;
     let numbers = line.trim_end().strip_prefix(CHECKPOINT_START).ok_or_else(corrupt)?;
     let (version, checksum) = numbers.split_once(' ').ok_or_else(corrupt)?;
     if version.parse::<u32>().map_err(|_| corrupt())? != VERSION {
@@ -154,19 +163,19 @@ fn corrupt() -> Error {
 }
 
 /// Passes bytes on, and keeps their count and checksum.
-struct Tally<W> {
+struct ChecksumWriter<W> {
     output: W,
     len: usize,
     hasher: crc32fast::Hasher,
 }
 
-impl<W> Tally<W> {
+impl<W> ChecksumWriter<W> {
     fn new(output: W) -> Self {
         Self { output, len: 0, hasher: crc32fast::Hasher::new() }
     }
 }
 
-impl<W: Write> Write for Tally<W> {
+impl<W: Write> Write for ChecksumWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.output.write(bytes)?;
         self.len += written;

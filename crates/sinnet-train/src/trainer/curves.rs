@@ -1,33 +1,45 @@
 //! The learning curves of a run, as SVG.
 
+use std::ops::Range;
+
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use sinnet::{Error, Result};
 
-use super::{DevScore, Epoch};
+use super::events::Epoch;
 use crate::folder::CURVES_START;
+use crate::scores::Metric;
 
-const LINE: RGBColor = RGBColor(31, 119, 180);
-const BEST: RGBColor = RGBColor(214, 39, 40);
+const WIDTH: u32 = 960;
+const HEIGHT: u32 = 360;
+const LINE_COLOR: RGBColor = RGBColor(31, 119, 180);
+const SAVED_EPOCH_COLOR: RGBColor = RGBColor(214, 39, 40);
 /// A longer run is thinned out, so that drawing it after every epoch stays cheap.
-const MOST_POINTS: usize = 500;
+const MAX_POINTS: usize = 500;
+/// Larger values are cut off, since the axes overflow near the limits of a float.
+const MAX_VALUE: f64 = 1e30;
 
-/// The loss and the development score by epoch, with the saved epoch marked.
-pub(super) fn to_svg(epochs: &[Epoch]) -> Result<String> {
-    let (score, factor) = match epochs.first().map(|epoch| epoch.score) {
-        Some(DevScore::R2(_)) => ("Development R²", 1.0),
-        _ => ("Development accuracy, %", 100.0),
-    };
+type DrawingResult = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+
+/// The loss and the development score by epoch, side by side, with the saved epoch marked.
+pub(super) fn to_svg(epochs: &[Epoch], main_score: &Metric) -> Result<String> {
     let mut svg = CURVES_START.to_owned();
-    {
-        let page = SVGBackend::with_string(&mut svg, (960, 360)).into_drawing_area();
-        let (left, right) = page.split_horizontally(480);
-        page.fill(&WHITE).map_err(Error::custom)?;
-        plot(&left, "Training loss", epochs, |epoch| epoch.loss).map_err(Error::custom)?;
-        plot(&right, score, epochs, |epoch| factor * epoch.score.value()).map_err(Error::custom)?;
-        page.present().map_err(Error::custom)?;
-    }
+    draw_page(&mut svg, epochs, main_score).map_err(Error::custom)?;
     Ok(svg)
+}
+
+fn draw_page(svg: &mut String, epochs: &[Epoch], main_score: &Metric) -> DrawingResult {
+    let page = SVGBackend::with_string(svg, (WIDTH, HEIGHT)).into_drawing_area();
+    let (left, right) = page.split_horizontally(WIDTH / 2);
+    page.fill(&WHITE)?;
+    plot(&left, "Training loss", epochs, |epoch| epoch.loss)?;
+    let title = format!("Development {}", main_score.title());
+    if main_score.is_fraction() {
+        plot(&right, &format!("{title}, %"), epochs, |epoch| 100.0 * epoch.score.value())?;
+    } else {
+        plot(&right, &title, epochs, |epoch| epoch.score.value())?;
+    }
+    page.present()
 }
 
 fn plot(
@@ -35,31 +47,45 @@ fn plot(
     title: &str,
     epochs: &[Epoch],
     value: impl Fn(&Epoch) -> f64,
-) -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-    // Axes overflow near the limits of a float.
-    let point = |epoch: &Epoch| (epoch.epoch, value(epoch).clamp(-1e30, 1e30));
-    let best = epochs.iter().rfind(|epoch| epoch.saved).map(point);
-    let shown = epochs.iter().step_by(epochs.len() / MOST_POINTS + 1).chain(epochs.last());
-    let points: Vec<_> = shown.map(point).collect();
-    let (low, high) = points
-        .iter()
-        .chain(&best)
-        .fold((f64::MAX, f64::MIN), |(low, high), &(_, y)| (low.min(y), high.max(y)));
-    let margin = 0.08 * (high - low).max(1e-3 * high.abs()).max(1e-9);
+) -> DrawingResult {
+    let point_of = |epoch: &Epoch| (epoch.epoch, value(epoch).clamp(-MAX_VALUE, MAX_VALUE));
+    let stride = epochs.len() / MAX_POINTS + 1;
+    let shown_epochs = epochs.iter().step_by(stride).chain(epochs.last());
+    let points: Vec<(usize, f64)> = shown_epochs.map(point_of).collect();
+    let saved_point = epochs.iter().rfind(|epoch| epoch.saved).map(point_of);
+
+    let x_range = 1..epochs.len().max(2);
+    let y_range = range_with_margin(points.iter().chain(&saved_point).map(|(_, y)| *y));
     let mut chart = ChartBuilder::on(area)
         .caption(title, ("sans-serif", 20))
         .margin(16)
         .x_label_area_size(36)
         .y_label_area_size(56)
-        .build_cartesian_2d(1..epochs.len().max(2), low - margin..high + margin)?;
-    let mut mesh = chart.configure_mesh();
-    mesh.x_desc("Epoch")
+        .build_cartesian_2d(x_range, y_range)?;
+    chart
+        .configure_mesh()
+        .x_desc("Epoch")
         .y_labels(6)
         .max_light_lines(1)
         .light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 14))
         .draw()?;
-    chart.draw_series(LineSeries::new(points, LINE.stroke_width(2)))?;
-    chart.draw_series(best.map(|point| Circle::new(point, 4, BEST.filled())))?;
+    chart.draw_series(LineSeries::new(points, LINE_COLOR.stroke_width(2)))?;
+    chart
+        .draw_series(saved_point.map(|point| Circle::new(point, 4, SAVED_EPOCH_COLOR.filled())))?;
     Ok(())
+}
+
+/// An axis that holds all `values`, with some room at both ends.
+fn range_with_margin(values: impl Iterator<Item = f64>) -> Range<f64> {
+    let mut low = f64::MAX;
+    let mut high = f64::MIN;
+    for value in values {
+        low = low.min(value);
+        high = high.max(value);
+    }
+    // A flat curve still needs an axis of some length.
+    let span = (high - low).max(1e-3 * high.abs()).max(1e-9);
+    let margin = 0.08 * span;
+    low - margin..high + margin
 }

@@ -1,6 +1,14 @@
 //! What a training run tells its caller.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use sinnet::config::Json;
+
+use crate::scores::Metric;
+
+/// In JSON, the main score's key is its name after this prefix, such as `dev_accuracy`.
+const DEV_PREFIX: &str = "dev_";
 
 /// The results of one pass over the training data: a line of `metrics.jsonl`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -8,18 +16,24 @@ use serde::{Deserialize, Serialize};
 pub struct Epoch {
     /// Counted from 1.
     pub epoch: usize,
-    /// The mean over batches of the sum of the gradient's squares.
+    /// The sum of the task's losses, averaged over the batches.
     pub loss: f64,
-    /// The score on the development data, with averaged weights.
+    /// Each loss that the task named, averaged over the batches.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub losses: BTreeMap<String, f64>,
+    /// The main score on the development data, with averaged weights.
     #[serde(flatten)]
     pub score: DevScore,
+    /// The task's other scores, but for any that are not finite.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_scores: BTreeMap<String, f64>,
     /// Words, or rows of a table, for each second of training.
     pub words_per_second: f64,
     /// The time spent on training, without evaluating and saving.
     pub seconds: f64,
     /// Whether this epoch was the best so far, and so was saved.
     pub saved: bool,
-    /// Whether the weights fit the training data far worse than before any training. Such an
+    /// Whether the task found that training had [diverged](crate::Task::has_diverged). Such an
     /// epoch is never saved, and a run that ends on one fails.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub diverged: bool,
@@ -32,23 +46,48 @@ fn one() -> usize {
     1
 }
 
-/// The score by which epochs are compared.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum DevScore {
-    /// See [`ClassScores::accuracy`](crate::ClassScores::accuracy).
-    #[serde(rename = "dev_accuracy")]
-    Accuracy(f64),
-    /// See [`NumberScores::r2`](crate::NumberScores::r2).
-    #[serde(rename = "dev_r2")]
-    R2(f64),
+/// The value of the score by which epochs are compared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "BTreeMap<String, Json>", try_from = "BTreeMap<String, Json>")]
+pub struct DevScore {
+    pub(super) name: String,
+    pub(super) value: f64,
 }
 
 impl DevScore {
+    /// The name of the task's [main score](crate::Task::main_score).
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The number. Higher is better.
-    pub fn value(self) -> f64 {
-        let (Self::Accuracy(value) | Self::R2(value)) = self;
-        value
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+}
+
+/// One key of an [`Epoch`]'s JSON.
+#[doc(hidden)]
+impl From<DevScore> for BTreeMap<String, Json> {
+    fn from(score: DevScore) -> Self {
+        Self::from([(format!("{DEV_PREFIX}{}", score.name), score.value.into())])
+    }
+}
+
+/// Finds the score among the keys that no other field of an [`Epoch`] has taken.
+#[doc(hidden)]
+impl TryFrom<BTreeMap<String, Json>> for DevScore {
+    type Error = &'static str;
+
+    fn try_from(keys: BTreeMap<String, Json>) -> Result<Self, Self::Error> {
+        for (key, value) in keys {
+            if let Some(name) = key.strip_prefix(DEV_PREFIX)
+                && let Some(value) = value.as_f64()
+            {
+                return Ok(Self { name: name.into(), value });
+            }
+        }
+        Err("an epoch has no development score")
     }
 }
 
@@ -63,9 +102,11 @@ pub enum Event<'a> {
         train: usize,
         /// The number to evaluate on.
         dev: usize,
-        /// The labels to learn. A regression has none.
+        /// The task's [labels](crate::Task::labels), if it has any.
         labels: &'a [String],
-        /// The number of batches that a resumed run has behind it.
+        /// The score by which epochs are compared.
+        main_score: &'a Metric,
+        /// The number of batches that a resumed run has already trained on.
         steps_taken: u64,
         /// Whether the run that the folder holds will be kept in its subfolder `previous`.
         keeps_previous: bool,

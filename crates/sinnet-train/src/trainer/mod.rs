@@ -1,14 +1,20 @@
-//! The training loop.
+//! The training loop. It works for any [`Task`](crate::Task), and knows nothing of what one learns.
+//!
+//! A `Session` is the task with its data and optimizer, and takes the steps. `Progress` is how far
+//! the run has come. `Output` evaluates and writes the model folder, on the first worker alone.
 
 mod agreement;
 mod checkpoint;
 mod curves;
+mod data;
 mod difference;
-mod divergence;
 mod events;
 mod output;
 mod progress;
+mod random;
 mod session;
+mod settings;
+mod sketch;
 mod start;
 
 use std::io::Cursor;
@@ -19,20 +25,27 @@ use std::time::Instant;
 pub use events::{DevScore, Ending, Epoch, Event, Outcome};
 use output::Output;
 use progress::Progress;
-use session::{Session, sample_output};
+use session::Session;
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, Ops, Result};
+pub use sketch::sketch_model;
 use start::Request;
 
-use crate::parallel::{Alone, Workers, agree, broadcast};
-use crate::tasks::Task;
+use crate::parallel::{Alone, Workers, broadcast, fail_together};
+
+/// Whether an epoch ran to its end.
+#[derive(PartialEq)]
+enum EpochEnd {
+    Finished,
+    Interrupted,
+}
 
 /// One training run, with its data read and its model initialized.
 pub struct Trainer {
     session: Session,
     progress: Progress,
     request: Request,
-    /// Only the first worker has one, once it runs.
+    /// Only the first worker has one, from the start of [`run`](Self::run).
     output: Option<Output>,
     should_stop: Box<dyn Fn() -> bool + Send>,
     workers: Arc<dyn Workers>,
@@ -41,7 +54,7 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    /// Checks the config, reads the data, and initializes the model on the device of `ops`.
+    /// Checks the config, reads the data, and initializes the task's models on the device of `ops`.
     pub fn new(config: &Config, registry: &Registry, ops: &Ops) -> Result<Self> {
         let session = Session::new(config, registry, ops)?;
         Ok(Self {
@@ -55,9 +68,9 @@ impl Trainer {
         })
     }
 
-    /// The network.
+    /// The network. If the task has several models, they are its children, and it cannot run.
     pub fn model(&self) -> &AnyModel {
-        &self.session.trained.model
+        self.session.model()
     }
 
     /// Goes on from the output folder's checkpoint, or starts anew if the folder has no model either.
@@ -97,7 +110,8 @@ impl Trainer {
     /// [`run`](Self::run).
     ///
     /// The first worker alone reads and writes the folder, and evaluates. All get the events and
-    /// the outcome. If one resumes, all do, and if one should stop, all do so a batch later.
+    /// the outcome. If one is told to resume, all resume. If one is told to stop, all stop after
+    /// the next batch.
     pub fn workers(self, workers: Arc<dyn Workers>) -> Self {
         Self { workers, ..self }
     }
@@ -113,25 +127,14 @@ impl Trainer {
         mut report: impl FnMut(Event<'_>),
     ) -> Result<Outcome> {
         self.begin(output.as_ref())?;
-        let output = self.output.as_ref();
-        report(Event::Start {
-            train: self.session.train.len(),
-            dev: self.session.dev.len(),
-            labels: self.session.trained.labels(),
-            steps_taken: self.session.settings.optimizer.progress().0,
-            keeps_previous: output.is_some_and(Output::will_keep_previous),
-            lost_epoch: output.and_then(|output| output.lost_epoch),
-            workers: self.workers.count(),
-        });
+        self.report_start(&mut report);
 
         let epochs_before = self.progress.epochs.len();
         let ending = self.train(&mut report)?;
         if ending != Ending::Interrupted {
-            let epochs = self.progress.epochs.len();
-            if self.progress.epochs.last().is_some_and(|last| last.diverged) {
-                return Err(self.stopped_in(epochs, divergence::error(&self.session)));
-            }
-            if epochs == epochs_before {
+            self.check_not_diverged()?;
+            // A resumed run may have had no epochs left, and so has saved nothing yet.
+            if self.progress.epochs.len() == epochs_before {
                 self.on_first_worker(|output, session, progress| {
                     output.save_finished(session, progress)
                 })?;
@@ -149,9 +152,29 @@ impl Trainer {
         } else {
             Ok(None)
         };
-        self.output = agree(&*workers, output)?;
+        self.output = fail_together(&*workers, output)?;
+
+        // The other workers start from a checkpoint of the first, whether or not that has resumed.
         let state = broadcast(&*workers, || checkpoint::to_bytes(&self.session, &self.progress))?;
-        agree(&*workers, state.map_or(Ok(()), |state| self.load_checkpoint(&state)))
+        let loaded = match state {
+            Some(state) => self.load_checkpoint(&state),
+            None => Ok(()),
+        };
+        fail_together(&*workers, loaded)
+    }
+
+    fn report_start(&self, report: &mut dyn FnMut(Event<'_>)) {
+        let output = self.output.as_ref();
+        report(Event::Start {
+            train: self.session.data.train.len(),
+            dev: self.session.data.dev.len(),
+            labels: self.session.task().labels(),
+            main_score: &self.session.task().main_score(),
+            steps_taken: self.session.steps_taken(),
+            keeps_previous: output.is_some_and(Output::will_keep_previous),
+            lost_epoch: output.and_then(|output| output.lost_epoch),
+            workers: self.workers.count(),
+        });
     }
 
     /// Runs the epochs that are left.
@@ -162,54 +185,85 @@ impl Trainer {
                 return Ok(ending);
             }
             let epoch = self.progress.epochs.len() + 1;
-            if !self.epoch(epoch, report).map_err(|error| self.stopped_in(epoch, error))? {
+            let end =
+                self.run_epoch(epoch, report).map_err(|error| self.stopped_in(epoch, error))?;
+            if end == EpochEnd::Interrupted {
                 return Ok(Ending::Interrupted);
             }
         }
     }
 
-    /// Trains on the rest of an epoch, evaluates and saves. Returns false if it was interrupted.
-    fn epoch(&mut self, epoch: usize, report: &mut dyn FnMut(Event<'_>)) -> Result<bool> {
-        let workers = self.workers.clone();
-        let mut saved_at = Instant::now();
+    /// Trains on the rest of an epoch, evaluates and saves.
+    fn run_epoch(&mut self, epoch: usize, report: &mut dyn FnMut(Event<'_>)) -> Result<EpochEnd> {
+        let mut last_saved = Instant::now();
         let batches = self.session.batches(epoch, self.progress.batches)?;
-        for (done, batch) in (1..).zip(&batches).skip(self.progress.batches) {
-            // Among several workers, the wish travels with this batch's gradients.
+        for batch in batches.iter().skip(self.progress.batches) {
+            // One worker can stop at once. Several must first hear of it, with the next gradients.
             let wants_to_stop = (self.should_stop)();
-            if self.is_stopping || (wants_to_stop && workers.count() == 1) {
+            if self.is_stopping || (wants_to_stop && self.workers.count() == 1) {
                 self.on_first_worker(|output, session, progress| {
                     output.save_interrupted(session, progress)
                 })?;
-                return Ok(false);
+                return Ok(EpochEnd::Interrupted);
             }
-            let minutes_unsaved = saved_at.elapsed().as_secs_f64() / 60.0;
-            if let Some(output) = &mut self.output
-                && minutes_unsaved > self.session.settings.checkpoint_minutes
-            {
-                output.save_checkpoint(&self.session, &self.progress)?;
-                saved_at = Instant::now();
-            }
-            let start = Instant::now();
-            let stepped = self.session.step(batch, &*workers, wants_to_stop);
-            let (loss, is_stopping) = stepped.map_err(|error| error.at(format!("batch {done}")))?;
-            self.is_stopping = is_stopping;
-            self.progress.loss += loss;
-            self.progress.seconds += start.elapsed().as_secs_f64();
-            self.progress.batches = done;
-            report(Event::Batch { epoch, done, total: batches.len() });
+            self.save_checkpoint_if_due(&mut last_saved)?;
+            self.run_batch(batch, wants_to_stop)?;
+            report(Event::Batch { epoch, done: self.progress.batches, total: batches.len() });
         }
+        self.finish_epoch()?;
+        report(Event::Epoch(&self.progress.epochs[epoch - 1]));
+        Ok(EpochEnd::Finished)
+    }
 
+    fn save_checkpoint_if_due(&mut self, last_saved: &mut Instant) -> Result<()> {
+        let minutes_unsaved = last_saved.elapsed().as_secs_f64() / 60.0;
+        if let Some(output) = &mut self.output
+            && minutes_unsaved > self.session.settings.checkpoint_minutes
+        {
+            output.save_checkpoint(&self.session, &self.progress)?;
+            *last_saved = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn run_batch(&mut self, batch: &[usize], wants_to_stop: bool) -> Result<()> {
+        let start = Instant::now();
+        let number = self.progress.batches + 1;
+        let step = self
+            .session
+            .step(batch, &*self.workers, wants_to_stop)
+            .map_err(|error| error.at(format!("batch {number}")))?;
+        self.is_stopping = step.should_stop;
+        self.progress.record_batch(step.loss, step.named_losses, start.elapsed());
+        Ok(())
+    }
+
+    /// The first worker evaluates and saves, and then tells the others the result.
+    fn finish_epoch(&mut self) -> Result<()> {
+        let worker_count = self.workers.count();
         self.on_first_worker(|output, session, progress| {
-            output.finish_epoch(session, progress, workers.count())
+            output.finish_epoch(session, progress, worker_count)
         })?;
-        let last = || serde_json::to_vec(&self.progress.epochs.last()).map_err(Error::invalid);
-        if let Some(bytes) = broadcast(&*workers, last)? {
+        let write_result =
+            || serde_json::to_vec(&self.progress.epochs.last()).map_err(Error::invalid);
+        if let Some(bytes) = broadcast(&*self.workers, write_result)? {
             let result: Epoch = serde_json::from_slice(&bytes).map_err(Error::invalid)?;
             self.session.settings.optimizer.record_score(result.score.value());
-            self.progress.record(result);
+            self.progress.record_epoch(result);
         }
-        report(Event::Epoch(&self.progress.epochs[epoch - 1]));
-        Ok(true)
+        Ok(())
+    }
+
+    /// A run that ends on a diverged epoch has failed.
+    fn check_not_diverged(&self) -> Result<()> {
+        if !self.progress.epochs.last().is_some_and(|last| last.diverged) {
+            return Ok(());
+        }
+        let symptom = self.session.task().divergence_symptom();
+        let error = Error::invalid(format!(
+            "training diverged, and the model {symptom}: try a lower learning rate"
+        ));
+        Err(self.stopped_in(self.progress.epochs.len(), error))
     }
 
     /// Runs `work` on the first worker. The others wait for it, and hear of its error.
@@ -221,7 +275,7 @@ impl Trainer {
             Some(output) => work(output, &mut self.session, &mut self.progress),
             None => Ok(()),
         };
-        agree(&*self.workers, result)
+        fail_together(&*self.workers, result)
     }
 
     /// The epoch whose weights the folder holds.
@@ -230,7 +284,7 @@ impl Trainer {
         if is_lost { None } else { self.progress.best() }
     }
 
-    /// Adds to an error what is left of the run.
+    /// Says in an error where the run stopped, and which model the folder holds.
     fn stopped_in(&self, epoch: usize, error: Error) -> Error {
         let kept = match self.saved_epoch() {
             Some(best) => format!("kept the model of epoch {}", best.epoch),
@@ -238,28 +292,4 @@ impl Trainer {
         };
         error.at(format!("training stopped in epoch {epoch} and {kept}"))
     }
-}
-
-/// Builds a config's `[model]`, and infers as many of its dims as can be.
-///
-/// If the config names a training file, that is read, and all dims are known. Otherwise the error
-/// beside the model says where inference stopped.
-pub fn sketch_model(config: &Config, registry: &Registry) -> Result<(AnyModel, Option<Error>)> {
-    if config.contains("task") && config.get("paths.train").is_ok_and(|path| !path.is_null()) {
-        return Ok((Session::new(config, registry, &Ops::cpu())?.trained.model, None));
-    }
-    let model: AnyModel = registry.resolve(config, "model")?;
-    let task = config
-        .contains("task")
-        .then(|| Task::from_config(&mut config.clone(), registry))
-        .transpose()?;
-    let (mut x, mut y) = (None, None);
-    if let Some(task) = &task
-        && let Some(sample) = task.job().sample()
-    {
-        let x = x.insert(task.job().encode(&[&sample])?);
-        y = task.job().target().map(|_| sample_output(task, x, &[&sample], 1)).transpose()?;
-    }
-    let stop = model.initialize(x.as_ref(), y.as_ref()).err();
-    Ok((model, stop))
 }

@@ -1,24 +1,28 @@
 //! The first worker's part of a run: evaluating, and keeping the model folder.
 
+use std::collections::BTreeMap;
 use std::io::BufReader;
 use std::path::Path;
 
 use sinnet::bindings::check_windows_are_padded;
 use sinnet::{Error, Result};
 
-use super::divergence::DivergenceTest;
+use super::events::{DevScore, Epoch};
 use super::progress::Progress;
 use super::session::Session;
 use super::start::{self, Request, Start};
-use super::{DevScore, Epoch, checkpoint, curves};
-use crate::Scores;
+use super::{checkpoint, curves};
 use crate::folder::{
-    self, CHECKPOINT, CONFIG, CURVES, META, METRICS, MODEL, Save, Writer, check_weights,
+    self, CHECKPOINT, CONFIG, CURVES, METRICS, MODEL, Meta, Save, Writer, check_weights,
 };
+use crate::task::Example;
+
+/// A floor under an epoch's time, so that its speed is finite.
+const MIN_SECONDS: f64 = 1e-9;
 
 pub(super) struct Output {
     writer: Writer,
-    divergence: DivergenceTest,
+    /// The ids of the launchers, which each checkpoint records.
     launchers: Vec<u32>,
     /// The best epoch, if its `model.bin` is missing or damaged. The next epoch is then saved
     /// whatever its score.
@@ -35,35 +39,37 @@ impl Output {
     ) -> Result<Self> {
         let mut writer = Writer::open(folder)?;
         let start = start::decide(request, &mut writer)?;
-        // A stored run goes on as it began.
-        if start == Start::Anew {
-            check_windows_are_padded(&session.trained.model)
-                .map_err(|error| session.config.locate("model", error))?;
-        }
-        let mut output = Self {
-            divergence: DivergenceTest::new(session)?,
-            launchers: request.launchers.clone(),
-            lost_epoch: None,
-            writer,
-        };
-        if start == Start::FromCheckpoint {
-            // Checking reads the weights, for which there is room until the checkpoint is loaded.
-            let has_whole_model = output.has_whole_model(session);
-            let mut file = BufReader::new(folder::open_file(folder, CHECKPOINT)?);
-            *progress = checkpoint::load(&mut file, session)
-                .map_err(|error| error.at(folder.join(CHECKPOINT).display()))?;
-            if !has_whole_model {
-                output.recover_model(session, progress)?;
-            }
+        // A state that cannot be saved should not cost an epoch to find out.
+        writer.check_task_files(&Meta::of(&session.built)?)?;
+        let mut output = Self { writer, launchers: request.launchers.clone(), lost_epoch: None };
+        match start {
+            // Only a new run is checked, so that one that an older Sinnet began can go on.
+            Start::Anew => check_windows_are_padded(session.model())
+                .map_err(|error| session.config.locate("model", error))?,
+            Start::FromCheckpoint => output.resume(session, progress)?,
         }
         Ok(output)
+    }
+
+    fn resume(&mut self, session: &mut Session, progress: &mut Progress) -> Result<()> {
+        // This check holds a copy of the weights, so it comes before the optimizer's state is loaded.
+        let has_whole_model = self.has_whole_model(session);
+        let folder = self.writer.folder();
+        let mut file = BufReader::new(folder::open_file(folder, CHECKPOINT)?);
+        *progress = checkpoint::load(&mut file, session)
+            .map_err(|error| error.at(folder.join(CHECKPOINT).display()))?;
+        if !has_whole_model {
+            self.recover_model(session, progress)?;
+        }
+        Ok(())
     }
 
     pub(super) fn will_keep_previous(&self) -> bool {
         self.writer.will_keep_previous()
     }
 
-    /// Rebuilds a missing or damaged `model.bin` if the checkpoint has its weights, or else notes the loss.
+    /// Rebuilds a missing or damaged `model.bin` if the checkpoint has its weights, or else notes
+    /// that it is lost.
     fn recover_model(&mut self, session: &Session, progress: &Progress) -> Result<()> {
         let Some(best) = progress.best() else { return Ok(()) };
         let is_in_checkpoint = best.epoch == progress.epochs.len() && progress.batches == 0;
@@ -76,6 +82,7 @@ impl Output {
         save.commit()
     }
 
+    /// Whether `model.bin` can be read, has finite weights, and fits the session's model.
     fn has_whole_model(&self, session: &Session) -> bool {
         let Ok(file) = folder::open_file(self.writer.folder(), MODEL) else { return false };
         let Ok(weights) = folder::read_weights(&file) else { return false };
@@ -83,7 +90,7 @@ impl Output {
         let are_finite = params
             .filter_map(|(_, value)| value.as_ref())
             .all(|value| value.ops().sum_squares(value).is_ok_and(f64::is_finite));
-        are_finite && session.trained.model.can_from_dict(&weights, false)
+        are_finite && session.model().can_from_dict(&weights, false)
     }
 
     pub(super) fn save_checkpoint(&mut self, session: &Session, progress: &Progress) -> Result<()> {
@@ -96,12 +103,13 @@ impl Output {
         session: &Session,
         progress: &Progress,
     ) -> Result<()> {
-        // Half an epoch is better than no model, but replaces none.
-        let is_first = !self.writer.has(MODEL) && progress.best().is_none() && progress.batches > 0;
+        // The weights of a part of an epoch are better than no model, but never replace one.
+        let is_first_model =
+            !self.writer.has(MODEL) && progress.best().is_none() && progress.batches > 0;
         let mut save = self.writer.begin()?;
-        if is_first {
+        if is_first_model {
             with_averages(session, || {
-                if self.divergence.has_diverged(session)? {
+                if session.has_diverged()? {
                     return Ok(());
                 }
                 add_model(&mut save, session)
@@ -123,7 +131,7 @@ impl Output {
         };
         let mut save = self.writer.begin()?;
         let result = with_averages(session, || {
-            let diverged = self.divergence.has_diverged(session)?;
+            let diverged = session.has_diverged()?;
             let mut result = Epoch { diverged, ..evaluate(session, progress, workers)? };
             result.saved =
                 !result.diverged && score_to_beat.is_none_or(|best| result.score.value() > best);
@@ -136,7 +144,7 @@ impl Output {
         session.settings.optimizer.record_score(result.score.value());
         // `progress` changes last, so that after a failed save it still names the epoch on the disk.
         let mut after = progress.clone();
-        after.record(result);
+        after.record_epoch(result);
 
         // A run that has only diverged so far leaves the folder to whatever was there.
         if after.best().is_some() {
@@ -144,7 +152,7 @@ impl Output {
                 // A resumed run may have more epochs than the saved config says.
                 add_config(&mut save, session)?;
             }
-            add_metrics(&mut save, &after)?;
+            add_metrics(&mut save, session, &after)?;
             commit_with_checkpoint(save, session, &after, &self.launchers)?;
         }
         if has_new_model {
@@ -164,14 +172,14 @@ impl Output {
         }
         let mut save = self.writer.begin()?;
         add_config(&mut save, session)?;
-        add_metrics(&mut save, progress)?;
+        add_metrics(&mut save, session, progress)?;
         commit_with_checkpoint(save, session, progress, &self.launchers)
     }
 }
 
 /// Runs `body` while the model has its averaged weights, which are those that get saved.
 fn with_averages<R>(session: &Session, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    let model = &session.trained.model;
+    let model = session.model();
     model.use_params(&session.settings.optimizer.averages(), || {
         check_weights(model).map_err(|error| error.at("training diverged"))?;
         body()
@@ -180,16 +188,33 @@ fn with_averages<R>(session: &Session, body: impl FnOnce() -> Result<R>) -> Resu
 
 /// Scores the present weights on the development data.
 fn evaluate(session: &Session, progress: &Progress, workers: usize) -> Result<Epoch> {
-    let score = match session.trained.score(&session.dev)? {
-        Scores::Classes(scores) => DevScore::Accuracy(scores.accuracy),
-        Scores::Numbers(scores) => DevScore::R2(scores.r2),
-    };
-    let words: usize = session.train.iter().map(|example| example.size).sum();
+    let scores = session.built.evaluate(&session.data.dev)?;
+    let score = DevScore { name: session.task().main_score().name().into(), value: scores.main() };
+    if !score.value.is_finite() {
+        let expected = format!("the main score {:?} to be a finite number", score.name);
+        return Err(Error::mismatch(expected, score.value));
+    }
+    let mut other_scores = BTreeMap::new();
+    for (name, value) in scores.iter() {
+        // JSON has no NaN or infinity.
+        if name != score.name && value.is_finite() {
+            other_scores.insert(name.to_owned(), value);
+        }
+    }
+
+    let batches = progress.batches as f64;
+    let mut losses = progress.named_losses.clone();
+    for loss in losses.values_mut() {
+        *loss /= batches;
+    }
+    let words: usize = session.data.train.iter().map(Example::size).sum();
     Ok(Epoch {
         epoch: progress.epochs.len() + 1,
-        loss: progress.loss / progress.batches as f64,
+        loss: progress.loss / batches,
+        losses,
         score,
-        words_per_second: words as f64 / progress.seconds.max(1e-9),
+        other_scores,
+        words_per_second: words as f64 / progress.seconds.max(MIN_SECONDS),
         seconds: progress.seconds,
         saved: false,
         diverged: false,
@@ -201,22 +226,23 @@ fn add_config(save: &mut Save<'_>, session: &Session) -> Result<()> {
     save.add_bytes(CONFIG, session.config.to_string().as_bytes())
 }
 
-/// Adds the three files that a reader of the folder needs.
+/// Adds the files that a reader of the folder needs.
 fn add_model(save: &mut Save<'_>, session: &Session) -> Result<()> {
     add_config(save, session)?;
-    save.add_bytes(META, &session.trained.meta.to_bytes()?)?;
-    let weights = session.trained.model.to_dict()?;
+    save.add_meta(&Meta::of(&session.built)?)?;
+    let weights = session.model().to_dict()?;
     save.add(MODEL, |output| weights.write_to(output))
 }
 
-fn add_metrics(save: &mut Save<'_>, progress: &Progress) -> Result<()> {
+fn add_metrics(save: &mut Save<'_>, session: &Session, progress: &Progress) -> Result<()> {
     let mut lines = String::new();
     for epoch in &progress.epochs {
         lines += &serde_json::to_string(epoch).map_err(Error::invalid)?;
         lines.push('\n');
     }
     save.add_bytes(METRICS, lines.as_bytes())?;
-    save.add_bytes(CURVES, curves::to_svg(&progress.epochs)?.as_bytes())
+    let curves = curves::to_svg(&progress.epochs, &session.task().main_score())?;
+    save.add_bytes(CURVES, curves.as_bytes())
 }
 
 fn commit_with_checkpoint(

@@ -1,15 +1,20 @@
 //! How far a run has come, and whether it is over.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, Epoch};
+use super::events::{Ending, Epoch};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Progress {
     pub(super) epochs: Vec<Epoch>,
-    /// The batches of the next epoch that are done, with their sums.
+    /// How many batches of the unfinished epoch are done. The fields below are sums over them.
     pub(super) batches: usize,
     pub(super) loss: f64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) named_losses: BTreeMap<String, f64>,
     pub(super) seconds: f64,
 }
 
@@ -19,8 +24,22 @@ impl Progress {
         self.epochs.iter().rfind(|epoch| epoch.saved)
     }
 
+    pub(super) fn record_batch(
+        &mut self,
+        loss: f64,
+        named_losses: BTreeMap<String, f64>,
+        duration: Duration,
+    ) {
+        self.batches += 1;
+        self.loss += loss;
+        for (name, value) in named_losses {
+            *self.named_losses.entry(name).or_default() += value;
+        }
+        self.seconds += duration.as_secs_f64();
+    }
+
     /// Closes the present epoch.
-    pub(super) fn record(&mut self, result: Epoch) {
+    pub(super) fn record_epoch(&mut self, result: Epoch) {
         let mut epochs = std::mem::take(&mut self.epochs);
         epochs.push(result);
         *self = Self { epochs, ..Self::default() };
@@ -38,7 +57,7 @@ impl Progress {
     }
 
     /// Counts from the highest score and not from the saved epoch, so that a run that is still
-    /// recovering from a wild start goes on.
+    /// recovering from an unstable start goes on.
     fn epochs_without_gain(&self) -> usize {
         let mut highest = f64::NEG_INFINITY;
         let mut count = 0;

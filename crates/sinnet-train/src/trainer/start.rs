@@ -1,13 +1,14 @@
-//! What a run does about the run that its folder holds already.
+//! Whether a run starts anew or resumes, and what becomes of the run that is already in its folder.
 
 use std::io::BufReader;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::Config;
 use sinnet::{Error, Result};
 
 use super::checkpoint::{self, Header};
-use crate::folder::{self, CHECKPOINT, CONFIG, FILES, METRICS, MODEL, PREVIOUS, Writer};
+use crate::folder::{self, CHECKPOINT, CONFIG, Keep, METRICS, MODEL, PREVIOUS, Writer};
 
 /// What the caller has asked for.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -32,7 +33,6 @@ impl Request {
     }
 }
 
-#[derive(PartialEq)]
 pub(super) enum Start {
     Anew,
     FromCheckpoint,
@@ -51,73 +51,81 @@ pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
             let error = Error::invalid("this file is missing, so there is nothing to resume from");
             return Err(error.at(writer.folder().join(CHECKPOINT).display()));
         }
-        writer.keep_as_previous(&FILES)?;
+        writer.keep_as_previous(Keep::Everything)?;
         return Ok(Start::Anew);
     }
 
     let file = folder::open_file(writer.folder(), CHECKPOINT)?;
-    let header = match checkpoint::read_header(&mut BufReader::new(file)) {
-        Ok(header) => header,
+    match checkpoint::read_header(&mut BufReader::new(file)) {
+        Ok(header) => decide_from_checkpoint(request, &header, writer),
         Err(_) if request.overwrite => {
             // The model may be that of a finished run.
             if writer.has(MODEL) {
-                keep_model_as_previous(writer)?;
+                writer.keep_as_previous(Keep::AllButCheckpoint)?;
             }
-            return Ok(Start::Anew);
+            Ok(Start::Anew)
         }
         Err(error) => {
             let error = Error::invalid(format!("{error}; to discard its run, pass --overwrite"));
-            return Err(error.at(writer.folder().join(CHECKPOINT).display()));
+            Err(error.at(writer.folder().join(CHECKPOINT).display()))
         }
-    };
+    }
+}
+
+fn decide_from_checkpoint(
+    request: &Request,
+    header: &Header,
+    writer: &mut Writer,
+) -> Result<Start> {
     // A launch that failed before its first save must not take up the run that was there before it.
     let is_own_launch = header.launchers.iter().any(|id| request.launchers.contains(id));
     let resumes = request.resume || (request.is_restart && is_own_launch);
 
-    let is_finished = is_finished(&header, writer);
-    if !resumes && !is_finished && !request.overwrite {
+    if !resumes && is_finished(header, writer.folder()) {
+        // A run that has lost its model must not take the place of one that has not.
+        if writer.has(MODEL) || !writer.has(PREVIOUS) {
+            writer.keep_as_previous(Keep::Everything)?;
+        }
+        return Ok(Start::Anew);
+    }
+    if !resumes && !request.overwrite {
         let error = Error::invalid(
             "its run is unfinished: pass --resume to go on with it, or --overwrite to discard it",
         );
         return Err(error.at(writer.folder().display()));
     }
-    if !resumes && is_finished {
-        // A run that has lost its model must not take the place of one that has not.
-        if writer.has(MODEL) || !writer.has(PREVIOUS) {
-            writer.keep_as_previous(&FILES)?;
-        }
-    } else if has_unkept_earlier_model(&header, writer) {
-        keep_model_as_previous(writer)?;
+    if has_unkept_earlier_model(header, writer) {
+        writer.keep_as_previous(Keep::AllButCheckpoint)?;
     }
     Ok(if resumes { Start::FromCheckpoint } else { Start::Anew })
 }
 
-fn keep_model_as_previous(writer: &mut Writer) -> Result<()> {
-    let model_files: Vec<_> = FILES.into_iter().filter(|name| *name != CHECKPOINT).collect();
-    writer.keep_as_previous(&model_files)
-}
-
-fn is_finished(header: &Header, writer: &Writer) -> bool {
+fn is_finished(header: &Header, folder: &Path) -> bool {
     if let Some(finished) = header.finished {
         return finished;
     }
-    // An older checkpoint does not say. One from the end of an epoch was saved with its config.
-    let ends_by_config = || -> Result<bool> {
-        let config = Config::from_bytes(&folder::read(writer.folder(), CONFIG)?, CONFIG)?;
-        let count = |path| -> Result<usize> {
-            let value = config.get(path)?;
-            let count = value.as_f64().ok_or_else(|| Error::mismatch("a number", &value))?;
-            Ok(count as usize)
-        };
-        let ending =
-            header.progress.ending(count("training.max_epochs")?, count("training.patience")?);
-        Ok(ending.is_some())
-    };
-    header.progress.batches == 0 && ends_by_config().unwrap_or(false)
+    // An older checkpoint does not say, but one from the end of an epoch was saved with its config.
+    // If that cannot be read, the run counts as unfinished, so that it is not discarded unasked.
+    let is_at_end_of_epoch = header.progress.batches == 0;
+    is_at_end_of_epoch && has_reached_saved_limits(header, folder).unwrap_or(false)
+}
+
+/// Whether the run is over by the `max_epochs` and `patience` of the folder's config.
+fn has_reached_saved_limits(header: &Header, folder: &Path) -> Result<bool> {
+    let config = Config::from_bytes(&folder::read(folder, CONFIG)?, CONFIG)?;
+    let max_epochs = read_count(&config, "training.max_epochs")?;
+    let patience = read_count(&config, "training.patience")?;
+    Ok(header.progress.ending(max_epochs, patience).is_some())
+}
+
+fn read_count(config: &Config, path: &str) -> Result<usize> {
+    let value = config.get(path)?;
+    let count = value.as_f64().ok_or_else(|| Error::mismatch("a number", &value))?;
+    Ok(count as usize)
 }
 
 /// Whether the checkpoint's run has saved no epoch yet, and lies beside the only copy of the model
-/// of the run before. Sinnet 0.1.0 left folders so when a second run was stopped early.
+/// of the run before. Sinnet 0.1.0 left such folders when a second run was stopped early.
 fn has_unkept_earlier_model(header: &Header, writer: &Writer) -> bool {
     header.progress.best().is_none() && writer.has(METRICS) && !writer.has(PREVIOUS)
 }

@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 use sinnet::{Error, Result, Sequences, Tensor, Value};
-
-use super::Example;
 use sinnet_data::composed;
+
+use super::item::Item;
 
 /// A sentence or a text runs through the model whole, so its length bounds the memory in use.
 const MAX_WORDS: usize = 100_000;
+/// A word's shape keeps at most this many equal characters in a row.
+const MAX_SHAPE_RUN: usize = 4;
 
 /// How ids are made. `meta.json` holds it, so that other programs can make the same ones.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WordFeatures {
     hash: Hash,
@@ -44,11 +46,8 @@ impl WordFeatures {
         if names.is_empty() {
             return Err(Error::invalid("words need at least one feature"));
         }
-        let parse = |name: &String| {
-            serde_json::from_value(name.as_str().into())
-                .map_err(|_| Error::unknown("feature", name, FEATURE_NAMES))
-        };
-        Ok(Self { hash: Hash::Fnv1a, columns: names.iter().map(parse).collect::<Result<_>>()? })
+        let columns = names.iter().map(|name| Feature::from_name(name)).collect::<Result<_>>()?;
+        Ok(Self { hash: Hash::Fnv1a, columns })
     }
 
     /// The number of ids for each word.
@@ -56,63 +55,86 @@ impl WordFeatures {
         self.columns.len()
     }
 
-    /// The ids of some words, row by row, without labels.
-    pub(super) fn example(&self, words: impl Iterator<Item: AsRef<str>>) -> Result<Example> {
-        let (mut example, Hash::Fnv1a) = (Example::default(), self.hash);
+    /// The ids of some words, without labels.
+    pub(super) fn item(&self, words: impl Iterator<Item: AsRef<str>>) -> Result<Item> {
+        let mut item = Item::default();
         for word in words {
-            if example.size == MAX_WORDS {
-                return Err(Error::invalid(format!(
-                    "the text is longer than the limit of {MAX_WORDS} words"
-                )));
+            if item.size == MAX_WORDS {
+                let message = format!("the text is longer than the limit of {MAX_WORDS} words");
+                return Err(Error::invalid(message));
             }
             let word = composed(word.as_ref());
-            example.ids.extend(self.columns.iter().map(|feature| fnv1a(&feature.text(&word))));
-            example.size += 1;
+            item.ids.extend(self.columns.iter().map(|feature| self.hash.of(&feature.text(&word))));
+            item.size += 1;
         }
-        Ok(example)
+        Ok(item)
     }
 
-    /// A `(words, features)` array for each example.
-    pub(super) fn encode(&self, examples: &[&Example]) -> Result<Value> {
-        let lengths: Vec<usize> = examples.iter().map(|example| example.size).collect();
-        let ids = examples.iter().flat_map(|example| &example.ids).copied().collect();
-        Ok(Sequences::new(Tensor::new([lengths.iter().sum(), self.width()], ids)?, &lengths)?
-            .into())
+    /// A `(words, features)` array for each item.
+    pub(super) fn encode(&self, items: &[&Item]) -> Result<Value> {
+        let lengths: Vec<usize> = items.iter().map(|item| item.size).collect();
+        let ids = items.iter().flat_map(|item| &item.ids).copied().collect();
+        let rows = Tensor::new([lengths.iter().sum(), self.width()], ids)?;
+        Ok(Sequences::new(rows, &lengths)?.into())
+    }
+}
+
+impl Hash {
+    fn of(self, text: &str) -> u64 {
+        match self {
+            Self::Fnv1a => fnv1a(text),
+        }
     }
 }
 
 impl Feature {
+    fn from_name(name: &str) -> Result<Self> {
+        serde_json::from_value(name.into())
+            .map_err(|_| Error::unknown("feature", name, FEATURE_NAMES))
+    }
+
     fn text(self, word: &str) -> String {
         match self {
             Self::Lower => word.to_lowercase(),
             Self::Prefix => word.chars().take(1).collect(),
-            Self::Suffix => {
-                word[word.char_indices().nth_back(2).map_or(0, |(start, _)| start)..].into()
-            }
+            Self::Suffix => match word.char_indices().nth_back(2) {
+                Some((third_from_last, _)) => word[third_from_last..].into(),
+                None => word.into(),
+            },
             Self::Shape => shape(word),
         }
     }
 }
 
 fn shape(word: &str) -> String {
-    let (mut shape, mut run) = (String::new(), 0);
+    let mut shape = String::new();
+    let mut run = 0;
     for character in word.chars() {
-        let class = match character {
-            _ if character.is_uppercase() => 'X',
-            _ if character.is_alphabetic() => 'x',
-            _ if character.is_numeric() => 'd',
-            other => other,
+        let class = if character.is_uppercase() {
+            'X'
+        } else if character.is_alphabetic() {
+            'x'
+        } else if character.is_numeric() {
+            'd'
+        } else {
+            character
         };
         run = if shape.ends_with(class) { run + 1 } else { 1 };
-        shape.extend((run <= 4).then_some(class));
+        if run <= MAX_SHAPE_RUN {
+            shape.push(class);
+        }
     }
     shape
 }
 
 fn fnv1a(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    })
+    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x0100_0000_01b3;
+    let mut hash = OFFSET_BASIS;
+    for byte in text.bytes() {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(PRIME);
+    }
+    hash
 }
 
 #[test]

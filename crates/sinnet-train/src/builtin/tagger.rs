@@ -1,0 +1,168 @@
+//! A tag for each word of a sentence.
+
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+use sinnet::config::{Arguments, Signature};
+use sinnet::{Error, Result, Tensor, Value};
+use sinnet_data::{composed, conllu};
+
+use super::format::{Answer, DataFormat};
+use super::item::Item;
+use super::stream::{Pending, answer_records};
+use super::word_features::{FEATURE_NAMES, WordFeatures};
+use crate::{Line, Lines, TextFormat};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Tagger {
+    tag_column: TagColumn,
+    features: WordFeatures,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum TagColumn {
+    Upos,
+    Xpos,
+}
+
+impl TagColumn {
+    fn from_name(name: String) -> Result<Self> {
+        match name.to_lowercase().as_str() {
+            "upos" => Ok(Self::Upos),
+            "xpos" => Ok(Self::Xpos),
+            _ => Err(Error::unknown("tag column", &name, ["upos", "xpos"])),
+        }
+    }
+}
+
+impl Tagger {
+    fn conllu_reader(&self) -> Result<conllu::Reader> {
+        conllu::Reader::new(match self.tag_column {
+            TagColumn::Upos => "UPOS",
+            TagColumn::Xpos => "XPOS",
+        })
+    }
+
+    /// The item for a sentence, without tags.
+    fn item(&self, words: impl Iterator<Item: AsRef<str>>) -> Result<Item> {
+        let item = self.features.item(words)?;
+        Ok(Item { labels: vec![None; item.size], ..item })
+    }
+
+    /// [`item`](Self::item) for the sentence that was just read from `lines`.
+    fn item_at(&self, words: impl Iterator<Item: AsRef<str>>, lines: &Lines<'_>) -> Result<Item> {
+        self.item(words).map_err(|error| lines.locate(lines.position(), error))
+    }
+
+    fn tag_conllu(
+        &self,
+        mut lines: Lines<'_>,
+        answer: &Answer<'_>,
+        output: &mut dyn Write,
+    ) -> Result<()> {
+        let mut reader = self.conllu_reader()?;
+        let read_sentence = || {
+            let Some(sentence) = reader.read(&mut lines)? else { return Ok(None) };
+            Ok(Some(Pending {
+                item: self.item_at(sentence.words(), &lines)?,
+                bytes: sentence.size(),
+                record: sentence,
+                is_last_available: !lines.has_paragraph(),
+            }))
+        };
+        answer_records(read_sentence, answer, conllu::Sentence::write, output)
+    }
+
+    /// `is_guess` says that the format was detected, and so may be wrong.
+    fn tag_text(
+        &self,
+        mut lines: Lines<'_>,
+        is_guess: bool,
+        answer: &Answer<'_>,
+        output: &mut dyn Write,
+    ) -> Result<()> {
+        let read_line = || {
+            let Some(line) = lines.next_line()? else { return Ok(None) };
+            if is_guess && conllu::looks_like_conllu(&line) {
+                let problem = "this looks like a row of CoNLL-U, but the input began as plain text: fix its start, or pass --format";
+                return Err(lines.locate(line.number, Error::invalid(problem)));
+            }
+            Ok(Some(Pending {
+                item: self.item_at(line.text.split_whitespace(), &lines)?,
+                bytes: line.text.len(),
+                record: line,
+                is_last_available: !lines.has_line(),
+            }))
+        };
+        answer_records(read_line, answer, write_tagged_line, output)
+    }
+}
+
+impl DataFormat for Tagger {
+    fn signature(base: Signature) -> Signature {
+        base.optional("tag_column", "upos").optional("features", FEATURE_NAMES.to_vec())
+    }
+
+    fn new(settings: &Arguments<'_>) -> Result<Self> {
+        Ok(Self {
+            tag_column: settings.get_with("tag_column", TagColumn::from_name)?,
+            features: settings.get_with("features", WordFeatures::from_names)?,
+        })
+    }
+
+    fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Item>> {
+        let mut reader = self.conllu_reader()?;
+        let mut items = Vec::new();
+        while let Some(sentence) = reader.read(&mut lines)? {
+            let mut item = self.item_at(sentence.words(), &lines)?;
+            let tags = sentence.tags().map(|tag| tag.map(|tag| composed(&tag).into_owned()));
+            item.labels = tags.collect();
+            if item.size > 0 {
+                items.push(item);
+            }
+        }
+        Ok(items)
+    }
+
+    fn encode(&self, items: &[&Item]) -> Result<Value> {
+        self.features.encode(items)
+    }
+
+    /// The output has a row for each word, in the sentences of the input.
+    fn shape_output(&self, input: &Value, rows: Tensor) -> Result<Value> {
+        input.with_rows(rows)
+    }
+
+    fn sample(&self) -> Result<Option<Item>> {
+        self.item(["word"].into_iter()).map(Some)
+    }
+
+    fn write_answers(
+        &self,
+        mut input: Lines<'_>,
+        format: Option<TextFormat>,
+        _labels: &[String],
+        answer: &Answer<'_>,
+        output: &mut dyn Write,
+    ) -> Result<()> {
+        let is_conllu = match format {
+            Some(format) => format == TextFormat::Conllu,
+            None => conllu::is_conllu(&mut input)?,
+        };
+        if is_conllu {
+            self.tag_conllu(input, answer, output)
+        } else {
+            self.tag_text(input, format.is_none(), answer, output)
+        }
+    }
+}
+
+fn write_tagged_line(line: &Line, tags: &[String], output: &mut dyn Write) -> io::Result<()> {
+    let mut separator = "";
+    for (word, tag) in line.text.split_whitespace().zip(tags) {
+        write!(output, "{separator}{word}/{tag}")?;
+        separator = " ";
+    }
+    output.write_all(line.ending.as_bytes())
+}

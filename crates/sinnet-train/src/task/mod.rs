@@ -1,0 +1,129 @@
+//! The [`Task`] trait, and the types that a task exchanges with the trainer.
+
+mod example;
+mod input;
+mod losses;
+mod registry;
+mod state;
+
+use std::io::Write;
+use std::path::Path;
+
+pub use example::Example;
+pub use input::{Input, TextFormat};
+pub use losses::Losses;
+pub(crate) use registry::BuiltTask;
+pub use registry::{TaskConfig, TaskType};
+use sinnet::config::Config;
+use sinnet::{AnyModel, Result, Value};
+pub use state::TaskState;
+
+use crate::scores::{Metric, Scores};
+
+/// A problem to learn: its data, models, losses, scores and predictions.
+///
+/// The [`Trainer`](crate::Trainer) supplies the rest: batches, the optimizer, checkpoints, workers
+/// and reports. Register a task with a [`TaskType`]. `docs/tasks.md` has a whole example.
+///
+/// | Command | Calls, in order |
+/// |---|---|
+/// | `train` | [`read_training`](Self::read_training), [`read`](Self::read) for a development file, [`initialize`](Self::initialize), [`update`](Self::update) for each batch, and after each epoch [`evaluate`](Self::evaluate) and [`save`](Self::save) |
+/// | `evaluate` | [`load`](Self::load), [`read`](Self::read), [`evaluate`](Self::evaluate) |
+/// | `predict` | [`load`](Self::load), [`predict`](Self::predict) |
+///
+/// A resumed run initializes the task again and then loads the models from the checkpoint. So
+/// whatever changes after `initialize` must be kept in the models, as params or attrs.
+pub trait Task: Send + Sync {
+    /// The models to train and save, of which there must be at least one. They may share layers.
+    ///
+    /// It is called once, right after the task is built. Weights are saved by position, so the
+    /// order must always be the same.
+    fn models(&self) -> Vec<AnyModel>;
+
+    /// Reads a file of examples with their right answers.
+    fn read(&self, input: Input<'_>) -> Result<Vec<Example>>;
+
+    /// Gives the models their first weights, and learns what the task needs from the data, such as
+    /// its labels. The models are already on their device, and seeded.
+    fn initialize(&mut self, data: &TrainingData<'_>) -> Result<()>;
+
+    /// Runs the forward and backward passes on a batch, which is never empty. The trainer applies
+    /// the gradients.
+    ///
+    /// Divide the gradients by `batch.len()`, as Sinnet's losses do. The trainer relies on that
+    /// when several workers share a batch.
+    fn update(&self, batch: &[&Example]) -> Result<Losses>;
+
+    /// The score by which epochs are compared. Higher must be better.
+    fn main_score(&self) -> Metric;
+
+    /// Scores the models on some examples. The scores must include the [main one](Self::main_score).
+    fn evaluate(&self, examples: &[&Example]) -> Result<Scores>;
+
+    /// Reads `input`, and writes the models' answers to `output`.
+    fn predict(&self, input: Input<'_>, output: &mut dyn Write) -> Result<()>;
+
+    /// What a model folder must hold besides the config and the weights, such as labels or a
+    /// vocabulary. It is also called before the first epoch, to check the output folder.
+    fn save(&self) -> Result<TaskState> {
+        Ok(TaskState::default())
+    }
+
+    /// Restores what [`save`](Self::save) gave. The models already have their saved weights.
+    fn load(&mut self, _state: &TaskState) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads the training file. Override it to learn about the file itself, such as its columns.
+    fn read_training(&mut self, input: Input<'_>) -> Result<Vec<Example>> {
+        self.read(input)
+    }
+
+    /// The labels that `train` lists at its start, and that `export` stores in an ONNX file.
+    fn labels(&self) -> &[String] {
+        &[]
+    }
+
+    /// A made-up batch for a task with one model. `export` and `inspect --plan` need it, and
+    /// `inspect` infers a config's dims from it.
+    fn sample(&self) -> Result<Option<Sample>> {
+        Ok(None)
+    }
+
+    /// Whether training has blown up, judging by the training examples. It is asked after each
+    /// epoch. A diverged epoch is never saved, and a run that ends on one fails.
+    ///
+    /// The trainer itself stops at a loss or a weight that is not finite.
+    fn has_diverged(&self, _train: &[&Example]) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// What [`has_diverged`](Self::has_diverged) looks for, as the end of the sentence "training
+    /// diverged, and the model ...".
+    fn divergence_symptom(&self) -> &str {
+        "fits its training data far worse than at the start"
+    }
+}
+
+/// What [`Task::initialize`] is given.
+#[non_exhaustive]
+pub struct TrainingData<'a> {
+    /// The examples to train on. There is at least one.
+    pub train: &'a [&'a Example],
+    /// The examples to evaluate on. There is at least one.
+    pub dev: &'a [&'a Example],
+    /// The training file.
+    pub train_path: &'a Path,
+    /// The development file, or `None` if `dev` was held out from the training file.
+    pub dev_path: Option<&'a Path>,
+    /// The run's config, whose [`locate`](Config::locate) gives an error the line of a setting.
+    pub config: &'a Config,
+}
+
+/// A made-up batch, from which a model's dims can be inferred.
+pub struct Sample {
+    /// An input of the kind and width that the model takes.
+    pub input: Value,
+    /// An output of the right shape, if the task fixes that without seeing any data.
+    pub output: Option<Value>,
+}

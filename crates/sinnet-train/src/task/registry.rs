@@ -1,0 +1,173 @@
+//! Registering a task under a name, and building it from a config.
+
+use std::sync::Arc;
+
+use sinnet::config::{Argument, Arguments, Config, FromArgument, Json, Registry, Signature};
+use sinnet::{AnyModel, Backprop, Error, Model, Result, Value};
+
+use super::{Example, Input, Task};
+use crate::scores::Scores;
+
+/// The kind of registry function under which tasks are kept.
+const REGISTRY_KIND: &str = "tasks";
+
+type Build = dyn Fn(&TaskConfig<'_>) -> Result<Box<dyn Task>> + Send + Sync;
+
+/// A task's name, its settings, and the function that builds it.
+///
+/// Once it is [registered](Self::register), a config selects it with `name` in `[task]`.
+#[derive(Clone)]
+pub struct TaskType {
+    name: String,
+    signature: Signature,
+    training_keys: Vec<(String, Json)>,
+    build: Arc<Build>,
+}
+
+impl TaskType {
+    /// `signature` has the task's keys in `[task]`. Every task takes `name` and `encoding` too.
+    ///
+    /// `build` makes the task with untrained models. It runs both before training and when a model
+    /// folder is opened, so it should read no data.
+    pub fn new<T: Task + 'static>(
+        name: &str,
+        signature: Signature,
+        build: impl Fn(&TaskConfig<'_>) -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            signature: signature.required("name").optional("encoding", "utf-8"),
+            training_keys: Vec::new(),
+            build: Arc::new(move |config| Ok(Box::new(build(config)?))),
+        }
+    }
+
+    /// Lets `[training]` have a key that the trainer does not know. The task reads it with
+    /// [`TaskConfig::training_key`].
+    pub fn with_training_key(mut self, name: &str, default: impl Into<Json>) -> Self {
+        self.training_keys.push((name.into(), default.into()));
+        self
+    }
+
+    /// Adds the task to `registry`. It replaces any task of the same name, even a built-in one.
+    pub fn register(self, registry: &mut Registry) {
+        let name = self.name.clone();
+        registry.register(REGISTRY_KIND, &name, Signature::new(), move |_| Ok(self.clone()));
+    }
+
+    /// The tasks that were registered in `registry`.
+    pub(crate) fn all_in(registry: &Registry) -> Result<Vec<Self>> {
+        let names = registry.names(REGISTRY_KIND);
+        names.into_iter().map(|name| registry.call(REGISTRY_KIND, name, [])).collect()
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The keys that the task adds to `[training]`, with their defaults.
+    pub(crate) fn training_keys(&self) -> &[(String, Json)] {
+        &self.training_keys
+    }
+
+    /// Builds the task that `config` describes, and writes the defaults of `[task]` into it.
+    pub(crate) fn build(&self, config: &mut Config, registry: &Registry) -> Result<BuiltTask> {
+        let settings = registry.resolve_section(config, "task", &self.signature)?;
+        let task = (self.build)(&TaskConfig { settings, config, registry, task_type: self })?;
+        config.fill_defaults("task", &self.signature)?;
+        let model = join_models(task.models())?;
+        Ok(BuiltTask { name: self.name.clone(), task, model })
+    }
+}
+
+impl FromArgument for TaskType {
+    fn from_argument(argument: &Argument) -> Result<Self> {
+        argument.object("a task that TaskType::register added")
+    }
+}
+
+/// What a task is built from.
+///
+/// A run resumes only if `[task]`, `[training]` and `[model]` are unchanged, so keep a task's
+/// settings and models in those sections.
+pub struct TaskConfig<'a> {
+    settings: Arguments<'a>,
+    config: &'a Config,
+    registry: &'a Registry,
+    task_type: &'a TaskType,
+}
+
+impl<'a> TaskConfig<'a> {
+    /// The keys of `[task]`, with their defaults.
+    pub fn settings(&self) -> &Arguments<'a> {
+        &self.settings
+    }
+
+    /// Builds what the config has at a dotted `path`, such as `"model"` or `"model.encoder"`.
+    pub fn resolve<T: FromArgument>(&self, path: &str) -> Result<T> {
+        self.registry.resolve(self.config, path)
+    }
+
+    /// A key that [`TaskType::with_training_key`] added to `[training]`, or its default.
+    pub fn training_key<T: FromArgument>(&self, name: &str) -> Result<T> {
+        let path = format!("training.{name}");
+        let default = self.task_type.training_keys.iter().find(|(key, _)| key == name);
+        match default {
+            Some((_, default)) if !self.config.contains(&path) => {
+                T::from_argument(&Argument::from_json(default.clone()))
+            }
+            _ => self.resolve(&path),
+        }
+    }
+
+    /// The whole config.
+    pub fn config(&self) -> &'a Config {
+        self.config
+    }
+}
+
+/// A task with its name and its models: what is trained, saved and opened.
+pub(crate) struct BuiltTask {
+    pub(crate) name: String,
+    pub(crate) task: Box<dyn Task>,
+    /// All of the task's models as one tree.
+    pub(crate) model: AnyModel,
+}
+
+impl BuiltTask {
+    /// Lets `read` read a file, which must have at least one example.
+    pub(crate) fn read_nonempty(
+        input: Input<'_>,
+        read: impl FnOnce(Input<'_>) -> Result<Vec<Example>>,
+    ) -> Result<Vec<Example>> {
+        let name = input.name().to_owned();
+        let examples = read(input)?;
+        if examples.is_empty() {
+            return Err(Error::invalid("the file has no examples").at(name));
+        }
+        Ok(examples)
+    }
+
+    /// The task's scores, with the main one marked.
+    pub(crate) fn evaluate(&self, examples: &[Example]) -> Result<Scores> {
+        let examples: Vec<&Example> = examples.iter().collect();
+        self.task.evaluate(&examples)?.with_main(self.task.main_score())
+    }
+}
+
+/// One tree for all of a task's models, so that saving, optimizing and exchanging gradients each
+/// have one model to deal with. A single model is its own root, which lets Thinc read its file.
+fn join_models(models: Vec<AnyModel>) -> Result<AnyModel> {
+    match &models[..] {
+        [] => return Err(Error::invalid("the task has no models")),
+        [only] => return Ok(only.clone()),
+        _ => {}
+    }
+    let mut root = Model::new("models", |_, _: Value, _| -> Result<(Value, Backprop<_, _>)> {
+        Err(Error::invalid("the task has several models, which cannot run as one"))
+    });
+    for model in &models {
+        root = root.with_child(model)?;
+    }
+    Ok(root)
+}

@@ -1,0 +1,116 @@
+//! The sections `[paths]` and `[training]`, and the encoding of the data files.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use sinnet::config::{Config, Registry, Signature};
+use sinnet::schedules::Schedule;
+use sinnet::{Error, Optimizer, Result};
+use sinnet_base::text::Encoding;
+
+use crate::task::{Input, TaskType};
+
+pub(super) struct Settings {
+    pub(super) train_path: PathBuf,
+    pub(super) dev_path: Option<PathBuf>,
+    /// The encoding of both files.
+    encoding: Encoding,
+    pub(super) dev_fraction: f64,
+    pub(super) seed: u64,
+    pub(super) max_epochs: usize,
+    /// Zero stands for no early stopping.
+    pub(super) patience: usize,
+    pub(super) checkpoint_minutes: f64,
+    pub(super) batch_size: Schedule,
+    pub(super) optimizer: Optimizer,
+}
+
+impl Settings {
+    /// Reads the settings, and writes their defaults into the config.
+    pub(super) fn from_config(
+        config: &mut Config,
+        registry: &Registry,
+        task_type: &TaskType,
+    ) -> Result<Self> {
+        let signature = training_signature(task_type);
+        let training = registry.resolve_section(config, "training", &signature)?;
+        let settings = Self {
+            seed: training.get("seed")?,
+            max_epochs: training.get::<NonZero<usize>>("max_epochs")?.get(),
+            patience: training.get("patience")?,
+            checkpoint_minutes: training.get_with("checkpoint_minutes", checked_minutes)?,
+            batch_size: training.get_with("batch_size", checked_batch_size)?,
+            dev_fraction: training.get_with("dev_fraction", checked_fraction)?,
+            optimizer: training.get("optimizer")?,
+            train_path: read_train_path(config, registry)?,
+            dev_path: read_dev_path(config, registry)?,
+            encoding: read_encoding(config, registry)?,
+        };
+        config.fill_defaults("training", &signature)?;
+        Ok(settings)
+    }
+
+    /// The training or the development file, with its encoding.
+    pub(super) fn input<'a>(&self, path: &'a Path) -> Input<'a> {
+        Input::from_path(path).with_encoding(self.encoding, "--task.encoding")
+    }
+}
+
+fn training_signature(task_type: &TaskType) -> Signature {
+    let mut signature = Signature::new()
+        .optional("seed", 0)
+        .optional("max_epochs", 10)
+        .optional("patience", 0)
+        .optional("checkpoint_minutes", 5.0)
+        .optional("batch_size", 64)
+        .optional("dev_fraction", 0.2);
+    for (name, default) in task_type.training_keys() {
+        signature = signature.optional(name, default.clone());
+    }
+    signature.required("optimizer")
+}
+
+fn checked_minutes(minutes: f64) -> Result<f64> {
+    if minutes >= 0.0 { Ok(minutes) } else { Err(Error::mismatch("0 or more", minutes)) }
+}
+
+fn checked_batch_size(sizes: Schedule) -> Result<Schedule> {
+    sizes.batch_size(0, &[])?;
+    Ok(sizes)
+}
+
+fn checked_fraction(value: f64) -> Result<f64> {
+    if !(0.0..1.0).contains(&value) {
+        return Err(Error::mismatch("a number from 0 to below 1", value));
+    }
+    Ok(value)
+}
+
+fn read_train_path(config: &Config, registry: &Registry) -> Result<PathBuf> {
+    read_path(config, registry, "paths.train")?.ok_or_else(|| {
+        let error = Error::invalid("no training file is set: pass --paths.train FILE");
+        config.locate("paths.train", error)
+    })
+}
+
+fn read_dev_path(config: &Config, registry: &Registry) -> Result<Option<PathBuf>> {
+    if config.contains("paths.dev") { read_path(config, registry, "paths.dev") } else { Ok(None) }
+}
+
+fn read_path(config: &Config, registry: &Registry, key: &str) -> Result<Option<PathBuf>> {
+    match registry.resolve::<Option<String>>(config, key)? {
+        Some(path) if path.is_empty() => {
+            Err(config.locate(key, Error::invalid("the path is empty")))
+        }
+        path => Ok(path.map(PathBuf::from)),
+    }
+}
+
+fn read_encoding(config: &Config, registry: &Registry) -> Result<Encoding> {
+    const KEY: &str = "task.encoding";
+    if !config.contains(KEY) {
+        return Ok(Encoding::default());
+    }
+    let label: String = registry.resolve(config, KEY)?;
+    label.parse().map_err(|error| config.locate(KEY, error))
+}
