@@ -1,8 +1,9 @@
 //! Reads, writes, compares, rewrites and optimizes ONNX models.
 //!
-//! [`Model`] is an editable graph that loses nothing of a file. [`compare`] says whether two models
-//! compute the same thing, and never says yes on no evidence. [`optimize`] simplifies a model with
-//! built-in rules and [your own](rewrite), and compares the result with the original.
+//! - [`Model`] is an editable graph. Loading and saving it keeps every field of the file.
+//! - [`compare`] says whether two models compute the same thing, or that it could not tell.
+//! - [`optimize`] simplifies a model with built-in rules and [your own](rewrite), and compares the
+//!   result with the original.
 //!
 //! An [`Evaluator`] runs the models: ONNX Runtime if it is installed, and otherwise tract. The cargo
 //! feature `embedded`, which is on by default, builds tract in. Leave it out for a much shorter build.
@@ -14,6 +15,7 @@ mod fold;
 mod graph;
 mod infer;
 mod optimize;
+mod protobuf;
 pub mod rewrite;
 
 #[doc(hidden)]

@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 
 use sinnet_base::{Error, Result};
 
-use super::{Args, CompareOptions, Report, Verdict, compare};
+use super::{Args, CompareOptions, Verdict, compare};
 use crate::evaluate::{Evaluator, OptimizationLevel};
 use crate::graph::Model;
 
 /// A model, its bytes, or the path of its file.
 pub trait IntoModel {
-    /// Reads it, if it is not a model yet.
+    /// Parses the bytes or loads the file, if this is not a model yet.
     fn into_model(self) -> Result<Model>;
 }
 
+/// Implements [`IntoModel`] for each of some types, with one function that converts them.
 macro_rules! into_model {
     ($($source:ty),* => $convert:expr) => {$(
         impl IntoModel for $source {
@@ -32,8 +33,8 @@ into_model!(&str, String, &String, &Path, PathBuf, &PathBuf => Model::load);
 
 /// Fails unless [`compare`] finds the two models equal. An inconclusive comparison fails too.
 ///
-/// `()` as `args` generates inputs, `None` is a setting's default, and `use_reference` selects the
-/// embedded evaluator.
+/// Pass `()` as `args` to generate the inputs, and `None` for a setting's default. `use_reference`
+/// selects the embedded evaluator.
 pub fn assert_numerically_equal(
     original: impl IntoModel,
     rewritten: impl IntoModel,
@@ -43,21 +44,22 @@ pub fn assert_numerically_equal(
     atol: impl Into<Option<f64>>,
     use_reference: bool,
 ) -> Result<()> {
-    let (defaults, level) =
-        (CompareOptions::default(), ort_optimization_level.into().unwrap_or_default());
+    let evaluator = if use_reference {
+        Evaluator::embedded()
+    } else {
+        Evaluator::find(ort_optimization_level.into().unwrap_or_default())?
+    };
+    let defaults = CompareOptions::default();
     let options = CompareOptions {
         inputs: args.into(),
         rtol: rtol.into().unwrap_or(defaults.rtol),
         atol: atol.into().unwrap_or(defaults.atol),
-        evaluator: Some(if use_reference {
-            Evaluator::embedded()
-        } else {
-            Evaluator::find(level)?
-        }),
+        evaluator: Some(evaluator),
         ..defaults
     };
-    match compare(&original.into_model()?, &rewritten.into_model()?, &options)? {
-        Report { verdict: Verdict::Equal, .. } => Ok(()),
-        report => Err(Error::invalid(report)),
+    let report = compare(&original.into_model()?, &rewritten.into_model()?, &options)?;
+    if report.verdict != Verdict::Equal {
+        return Err(Error::invalid(report));
     }
+    Ok(())
 }

@@ -1,8 +1,9 @@
-//! Making a run fail where a generated input would make it hang or end the process.
+//! Making a run fail cleanly where a generated input would make it hang or crash the process.
 //!
 //! A run cannot be interrupted, and a generated input can keep a loop from ever ending. An integer
-//! division by zero ends the whole process in ONNX Runtime 1.23. ONNX has no assertion, so each guard
-//! is a `Reshape` of one element, whose target is 1 only while all is well.
+//! division by zero crashes the whole process in ONNX Runtime 1.23. A *guard* is an assertion against
+//! those. ONNX has no operator for that, so a guard reshapes a tensor of one element to a computed
+//! length. That length is 1 while all is well, and any other makes the run fail.
 
 use sinnet_base::Result;
 
@@ -10,25 +11,28 @@ use crate::graph::{DataType, Graph, Model, Names, Node, Tensor};
 use crate::infer::Facts;
 
 /// A guarded loop fails when it starts one more iteration than this.
-pub(super) const MOST_ITERATIONS: i64 = 10_000;
+pub(super) const MAX_ITERATIONS: i64 = 10_000;
 /// A loop whose count is a constant up to this is sure to end soon enough, and gets no guard.
-const MOST_CONSTANT_ITERATIONS: usize = 100_000;
-/// The target with which a loop's guard fails. Evaluators quote it, which tells that failure from others.
-const LOOP_ALARM: i64 = 987_654_321;
+const MAX_CONSTANT_ITERATIONS: usize = 100_000;
+/// The length with which a loop's guard fails. Evaluators quote it in their message, which tells
+/// that failure from others.
+const LOOP_FAILURE_LENGTH: i64 = 987_654_321;
+/// The length with which a divisor's guard fails. Any length but 1 would do.
+const DIVISOR_FAILURE_LENGTH: i64 = 2;
 
-/// Whether an evaluator's error comes from a loop's guard.
-pub(super) fn is_cut_loop(error: &str) -> bool {
-    error.contains(&LOOP_ALARM.to_string())
+/// Whether an evaluator's error message comes from a loop's guard.
+pub(super) fn is_stopped_loop(message: &str) -> bool {
+    message.contains(&LOOP_FAILURE_LENGTH.to_string())
 }
 
-/// The count of a `Loop` that needs no guard.
+/// The iteration count of a `Loop`, if it is a constant that is small enough to need no guard.
 pub(super) fn constant_iterations(node: &Node, facts: &Facts) -> Option<usize> {
-    let count = facts.get(node.input(0)?).constant.as_ref()?.item()?;
-    Some(count as usize).filter(|&count| count <= MOST_CONSTANT_ITERATIONS)
+    let count = facts.get(node.input(0)?).constant.as_ref()?.item()? as usize;
+    (count <= MAX_CONSTANT_ITERATIONS).then_some(count)
 }
 
-/// `model` with a guard on each loop and integer division that needs one, if any does.
-pub(super) fn guarded(model: &Model) -> Result<Option<Model>> {
+/// A copy of `model` with a guard on each loop and integer division that needs one. `None` if none does.
+pub(super) fn with_guards(model: &Model) -> Result<Option<Model>> {
     let mut model = model.flattened()?;
     let facts = Facts::of(&model.graph, model.opset());
     let mut names = Names::make_unique(&mut model.graph);
@@ -36,21 +40,21 @@ pub(super) fn guarded(model: &Model) -> Result<Option<Model>> {
     Ok(has_guards.then_some(model))
 }
 
-/// Returns whether it added any.
+/// Adds guards to `graph` and its subgraphs, and returns whether there were any to add.
 fn add_guards(graph: &mut Graph, facts: &Facts, names: &mut Names) -> bool {
     let mut has_guards = false;
     for mut node in std::mem::take(&mut graph.nodes) {
         let may_not_end =
             node.standard_op() == "Loop" && constant_iterations(&node, facts).is_none();
-        for inner in node.subgraphs_mut() {
-            has_guards |= add_guards(inner, facts, names);
+        for subgraph in node.subgraphs_mut() {
+            has_guards |= add_guards(subgraph, facts, names);
             if may_not_end {
-                Writer { graph: inner, names }.guard_loop();
+                GuardBuilder { graph: subgraph, names }.guard_loop();
                 has_guards = true;
             }
         }
         if may_divide_by_zero(&node, facts) {
-            node.inputs[1] = Writer { graph, names }.guard_divisor(&node.inputs[1]);
+            node.inputs[1] = GuardBuilder { graph, names }.guard_divisor(&node.inputs[1]);
             has_guards = true;
         }
         graph.nodes.push(node);
@@ -67,12 +71,12 @@ fn may_divide_by_zero(node: &Node, facts: &Facts) -> bool {
 }
 
 /// Adds nodes to the end of a graph. Each method returns the name of the value that it made.
-struct Writer<'a> {
+struct GuardBuilder<'a> {
     graph: &'a mut Graph,
     names: &'a mut Names,
 }
 
-impl Writer<'_> {
+impl GuardBuilder<'_> {
     /// Guards the loop whose body this graph is.
     fn guard_loop(&mut self) {
         let Some(iteration) = self.graph.inputs.first().map(|input| input.name.clone()) else {
@@ -81,37 +85,43 @@ impl Writer<'_> {
         let Some(condition) = self.graph.outputs.first().map(|output| output.name.clone()) else {
             return;
         };
-        let limit = self.constant(&[MOST_ITERATIONS]);
-        let limits_passed = self.node("Div", &[&iteration, &limit]);
-        let zero = self.zero_unless(&limits_passed, LOOP_ALARM);
-        // The condition depends on the guard, so that no evaluator drops it.
+        let limit = self.constant(&[MAX_ITERATIONS]);
+        // This integer quotient is 0 until the iteration reaches the limit.
+        let is_past_limit = self.node("Div", &[&iteration, &limit]);
+        let zero = self.assert_all_zero(&is_past_limit, LOOP_FAILURE_LENGTH);
+        // The loop's condition is made to depend on the guard, so that no evaluator drops the guard.
         let no_axes = self.constant(&[]);
         let scalar = self.node("Reshape", &[&zero, &no_axes]);
         let is_true = self.node("Equal", &[&scalar, &scalar]);
         self.graph.outputs[0].name = self.node("And", &[&condition, &is_true]);
     }
 
-    /// A copy of `divisor` that can be made only if it holds no zero.
+    /// A copy of `divisor` that can be computed only if it holds no zero.
     fn guard_divisor(&mut self, divisor: &str) -> String {
         let is_nonzero = self.cast(divisor, DataType::BOOL);
         let is_zero = self.node("Not", &[&is_nonzero]);
-        let zero = self.zero_unless(&is_zero, 2);
+        let zero = self.assert_all_zero(&is_zero, DIVISOR_FAILURE_LENGTH);
+        // The copy depends on the guard, so that the guard runs before the division.
         let shape = self.node("Shape", &[divisor]);
         let same_shape = self.node("Add", &[&shape, &zero]);
         self.node("Reshape", &[divisor, &same_shape])
     }
 
-    /// The vector `[0]`. The run fails with the target `alarm` unless `faults` is all zeros.
-    fn zero_unless(&mut self, faults: &str, alarm: i64) -> String {
-        let [zero, one, step] = [0, 1, alarm - 1].map(|value| self.constant(&[value]));
+    /// Computes the vector `[0]` if `faults` is all zeros. If not, the run fails, at a `Reshape` of
+    /// that vector to `failure_length`.
+    fn assert_all_zero(&mut self, faults: &str, failure_length: i64) -> String {
+        let zero = self.constant(&[0]);
+        let one = self.constant(&[1]);
+        let step = self.constant(&[failure_length - 1]);
         let numbers = self.cast(faults, DataType::F32);
         let count = self.node("ReduceSum", &[&numbers]);
         let count = self.node("Reshape", &[&count, &one]);
         let has_fault = self.cast(&count, DataType::BOOL);
         let flag = self.cast(&has_fault, DataType::I64);
+        // length = 1 + flag * (failure_length - 1)
         let excess = self.node("Mul", &[&flag, &step]);
-        let target = self.node("Add", &[&excess, &one]);
-        self.node("Reshape", &[&zero, &target])
+        let length = self.node("Add", &[&excess, &one]);
+        self.node("Reshape", &[&zero, &length])
     }
 
     fn constant(&mut self, values: &[i64]) -> String {

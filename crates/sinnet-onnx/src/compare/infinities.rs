@@ -1,53 +1,72 @@
 //! Which differences count when a generated input is infinite.
 //!
-//! `inf - inf` and `0 * inf` are NaN. Whether a model meets one of them depends on how its formula is
-//! arranged, much as its rounding does, so right rewrites differ in it.
+//! `inf - inf` and `0 * inf` are NaN. Whether a model computes one of them depends on how its formula
+//! is arranged, much as its rounding does. So a correct rewrite can turn an infinity into NaN, or back.
 
-use super::Origin;
-use super::trials::Trials;
+use super::options::Origin;
+use super::runner::Runner;
 use crate::evaluate::Value;
 use crate::graph::{Model, Tensor};
 
+/// Operators that add up products, in an order that a rewrite may change.
 const SUMS_OF_PRODUCTS: [&str; 5] = ["Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"];
 
-impl Trials<'_> {
-    /// Gives the second model's outputs the first's elements, wherever their difference does not count.
-    pub(super) fn excuse_lost_infinities(&self, [first, second]: &mut [Vec<Value>; 2]) {
-        let has_sums = self.models.into_iter().any(has_sums_of_products);
-        let is_excused = |original: f64, other: f64| {
-            let is_gain = self.origin == Origin::UsersRules && original.is_nan();
-            let is_one_nan = (original.is_nan() && other.is_infinite())
-                || (original.is_infinite() && other.is_nan());
-            is_gain || (has_sums && is_one_nan)
-        };
-        for (original, &at) in first.iter().zip(&self.pairing) {
-            excuse(original, &mut second[at], &is_excused);
-        }
+/// The differences between two elements that do not count.
+#[derive(Clone, Copy)]
+struct Excuses {
+    /// One is NaN, and the other is infinite.
+    nan_against_infinity: bool,
+    /// The first model's is NaN, whatever the second model's is.
+    nan_in_first: bool,
+}
+
+/// Copies the first model's elements over the second's, wherever their difference does not count.
+pub(super) fn excuse_differences(runner: &Runner, origin: Origin, outputs: &mut [Vec<Value>; 2]) {
+    let excuses = Excuses {
+        nan_against_infinity: runner.models.iter().any(has_sums_of_products),
+        nan_in_first: origin == Origin::UsersRules,
+    };
+    let [first, second] = outputs;
+    for (output, &partner) in first.iter().zip(&runner.output_partners) {
+        excuses.apply(output, &mut second[partner]);
     }
 }
 
 fn has_sums_of_products(model: &Model) -> bool {
-    let mut nodes = model.graphs().into_iter().flat_map(|graph| &graph.nodes);
-    nodes.any(|node| SUMS_OF_PRODUCTS.contains(&node.standard_op()))
+    model.all_nodes().any(|node| SUMS_OF_PRODUCTS.contains(&node.standard_op()))
 }
 
-fn excuse(original: &Value, other: &mut Value, is_excused: &impl Fn(f64, f64) -> bool) {
-    match (original, other) {
-        (Value::Tensor(a), Value::Tensor(b))
-            if a.data_type().is_float()
-                && a.data_type() == b.data_type()
-                && a.shape() == b.shape() =>
-        {
-            let element = |at: usize| {
-                let source = if is_excused(a.float_at(at), b.float_at(at)) { a } else { &*b };
-                source.pattern_at(at)
-            };
-            *b =
-                Tensor::from_patterns(a.data_type(), a.shape().to_vec(), (0..a.len()).map(element));
+impl Excuses {
+    fn apply(self, first: &Value, second: &mut Value) {
+        match (first, second) {
+            (Value::Tensor(first), Value::Tensor(second)) => self.apply_to_tensor(first, second),
+            (Value::Sequence(first), Value::Sequence(second)) => {
+                for (first, second) in first.iter().zip(second) {
+                    self.apply(first, second);
+                }
+            }
+            _ => {}
         }
-        (Value::Sequence(a), Value::Sequence(b)) => {
-            a.iter().zip(b).for_each(|(a, b)| excuse(a, b, is_excused));
+    }
+
+    fn apply_to_tensor(self, first: &Tensor, second: &mut Tensor) {
+        if !first.data_type().is_float() || !first.has_type_and_shape_of(second) {
+            return;
         }
-        _ => {}
+        let patterns = (0..first.len()).map(|index| {
+            if self.cover(first.float_at(index), second.float_at(index)) {
+                first.pattern_at(index)
+            } else {
+                second.pattern_at(index)
+            }
+        });
+        *second = Tensor::from_patterns(first.data_type(), first.shape().to_vec(), patterns);
+    }
+
+    fn cover(self, first: f64, second: f64) -> bool {
+        let is_nan_against_infinity =
+            (first.is_nan() && second.is_infinite()) || (first.is_infinite() && second.is_nan());
+        (self.nan_against_infinity && is_nan_against_infinity)
+            || (self.nan_in_first && first.is_nan())
     }
 }

@@ -1,157 +1,228 @@
 //! Which inputs and outputs of two models correspond.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
+use super::side::Side;
+use crate::evaluate::{Inputs, Value};
 use crate::graph::{Dim, Model, Tensor, Type, ValueInfo};
 
-/// An input of one model or both.
-#[derive(Clone)]
-pub(super) struct Port {
-    /// Its name in each model.
+/// An input of the first model with its partner in the second. Either may be missing.
+pub(super) struct PairedInput {
+    /// Its name in each model that has it.
     pub(super) names: [Option<String>; 2],
-    /// What both models accept.
+    /// The type that both models accept.
     pub(super) value_type: Option<Type>,
-    /// What it is if a caller leaves it out.
+    /// Its value if a caller leaves it out. `None` if either model requires it.
     pub(super) default: Option<Tensor>,
-    /// The axes that one model fixes and the other leaves open, each with any name that it has there.
-    pub(super) frozen_axes: Vec<(usize, Option<String>)>,
+    /// The axes that one model fixes and the other leaves open.
+    pub(super) half_fixed_axes: Vec<HalfFixedAxis>,
 }
 
-impl Port {
+/// An axis that one model fixes and the other leaves open.
+pub(super) struct HalfFixedAxis {
+    pub(super) axis: usize,
+    /// Its name in the model that leaves it open.
+    pub(super) symbol: Option<String>,
+}
+
+impl PairedInput {
+    /// The name that reports use: the first model's, if that has this input.
     pub(super) fn name(&self) -> &str {
         self.names.iter().flatten().next().map_or("", String::as_str)
     }
-}
 
-type Pairs = Vec<[Option<usize>; 2]>;
-
-/// Pairs by name, and then the rest by position if they are as many. The first list's order stays.
-fn pair(
-    first: &[&ValueInfo],
-    second: &[&ValueInfo],
-    may_move: impl Fn(usize, &str) -> bool,
-) -> Pairs {
-    let mut free: HashMap<&str, Vec<usize>> = HashMap::new();
-    second
-        .iter()
-        .enumerate()
-        .rev()
-        .for_each(|(at, info)| free.entry(&info.name).or_default().push(at));
-    let mut pairs: Pairs = first
-        .iter()
-        .enumerate()
-        .map(|(at, info)| [Some(at), free.get_mut(&info.name[..]).and_then(Vec::pop)])
-        .collect();
-    let mut rest: Vec<usize> = free.into_values().flatten().collect();
-    rest.sort_unstable();
-    let (mut movable, fixed): (Vec<usize>, Vec<usize>) =
-        rest.into_iter().partition(|&at| may_move(1, &second[at].name));
-    let open: Vec<usize> = (0..first.len())
-        .filter(|&at| pairs[at][1].is_none() && may_move(0, &first[at].name))
-        .collect();
-    if open.len() == movable.len() {
-        open.into_iter().zip(movable.drain(..)).for_each(|(at, other)| pairs[at][1] = Some(other));
+    /// Its dimensions, or `None` if the rank is not declared.
+    pub(super) fn dims(&self) -> Option<&[Dim]> {
+        self.value_type.as_ref()?.tensor_dims()
     }
-    pairs.into_iter().chain(movable.into_iter().chain(fixed).map(|at| [None, Some(at)])).collect()
 }
 
-/// For each output of the first model, the number of the second's. An error says why there is none.
-pub(super) fn pair_outputs(models: [&Model; 2]) -> Result<Vec<usize>, String> {
-    let [first, second] = models.map(|model| model.graph.outputs.iter().collect::<Vec<_>>());
-    match first.len() == second.len() {
-        true => {
-            Ok(pair(&first, &second, |_, _| true).into_iter().filter_map(|pair| pair[1]).collect())
+/// A value for each [`PairedInput`], or `None` where the input keeps its default.
+pub(super) type TrialValues = [Option<Value>];
+
+/// `values` under the names that one model has for them.
+pub(super) fn inputs_for(side: Side, inputs: &[PairedInput], values: &TrialValues) -> Inputs {
+    let mut named = Vec::new();
+    for (input, value) in inputs.iter().zip(values) {
+        if let (Some(name), Some(value)) = (&input.names[side], value) {
+            named.push((name.clone(), value.clone()));
         }
-        false => Err(format!(
+    }
+    named
+}
+
+/// For each output of the first model, the index of its partner in the second.
+///
+/// An error says why they cannot be paired.
+pub(super) fn pair_outputs(models: [&Model; 2]) -> Result<Vec<usize>, String> {
+    let [first, second] = models.map(declared_outputs);
+    if first.len() != second.len() {
+        return Err(format!(
             "the first model has {} outputs and the second {}",
             first.len(),
             second.len()
-        )),
+        ));
     }
+    Ok(pair_indices(&first, &second).into_iter().filter_map(|[_, partner]| partner).collect())
 }
 
-/// Every input of either model, those with a default last. An error says how two of them conflict.
-pub(super) fn pair_inputs(models: [&Model; 2]) -> Result<Vec<Port>, String> {
-    let stored = models.map(|model| model.graph.stored_names().collect::<HashSet<_>>());
-    let dense = models.map(|model| {
-        model
-            .graph
-            .initializers
-            .iter()
-            .map(|tensor| (&tensor.name, tensor))
-            .collect::<HashMap<_, _>>()
-    });
-    let inputs = [0, 1].map(|side| {
-        let can_be_fed = |input: &&ValueInfo| {
-            !stored[side].contains(&input.name[..])
-                || (models[side].ir_version >= 4 && dense[side].contains_key(&input.name))
-        };
-        models[side].graph.inputs.iter().filter(can_be_fed).collect::<Vec<_>>()
-    });
-    let port = |pair: [Option<usize>; 2]| {
-        let infos = [0, 1].map(|side| pair[side].map(|at| inputs[side][at]));
-        let defaults: Option<Vec<&&Tensor>> =
-            (0..2).filter_map(|side| Some(dense[side].get(&infos[side]?.name))).collect();
-        let value_type = match infos
-            .map(|info| info.and_then(|info| Some((&info.name, info.value_type.as_ref()?))))
-        {
-            [Some((name, a)), Some((_, b))] => Some(merge(a, b).ok_or_else(|| {
-                format!("input {name:?} is {a} in the first model and {b} in the second")
-            })?),
-            [a, b] => a.or(b).map(|(_, only)| only.clone()),
-        };
-        let names = infos.map(|info| info.map(|info| info.name.clone()));
-        let is_required =
-            |side: usize| infos[side].is_some_and(|info| !stored[side].contains(&info.name[..]));
-        if let (false, true, Some(name)) = (is_required(0), is_required(1), &names[1]) {
-            return Err(format!(
-                "the second model needs the input {name:?}, and the first does not"
-            ));
+/// Every input of either model, with those that have a default last.
+///
+/// An error says how two of them conflict.
+pub(super) fn pair_inputs(models: [&Model; 2]) -> Result<Vec<PairedInput>, String> {
+    let [first, second] = models.map(declared_inputs);
+    let mut inputs = Vec::new();
+    for [in_first, in_second] in pair_indices(&first, &second) {
+        let in_first = in_first.map(|index| first[index]);
+        let in_second = in_second.map(|index| second[index]);
+        inputs.push(join_inputs(in_first, in_second)?);
+    }
+    inputs.sort_by_key(|input| input.default.is_some());
+    Ok(inputs)
+}
+
+/// An input or an output of one model.
+#[derive(Clone, Copy)]
+struct Declared<'a> {
+    info: &'a ValueInfo,
+    /// The initializer that an input falls back on.
+    default: Option<&'a Tensor>,
+}
+
+fn declared_outputs(model: &Model) -> Vec<Declared<'_>> {
+    model.graph.outputs.iter().map(|info| Declared { info, default: None }).collect()
+}
+
+/// The inputs that a caller can give a value for.
+fn declared_inputs(model: &Model) -> Vec<Declared<'_>> {
+    let graph = &model.graph;
+    let initializer_names: HashSet<&str> = graph.stored_names().collect();
+    let dense_initializers: HashMap<&str, &Tensor> =
+        graph.initializers.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
+
+    let mut inputs = Vec::new();
+    for info in &graph.inputs {
+        let name = info.name.as_str();
+        let default = dense_initializers.get(name).copied();
+        // Before IR version 4, an input with an initializer was a constant.
+        let can_be_overridden = model.ir_version >= 4 && default.is_some();
+        if !initializer_names.contains(name) || can_be_overridden {
+            inputs.push(Declared { info, default });
         }
-        let frozen_axes = frozen_axes(infos);
-        Ok(Port { names, value_type, frozen_axes, default: defaults.map(|all| (*all[0]).clone()) })
-    };
-    let pairs = pair(&inputs[0], &inputs[1], |side, name| !stored[side].contains(name));
-    let mut ports: Vec<Port> = pairs.into_iter().map(port).collect::<Result<_, String>>()?;
-    ports.sort_by_key(|port| port.default.is_some());
-    Ok(ports)
+    }
+    inputs
 }
 
-fn frozen_axes(infos: [Option<&ValueInfo>; 2]) -> Vec<(usize, Option<String>)> {
-    let [Some(Type::Tensor(_, Some(first))), Some(Type::Tensor(_, Some(second)))] =
-        infos.map(|info| info?.value_type.as_ref())
-    else {
+/// Pairs the items of two lists, and returns the index in each list for every pair.
+///
+/// Equal names pair first. Of the rest, those with no default pair by position, if both lists have
+/// equally many. The first list keeps its order, and what is left of the second follows.
+fn pair_indices(first: &[Declared], second: &[Declared]) -> Vec<[Option<usize>; 2]> {
+    // A model may list one output twice, so a name can have several indices.
+    let mut unclaimed: HashMap<&str, VecDeque<usize>> = HashMap::new();
+    for (index, item) in second.iter().enumerate() {
+        unclaimed.entry(&item.info.name).or_default().push_back(index);
+    }
+    let mut partners = Vec::new();
+    for item in first {
+        partners.push(unclaimed.get_mut(item.info.name.as_str()).and_then(VecDeque::pop_front));
+    }
+
+    let mut left_in_second: Vec<usize> = unclaimed.into_values().flatten().collect();
+    left_in_second.sort_unstable();
+    let (mut required_in_second, optional_in_second): (Vec<usize>, Vec<usize>) =
+        left_in_second.into_iter().partition(|&index| second[index].default.is_none());
+    let required_in_first: Vec<usize> = (0..first.len())
+        .filter(|&index| partners[index].is_none() && first[index].default.is_none())
+        .collect();
+    if required_in_first.len() == required_in_second.len() {
+        for (index, partner) in required_in_first.into_iter().zip(required_in_second.drain(..)) {
+            partners[index] = Some(partner);
+        }
+    }
+
+    let mut pairs = Vec::new();
+    for (index, partner) in partners.into_iter().enumerate() {
+        pairs.push([Some(index), partner]);
+    }
+    for index in required_in_second.into_iter().chain(optional_in_second) {
+        pairs.push([None, Some(index)]);
+    }
+    pairs
+}
+
+/// Joins what the two models declare for one input. An error says how that conflicts.
+fn join_inputs(first: Option<Declared>, second: Option<Declared>) -> Result<PairedInput, String> {
+    let both = [first, second];
+    let names = both.map(|input| Some(input?.info.name.clone()));
+    let types = both.map(|input| input?.info.value_type.as_ref());
+    let is_required = both.map(|input| input.is_some_and(|input| input.default.is_none()));
+
+    let value_type = match types {
+        [Some(a), Some(b)] => Some(common_type(a, b).ok_or_else(|| {
+            let name = names[Side::First].as_deref().unwrap_or_default();
+            format!("input {name:?} is {a} in the first model and {b} in the second")
+        })?),
+        [a, b] => a.or(b).cloned(),
+    };
+    if is_required[Side::Second] && !is_required[Side::First] {
+        let name = names[Side::Second].as_deref().unwrap_or_default();
+        return Err(format!("the second model needs the input {name:?}, and the first does not"));
+    }
+    // The checks above leave the second model requiring it only if the first does.
+    let default = first.or(second).and_then(|input| input.default).cloned();
+    Ok(PairedInput { names, value_type, default, half_fixed_axes: half_fixed_axes(types) })
+}
+
+fn half_fixed_axes(types: [Option<&Type>; 2]) -> Vec<HalfFixedAxis> {
+    let [Some(Type::Tensor(_, Some(first))), Some(Type::Tensor(_, Some(second)))] = types else {
         return Vec::new();
     };
-    let open = |(axis, pair)| match pair {
-        (&Dim::Fixed(_), &Dim::Fixed(_)) => None,
-        (Dim::Fixed(_), open) | (open, Dim::Fixed(_)) => {
-            Some((axis, open.symbol().map(Into::into)))
-        }
-        _ => None,
-    };
-    first.iter().zip(second).enumerate().filter_map(open).collect()
+    let mut axes = Vec::new();
+    for (axis, dims) in first.iter().zip(second).enumerate() {
+        let open = match dims {
+            (Dim::Fixed(_), Dim::Fixed(_)) => continue,
+            (Dim::Fixed(_), open) | (open, Dim::Fixed(_)) => open,
+            _ => continue,
+        };
+        axes.push(HalfFixedAxis { axis, symbol: open.symbol().map(String::from) });
+    }
+    axes
 }
 
-fn merge(first: &Type, second: &Type) -> Option<Type> {
-    let dim = |(a, b): (&Dim, &Dim)| match (a, b) {
-        (Dim::Fixed(x), Dim::Fixed(y)) if x != y => None,
-        (_, Dim::Fixed(_)) | (Dim::Unknown, _) => Some(b.clone()),
-        _ => Some(a.clone()),
-    };
+/// The type of the values that fit both types, or `None` if no value does.
+fn common_type(first: &Type, second: &Type) -> Option<Type> {
     Some(match (first, second) {
-        (Type::Tensor(a, Some(x)), Type::Tensor(b, Some(y))) if a == b && x.len() == y.len() => {
-            Type::Tensor(*a, Some(x.iter().zip(y).map(dim).collect::<Option<_>>()?))
+        (Type::Tensor(type_a, dims_a), Type::Tensor(type_b, dims_b)) if type_a == type_b => {
+            let dims = match (dims_a, dims_b) {
+                (Some(a), Some(b)) => Some(common_dims(a, b)?),
+                (Some(only), None) | (None, Some(only)) => Some(only.clone()),
+                (None, None) => None,
+            };
+            Type::Tensor(*type_a, dims)
         }
-        (Type::Tensor(a, x), Type::Tensor(b, y)) if a == b && (x.is_none() || y.is_none()) => {
-            Type::Tensor(*a, x.clone().or(y.clone()))
-        }
-        (Type::Sequence(a), Type::Sequence(b)) => Type::Sequence(merge(a, b)?.into()),
-        (Type::Optional(a), Type::Optional(b)) => Type::Optional(merge(a, b)?.into()),
-        (Type::Map(key, a), Type::Map(other, b)) if key == other => {
-            Type::Map(*key, merge(a, b)?.into())
+        (Type::Sequence(a), Type::Sequence(b)) => Type::Sequence(common_type(a, b)?.into()),
+        (Type::Optional(a), Type::Optional(b)) => Type::Optional(common_type(a, b)?.into()),
+        (Type::Map(key_a, a), Type::Map(key_b, b)) if key_a == key_b => {
+            Type::Map(*key_a, common_type(a, b)?.into())
         }
         (Type::Other, Type::Other) => Type::Other,
         _ => return None,
     })
+}
+
+/// The more specific of each two dimensions, or `None` if the shapes conflict.
+fn common_dims(first: &[Dim], second: &[Dim]) -> Option<Vec<Dim>> {
+    if first.len() != second.len() {
+        return None;
+    }
+    let mut dims = Vec::new();
+    for (a, b) in first.iter().zip(second) {
+        dims.push(match (a, b) {
+            (Dim::Fixed(size_a), Dim::Fixed(size_b)) if size_a != size_b => return None,
+            (_, Dim::Fixed(_)) | (Dim::Unknown, _) => b.clone(),
+            _ => a.clone(),
+        });
+    }
+    Some(dims)
 }

@@ -4,18 +4,22 @@ use sinnet_base::{Error, Result};
 
 use crate::evaluate::{Evaluator, Inputs, Value};
 
+const DEFAULT_RTOL: f64 = 1e-3;
+const DEFAULT_ATOL: f64 = 1e-5;
+const MAX_TRIALS: usize = 1_000_000;
+
 /// How to [`compare`](crate::compare). Start from `default()`, and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CompareOptions {
     /// Two floats agree if they differ by at most `atol + rtol * min(|a|, |b|)`. 1e-3 by default.
     pub rtol: f64,
-    /// 1e-5 by default.
+    /// The absolute part of that tolerance. 1e-5 by default.
     pub atol: f64,
-    /// Fixes every generated input.
+    /// The same seed always gives the same generated inputs.
     pub seed: u64,
     /// The number of ordinary sets of inputs to generate. By default it is 16 to 256, more for a cheaper
-    /// model. Those with edge cases, such as NaN or a size of 0, come on top.
+    /// model. Sets with edge cases, such as NaN or a size of 0, are tried in addition.
     pub trials: Option<usize>,
     /// Inputs to use as they are. The others are generated.
     pub inputs: Args,
@@ -25,7 +29,7 @@ pub struct CompareOptions {
     pub dims: Vec<(String, usize)>,
     /// The least and the greatest value of inputs, by name.
     pub ranges: Vec<(String, (f64, f64))>,
-    /// By default, [`Evaluator::find`] with optimizations off.
+    /// What runs the models. By default, [`Evaluator::find`] with optimizations off.
     pub evaluator: Option<Evaluator>,
 }
 
@@ -33,56 +37,72 @@ pub struct CompareOptions {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Args {
-    /// None.
+    /// No input is given, so all are generated.
     #[default]
     Generated,
-    /// In the order of the first model's inputs, those that have a default last.
+    /// In the order of the first model's inputs, with those that have a default last.
     Positional(Vec<Value>),
     /// By the names of either model's inputs.
     Named(Inputs),
 }
 
+/// Where the second model comes from, which decides how it may behave unlike the first.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    /// It was not made from the first, and must run on exactly the same inputs.
+    Unrelated,
+    /// The built-in rules made it. It may run on inputs that the first refuses, as it does after dead
+    /// code is removed.
+    BuiltInRules,
+    /// A user's rules helped to make it. It may also have a number where an infinite input makes the
+    /// first NaN. People write rules by the algebra of finite numbers, such as `Relu` for a `LeakyRelu`
+    /// with a slope of 0.
+    UsersRules,
+}
+
 impl Default for CompareOptions {
     fn default() -> Self {
-        let (inputs, shapes, dims, ranges) = Default::default();
         Self {
-            rtol: 1e-3,
-            atol: 1e-5,
+            rtol: DEFAULT_RTOL,
+            atol: DEFAULT_ATOL,
             seed: 0,
             trials: None,
-            inputs,
-            shapes,
-            dims,
-            ranges,
+            inputs: Args::Generated,
+            shapes: Vec::new(),
+            dims: Vec::new(),
+            ranges: Vec::new(),
             evaluator: None,
         }
     }
 }
 
 impl CompareOptions {
+    /// Fails on a setting that is wrong whatever the models are.
     pub(super) fn check(&self) -> Result<()> {
         for (name, value) in [("rtol", self.rtol), ("atol", self.atol)] {
             if !(value.is_finite() && value >= 0.0) {
                 return Err(Error::mismatch("a finite number that is not negative", value).at(name));
             }
         }
-        if let Some(trials) = self.trials.filter(|trials| !(1..=1_000_000).contains(trials)) {
-            return Err(Error::mismatch("1 to 1000000", trials).at("trials"));
-        }
-        match self.ranges.iter().find(|(_, (low, high))| !((high - low).is_finite() && low <= high))
+        if let Some(trials) = self.trials
+            && !(1..=MAX_TRIALS).contains(&trials)
         {
-            Some((name, (low, high))) => Err(Error::mismatch(
-                "two finite numbers, the lower first",
-                format!("{low} and {high}"),
-            )
-            .at(format!("the range of {name:?}"))),
-            None => Ok(()),
+            return Err(Error::mismatch(format!("1 to {MAX_TRIALS}"), trials).at("trials"));
         }
+        for (name, (low, high)) in &self.ranges {
+            let is_valid = (high - low).is_finite() && low <= high;
+            if !is_valid {
+                let actual = format!("{low} and {high}");
+                let error = Error::mismatch("two finite numbers, the lower first", actual);
+                return Err(error.at(format!("the range of {name:?}")));
+            }
+        }
+        Ok(())
     }
 
-    /// Whether the caller asked for less than the defaults allow, and so for rounding to count.
-    pub(super) fn is_strict(&self) -> bool {
-        self.rtol < Self::default().rtol || self.atol < Self::default().atol
+    /// Whether the caller tightened a tolerance. Then even differences from rounding count.
+    pub(super) fn has_tighter_tolerance(&self) -> bool {
+        self.rtol < DEFAULT_RTOL || self.atol < DEFAULT_ATOL
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Value as Json, json};
 
-use crate::evaluate::Inputs;
+use crate::evaluate::{Evaluator, Inputs};
 
 /// Whether two models compute the same thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,23 +22,24 @@ pub enum Verdict {
 #[non_exhaustive]
 #[must_use = "the verdict may be that the models differ"]
 pub struct Report {
-    /// The answer.
+    /// Whether the models are equal.
     pub verdict: Verdict,
-    /// The grounds for it, in a sentence.
+    /// The reason for the verdict, in a sentence.
     pub reason: String,
-    /// The name of what ran the models.
+    /// The name of the evaluator that ran the models.
     pub evaluator: String,
-    /// The sets of inputs on which outputs were compared.
+    /// The number of sets of inputs on which outputs were compared.
     pub trials: usize,
-    /// Further sets, on which a model did not run.
+    /// The number of further sets on which a model did not run.
     pub failed_trials: usize,
-    /// Further sets, on which the outputs differed by no more than the first model's own rounding.
+    /// The number of further sets that were set aside, because the outputs differed by no more than
+    /// the first model's own rounding error.
     pub noisy_trials: usize,
-    /// Each pair of outputs.
+    /// How each pair of outputs compared, in the first model's order.
     pub outputs: Vec<OutputReport>,
-    /// On a difference, the first value that has the same name in both models and departs.
+    /// If the models differ, the first value that both compute under one name and disagree on.
     pub first_departure: Option<String>,
-    /// The inputs that showed the difference, or that only the first model ran on.
+    /// The inputs that showed the difference, that only one model ran on, or that kept a loop going.
     pub inputs: Inputs,
     /// Whether the second model failed where the first did not.
     pub(crate) second_fails: bool,
@@ -56,7 +57,7 @@ pub struct OutputReport {
     pub compared: u64,
     /// The number of elements that did not agree.
     pub differing: u64,
-    /// The largest error among those, or if there are none, among all.
+    /// The largest error among the elements that did not agree, or among all if every one agreed.
     pub largest_error: Option<Discrepancy>,
 }
 
@@ -66,33 +67,37 @@ pub struct OutputReport {
 pub struct Discrepancy {
     /// The absolute difference, which is infinite if only one is NaN or they are strings.
     pub error: f64,
-    /// Where it lies. In a sequence, the item's number comes first.
+    /// The element's index on each axis. In a sequence, the index of the item comes first.
     pub index: Vec<usize>,
     /// The first model's value, written out.
     pub first: String,
-    /// The second model's.
+    /// The second model's value, written out.
     pub second: String,
 }
 
 impl Report {
+    /// A report of no trials.
+    pub(super) fn new(verdict: Verdict, reason: String, evaluator: &Evaluator) -> Self {
+        Self {
+            verdict,
+            reason,
+            evaluator: evaluator.name().into(),
+            trials: 0,
+            failed_trials: 0,
+            noisy_trials: 0,
+            outputs: Vec::new(),
+            first_departure: None,
+            inputs: Vec::new(),
+            second_fails: false,
+        }
+    }
+
     /// The report as one JSON object, without the inputs. An infinite error is `null`.
     pub fn to_json(&self) -> String {
         format!("{:#}", self.json())
     }
 
     pub(crate) fn json(&self) -> Json {
-        let output = |output: &OutputReport| {
-            let largest = output.largest_error.as_ref().map(|found| {
-                json!({ "error": found.error, "index": found.index, "first": found.first, "second": found.second })
-            });
-            json!({
-                "name": output.name,
-                "second_name": output.second_name,
-                "compared": output.compared,
-                "differing": output.differing,
-                "largest_error": largest,
-            })
-        };
         json!({
             "verdict": self.verdict.to_string(),
             "reason": self.reason,
@@ -100,8 +105,31 @@ impl Report {
             "trials": self.trials,
             "failed_trials": self.failed_trials,
             "noisy_trials": self.noisy_trials,
-            "outputs": self.outputs.iter().map(output).collect::<Json>(),
+            "outputs": self.outputs.iter().map(OutputReport::json).collect::<Json>(),
             "first_departure": self.first_departure,
+        })
+    }
+}
+
+impl OutputReport {
+    fn json(&self) -> Json {
+        json!({
+            "name": self.name,
+            "second_name": self.second_name,
+            "compared": self.compared,
+            "differing": self.differing,
+            "largest_error": self.largest_error.as_ref().map(Discrepancy::json),
+        })
+    }
+}
+
+impl Discrepancy {
+    fn json(&self) -> Json {
+        json!({
+            "error": self.error,
+            "index": self.index,
+            "first": self.first,
+            "second": self.second,
         })
     }
 }
@@ -125,29 +153,31 @@ impl fmt::Display for Discrepancy {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // An evaluator's message may quote a model's names as they are.
-        let escape =
-            |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-        write!(f, "{}: {}", self.verdict, self.reason.chars().map(escape).collect::<String>())?;
+        write!(f, "{}: ", self.verdict)?;
+        // The reason may quote names from a model, whose control characters must not reach a terminal.
+        for character in self.reason.chars() {
+            if character.is_control() {
+                write!(f, "{}", character.escape_default())?;
+            } else {
+                write!(f, "{character}")?;
+            }
+        }
         for output in &self.outputs {
-            match &output.largest_error {
-                Some(largest) => write!(f, "\noutput {:?}: largest error {largest}", output.name)?,
-                None if output.compared > 0 => {
-                    write!(f, "\noutput {:?}: largest error 0", output.name)?
-                }
-                None => {}
+            if let Some(largest) = &output.largest_error {
+                write!(f, "\noutput {:?}: largest error {largest}", output.name)?;
+            } else if output.compared > 0 {
+                write!(f, "\noutput {:?}: largest error 0", output.name)?;
             }
         }
         if let Some(name) = &self.first_departure {
             write!(f, "\nfirst value that departs: {name:?}")?;
         }
         write!(f, "\ntrials: {} compared", self.trials)?;
-        for (count, what) in
-            [(self.failed_trials, "did not run"), (self.noisy_trials, "set aside as rounding")]
-        {
-            if count > 0 {
-                write!(f, ", {count} {what}")?;
-            }
+        if self.failed_trials > 0 {
+            write!(f, ", {} did not run", self.failed_trials)?;
+        }
+        if self.noisy_trials > 0 {
+            write!(f, ", {} set aside as rounding", self.noisy_trials)?;
         }
         write!(f, "\nevaluator: {}", self.evaluator)
     }

@@ -1,26 +1,44 @@
-//! Telling rounding from a difference.
+//! Telling rounding error from a real difference.
 //!
-//! Large inputs make large sums, whose rounding can pass `atol` wherever a result comes out near zero.
-//! Changing the last bits of what the first model computes from makes it round differently throughout,
-//! which shows how much of its output is noise.
+//! Large inputs make large sums, whose rounding error can pass `atol` wherever a result comes out near
+//! zero. To measure that error, the first model runs again with small *perturbations*: changes to the
+//! last bits of its inputs, and if need be of its inner results. How far its outputs then move is its
+//! *noise*. A difference between the models that is not much larger than the noise does not count.
+//!
+//! Rounding can also push a value across a discontinuity, as of `Floor` or a quantizer, and so move an
+//! output by a whole step. Runs with a larger perturbation find the elements that sit at one.
+
+use std::collections::HashSet;
 
 use sinnet_base::Result;
 use sinnet_ops::RandomStream;
 
-use super::trials::{Trials, attempt, feed};
-use crate::evaluate::Value;
+use super::inputs::Constraints;
+use super::interface::TrialValues;
+use super::runner::{Runner, attempt};
+use super::side::Side;
+use super::tolerance::{TensorPair, Tolerance, pair_tensors};
+use crate::evaluate::{Session, Value};
 use crate::graph::{Model, Names, Node, Tensor};
 use crate::infer::Facts;
 
-/// How many changed runs there are of each kind.
-const TWINS: u64 = 4;
-/// How many times the usual change shows the elements that lie at a step.
-const FAR: f64 = 64.0;
-/// A model with more bytes of weights than this is not loaded again.
-const MOST_SHAKEN_BYTES: usize = 1 << 30;
+/// How many perturbed runs there are of each kind.
+const RUNS_PER_KIND: usize = 4;
+/// How many times larger the large perturbation is than the small one.
+const LARGE_PERTURBATION_FACTOR: f64 = 64.0;
+/// A difference of up to this many times the noise is put down to rounding.
+const NOISE_MARGIN: f64 = 16.0;
+/// The same for 16-bit floats, where the wider margin would excuse errors of several percent.
+const NOISE_MARGIN_16_BIT: f64 = 4.0;
+/// About the most elements of a tensor from which its median noise is taken.
+const MAX_NOISE_SAMPLES: usize = 4096;
+/// Of this many elements, one may differ because it sits at a discontinuity.
+const ELEMENTS_PER_DISCONTINUITY: usize = 1000;
+/// No perturbed copies are loaded of a model with more bytes of weights than this.
+const MAX_PERTURBED_MODEL_BYTES: usize = 1 << 30;
 
-/// Operators whose last bit differs between any two ways to compute them.
-const INEXACT: [&str; 23] = [
+/// Operators whose last bit depends on how they are computed.
+const INEXACT_OPERATORS: [&str; 23] = [
     "AveragePool",
     "BatchNormalization",
     "Conv",
@@ -46,118 +64,307 @@ const INEXACT: [&str; 23] = [
     "Tanh",
 ];
 
-impl Trials<'_> {
-    /// Whether rounding explains why `outputs` disagree. The dearer kinds of twins run only if need be.
-    pub(super) fn is_rounding(
+/// How far the elements of the inputs are moved, each by a random fraction of the limit.
+#[derive(Clone, Copy)]
+enum Perturbation {
+    /// Up to two units in the last place, or one for a 16-bit float.
+    Small,
+    /// Up to this many times as far. With the same seed, a negative factor moves each the other way.
+    Large(f64),
+}
+
+/// The first model's outputs in each perturbed run that did not fail.
+#[derive(Default)]
+struct PerturbedRuns {
+    small: Vec<Vec<Value>>,
+    large: Vec<Vec<Value>>,
+}
+
+/// Decides whether rounding explains a trial's differences.
+pub(super) struct RoundingCheck<'a> {
+    tolerance: Tolerance,
+    constraints: &'a Constraints<'a>,
+    /// The numbers that the models mention, as the bits of `f32`.
+    model_numbers: HashSet<u32>,
+    /// Copies of the first model that perturb their inner results, each loaded when it is first
+    /// needed. `None` where there is no such copy, or it does not load.
+    perturbed_models: Vec<Option<Session>>,
+}
+
+impl<'a> RoundingCheck<'a> {
+    pub(super) fn new(
+        tolerance: Tolerance,
+        constraints: &'a Constraints<'a>,
+        model_numbers: &[f64],
+    ) -> Self {
+        let model_numbers = model_numbers.iter().map(|&number| (number as f32).to_bits()).collect();
+        Self { tolerance, constraints, model_numbers, perturbed_models: Vec::new() }
+    }
+
+    /// Whether rounding explains why the models' `outputs` for `values` disagree.
+    pub(super) fn explains(
         &mut self,
-        values: &[Option<Value>],
+        runner: &mut Runner,
+        values: &TrialValues,
         outputs: &[Vec<Value>; 2],
     ) -> Result<bool> {
-        let (mut near, mut far) = (Vec::new(), Vec::new());
-        for twin in 0..TWINS {
-            // The far twins come in opposite pairs, so that one of each crosses a step.
-            let far_change = if twin % 2 == 0 { FAR } else { -FAR };
-            for (results, seed, change) in
-                [(&mut near, twin, 1.0), (&mut far, twin / 2, far_change)]
-            {
-                let changed = self.jittered(values, seed, change);
-                if changed != values {
-                    results.extend(attempt(self.sessions[0](&feed(self.ports, 0, &changed)))?.ok());
-                }
-            }
-        }
-        if self.is_explained(outputs, &near, &far) {
+        let mut runs = self.run_on_perturbed_inputs(runner, values)?;
+        if self.runs_explain(&runs, outputs, &runner.output_partners) {
             return Ok(true);
         }
-        for twin in 0..TWINS {
-            if self.twins.len() == twin as usize {
-                let loaded = shaken(self.models[0], twin)
-                    .map(|model| attempt(self.evaluator.load(&model)))
-                    .transpose()?;
-                self.twins.push(loaded.and_then(Result::ok));
-            }
-            let inputs = feed(self.ports, 0, &self.jittered(values, TWINS + twin, 1.0));
-            near.extend(
-                self.twins[twin as usize]
-                    .as_mut()
-                    .map(|session| attempt(session(&inputs)))
-                    .transpose()?
-                    .and_then(Result::ok),
-            );
-        }
-        Ok(self.is_explained(outputs, &near, &far))
+        // Loading more models costs far more, so it comes second.
+        runs.small.extend(self.run_perturbed_models(runner, values)?);
+        Ok(self.runs_explain(&runs, outputs, &runner.output_partners))
     }
 
-    fn is_explained(
+    fn run_on_perturbed_inputs(
         &self,
-        outputs: &[Vec<Value>; 2],
-        near: &[Vec<Value>],
-        far: &[Vec<Value>],
-    ) -> bool {
-        self.pairing.iter().enumerate().all(|(at, &other)| {
-            let [near, far] = [near, far]
-                .map(|twins| twins.iter().filter_map(|twin| twin.get(at)).collect::<Vec<_>>());
-            self.tolerance.is_rounding(&outputs[0][at], &outputs[1][other], &near, &far)
-        })
+        runner: &mut Runner,
+        values: &TrialValues,
+    ) -> Result<PerturbedRuns> {
+        let mut outputs_for = |perturbation, seed| -> Result<Option<Vec<Value>>> {
+            let perturbed = self.perturb_inputs(values, perturbation, seed);
+            if perturbed == values {
+                return Ok(None);
+            }
+            Ok(runner.run(Side::First, &perturbed)?.ok())
+        };
+        let mut runs = PerturbedRuns::default();
+        for run in 0..RUNS_PER_KIND {
+            runs.small.extend(outputs_for(Perturbation::Small, run)?);
+            // Large runs come in opposite pairs, so that one of the two crosses a discontinuity.
+            let sign = if run % 2 == 0 { 1.0 } else { -1.0 };
+            let large = Perturbation::Large(sign * LARGE_PERTURBATION_FACTOR);
+            runs.large.extend(outputs_for(large, run / 2)?);
+        }
+        Ok(runs)
     }
 
-    /// The generated floats, each moved by up to `change` times two units in its last place. Those that
-    /// were chosen to sit on an edge stay.
-    fn jittered(&self, values: &[Option<Value>], seed: u64, change: f64) -> Vec<Option<Value>> {
-        let (is_exact, mut random, mut changed) =
-            (self.generator.exact_numbers(), RandomStream::new(seed), values.to_vec());
-        for (_, value) in
-            changed.iter_mut().enumerate().filter(|(at, _)| !self.generator.is_given(*at))
-        {
-            let Some(Value::Tensor(tensor)) = value else { continue };
-            let is_narrow = tensor.data_type().bits() < Some(32);
-            // In 16 bits, one unit is a large change already.
-            let Some(step) = tensor.data_type().epsilon().filter(|_| !is_narrow || change == 1.0)
-            else {
-                continue;
-            };
-            let step = step * if is_narrow { 1.0 } else { 2.0 * change };
-            let moved = (0..tensor.len()).map(|at| {
-                match (tensor.float_at(at), random.uniform(-step, step)) {
-                    (value, _) if is_exact(value) && !(is_narrow && value.abs() > 16.0) => value,
-                    (value, share) => value * (1.0 + share),
-                }
-            });
-            *tensor = Tensor::from_floats(tensor.data_type(), tensor.shape().to_vec(), moved);
+    /// The outputs of each copy of the first model that perturbs its inner results.
+    fn run_perturbed_models(
+        &mut self,
+        runner: &Runner,
+        values: &TrialValues,
+    ) -> Result<Vec<Vec<Value>>> {
+        let mut results = Vec::new();
+        for run in 0..RUNS_PER_KIND {
+            if self.perturbed_models.len() == run {
+                let session = match perturb_model(&runner.models[Side::First], run)? {
+                    Some(model) => attempt(runner.evaluator.load(&model))?.ok(),
+                    None => None,
+                };
+                self.perturbed_models.push(session);
+            }
+            // These seeds differ from those of the runs before.
+            let perturbed = self.perturb_inputs(values, Perturbation::Small, RUNS_PER_KIND + run);
+            if let Some(session) = &mut self.perturbed_models[run]
+                && let Ok(outputs) = attempt(session(&runner.inputs_for(Side::First, &perturbed)))?
+            {
+                results.push(outputs);
+            }
         }
-        changed
+        Ok(results)
+    }
+
+    /// `values` with the generated float tensors perturbed.
+    fn perturb_inputs(
+        &self,
+        values: &TrialValues,
+        perturbation: Perturbation,
+        seed: usize,
+    ) -> Vec<Option<Value>> {
+        let mut random = RandomStream::new(seed as u64);
+        let mut perturbed = values.to_vec();
+        for (value, given) in perturbed.iter_mut().zip(&self.constraints.given) {
+            if let Some(Value::Tensor(tensor)) = value
+                && given.value.is_none()
+            {
+                self.perturb_tensor(tensor, perturbation, &mut random);
+            }
+        }
+        perturbed
+    }
+
+    fn perturb_tensor(
+        &self,
+        tensor: &mut Tensor,
+        perturbation: Perturbation,
+        random: &mut RandomStream,
+    ) {
+        let data_type = tensor.data_type();
+        let Some(epsilon) = data_type.epsilon() else { return };
+        let is_16_bit = data_type.bits() == Some(16);
+        let max_relative_change = match perturbation {
+            // In 16 bits, one unit in the last place is a large change already.
+            Perturbation::Small if is_16_bit => epsilon,
+            Perturbation::Large(_) if is_16_bit => return,
+            Perturbation::Small => 2.0 * epsilon,
+            Perturbation::Large(factor) => 2.0 * factor * epsilon,
+        };
+        let elements = (0..tensor.len()).map(|index| {
+            let value = tensor.float_at(index);
+            let relative_change = random.uniform(-max_relative_change, max_relative_change);
+            // A large 16-bit float has so few digits that it is often whole by chance.
+            let may_be_chance = is_16_bit && value.abs() > 16.0;
+            if self.is_boundary_value(value) && !may_be_chance {
+                value
+            } else {
+                value * (1.0 + relative_change)
+            }
+        });
+        *tensor = Tensor::from_floats(data_type, tensor.shape().to_vec(), elements);
+    }
+
+    /// Whether `value` may have been generated to test a boundary, such as `<` against `<=`.
+    /// Perturbing it would excuse the very difference that it is there to find.
+    fn is_boundary_value(&self, value: f64) -> bool {
+        let is_multiple_of_half = (2.0 * value).fract() == 0.0;
+        is_multiple_of_half || self.model_numbers.contains(&(value as f32).to_bits())
+    }
+
+    /// Whether the perturbed `runs` account for every difference between the two models' `outputs`.
+    fn runs_explain(
+        &self,
+        runs: &PerturbedRuns,
+        [first, second]: &[Vec<Value>; 2],
+        output_partners: &[usize],
+    ) -> bool {
+        for (output, &partner) in output_partners.iter().enumerate() {
+            let between_models = pair_tensors(&first[output], &second[partner]);
+            let small = pair_with_runs(&first[output], &runs.small, output);
+            let large = pair_with_runs(&second[partner], &runs.large, output);
+            // Rounding explains no difference in type or shape.
+            let (Ok(between_models), Ok(small), Ok(large)) = (between_models, small, large) else {
+                return false;
+            };
+            for (tensor, between_models) in between_models.iter().enumerate() {
+                let comparisons = Comparisons {
+                    tolerance: self.tolerance,
+                    between_models,
+                    first_with_small_runs: small.iter().map(|run| &run[tensor]).collect(),
+                    second_with_large_runs: large.iter().map(|run| &run[tensor]).collect(),
+                };
+                if !comparisons.show_only_rounding() {
+                    return false;
+                }
+            }
+        }
+        true
     }
 }
 
-/// `model` with the result of each inexact node of its main graph scaled by one unit in the last place.
-/// That reaches noise which does not come from the inputs.
-fn shaken(model: &Model, seed: u64) -> Option<Model> {
-    let (mut model, mut random, mut bytes) = (model.flattened().ok()?, RandomStream::new(seed), 0);
-    model.visit_tensors(&mut |tensor| bytes += tensor.byte_count());
-    let (facts, mut names) =
-        (Facts::of(&model.graph, model.opset()), Names::make_unique(&mut model.graph));
-    let (count, graph) = (model.graph.nodes.len(), &mut model.graph);
-    for mut node in std::mem::take(&mut graph.nodes) {
-        let data_type = node
-            .outputs
-            .first()
-            .and_then(|name| facts.get(name).data_type)
-            .filter(|_| INEXACT.contains(&node.standard_op()));
-        let scaling = data_type.zip(data_type.and_then(|data_type| data_type.epsilon())).map(
-            |(data_type, step)| {
-                let (result, factor) = (names.fresh("unshaken"), names.fresh("shake"));
-                let value = if random.below(2) == 0 { 1.0 + step } else { 1.0 - step };
-                graph
-                    .initializers
-                    .push(Tensor::from_floats(data_type, Vec::new(), [value]).named(&factor));
-                Node::new(
-                    "Mul",
-                    [result.clone(), factor],
-                    [std::mem::replace(&mut node.outputs[0], result)],
-                )
-            },
-        );
-        graph.nodes.extend([node].into_iter().chain(scaling));
+/// For each run, the tensors of `value` paired with those of the run's output at index `output`.
+fn pair_with_runs(
+    value: &Value,
+    runs: &[Vec<Value>],
+    output: usize,
+) -> Result<Vec<Vec<TensorPair>>, String> {
+    let perturbed_values = runs.iter().filter_map(|outputs| outputs.get(output));
+    perturbed_values.map(|perturbed| pair_tensors(value, perturbed)).collect()
+}
+
+/// One output tensor, as the two models and the perturbed runs computed it.
+struct Comparisons<'a> {
+    tolerance: Tolerance,
+    between_models: &'a TensorPair,
+    first_with_small_runs: Vec<&'a TensorPair>,
+    second_with_large_runs: Vec<&'a TensorPair>,
+}
+
+impl Comparisons<'_> {
+    fn show_only_rounding(&self) -> bool {
+        let pair = self.between_models;
+        let is_16_bit = pair.data_type().bits() == Some(16);
+        let margin = if is_16_bit { NOISE_MARGIN_16_BIT } else { NOISE_MARGIN };
+        let median_noise = self.median_noise();
+        let mut discontinuities_left = 1 + pair.len() / ELEMENTS_PER_DISCONTINUITY;
+
+        for index in 0..pair.len() {
+            let gap = self.tolerance.gap(pair, index);
+            if !gap.is_too_large() {
+                continue;
+            }
+            // A few runs can all leave one element unmoved by luck, so each gets the median at least.
+            let noise = self.noise_at(index).max(median_noise);
+            if gap.error <= gap.allowed + margin * noise {
+                continue;
+            }
+            if discontinuities_left == 0 || !self.is_at_discontinuity(index, gap.error) {
+                return false;
+            }
+            discontinuities_left -= 1;
+        }
+        true
     }
-    (bytes <= MOST_SHAKEN_BYTES && graph.nodes.len() > count).then_some(model)
+
+    /// The furthest that a small perturbation moved one element.
+    fn noise_at(&self, index: usize) -> f64 {
+        let runs = self.first_with_small_runs.iter();
+        runs.map(|pair| self.tolerance.gap(pair, index).error).fold(0.0, f64::max)
+    }
+
+    /// The median noise of evenly spaced elements, or 0 if that is not finite.
+    fn median_noise(&self) -> f64 {
+        let count = self.between_models.len();
+        if count == 0 {
+            return 0.0;
+        }
+        let indices = (0..count).step_by(count / MAX_NOISE_SAMPLES + 1);
+        let mut samples: Vec<f64> = indices.map(|index| self.noise_at(index)).collect();
+        samples.sort_by(f64::total_cmp);
+        let median = samples[(samples.len() - 1) / 2];
+        if median.is_finite() { median } else { 0.0 }
+    }
+
+    /// Whether a large perturbation made the first model jump to the second model's value, give or
+    /// take a hundredth of their difference `error`.
+    fn is_at_discontinuity(&self, index: usize, error: f64) -> bool {
+        let mut runs = self.second_with_large_runs.iter();
+        runs.any(|pair| 100.0 * self.tolerance.gap(pair, index).error < error)
+    }
+}
+
+/// A copy of `model` that scales the result of each inexact node of its main graph by one unit in the
+/// last place, up or down. That shows noise which does not come from the inputs.
+///
+/// `None` if the model is too large to load again, or has no such node.
+fn perturb_model(model: &Model, seed: usize) -> Result<Option<Model>> {
+    let mut model = model.flattened()?;
+    let mut weight_bytes = 0;
+    model.visit_tensors(&mut |tensor| weight_bytes += tensor.byte_count());
+    if weight_bytes > MAX_PERTURBED_MODEL_BYTES {
+        return Ok(None);
+    }
+
+    let facts = Facts::of(&model.graph, model.opset());
+    let mut names = Names::make_unique(&mut model.graph);
+    let mut random = RandomStream::new(seed as u64);
+    let mut is_perturbed = false;
+    let graph = &mut model.graph;
+    for mut node in std::mem::take(&mut graph.nodes) {
+        let Some(factor) = scaling_factor(&node, &facts, &mut random) else {
+            graph.nodes.push(node);
+            continue;
+        };
+        // The node writes to a new name, and a `Mul` writes the name that other nodes read.
+        let unperturbed_name = names.fresh("unperturbed");
+        let factor_name = names.fresh("perturbation");
+        let result_name = std::mem::replace(&mut node.outputs[0], unperturbed_name.clone());
+        graph.initializers.push(factor.named(&factor_name));
+        graph.nodes.push(node);
+        graph.nodes.push(Node::new("Mul", [unperturbed_name, factor_name], [result_name]));
+        is_perturbed = true;
+    }
+    Ok(is_perturbed.then_some(model))
+}
+
+/// A scalar just above or below 1, if `node` is inexact and its result is known to be a float.
+fn scaling_factor(node: &Node, facts: &Facts, random: &mut RandomStream) -> Option<Tensor> {
+    if !INEXACT_OPERATORS.contains(&node.standard_op()) {
+        return None;
+    }
+    let data_type = facts.get(node.outputs.first()?).data_type?;
+    let epsilon = data_type.epsilon()?;
+    let factor = if random.below(2) == 0 { 1.0 + epsilon } else { 1.0 - epsilon };
+    Some(Tensor::from_floats(data_type, Vec::new(), [factor]))
 }

@@ -1,367 +1,390 @@
-//! Running both models on set after set of inputs, and coming to a verdict.
+//! Running both models on one set of inputs after another, until there is a verdict.
 
-use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use sinnet_base::Result;
 
-use indexmap::IndexMap;
-use sinnet_base::{ErrorKind, Result};
+use super::diagnose::{first_departure, is_nondeterministic};
+use super::evidence::Evidence;
+use super::infinities::excuse_differences;
+use super::inputs::{EdgeCase, Generator, Magnitudes, ShapeSet, SpecialValue};
+use super::interface::TrialValues;
+use super::options::Origin;
+use super::random_ops::SeedOffset;
+use super::report::{OutputReport, Report, Verdict};
+use super::rounding::RoundingCheck;
+use super::runner::{Attempt, Failure, Runner};
+use super::side::Side;
+use super::tolerance::Tolerance;
+use crate::evaluate::Value;
 
-use super::Origin;
-use super::guards::{MOST_ITERATIONS, is_cut_loop};
-use super::inputs::{Edge, Generator, Layout};
-use super::interface::Port;
-use super::judge::Tolerance;
-use super::random::Draw;
-use super::{OutputReport, Report, Verdict};
-use crate::evaluate::{Evaluator, Inputs, Session, Value};
-use crate::graph::{Dim, Model, Type};
-
-pub(super) const SIDES: [&str; 2] = ["first", "second"];
-
-pub(super) struct Trials<'a> {
-    pub(super) models: [&'a Model; 2],
-    pub(super) ports: &'a [Port],
-    /// For each output of the first model, the number of the second's.
-    pub(super) pairing: Vec<usize>,
-    pub(super) evaluator: Evaluator,
-    pub(super) sessions: [Session; 2],
-    pub(super) twins: Vec<Option<Session>>,
-    pub(super) generator: Generator<'a>,
-    pub(super) tolerance: Tolerance,
-    pub(super) allows_rounding: bool,
-    pub(super) origin: Origin,
-    pub(super) draw: Draw,
-    /// Whether the models' random operators may have got different values.
-    pub(super) has_unpaired_randomness: bool,
-    pub(super) report: Report,
-    pub(super) progress: Progress,
-}
-
-#[derive(Default)]
-pub(super) struct Progress {
-    /// The sizes at which each open dimension was compared.
-    sizes: IndexMap<String, BTreeSet<usize>>,
-    /// The first failure of one model on inputs that the other ran on, and the first of both.
-    lone_failure: Option<String>,
-    shared_failure: Option<String>,
-    /// The first model whose loop was stopped.
-    cut_side: Option<usize>,
-    /// Whether a loop of the first model was stopped in an edge case.
-    has_endless_edge: bool,
-    /// The layout from which the edge cases start, among those that ran.
-    plainest: Option<Layout>,
-    /// How many trials were started.
-    started: usize,
-}
+/// Bounds on how many trials a set of shapes may add to make up for useless ones.
+const MIN_RETRIES: usize = 8;
+const MAX_RETRIES: usize = 32;
 
 /// A verdict, with its reason.
-type Finding = (Verdict, String);
+struct Conclusion {
+    verdict: Verdict,
+    reason: String,
+}
 
-/// Separates an evaluator's failure, which is a finding, from an error that ends the comparison.
-pub(super) fn attempt<T>(result: Result<T>) -> Result<Result<T, String>> {
-    match result {
-        Err(error) if !matches!(error.kind(), ErrorKind::Custom(_)) => {
-            let text = error.to_string();
-            Ok(Err(if text.len() > 600 {
-                format!("{}...", &text[..text.floor_char_boundary(600)])
-            } else {
-                text
-            }))
-        }
-        other => other.map(Ok),
+impl Conclusion {
+    fn inconclusive(reason: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Inconclusive, reason: reason.into() }
     }
 }
 
-/// One model's inputs, under its names for them.
-pub(super) fn feed(ports: &[Port], side: usize, values: &[Option<Value>]) -> Inputs {
-    ports
-        .iter()
-        .zip(values)
-        .filter_map(|(port, value)| port.names[side].clone().zip(value.clone()))
-        .collect()
+/// The inputs of one trial.
+#[derive(Clone, Copy)]
+struct Trial<'a> {
+    values: &'a TrialValues,
+    /// `None` for an ordinary trial.
+    edge_case: Option<EdgeCase>,
 }
 
-/// What to add to a reason, to say which edge case showed it.
-fn circumstance(edge: Option<Edge>) -> String {
-    edge.map_or(String::new(), |edge| format!(", where {edge}"))
+impl Trial<'_> {
+    /// A clause that names the edge case in a reason. It is empty for an ordinary trial.
+    fn edge_case_clause(self) -> String {
+        match self.edge_case {
+            Some(edge_case) => format!(", where {edge_case}"),
+            None => String::new(),
+        }
+    }
 }
 
-impl Trials<'_> {
-    pub(super) fn run(mut self, layouts: Vec<Layout>) -> Result<Report> {
-        let mut outcome = self.run_all(&layouts)?;
-        if outcome.is_continue()
-            && self.narrow_dimension().is_some()
-            && self.progress.lone_failure.is_none()
-        {
-            let spare = self.generator.spare_layouts();
-            outcome = self.run_all(&spare)?;
-        }
-        if outcome.is_continue() && self.generator.generates() && self.doubt().is_none() {
-            outcome = self.run_edges()?;
-        }
-        let finding = match (outcome, self.doubt()) {
-            (ControlFlow::Break(finding), _) => finding,
-            (_, Some(doubt)) => (Verdict::Inconclusive, doubt),
-            _ => (Verdict::Equal, self.agreement()),
+/// A comparison in progress. Its `run_*` methods return `Some` as soon as the verdict is settled.
+pub(super) struct Trials<'a> {
+    runner: Runner<'a>,
+    generator: Generator<'a>,
+    origin: Origin,
+    tolerance: Tolerance,
+    /// `None` if differences count even where rounding explains them.
+    rounding_check: Option<RoundingCheck<'a>>,
+    seed_offset: SeedOffset,
+    /// Whether the two models' random operators may get different values.
+    has_unpaired_randomness: bool,
+    evidence: Evidence,
+    /// The shapes that the edge cases start from: the best of those that ran.
+    edge_case_base: Option<ShapeSet>,
+    /// Whether an edge case was dropped because a loop of the first model did not end on it.
+    dropped_endless_edge_case: bool,
+    started_count: usize,
+}
+
+impl<'a> Trials<'a> {
+    pub(super) fn new(
+        runner: Runner<'a>,
+        generator: Generator<'a>,
+        origin: Origin,
+        seed_offset: SeedOffset,
+        has_unpaired_randomness: bool,
+    ) -> Self {
+        let constraints = generator.constraints;
+        let options = constraints.options;
+        let tolerance = Tolerance { rtol: options.rtol, atol: options.atol };
+        let rounding_check = if constraints.generates_inputs() && !options.has_tighter_tolerance() {
+            Some(RoundingCheck::new(tolerance, constraints, generator.values.model_numbers()))
+        } else {
+            None
         };
-        (self.report.verdict, self.report.reason) = finding;
-        Ok(self.report)
+
+        let mut report = Report::new(Verdict::Inconclusive, String::new(), &runner.evaluator);
+        let [first, second] = &runner.models;
+        for (output, &partner) in first.graph.outputs.iter().zip(&runner.output_partners) {
+            report.outputs.push(OutputReport {
+                name: output.name.clone(),
+                second_name: second.graph.outputs[partner].name.clone(),
+                ..OutputReport::default()
+            });
+        }
+
+        Self {
+            runner,
+            generator,
+            origin,
+            tolerance,
+            rounding_check,
+            seed_offset,
+            has_unpaired_randomness,
+            evidence: Evidence::new(report),
+            edge_case_base: None,
+            dropped_endless_edge_case: false,
+            started_count: 0,
+        }
     }
 
-    /// The reason for the verdict "equal".
-    fn agreement(&self) -> String {
+    /// Runs the whole comparison, starting with the trials of `shape_sets`.
+    pub(super) fn run(mut self, shape_sets: &[ShapeSet]) -> Result<Report> {
+        let Conclusion { verdict, reason } = self.conclude(shape_sets)?;
+        Ok(Report { verdict, reason, ..self.evidence.report })
+    }
+
+    fn conclude(&mut self, shape_sets: &[ShapeSet]) -> Result<Conclusion> {
+        if let Some(conclusion) = self.run_shape_sets(shape_sets)? {
+            return Ok(conclusion);
+        }
+
+        // The models may have refused most of the usual sizes. Others may suit them better.
+        let constraints = self.generator.constraints;
+        let needs_more_sizes = self.evidence.undertested_dimension(constraints).is_some();
+        if needs_more_sizes && self.evidence.one_sided_failure.is_none() {
+            let fallback_sets = self.generator.shapes.fallback_sets();
+            if let Some(conclusion) = self.run_shape_sets(&fallback_sets)? {
+                return Ok(conclusion);
+            }
+        }
+
+        if constraints.generates_inputs()
+            && self.doubt().is_none()
+            && let Some(conclusion) = self.run_edge_cases()?
+        {
+            return Ok(conclusion);
+        }
+
+        Ok(match self.doubt() {
+            Some(doubt) => Conclusion::inconclusive(doubt),
+            None => Conclusion { verdict: Verdict::Equal, reason: self.reason_for_equality() },
+        })
+    }
+
+    fn doubt(&self) -> Option<String> {
+        self.evidence.doubt(self.generator.constraints, &self.runner.models[Side::First])
+    }
+
+    fn reason_for_equality(&self) -> String {
         let Tolerance { rtol, atol } = self.tolerance;
-        let mut reason = format!(
-            "{} finite values agree, floats within rtol {rtol:e} and atol {atol:e}",
-            self.compared()
-        );
-        if self.progress.has_endless_edge {
+        let count = self.evidence.compared_count();
+        let mut reason =
+            format!("{count} finite values agree, floats within rtol {rtol:e} and atol {atol:e}");
+        if self.dropped_endless_edge_case {
             reason += "; edge cases on which the first model's loop did not end were not compared";
         }
-        let spared = Vec::from_iter(self.generator.spared_operators.clone());
-        if !spared.is_empty() {
-            reason +=
-                &format!("; edge cases that may crash {} were not tried", spared.join(" or "));
+        let avoided = self.generator.edge_cases.avoided_operators();
+        if !avoided.is_empty() {
+            let operators = avoided.join(" or ");
+            reason += &format!("; edge cases that may crash {operators} were not tried");
         }
         reason
     }
 
-    fn run_all(&mut self, layouts: &[Layout]) -> Result<ControlFlow<Finding>> {
-        for layout in layouts.iter().filter(|layout| layout.trials > 0) {
-            layout
-                .sizes
-                .keys()
-                .for_each(|name| _ = self.progress.sizes.entry(name.clone()).or_default());
-            // A trial that fails, or gives nothing finite, is made up for by another.
-            let attempts = layout.trials
-                + if self.generator.retries() { layout.trials.clamp(8, 32) } else { 0 };
-            let mut useful = 0;
-            for _ in 0..attempts {
-                let before = (self.compared(), self.report.noisy_trials);
-                // If ordinary values give nothing finite, only the user knows where the model is meant to run.
-                let finding = match self.generator.next(layout, before.0 > 0) {
-                    Ok(values) => self.run_one(&values, None)?,
-                    Err(reason) => Some((Verdict::Inconclusive, reason)),
-                };
-                if let Some(finding) = finding {
-                    return Ok(ControlFlow::Break(finding));
-                }
-                useful += usize::from((self.compared(), self.report.noisy_trials) != before);
-                if useful == layout.trials {
-                    break;
-                }
+    fn run_shape_sets(&mut self, shape_sets: &[ShapeSet]) -> Result<Option<Conclusion>> {
+        for shapes in shape_sets {
+            if shapes.trials > 0
+                && let Some(conclusion) = self.run_shape_set(shapes)?
+            {
+                return Ok(Some(conclusion));
             }
-            if useful > 0 {
-                layout
-                    .sizes
-                    .iter()
-                    .for_each(|(name, size)| _ = self.progress.sizes[name].insert(*size));
-                if self.progress.plainest.as_ref().is_none_or(|best| layout.is_plainer_than(best)) {
-                    self.progress.plainest = Some(layout.clone());
-                }
-            }
-        }
-        Ok(ControlFlow::Continue(()))
-    }
-
-    /// Tries sizes of 0 and 1, NaN and the like, once ordinary inputs have shown no difference.
-    fn run_edges(&mut self) -> Result<ControlFlow<Finding>> {
-        let Some(usual) = self.progress.plainest.take() else {
-            return Ok(ControlFlow::Continue(()));
-        };
-        for trial in self.generator.edge_trials(&usual) {
-            let finding = match self.generator.edge_values(&trial) {
-                Ok(Some(values)) => self.run_one(&values, Some(trial.edge))?,
-                Ok(None) => None,
-                Err(reason) => Some((Verdict::Inconclusive, reason)),
-            };
-            if let Some(finding) = finding {
-                return Ok(ControlFlow::Break(finding));
-            }
-        }
-        Ok(ControlFlow::Continue(()))
-    }
-
-    fn compared(&self) -> u64 {
-        self.report.outputs.iter().map(|output| output.compared).sum()
-    }
-
-    /// One model's outputs, or why it gave none.
-    fn run_side(
-        &mut self,
-        side: usize,
-        values: &[Option<Value>],
-        edge: Option<Edge>,
-    ) -> Result<Result<Vec<Value>, String>> {
-        let result = self.sessions[side](&feed(self.ports, side, values));
-        let is_cut = result.as_ref().is_err_and(|error| is_cut_loop(&error.to_string()));
-        if is_cut && side == 0 && edge.is_some() {
-            // Halving a value until it is small, for one, never ends on an infinity.
-            self.progress.has_endless_edge = true;
-        } else if is_cut && self.progress.cut_side.is_none() {
-            self.progress.cut_side = Some(side);
-            self.keep_inputs(values);
-        }
-        Ok(match attempt(result)? {
-            Ok(outputs) if outputs.len() != self.pairing.len() => {
-                Err("it gave the wrong number of outputs".into())
-            }
-            outcome => outcome,
-        })
-    }
-
-    /// Both models' outputs, or `None` after noting which failed.
-    fn run_both(
-        &mut self,
-        values: &[Option<Value>],
-        edge: Option<Edge>,
-    ) -> Result<Option<[Vec<Value>; 2]>> {
-        let first = self.run_side(0, values, edge)?;
-        // Most models refuse some edge cases, and that is no evidence either way.
-        if first.is_err() && edge.is_some() {
-            return Ok(None);
-        }
-        match (first, self.run_side(1, values, edge)?) {
-            (Ok(first), Ok(second)) => return Ok(Some([first, second])),
-            (Err(cause), second) => {
-                let is_alone = second.is_ok() && self.origin == Origin::Unrelated;
-                self.note_failure(0, &cause, is_alone, values, edge);
-            }
-            (Ok(_), Err(cause)) => self.note_failure(1, &cause, true, values, edge),
         }
         Ok(None)
     }
 
-    /// Returns a verdict if this trial settles it.
-    fn run_one(&mut self, values: &[Option<Value>], edge: Option<Edge>) -> Result<Option<Finding>> {
-        self.draw.choose(self.progress.started);
-        self.progress.started += 1;
-        let Some(mut outputs) = self.run_both(values, edge)? else { return Ok(None) };
-        let second_as_run = outputs[1].clone();
-        if edge == Some(Edge::Infinity) {
-            self.excuse_lost_infinities(&mut outputs);
+    /// Runs the ordinary trials of one set of shapes.
+    fn run_shape_set(&mut self, shapes: &ShapeSet) -> Result<Option<Conclusion>> {
+        self.evidence.note_dimensions(shapes);
+
+        // A trial that fails, or gives nothing finite, is made up for by another.
+        let mut max_trials = shapes.trials;
+        if self.generator.constraints.trial_count_is_automatic() {
+            max_trials += shapes.trials.clamp(MIN_RETRIES, MAX_RETRIES);
         }
-        let (mut tallies, mut mismatch) = (self.report.outputs.clone(), None);
-        for (tally, (first, &other)) in tallies.iter_mut().zip(outputs[0].iter().zip(&self.pairing))
-        {
-            let (compared, form) =
-                (tally.compared, self.tolerance.judge(first, &outputs[1][other], tally));
-            let OutputReport { name, differing, .. } = &tally;
-            mismatch = mismatch.or(match form {
-                Err(forms) => Some(format!("output {name:?} is {forms}")),
-                Ok(()) => (*differing > 0).then(|| {
-                    format!(
-                        "{differing} of {} values of output {name:?} differ",
-                        (tally.compared - compared).max(*differing)
-                    )
-                }),
-            });
-        }
-        if mismatch.is_some() {
-            if self.is_random(values, [&outputs[0], &second_as_run])? {
-                // At an edge, such as a product of empty matrices, a runtime may return stale memory.
-                let reason = "a model is random: it gives other outputs for the same inputs";
-                return Ok(edge.is_none().then(|| (Verdict::Inconclusive, reason.into())));
+
+        let mut useful_trials = 0;
+        for _ in 0..max_trials {
+            let compared_before = self.evidence.compared_count();
+            let noisy_before = self.evidence.report.noisy_trials;
+            // If ordinary values give nothing finite, only the user knows what the model is meant
+            // for. Agreement on extreme values alone would prove little.
+            let magnitudes =
+                if compared_before > 0 { Magnitudes::Any } else { Magnitudes::Ordinary };
+            let values = match self.generator.values.next(shapes, magnitudes) {
+                Ok(values) => values,
+                Err(reason) => return Ok(Some(Conclusion::inconclusive(reason))),
+            };
+            if let Some(conclusion) = self.run_trial(Trial { values: &values, edge_case: None })? {
+                return Ok(Some(conclusion));
             }
-            if self.allows_rounding && self.is_rounding(values, &outputs)? {
-                self.report.noisy_trials += 1;
+            if self.evidence.compared_count() > compared_before
+                || self.evidence.report.noisy_trials > noisy_before
+            {
+                useful_trials += 1;
+            }
+            if useful_trials == shapes.trials {
+                break;
+            }
+        }
+
+        if useful_trials > 0 {
+            self.evidence.note_compared_sizes(shapes);
+            if self.edge_case_base.as_ref().is_none_or(|base| shapes.is_better_base_than(base)) {
+                self.edge_case_base = Some(shapes.clone());
+            }
+        }
+        Ok(None)
+    }
+
+    /// Tries sizes of 0 and 1, NaN and the like, once ordinary inputs have shown no difference.
+    fn run_edge_cases(&mut self) -> Result<Option<Conclusion>> {
+        let Some(base) = self.edge_case_base.take() else {
+            return Ok(None);
+        };
+        for planned in self.generator.edge_cases.plan(&base, &mut self.generator.shapes) {
+            let generated = self.generator.edge_cases.values(&planned, &mut self.generator.values);
+            let values = match generated {
+                Ok(Some(values)) => values,
+                Ok(None) => continue,
+                Err(reason) => return Ok(Some(Conclusion::inconclusive(reason))),
+            };
+            let trial = Trial { values: &values, edge_case: Some(planned.edge_case) };
+            if let Some(conclusion) = self.run_trial(trial)? {
+                return Ok(Some(conclusion));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Runs both models once, and compares their outputs.
+    fn run_trial(&mut self, trial: Trial) -> Result<Option<Conclusion>> {
+        self.seed_offset.set_for_trial(self.started_count);
+        self.started_count += 1;
+        let Some(raw_outputs) = self.outputs_of_both(trial)? else {
+            return Ok(None);
+        };
+        let mut outputs = raw_outputs.clone();
+        if trial.edge_case == Some(EdgeCase::Value(SpecialValue::Infinity)) {
+            excuse_differences(&self.runner, self.origin, &mut outputs);
+        }
+
+        // These totals replace the report's only if the trial turns out to count.
+        let mut totals = self.evidence.report.outputs.clone();
+        let Some(mismatch) = self.compare_outputs(&outputs, &mut totals) else {
+            self.count_trial(totals);
+            return Ok(None);
+        };
+
+        if is_nondeterministic(&mut self.runner, self.tolerance, trial.values, &raw_outputs)? {
+            // In an edge case, such as a matmul of empty matrices, a runtime may return stale memory.
+            if trial.edge_case.is_some() {
                 return Ok(None);
             }
-            if self.has_unpaired_randomness {
-                let reason = "the outputs differ, but the models' random operators do not pair up, so that may be chance";
-                return Ok(Some((Verdict::Inconclusive, reason.into())));
-            }
-            self.report.first_departure = self.first_departure(values)?;
-            self.keep_inputs(values);
+            let reason = "a model is random: it gives other outputs for the same inputs";
+            return Ok(Some(Conclusion::inconclusive(reason)));
         }
-        (self.report.outputs, self.report.trials) = (tallies, self.report.trials + 1);
-        Ok(mismatch.map(|reason| (Verdict::Different, reason + &circumstance(edge))))
-    }
-
-    fn keep_inputs(&mut self, values: &[Option<Value>]) {
-        let named = self
-            .ports
-            .iter()
-            .zip(values)
-            .filter_map(|(port, value)| Some((port.name().to_owned(), value.clone()?)));
-        self.report.inputs = named.collect();
-    }
-
-    fn note_failure(
-        &mut self,
-        side: usize,
-        cause: &str,
-        is_alone: bool,
-        values: &[Option<Value>],
-        edge: Option<Edge>,
-    ) {
-        self.report.failed_trials += 1;
-        if !is_alone {
-            self.progress.shared_failure.get_or_insert_with(|| cause.into());
-        } else if self.progress.lone_failure.is_none() {
-            let reason = format!(
-                "the {} model fails on inputs that the {} runs on{}: {cause}",
-                SIDES[side],
-                SIDES[1 - side],
-                circumstance(edge)
-            );
-            (self.progress.lone_failure, self.report.second_fails) = (Some(reason), side == 1);
-            self.keep_inputs(values);
+        if let Some(rounding_check) = &mut self.rounding_check
+            && rounding_check.explains(&mut self.runner, trial.values, &outputs)?
+        {
+            self.evidence.report.noisy_trials += 1;
+            return Ok(None);
         }
+        if self.has_unpaired_randomness {
+            let reason = "the outputs differ, but the models' random operators do not pair up, \
+                          so that may be chance";
+            return Ok(Some(Conclusion::inconclusive(reason)));
+        }
+
+        self.evidence.report.first_departure =
+            first_departure(&self.runner, self.tolerance, trial.values)?;
+        self.put_inputs_in_report(trial);
+        self.count_trial(totals);
+        let reason = mismatch + &trial.edge_case_clause();
+        Ok(Some(Conclusion { verdict: Verdict::Different, reason }))
     }
 
-    /// A dimension that was compared at fewer than two sizes. One will do if the caller wants few trials.
-    fn narrow_dimension(&self) -> Option<(&String, &BTreeSet<usize>)> {
-        let is_narrow = |sizes: &BTreeSet<usize>| {
-            sizes.len() < 2 && (self.generator.retries() || sizes.iter().all(|&size| size < 2))
-        };
-        self.progress.sizes.iter().find(|(_, sizes)| is_narrow(sizes))
-    }
-
-    /// Why trials that showed no difference do not show equality either.
-    fn doubt(&self) -> Option<String> {
-        let (Report { trials, noisy_trials, outputs, .. }, progress) =
-            (&self.report, &self.progress);
-        let cause = progress.shared_failure.as_deref().unwrap_or_default();
-        let is_always_empty = |at: usize| matches!(&self.models[0].graph.outputs[at].value_type, Some(Type::Tensor(_, Some(dims))) if dims.contains(&Dim::Fixed(0)));
-        let blind = outputs
-            .iter()
-            .enumerate()
-            .find(|(at, output)| output.compared == 0 && !is_always_empty(*at));
-        if let Some(side) = progress.cut_side {
-            Some(format!(
-                "a loop of the {} model was stopped after {MOST_ITERATIONS} iterations, so its result was not compared; give all inputs, or ranges on which it ends sooner",
-                SIDES[side]
-            ))
-        } else if let Some(reason) = &progress.lone_failure {
-            Some(reason.clone())
-        } else if trials + noisy_trials == 0 {
-            let hint = if self.generator.generates() {
-                " on any generated inputs; give inputs, shapes or ranges"
-            } else {
-                " on these inputs"
+    /// Adds every pair of outputs to `totals`, and describes the first that disagrees.
+    fn compare_outputs(
+        &self,
+        [first, second]: &[Vec<Value>; 2],
+        totals: &mut [OutputReport],
+    ) -> Option<String> {
+        let mut first_mismatch = None;
+        for (index, total) in totals.iter_mut().enumerate() {
+            let partner = self.runner.output_partners[index];
+            let compared_before = total.compared;
+            let mismatch = match self.tolerance.judge(&first[index], &second[partner], total) {
+                Err(types) => format!("output {:?} is {types}", total.name),
+                Ok(()) if total.differing > 0 => {
+                    let OutputReport { name, differing, compared, .. } = &*total;
+                    // A NaN can differ, but does not count as compared.
+                    let count = (compared - compared_before).max(*differing);
+                    format!("{differing} of {count} values of output {name:?} differ")
+                }
+                Ok(()) => continue,
             };
-            Some(format!("the first model does not run{hint}: {cause}"))
-        } else if 3 * trials < *noisy_trials {
-            Some("the first model's own rounding passes the tolerance on most inputs, and so may hide a difference; give ranges or a wider tolerance".into())
-        } else if let Some((_, output)) = blind {
-            Some(format!(
-                "output {:?} was always NaN, infinite or empty, so nothing finite was compared; give inputs or ranges",
-                output.name
-            ))
-        } else if let Some((input, axis)) = self.generator.frozen_axis() {
-            Some(format!(
-                "they agree at the only size that one model allows for axis {axis} of {input:?}; give that size if no other matters"
-            ))
-        } else if self.compared() == 0 {
-            Some("the models have no output with an element, so nothing finite was compared".into())
-        } else {
-            let (name, sizes) = self.narrow_dimension()?;
-            let cause = progress
-                .shared_failure
-                .as_ref()
-                .map_or(String::new(), |cause| format!(". At other sizes: {cause}"));
-            Some(format!("{name} was compared only at the sizes {sizes:?}; give shapes{cause}"))
+            first_mismatch.get_or_insert(mismatch);
         }
+        first_mismatch
+    }
+
+    fn count_trial(&mut self, totals: Vec<OutputReport>) {
+        self.evidence.report.outputs = totals;
+        self.evidence.report.trials += 1;
+    }
+
+    /// Both models' outputs, or `None` after noting which failed.
+    fn outputs_of_both(&mut self, trial: Trial) -> Result<Option<[Vec<Value>; 2]>> {
+        let first = self.outputs_of(Side::First, trial)?;
+        // Most models refuse some edge cases, and that is no evidence either way.
+        if first.is_err() && trial.edge_case.is_some() {
+            return Ok(None);
+        }
+        let second = self.outputs_of(Side::Second, trial)?;
+        match (first, second) {
+            (Ok(first), Ok(second)) => return Ok(Some([first, second])),
+            (Ok(_), Err(failure)) => self.note_one_sided_failure(Side::Second, &failure, trial),
+            // A rewritten model may run on more inputs than its original, so that is no fault.
+            (Err(failure), Ok(_)) if self.origin == Origin::Unrelated => {
+                self.note_one_sided_failure(Side::First, &failure, trial);
+            }
+            (Err(failure), _) => {
+                self.evidence.neutral_failure.get_or_insert(failure.message);
+            }
+        }
+        self.evidence.report.failed_trials += 1;
+        Ok(None)
+    }
+
+    /// One model's outputs, or why it gave none.
+    fn outputs_of(&mut self, side: Side, trial: Trial) -> Result<Attempt<Vec<Value>>> {
+        let outcome = self.runner.run(side, trial.values)?;
+        match &outcome {
+            Ok(outputs) if outputs.len() != self.runner.output_partners.len() => {
+                let message = "it gave the wrong number of outputs".into();
+                return Ok(Err(Failure { message, is_stopped_loop: false }));
+            }
+            Err(failure) if failure.is_stopped_loop => self.note_stopped_loop(side, trial),
+            _ => {}
+        }
+        Ok(outcome)
+    }
+
+    fn note_stopped_loop(&mut self, side: Side, trial: Trial) {
+        if side == Side::First && trial.edge_case.is_some() {
+            // This is expected: halving a value until it is small never ends on an infinity.
+            self.dropped_endless_edge_case = true;
+        } else if self.evidence.stopped_loop.is_none() {
+            self.evidence.stopped_loop = Some(side);
+            self.put_inputs_in_report(trial);
+        }
+    }
+
+    fn note_one_sided_failure(&mut self, side: Side, failure: &Failure, trial: Trial) {
+        if self.evidence.one_sided_failure.is_some() {
+            return;
+        }
+        self.evidence.one_sided_failure = Some(format!(
+            "the {side} model fails on inputs that the {} runs on{}: {}",
+            side.other(),
+            trial.edge_case_clause(),
+            failure.message
+        ));
+        self.evidence.report.second_fails = side == Side::Second;
+        self.put_inputs_in_report(trial);
+    }
+
+    fn put_inputs_in_report(&mut self, trial: Trial) {
+        let mut named = Vec::new();
+        for (input, value) in self.runner.inputs.iter().zip(trial.values) {
+            if let Some(value) = value {
+                named.push((input.name().to_owned(), value.clone()));
+            }
+        }
+        self.evidence.report.inputs = named;
     }
 }

@@ -4,27 +4,28 @@
 mod embedded;
 #[allow(unsafe_code)]
 mod runtime;
+mod staged;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use sinnet_base::files::temporary::Temporary;
-use sinnet_base::installed::{entries, prefixes, python_path, site_folders};
+pub use runtime::library_in_wheel;
 use sinnet_base::{Error, Result};
+pub use staged::Staged;
 
 use crate::graph::{Model, Tensor};
 
 const EMBEDDED_IS_LEFT_OUT: &str =
     "the embedded evaluator is left out, as sinnet-onnx was built without its feature `embedded`";
 
-/// What goes into a model or comes out.
+/// An input or an output of a model.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
     /// A tensor.
     Tensor(Tensor),
-    /// A sequence.
+    /// A sequence of values of one type.
     Sequence(Vec<Value>),
     /// A map's keys, and its values in the same order.
     Map(Box<(Tensor, Tensor)>),
@@ -32,14 +33,14 @@ pub enum Value {
     None,
 }
 
-/// Values by the names of the inputs that they are for.
+/// The inputs of one run: each input's name, with its value.
 pub type Inputs = Vec<(String, Value)>;
 
 /// How much ONNX Runtime rewrites a model before it runs it. That can hide a fault, or add one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OptimizationLevel {
-    /// Not at all.
+    /// It runs the model as it is.
     #[default]
     Off,
     /// It folds constants and removes nodes.
@@ -48,7 +49,7 @@ pub enum OptimizationLevel {
     Extended,
     /// It also changes the layout of tensors.
     Layout,
-    /// All that it can.
+    /// It applies every optimization that it has.
     All,
 }
 
@@ -57,7 +58,7 @@ pub type Session = Box<dyn FnMut(&[(String, Value)]) -> Result<Vec<Value>> + Sen
 
 type Load = dyn Fn(&Model) -> Result<Session> + Send + Sync;
 
-/// Something that runs models.
+/// A runtime for models: ONNX Runtime, the embedded tract, or one of your own.
 #[derive(Clone)]
 pub struct Evaluator {
     name: String,
@@ -85,9 +86,10 @@ impl Evaluator {
     ///
     /// Without a `library`, it is the one in `ORT_DYLIB_PATH`, or else that of an installed Python wheel.
     pub fn onnx_runtime(library: Option<&Path>, level: OptimizationLevel) -> Result<Self> {
-        let library = library.map(Path::to_owned).or_else(named_library).or_else(wheel_library).ok_or_else(|| {
-            Error::invalid("ONNX Runtime is missing: run `pip install onnxruntime`, or put its library's path in ORT_DYLIB_PATH")
-        })?;
+        let library = match library {
+            Some(path) => path.to_owned(),
+            None => runtime::find_library()?,
+        };
         runtime::evaluator(&library, level).map_err(|error| error.at(library.display()))
     }
 
@@ -101,7 +103,7 @@ impl Evaluator {
             Err(error) => error,
         };
         // Someone who names a library wants that one, and no fallback.
-        if named_library().is_some() {
+        if runtime::library_in_environment().is_some() {
             return Err(error);
         }
         if cfg!(feature = "embedded") {
@@ -112,8 +114,10 @@ impl Evaluator {
         )))
     }
 
-    /// An evaluator of your own. An error of [`ErrorKind::Custom`](crate::ErrorKind::Custom) ends a
-    /// comparison. Any other says that it cannot run that model, or those inputs.
+    /// An evaluator of your own, which reports call `name`. `load` turns a model into a [`Session`].
+    ///
+    /// An error of the kind [`Custom`](crate::ErrorKind::Custom) ends a comparison with that error. Any
+    /// other means that the evaluator cannot run that model or those inputs, and goes into the report.
     pub fn custom(
         name: &str,
         load: impl Fn(&Model) -> Result<Session> + Send + Sync + 'static,
@@ -121,12 +125,12 @@ impl Evaluator {
         Self { name: name.into(), load: Arc::new(load) }
     }
 
-    /// What reports call it.
+    /// The name that reports use for it.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Makes `model` ready to run.
+    /// Checks `model`, and makes it ready to run.
     pub fn load(&self, model: &Model) -> Result<Session> {
         model.check()?;
         (self.load)(model)
@@ -156,49 +160,9 @@ impl std::str::FromStr for OptimizationLevel {
             ("layout", Self::Layout),
             ("all", Self::All),
         ];
-        let found = levels.iter().find(|level| level.0 == name).map(|level| level.1);
-        found.ok_or_else(|| Error::unknown("optimization level", name, levels.map(|level| level.0)))
-    }
-}
-
-fn named_library() -> Option<PathBuf> {
-    std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()).map(Into::into)
-}
-
-fn wheel_library() -> Option<PathBuf> {
-    let sites = prefixes(Vec::new()).into_iter().flat_map(|prefix| site_folders(&prefix));
-    python_path()
-        .into_iter()
-        .chain(sites)
-        .find_map(|site| library_in_wheel(&site.join("onnxruntime")))
-}
-
-/// The library in the folder of the Python package `onnxruntime`.
-#[doc(hidden)]
-pub fn library_in_wheel(package: &Path) -> Option<PathBuf> {
-    ["libonnxruntime.", "onnxruntime.dll"]
-        .into_iter()
-        .find_map(|name| entries(&package.join("capi"), name).pop())
-}
-
-/// A model in a form that an evaluator can be handed.
-#[doc(hidden)]
-pub enum Staged {
-    /// The whole model.
-    Bytes(Vec<u8>),
-    /// One that is too large for that, in a folder that lasts as long as this does.
-    File(PathBuf, Temporary),
-}
-
-impl Staged {
-    /// Writes `model` to a temporary folder only if it must.
-    pub fn new(model: &Model) -> Result<Self> {
-        if let Ok(bytes) = model.to_bytes() {
-            return Ok(Self::Bytes(bytes));
+        match levels.into_iter().find(|&(known, _)| known == name) {
+            Some((_, level)) => Ok(level),
+            None => Err(Error::unknown("optimization level", name, levels.map(|(known, _)| known))),
         }
-        let folder = Temporary::new(tempfile::Builder::new().prefix("sinnet-").tempdir()?.keep());
-        let path = folder.path().join("model.onnx");
-        model.save_scratch(&path)?;
-        Ok(Self::File(path, folder))
     }
 }

@@ -1,4 +1,4 @@
-//! Weights in files beside the model's.
+//! External data: weights in files beside the model's.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -7,84 +7,91 @@ use bytes::Bytes;
 use indexmap::IndexMap;
 use sinnet_base::{Error, Result};
 
-use super::wire::{Encoded, Field};
-use super::write;
-use crate::graph::{DataType, Model, Storage, element_count};
+use super::entry::Entry;
+use super::schema::tensor::{DATA_LOCATION, EXTERNAL_DATA};
+use crate::graph::{Model, Storage, Tensor};
+use crate::protobuf::Encoded;
 
 /// Smaller tensors stay in the model's file, where tools that infer shapes can read them.
-const LEAST_MOVED: usize = 1024;
+const MIN_EXTERNAL_BYTES: usize = 1024;
+/// Runtimes map tensors of this size into memory, so those must start at a page on any system.
+const MIN_MAPPED_BYTES: usize = 1 << 20;
+const PAGE_ALIGNMENT: usize = 1 << 16;
+/// Smaller tensors start at a multiple of this.
+const ALIGNMENT: usize = 64;
 
 /// The data files of one model. Each is read once, however many tensors lie in it.
 #[derive(Default)]
 pub(super) struct DataFiles {
-    /// The folder in which the model was named, and the one in which it really lies. They differ
-    /// in caches that link each file to a store.
+    /// The folders that may hold data: first that of the model's path, then the one that the path
+    /// links to. They differ in caches that link each file to a store. A model in memory has none.
     folders: Vec<PathBuf>,
-    read: IndexMap<PathBuf, Bytes>,
+    /// The files that have been read, by canonical path.
+    contents: IndexMap<PathBuf, Bytes>,
 }
 
 impl DataFiles {
-    pub(super) fn beside(model: &Path) -> Self {
-        let named =
-            std::path::absolute(model).ok().and_then(|path| path.parent()?.canonicalize().ok());
-        let real = model.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
-        Self { folders: named.into_iter().chain(real).collect(), read: IndexMap::new() }
-    }
-
-    pub(super) fn paths(self) -> impl Iterator<Item = PathBuf> {
-        self.read.into_keys()
-    }
-
-    /// The bytes that a tensor's `external_data` points to.
-    pub(super) fn slice(
-        &mut self,
-        entries: &[(String, String)],
-        data_type: DataType,
-        shape: &[usize],
-    ) -> Result<Bytes> {
-        let value =
-            |key: &str| entries.iter().rfind(|entry| entry.0 == key).map(|entry| &entry.1[..]);
-        let number = |key: &str| {
-            let parse = |text: &str| {
-                text.parse::<usize>().map_err(|_| {
-                    Error::mismatch(format!("a number as the {key}"), format!("{text:?}"))
-                })
-            };
-            value(key).map(parse).transpose()
-        };
-        let location =
-            value("location").ok_or_else(|| Error::invalid("its external data has no location"))?;
-        let here = |error: Error| error.at(format!("external data {location:?}"));
-        let file = self.file(Path::new(location)).map_err(here)?;
-        let start = number("offset").map_err(here)?.unwrap_or(0);
-        let implied_length = element_count(shape).and_then(|count| data_type.byte_count(count));
-        let end = match number("length").map_err(here)?.or(implied_length) {
-            Some(length) => start.saturating_add(length),
-            // Only the end of the file can bound a type of unknown size.
-            None => file.len().max(start),
-        };
-        if end > file.len() {
-            return Err(here(Error::invalid(format!(
-                "it has {} bytes, and the tensor ends at {end}",
-                file.len()
-            ))));
+    pub(super) fn beside(model_path: &Path) -> Self {
+        // A path that cannot be resolved, such as a pipe's, just has no folder for data.
+        let mut folders = Vec::new();
+        if let Ok(absolute) = std::path::absolute(model_path)
+            && let Some(parent) = absolute.parent()
+            && let Ok(folder) = parent.canonicalize()
+        {
+            folders.push(folder);
         }
-        Ok(file.slice(start..end))
+        if let Ok(target) = model_path.canonicalize()
+            && let Some(folder) = target.parent()
+        {
+            folders.push(folder.to_owned());
+        }
+        Self { folders, contents: IndexMap::new() }
     }
 
-    fn file(&mut self, location: &Path) -> Result<Bytes> {
+    /// The canonical paths of the files that were read.
+    pub(super) fn into_paths(self) -> Vec<PathBuf> {
+        self.contents.into_keys().collect()
+    }
+
+    /// The bytes that the `entries` of a tensor's `external_data` point to.
+    ///
+    /// `implied_length` is what the tensor's type and shape need, if that is known.
+    pub(super) fn tensor_bytes(
+        &mut self,
+        entries: &[Entry],
+        implied_length: Option<usize>,
+    ) -> Result<Bytes> {
+        let Some(location) = value_of(entries, "location") else {
+            return Err(Error::invalid("its external data has no location"));
+        };
+        self.read_file(Path::new(location))
+            .and_then(|file| slice_file(&file, entries, implied_length))
+            .map_err(|error| error.at(format!("external data {location:?}")))
+    }
+
+    fn read_file(&mut self, location: &Path) -> Result<Bytes> {
+        let path = self.resolve(location)?;
+        if let Some(content) = self.contents.get(&path) {
+            return Ok(content.clone());
+        }
+        let content = Bytes::from(fs::read(&path)?);
+        self.contents.insert(path, content.clone());
+        Ok(content)
+    }
+
+    /// The canonical path of a data file. A model must not be able to read files outside its folder.
+    fn resolve(&self, location: &Path) -> Result<PathBuf> {
         let Some(folder) = self.folders.first() else {
             return Err(Error::invalid(
                 "a model in memory has no folder to find it in: give the model's path",
             ));
         };
         let outside = || Error::invalid("it lies outside the model's folder");
-        if !location
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
+        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !location.components().all(stays_inside) {
             return Err(outside());
         }
+        // A link can still lead outside.
         let path = folder.join(location).canonicalize()?;
         if !self.folders.iter().any(|folder| path.starts_with(folder)) {
             return Err(outside());
@@ -92,43 +99,92 @@ impl DataFiles {
         if !path.is_file() {
             return Err(Error::invalid("it is no file"));
         }
-        if !self.read.contains_key(&path) {
-            self.read.insert(path.clone(), fs::read(&path)?.into());
-        }
-        Ok(self.read[&path].clone())
+        Ok(path)
     }
 }
 
-/// Points tensors of `model` into a file named `location`, and returns that file's content.
-///
-/// Tensors that were external stay so, and large new ones join them. With `all_large`, every large
-/// one does.
-pub(super) fn move_out(model: &mut Model, location: &str, all_large: bool) -> Option<Encoded> {
-    let mut has_external = model.origin.len() > 1;
-    model.visit_tensors(&mut |tensor| has_external |= tensor.storage == Storage::External);
-    if !has_external && !all_large {
+/// The part of `file` at the offset and length in `entries`.
+fn slice_file(file: &Bytes, entries: &[Entry], implied_length: Option<usize>) -> Result<Bytes> {
+    let start = number_of(entries, "offset")?.unwrap_or(0);
+    let end = match number_of(entries, "length")?.or(implied_length) {
+        Some(length) => start.saturating_add(length),
+        // Only the end of the file can bound a type of unknown size.
+        None => file.len().max(start),
+    };
+    if end > file.len() {
+        let size = file.len();
+        return Err(Error::invalid(format!("it has {size} bytes, and the tensor ends at {end}")));
+    }
+    Ok(file.slice(start..end))
+}
+
+/// The value of the last entry with this key.
+fn value_of<'a>(entries: &'a [Entry], key: &str) -> Option<&'a str> {
+    entries.iter().rfind(|entry| entry.key == key).map(|entry| entry.value.as_str())
+}
+
+fn number_of(entries: &[Entry], key: &str) -> Result<Option<usize>> {
+    let Some(text) = value_of(entries, key) else { return Ok(None) };
+    match text.parse() {
+        Ok(number) => Ok(Some(number)),
+        Err(_) => Err(Error::mismatch(format!("a number as the {key}"), format!("{text:?}"))),
+    }
+}
+
+/// Which tensors go into the data file when a model is saved.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Externalize {
+    /// Those that were external. If the model had external data, large new ones join them.
+    AsLoaded,
+    /// Those that were external, and all large ones.
+    AllLarge,
+}
+
+/// Points tensors of `model` into a data file named `location`, and returns that file's content.
+/// `None` if no tensor goes there.
+pub(super) fn externalize(
+    model: &mut Model,
+    location: &str,
+    which: Externalize,
+) -> Option<Encoded> {
+    if which == Externalize::AsLoaded && !had_external_data(model) {
         return None;
     }
-    let (mut file, mut is_used) = (Encoded::default(), false);
+    let mut data_file = None;
     model.visit_tensors(&mut |tensor| {
-        let length = tensor.data.len();
-        let moves = length >= LEAST_MOVED && (all_large || tensor.storage == Storage::New);
-        if moves || tensor.storage == Storage::External {
-            // Runtimes map large tensors into memory, which starts at a page.
-            let offset = file.len().next_multiple_of(if length >= 1 << 20 { 1 << 16 } else { 64 });
-            file.append(&vec![0; offset - file.len()].into());
-            file.append(&tensor.data);
-            is_used = true;
-            (tensor.storage, tensor.unread) = (Storage::External, tensor.unread.without(&[13, 14]));
-            let place = [
-                ("location", location.into()),
-                ("offset", offset.to_string()),
-                ("length", length.to_string()),
-            ];
-            for (key, value) in place {
-                tensor.unread.add(Field::delimited(13, write::entry(key, &value).to_vec().into()));
-            }
+        let is_large = tensor.data.len() >= MIN_EXTERNAL_BYTES;
+        let is_moved = match tensor.storage {
+            Storage::External => true,
+            Storage::New => is_large,
+            Storage::Raw | Storage::Typed => is_large && which == Externalize::AllLarge,
+        };
+        if is_moved {
+            move_into(data_file.get_or_insert_default(), location, tensor);
         }
     });
-    is_used.then_some(file)
+    data_file
+}
+
+fn had_external_data(model: &mut Model) -> bool {
+    // Rewriting may have replaced all of its external tensors, so its source files count too.
+    let mut found =
+        model.source_files.as_ref().is_some_and(|files| !files.external_data.is_empty());
+    model.visit_tensors(&mut |tensor| found |= tensor.storage == Storage::External);
+    found
+}
+
+/// Appends the elements of `tensor` to `data_file`, and records their place in the tensor.
+fn move_into(data_file: &mut Encoded, location: &str, tensor: &mut Tensor) {
+    let length = tensor.data.len();
+    let alignment = if length >= MIN_MAPPED_BYTES { PAGE_ALIGNMENT } else { ALIGNMENT };
+    let offset = data_file.len().next_multiple_of(alignment);
+    let padding = vec![0; offset - data_file.len()];
+    data_file.append(&padding.into());
+    data_file.append(&tensor.data);
+
+    tensor.storage = Storage::External;
+    tensor.unread = tensor.unread.without(&[EXTERNAL_DATA, DATA_LOCATION]);
+    tensor.unread.add(Entry::new("location", location).to_field(EXTERNAL_DATA));
+    tensor.unread.add(Entry::new("offset", offset).to_field(EXTERNAL_DATA));
+    tensor.unread.add(Entry::new("length", length).to_field(EXTERNAL_DATA));
 }

@@ -8,26 +8,45 @@ use sinnet_base::files::NewFile;
 use sinnet_base::files::temporary::{Temporary, uninterrupted};
 use sinnet_base::{Error, Result};
 
-use super::wire::{Encoded, fields};
-use super::{MAX_FILE_SIZE, external, too_large, write};
-use crate::graph::Model;
+use super::entry::Entry;
+use super::external::{Externalize, externalize};
+use super::schema::model::{GRAPH, IR_VERSION};
+use super::write::encode_model;
+use super::{MAX_FILE_SIZE, too_large};
+use crate::graph::{Model, Storage};
+use crate::protobuf::{Encoded, fields};
 
 /// The key of `ir_version`, which is the first field of a model.
 const FIRST_BYTE: u8 = 0x08;
-const IR_VERSION: u32 = 1;
-const GRAPH: u32 = 7;
 
 /// The content of a model's files.
 struct Files {
     model: Encoded,
+    /// `None` if the model has no external data.
     data: Option<Encoded>,
 }
 
 impl Model {
+    /// The bytes of the model's file, with all its weights in it. They must come to less than 2 GiB.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.check()?;
+        let mut self_contained = self.clone();
+        self_contained.visit_tensors(&mut |tensor| {
+            if tensor.storage == Storage::External {
+                tensor.storage = Storage::Raw;
+            }
+        });
+        let encoded = encode_model(&self_contained);
+        if encoded.len() > MAX_FILE_SIZE {
+            return Err(too_large());
+        }
+        Ok(encoded.to_vec())
+    }
+
     /// Writes the model. If it had external data, or passes 2 GiB, weights go to `PATH.data`.
     ///
-    /// It replaces only an ONNX model, and only that model's own data. After a failure there is a
-    /// whole model at `path`: the old one, unless the error says otherwise.
+    /// It replaces only an ONNX model, and only that model's own data. A failure leaves the old
+    /// model at `path` intact, unless the error says that the new one is there.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         Self::check_output(path)?;
@@ -37,18 +56,7 @@ impl Model {
     /// Fails if there is something at `path` that is no ONNX model, as [`save`](Self::save) would.
     #[doc(hidden)]
     pub fn check_output(path: &Path) -> Result<()> {
-        let check = || {
-            if path.is_dir() {
-                return Err(Error::invalid("this is a folder"));
-            }
-            if has_content(path) && !is_model(path)? {
-                return Err(Error::invalid(
-                    "this file exists, and is no ONNX model: remove it or choose another name",
-                ));
-            }
-            Ok(())
-        };
-        check().map_err(|error| error.at(path.display()))
+        check_is_replaceable(path).map_err(|error| error.at(path.display()))
     }
 
     /// Like [`save`](Self::save) for a temporary file, which need not wait for the disk.
@@ -61,14 +69,16 @@ impl Model {
         Ok(write_to(&mut File::create(path)?, &files.model)?)
     }
 
+    /// The content of the model's files, if its external data goes to `data_path`.
     fn encode(&self, data_path: &Path) -> Result<Files> {
         self.check()?;
-        for moves_all_large in [false, true] {
+        // Weights stay where they were, unless that makes the model's own file too large.
+        for which in [Externalize::AsLoaded, Externalize::AllLarge] {
             let mut model = self.clone();
-            let data = external::move_out(&mut model, &file_name(data_path), moves_all_large);
-            let model = write::model(&model);
-            if model.len() <= MAX_FILE_SIZE {
-                return Ok(Files { model, data });
+            let data = externalize(&mut model, &file_name(data_path), which);
+            let encoded = encode_model(&model);
+            if encoded.len() <= MAX_FILE_SIZE {
+                return Ok(Files { model: encoded, data });
             }
         }
         Err(too_large())
@@ -96,9 +106,15 @@ impl Model {
         })
     }
 
-    /// Two files cannot be replaced in one step, and a process that died between two steps would
-    /// leave the old model on the new weights. So the model first points to the new weights under
-    /// an interim name, and `path` is a whole model after every step.
+    /// Replaces a model and its data file, so that `path` is a working model at every moment.
+    ///
+    /// Two files cannot be replaced in one step, and a process that died between two steps would leave
+    /// the old model pointing into the new weights. So it goes by way of an interim data file:
+    ///
+    /// 1. The new weights are written under an interim name.
+    /// 2. The model is replaced by one that points to that name.
+    /// 3. The data file is replaced by a copy of the interim one.
+    /// 4. The model is replaced by one that points to the data file, and the interim file is removed.
     fn replace_both(
         &self,
         path: &Path,
@@ -107,7 +123,7 @@ impl Model {
         data: &Encoded,
     ) -> Result<()> {
         let folder = folder_of(path)?;
-        // This only picks a random name. The interim file is visible, since a model may depend on it.
+        // This only picks a random name. The interim file is no temporary one, since a model may depend on it.
         let (reserved, ()) = Temporary::create_in(&folder, |_| Ok(()))?;
         let interim_name = format!("{}{}.data", file_name(path), file_name(reserved.path()));
         let interim_path = folder.join(&interim_name);
@@ -133,9 +149,11 @@ impl Model {
                     return Err(error.into());
                 }
             };
-            final_data.commit().and_then(|()| final_model.commit()).map_err(|error| {
-                Error::from(error).at(format!("the new model is whole, with its weights in {interim_name}, but renaming them failed"))
-            })?;
+            if let Err(error) = final_data.commit().and_then(|()| final_model.commit()) {
+                return Err(Error::from(error).at(format!(
+                    "the new model is whole, with its weights in {interim_name}, but renaming them failed"
+                )));
+            }
             Ok(fs::remove_file(&interim_path)?)
         })
     }
@@ -150,11 +168,12 @@ impl Model {
             ))
         };
         let real_path = path.canonicalize().ok();
-        if let [source, source_data @ ..] = &self.origin[..]
-            && Some(source) != real_path.as_ref()
-            && source_data.contains(&data_path.canonicalize()?)
+        // The model that this one was loaded from may lie in another folder, with a link to its data.
+        if let Some(source) = &self.source_files
+            && Some(&source.model) != real_path.as_ref()
+            && source.external_data.contains(&data_path.canonicalize()?)
         {
-            return Err(in_use_by(source));
+            return Err(in_use_by(&source.model));
         }
         // A model that was copied or renamed still names the data file that it was saved with.
         for entry in fs::read_dir(folder_of(path)?)? {
@@ -173,6 +192,18 @@ impl Model {
     }
 }
 
+fn check_is_replaceable(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Err(Error::invalid("this is a folder"));
+    }
+    if has_content(path) && !is_model(path)? {
+        return Err(Error::invalid(
+            "this file exists, and is no ONNX model: remove it or choose another name",
+        ));
+    }
+    Ok(())
+}
+
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -187,12 +218,14 @@ fn data_path(path: &Path) -> PathBuf {
     path.with_file_name(format!("{}.data", file_name(path)))
 }
 
-/// An empty file, as programs make to reserve a name, has nothing to lose. Nor has a pipe.
+/// Whether replacing `path` would lose anything. It would not for a pipe, or for an empty file such as
+/// programs make to reserve a name.
 fn has_content(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
 }
 
-/// Judges by the outermost fields alone, so a model that Sinnet cannot load counts too.
+/// Whether `path` is an ONNX model. Only its outermost fields are read, so a model that Sinnet cannot
+/// load counts too.
 fn is_model(path: &Path) -> io::Result<bool> {
     if fs::metadata(path)?.len() > MAX_FILE_SIZE as u64 {
         return Ok(false);
@@ -208,12 +241,13 @@ fn is_model(path: &Path) -> io::Result<bool> {
 }
 
 /// Whether `path` is a model with a tensor in the data file `name`. Searching for the encoded
-/// location spares loading the weights of every model in the folder.
+/// location avoids loading the weights of every model in the folder.
 fn names_data_file(path: &Path, name: &str) -> bool {
     // A file that cannot be read is not known to be a model.
     let Ok(Some(bytes)) = read_if_it_begins_as_a_model(path) else { return false };
     [name.to_owned(), format!("./{name}")].iter().any(|location| {
-        let entry = write::entry("location", location).to_vec();
+        let entry = Entry::new("location", location).to_bytes();
+        // Testing the first byte alone is much faster, and rules out most places.
         bytes.windows(entry.len()).any(|window| window[0] == entry[0] && window == entry)
     })
 }
@@ -230,12 +264,15 @@ fn read_if_it_begins_as_a_model(path: &Path) -> io::Result<Option<Vec<u8>>> {
     fs::read(path).map(Some)
 }
 
+/// Writes `content` to a temporary file, which replaces `path` when it is committed.
 fn new_file(path: &Path, content: &Encoded) -> io::Result<NewFile> {
     NewFile::write(path, |file| write_to(file, content))
 }
 
 fn write_to(file: &mut File, content: &Encoded) -> io::Result<()> {
     let mut buffered = BufWriter::new(file);
-    content.pieces().try_for_each(|piece| buffered.write_all(piece))?;
+    for piece in content.pieces() {
+        buffered.write_all(piece)?;
+    }
     buffered.flush()
 }

@@ -1,75 +1,95 @@
-//! From structs to protobuf. The numbers are those of the fields in ONNX's schema.
+//! From structs to protobuf messages.
+//!
+//! A [`Writer`] needs its fields in the order of their numbers, which is the order in `schema`.
 
-use super::read::{Reader, TYPED_DATA};
-use super::wire::{Encoded, Writer};
+use super::read::{Reader, declared_type};
+use super::schema::{
+    attribute, attribute_type, container_type, data_location, dimension, function, graph, map_type,
+    model, node, opset, shape, sparse_tensor, tensor, tensor_type, training, value_info,
+    value_type,
+};
 use crate::graph::{
     Attribute, AttributeValue, DataType, Dim, Function, Graph, Model, Node, Opset, SparseTensor,
     Storage, Tensor, Training, Type, ValueInfo,
 };
+use crate::protobuf::{Encoded, Writer};
 
-pub(super) fn model(model: &Model) -> Encoded {
+/// Every field in which a tensor can hold its own elements.
+const ELEMENT_FIELDS: [u32; 7] = [
+    tensor::FLOAT_DATA,
+    tensor::INT32_DATA,
+    tensor::STRING_DATA,
+    tensor::INT64_DATA,
+    tensor::RAW_DATA,
+    tensor::DOUBLE_DATA,
+    tensor::UINT64_DATA,
+];
+
+pub(super) fn encode_model(model: &Model) -> Encoded {
     Writer::new(&model.unread)
-        .int(1, model.ir_version)
-        .messages(7, [graph(&model.graph)])
-        .messages(8, model.opsets.iter().map(opset))
-        .messages(20, model.training.iter().map(training))
-        .messages(25, model.functions.iter().map(function))
+        .int(model::IR_VERSION, model.ir_version)
+        .message(model::GRAPH, encode_graph(&model.graph))
+        .messages(model::OPSET_IMPORT, model.opsets.iter().map(encode_opset))
+        .messages(model::TRAINING_INFO, model.training.iter().map(encode_training))
+        .messages(model::FUNCTIONS, model.functions.iter().map(encode_function))
         .finish()
 }
 
-pub(super) fn entry(key: &str, value: &str) -> Encoded {
-    Writer::empty().texts(1, [key]).texts(2, [value]).finish()
+fn encode_opset(opset: &Opset) -> Encoded {
+    Writer::new(&opset.unread)
+        .text(opset::DOMAIN, &opset.domain)
+        .int(opset::VERSION, opset.version)
+        .finish()
 }
 
-fn opset(opset: &Opset) -> Encoded {
-    Writer::new(&opset.unread).text(1, &opset.domain).int(2, opset.version).finish()
+fn encode_training(training: &Training) -> Encoded {
+    Writer::new(&training.unread)
+        .messages(training::INITIALIZATION, training.initialization.iter().map(encode_graph))
+        .messages(training::ALGORITHM, training.algorithm.iter().map(encode_graph))
+        .finish()
 }
 
-fn training(step: &Training) -> Encoded {
-    let add =
-        |writer, (number, inner): &(u32, Graph)| Writer::messages(writer, *number, [graph(inner)]);
-    step.graphs.iter().fold(Writer::new(&step.unread), add).finish()
-}
-
-fn function(function: &Function) -> Encoded {
+fn encode_function(function: &Function) -> Encoded {
+    let body = &function.body;
     Writer::new(&function.unread)
-        .text(1, &function.name)
-        .texts(4, function.body.inputs.iter().map(|input| &input.name))
-        .texts(5, function.body.outputs.iter().map(|output| &output.name))
-        .messages(7, function.body.nodes.iter().map(node))
-        .messages(9, function.opsets.iter().map(opset))
-        .text(10, &function.domain)
-        .messages(11, function.defaults.iter().map(attribute))
-        .messages(12, function.body.value_info.iter().map(value_info))
-        .text(13, &function.overload)
+        .text(function::NAME, &function.name)
+        .texts(function::INPUT, body.inputs.iter().map(|input| &input.name))
+        .texts(function::OUTPUT, body.outputs.iter().map(|output| &output.name))
+        .messages(function::NODE, body.nodes.iter().map(encode_node))
+        .messages(function::OPSET_IMPORT, function.opsets.iter().map(encode_opset))
+        .text(function::DOMAIN, &function.domain)
+        .messages(function::ATTRIBUTE_PROTO, function.defaults.iter().map(encode_attribute))
+        .messages(function::VALUE_INFO, body.value_info.iter().map(encode_value_info))
+        .text(function::OVERLOAD, &function.overload)
         .finish()
 }
 
-fn graph(graph: &Graph) -> Encoded {
+fn encode_graph(graph: &Graph) -> Encoded {
     Writer::new(&graph.unread)
-        .messages(1, graph.nodes.iter().map(node))
-        .text(2, &graph.name)
-        .messages(5, graph.initializers.iter().map(tensor))
-        .messages(11, graph.inputs.iter().map(value_info))
-        .messages(12, graph.outputs.iter().map(value_info))
-        .messages(13, graph.value_info.iter().map(value_info))
-        .messages(15, graph.sparse_initializers.iter().map(sparse_tensor))
+        .messages(graph::NODE, graph.nodes.iter().map(encode_node))
+        .text(graph::NAME, &graph.name)
+        .messages(graph::INITIALIZER, graph.initializers.iter().map(encode_tensor))
+        .messages(graph::INPUT, graph.inputs.iter().map(encode_value_info))
+        .messages(graph::OUTPUT, graph.outputs.iter().map(encode_value_info))
+        .messages(graph::VALUE_INFO, graph.value_info.iter().map(encode_value_info))
+        .messages(graph::SPARSE_INITIALIZER, graph.sparse_initializers.iter().map(encode_sparse))
         .finish()
 }
 
-fn node(node: &Node) -> Encoded {
+fn encode_node(node: &Node) -> Encoded {
     Writer::new(&node.unread)
-        .texts(1, &node.inputs)
-        .texts(2, &node.outputs)
-        .text(3, &node.name)
-        .text(4, &node.op_type)
-        .messages(5, node.attributes.iter().map(attribute))
-        .text(7, &node.domain)
-        .text(8, &node.overload)
+        .texts(node::INPUT, &node.inputs)
+        .texts(node::OUTPUT, &node.outputs)
+        .text(node::NAME, &node.name)
+        .text(node::OP_TYPE, &node.op_type)
+        .messages(node::ATTRIBUTE, node.attributes.iter().map(encode_attribute))
+        .text(node::DOMAIN, &node.domain)
+        .text(node::OVERLOAD, &node.overload)
         .finish()
 }
 
-fn attribute(attribute: &Attribute) -> Encoded {
+fn encode_attribute(attribute: &Attribute) -> Encoded {
+    // An attribute's fields are public, so only reading its source again shows whether it was edited.
     if let Some(source) = &attribute.source
         && Reader::default().attribute(source.clone()).is_ok_and(|read| read == *attribute)
     {
@@ -77,87 +97,133 @@ fn attribute(attribute: &Attribute) -> Encoded {
         unchanged.append(source);
         return unchanged;
     }
-    let writer = Writer::new(&attribute.unread).text(1, &attribute.name);
-    match &attribute.value {
-        AttributeValue::Float(value) => writer.floats(2, &[*value]).int(20, 1),
-        AttributeValue::Int(value) => writer.ints(3, [*value]).int(20, 2),
-        AttributeValue::String(text) => writer.texts(4, [text]).int(20, 3),
-        AttributeValue::Tensor(value) => writer.messages(5, [tensor(value)]).int(20, 4),
-        AttributeValue::Graph(value) => writer.messages(6, [graph(value)]).int(20, 5),
-        AttributeValue::Floats(values) => writer.floats(7, values).int(20, 6),
-        AttributeValue::Ints(values) => writer.ints(8, values.iter().copied()).int(20, 7),
-        AttributeValue::Strings(texts) => writer.texts(9, texts).int(20, 8),
-        AttributeValue::Tensors(all) => writer.messages(10, all.iter().map(tensor)).int(20, 9),
-        AttributeValue::Graphs(all) => writer.messages(11, all.iter().map(graph)).int(20, 10),
-        AttributeValue::SparseTensor(one) => writer.int(20, 11).messages(22, [sparse_tensor(one)]),
-        AttributeValue::SparseTensors(all) => {
-            writer.int(20, 12).messages(23, all.iter().map(sparse_tensor))
+    let writer = Writer::new(&attribute.unread).text(attribute::NAME, &attribute.name);
+    write_attribute_value(writer, &attribute.value).finish()
+}
+
+/// Writes the field that holds `value`, and the field that states its type.
+fn write_attribute_value<'a>(writer: Writer<'a>, value: &AttributeValue) -> Writer<'a> {
+    use attribute::TYPE;
+
+    match value {
+        AttributeValue::Float(value) => {
+            writer.floats(attribute::FLOAT, &[*value]).int(TYPE, attribute_type::FLOAT)
         }
-        AttributeValue::Reference(name) => writer.text(21, name),
+        AttributeValue::Int(value) => {
+            writer.ints(attribute::INT, [*value]).int(TYPE, attribute_type::INT)
+        }
+        AttributeValue::String(text) => {
+            writer.texts(attribute::STRING, [text]).int(TYPE, attribute_type::STRING)
+        }
+        AttributeValue::Tensor(tensor) => writer
+            .message(attribute::TENSOR, encode_tensor(tensor))
+            .int(TYPE, attribute_type::TENSOR),
+        AttributeValue::Graph(graph) => {
+            writer.message(attribute::GRAPH, encode_graph(graph)).int(TYPE, attribute_type::GRAPH)
+        }
+        AttributeValue::Floats(values) => {
+            writer.floats(attribute::FLOATS, values).int(TYPE, attribute_type::FLOATS)
+        }
+        AttributeValue::Ints(values) => {
+            writer.ints(attribute::INTS, values.iter().copied()).int(TYPE, attribute_type::INTS)
+        }
+        AttributeValue::Strings(texts) => {
+            writer.texts(attribute::STRINGS, texts).int(TYPE, attribute_type::STRINGS)
+        }
+        AttributeValue::Tensors(tensors) => writer
+            .messages(attribute::TENSORS, tensors.iter().map(encode_tensor))
+            .int(TYPE, attribute_type::TENSORS),
+        AttributeValue::Graphs(graphs) => writer
+            .messages(attribute::GRAPHS, graphs.iter().map(encode_graph))
+            .int(TYPE, attribute_type::GRAPHS),
+        // The fields for sparse tensors have higher numbers than the type's, and so come after it.
+        AttributeValue::SparseTensor(sparse) => writer
+            .int(TYPE, attribute_type::SPARSE_TENSOR)
+            .message(attribute::SPARSE_TENSOR, encode_sparse(sparse)),
+        AttributeValue::SparseTensors(tensors) => writer
+            .int(TYPE, attribute_type::SPARSE_TENSORS)
+            .messages(attribute::SPARSE_TENSORS, tensors.iter().map(encode_sparse)),
+        AttributeValue::Reference(name) => writer.text(attribute::REF_ATTR_NAME, name),
         AttributeValue::Other => writer,
     }
-    .finish()
 }
 
-fn sparse_tensor(sparse: &SparseTensor) -> Encoded {
+fn encode_sparse(sparse: &SparseTensor) -> Encoded {
     Writer::new(&sparse.unread)
-        .messages(1, [tensor(&sparse.values)])
-        .messages(2, sparse.indices.iter().map(tensor))
+        .message(sparse_tensor::VALUES, encode_tensor(&sparse.values))
+        .messages(sparse_tensor::INDICES, sparse.indices.iter().map(encode_tensor))
         .finish()
 }
 
-fn tensor(tensor: &Tensor) -> Encoded {
-    let stripped;
+fn encode_tensor(tensor: &Tensor) -> Encoded {
     let unread = match tensor.storage {
         Storage::Typed | Storage::Raw => &tensor.unread,
-        Storage::New | Storage::External => {
-            stripped = tensor.unread.without(&TYPED_DATA).without(&[9]);
-            &stripped
+        // Elements that the file had in the message must not stay there as a second copy.
+        Storage::New | Storage::External => &tensor.unread.without(&ELEMENT_FIELDS),
+    };
+    let writer = Writer::new(unread)
+        .ints(tensor::DIMS, tensor.shape().iter().map(|&size| size as i64))
+        .int(tensor::DATA_TYPE, tensor.data_type().0.into());
+    let writer = match tensor.storage {
+        // The elements are among the unread fields.
+        Storage::Typed => writer.text(tensor::NAME, &tensor.name),
+        // Saving has put the place of the elements among the unread fields.
+        Storage::External => writer
+            .text(tensor::NAME, &tensor.name)
+            .int(tensor::DATA_LOCATION, data_location::EXTERNAL),
+        Storage::New | Storage::Raw if tensor.data_type() == DataType::STRING => {
+            writer.texts(tensor::STRING_DATA, tensor.strings()).text(tensor::NAME, &tensor.name)
+        }
+        Storage::New | Storage::Raw => {
+            writer.text(tensor::NAME, &tensor.name).bytes(tensor::RAW_DATA, &tensor.data)
         }
     };
-    let head = Writer::new(unread)
-        .ints(1, tensor.shape().iter().map(|&size| size as i64))
-        .int(2, tensor.data_type().0.into());
-    match tensor.storage {
-        Storage::Typed => head.text(8, &tensor.name),
-        // Saving has put the place of its elements among the unread fields.
-        Storage::External => head.text(8, &tensor.name).int(14, 1),
-        _ if tensor.data_type() == DataType::STRING => {
-            head.texts(6, tensor.strings()).text(8, &tensor.name)
-        }
-        _ => head.text(8, &tensor.name).shared(9, &tensor.data),
-    }
-    .finish()
+    writer.finish()
 }
 
-fn value_info(info: &ValueInfo) -> Encoded {
-    if Reader::default().declared_type(&info.unread).is_ok_and(|read| read == info.value_type) {
-        return Writer::new(&info.unread).text(1, &info.name).finish();
+fn encode_value_info(info: &ValueInfo) -> Encoded {
+    // Unless the type was edited, the file's own field is kept, with all that a `Type` cannot hold.
+    let is_type_unchanged = declared_type(&info.unread).is_ok_and(|read| read == info.value_type);
+    if is_type_unchanged {
+        return Writer::new(&info.unread).text(value_info::NAME, &info.name).finish();
     }
-    Writer::new(&info.unread.without(&[2]))
-        .text(1, &info.name)
-        .messages(2, info.value_type.iter().map(value_type))
+    Writer::new(&info.unread.without(&[value_info::TYPE]))
+        .text(value_info::NAME, &info.name)
+        .messages(value_info::TYPE, info.value_type.iter().map(encode_type))
         .finish()
 }
 
-fn value_type(declared: &Type) -> Encoded {
-    let dim = |dim: &Dim| match dim {
-        Dim::Fixed(size) => Writer::empty().ints(1, [*size as i64]).finish(),
-        Dim::Named(name) => Writer::empty().texts(2, [name]).finish(),
+fn encode_type(declared: &Type) -> Encoded {
+    let container = |item| Writer::empty().message(container_type::ELEM_TYPE, encode_type(item));
+    let writer = Writer::empty();
+    let writer = match declared {
+        Type::Tensor(data_type, dims) => {
+            let tensor = Writer::empty()
+                .int(tensor_type::ELEM_TYPE, data_type.0.into())
+                .messages(tensor_type::SHAPE, dims.as_deref().map(encode_shape));
+            writer.message(value_type::TENSOR_TYPE, tensor.finish())
+        }
+        Type::Map(key, value) => {
+            let map = Writer::empty()
+                .int(map_type::KEY_TYPE, key.0.into())
+                .message(map_type::VALUE_TYPE, encode_type(value));
+            writer.message(value_type::MAP_TYPE, map.finish())
+        }
+        Type::Sequence(item) => writer.message(value_type::SEQUENCE_TYPE, container(item).finish()),
+        Type::Optional(item) => writer.message(value_type::OPTIONAL_TYPE, container(item).finish()),
+        Type::Other => writer,
+    };
+    writer.finish()
+}
+
+fn encode_shape(dims: &[Dim]) -> Encoded {
+    Writer::empty().messages(shape::DIM, dims.iter().map(encode_dim)).finish()
+}
+
+fn encode_dim(dim: &Dim) -> Encoded {
+    match dim {
+        Dim::Fixed(size) => Writer::empty().ints(dimension::DIM_VALUE, [*size as i64]).finish(),
+        Dim::Named(name) => Writer::empty().texts(dimension::DIM_PARAM, [name]).finish(),
         Dim::Unknown => Encoded::default(),
-    };
-    let (number, inner) = match declared {
-        Type::Tensor(data_type, shape) => {
-            let shape =
-                shape.iter().map(|dims| Writer::empty().messages(1, dims.iter().map(dim)).finish());
-            (1, Writer::empty().int(1, data_type.0.into()).messages(2, shape))
-        }
-        Type::Sequence(item) => (4, Writer::empty().messages(1, [value_type(item)])),
-        Type::Map(key, item) => {
-            (5, Writer::empty().int(1, key.0.into()).messages(2, [value_type(item)]))
-        }
-        Type::Optional(item) => (9, Writer::empty().messages(1, [value_type(item)])),
-        Type::Other => return Encoded::default(),
-    };
-    Writer::empty().messages(number, [inner.finish()]).finish()
+    }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use half::{bf16, f16};
 
+use super::tiny_float::{Nan, TinyFloat};
+
 /// The type of a tensor's elements, by its number in the ONNX schema.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct DataType(pub i32);
@@ -11,6 +13,7 @@ pub struct DataType(pub i32);
 /// What the bits of an element mean.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
+    /// A float of 16 bits or more.
     Float,
     Tiny(TinyFloat),
     Signed,
@@ -20,35 +23,27 @@ enum Kind {
     Other,
 }
 
-/// A float of eight bits or fewer.
-#[derive(Clone, Copy, PartialEq)]
-struct TinyFloat {
-    mantissa_bits: u32,
-    bias: i32,
-    nan: Nan,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Nan {
-    Never,
-    AllOnes,
-    NegativeZero,
-    /// The highest exponent holds the infinities and NaN.
-    Ieee,
+/// What Sinnet knows of one type.
+struct Info {
+    name: &'static str,
+    /// The width of an element, which is 0 for strings.
+    bits: usize,
+    kind: Kind,
 }
 
 const fn tiny(mantissa_bits: u32, bias: i32, nan: Nan) -> Kind {
     Kind::Tiny(TinyFloat { mantissa_bits, bias, nan })
 }
 
+/// Defines a constant for each type, and the function that looks up a type's [`Info`].
 macro_rules! data_types {
     ($($constant:ident = $number:literal, $name:literal, $bits:literal, $kind:expr;)*) => {
         impl DataType {
             $(#[doc = concat!("`", $name, "`.")] pub const $constant: Self = Self($number);)*
 
-            fn row(self) -> Option<(&'static str, usize, Kind)> {
+            fn info(self) -> Option<Info> {
                 match self.0 {
-                    $($number => Some(($name, $bits, $kind)),)*
+                    $($number => Some(Info { name: $name, bits: $bits, kind: $kind }),)*
                     _ => None,
                 }
             }
@@ -56,7 +51,7 @@ macro_rules! data_types {
     };
 }
 
-// The names are numpy's and ml_dtypes'.
+// The constant, its number in the schema, its name in numpy or ml_dtypes, its bits, and its kind.
 data_types! {
     F32 = 1, "float32", 32, Kind::Float;
     U8 = 2, "uint8", 8, Kind::Unsigned;
@@ -91,11 +86,9 @@ data_types! {
 impl DataType {
     /// The type that numpy or `ml_dtypes` calls `name`, such as `float32`.
     pub fn from_name(name: &str) -> Option<Self> {
-        (1..)
-            .map(Self)
-            .map_while(|ty| Some((ty, ty.row()?.0)))
-            .find(|row| row.1 == name)
-            .map(|row| row.0)
+        // The types are numbered from 1, with no gaps.
+        let mut known = (1..).map(Self).take_while(|data_type| data_type.info().is_some());
+        known.find(|data_type| data_type.info().is_some_and(|info| info.name == name))
     }
 
     /// Whether this is a float of any width.
@@ -103,40 +96,51 @@ impl DataType {
         matches!(self.kind(), Kind::Float | Kind::Tiny(_))
     }
 
-    /// Whether this is an integer of any width. `bool` is none.
+    /// Whether this is an integer of any width. `bool` does not count.
     pub fn is_integer(self) -> bool {
         matches!(self.kind(), Kind::Signed | Kind::Unsigned)
     }
 
-    /// The width of an element. Strings and unknown types have none.
+    /// The width of an element in bits, or `None` for strings and unknown types.
     pub fn bits(self) -> Option<usize> {
-        self.row().map(|row| row.1).filter(|&bits| bits > 0)
+        self.info().map(|info| info.bits).filter(|&bits| bits > 0)
     }
 
     fn kind(self) -> Kind {
-        self.row().map_or(Kind::Other, |row| row.2)
+        self.info().map_or(Kind::Other, |info| info.kind)
     }
 
-    /// Floats, integers and `bool`.
+    /// Whether this is a float, an integer or `bool`.
     pub(crate) fn is_real(self) -> bool {
         self.kind() != Kind::Other
     }
 
-    /// The floats that operators compute in: those of 16 bits and more.
+    /// Whether this is a float of 16 bits or more, the kind that operators compute in.
     pub(crate) fn is_wide_float(self) -> bool {
         self.kind() == Kind::Float
     }
 
-    /// The bytes of an element, unless several share one.
+    /// For a complex type, the type of its real and imaginary parts.
+    pub(crate) fn complex_part(self) -> Option<Self> {
+        match self {
+            Self::COMPLEX64 => Some(Self::F32),
+            Self::COMPLEX128 => Some(Self::F64),
+            _ => None,
+        }
+    }
+
+    /// The width of an element in bytes, or `None` if that is no whole number.
     pub(crate) fn size(self) -> Option<usize> {
         self.bits().filter(|bits| bits % 8 == 0).map(|bits| bits / 8)
     }
 
+    /// The bytes that so many elements take, or `None` if the width is unknown or the count overflows.
     pub(crate) fn byte_count(self, elements: usize) -> Option<usize> {
         Some(elements.checked_mul(self.bits()?)?.div_ceil(8))
     }
 
-    /// The least and the greatest value of an integer type or `bool`.
+    /// The least and the greatest value of an integer type or `bool`, such as `(-128, 127)` for `int8`.
+    /// It is `None` for any other type.
     pub fn integer_range(self) -> Option<(i128, i128)> {
         let bits = self.bits()?;
         match self.kind() {
@@ -147,7 +151,7 @@ impl DataType {
         }
     }
 
-    /// The distance from 1 to the next float.
+    /// The distance from 1 to the next float, for floats of 16 bits or more.
     pub(crate) fn epsilon(self) -> Option<f64> {
         match self {
             Self::F64 => Some(f64::EPSILON),
@@ -158,33 +162,39 @@ impl DataType {
         }
     }
 
+    /// The value of an integer or `bool` whose bits are the lowest of `pattern`.
     pub(super) fn decode_integer(self, pattern: u64) -> i128 {
-        match self.row() {
-            Some((_, bits, Kind::Signed)) => {
-                ((pattern << (64 - bits)) as i64 >> (64 - bits)).into()
+        match self.info() {
+            Some(Info { bits, kind: Kind::Signed, .. }) => {
+                // Shifting up and back down fills the unused bits with the sign.
+                let unused_bits = 64 - bits;
+                let shifted_up = (pattern << unused_bits) as i64;
+                (shifted_up >> unused_bits).into()
             }
-            Some((_, _, Kind::Bool)) => (pattern != 0).into(),
+            Some(Info { kind: Kind::Bool, .. }) => (pattern != 0).into(),
             _ => pattern.into(),
         }
     }
 
+    /// The value of an element of any real type whose bits are the lowest of `pattern`.
     pub(super) fn decode_float(self, pattern: u64) -> f64 {
         match self {
             Self::F32 => f32::from_bits(pattern as u32).into(),
             Self::F64 => f64::from_bits(pattern),
             Self::F16 => f16::from_bits(pattern as u16).into(),
             Self::BF16 => bf16::from_bits(pattern as u16).into(),
-            // All exponent: no sign, and no zero.
+            // All its bits are the exponent, so it has no sign and no zero.
             Self::F8_E8M0 if pattern == 255 => f64::NAN,
             Self::F8_E8M0 => 2f64.powi(pattern as i32 - 127),
-            _ => match self.row() {
-                Some((_, bits, Kind::Tiny(format))) => format.decode(pattern, bits),
+            _ => match self.info() {
+                Some(Info { bits, kind: Kind::Tiny(format), .. }) => format.decode(pattern, bits),
                 _ => self.decode_integer(pattern) as f64,
             },
         }
     }
 
-    /// The nearest float. An integer type drops the fraction, and stops at the ends of its range.
+    /// The bits of `value` in this type. A float type takes the nearest value. An integer type drops
+    /// the fraction, and clamps to its range.
     pub(super) fn encode_float(self, value: f64) -> u64 {
         match self {
             Self::F32 => (value as f32).to_bits().into(),
@@ -194,45 +204,28 @@ impl DataType {
             Self::BOOL => (value != 0.0).into(),
             _ => match self.integer_range() {
                 Some((low, high)) => (value as i128).clamp(low, high) as u64,
-                None => {
-                    let distance = |pattern: &u64| (self.decode_float(*pattern) - value).abs();
-                    let patterns = 0..1 << self.bits().unwrap_or(0).min(8);
-                    patterns.min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)
-                }
+                None => self.nearest_tiny_float(value),
             },
         }
     }
 
-    /// `value` as this type holds it.
+    /// A tiny float has at most 256 values, so trying each is simpler than rounding by its rules.
+    fn nearest_tiny_float(self, value: f64) -> u64 {
+        let distance = |pattern: &u64| (self.decode_float(*pattern) - value).abs();
+        let pattern_count = 1 << self.bits().unwrap_or(0).min(8);
+        (0..pattern_count).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)
+    }
+
+    /// `value` after it has been stored in this type and read back.
     pub(crate) fn round(self, value: f64) -> f64 {
         self.decode_float(self.encode_float(value))
     }
 }
 
-impl TinyFloat {
-    fn decode(self, pattern: u64, bits: usize) -> f64 {
-        let sign_bit = 1 << (bits - 1);
-        let (size, steps) = (pattern & (sign_bit - 1), 1 << self.mantissa_bits);
-        let (exponent, mantissa) = (size / steps, size % steps);
-        let scaled = |units: u64, exponent: u64| {
-            units as f64 / steps as f64 * 2f64.powi(exponent as i32 - self.bias)
-        };
-        let value = match self.nan {
-            Nan::AllOnes if size == sign_bit - 1 => f64::NAN,
-            Nan::NegativeZero if pattern == sign_bit => f64::NAN,
-            Nan::Ieee if size == sign_bit - steps => f64::INFINITY,
-            Nan::Ieee if size > sign_bit - steps => f64::NAN,
-            _ if exponent == 0 => scaled(mantissa, 1),
-            _ => scaled(steps + mantissa, exponent),
-        };
-        if pattern & sign_bit == 0 { value } else { -value }
-    }
-}
-
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.row() {
-            Some((name, ..)) => f.write_str(name),
+        match self.info() {
+            Some(info) => f.write_str(info.name),
             None => write!(f, "type {}", self.0),
         }
     }

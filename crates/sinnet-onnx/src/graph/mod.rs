@@ -1,10 +1,16 @@
 //! An ONNX model as plain structs, in which nodes refer to values by name.
+//!
+//! Each struct has a field `unread`, with the parts of the file that it has no field for.
 
+mod bits;
 mod check;
 mod data_type;
+mod element;
 mod names;
 mod node;
+mod sort;
 mod tensor;
+mod tiny_float;
 mod types;
 
 use std::collections::HashSet;
@@ -12,16 +18,19 @@ use std::path::PathBuf;
 
 pub(crate) use check::MAX_NESTING;
 pub use data_type::DataType;
+pub use element::Element;
 pub(crate) use names::Names;
 pub(crate) use node::canonical;
 pub use node::{Attribute, AttributeValue, Node};
-pub use tensor::{Element, SparseTensor, Tensor};
 pub(crate) use tensor::{MAX_RANK, Storage, element_count};
+pub use tensor::{SparseTensor, Tensor};
 pub use types::{Dim, Type, ValueInfo};
 
-use crate::file::Unread;
+use crate::protobuf::Unread;
 
-/// An ONNX model. What it has no field for is kept, and written back. Clones share their weights.
+/// An ONNX model.
+///
+/// Parts of a file that it has no field for are kept, and written back. Clones share their weights.
 ///
 /// ```
 /// use sinnet_onnx::{DataType, Graph, Model, Node, ValueInfo};
@@ -40,14 +49,21 @@ pub struct Model {
     pub ir_version: i64,
     /// The version of each domain of operators.
     pub opsets: Vec<Opset>,
-    /// What it computes.
+    /// The main graph.
     pub graph: Graph,
-    /// Operators of its own.
+    /// The operators that the model defines itself.
     pub functions: Vec<Function>,
     pub(crate) training: Vec<Training>,
-    /// The real paths of the file that it came from, and then of that file's external data.
-    pub(crate) origin: Vec<PathBuf>,
+    /// `None` unless it was loaded from a path.
+    pub(crate) source_files: Option<SourceFiles>,
     pub(crate) unread: Unread,
+}
+
+/// The canonical paths of the files that a model was loaded from.
+#[derive(Clone, Debug)]
+pub(crate) struct SourceFiles {
+    pub(crate) model: PathBuf,
+    pub(crate) external_data: Vec<PathBuf>,
 }
 
 /// A domain of operators, with the version that a model uses.
@@ -55,12 +71,14 @@ pub struct Model {
 pub struct Opset {
     /// Empty for the standard operators.
     pub domain: String,
-    /// The version.
+    /// The version of that domain.
     pub version: i64,
     pub(crate) unread: Unread,
 }
 
-/// Nodes, with the values that go in and come out. A subgraph also reads those of the graphs round it.
+/// Nodes, with the values that go in and come out.
+///
+/// A subgraph, such as a branch of an `If`, can also read the values of the graphs that enclose it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
     /// Its name.
@@ -75,15 +93,15 @@ pub struct Graph {
     pub initializers: Vec<Tensor>,
     /// Its sparse weights.
     pub sparse_initializers: Vec<SparseTensor>,
-    /// The types of other values.
+    /// The declared types of values that are neither inputs nor outputs.
     pub value_info: Vec<ValueInfo>,
     pub(crate) unread: Unread,
 }
 
-/// An operator that a model defines by other operators.
+/// An operator that a model defines in terms of other operators.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
-    /// What nodes call it by.
+    /// The `op_type` of the nodes that call it.
     pub name: String,
     /// The domain of those nodes.
     pub domain: String,
@@ -93,15 +111,16 @@ pub struct Function {
     pub opsets: Vec<Opset>,
     /// The attributes that have a default.
     pub defaults: Vec<Attribute>,
+    /// Tells apart functions that have the same domain and name.
     pub(crate) overload: String,
     pub(crate) unread: Unread,
 }
 
-/// A step of training, which Sinnet only carries along.
+/// ONNX's description of a training step. Sinnet reads it only because its tensors may be external.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Training {
-    /// With the numbers of their fields.
-    pub(crate) graphs: Vec<(u32, Graph)>,
+    pub(crate) initialization: Option<Graph>,
+    pub(crate) algorithm: Option<Graph>,
     pub(crate) unread: Unread,
 }
 
@@ -112,6 +131,7 @@ impl Opset {
     }
 }
 
+/// The highest version that `opsets` lists for `domain`.
 pub(crate) fn version_of(opsets: &[Opset], domain: &str) -> Option<i64> {
     let matching = opsets.iter().filter(|opset| canonical(&opset.domain) == canonical(domain));
     matching.map(|opset| opset.version).max()
@@ -120,18 +140,25 @@ pub(crate) fn version_of(opsets: &[Opset], domain: &str) -> Option<i64> {
 impl Model {
     /// A model of standard operators at version `opset`.
     pub fn new(graph: Graph, opset: i64) -> Self {
-        // The oldest format that has the opset's types, which the most runtimes read.
+        // The oldest format that has the opset's types is the one that most runtimes can read.
         let ir_version = match opset {
             ..=18 => 8,
             19..=20 => 9,
             21..=22 => 10,
-            23..=24 => opset - 12,
+            23 => 11,
+            24 => 12,
             25..=27 => 13,
             28.. => 14,
         };
-        let (functions, training, origin, unread) = Default::default();
-        let opsets = vec![Opset::new("", opset)];
-        Self { ir_version, opsets, graph, functions, training, origin, unread }
+        Self {
+            ir_version,
+            opsets: vec![Opset::new("", opset)],
+            graph,
+            functions: Vec::new(),
+            training: Vec::new(),
+            source_files: None,
+            unread: Unread::default(),
+        }
     }
 
     /// The version of the standard operators, or 0 if it uses none.
@@ -142,7 +169,7 @@ impl Model {
     /// The inputs that have no initializer, which a caller must give.
     pub fn required_inputs(&self) -> Vec<&ValueInfo> {
         let stored: HashSet<&str> = self.graph.stored_names().collect();
-        self.graph.inputs.iter().filter(|input| !stored.contains(&input.name[..])).collect()
+        self.graph.inputs.iter().filter(|input| !stored.contains(input.name.as_str())).collect()
     }
 
     /// The main graph, the bodies of its functions, and all graphs within those.
@@ -151,19 +178,31 @@ impl Model {
         std::iter::once(&self.graph).chain(bodies).flat_map(Graph::family).collect()
     }
 
-    /// Calls `visit` on every tensor, those in attributes too.
+    /// The nodes of all its [graphs](Self::graphs).
+    pub(crate) fn all_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.graphs().into_iter().flat_map(|graph| &graph.nodes)
+    }
+
+    /// Calls `visit` on every tensor, including those in attributes.
     pub(crate) fn visit_tensors(&mut self, visit: &mut dyn FnMut(&mut Tensor)) {
         self.graph.visit_tensors(visit);
         for function in &mut self.functions {
             function.body.visit_tensors(visit);
-            function.defaults.iter_mut().for_each(|default| visit_attribute(default, visit));
+            for default in &mut function.defaults {
+                visit_attribute_tensors(default, visit);
+            }
         }
-        let steps = self.training.iter_mut().flat_map(|step| &mut step.graphs);
-        steps.for_each(|(_, graph)| graph.visit_tensors(visit));
+        for step in &mut self.training {
+            for graph in step.initialization.iter_mut().chain(&mut step.algorithm) {
+                graph.visit_tensors(visit);
+            }
+        }
     }
 
-    /// Up to IR version 3 every initializer had to be listed as an input, and was constant anyway.
-    /// This says the same in version 4, where a graph can gain initializers without gaining inputs.
+    /// Raises a model of IR version 3 or less to version 4, and keeps its meaning.
+    ///
+    /// Up to version 3, every initializer had to be listed as an input, yet was a constant. From
+    /// version 4 on, a constant is not listed, so a graph can gain initializers without gaining inputs.
     pub(crate) fn separate_constants_from_inputs(&mut self) {
         if self.ir_version < 4 {
             self.ir_version = 4;
@@ -181,71 +220,90 @@ impl Graph {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// This graph and all within it.
+    /// This graph and all the subgraphs nested in it, outermost first.
     pub fn family(&self) -> Vec<&Graph> {
-        let (mut found, mut next) = (vec![self], 0);
-        while let Some(&graph) = found.get(next) {
-            found.extend(graph.nodes.iter().flat_map(Node::subgraphs));
+        let mut graphs = vec![self];
+        let mut next = 0;
+        while let Some(&graph) = graphs.get(next) {
+            graphs.extend(graph.nodes.iter().flat_map(Node::subgraphs));
             next += 1;
         }
-        found
+        graphs
     }
 
-    /// Calls `visit` on this graph, and then on all within it.
+    /// The nodes of this graph and of all the subgraphs nested in it.
+    pub(crate) fn all_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.family().into_iter().flat_map(|graph| &graph.nodes)
+    }
+
+    /// Calls `visit` on this graph, and then on all the subgraphs nested in it.
     pub(crate) fn visit_graphs(&mut self, visit: &mut dyn FnMut(&mut Graph)) {
         visit(self);
-        self.nodes
-            .iter_mut()
-            .flat_map(Node::subgraphs_mut)
-            .for_each(|inner| inner.visit_graphs(visit));
+        for subgraph in self.nodes.iter_mut().flat_map(Node::subgraphs_mut) {
+            subgraph.visit_graphs(visit);
+        }
     }
 
     fn visit_tensors(&mut self, visit: &mut dyn FnMut(&mut Tensor)) {
-        self.initializers.iter_mut().for_each(&mut *visit);
-        self.sparse_initializers.iter_mut().for_each(|sparse| visit_sparse(sparse, visit));
-        let attributes = self.nodes.iter_mut().flat_map(|node| &mut node.attributes);
-        attributes.for_each(|attribute| visit_attribute(attribute, visit));
+        for tensor in &mut self.initializers {
+            visit(tensor);
+        }
+        for sparse in &mut self.sparse_initializers {
+            visit_sparse_tensor(sparse, visit);
+        }
+        for attribute in self.nodes.iter_mut().flat_map(|node| &mut node.attributes) {
+            visit_attribute_tensors(attribute, visit);
+        }
     }
 
+    /// The names of its initializers, dense and sparse.
     pub(crate) fn stored_names(&self) -> impl Iterator<Item = &str> {
         let sparse = self.sparse_initializers.iter().map(|sparse| &sparse.values);
-        self.initializers.iter().chain(sparse).map(|tensor| &tensor.name[..])
+        self.initializers.iter().chain(sparse).map(|tensor| tensor.name.as_str())
     }
 
-    /// The values that it defines, not counting those of its subgraphs.
+    /// The names of the values that it defines, not counting those of its subgraphs.
     pub(crate) fn own_names(&self) -> impl Iterator<Item = &str> {
-        let inputs = self.inputs.iter().map(|input| &input.name[..]);
-        inputs.chain(self.stored_names()).chain(self.nodes.iter().flat_map(Node::writes))
+        let inputs = self.inputs.iter().map(|input| input.name.as_str());
+        let computed = self.nodes.iter().flat_map(Node::writes);
+        inputs.chain(self.stored_names()).chain(computed)
     }
 
-    /// The values that it reads from the graphs round it, as often as it does.
+    /// The names of the values that it reads from enclosing graphs, once for each read.
     pub(crate) fn outer_names(&self) -> Vec<&str> {
         let own: HashSet<&str> = self.own_names().collect();
-        let outputs = self.outputs.iter().map(|output| &output.name[..]);
-        self.nodes
-            .iter()
-            .flat_map(Node::reads)
-            .chain(outputs)
-            .filter(|name| !own.contains(name))
-            .collect()
+        let read_by_nodes = self.nodes.iter().flat_map(Node::reads);
+        let returned = self.outputs.iter().map(|output| output.name.as_str());
+        read_by_nodes.chain(returned).filter(|name| !own.contains(name)).collect()
     }
 }
 
-fn visit_sparse(sparse: &mut SparseTensor, visit: &mut dyn FnMut(&mut Tensor)) {
-    std::iter::once(&mut sparse.values).chain(&mut sparse.indices).for_each(visit);
+fn visit_sparse_tensor(sparse: &mut SparseTensor, visit: &mut dyn FnMut(&mut Tensor)) {
+    visit(&mut sparse.values);
+    if let Some(indices) = &mut sparse.indices {
+        visit(indices);
+    }
 }
 
-fn visit_attribute(attribute: &mut Attribute, visit: &mut dyn FnMut(&mut Tensor)) {
+fn visit_attribute_tensors(attribute: &mut Attribute, visit: &mut dyn FnMut(&mut Tensor)) {
     match &mut attribute.value {
         AttributeValue::Tensor(tensor) => visit(tensor),
-        AttributeValue::Tensors(tensors) => tensors.iter_mut().for_each(visit),
-        AttributeValue::SparseTensor(sparse) => visit_sparse(sparse, visit),
-        AttributeValue::SparseTensors(all) => {
-            all.iter_mut().for_each(|one| visit_sparse(one, visit))
+        AttributeValue::Tensors(tensors) => {
+            for tensor in tensors {
+                visit(tensor);
+            }
+        }
+        AttributeValue::SparseTensor(sparse) => visit_sparse_tensor(sparse, visit),
+        AttributeValue::SparseTensors(tensors) => {
+            for sparse in tensors {
+                visit_sparse_tensor(sparse, visit);
+            }
         }
         AttributeValue::Graph(graph) => graph.visit_tensors(visit),
         AttributeValue::Graphs(graphs) => {
-            graphs.iter_mut().for_each(|graph| graph.visit_tensors(visit))
+            for graph in graphs {
+                graph.visit_tensors(visit);
+            }
         }
         _ => {}
     }

@@ -4,86 +4,105 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Graph, Node};
 
-/// The names that are taken.
+/// New names are made from old ones, and would grow with each rewrite. So only this many bytes are
+/// kept, from the end.
+const MAX_STEM_BYTES: usize = 200;
+
+/// Hands out names for values that no other value has.
 #[derive(Default)]
 pub(crate) struct Names {
     taken: HashSet<String>,
     /// The last number that was put after each stem.
-    counts: HashMap<String, usize>,
+    last_suffixes: HashMap<String, usize>,
 }
 
 impl Names {
     /// Renames values of subgraphs until no two in the whole of `graph` share a name.
+    ///
+    /// The result has all the names of `graph` reserved.
     pub(crate) fn make_unique(graph: &mut Graph) -> Self {
-        let (mut names, mut seen) = (Self::default(), HashSet::<String>::new());
+        let mut names = Self::default();
         names.reserve(graph);
+        let mut in_earlier_graphs = HashSet::<String>::new();
         graph.visit_graphs(&mut |graph| {
-            let mut renamed = HashMap::new();
-            for name in graph.own_names().filter(|name| seen.contains(*name)) {
-                renamed.entry(name.to_owned()).or_insert_with(|| names.fresh(name));
+            let mut new_names = HashMap::new();
+            for name in graph.own_names().filter(|name| in_earlier_graphs.contains(*name)) {
+                new_names.entry(name.to_owned()).or_insert_with(|| names.fresh(name));
             }
-            graph.rename(&renamed);
-            seen.extend(graph.own_names().map(Into::into));
+            graph.rename(&new_names);
+            in_earlier_graphs.extend(graph.own_names().map(String::from));
         });
         names
     }
 
-    /// Takes every name in `graph`.
+    /// Marks every name in `graph` and its subgraphs as taken.
     pub(crate) fn reserve(&mut self, graph: &Graph) {
-        self.taken.extend(graph.family().into_iter().flat_map(Graph::own_names).map(Into::into));
+        for graph in graph.family() {
+            self.taken.extend(graph.own_names().map(String::from));
+        }
     }
 
-    /// A name like `stem` that nothing has.
+    /// Takes a new name: `stem` if that is free, and else `stem_1`, `stem_2` and so on.
     pub(crate) fn fresh(&mut self, stem: &str) -> String {
-        // Names are made from names, and must not grow with each rewrite.
-        let stem = &stem[stem.ceil_char_boundary(stem.len().saturating_sub(200))..];
+        let start = stem.ceil_char_boundary(stem.len().saturating_sub(MAX_STEM_BYTES));
+        let stem = &stem[start..];
         let mut name = stem.to_owned();
-        while name.is_empty() || !self.taken.insert(name.clone()) {
-            let count = self.counts.entry(stem.into()).or_default();
-            *count += 1;
-            name = format!("{stem}_{count}");
+        while name.is_empty() || self.taken.contains(&name) {
+            let suffix = self.last_suffixes.entry(stem.into()).or_default();
+            *suffix += 1;
+            name = format!("{stem}_{suffix}");
         }
+        self.taken.insert(name.clone());
         name
     }
 }
 
 impl Graph {
-    /// Renames values where they are defined and read, except in subgraphs that define their own.
+    /// Renames values where they are defined and where they are read. `new_names` maps old to new.
+    ///
+    /// A subgraph that defines a value of the same name keeps it.
     pub(crate) fn rename(&mut self, new_names: &HashMap<String, String>) {
         if new_names.is_empty() {
             return;
         }
-        let infos = self.inputs.iter_mut().chain(&mut self.outputs).chain(&mut self.value_info);
-        let sparse = self.sparse_initializers.iter_mut().map(|sparse| &mut sparse.values);
-        let stored = self.initializers.iter_mut().chain(sparse).map(|tensor| &mut tensor.name);
-        replace(infos.map(|info| &mut info.name).chain(stored), new_names);
+        for info in self.inputs.iter_mut().chain(&mut self.outputs).chain(&mut self.value_info) {
+            rename(&mut info.name, new_names);
+        }
+        for tensor in &mut self.initializers {
+            rename(&mut tensor.name, new_names);
+        }
+        for sparse in &mut self.sparse_initializers {
+            rename(&mut sparse.values.name, new_names);
+        }
         for node in &mut self.nodes {
-            replace(&mut node.outputs, new_names);
+            for output in &mut node.outputs {
+                rename(output, new_names);
+            }
             node.rename_reads(new_names);
         }
     }
 }
 
 impl Node {
-    /// Makes this node, and its subgraphs, read other values.
+    /// Makes this node, and its subgraphs, read other values. `new_names` maps old to new.
     pub(crate) fn rename_reads(&mut self, new_names: &HashMap<String, String>) {
-        replace(&mut self.inputs, new_names);
-        for graph in self.subgraphs_mut() {
-            let outer =
-                graph.outer_names().into_iter().filter_map(|name| new_names.get_key_value(name));
-            let visible = outer.map(|(old, new)| (old.clone(), new.clone())).collect();
-            graph.rename(&visible);
+        for input in &mut self.inputs {
+            rename(input, new_names);
+        }
+        for subgraph in self.subgraphs_mut() {
+            let mut new_outer_names = HashMap::new();
+            for old in subgraph.outer_names() {
+                if let Some(new) = new_names.get(old) {
+                    new_outer_names.insert(old.to_owned(), new.clone());
+                }
+            }
+            subgraph.rename(&new_outer_names);
         }
     }
 }
 
-fn replace<'a>(
-    names: impl IntoIterator<Item = &'a mut String>,
-    new_names: &HashMap<String, String>,
-) {
-    for name in names {
-        if let Some(new) = new_names.get(name) {
-            name.clone_from(new);
-        }
+fn rename(name: &mut String, new_names: &HashMap<String, String>) {
+    if let Some(new) = new_names.get(name) {
+        name.clone_from(new);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use super::{Graph, SparseTensor, Tensor};
-use crate::file::Unread;
+use crate::protobuf::Unread;
 
 /// One call of an operator or of a model's own function.
 ///
@@ -28,6 +28,7 @@ pub struct Node {
     pub attributes: Vec<Attribute>,
     /// A name for people, which may be empty.
     pub name: String,
+    /// Chooses among a model's functions that have the same domain and name.
     pub(crate) overload: String,
     pub(crate) unread: Unread,
 }
@@ -40,7 +41,8 @@ pub struct Attribute {
     /// Its value.
     pub value: AttributeValue,
     pub(crate) unread: Unread,
-    /// The message that held a plain value. It has several spellings, and keeps its own until edited.
+    /// The message that it was read from, if it holds numbers or strings. Those can be encoded in
+    /// several ways, so an attribute that is not edited is written back from here.
     pub(crate) source: Option<Bytes>,
 }
 
@@ -63,11 +65,11 @@ pub enum AttributeValue {
     SparseTensors(Vec<SparseTensor>),
     /// In a function's body: the value of the caller's attribute of this name.
     Reference(String),
-    /// Types, and kinds of the future. One that came from a file is written back as it was.
+    /// A type, or a kind of value that is newer than Sinnet. One that came from a file is written back as it was.
     Other,
 }
 
-/// `ai.onnx` is another name for the empty domain.
+/// `domain` in its usual spelling: `ai.onnx` is another name for the empty domain.
 pub(crate) fn canonical(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
@@ -117,7 +119,9 @@ impl Node {
         })
     }
 
-    /// The operator if it is a standard one, and else the empty string.
+    /// The `op_type` if this is one of ONNX's standard operators, and else the empty string.
+    ///
+    /// Match on this, since an operator of another domain may have a standard one's name.
     pub fn standard_op(&self) -> &str {
         if canonical(&self.domain).is_empty() { &self.op_type } else { "" }
     }
@@ -127,20 +131,23 @@ impl Node {
         self.inputs.get(index).map(String::as_str).filter(|name| !name.is_empty())
     }
 
-    /// Every value that it reads, in its subgraphs too, as often as it does.
+    /// The names of the values that it reads, once for each read. Its subgraphs count too.
     pub(crate) fn reads(&self) -> Vec<&str> {
         let own = self.inputs.iter().map(String::as_str).filter(|name| !name.is_empty());
         own.chain(self.subgraphs().flat_map(Graph::outer_names)).collect()
     }
 
+    /// The names of its outputs, without those that are left out.
     pub(crate) fn writes(&self) -> impl Iterator<Item = &str> {
         self.outputs.iter().map(String::as_str).filter(|name| !name.is_empty())
     }
 
+    /// Whether an attribute takes its value from the caller of the function that holds this node.
     pub(crate) fn has_references(&self) -> bool {
         self.attributes.iter().any(|found| matches!(found.value, AttributeValue::Reference(_)))
     }
 
+    /// The attribute `name`, if it is there and is an integer.
     pub(crate) fn int(&self, name: &str) -> Option<i64> {
         match self.attribute(name)? {
             AttributeValue::Int(value) => Some(*value),
@@ -148,10 +155,12 @@ impl Node {
         }
     }
 
+    /// Whether the integer attribute `name` is there and is not 0.
     pub(crate) fn flag(&self, name: &str) -> bool {
         self.int(name).is_some_and(|value| value != 0)
     }
 
+    /// The attribute `name`, if it is there and is a float.
     pub(crate) fn float(&self, name: &str) -> Option<f64> {
         match self.attribute(name)? {
             AttributeValue::Float(value) => Some((*value).into()),
@@ -159,6 +168,7 @@ impl Node {
         }
     }
 
+    /// The attribute `name`, if it is there and is a list of integers.
     pub(crate) fn ints(&self, name: &str) -> Option<&[i64]> {
         match self.attribute(name)? {
             AttributeValue::Ints(values) => Some(values),
@@ -166,6 +176,7 @@ impl Node {
         }
     }
 
+    /// The attribute `name`, if it is there and is a string.
     pub(crate) fn text(&self, name: &str) -> Option<&[u8]> {
         match self.attribute(name)? {
             AttributeValue::String(text) => Some(text),
@@ -173,6 +184,7 @@ impl Node {
         }
     }
 
+    /// The attribute `name`, if it is there and is a tensor.
     pub(crate) fn tensor(&self, name: &str) -> Option<&Tensor> {
         match self.attribute(name)? {
             AttributeValue::Tensor(tensor) => Some(tensor),
@@ -180,6 +192,7 @@ impl Node {
         }
     }
 
+    /// The attribute `name`, if it is there and is a graph.
     pub(crate) fn graph(&self, name: &str) -> Option<&Graph> {
         match self.attribute(name)? {
             AttributeValue::Graph(graph) => Some(graph),
@@ -189,17 +202,17 @@ impl Node {
 
     /// The value of a `Constant` node, unless that is sparse.
     pub(crate) fn constant(&self) -> Option<Tensor> {
-        let ("Constant", [attribute]) = (self.standard_op(), &self.attributes[..]) else {
+        let ("Constant", [attribute]) = (self.standard_op(), self.attributes.as_slice()) else {
             return None;
         };
-        match (&attribute.name[..], &attribute.value) {
+        match (attribute.name.as_str(), &attribute.value) {
             ("value", AttributeValue::Tensor(tensor)) => Some((**tensor).clone()),
             ("value_float", AttributeValue::Float(value)) => Some(Tensor::scalar(*value)),
             ("value_int", AttributeValue::Int(value)) => Some(Tensor::scalar(*value)),
             ("value_floats", AttributeValue::Floats(values)) => Some(Tensor::vector(values)),
             ("value_ints", AttributeValue::Ints(values)) => Some(Tensor::vector(values)),
             ("value_string", AttributeValue::String(text)) => {
-                Tensor::from_strings([], [&text[..]]).ok()
+                Tensor::from_strings([], [text.as_slice()]).ok()
             }
             ("value_strings", AttributeValue::Strings(texts)) => {
                 Tensor::from_strings([texts.len()], texts.clone()).ok()
@@ -208,9 +221,11 @@ impl Node {
         }
     }
 
-    /// The `Constant` node that makes `tensor`, under its name.
-    pub fn holding(tensor: Tensor) -> Self {
-        Self::new("Constant", [""; 0], [tensor.name.clone()]).with("value", tensor.named(""))
+    /// A `Constant` node with `tensor` as its value. The node's output takes the tensor's name.
+    pub fn holding(mut tensor: Tensor) -> Self {
+        let no_inputs: [String; 0] = [];
+        let output = std::mem::take(&mut tensor.name);
+        Self::new("Constant", no_inputs, [output]).with("value", tensor)
     }
 }
 
@@ -218,7 +233,7 @@ impl Node {
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} node", self.op_type)?;
-        match (&self.name[..], self.writes().next()) {
+        match (self.name.as_str(), self.writes().next()) {
             ("", None) => Ok(()),
             ("", Some(output)) => write!(f, " that makes {output:?}"),
             (name, _) => write!(f, " {name:?}"),
@@ -233,20 +248,24 @@ impl Attribute {
     }
 }
 
+/// Floats are compared by their bits, so that NaN equals itself and 0 differs from -0.
 impl PartialEq for Attribute {
     fn eq(&self, other: &Self) -> bool {
-        let same_bits =
-            |a: &[f32], b: &[f32]| a.iter().map(|x| x.to_bits()).eq(b.iter().map(|x| x.to_bits()));
-        self.name == other.name
-            && match (&self.value, &other.value) {
-                (AttributeValue::Float(a), AttributeValue::Float(b)) => same_bits(&[*a], &[*b]),
-                (AttributeValue::Floats(a), AttributeValue::Floats(b)) => same_bits(a, b),
-                (AttributeValue::Other, AttributeValue::Other) => self.unread == other.unread,
-                (a, b) => a == b,
+        if self.name != other.name {
+            return false;
+        }
+        match (&self.value, &other.value) {
+            (AttributeValue::Float(a), AttributeValue::Float(b)) => a.to_bits() == b.to_bits(),
+            (AttributeValue::Floats(a), AttributeValue::Floats(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.to_bits() == b.to_bits())
             }
+            (AttributeValue::Other, AttributeValue::Other) => self.unread == other.unread,
+            (a, b) => a == b,
+        }
     }
 }
 
+/// Implements `From` for each Rust type, with the variant that holds it.
 macro_rules! attribute_values {
     ($($rust:ty => $variant:ident),*) => {$(
         impl From<$rust> for AttributeValue {

@@ -7,11 +7,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sinnet_base::{Error, Result};
 
-use super::DataType;
-use crate::file::Unread;
+use super::{DataType, Element, bits};
+use crate::protobuf::Unread;
 
 /// The most axes that a tensor may have.
 pub(crate) const MAX_RANK: usize = 64;
+
+/// A tensor with at most this many elements shows them when it is printed for debugging.
+const MAX_PRINTED_ELEMENTS: usize = 8;
+/// A large tensor's hash reads about this many samples of its bytes, each of this length.
+const HASHED_SAMPLES: usize = 64;
+const HASHED_SAMPLE_BYTES: usize = 64;
 
 /// A weight, an attribute's value, or a model's input or output. Clones share their elements.
 ///
@@ -29,81 +35,56 @@ pub struct Tensor {
     pub name: String,
     data_type: DataType,
     shape: Vec<usize>,
+    /// The elements, as [`from_bytes`](Self::from_bytes) takes them. Empty for strings.
     pub(crate) data: Bytes,
+    /// The elements of a tensor of strings.
     pub(crate) strings: Arc<[Bytes]>,
     pub(crate) storage: Storage,
     pub(crate) unread: Unread,
 }
 
-/// Where a file held the elements.
+/// Where a file held a tensor's elements. They are written back in the same place.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Storage {
-    /// In no file yet.
+    /// The tensor is not from a file.
     New,
+    /// In the field `raw_data`.
     Raw,
-    /// In a field for their type, which is still among the unread ones.
+    /// In a field for their type, such as `float_data`. That field is still among the unread ones.
     Typed,
+    /// In a data file beside the model.
     External,
 }
 
-/// A tensor that lists its elements other than zero.
+/// A tensor that stores only its elements that are not zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SparseTensor {
-    /// The elements, under the name of the whole.
+    /// The stored elements. Their name is the sparse tensor's name.
     pub values: Tensor,
-    /// Where they lie.
+    /// The position of each stored element.
     pub indices: Option<Tensor>,
     pub(crate) unread: Unread,
 }
 
-/// A Rust type that a [`Tensor`] can hold.
-pub trait Element: Copy + sealed::Bits {
-    /// The ONNX type.
-    const DATA_TYPE: DataType;
-}
-
-mod sealed {
-    pub trait Bits {
-        fn pattern(self) -> u64;
-        fn from_pattern(pattern: u64) -> Self;
-    }
-}
-
-macro_rules! elements {
-    ($($rust:ty: $onnx:ident),* => |$value:ident| $encode:expr, |$pattern:ident| $decode:expr) => {$(
-        impl Element for $rust {
-            const DATA_TYPE: DataType = DataType::$onnx;
-        }
-
-        impl sealed::Bits for $rust {
-            fn pattern(self) -> u64 {
-                let $value = self;
-                $encode
-            }
-
-            fn from_pattern($pattern: u64) -> Self {
-                $decode
-            }
-        }
-    )*};
-}
-
-elements!(f32: F32, f64: F64 => |value| value.to_bits() as _, |bits| Self::from_bits(bits as _));
-elements!(i8: I8, i16: I16, i32: I32, i64: I64 => |value| value as _, |bits| bits as _);
-elements!(u8: U8, u16: U16, u32: U32, u64: U64 => |value| value as _, |bits| bits as _);
-elements!(bool: BOOL => |value| value.into(), |bits| bits != 0);
-
-/// The product of `shape`. Without its zeros it must fit too, so that strides cannot overflow.
+/// The product of `shape`, or `None` if that is too large.
+///
+/// The product without any zeros must fit in an `isize` too, so that strides cannot overflow.
 pub(crate) fn element_count(shape: &[usize]) -> Option<usize> {
-    let extent =
-        shape.iter().try_fold(1isize, |n, &size| n.checked_mul(size.max(1).try_into().ok()?));
-    extent.map(|_| shape.iter().product())
+    let mut product_without_zeros: usize = 1;
+    for &size in shape {
+        product_without_zeros = product_without_zeros.checked_mul(size.max(1))?;
+    }
+    if product_without_zeros > isize::MAX as usize {
+        return None;
+    }
+    Some(shape.iter().product())
 }
 
 impl Tensor {
     /// A tensor of `shape`, from its elements in row-major order.
     pub fn new<T: Element>(shape: impl Into<Vec<usize>>, values: &[T]) -> Result<Self> {
-        let data = pack(T::DATA_TYPE, values.iter().map(|value| value.pattern()));
+        let data =
+            bits::pack(stored_width(T::DATA_TYPE), values.iter().map(|value| value.pattern()));
         Self::from_bytes(T::DATA_TYPE, shape, data)
     }
 
@@ -181,9 +162,13 @@ impl Tensor {
 
     /// The elements of any float, integer or `bool` tensor, as `f64`.
     pub fn floats(&self) -> Option<Vec<f64>> {
-        self.data_type.is_real().then(|| (0..self.len()).map(|at| self.float_at(at)).collect())
+        if !self.data_type.is_real() {
+            return None;
+        }
+        Some((0..self.len()).map(|index| self.float_at(index)).collect())
     }
 
+    /// A tensor from `data` or from `strings`, whichever its type uses. They must fit the shape.
     pub(crate) fn checked(
         data_type: DataType,
         shape: Vec<usize>,
@@ -198,35 +183,53 @@ impl Tensor {
         }
         let too_large = || Error::invalid(format!("the shape {shape:?} is too large"));
         let count = element_count(&shape).ok_or_else(too_large)?;
-        let (unit, needed, given) = match data_type.bits() {
-            Some(_) => ("bytes", data_type.byte_count(count).ok_or_else(too_large)?, data.len()),
-            None if data_type == DataType::STRING => ("strings", count, strings.len()),
-            None => ("", 0, 0),
+        let expect = |needed: usize, unit: &str, given: usize| {
+            if needed == given {
+                return Ok(());
+            }
+            Err(Error::mismatch(format!("{needed} {unit} for {data_type}{shape:?}"), given))
         };
-        if needed != given {
-            return Err(Error::mismatch(
-                format!("{needed} {unit} for {data_type}{shape:?}"),
-                given,
-            ));
+        // A type that is newer than Sinnet has no known width, and so cannot be checked.
+        if data_type == DataType::STRING {
+            expect(count, "strings", strings.len())?;
+        } else if data_type.bits().is_some() {
+            expect(data_type.byte_count(count).ok_or_else(too_large)?, "bytes", data.len())?;
         }
-        Ok(Self { strings: strings.into(), ..Self::trusted(data_type, shape, data) })
+        Ok(Self { strings: strings.into(), ..Self::unchecked(data_type, shape, data) })
     }
 
-    pub(crate) fn trusted(data_type: DataType, shape: Vec<usize>, data: Bytes) -> Self {
-        let (name, strings, unread) = Default::default();
-        Self { name, data_type, shape, data, strings, storage: Storage::New, unread }
+    /// A tensor from `data` that the caller knows to fit the type and shape.
+    pub(crate) fn unchecked(data_type: DataType, shape: Vec<usize>, data: Bytes) -> Self {
+        Self {
+            name: String::new(),
+            data_type,
+            shape,
+            data,
+            strings: Arc::default(),
+            storage: Storage::New,
+            unread: Unread::default(),
+        }
     }
 
-    /// A tensor whose elements have these bit patterns.
+    /// A tensor of floats, integers or `bool`, from the bits of each element in row-major order.
+    ///
+    /// Each pattern holds one element in its lowest bits. There must be exactly one for each element
+    /// of `shape`, which this does not check: [`new`](Self::new) and [`from_bytes`](Self::from_bytes) do.
+    ///
+    /// ```
+    /// # use sinnet_onnx::{DataType, Tensor};
+    /// let halves = Tensor::from_patterns(DataType::F16, vec![2], [0x3c00, 0xc000]);
+    /// assert_eq!(halves.floats(), Some(vec![1.0, -2.0]));
+    /// ```
     pub fn from_patterns(
         data_type: DataType,
         shape: Vec<usize>,
         patterns: impl IntoIterator<Item = u64>,
     ) -> Self {
-        Self::trusted(data_type, shape, pack(data_type, patterns).into())
+        Self::unchecked(data_type, shape, bits::pack(stored_width(data_type), patterns).into())
     }
 
-    /// Rounds each value to a real type.
+    /// A tensor of floats, integers or `bool`, with each value rounded to that type.
     pub(crate) fn from_floats(
         data_type: DataType,
         shape: Vec<usize>,
@@ -235,7 +238,7 @@ impl Tensor {
         Self::from_patterns(data_type, shape, values.into_iter().map(|x| data_type.encode_float(x)))
     }
 
-    /// Wraps each value into an integer type. For `bool` they must be 0 or 1.
+    /// A tensor of integers, with values outside the type wrapped around. For `bool` they must be 0 or 1.
     pub(crate) fn from_integers(
         data_type: DataType,
         shape: Vec<usize>,
@@ -244,11 +247,13 @@ impl Tensor {
         Self::from_patterns(data_type, shape, values.into_iter().map(|value| value as u64))
     }
 
-    /// The same elements in another shape, which must have as many.
+    /// A tensor with no name that shares these elements, in another shape.
+    ///
+    /// `shape` must have as many elements, which this does not check.
     pub fn reshaped(&self, shape: Vec<usize>) -> Self {
         Self {
             strings: self.strings.clone(),
-            ..Self::trusted(self.data_type, shape, self.data.clone())
+            ..Self::unchecked(self.data_type, shape, self.data.clone())
         }
     }
 
@@ -256,39 +261,31 @@ impl Tensor {
         self.shape.len()
     }
 
+    pub(crate) fn has_type_and_shape_of(&self, other: &Self) -> bool {
+        self.data_type == other.data_type && self.shape == other.shape
+    }
+
+    /// The bytes that its elements take.
     pub(crate) fn byte_count(&self) -> usize {
         self.data.len() + self.strings.iter().map(Bytes::len).sum::<usize>()
     }
 
-    /// Whether Sinnet can tell its elements apart, which it cannot for a type that it does not know.
+    /// Whether Sinnet knows its type, and so can read its elements.
     pub(crate) fn is_understood(&self) -> bool {
         self.data_type.bits().is_some() || self.data_type == DataType::STRING
     }
 
-    /// The bits of one element of a real type.
+    /// The bits of one element of a float, integer or `bool` tensor.
     pub(crate) fn pattern_at(&self, index: usize) -> u64 {
-        fn word<const N: usize>(data: &[u8], index: usize) -> u64 {
-            let mut bytes = [0; 8];
-            bytes[..N].copy_from_slice(&data[index * N..][..N]);
-            u64::from_le_bytes(bytes)
-        }
-        match self.data_type.bits().unwrap_or(8) {
-            8 => word::<1>(&self.data, index),
-            16 => word::<2>(&self.data, index),
-            32 => word::<4>(&self.data, index),
-            64.. => word::<8>(&self.data, index),
-            bits => {
-                let byte =
-                    |offset| self.data.get(index * bits / 8 + offset).map_or(0, |&b| u64::from(b));
-                (byte(0) | byte(1) << 8) >> (index * bits % 8) & ((1 << bits) - 1)
-            }
-        }
+        bits::unpack(stored_width(self.data_type), &self.data, index)
     }
 
+    /// One element of a float, integer or `bool` tensor.
     pub(crate) fn float_at(&self, index: usize) -> f64 {
         self.data_type.decode_float(self.pattern_at(index))
     }
 
+    /// One element of an integer or `bool` tensor.
     pub(crate) fn integer_at(&self, index: usize) -> i128 {
         self.data_type.decode_integer(self.pattern_at(index))
     }
@@ -299,11 +296,15 @@ impl Tensor {
         (0..self.len()).map(|index| self.integer_at(index).try_into().ok()).collect()
     }
 
-    /// Its only element.
+    /// Its only element, if it has exactly one and that is a real number.
     pub(crate) fn item(&self) -> Option<f64> {
-        (self.len() == 1 && self.data_type.is_real()).then(|| self.float_at(0))
+        if self.len() != 1 || !self.data_type.is_real() {
+            return None;
+        }
+        Some(self.float_at(0))
     }
 
+    /// Whether every element is `value`.
     pub(crate) fn is_filled_with(&self, value: f64) -> bool {
         self.all_elements(|element| element == value)
     }
@@ -314,33 +315,19 @@ impl Tensor {
     }
 }
 
-/// Joins bit patterns, lowest bits first.
-fn pack(data_type: DataType, patterns: impl IntoIterator<Item = u64>) -> Vec<u8> {
-    let (bits, patterns) = (data_type.bits().unwrap_or(8).min(64), patterns.into_iter());
-    let mut bytes = Vec::with_capacity(patterns.size_hint().0 * bits / 8);
-    match bits {
-        32 => patterns.for_each(|pattern| bytes.extend((pattern as u32).to_le_bytes())),
-        8.. => patterns.for_each(|pattern| bytes.extend(&pattern.to_le_bytes()[..bits / 8])),
-        _ => {
-            for (index, pattern) in patterns.enumerate() {
-                let shifted = (pattern & ((1 << bits) - 1)) << (index * bits % 8);
-                bytes.resize(((index + 1) * bits).div_ceil(8), 0);
-                for (byte, part) in bytes[index * bits / 8..].iter_mut().zip(shifted.to_le_bytes())
-                {
-                    *byte |= part;
-                }
-            }
-        }
-    }
-    bytes
+/// How many bits of a pattern go into the bytes of a tensor.
+fn stored_width(data_type: DataType) -> usize {
+    data_type.bits().unwrap_or(8).min(64)
 }
 
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
+        // Clones share their bytes, and comparing those would take long for large weights.
         let shares_data = std::ptr::eq(self.bytes(), other.bytes());
-        (self.data_type, &self.shape, &self.strings)
-            == (other.data_type, &other.shape, &other.strings)
+        self.has_type_and_shape_of(other)
+            && self.strings == other.strings
             && (shares_data || self.data == other.data)
+            // The elements of an unknown type may be in a field that was not read.
             && (self.is_understood() || self.unread == other.unread)
     }
 }
@@ -348,20 +335,26 @@ impl PartialEq for Tensor {
 impl Eq for Tensor {}
 
 impl Hash for Tensor {
-    /// Reads a sample of a large tensor, which tells real weights apart.
+    /// It reads only samples of a large tensor, which is enough to tell real weights apart.
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.data_type, &self.shape, self.strings.first()).hash(state);
-        let step = (self.data.len() / 64).max(64);
-        self.data.chunks(step).for_each(|chunk| state.write(&chunk[..chunk.len().min(64)]));
+        self.data_type.hash(state);
+        self.shape.hash(state);
+        self.strings.first().hash(state);
+        let step = (self.data.len() / HASHED_SAMPLES).max(HASHED_SAMPLE_BYTES);
+        for chunk in self.data.chunks(step) {
+            state.write(&chunk[..chunk.len().min(HASHED_SAMPLE_BYTES)]);
+        }
     }
 }
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{:?}", self.data_type, self.shape)?;
-        match (self.len() <= 8).then(|| self.floats()).flatten() {
-            Some(values) => write!(f, " {values:?}"),
-            None => Ok(()),
+        if self.len() <= MAX_PRINTED_ELEMENTS
+            && let Some(values) = self.floats()
+        {
+            write!(f, " {values:?}")?;
         }
+        Ok(())
     }
 }

@@ -3,7 +3,10 @@
 use std::fmt;
 
 use super::DataType;
-use crate::file::Unread;
+use crate::protobuf::Unread;
+
+/// The names that exporters give an axis of any size. Two axes with such a name need not be equal.
+const PLACEHOLDER_NAMES: [&str; 6] = ["", "?", "-1", "None", "none", "N/A"];
 
 /// A value's name and type.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,7 +28,7 @@ pub enum Type {
     Sequence(Box<Type>),
     /// A value or nothing.
     Optional(Box<Type>),
-    /// Keys and values.
+    /// A map, with the type of its keys and that of its values.
     Map(DataType, Box<Type>),
     /// Sparse, opaque and future types. One that came from a file is written back as it was.
     Other,
@@ -64,13 +67,24 @@ impl ValueInfo {
     }
 }
 
+impl Type {
+    /// The dimensions of the tensors in a value of this type, or `None` if their rank is not declared.
+    pub(crate) fn tensor_dims(&self) -> Option<&[Dim]> {
+        match self {
+            Self::Tensor(_, dims) => dims.as_deref(),
+            Self::Sequence(item) | Self::Optional(item) => item.tensor_dims(),
+            Self::Map(..) | Self::Other => Some(&[]),
+        }
+    }
+}
+
 impl Dim {
-    /// The name, unless it is one that exporters write for "any size".
+    /// The name of a symbolic dimension, such as `batch`.
+    ///
+    /// It is `None` for a placeholder such as `?` or `None`, which exporters write for "any size".
     pub fn symbol(&self) -> Option<&str> {
         match self {
-            Self::Named(name) if !["", "?", "-1", "None", "none", "N/A"].contains(&&name[..]) => {
-                Some(name)
-            }
+            Self::Named(name) if !PLACEHOLDER_NAMES.contains(&name.as_str()) => Some(name),
             _ => None,
         }
     }

@@ -1,14 +1,15 @@
 //! Which edge cases are not safe to try.
 //!
 //! Evaluators run in this process, and many of ONNX Runtime's kernels crash or hang on inputs that
-//! their authors did not think of: `InstanceNormalization` does on an empty tensor. So odd sizes go
-//! only to operators that are known to take or refuse them.
+//! their authors did not think of: `InstanceNormalization` does on an empty tensor. So unusual sizes
+//! go only to operators that are known to take or refuse them.
 
 use std::collections::HashMap;
 
 use crate::graph::{Graph, Model, Node};
 use crate::infer::Facts;
 
+/// The operators that either run or fail cleanly at any size, separated by spaces.
 const SAFE_AT_ANY_SIZE: &str = "\
     Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh AveragePool BatchNormalization \
     Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike Ceil Celu Clip \
@@ -22,62 +23,91 @@ const SAFE_AT_ANY_SIZE: &str = "\
     ScatterND Selu SequenceAt SequenceConstruct Shape Sigmoid Sign Sin Sinh Size Slice Softmax \
     Softplus Softsign Sqrt Squeeze Sub Sum Tan Tanh Tile Transpose Trilu Unsqueeze Where Xor";
 
-/// Operators that turn floats into places in memory, or into the length of a loop.
+/// Operators that turn floats into memory addresses, or into the length of a loop.
 const NEED_FINITE_VALUES: [&str; 4] = ["DeformConv", "GridSample", "MaxRoiPool", "RoiAlign"];
 
-/// For inputs of a model, by name, an operator that they reach and that an edge case may crash.
+/// A property of a value that can crash an operator.
+#[derive(Clone, Copy)]
+pub(super) enum Hazard {
+    /// It has an axis of size 0.
+    Empty,
+    /// An axis differs in size from another of the same name.
+    UnequalSizes,
+    /// It holds NaN or an infinity.
+    NotFinite,
+}
+
+/// For each [`Hazard`], a map from a value's name to an operator that depends on it and may crash.
 pub(super) struct Hazards {
-    pub(super) if_empty: HashMap<String, String>,
-    pub(super) at_unequal_sizes: HashMap<String, String>,
-    pub(super) if_not_finite: HashMap<String, String>,
+    empty: HashMap<String, String>,
+    unequal_sizes: HashMap<String, String>,
+    not_finite: HashMap<String, String>,
 }
 
 impl Hazards {
     /// `model` must be flattened.
     pub(super) fn of(model: &Model) -> Self {
-        let facts = Facts::of(&model.graph, model.opset());
-        let minds_sizes = |node: &Node| match node.standard_op() {
-            // Their weights or lengths must not be odd themselves.
-            "Conv" | "Split" => {
-                node.input(1).is_some_and(|name| facts.get(name).constant.is_none())
-            }
-            op => !SAFE_AT_ANY_SIZE.split(' ').any(|safe| safe == op),
-        };
-        // Sizes can disagree only between two inputs.
-        let minds_unequal_sizes = |node: &Node| {
-            let reads = node.reads().into_iter();
-            let variables = reads.filter(|name| facts.get(name).constant.is_none());
-            minds_sizes(node) && variables.count() > 1
-        };
-        let minds_values = |node: &Node| NEED_FINITE_VALUES.contains(&node.standard_op());
+        let graph = &model.graph;
+        let facts = Facts::of(graph, model.opset());
         Self {
-            if_empty: values_that_reach(&model.graph, &minds_sizes),
-            at_unequal_sizes: values_that_reach(&model.graph, &minds_unequal_sizes),
-            if_not_finite: values_that_reach(&model.graph, &minds_values),
+            empty: values_feeding(graph, |node| may_crash_at_unusual_sizes(node, &facts)),
+            unequal_sizes: values_feeding(graph, |node| may_crash_at_unequal_sizes(node, &facts)),
+            not_finite: values_feeding(graph, |node| {
+                NEED_FINITE_VALUES.contains(&node.standard_op())
+            }),
+        }
+    }
+
+    /// An operator that may crash if the value of this name has `hazard`.
+    pub(super) fn endangered_operator(&self, name: &str, hazard: Hazard) -> Option<&String> {
+        match hazard {
+            Hazard::Empty => self.empty.get(name),
+            Hazard::UnequalSizes => self.unequal_sizes.get(name),
+            Hazard::NotFinite => self.not_finite.get(name),
         }
     }
 }
 
-/// Each value on which a node that `is_hazard` picks depends, with that node's operator.
-fn values_that_reach(graph: &Graph, is_hazard: &dyn Fn(&Node) -> bool) -> HashMap<String, String> {
-    let mut reached: HashMap<String, String> = HashMap::new();
+fn may_crash_at_unusual_sizes(node: &Node, facts: &Facts) -> bool {
+    match node.standard_op() {
+        // These are safe as long as their weights or lengths are constants.
+        "Conv" | "Split" => node.input(1).is_some_and(|name| facts.get(name).constant.is_none()),
+        op => !SAFE_AT_ANY_SIZE.split(' ').any(|safe| safe == op),
+    }
+}
+
+fn may_crash_at_unequal_sizes(node: &Node, facts: &Facts) -> bool {
+    // Sizes can disagree only between two inputs that are not constants.
+    let variables = node.reads().into_iter().filter(|name| facts.get(name).constant.is_none());
+    may_crash_at_unusual_sizes(node, facts) && variables.count() > 1
+}
+
+/// Maps each value that a fragile node depends on, directly or not, to that node's operator.
+fn values_feeding(graph: &Graph, is_fragile: impl Fn(&Node) -> bool) -> HashMap<String, String> {
+    let mut operator_by_value: HashMap<String, String> = HashMap::new();
+    // Going backwards, all readers of a value are seen before the node that computes it.
     for node in graph.nodes.iter().rev() {
-        let inner = node.subgraphs().flat_map(Graph::family).flat_map(|graph| &graph.nodes);
-        let own = std::iter::once(node).chain(inner).find(|node| is_hazard(node));
-        let later = || node.writes().find_map(|name| reached.get(name));
-        if let Some(op_type) = own.map(|node| &node.op_type).or_else(later).cloned() {
-            reached.extend(node.reads().into_iter().map(|name| (name.into(), op_type.clone())));
+        let inner_nodes = node.subgraphs().flat_map(Graph::all_nodes);
+        let fragile_node = std::iter::once(node).chain(inner_nodes).find(|node| is_fragile(node));
+        let operator = match fragile_node {
+            Some(fragile_node) => Some(fragile_node.op_type.clone()),
+            None => node.writes().find_map(|name| operator_by_value.get(name)).cloned(),
+        };
+        if let Some(operator) = operator {
+            for name in node.reads() {
+                operator_by_value.insert(name.into(), operator.clone());
+            }
         }
     }
-    reached
+    operator_by_value
 }
 
-/// Whether a `Concat` gets inputs that do not fit together. If one of them is empty, ONNX Runtime does
-/// not refuse them, and returns memory that it never wrote.
-pub(super) fn joins_unfit_shapes(graph: &Graph, facts: &Facts) -> bool {
+/// Whether a `Concat` gets inputs whose shapes do not fit together. If one of them is empty, ONNX
+/// Runtime does not refuse them, and returns memory that it never wrote.
+pub(super) fn has_mismatched_concat(graph: &Graph, facts: &Facts) -> bool {
     let has_shape = |name: &String| facts.get(name).shape.is_some();
-    let mut nodes = graph.family().into_iter().flat_map(|graph| &graph.nodes);
-    nodes.any(|node| {
+    // Inference finds the output's shape whenever the inputs' shapes are known and fit.
+    graph.all_nodes().any(|node| {
         node.standard_op() == "Concat"
             && node.inputs.iter().all(has_shape)
             && !node.outputs.iter().all(has_shape)

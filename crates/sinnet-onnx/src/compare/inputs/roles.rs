@@ -1,282 +1,243 @@
 //! What a graph does with its inputs, and so which values they can and should take.
+//!
+//! An input that ends up as the indices of a `Gather` must stay within the table, for example, and a
+//! divisor must not be zero. Such needs are traced backwards, from each operator to the inputs.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 
-use crate::compare::guards::constant_iterations;
-use crate::graph::{AttributeValue, Graph, Node, Tensor, element_count};
+use super::constants::UNLIMITED;
+use crate::graph::{Graph, Tensor};
 use crate::infer::{Call, Facts};
 
-/// What the readers of a value need of it.
+/// The most tables that are remembered for one value.
+const MAX_TABLES: usize = 16;
+
+/// What the nodes that read a value need of it. The default needs nothing.
 #[derive(Clone, Default)]
 pub(super) struct Role {
-    /// The least and the greatest whole number that every reader takes.
+    /// The least and the greatest whole number that every reader accepts.
     pub(super) range: Option<(i64, i64)>,
-    /// Whether a reader refuses indices that count from the end.
-    pub(super) counts_from_start: bool,
-    /// Whether values outside the range are brought into it first, and so are worth trying too.
+    /// Whether a reader refuses negative indices, which count from the end.
+    pub(super) forbids_negative_indices: bool,
+    /// Whether the graph brings values into the range first, so that others are worth trying too.
     pub(super) is_clamped: bool,
+    /// Whether it must not be zero.
     pub(super) is_divisor: bool,
-    /// Whether it sets how much is allocated or computed.
+    /// Whether it sets how much is allocated or computed, and so must be small.
     pub(super) is_size: bool,
-    /// The constants whose rows it picks.
+    /// The constants whose rows it selects.
     pub(super) tables: Vec<Tensor>,
 }
 
 impl Role {
+    /// An index into an axis of `size`, which may also count from the end.
     fn index(size: i64) -> Self {
         Self { range: Some((0, size.max(1) - 1)), ..Self::default() }
     }
 
+    /// A whole number from `low` to `high`.
     fn between(low: i64, high: i64) -> Self {
-        Self { range: Some((low, high)), counts_from_start: true, ..Self::default() }
+        Self { range: Some((low, high)), forbids_negative_indices: true, ..Self::default() }
     }
 
-    fn add(&mut self, other: Self) {
+    /// Whether the value is an index or a size, and so no ordinary number.
+    pub(super) fn is_index_or_size(&self) -> bool {
+        self.range.is_some() || self.is_size
+    }
+
+    fn accepts_values_outside_range(&self) -> bool {
+        self.is_clamped || self.range.is_none()
+    }
+
+    /// Adds the needs of another reader in the same model. The range shrinks to what both accept.
+    fn add_reader(&mut self, other: Self) {
         self.is_clamped =
-            [&*self, &other].iter().all(|role| role.is_clamped || role.range.is_none());
+            self.accepts_values_outside_range() && other.accepts_values_outside_range();
         self.range = match (self.range, other.range) {
-            (Some(a), Some(b)) => Some((a.0.max(b.0), a.1.min(b.1))),
+            (Some((low_a, high_a)), Some((low_b, high_b))) => {
+                Some((low_a.max(low_b), high_a.min(high_b)))
+            }
             (a, b) => a.or(b),
         };
-        self.counts_from_start |= other.counts_from_start;
+        self.forbids_negative_indices |= other.forbids_negative_indices;
         self.is_divisor |= other.is_divisor;
         self.is_size |= other.is_size;
         self.tables.extend(other.tables);
-        self.tables.truncate(16);
+        self.tables.truncate(MAX_TABLES);
+    }
+
+    /// Joins the roles of one input in two models. The range grows to what either accepts, because
+    /// a model that lost rows of a table would pass otherwise.
+    pub(super) fn for_either_model(first: &Self, second: &Self) -> Self {
+        let range = match (first.range, second.range) {
+            (Some((low_a, high_a)), Some((low_b, high_b))) => {
+                Some((low_a.min(low_b), high_a.max(high_b)))
+            }
+            (a, b) => a.or(b),
+        };
+        Self {
+            range,
+            forbids_negative_indices: first.forbids_negative_indices
+                || second.forbids_negative_indices,
+            is_clamped: first.accepts_values_outside_range()
+                && second.accepts_values_outside_range(),
+            is_divisor: first.is_divisor || second.is_divisor,
+            is_size: first.is_size || second.is_size,
+            tables: Vec::new(),
+        }
     }
 }
 
-pub(super) fn roles(graph: &Graph, facts: &Facts) -> HashMap<String, Role> {
-    fn walk(graph: &Graph, facts: &Facts, roles: &mut HashMap<String, Role>) {
-        for node in graph.nodes.iter().rev() {
-            node.subgraphs().for_each(|inner| walk(inner, facts, roles));
-            if node.writes().next().is_none() {
-                continue;
-            }
-            let mut of_outputs = Role::default();
-            node.writes()
-                .filter_map(|name| roles.get(name))
-                .for_each(|role| of_outputs.add(role.clone()));
-            for (index, name) in node.inputs.iter().enumerate() {
-                let call = Call { node, facts };
-                let role =
-                    own_role(call, index).unwrap_or_else(|| inherited(call, index, &of_outputs));
-                roles.entry(name.clone()).or_default().add(role);
-            }
-        }
-    }
+/// The role of each value that a node of `graph` reads, by name. The graph must be sorted.
+pub(super) fn infer_roles(graph: &Graph, facts: &Facts) -> HashMap<String, Role> {
     let mut roles = HashMap::new();
-    walk(graph, facts, &mut roles);
+    add_roles(graph, facts, &mut roles);
     roles
 }
 
-/// What an operator itself needs of an input.
-fn own_role(call: Call, index: usize) -> Option<Role> {
-    let size = |input: usize, axis: usize| call.shape(input)?.get(axis)?.fixed();
-    let rank = || Some(call.input(0).rank()? as i64);
-    Some(match (&call.node.op_type[..], index) {
+fn add_roles(graph: &Graph, facts: &Facts, roles: &mut HashMap<String, Role>) {
+    // Going backwards, all readers of a value are seen before the node that computes it.
+    for node in graph.nodes.iter().rev() {
+        for subgraph in node.subgraphs() {
+            add_roles(subgraph, facts, roles);
+        }
+        let has_outputs = node.writes().next().is_some();
+        if !has_outputs {
+            continue;
+        }
+        let mut output_role = Role::default();
+        for role in node.writes().filter_map(|name| roles.get(name)) {
+            output_role.add_reader(role.clone());
+        }
+        let call = Call { node, facts };
+        for (input, name) in node.inputs.iter().enumerate() {
+            let role = role_in_operator(call, input)
+                .unwrap_or_else(|| role_inherited_from_output(call, input, &output_role));
+            roles.entry(name.clone()).or_default().add_reader(role);
+        }
+    }
+}
+
+/// What an operator itself needs of its input at index `input`. `None` if it needs nothing, or if
+/// the sizes that would tell are not known.
+fn role_in_operator(call: Call, input: usize) -> Option<Role> {
+    // This takes operators of any domain, since two of ONNX Runtime's own are listed.
+    let op = call.node.op_type.as_str();
+    if matches!((op, input), ("Div" | "Mod", 1) | ("Slice", 4)) {
+        return Some(Role { is_divisor: true, ..Role::default() });
+    }
+    if is_size_input(op, input) {
+        return Some(Role { is_size: true, ..Role::default() });
+    }
+    if is_axes_input(op, input) {
+        return Some(Role::index(call.input(0).rank()? as i64));
+    }
+
+    let axis_size = |input: usize, axis: usize| call.shape(input)?.get(axis)?.fixed();
+    Some(match (op, input) {
         (
             "Gather" | "GatherElements" | "Scatter" | "ScatterElements" | "GatherBlockQuantized",
             1,
         ) => {
             let axis = call.axis(0)?;
-            Role {
-                tables: call.constant(0).filter(|_| axis == 0).cloned().into_iter().collect(),
-                ..Role::index(size(0, axis)?)
+            let mut role = Role::index(axis_size(0, axis)?);
+            if axis == 0 {
+                role.tables.extend(call.constant(0).cloned());
             }
+            role
         }
-        ("GatherND" | "ScatterND", 1) => {
-            let (skipped, used) = (
-                usize::try_from(call.node.int("batch_dims").unwrap_or(0)).ok()?,
-                call.shape(1)?.last()?.count()?,
-            );
-            Role::index(
-                call.shape(0)?.iter().skip(skipped).take(used).map(|size| size.fixed()).min()??,
-            )
-        }
-        ("EmbedLayerNormalization", 0 | 1) => Role::between(0, size(index + 2 + index, 0)? - 1),
+        ("GatherND" | "ScatterND", 1) => Role::index(smallest_indexed_axis(call)?),
+        // Word ids index the table at input 2, and segment ids the table at input 4.
+        ("EmbedLayerNormalization", 0) => Role::between(0, axis_size(2, 0)? - 1),
+        ("EmbedLayerNormalization", 1) => Role::between(0, axis_size(4, 0)? - 1),
+        // Class labels.
         ("OneHot", 0) => Role::index(call.constant(1)?.item()? as i64),
         ("NegativeLogLikelihoodLoss" | "SoftmaxCrossEntropyLoss", 1) => {
-            Role::between(0, size(0, 1)? - 1)
+            Role::between(0, axis_size(0, 1)? - 1)
         }
-        ("GRU" | "LSTM" | "RNN", 4) => Role::between(1, size(0, call.node.flag("layout").into())?),
-        ("ReverseSequence", 1) => Role::between(1, size(0, call.node.flag("time_axis").into())?),
-        ("TopK", 1) => Role::between(1, size(0, call.axis(-1)?)?),
+        // The lengths of sequences. An attribute says whether time is axis 0 or 1.
+        ("GRU" | "LSTM" | "RNN", 4) => {
+            Role::between(1, axis_size(0, call.node.flag("layout").into())?)
+        }
+        ("ReverseSequence", 1) => {
+            Role::between(1, axis_size(0, call.node.flag("time_axis").into())?)
+        }
+        // How many elements to keep, and how many bits to shift by.
+        ("TopK", 1) => Role::between(1, axis_size(0, call.axis(-1)?)?),
         ("BitShift", 1) => Role::between(0, call.input(0).data_type?.bits()? as i64 - 1),
-        ("CumSum" | "CumProd" | "Squeeze" | "Unsqueeze", 1) | ("Slice" | "Pad", 3) => {
-            Role::index(rank()?)
-        }
-        (op, 1) if op.starts_with("Reduce") => Role::index(rank()?),
-        ("Div" | "Mod", 1) | ("Slice", 4) => Role { is_divisor: true, ..Role::default() },
-        (
-            "AffineGrid" | "CenterCropPad" | "Col2Im" | "DFT" | "Expand" | "OneHot" | "Pad"
-            | "Reshape" | "Tile" | "Upsample",
-            1,
-        )
-        | ("BlackmanWindow" | "ConstantOfShape" | "HammingWindow" | "HannWindow" | "Loop", 0)
-        | ("MaxUnpool", 2)
-        | ("Resize", 1..)
-        | ("MelWeightMatrix" | "Range", _) => Role { is_size: true, ..Role::default() },
         _ => return None,
     })
 }
 
-/// What the readers of a node's outputs need of its input.
-fn inherited(call: Call, index: usize, role: &Role) -> Role {
-    let shifted = |sign: i64| {
-        let offset = call
-            .constant(1usize.checked_sub(index)?)?
-            .item()
-            .filter(|offset| offset.abs() < 1e15)? as i64
-            * sign;
-        role.range.map(|(low, high)| {
-            Role::between(low.saturating_sub(offset), high.saturating_sub(offset))
-        })
-    };
-    let only_size = Role { is_size: role.is_size, ..Role::default() };
-    match (call.op(), index) {
+/// Whether an input sets the size of the operator's output, or its number of iterations.
+fn is_size_input(op: &str, input: usize) -> bool {
+    match op {
+        "BlackmanWindow" | "ConstantOfShape" | "HammingWindow" | "HannWindow" | "Loop" => {
+            input == 0
+        }
+        "AffineGrid" | "CenterCropPad" | "Col2Im" | "DFT" | "Expand" | "OneHot" | "Pad"
+        | "Reshape" | "Tile" | "Upsample" => input == 1,
+        "MaxUnpool" => input == 2,
+        "Resize" => input >= 1,
+        "MelWeightMatrix" | "Range" => true,
+        _ => false,
+    }
+}
+
+/// Whether an input lists axes of the operator's first input.
+fn is_axes_input(op: &str, input: usize) -> bool {
+    match op {
+        "CumSum" | "CumProd" | "Squeeze" | "Unsqueeze" => input == 1,
+        "Slice" | "Pad" => input == 3,
+        _ => op.starts_with("Reduce") && input == 1,
+    }
+}
+
+/// The size of the smallest axis that a `GatherND` or `ScatterND` indexes. A smaller index suits all.
+fn smallest_indexed_axis(call: Call) -> Option<i64> {
+    let batch_axes = call.node.int("batch_dims").unwrap_or(0);
+    let Ok(batch_axes) = usize::try_from(batch_axes) else { return None };
+    let indexed_axes = call.shape(1)?.last()?.count()?;
+    let axes = call.shape(0)?.iter().skip(batch_axes).take(indexed_axes);
+    let sizes: Vec<i64> = axes.map(|size| size.fixed()).collect::<Option<_>>()?;
+    sizes.into_iter().min()
+}
+
+/// What the readers of a node's outputs, which have `output_role`, need of its input at index `input`.
+fn role_inherited_from_output(call: Call, input: usize, output_role: &Role) -> Role {
+    // Through most arithmetic, a large input makes a large output. Nothing else carries over.
+    let size_only = Role { is_size: output_role.is_size, ..Role::default() };
+    match (call.op(), input) {
+        // These pass the input's elements on.
         ("Concat", _)
         | ("Where", 1 | 2)
         | (
             "Cast" | "Compress" | "Expand" | "Flatten" | "Gather" | "Identity" | "Pad" | "Reshape"
             | "Slice" | "Split" | "Squeeze" | "Tile" | "Transpose" | "Unsqueeze",
             0,
-        ) => role.clone(),
+        ) => output_role.clone(),
+        // These may bring any element into the range.
         ("Max" | "Min", _) | ("Abs" | "Clip" | "Mod" | "Relu", 0) => {
-            Role { is_clamped: true, is_divisor: false, ..role.clone() }
+            Role { is_clamped: true, is_divisor: false, ..output_role.clone() }
         }
-        ("Add", _) => shifted(1).unwrap_or(only_size),
-        ("Sub", 0) => shifted(-1).unwrap_or(only_size),
-        // Past these, a value no longer grows with its input.
+        // These shift the range, if the other operand is a constant.
+        ("Add", 0 | 1) | ("Sub", 0) => match (output_role.range, constant_offset(call, input)) {
+            (Some((low, high)), Some(offset)) => {
+                Role::between(low.saturating_sub(offset), high.saturating_sub(offset))
+            }
+            _ => size_only,
+        },
+        // The outputs of these do not grow with the input's values.
         ("ArgMax" | "ArgMin" | "Equal" | "Greater" | "Less" | "NonZero" | "Shape" | "Size", _) => {
             Role::default()
         }
-        _ => only_size,
+        _ => size_only,
     }
 }
 
-/// The numbers and strings that a graph mentions. Behaviour tends to change at them.
-#[derive(Default)]
-pub(super) struct Mentions {
-    /// By their bits.
-    pub(super) numbers: BTreeSet<u64>,
-    pub(super) strings: BTreeSet<Vec<u8>>,
-}
-
-impl Mentions {
-    pub(super) fn of(graph: &Graph) -> Self {
-        let mut found = Self::default();
-        for graph in graph.family() {
-            graph.initializers.iter().for_each(|tensor| found.add_tensor(tensor));
-            for attribute in graph.nodes.iter().flat_map(|node| &node.attributes) {
-                match &attribute.value {
-                    AttributeValue::Float(value) => found.add_number((*value).into()),
-                    AttributeValue::Floats(values) => {
-                        values.iter().take(64).for_each(|&value| found.add_number(value.into()))
-                    }
-                    AttributeValue::Ints(values) if attribute.name.ends_with("int64s") => {
-                        values.iter().take(64).for_each(|&value| found.add_number(value as f64))
-                    }
-                    AttributeValue::Strings(texts) => {
-                        found.strings.extend(texts.iter().take(256).cloned())
-                    }
-                    _ => {}
-                }
-            }
-            graph
-                .nodes
-                .iter()
-                .filter_map(Node::constant)
-                .for_each(|tensor| found.add_tensor(&tensor));
-        }
-        found
-    }
-
-    fn add_number(&mut self, value: f64) {
-        // Larger ones stand for "no limit".
-        if value.abs() < 1e15 {
-            self.numbers.insert((value + 0.0).to_bits());
-        }
-    }
-
-    fn add_tensor(&mut self, tensor: &Tensor) {
-        self.strings.extend(tensor.strings().take(256).map(Into::into));
-        (tensor.len() <= 8)
-            .then(|| tensor.floats())
-            .into_iter()
-            .flatten()
-            .flatten()
-            .for_each(|value| self.add_number(value));
-    }
-}
-
-/// The rows in which two tables of one shape differ, or some of them if they are many.
-pub(super) fn differing_rows(a: &Tensor, b: &Tensor) -> Vec<i64> {
-    let row = a.shape().first().and_then(|&rows| a.bytes().len().checked_div(rows)).unwrap_or(0);
-    if row == 0 || (a.data_type(), a.shape()) != (b.data_type(), b.shape()) || a == b {
-        return Vec::new();
-    }
-    let pairs = (0..).zip(a.bytes().chunks(row).zip(b.bytes().chunks(row)));
-    let rows: Vec<i64> = pairs.filter(|(_, (a, b))| a != b).map(|(at, _)| at).collect();
-    rows.iter().copied().step_by(rows.len() / 64 + 1).collect()
-}
-
-/// The lengths of up to two short tables that are sliced or looked up in, and that the second graph lacks.
-pub(super) fn changed_table_lengths(graphs: [&Graph; 2]) -> Vec<usize> {
-    let [first, second] = graphs.map(|graph| {
-        let readers =
-            graph.nodes.iter().filter(|node| ["Gather", "Slice"].contains(&node.standard_op()));
-        let read: HashSet<&str> = readers.filter_map(|node| node.input(0)).collect();
-        let held = graph
-            .nodes
-            .iter()
-            .filter_map(|node| Some(node.constant()?.named(node.outputs.first()?)));
-        graph
-            .initializers
-            .iter()
-            .cloned()
-            .chain(held)
-            .filter(|table| read.contains(&table.name[..]))
-            .collect::<Vec<_>>()
-    });
-    let changed = first.iter().filter(|table| !second.contains(table));
-    let lengths = changed.filter_map(|table| table.shape().iter().copied().find(|&size| size > 1));
-    BTreeSet::from_iter(lengths.filter(|length| (65..=2048).contains(length)))
-        .into_iter()
-        .take(2)
-        .collect()
-}
-
-/// Roughly the work of one run, in elements written.
-pub(super) fn cost(graph: &Graph, facts: &Facts) -> usize {
-    let count = |name: &str| facts.get(name).counts().and_then(|shape| element_count(&shape));
-    let node_cost = |node: &Node| {
-        let written = node
-            .writes()
-            .map(|name| count(name).unwrap_or(20_000))
-            .fold(500, usize::saturating_add);
-        let weights = || facts.get(node.input(1)?).counts();
-        let depth = match node.standard_op() {
-            "Conv" | "ConvTranspose" => weights().and_then(|shape| element_count(shape.get(1..)?)),
-            "Gemm" | "MatMul" => node.input(0).and_then(|name| facts.get(name).counts()?.pop()),
-            "GRU" | "LSTM" | "RNN" | "Loop" | "Scan" => Some(1000),
-            _ => None,
-        };
-        let read = node.input(1).and_then(count).filter(|_| depth.is_some()).unwrap_or(0);
-        let repeated = match node.standard_op() {
-            "Loop" => {
-                let body_nodes: usize = node.subgraphs().map(|body| body.nodes.len()).sum();
-                constant_iterations(node, facts).unwrap_or(0).saturating_mul(500 * body_nodes)
-            }
-            _ => 0,
-        };
-        let own = written.saturating_mul(1 + depth.unwrap_or(0) / 32);
-        own.saturating_add(read).saturating_add(repeated)
-    };
-    graph
-        .family()
-        .into_iter()
-        .flat_map(|graph| &graph.nodes)
-        .map(node_cost)
-        .fold(0, usize::saturating_add)
+/// What an `Add` or a `Sub` adds to its input at index `input`, if that is a single constant.
+fn constant_offset(call: Call, input: usize) -> Option<i64> {
+    let operand = call.constant(1 - input)?.item()?;
+    let offset = if call.op() == "Sub" { -operand } else { operand };
+    (offset.abs() < UNLIMITED).then_some(offset as i64)
 }

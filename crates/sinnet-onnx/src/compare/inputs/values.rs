@@ -1,222 +1,179 @@
-//! The elements of generated inputs.
+//! The values of all inputs, for one trial after another.
 
 use sinnet_ops::RandomStream;
 
-use super::roles::Role;
-use crate::graph::{DataType, Tensor};
+use super::constants::ModelConstants;
+use super::constraints::Constraints;
+use super::elements::{DISTRIBUTIONS, Distribution, ElementSource};
+use super::shapes::ShapeSet;
+use crate::evaluate::Value;
+use crate::graph::{DataType, Model, Tensor, Type};
 
-/// How the elements of one input are spread in one trial.
+/// The lengths that a sequence takes in turn.
+const SEQUENCE_LENGTHS: [usize; 3] = [2, 3, 1];
+
+/// Which numbers a trial may use.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
-    /// Normal, times this.
-    Normal(f64),
-    /// From 0 to 1, for logarithms, roots and masks.
-    Positive,
-    /// Every power of ten between these, with both signs or only one.
-    Spread { low: f64, high: f64, is_signed: bool },
-    /// Halves and whole numbers, where rounding and comparing have their edges.
-    Halves,
-    /// Normal, mixed with zeros and with the numbers that the models mention.
-    Landmarks,
+pub(in crate::compare) enum Magnitudes {
+    /// Only the standard normal distribution.
+    StandardNormal,
+    /// Every distribution that is not [extreme](Distribution::is_extreme).
+    Ordinary,
+    /// Every distribution.
+    Any,
 }
 
-pub(super) const STYLES: [Style; 14] = [
-    Style::Normal(1.0),
-    Style::Positive,
-    Style::Normal(10.0),
-    Style::Normal(0.1),
-    Style::Landmarks,
-    Style::Spread { low: -3.0, high: 1.5, is_signed: true },
-    Style::Normal(3.0),
-    Style::Halves,
-    Style::Normal(0.001),
-    Style::Spread { low: -2.0, high: 1.5, is_signed: false },
-    Style::Normal(100.0),
-    Style::Spread { low: -10.0, high: 0.0, is_signed: false },
-    Style::Landmarks,
-    Style::Spread { low: 0.0, high: 5.0, is_signed: true },
-];
-
-impl Style {
-    /// Whether it goes past 100 or sits on an edge.
-    pub(super) fn is_extreme(self) -> bool {
-        matches!(self, Self::Normal(100.0) | Self::Landmarks | Self::Spread { high: 2.0.., .. })
-    }
+/// Generates each trial's values from the seed and the trial's number.
+pub(in crate::compare) struct ValueGenerator<'a> {
+    constraints: &'a Constraints<'a>,
+    constants: ModelConstants,
+    /// For each input, how many indices it has taken in turn, over all trials.
+    indices_visited: Vec<u64>,
+    /// The number of the trial that comes next.
+    trial: usize,
 }
 
-/// What decides the elements of one input.
-pub(super) struct Source<'a> {
-    pub(super) style: Style,
-    pub(super) role: &'a Role,
-    /// The caller's range.
-    pub(super) range: Option<(f64, f64)>,
-    pub(super) landmarks: &'a [f64],
-    /// The rows in which the two models' tables differ.
-    pub(super) suspect_rows: &'a [i64],
-    pub(super) strings: &'a [Vec<u8>],
-    /// How many indices this input has taken in turn, over all trials.
-    pub(super) cursor: &'a mut u64,
-    pub(super) random: &'a mut RandomStream,
-}
-
-impl Source<'_> {
-    /// `None` for a type that Sinnet does not know.
-    pub(super) fn tensor(&mut self, data_type: DataType, shape: Vec<usize>) -> Option<Tensor> {
-        let count: usize = shape.iter().product();
-        let part = if data_type == DataType::COMPLEX64 { DataType::F32 } else { DataType::F64 };
-        match (data_type, data_type.integer_range()) {
-            (DataType::STRING, _) => {
-                Tensor::from_strings(shape, (0..count).map(|_| self.pick(self.strings).clone()))
-                    .ok()
-            }
-            (DataType::COMPLEX64 | DataType::COMPLEX128, _) => {
-                Some(Tensor::trusted(data_type, shape, self.tensor(part, vec![2 * count])?.data))
-            }
-            (_, Some(limits)) => Some(Tensor::from_integers(
-                data_type,
-                shape,
-                (0..count).map(|_| self.integer(limits)),
-            )),
-            _ if data_type.is_float() => Some(Tensor::from_floats(
-                data_type,
-                shape,
-                (0..count).map(|_| self.float(data_type)),
-            )),
-            _ => None,
+impl<'a> ValueGenerator<'a> {
+    pub(super) fn new([first, second]: &[Model; 2], constraints: &'a Constraints<'a>) -> Self {
+        Self {
+            constraints,
+            constants: ModelConstants::of(&first.graph, &second.graph),
+            indices_visited: vec![0; constraints.inputs.len()],
+            trial: 0,
         }
     }
 
-    fn pick<'t, T>(&mut self, items: &'t [T]) -> &'t T {
-        &items[self.random.below(items.len())]
+    /// The numbers of the models that inputs may take.
+    pub(in crate::compare) fn model_numbers(&self) -> &[f64] {
+        &self.constants.numbers
     }
 
-    fn one_in(&mut self, count: usize) -> bool {
-        self.random.below(count) == 0
+    /// The random numbers of the trial that comes next. Each input has a fork of this stream.
+    pub(super) fn stream_of_next_trial(&self) -> RandomStream {
+        RandomStream::new(self.constraints.options.seed).fork(self.trial as u64)
     }
 
-    fn between(&mut self, low: i128, high: i128) -> i128 {
-        low + ((u128::from(self.random.next_u64()) * (high - low + 1).max(1) as u128) >> 64) as i128
-    }
+    /// The next trial's value for each input, with `None` for one that keeps its default.
+    ///
+    /// An error says which input cannot be generated.
+    pub(in crate::compare) fn next(
+        &mut self,
+        shapes: &ShapeSet,
+        magnitudes: Magnitudes,
+    ) -> Result<Vec<Option<Value>>, String> {
+        let constraints = self.constraints;
+        let varies_defaults = constraints.generates_inputs();
+        let trial_stream = self.stream_of_next_trial();
+        let trial = self.trial;
+        self.trial += 1;
 
-    /// A number in this style, whatever the input is for.
-    fn number(&mut self) -> f64 {
-        match self.style {
-            Style::Normal(scale) => self.random.normal() * scale,
-            Style::Positive => 1.0 - self.random.uniform(0.0, 1.0),
-            Style::Spread { low, high, is_signed } => {
-                let size = 10f64.powf(self.random.uniform(low, high));
-                if is_signed && self.one_in(2) { -size } else { size }
+        let mut values = Vec::new();
+        for (index, (input, given)) in constraints.each_input().enumerate() {
+            if given.value.is_some() {
+                values.push(given.value.clone());
+                continue;
             }
-            Style::Halves => (self.random.normal() * 4.0).round() / 2.0 + 0.0,
-            Style::Landmarks => match self.random.below(8) {
-                0 => 0.0,
-                1..=3 => *self.pick(self.landmarks),
-                4 => *self.pick(self.landmarks) * (1.0 + 0.05 * self.random.normal()) + 0.0,
-                _ => self.random.normal(),
-            },
+            let mut random = trial_stream.fork(index as u64);
+            let distribution = choose_distribution(trial, magnitudes, &mut random);
+
+            if let Some(default) = &input.default
+                && given.range.is_none()
+                && given.shape.is_none()
+            {
+                let replacement =
+                    if varies_defaults { vary_default(default, trial, &mut random) } else { None };
+                values.push(replacement.map(Value::Tensor));
+                continue;
+            }
+
+            let mut source = ElementSource {
+                distribution,
+                role: &shapes.roles[index],
+                given_range: given.range,
+                constants: &self.constants,
+                differing_rows: &shapes.differing_rows[index],
+                indices_visited: &mut self.indices_visited[index],
+                random,
+            };
+            let Some(value_type) = &input.value_type else {
+                return Err(cannot_generate(input.name(), "no declared type"));
+            };
+            match generate(&mut source, value_type, &shapes.shapes[index], trial) {
+                Some(value) => values.push(Some(value)),
+                None => return Err(cannot_generate(input.name(), &value_type.to_string())),
+            }
         }
-    }
-
-    fn float(&mut self, data_type: DataType) -> f64 {
-        if let Some((low, high)) = self.range {
-            let inside =
-                Some(self.number()).filter(|value| (low..=high).contains(value) && self.one_in(2));
-            let value = inside.unwrap_or_else(|| self.random.uniform(low, high));
-            // Rounding to the type must not leave the range.
-            return [value, low, high]
-                .into_iter()
-                .find(|&x| (low..=high).contains(&data_type.round(x)))
-                .unwrap_or(value);
-        }
-        if self.role.range.is_some() || self.role.is_size {
-            return self.integer((i32::MIN.into(), i32::MAX.into())) as f64;
-        }
-        match (data_type, self.style) {
-            (DataType::F16, Style::Landmarks) => self.number().clamp(-65504.0, 65504.0),
-            // Squares of larger ones overflow in half precision.
-            (DataType::F16, _) => self.number().clamp(-200.0, 200.0),
-            _ => self.number(),
-        }
-    }
-
-    fn integer(&mut self, (least, most): (i128, i128)) -> i128 {
-        let own = self.range.map(|(low, high)| (low.ceil() as i128, high.floor() as i128));
-        let strays = self.role.is_clamped && self.one_in(3);
-        let needed = self
-            .role
-            .range
-            .filter(|_| !strays)
-            .map(|(low, high)| (low.into(), high.into()))
-            .or(self.role.is_size.then_some((1, 4)));
-        let style = self.style;
-        let value = match own.or(needed) {
-            Some((low, high)) => self.index(
-                low.clamp(least, most),
-                high.clamp(least, most),
-                own.is_none() && least < 0,
-            ),
-            None if most == 1 && least == 0 => {
-                (self.number() > if self.style == Style::Positive { 0.1 } else { 0.0 }).into()
-            }
-            None => match style {
-                Style::Positive | Style::Normal(..0.5) => self.between(0, 1),
-                // The least of a wide type is left out, in case a divisor is computed.
-                Style::Spread { high: 2.0.., .. } => {
-                    self.between(least + i128::from(most > 1 << 16), most)
-                        >> self.random.below(most.ilog2() as usize + 1)
-                }
-                _ if most < 256 && self.one_in(2) => self.between(least, most),
-                Style::Landmarks => self.number().round() as i128,
-                _ => (self.number() * 4.0).round() as i128,
-            },
-        };
-        let value = if least == 0 { value.abs() } else { value }.clamp(least, most);
-        // The least number of a wide type, divided by -1, ends the process.
-        let traps = value == 0 || (value == -1 && most > 1 << 16);
-        if traps && self.role.is_divisor && own.is_none() { 1 } else { value }
-    }
-
-    /// A number from `low` to `high`. Most are taken in a scattered turn, so that all come up.
-    fn index(&mut self, low: i128, high: i128, may_wrap: bool) -> i128 {
-        let count = (high - low + 1).max(1);
-        let suspect = (!self.suspect_rows.is_empty() && self.one_in(3))
-            .then(|| i128::from(*self.pick(self.suspect_rows)));
-        let value = match (suspect.filter(|row| (low..=high).contains(row)), self.style) {
-            (Some(row), _) => row,
-            (_, Style::Landmarks) if self.one_in(2) => {
-                (self.number() as i128).clamp(low, high.max(low))
-            }
-            _ if i128::from(*self.cursor) >= count || (*self.cursor >= 2 && self.one_in(4)) => {
-                self.between(low, high)
-            }
-            _ => {
-                // The last comes first. Then steps of a large prime visit each of the others once.
-                let turn = i128::from(*self.cursor) - 1;
-                *self.cursor += 1;
-                if turn < 0 { high.max(low) } else { low + turn * ((1 << 61) - 1) % (count - 1) }
-            }
-        };
-        let counts_back = may_wrap
-            && self.role.range.is_some()
-            && !self.role.counts_from_start
-            && self.style == Style::Halves;
-        if counts_back && self.one_in(2) { value - count } else { value }
+        Ok(values)
     }
 }
 
-/// Another value for an input whose default is `tensor`. Floats keep their signs, as a variance must.
-pub(super) fn vary(
-    tensor: &Tensor,
+fn cannot_generate(input: &str, declared_type: &str) -> String {
+    format!("input {input:?} has {declared_type}, which cannot be generated: give it")
+}
+
+fn choose_distribution(
+    trial: usize,
+    magnitudes: Magnitudes,
     random: &mut RandomStream,
-    with_integers: bool,
-) -> Option<Tensor> {
-    let (data_type, shape) = (tensor.data_type(), tensor.shape().to_vec());
-    let changed = |value: f64| match data_type {
-        DataType::BOOL => random.below(2) as f64,
-        _ if data_type.is_integer() => value + random.below(2) as f64,
-        _ if value == 0.0 => random.uniform(0.0, 0.1),
-        _ => value * random.uniform(0.5, 1.5),
-    };
-    let values = tensor.floats().filter(|_| data_type.is_float() || with_integers)?;
-    Some(Tensor::from_floats(data_type, shape, values.into_iter().map(changed)))
+) -> Distribution {
+    if magnitudes == Magnitudes::StandardNormal {
+        return Distribution::Normal { deviation: 1.0 };
+    }
+    // In one round of trials, all inputs go through the list together. In the next, each picks its own.
+    let count = DISTRIBUTIONS.len();
+    let round = trial / count;
+    let index = if round.is_multiple_of(2) { trial % count } else { random.below(count) };
+    if magnitudes == Magnitudes::Ordinary && DISTRIBUTIONS[index].is_extreme() {
+        // The first two are the tamest.
+        return DISTRIBUTIONS[trial % 2];
+    }
+    DISTRIBUTIONS[index]
+}
+
+/// A value whose tensors have `shape`, or `None` for a type that cannot be generated.
+fn generate(
+    source: &mut ElementSource,
+    value_type: &Type,
+    shape: &[usize],
+    trial: usize,
+) -> Option<Value> {
+    match value_type {
+        Type::Tensor(data_type, _) => source.tensor(*data_type, shape.to_vec()).map(Value::Tensor),
+        // Every fourth trial leaves it out.
+        Type::Optional(_) if trial % 4 == 3 => Some(Value::None),
+        Type::Optional(item_type) => generate(source, item_type, shape, trial),
+        Type::Sequence(item_type) if matches!(**item_type, Type::Tensor(..)) => {
+            let mut items = Vec::new();
+            for _ in 0..SEQUENCE_LENGTHS[trial % SEQUENCE_LENGTHS.len()] {
+                items.push(generate(source, item_type, shape, trial)?);
+            }
+            Some(Value::Sequence(items))
+        }
+        _ => None,
+    }
+}
+
+/// A value near an input's default, or `None` in a trial that keeps the default.
+///
+/// Floats change in every third trial. Integers are often shapes, with which a changed value makes
+/// the model fail, so they change only in every sixth.
+fn vary_default(default: &Tensor, trial: usize, random: &mut RandomStream) -> Option<Tensor> {
+    let data_type = default.data_type();
+    let period = if data_type.is_float() { 3 } else { 6 };
+    if trial % period != period - 1 {
+        return None;
+    }
+    let varied = default.floats()?.into_iter().map(|value| {
+        if data_type == DataType::BOOL {
+            random.below(2) as f64
+        } else if data_type.is_integer() {
+            value + random.below(2) as f64
+        } else if value == 0.0 {
+            random.uniform(0.0, 0.1)
+        } else {
+            // This keeps the sign, which matters for a variance.
+            value * random.uniform(0.5, 1.5)
+        }
+    });
+    Some(Tensor::from_floats(data_type, default.shape().to_vec(), varied))
 }
