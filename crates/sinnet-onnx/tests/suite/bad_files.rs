@@ -6,21 +6,22 @@ use sinnet_onnx::{
 };
 use sinnet_ops::RandomStream;
 
-use crate::{model, unary};
+use crate::{model, unary, unverified};
 
 fn branch(nodes: Vec<Node>, output: &str) -> Graph {
     let mut graph = Graph::new("branch");
-    (graph.nodes, graph.outputs) = (nodes, vec![ValueInfo::new(output, None)]);
+    graph.nodes = nodes;
+    graph.outputs = vec![ValueInfo::new(output, None)];
     graph
 }
 
+/// The file of a small model with subgraphs and weights.
 fn sample() -> Vec<u8> {
     let inner = branch(vec![Node::new("Gather", ["x", "i"], ["t"]).with("axis", 1)], "t");
     let choice =
         Node::new("If", ["c"], ["y"]).with("then_branch", inner.clone()).with("else_branch", inner);
-    model([choice], [Tensor::scalar(true).named("c"), Tensor::vector(&[3i64, 2, 1, 0]).named("i")])
-        .to_bytes()
-        .unwrap()
+    let weights = [Tensor::scalar(true).named("c"), Tensor::vector(&[3i64, 2, 1, 0]).named("i")];
+    model([choice], weights).to_bytes().unwrap()
 }
 
 #[test]
@@ -34,37 +35,37 @@ fn every_cut_is_an_error() {
 
 #[test]
 fn damage_is_an_error_or_gives_a_model_that_can_be_worked_on() {
-    let (mut random, mut options, mut read) = (RandomStream::new(0), OptimizeOptions::default(), 0);
-    options.verify = None;
+    let mut random = RandomStream::new(0);
+    let mut readable_count = 0;
     for _ in 0..5000 {
         let mut bytes = sample();
         let at = random.below(bytes.len());
         bytes[at] = random.next_u64() as u8;
         if let Ok(damaged) = Model::from_bytes(bytes) {
             Model::from_bytes(damaged.to_bytes().unwrap()).unwrap();
-            let _ = (optimize(&damaged, &options), generate_random_inputs(&damaged));
-            read += 1;
+            // These may fail, but must not panic.
+            let _ = optimize(&damaged, &unverified());
+            let _ = generate_random_inputs(&damaged);
+            readable_count += 1;
         }
     }
-    assert!((500..4500).contains(&read), "{read}");
+    assert!((500..4500).contains(&readable_count), "{readable_count}");
 }
 
 #[test]
 fn a_damaged_npz_is_never_misread() {
-    let (file, inputs) =
-        (tempfile::NamedTempFile::new().unwrap(), generate_random_inputs(unary("Relu")).unwrap());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let inputs = generate_random_inputs(unary("Relu")).unwrap();
+    let (_, saved) = &inputs[0];
     save_npz(file.path(), &inputs).unwrap();
     let bytes = std::fs::read(file.path()).unwrap();
     for at in 0..bytes.len() {
         let mut damaged = bytes.clone();
         damaged[at] ^= 0x10;
         std::fs::write(file.path(), damaged).unwrap();
-        assert!(
-            load_npz(file.path())
-                .ok()
-                .is_none_or(|read| read.iter().all(|array| array.1 == inputs[0].1)),
-            "{at}"
-        );
+        if let Ok(arrays) = load_npz(file.path()) {
+            assert!(arrays.iter().all(|(_, array)| array == saved), "{at}");
+        }
     }
 }
 
@@ -72,9 +73,11 @@ fn a_damaged_npz_is_never_misread() {
 fn malformed_graphs_are_refused_with_the_place() {
     let neg = |from, to| Node::new("Neg", [from], [to]);
     let nested = |depth| {
-        (0..depth).fold(neg("x", "y"), |node, _| {
-            Node::new("If", ["x"], ["y"]).with("then_branch", branch(vec![node], "y"))
-        })
+        let mut node = neg("x", "y");
+        for _ in 0..depth {
+            node = Node::new("If", ["x"], ["y"]).with("then_branch", branch(vec![node], "y"));
+        }
+        node
     };
     let reads_itself =
         Node::new("If", ["x"], ["y"]).with("then_branch", branch(vec![neg("y", "t")], "t"));
@@ -98,39 +101,53 @@ fn malformed_graphs_are_refused_with_the_place() {
 
 #[test]
 fn nesting_is_refused_before_it_fills_the_stack() {
-    // A graph's node's attribute's graph, 100,000 times, written from the inside out.
+    // The protobuf keys of the fields that nest.
+    const GRAPH_OF_ATTRIBUTE: u8 = 0x32;
+    const ATTRIBUTE_OF_NODE: u8 = 0x2a;
+    const NODE_OF_GRAPH: u8 = 0x0a;
+    const GRAPH_OF_MODEL: u8 = 0x3a;
+    const IR_VERSION_8: [u8; 2] = [0x08, 8];
+
+    let mut keys_from_inside =
+        [GRAPH_OF_ATTRIBUTE, ATTRIBUTE_OF_NODE, NODE_OF_GRAPH].repeat(100_000);
+    keys_from_inside.push(GRAPH_OF_MODEL);
+    // Each field starts with the length of all that it holds, so the file is built backwards.
     let mut reversed = Vec::new();
-    for key in [0x32, 0x2a, 0x0a].into_iter().cycle().take(300_000).chain([0x3a]) {
+    for key in keys_from_inside {
         let length = reversed.len();
-        reversed.extend([
+        let reversed_varint = [
             (length >> 21) as u8,
             (length >> 14) as u8 | 0x80,
             (length >> 7) as u8 | 0x80,
             length as u8 | 0x80,
-            key,
-        ]);
+        ];
+        reversed.extend(reversed_varint);
+        reversed.push(key);
     }
-    let bytes: Vec<u8> = [8, 8].into_iter().chain(reversed.into_iter().rev()).collect();
+    let bytes: Vec<u8> = IR_VERSION_8.into_iter().chain(reversed.into_iter().rev()).collect();
     assert!(Model::from_bytes(bytes).unwrap_err().to_string().contains("nested past the limit"));
+}
+
+/// A model with a chain of functions `F0`, `F1` and so on. Each calls the next twice, and the last
+/// calls `last_callee`.
+fn chain_of_functions(length: usize, last_callee: &str) -> Model {
+    let mut result = unary("F0");
+    for level in 0..length {
+        let is_last = level + 1 == length;
+        let callee = if is_last { last_callee.into() } else { format!("F{}", level + 1) };
+        let calls = vec![Node::new(&callee, ["x"], ["a"]), Node::new(&callee, ["a"], ["y"])];
+        let mut function = Function::default();
+        function.name = format!("F{level}");
+        function.body = branch(calls, "y");
+        function.body.inputs.push(ValueInfo::new("x", None));
+        result.functions.push(function);
+    }
+    result
 }
 
 #[test]
 fn functions_that_recur_or_explode_are_refused() {
-    let calling = |levels: usize, last: &str| {
-        let mut result = unary("F0");
-        for level in 0..levels {
-            let callee = if level + 1 < levels { format!("F{}", level + 1) } else { last.into() };
-            let mut function = Function::default();
-            function.name = format!("F{level}");
-            function.body = branch(
-                vec![Node::new(&callee, ["x"], ["a"]), Node::new(&callee, ["a"], ["y"])],
-                "y",
-            );
-            function.body.inputs.push(ValueInfo::new("x", None));
-            result.functions.push(function);
-        }
-        optimize(&result, &OptimizeOptions::default()).unwrap_err().to_string()
-    };
-    assert!(calling(2, "F0").contains("in a cycle"));
-    assert!(calling(30, "Neg").contains("would pass the limit"));
+    let error_of = |model| optimize(&model, &OptimizeOptions::default()).unwrap_err().to_string();
+    assert!(error_of(chain_of_functions(2, "F0")).contains("in a cycle"));
+    assert!(error_of(chain_of_functions(30, "Neg")).contains("would pass the limit"));
 }

@@ -6,8 +6,9 @@ use sinnet_onnx::{
     generate_random_inputs, load_npz, optimize, save_npz,
 };
 
-use crate::{embedded, model, unary};
+use crate::{embedded, model, unary, unverified};
 
+/// The model `y = then(op(x, number))`.
 fn with_number(op: &str, number: f32, then: &str) -> Model {
     model(
         [Node::new(op, ["x", "c"], ["a"]), Node::new(then, ["a"], ["y"])],
@@ -34,7 +35,8 @@ fn verdicts() {
 #[test]
 fn the_assertion_takes_paths_bytes_and_both_forms_of_arguments() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, abs) = (folder.path().join("relu.onnx"), unary("Abs").to_bytes().unwrap());
+    let path = folder.path().join("relu.onnx");
+    let abs = unary("Abs").to_bytes().unwrap();
     unary("Relu").save(&path).unwrap();
     let positive = Value::from(Tensor::new([1, 4], &[1f32, 2.0, 3.0, 4.0]).unwrap());
     assert_numerically_equal(&path, &abs, vec![positive.clone()], None, 0.0, 0.0, true).unwrap();
@@ -49,11 +51,12 @@ fn the_assertion_takes_paths_bytes_and_both_forms_of_arguments() {
 
 #[test]
 fn generated_inputs_are_seeded_and_survive_a_file() {
-    let (inputs, file) =
-        (generate_random_inputs(unary("Relu")).unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let inputs = generate_random_inputs(unary("Relu")).unwrap();
     let Value::Tensor(x) = &inputs[0].1 else { panic!("{inputs:?}") };
     let values = x.to_vec::<f32>().unwrap();
     assert!(x.shape()[0] > 1 && values.iter().any(|&v| v < 0.0) && values.iter().any(|&v| v > 0.0));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
     save_npz(file.path(), &inputs).unwrap();
     assert_eq!(load_npz(file.path()).unwrap(), generate_random_inputs(unary("Abs")).unwrap());
 }
@@ -98,13 +101,13 @@ fn an_edited_attribute_or_type_is_written() {
 fn a_long_chain_needs_no_deep_stack() {
     const LENGTH: usize = 30_000;
     let name = |at: usize| if at == 0 { "x".into() } else { format!("v{at}") };
-    let link =
-        |at: usize| Node::new(["Neg", "Relu", "Identity"][at % 3], [name(at)], [name(at + 1)]);
-    let nodes = (0..LENGTH)
-        .rev()
-        .map(link)
-        .chain([Node::new("Shape", [name(LENGTH)], ["s"]), Node::new("Expand", ["x", "s"], ["y"])]);
-    let mut options = OptimizeOptions::default();
-    options.verify = None;
-    assert_eq!(optimize(&model(nodes.collect::<Vec<_>>(), []), &options).unwrap().nodes_after, 1);
+    let mut nodes = Vec::new();
+    // They are listed last first, so that they have to be sorted too.
+    for at in (0..LENGTH).rev() {
+        let op = ["Neg", "Relu", "Identity"][at % 3];
+        nodes.push(Node::new(op, [name(at)], [name(at + 1)]));
+    }
+    nodes.push(Node::new("Shape", [name(LENGTH)], ["s"]));
+    nodes.push(Node::new("Expand", ["x", "s"], ["y"]));
+    assert_eq!(optimize(&model(nodes, []), &unverified()).unwrap().nodes_after, 1);
 }
