@@ -14,7 +14,9 @@ _Around = Callable[..., contextlib.AbstractContextManager[Any]]
 
 
 def _watch(layer: _ModelT, around: _Around) -> _ModelT:
-    inner_forward, inner_init = layer._func, layer.init
+    """Run each of the layer's stages inside the context manager that `around` returns for it."""
+    inner_forward = layer._func
+    inner_init = layer.init
 
     def forward(model: Any, X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
         with around("forward", model, X, is_train):
@@ -51,15 +53,21 @@ def with_debug(
 ) -> _ModelT:
     """Call `on_init(model, X, Y)`, `on_forward(model, X, is_train)` or `on_backprop(dY)` first."""
     hooks = {"init": on_init, "forward": on_forward, "backprop": on_backprop}
-    return _watch(layer, lambda stage, *arguments: contextlib.nullcontext(hooks[stage](*arguments)))
+
+    def call_hook(stage: str, *arguments: Any) -> contextlib.nullcontext[None]:
+        hooks[stage](*arguments)
+        return contextlib.nullcontext()
+
+    return _watch(layer, call_hook)
 
 
 def with_nvtx_range(
     layer: _ModelT, name: str | None = None, *, forward_color: int = -1, backprop_color: int = -1
 ) -> _ModelT:
     """Mark each stage for NVIDIA's profilers."""
-    colors, label = {"forward": forward_color, "backprop": backprop_color}, name or layer.name
-    return _watch(layer, lambda stage, *_: use_nvtx_range(f"{label} {stage}", colors.get(stage, -1)))
+    label = name or layer.name
+    colors = {"init": -1, "forward": forward_color, "backprop": backprop_color}
+    return _watch(layer, lambda stage, *_: use_nvtx_range(f"{label} {stage}", colors[stage]))
 
 
 def with_signpost_interval(layer: _ModelT, signposter: Any, name: str | None = None) -> _ModelT:

@@ -10,6 +10,7 @@ from ..model import Model, serialize_attr
 from ..types import Floats2d, Ints2d
 from ._build import build, register_thincs_form
 
+# The default table of `remap_ids`. Each layer gets an empty table of its own in place of it.
 _NO_ENTRIES: Mapping[Any, int] = {}
 
 
@@ -79,19 +80,20 @@ def premap_ids(
     """`remap_ids_v2` for whole numbers, with a copy of the table."""
     layer = build("premap_ids.v2", {"mapping_table": {}, "default": default, "column": column})
     # A config's keys are text, and numpy's integers would be saved as maps.
-    return _with_table(layer, {_whole(key): _whole(value) for key, value in mapping_table.items()})
+    table = {_to_int(key): _to_int(value) for key, value in mapping_table.items()}
+    return _with_table(layer, table)
 
 
 @registered("layers", "premap_ids.v1")
 def _premap_ids_v1(
     mapping_table: Mapping[int, int], default: int = 0, *, column: int | None = None
 ) -> Model[Any, Ints2d]:
-    """Thinc's form, whose file lacks the table. Its config has that."""
+    """Thinc's form, which keeps the table in its config and leaves it out of the model's file."""
     layer = premap_ids(mapping_table, default, column=column)
     return _with_table(layer, UnsavedTable(layer.attrs["mapping_table"]))
 
 
-def _whole(number: Any) -> int:
+def _to_int(number: Any) -> int:
     return int(number) if isinstance(number, str) else operator.index(number)
 
 
@@ -101,7 +103,7 @@ def _with_table(layer: Model[Any, Any], table: Any) -> Model[Any, Any]:
 
 
 class UnsavedTable(dict[int, int]):
-    pass
+    """A table that is left out of a model's file, as is any attr whose serializer raises `TypeError`."""
 
 
 @serialize_attr.register(UnsavedTable)

@@ -37,7 +37,7 @@ register_thincs_form(LSTM, "LSTM.v1")
 
 @registered("layers", "ParametricAttention.v1")
 def ParametricAttention(nO: int | None = None) -> Model[Ragged, Ragged]:
-    """Weigh each row by the softmax, over its sequence, of its product with a learnt query."""
+    """Weigh each row by the softmax, over its sequence, of its dot product with a learnt query."""
     return build("ParametricAttention.v1", locals())
 
 
@@ -45,7 +45,7 @@ def ParametricAttention(nO: int | None = None) -> Model[Ragged, Ragged]:
 def ParametricAttention_v2(
     *, key_transform: Model[Floats2d, Floats2d] | None = None, nO: int | None = None
 ) -> Model[Ragged, Ragged]:
-    """`ParametricAttention` whose query meets the rows after `key_transform`."""
+    """`ParametricAttention` that passes the rows through `key_transform` before comparing with the query."""
     return build("ParametricAttention.v2", locals())
 
 

@@ -5,6 +5,7 @@ from those arguments' gradients to `dX`. `convert_outputs(model, (X, outputs), i
 `Y`, and a function from `dY` to the `ArgsKwargs` for the framework's `backward`.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,30 +14,41 @@ from ..model import AnyModel
 from ..types import ArgsKwargs
 from ..util import convert_recursive, is_xp_array, iterate_recursive
 
+# A result, with the callback that takes its gradient.
 Conversion = tuple[Any, Callable[[Any], Any]]
+# A `convert_inputs` or a `convert_outputs`.
+Converter = Callable[..., Any]
 
 
 def forward(model: AnyModel, X: Any, is_train: bool) -> Conversion:
+    """The forward function of every wrapper."""
     shim: Any = model.shims[0]
     # The callback may read the input, which by then the caller may have changed.
     X = copy_arrays(X)
     if is_train:
-        return _through(model, X, shim.begin_update, is_train=True)
-    Y, _ = _through(model, X, lambda inputs: (shim.predict(inputs), None), is_train=False)
+        return _run_converted(model, X, shim.begin_update, is_train=True)
+
+    def predict(inputs: ArgsKwargs) -> tuple[Any, None]:
+        return shim.predict(inputs), None
+
+    Y, _ = _run_converted(model, X, predict, is_train=False)
     expect_same_weights = shim.watch_weights(is_train=False)
 
     def backprop(dY: Any) -> Any:
         # Few callers use this callback, so it runs the model again to save recording every prediction.
         expect_same_weights()
-        _, recorded = _through(model, X, lambda inputs: shim.record(inputs, is_train=False), is_train=True)
-        return recorded(dY)
+        record = functools.partial(shim.record, is_train=False)
+        # The model stays in evaluation mode. `is_train` only makes the conversions ask for gradients.
+        _, recorded_backprop = _run_converted(model, X, record, is_train=True)
+        return recorded_backprop(dY)
 
     return Y, backprop
 
 
-def _through(
+def _run_converted(
     model: AnyModel, X: Any, run: Callable[[ArgsKwargs], tuple[Any, Any]], is_train: bool
 ) -> Conversion:
+    """Call `run` between the conversions to and from the framework's tensors."""
     inputs, convert_dX = model.attrs["convert_inputs"](model, X, is_train)
     outputs, backprop = run(inputs)
     Y, convert_dY = model.attrs["convert_outputs"](model, (X, outputs), is_train)
@@ -54,31 +66,42 @@ def as_arguments(
     is_foreign: Callable[[Any], bool],
     from_foreign: Callable[[Any], Any],
 ) -> Conversion:
-    """A dict gives keyword arguments, a list or tuple positional ones, and anything else the only one."""
+    """Convert `X` to the arguments of a foreign model.
+
+    A dict gives keyword arguments, a list or tuple positional ones, and anything else the only one.
+    """
     foreign = convert_recursive(is_xp_array, to_foreign, X)
+    if isinstance(X, ArgsKwargs):
+        arguments = foreign
+    elif isinstance(X, dict):
+        arguments = ArgsKwargs((), foreign)
+    elif isinstance(X, list | tuple):
+        arguments = ArgsKwargs(tuple(foreign), {})
+    else:
+        arguments = ArgsKwargs((foreign,), {})
 
     def convert_gradients(gradients: ArgsKwargs) -> Any:
         gradients = convert_recursive(is_foreign, from_foreign, gradients)
         if isinstance(X, ArgsKwargs):
             return gradients
-        return (
-            gradients.kwargs
-            if isinstance(X, dict)
-            else gradients.args
-            if isinstance(X, list | tuple)
-            else gradients.args[0]
-        )
+        if isinstance(X, dict):
+            return gradients.kwargs
+        if isinstance(X, list | tuple):
+            return gradients.args
+        return gradients.args[0]
 
-    if isinstance(X, ArgsKwargs):
-        return foreign, convert_gradients
-    if isinstance(X, dict):
-        return ArgsKwargs((), foreign), convert_gradients
-    return ArgsKwargs(tuple(foreign) if isinstance(X, list | tuple) else (foreign,), {}), convert_gradients
+    return arguments, convert_gradients
 
 
 def pair_gradients(outputs: Any, dY: Any, is_foreign: Callable[[Any], bool]) -> Iterator[tuple[Any, Any]]:
-    """Each output with its gradient. `None`, or a missing key, leaves outputs out."""
-    if dY is None or not any(True for _ in iterate_recursive(is_foreign, outputs)):
+    """Each tensor in the nested `outputs`, with its gradient from `dY`, which is nested alike.
+
+    An output is skipped if its gradient is `None` or its key is missing.
+    """
+    if dY is None:
+        return
+    first_tensor = next(iter(iterate_recursive(is_foreign, outputs)), None)
+    if first_tensor is None:
         return
     if is_foreign(outputs):
         if not is_xp_array(dY) or dY.shape != tuple(outputs.shape):

@@ -16,9 +16,7 @@ from ..types import ArgsKwargs, Padded
 from ..util import convert_recursive
 from ._adapters import with_padded
 from ._combinators import noop
-from ._wrapping import Conversion, as_arguments, forward, pair_gradients
-
-Converter = Callable[..., Any]
+from ._wrapping import Conversion, Converter, as_arguments, forward, pair_gradients
 
 
 def _wrap(
@@ -36,7 +34,7 @@ def PyTorchWrapper(
     pytorch_model: Any, convert_inputs: Converter | None = None, convert_outputs: Converter | None = None
 ) -> Model[Any, Any]:
     """Any `torch.nn.Module` as a layer. Its weights are updated and saved with the rest."""
-    return PyTorchWrapper_v3(**locals())
+    return PyTorchWrapper_v3(pytorch_model, convert_inputs, convert_outputs)
 
 
 @registered("layers", "PyTorchWrapper.v2")
@@ -49,7 +47,9 @@ def PyTorchWrapper_v2(
     device: Any = None,
 ) -> Model[Any, Any]:
     """`PyTorchWrapper` with mixed precision, and a device of its own."""
-    return PyTorchWrapper_v3(**locals())
+    return PyTorchWrapper_v3(
+        pytorch_model, convert_inputs, convert_outputs, mixed_precision, grad_scaler, device
+    )
 
 
 @registered("layers", "PyTorchWrapper.v3")
@@ -65,7 +65,12 @@ def PyTorchWrapper_v3(
 ) -> Model[Any, Any]:
     """`PyTorchWrapper_v2` with `serialize_model(module)` and `deserialize_model(module, bytes, device)`."""
     shim = PyTorchShim(
-        pytorch_model, None, None, mixed_precision, grad_scaler, device, serialize_model, deserialize_model
+        pytorch_model,
+        mixed_precision=mixed_precision,
+        grad_scaler=grad_scaler,
+        device=device,
+        serialize_model=serialize_model,
+        deserialize_model=deserialize_model,
     )
     return _wrap(shim, convert_inputs, convert_outputs)
 
@@ -112,9 +117,9 @@ def _PyTorchLSTM_v1(
     """As in Thinc, an odd `nO` with `bi` is rounded down."""
     if depth == 0:
         return noop()
-    layer = PyTorchRNNWrapper(
-        import_torch().nn.LSTM(nI, nO // 2 if bi else nO, depth, bidirectional=bi, dropout=dropout)
-    )
+    width_per_direction = nO // 2 if bi else nO
+    module = import_torch().nn.LSTM(nI, width_per_direction, depth, bidirectional=bi, dropout=dropout)
+    layer = PyTorchRNNWrapper(module)
     layer.set_dim("nO", nO)
     layer.set_dim("nI", nI)
     return with_padded(layer)
@@ -127,37 +132,51 @@ def _to_array(model: Any, tensor: Any) -> Any:
 
 
 def convert_pytorch_default_inputs(model: Any, X: Any, is_train: bool) -> Conversion:
+    """The default `convert_inputs`: each array becomes a tensor on the module's device."""
     device = model.shims[0].device
-
-    def to_tensor(array: Any) -> Any:
-        return xp2torch(array, requires_grad=is_train, device=device)
-
-    return as_arguments(X, to_tensor, is_torch_array, lambda tensor: torch2xp(tensor, ops=model.ops))
+    return as_arguments(
+        X,
+        to_foreign=lambda array: xp2torch(array, requires_grad=is_train, device=device),
+        is_foreign=is_torch_array,
+        from_foreign=lambda tensor: torch2xp(tensor, ops=model.ops),
+    )
 
 
 def convert_pytorch_default_outputs(model: Any, X_Ytorch: tuple[Any, Any], is_train: bool) -> Conversion:
+    """The default `convert_outputs`: each tensor becomes an array on the model's device."""
     _, outputs = X_Ytorch
 
     def convert_gradients(dY: Any) -> ArgsKwargs:
-        pairs = [pair for pair in pair_gradients(outputs, dY, is_torch_array) if pair[0].requires_grad]
-        gradients = [xp2torch(gradient, device=output.device) for output, gradient in pairs]
-        return ArgsKwargs(([output for output, _ in pairs],), {"grad_tensors": gradients})
+        tensors = []
+        gradients = []
+        for output, gradient in pair_gradients(outputs, dY, is_torch_array):
+            if output.requires_grad:
+                tensors.append(output)
+                gradients.append(xp2torch(gradient, device=output.device))
+        return ArgsKwargs((tensors,), {"grad_tensors": gradients})
 
-    return convert_recursive(
-        is_torch_array, lambda tensor: _to_array(model, tensor), outputs
-    ), convert_gradients
+    Y = convert_recursive(is_torch_array, lambda tensor: _to_array(model, tensor), outputs)
+    return Y, convert_gradients
 
 
 def convert_rnn_inputs(model: Any, Xp: Padded, is_train: bool) -> Conversion:
+    """The default `convert_inputs` of `PyTorchRNNWrapper`: the padded data, and no initial state."""
     if not hasattr(Xp, "size_at_t"):
         raise TypeError(f"expected a Padded, got a {type(Xp).__name__}: put this layer into `with_padded`")
     inputs, convert_gradients = convert_pytorch_default_inputs(model, (Xp.data, None), is_train)
+    # The default conversion of the outputs drops the final state, but a user's own may read it.
     needs_state = model.attrs.get("convert_outputs") is not convert_rnn_outputs
     arguments = PaddedArguments(inputs.args, inputs.kwargs, Xp.lengths.tolist(), needs_state)
-    return arguments, lambda gradients: _laid_out_like(Xp, convert_gradients(gradients)[0])
+
+    def convert_to_padded(gradients: ArgsKwargs) -> Padded:
+        d_data = convert_gradients(gradients)[0]
+        return _laid_out_like(Xp, d_data)
+
+    return arguments, convert_to_padded
 
 
 def convert_rnn_outputs(model: Any, inputs_outputs: tuple[Padded, Any], is_train: bool) -> Conversion:
+    """The default `convert_outputs` of `PyTorchRNNWrapper`: each step's output, without the final state."""
     Xp, (outputs, _) = inputs_outputs
     Y, convert_gradients = convert_pytorch_default_outputs(model, (Xp, outputs), is_train)
     if Y.shape[:2] != Xp.data.shape[:2]:
@@ -166,4 +185,5 @@ def convert_rnn_outputs(model: Any, inputs_outputs: tuple[Padded, Any], is_train
 
 
 def _laid_out_like(Xp: Padded, data: Any) -> Padded:
-    return Padded(data, *copy_arrays([Xp.size_at_t, Xp.lengths, Xp.indices]))
+    size_at_t, lengths, indices = copy_arrays([Xp.size_at_t, Xp.lengths, Xp.indices])
+    return Padded(data, size_at_t, lengths, indices)

@@ -44,28 +44,27 @@ def load_program(path: str | os.PathLike[str]) -> Any:
 
 
 def _checked_copy(file: IO[bytes]) -> io.BytesIO:
+    """A new archive with a checked form of each record that PyTorch needs."""
     result = io.BytesIO()
     with zipfile.ZipFile(file) as source, zipfile.ZipFile(result, "w") as copy:
         # All records are in one folder that is named after the file, except in PyTorch 2.7.
         has_folder = "version" not in source.namelist()
-        records = {
-            info.filename.partition("/")[2] if has_folder else info.filename: info
-            for info in source.infolist()
-            if not info.is_dir()
-        }
-        pickled_tensors: set[str] = set()
-        for name in filter(_TENSOR_INDEX.fullmatch, records):
-            pickled_tensors |= _check_tensor_index(name, source.read(records[name]))
+        records = _records_by_name(source, has_folder)
 
-        for name, info in records.items():
+        pickled_tensors: set[str] = set()
+        for name, record in records.items():
+            if _TENSOR_INDEX.fullmatch(name):
+                pickled_tensors |= _check_tensor_index(name, source.read(record))
+
+        for name, record in records.items():
             if _USERS_FILE.fullmatch(name):
                 continue
             if _PROGRAM.fullmatch(name):
-                data = checked_program(source.read(info))
+                data = checked_program(source.read(record))
             elif _PICKLE.fullmatch(name) or name in pickled_tensors:
-                data = _checked_pickle(name, source.read(info))
+                data = _checked_pickle(name, source.read(record))
             elif _MARKERS.fullmatch(name) or _TENSOR_INDEX.fullmatch(name) or _TENSOR.fullmatch(name):
-                data = source.read(info)
+                data = source.read(record)
             else:
                 raise NotJustAGraphError(f"the record {name!r}")
             copy.writestr(f"archive/{name}" if has_folder else name, data)
@@ -73,8 +72,19 @@ def _checked_copy(file: IO[bytes]) -> io.BytesIO:
     return result
 
 
+def _records_by_name(archive: zipfile.ZipFile, has_folder: bool) -> dict[str, zipfile.ZipInfo]:
+    """The archive's files, by their paths inside its top folder. Of two with one name, the last counts."""
+    records = {}
+    for record in archive.infolist():
+        if record.is_dir():
+            continue
+        name = record.filename.partition("/")[2] if has_folder else record.filename
+        records[name] = record
+    return records
+
+
 def _check_tensor_index(name: str, data: bytes) -> set[str]:
-    """Returns the records that PyTorch will unpickle."""
+    """Check an index of weights or constants, and return the records in it that PyTorch will unpickle."""
     folder = name.rpartition("/")[0]
     pickled = set()
     for attribute, entry in json.loads(data.decode())["config"].items():
@@ -108,7 +118,11 @@ def _checked_pickle(name: str, data: bytes) -> bytes:
     if isinstance(content, dict):
         for attribute in content:
             check_attribute_path(attribute)
-    plain = convert_recursive(lambda item: not isinstance(item, list | tuple | dict), check_item, content)
+    plain = convert_recursive(_is_leaf, check_item, content)
     result = io.BytesIO()
     torch.save(plain, result)
     return result.getvalue()
+
+
+def _is_leaf(item: Any) -> bool:
+    return not isinstance(item, list | tuple | dict)

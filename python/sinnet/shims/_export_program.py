@@ -39,20 +39,22 @@ def _check_name(name: str) -> None:
 
 
 def check_text(text: str) -> None:
-    """A key, a constant argument, or a dotted path."""
+    """Check a key, a constant argument or a dotted path."""
     if not _TEXT.fullmatch(text) or any(part.startswith("__") for part in text.split(".")):
         raise _refuse("the text", text)
 
 
-def check_attribute_path(path: str) -> None:
-    """Where a tensor is put, such as `layers.0.weight`. It must not lead into the module's own machinery."""
-    check_text(path)
-    fx = import_torch().fx
-    if any(hasattr(fx.GraphModule, part) or part in _MODULE_FIELDS for part in path.split(".")):
-        raise _refuse("a name that PyTorch's graphs use themselves, in the attribute", path)
-
-
+# The attributes of a `GraphModule` that its class does not show.
 _MODULE_FIELDS = {"_buffers", "_graph", "_in_spec", "_modules", "_out_spec", "_parameters", "meta"}
+
+
+def check_attribute_path(path: str) -> None:
+    """Check where a tensor is put, such as `layers.0.weight`. It must not replace the module's internals."""
+    check_text(path)
+    graph_module = import_torch().fx.GraphModule
+    for part in path.split("."):
+        if hasattr(graph_module, part) or part in _MODULE_FIELDS:
+            raise _refuse("a name that PyTorch's graphs use themselves, in the attribute", path)
 
 
 # Operators.
@@ -80,6 +82,7 @@ _TEXT_ARGUMENTS = {
     *"UPLO api_name approximate assert_msg driver equation indexing interpolation mode norm ord p".split(),
     *"pad_mode padding padding_side reduce rounding_mode side".split(),
 }
+# The `kind` of an argument that is passed by position.
 _POSITIONAL = 1
 
 
@@ -106,17 +109,31 @@ def _check_node(node: dict[str, Any]) -> None:
     target = node["target"]
     inputs = node["inputs"]
     if target in _CONTROL_FLOW:
-        for position in _CONTROL_FLOW[target]:
-            is_in_place = all(_is_positional(each) for each in inputs[: position + 1])
-            if not is_in_place or list(inputs[position]["arg"]) != ["as_graph"]:
-                raise _refuse("something other than a graph for", target)
+        _check_subgraph_arguments(target, inputs)
     else:
         _check_operator(target)
-    for each in inputs:
-        # PyTorch writes an operator's text argument as a proper literal, so it may be anything.
-        is_text = list(each["arg"]) == ["as_string"] and isinstance(each["arg"]["as_string"], str)
-        _check({**each, "arg": None} if is_text else each)
+    for argument in inputs:
+        _check_argument(argument)
+    # Every other field gets the general check.
     _check({**node, "target": None, "inputs": None})
+
+
+def _check_subgraph_arguments(target: str, inputs: list[dict[str, Any]]) -> None:
+    """An operator of control flow calls some of its arguments, so those must be graphs."""
+    for position in _CONTROL_FLOW[target]:
+        # A keyword argument before it would shift another argument into this position.
+        is_in_place = all(_is_positional(argument) for argument in inputs[: position + 1])
+        if not is_in_place or list(inputs[position]["arg"]) != ["as_graph"]:
+            raise _refuse("something other than a graph for", target)
+
+
+def _check_argument(argument: dict[str, Any]) -> None:
+    value = argument["arg"]
+    is_text = list(value) == ["as_string"] and isinstance(value["as_string"], str)
+    if is_text:
+        # PyTorch writes an operator's text argument as a proper literal, so it may be anything.
+        argument = {**argument, "arg": None}
+    _check(argument)
 
 
 def _is_positional(argument: dict[str, Any]) -> bool:
@@ -125,6 +142,7 @@ def _is_positional(argument: dict[str, Any]) -> bool:
 
 # Sizes and guards, which are Python expressions.
 
+# The kinds of syntax that are harmless in themselves. Names, attributes and constants are checked one by one.
 _SYNTAX = (
     *(ast.Expression, ast.Call, ast.keyword, ast.Subscript, ast.Tuple, ast.List, ast.Load, ast.IfExp),
     *(ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop, ast.BoolOp, ast.boolop, ast.Compare, ast.cmpop),
@@ -154,7 +172,10 @@ def _parse(source: str, what: str) -> list[ast.AST]:
 
 
 def _check_size(source: str) -> None:
-    """Such as `Mul(Integer(4), Symbol('s0', integer=True))`. sympy evaluates any other string in it too."""
+    """Check a size, such as `Mul(Integer(4), Symbol('s0', integer=True))`.
+
+    sympy evaluates the strings in it too, so only a symbol's name and a float's digits may be strings.
+    """
     literals: set[ast.AST] = set()
     for part in _parse(source, "the size"):
         match part:
@@ -171,7 +192,7 @@ def _check_size(source: str) -> None:
 
 
 def _check_guard(source: str) -> None:
-    """A condition on the inputs, such as `L['x'].size()[0] % 2 == 0`."""
+    """Check a condition on the inputs, such as `L['x'].size()[0] % 2 == 0`."""
     keys: set[ast.AST] = set()
     for part in _parse(source, "the guard"):
         match part:
@@ -198,15 +219,19 @@ def _check_structure(source: str) -> None:
         container = pending.pop()
         pending += container["children_spec"]
         # The type is looked up among those that this process has registered, which runs nothing.
-        context = container["context"]
-        if isinstance(context, str) and context.startswith("["):
-            context = json.loads(context)
-        for key in context if isinstance(context, list) else [context]:
-            # A map here would name a module to import.
+        for key in _context_keys(container["context"]):
             if isinstance(key, str):
                 check_text(key.removeprefix("__main__."))
             elif not isinstance(key, int | None):
+                # A map here would name a module to import.
                 raise _refuse("the structure", key)
+
+
+def _context_keys(context: Any) -> list[Any]:
+    """A container's context is one value or a list of keys, and the list may be JSON inside a string."""
+    if isinstance(context, str) and context.startswith("["):
+        context = json.loads(context)
+    return context if isinstance(context, list) else [context]
 
 
 # How a string is checked, by the field that holds it.
@@ -230,6 +255,7 @@ _REFUSED_FIELDS = {"target", "as_operator", "class_fqn"}
 
 
 def _check(value: Any, field: str = "") -> None:
+    """Check every string in a piece of JSON. `field` is the key under which `value` stands."""
     if isinstance(value, str):
         if field in _REFUSED_FIELDS:
             raise _refuse("the operator or class", value)

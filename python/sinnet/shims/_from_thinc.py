@@ -35,19 +35,29 @@ class _MXNetShim(_ForThinc, MXNetShim):
 
 
 def convert_shim(shim: Any) -> Any:
-    """An independent copy, with an id of its own. Any but Thinc's two plain shims keeps its class."""
+    """An independent copy of one of Thinc's shims, with an id of its own.
+
+    Thinc's `PyTorchShim` and `MXNetShim` become Sinnet's. Any other shim, a subclass too, keeps its class.
+    """
     import thinc.shims
 
     if type(shim) is thinc.shims.MXNetShim:
         return _MXNetShim(shim._model, shim.cfg).copy()
     if type(shim) is thinc.shims.PyTorchShim:
-        options = {
-            name: function
-            for name in ("serialize_model", "deserialize_model")
-            if not getattr(function := getattr(shim, f"_{name}"), "__module__", "").startswith("thinc.")
-        }
-        module = copy.deepcopy(shim._model)
-        return _PyTorchShim(module, shim.cfg, None, shim._mixed_precision, device=shim.device, **options)
-    twin = shim.copy()
-    twin.id = new_shim_id()
-    return twin
+        return _PyTorchShim(
+            copy.deepcopy(shim._model),
+            shim.cfg,
+            mixed_precision=shim._mixed_precision,
+            device=shim.device,
+            serialize_model=_unless_thincs(shim._serialize_model),
+            deserialize_model=_unless_thincs(shim._deserialize_model),
+        )
+    duplicate = shim.copy()
+    duplicate.id = new_shim_id()
+    return duplicate
+
+
+def _unless_thincs(function: Any) -> Any:
+    """A user's own function, or `None` for Thinc's default, so that Sinnet's default takes its place."""
+    is_thincs = getattr(function, "__module__", "").startswith("thinc.")
+    return None if is_thincs else function

@@ -17,7 +17,7 @@ class _Switch:
     def __init__(self, module: Any, is_train: bool) -> None:
         self.module = module
         self.is_train = is_train
-        # Each part with the mode that its owner left it in, parents first.
+        # Each part, by its id, with the mode to restore. Parents come first, as `train` also sets children.
         self.own_modes = {id(part): (part, part.training) for part in module.modules()}
         # The thread of each running call.
         self.threads: list[int] = []
@@ -31,7 +31,7 @@ class _Switch:
 
 
 class _Switches:
-    """All of the process's, since two wrapped modules may have parts in common."""
+    """The switches of the whole process. They are kept together because modules may share parts."""
 
     def __init__(self) -> None:
         self.reset()
@@ -42,8 +42,9 @@ class _Switches:
 
     def enter(self, module: Any, is_train: bool) -> _Switch:
         with self._changed:
-            while (other := self._in_the_way(module)) is not None:
-                if other.module is module and other.is_train == is_train and not other.is_awaited:
+            while (other := self._find_overlapping(module)) is not None:
+                is_same_switch = other.module is module and other.is_train == is_train
+                if is_same_switch and not other.is_awaited:
                     other.threads.append(threading.get_ident())
                     return other
                 other.is_awaited = True
@@ -54,8 +55,8 @@ class _Switches:
             self._active.append(switch)
             return switch
 
-    def _in_the_way(self, module: Any) -> _Switch | None:
-        """A switch of any part of `module`. A call that this one is nested in does not count."""
+    def _find_overlapping(self, module: Any) -> _Switch | None:
+        """A switch that covers any part of `module`. This thread's own are skipped, so calls can nest."""
         for switch in self._active:
             if threading.get_ident() in switch.threads:
                 continue

@@ -20,9 +20,9 @@ class PyTorchExportShim(PyTorchShim):
 
     def __init__(self, program: Any) -> None:
         module = program.module()
-        # PyTorch puts methods that only raise in the place of these.
+        # PyTorch hides these two methods behind ones that only raise.
         del module.train, module.eval
-        # What the graph does in any mode, but a prediction must not.
+        # Descriptions of the steps that a prediction must not take, and that cannot be switched off.
         self._obstacles: list[str] = []
         for part in module.modules():
             if isinstance(part, import_torch().fx.GraphModule):
@@ -45,30 +45,48 @@ class PyTorchExportShim(PyTorchShim):
 
 def _follow_mode(module: Any) -> list[str]:
     """Make the graph read `module.training`, and describe each step that cannot."""
-    torch = import_torch()
     obstacles = []
     for node in list(module.graph.nodes):
-        if not isinstance(node.target, torch._ops.OpOverload):
+        if not isinstance(node.target, import_torch()._ops.OpOverload):
             continue
-        arguments = _named_arguments(node)
-        flag = next((name for name in _MODE_ARGUMENTS if name in arguments), None)
-        state = _changed_state(node, arguments)
-        if flag is not None:
-            # A norm without running statistics uses its input's in both modes.
-            lacks_statistics = "norm" in str(node.target) and arguments.get("running_mean") is None
-            # To `native_dropout`, `None` means training.
-            if arguments[flag] is not False and not lacks_statistics:
-                _replace_argument(node, flag, _training_flag(node))
-        elif "dropout_p" in arguments:
-            _zero_outside_training(node, "dropout_p", arguments["dropout_p"])
-        elif state.endswith("num_batches_tracked") and node.target is torch.ops.aten.add_.Tensor:
-            _zero_outside_training(node, "other", arguments["other"])
-        elif state:
-            obstacles.append(f"changes its own {state!r}")
-        elif torch.Tag.nondeterministic_seeded in node.target.tags:
-            obstacles.append(f"draws random numbers with {node.target}")
+        obstacle = _follow_mode_in_node(node)
+        if obstacle is not None:
+            obstacles.append(obstacle)
     module.recompile()
     return obstacles
+
+
+def _follow_mode_in_node(node: Any) -> str | None:
+    """Make one operator depend on the mode. If it should but cannot, return what it does."""
+    torch = import_torch()
+    arguments = _named_arguments(node)
+
+    flag = next((name for name in _MODE_ARGUMENTS if name in arguments), None)
+    if flag is not None:
+        # A norm without running statistics uses its input's in both modes.
+        lacks_statistics = "norm" in str(node.target) and arguments.get("running_mean") is None
+        # To `native_dropout`, `None` means training.
+        was_training = arguments[flag] is not False
+        if was_training and not lacks_statistics:
+            _replace_argument(node, flag, _training_flag(node))
+        return None
+
+    # Attention has a rate of dropout in place of a flag.
+    if "dropout_p" in arguments:
+        _zero_outside_training(node, "dropout_p", arguments["dropout_p"])
+        return None
+
+    state = _changed_state(node, arguments)
+    # A batch norm counts its batches in a step of its own.
+    if state.endswith("num_batches_tracked") and node.target is torch.ops.aten.add_.Tensor:
+        _zero_outside_training(node, "other", arguments["other"])
+        return None
+
+    if state:
+        return f"changes its own {state!r}"
+    if torch.Tag.nondeterministic_seeded in node.target.tags:
+        return f"draws random numbers with {node.target}"
+    return None
 
 
 def _named_arguments(node: Any) -> dict[str, Any]:
@@ -83,7 +101,7 @@ def _named_arguments(node: Any) -> dict[str, Any]:
 
 
 def _changed_state(node: Any, arguments: dict[str, Any]) -> str:
-    """The name of the weight or buffer that a node writes to, if any."""
+    """The name of the weight or buffer that a node writes to, or else an empty string."""
     for argument in node.target._schema.arguments:
         if argument.alias_info is None or not argument.alias_info.is_write:
             continue
@@ -100,17 +118,19 @@ def _is_view(node: Any) -> bool:
 
 
 def _training_flag(node: Any) -> Any:
+    """A new node, just before `node`, that reads `module.training`."""
     with node.graph.inserting_before(node):
         return node.graph.create_node("get_attr", "training")
 
 
 def _zero_outside_training(node: Any, name: str, value: Any) -> None:
+    """Replace the argument `name` by `value * module.training`."""
     if value == 0:
         return
     flag = _training_flag(node)
     with node.graph.inserting_before(node):
-        product = node.graph.call_function(operator.mul, (value, flag))
-    _replace_argument(node, name, product)
+        value_or_zero = node.graph.call_function(operator.mul, (value, flag))
+    _replace_argument(node, name, value_or_zero)
 
 
 def _replace_argument(node: Any, name: str, value: Any) -> None:

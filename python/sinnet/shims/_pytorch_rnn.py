@@ -54,6 +54,7 @@ def run_padded(module: Any, inputs: PaddedArguments) -> tuple[Any, Any]:
     if steps > 0 and all(length == steps for length in inputs.lengths):
         return call_time_first(module, data)
 
+    # `(steps, batch, 1)`, and false in the padding.
     is_real = torch.arange(steps)[:, None] < torch.tensor(inputs.lengths, dtype=torch.int64)
     is_real = is_real[:, :, None].to(data.device)
     data = torch.where(is_real, data, 0)
@@ -63,13 +64,14 @@ def run_padded(module: Any, inputs: PaddedArguments) -> tuple[Any, Any]:
         data = _pad_steps(data, 1)
 
     is_stock = is_stock_rnn(module)
-    if not lengths or (is_stock and not module.bidirectional and not inputs.needs_state):
-        # Reading forwards, it reaches the padding only after the outputs that count.
+    # A module that only reads forwards gets to the padding after the outputs that count.
+    padding_is_harmless = is_stock and not module.bidirectional and not inputs.needs_state
+    if not lengths or padding_is_harmless:
         output, state = call_time_first(module, data)
     elif is_stock and data.is_cuda:
         output, state = _run_packed(module, data, lengths)
     else:
-        # Any module allows this. On a CPU it also beats packing, whose backward pass is quadratic in steps.
+        # This works for any module. On a CPU it beats packing, whose backward pass is quadratic in steps.
         output, state = _run_by_length(module, data, lengths, inputs.needs_state)
 
     output = torch.where(is_real, output[:steps], 0)
@@ -80,6 +82,7 @@ def run_padded(module: Any, inputs: PaddedArguments) -> tuple[Any, Any]:
 
 
 def _pad_steps(data: Any, steps: int) -> Any:
+    """`data` with zeros after its last step, so that it has `steps` of them."""
     return import_torch().nn.functional.pad(data, (0, 0, 0, 0, 0, steps - len(data)))
 
 
@@ -100,7 +103,8 @@ def _run_by_length(module: Any, data: Any, lengths: list[int], needs_state: bool
         output, state = call_time_first(module, part[:length])
         outputs.append(_pad_steps(output, len(data)))
         states.append(state)
-    return import_torch().cat(outputs, dim=1), _join_states(states) if needs_state else None
+    joined_state = _join_states(states) if needs_state else None
+    return import_torch().cat(outputs, dim=1), joined_state
 
 
 def _join_states(states: list[Any]) -> Any:

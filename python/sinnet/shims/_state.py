@@ -6,6 +6,7 @@ from .. import _native
 
 
 def pack_state(config: dict[str, Any], state: bytes) -> bytes:
+    """A MessagePack map of the shim's config and the framework's own file of weights."""
     return _native.pack({"config": config, "state": state})
 
 

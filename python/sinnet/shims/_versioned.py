@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 
 from .shim import Shim
 
-# By the id of each wrapped model, an object that stands for the present values of its weights.
-# Several shims may wrap one model.
+# A version is a plain `object()`, which is replaced whenever the weights change. Versions are kept by
+# the id of the wrapped model and not on the shim, because several shims may wrap one model.
 _VERSIONS: dict[int, object] = {}
 
 
 class VersionedShim(Shim):
-    """Both frameworks read the live weights in a backward pass, so after a change it would be wrong."""
+    """A shim whose callbacks fail once its weights have changed.
+
+    PyTorch and MXNet read the current weights in a backward pass, so the gradient would be wrong.
+    """
 
     @property
     def _weights_version(self) -> object:
@@ -26,7 +29,7 @@ class VersionedShim(Shim):
         _VERSIONS[key] = version
 
     def watch_weights(self, is_train: bool) -> Callable[[], None]:
-        """Call this after a forward pass. Its callback calls the result, which fails if that is too late."""
+        """Return a function that raises `ValueError` if the weights have changed since now."""
         version = self._version(is_train)
 
         def expect_unchanged() -> None:
@@ -39,7 +42,7 @@ class VersionedShim(Shim):
         return expect_unchanged
 
     def _version(self, is_train: bool) -> object:
-        """Something that changes whenever the gradient of an earlier pass in this mode would."""
+        """A value that stays equal for as long as the callbacks of passes in this mode stay valid."""
         return self._weights_version
 
     def _note_new_weights(self) -> None:
@@ -47,7 +50,7 @@ class VersionedShim(Shim):
 
     @contextlib.contextmanager
     def _swapping_weights(self) -> Iterator[None]:
-        """Around a block that has other weights, and puts the present ones back."""
+        """Use this around code that swaps other weights in and out. Earlier callbacks work again after it."""
         before = self._weights_version
         self._note_new_weights()
         during = self._weights_version

@@ -1,3 +1,5 @@
+"""The shim for MXNet's Gluon blocks."""
+
 import contextlib
 import os
 import tempfile
@@ -25,6 +27,21 @@ def _is_trainable(weights: Any) -> bool:
 def _is_statistic(weights: Any) -> bool:
     """Whether this is a batch norm's running mean or variance, which every training pass moves."""
     return bool(weights.grad_req == "null" and weights.name.endswith(("_mean", "_var")))
+
+
+def _drop_compiled_graph(block: Any) -> None:
+    """Only a hybridized block has one, and builds it again at its next call."""
+    if hasattr(block, "_clear_cached_op"):
+        block._clear_cached_op()
+
+
+def _read_arrays(state: bytes) -> Any:
+    """The arrays by name in a file from `save_parameters`. MXNet reads them only from a path."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "weights")
+        with open(path, "wb") as file:
+            file.write(state)
+        return import_mxnet().nd.load(path)
 
 
 class _Group(NamedTuple):
@@ -58,7 +75,9 @@ class MXNetShim(VersionedShim):
         return import_mxnet().Context(*self._device)
 
     def __call__(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
-        return self.begin_update(inputs) if is_train else (self.predict(inputs), refuse_backprop)
+        if is_train:
+            return self.begin_update(inputs)
+        return self.predict(inputs), refuse_backprop
 
     def predict(self, inputs: ArgsKwargs) -> Any:
         with import_mxnet().autograd.pause(train_mode=False):
@@ -68,7 +87,7 @@ class MXNetShim(VersionedShim):
         return self.record(inputs, is_train=True)
 
     def record(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
-        """Run with a working callback, in either of the block's modes."""
+        """Run the block in training or evaluation mode, and record the pass for a callback."""
         autograd = import_mxnet().autograd
         for weights in self._model.collect_params().values():
             if weights.grad_req != "null":
@@ -83,9 +102,11 @@ class MXNetShim(VersionedShim):
 
         def backprop(call: ArgsKwargs) -> Any:
             expect_same_weights()
-            if call.args[0] != []:
+            differentiable_outputs = call.args[0]
+            if differentiable_outputs != []:
                 # Dropping the graph would break other calls' graphs that share a frozen weight.
-                autograd.backward(*call.args, **{"train_mode": is_train, "retain_graph": True, **call.kwargs})
+                options = {"train_mode": is_train, "retain_graph": True, **call.kwargs}
+                autograd.backward(*call.args, **options)
             return convert_recursive(is_mxnet_array, lambda array: array.grad, inputs)
 
         return outputs, backprop
@@ -118,7 +139,10 @@ class MXNetShim(VersionedShim):
         return groups
 
     def _key(self, members: list[Any]) -> tuple[int, str]:
-        """Each choice of what a flat array holds has its own state in an optimizer."""
+        """The optimizer's key for the flat array of `members`.
+
+        It names the weights that are left out, so that freezing one starts a new state of the right size.
+        """
         chosen = {id(weights) for weights in members}
         left_out = [
             str(position)
@@ -175,8 +199,8 @@ class MXNetShim(VersionedShim):
             yield
 
     def __getstate__(self) -> dict[str, Any]:
-        # A hybridized block's compiled graph cannot be copied. Both blocks build theirs again.
-        self._model.apply(lambda block: getattr(block, "_clear_cached_op", bool)())
+        # A compiled graph cannot be copied.
+        self._model.apply(_drop_compiled_graph)
         return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -189,14 +213,17 @@ class MXNetShim(VersionedShim):
             gradient.copyto(weights.grad(self.ctx))
 
     def copy(self, ctx: Any = None) -> "MXNetShim":
-        twin = super().copy()
+        duplicate = super().copy()
         if ctx is not None:
-            twin.to_device(ctx.device_type, ctx.device_id)
-        return twin
+            duplicate.to_device(ctx.device_type, ctx.device_id)
+        return duplicate
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        device = ("gpu", device_id) if is_gpu(device_type) else ("cpu", 0)
-        if is_gpu(device_type) and device_id >= import_mxnet().context.num_gpus():
+        if not is_gpu(device_type):
+            device = ("cpu", 0)
+        elif device_id < import_mxnet().context.num_gpus():
+            device = ("gpu", device_id)
+        else:
             # Its arrays pass through main memory in any case, so the tree still works.
             warnings.warn(
                 f"this build of MXNet cannot use GPU {device_id}, so its block runs on the CPU", stacklevel=2
@@ -208,23 +235,21 @@ class MXNetShim(VersionedShim):
 
     def to_bytes(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            self._model.save_parameters(path := os.path.join(folder, "weights"))
+            path = os.path.join(folder, "weights")
+            self._model.save_parameters(path)
             return pack_state(self.cfg, read_file(path))
 
     def from_bytes(self, bytes_data: bytes) -> "MXNetShim":
         """If the weights do not fit, the block is unchanged."""
         config, state = unpack_state(bytes_data)
-        with tempfile.TemporaryDirectory() as folder:
-            with open(path := os.path.join(folder, "weights"), "wb") as file:
-                file.write(state)
-            try:
-                arrays = import_mxnet().nd.load(path)
-                # Gluon loads what fits before it reports what does not, so a copy goes first.
-                self.copy()._load(arrays)
-            except (AssertionError, ValueError, import_mxnet().MXNetError) as error:
-                raise ValueError(
-                    f"the saved MXNet state is corrupt, or of another architecture: {error}"
-                ) from None
+        try:
+            arrays = _read_arrays(state)
+            # Gluon loads what fits before it reports what does not, so try it on a copy first.
+            self.copy()._load(arrays)
+        except (AssertionError, ValueError, import_mxnet().MXNetError) as error:
+            raise ValueError(
+                f"the saved MXNet state is corrupt, or of another architecture: {error}"
+            ) from None
         self._load(arrays)
         self._note_new_weights()
         self.cfg = config
@@ -235,6 +260,5 @@ class MXNetShim(VersionedShim):
         weights = self._model._collect_params_with_prefix()
         if set(arrays) != set(weights):
             raise ValueError(f"expected the weights {sorted(weights)}, got {list(arrays)}")
-        self._model.collect_params().load_dict(
-            {weights[name].name: arrays[name] for name in weights}, self.ctx
-        )
+        by_full_name = {weights[name].name: arrays[name] for name in weights}
+        self._model.collect_params().load_dict(by_full_name, self.ctx)

@@ -1,81 +1,50 @@
+"""The shim for PyTorch's modules."""
+
 import contextlib
-import copy
 import functools
-import io
 import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._frameworks import (
-    get_torch_default_device,
-    import_torch,
-    is_torch_array,
-    is_torch_cuda_array,
-    torch2xp,
-    xp2torch,
-)
+from .._frameworks import get_torch_default_device, import_torch, is_torch_array, torch2xp, xp2torch
 from .._nested import map_nested
 from ..types import ArgsKwargs
 from ..util import convert_recursive, iterate_recursive
 from ._modes import in_mode
 from ._pytorch_rnn import PaddedArguments, run_padded
+from ._pytorch_weights import default_deserialize_torch_model, default_serialize_torch_model
 from ._state import is_gpu, pack_state, unpack_state
 from ._versioned import VersionedShim
 from .pytorch_grad_scaler import PyTorchGradScaler
 from .shim import refuse_backprop
 
-_CHOOSING_KERNELS = threading.RLock()
+# Guards `torch.backends.cudnn.enabled`, which is one flag for the whole process.
+_CUDNN_LOCK = threading.RLock()
 # Where a saved config keeps the state of mixed precision.
 _SCALER_KEY = "sinnet.grad_scaler"
 
 
-def default_serialize_torch_model(model: Any) -> bytes:
-    """The weights as tensors of the CPU, wherever they are. Tied ones are saved once."""
-    file, state = io.BytesIO(), model.state_dict()
-    on_cpu: dict[object, Any] = {}
-    for name, tensor in state.items():
-        if is_torch_cuda_array(tensor):
-            place = name if tensor.is_sparse else (tensor.data_ptr(), tensor.stride())
-            key = place, tensor.dtype, tensor.shape
-            if key not in on_cpu:
-                on_cpu[key] = tensor.cpu()
-            state[name] = on_cpu[key].detach()
-    import_torch().save(state, file)
-    return file.getvalue()
+def _is_half_precision(tensor: Any) -> bool:
+    return bool(tensor.itemsize < 4)
 
 
-def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: Any) -> Any:
-    """Load weights without running any code in them. If they do not fit, the module is unchanged."""
-    try:
-        state = import_torch().load(io.BytesIO(state_bytes), map_location=device, weights_only=True)
-    except Exception as error:
-        raise ValueError(
-            f"the saved PyTorch state is corrupt, or holds more than weights: {error}"
-        ) from error
-    # PyTorch loads what fits before it reports what does not.
-    backup = copy.deepcopy(model.state_dict())
-    try:
-        model.load_state_dict(state)
-    except (RuntimeError, TypeError) as error:
-        model.load_state_dict(backup)
-        raise ValueError(f"the saved PyTorch state is of another architecture: {error}") from None
-    return model.to(device)
-
-
-def _to_wide_array(tensor: Any) -> Any:
-    """A dense array of at least 32 bits. It shares the tensor's memory if that is one."""
+def _to_full_precision_array(tensor: Any) -> Any:
+    """A dense array of at least 32 bits. It shares the tensor's memory unless that had to be converted."""
     dense = tensor.to_dense()
-    return torch2xp(dense.float() if dense.itemsize < 4 else dense)
+    if _is_half_precision(dense):
+        dense = dense.float()
+    return torch2xp(dense)
 
 
 @contextlib.contextmanager
 def _without_cudnn() -> Iterator[None]:
-    """cuDNN has no backward pass for an RNN that ran outside training. Its switch is the whole process's."""
+    """A block in which PyTorch uses its own kernels in place of cuDNN's."""
     cudnn = import_torch().backends.cudnn
-    with _CHOOSING_KERNELS:
-        was_enabled, cudnn.enabled = cudnn.enabled, False
+    with _CUDNN_LOCK:
+        was_enabled = cudnn.enabled
+        cudnn.enabled = False
         try:
             yield
         finally:
@@ -96,7 +65,10 @@ def _copy_tensors(value: Any) -> Any:
 
 
 def _copy_inputs(inputs: ArgsKwargs) -> Any:
-    """A tensor that is given twice is copied once: attention asks whether its query is its key."""
+    """The arguments with a copy of each tensor.
+
+    A tensor that is given twice is copied once, because attention checks whether `query is key`.
+    """
     copies: dict[int, Any] = {}
 
     def copy_once(tensor: Any) -> Any:
@@ -112,10 +84,27 @@ def _copy_inputs(inputs: ArgsKwargs) -> Any:
 
 def _copy_gradients(call: ArgsKwargs) -> ArgsKwargs:
     """The arguments for `torch.autograd.backward`, with a copy of each gradient."""
+    outputs = call.args[:1]
+    gradients = _copy_tensors(call.args[1:])
     kwargs = dict(call.kwargs)
     if "grad_tensors" in kwargs:
         kwargs["grad_tensors"] = _copy_tensors(kwargs["grad_tensors"])
-    return ArgsKwargs((*call.args[:1], *_copy_tensors(call.args[1:])), kwargs)
+    return ArgsKwargs((*outputs, *gradients), kwargs)
+
+
+def _differentiable_inputs(inputs: ArgsKwargs) -> list[Any]:
+    """The tensors among the arguments that get a gradient, each once."""
+    by_id = {id(tensor): tensor for tensor in iterate_recursive(is_torch_array, inputs)}
+    return [tensor for tensor in by_id.values() if tensor.requires_grad]
+
+
+def _input_gradient(tensor: Any, has_overflowed: bool) -> Any:
+    """What a callback returns for one input, after the backward pass."""
+    if not tensor.requires_grad:
+        return None
+    if has_overflowed or tensor.grad is None:
+        return tensor.new_zeros(tensor.shape)
+    return tensor.grad
 
 
 def _run_backward(call: ArgsKwargs, tensors: list[Any]) -> None:
@@ -128,7 +117,7 @@ def _run_backward(call: ArgsKwargs, tensors: list[Any]) -> None:
             tensor.grad = tensor.grad.clone()
 
 
-def _changes_to(tensor: Any) -> int:
+def _write_count(tensor: Any) -> int:
     """How often a tensor was written to. One that was made in inference mode keeps no count."""
     try:
         return int(tensor._version)
@@ -171,11 +160,16 @@ class PyTorchShim(VersionedShim):
 
     @property
     def device(self) -> Any:
-        weights = None if self._model is None else next(self._model.parameters(), None)
+        """Where the module's weights are. Its owner may have moved them since it was wrapped."""
+        if self._model is None:
+            return self._device
+        weights = next(self._model.parameters(), None)
         return self._device if weights is None else weights.device
 
     def __call__(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
-        return self.begin_update(inputs) if is_train else (self.predict(inputs), refuse_backprop)
+        if is_train:
+            return self.begin_update(inputs)
+        return self.predict(inputs), refuse_backprop
 
     def predict(self, inputs: ArgsKwargs) -> Any:
         with import_torch().no_grad():
@@ -185,13 +179,14 @@ class PyTorchShim(VersionedShim):
         return self.record(inputs, is_train=True)
 
     def record(self, inputs: ArgsKwargs, is_train: bool) -> tuple[Any, Callable[..., Any]]:
-        """Run with a working callback, in either of the module's modes."""
+        """Run the module in training or evaluation mode, and record the pass for a callback."""
+        # cuDNN has no backward pass for an RNN that ran in evaluation mode.
         may_use_cudnn = is_train or self.device.type != "cuda"
-        with import_torch().enable_grad(), contextlib.nullcontext() if may_use_cudnn else _without_cudnn():
+        kernels = contextlib.nullcontext() if may_use_cudnn else _without_cudnn()
+        with import_torch().enable_grad(), kernels:
             outputs = self._run(inputs, is_train)
         expect_same_weights = self.watch_weights(is_train)
-        tensors = {id(tensor): tensor for tensor in iterate_recursive(is_torch_array, inputs)}
-        leaves = [tensor for tensor in tensors.values() if tensor.requires_grad]
+        leaves = _differentiable_inputs(inputs)
         for leaf in leaves:
             # An input that a conversion has computed would not keep its gradient.
             leaf.retain_grad()
@@ -201,15 +196,8 @@ class PyTorchShim(VersionedShim):
             # A module with checkpoints runs parts of its forward pass again.
             with in_mode(self._model, is_train):
                 has_overflowed = self._backward(_copy_gradients(call), leaves)
-
-            def gradient(tensor: Any) -> Any:
-                if not tensor.requires_grad:
-                    return None
-                if has_overflowed or tensor.grad is None:
-                    return tensor.new_zeros(tensor.shape)
-                return tensor.grad
-
-            return convert_recursive(is_torch_array, gradient, inputs)
+            gradient_of = functools.partial(_input_gradient, has_overflowed=has_overflowed)
+            return convert_recursive(is_torch_array, gradient_of, inputs)
 
         return outputs, backprop
 
@@ -218,15 +206,18 @@ class PyTorchShim(VersionedShim):
             # Autograd itself notices other changes to the tensors that it has saved.
             return self._weights_version
         tensors = [*self._model.parameters(), *self._model.buffers()]
-        return self._weights_version, [(id(tensor), _changes_to(tensor)) for tensor in tensors]
+        return self._weights_version, [(id(tensor), _write_count(tensor)) for tensor in tensors]
+
+    def _precision(self) -> Any:
+        """The context manager for a forward pass."""
+        if self._mixed_precision:
+            return import_torch().autocast(self.device.type)
+        return contextlib.nullcontext()
 
     def _run(self, inputs: ArgsKwargs, is_train: bool) -> Any:
-        precision = (
-            import_torch().autocast(self.device.type) if self._mixed_precision else contextlib.nullcontext()
-        )
         _use_one_thread_after_fork()
         inputs = _copy_inputs(inputs)
-        with in_mode(self._model, is_train), precision:
+        with in_mode(self._model, is_train), self._precision():
             if isinstance(inputs, PaddedArguments):
                 outputs = run_padded(self._model, inputs)
             else:
@@ -236,24 +227,32 @@ class PyTorchShim(VersionedShim):
 
     def _backward(self, call: ArgsKwargs, leaves: list[Any]) -> bool:
         """Add to the gradients of the weights, set those of `leaves`, and say whether any overflowed."""
-        scaler = self._grad_scaler
-        weights = list(self._model.parameters())
         for leaf in leaves:
             leaf.grad = None
-        if not scaler._enabled:
-            _run_backward(call, weights + leaves)
-            return False
-        # What earlier passes have added up is unscaled already, so it stands aside.
-        earlier = [each.grad for each in weights]
+        if self._grad_scaler._enabled:
+            return self._scaled_backward(call, leaves)
+        _run_backward(call, [*self._model.parameters(), *leaves])
+        return False
+
+    def _scaled_backward(self, call: ArgsKwargs, leaves: list[Any]) -> bool:
+        """`_backward` with the gradients scaled up for the length of the pass."""
+        scaler = self._grad_scaler
+        parameters = list(self._model.parameters())
+        tensors = parameters + leaves
+        # The gradients of earlier passes are unscaled already. Set them aside, and add them back below.
+        earlier_gradients = [weights.grad for weights in parameters]
         self._model.zero_grad(set_to_none=True)
         try:
-            scaled = {**call.kwargs, "grad_tensors": scaler.scale(call.kwargs["grad_tensors"])}
-            _run_backward(ArgsKwargs(call.args, scaled), weights + leaves)
-            return scaler.unscale(each.grad for each in weights + leaves if each.grad is not None)
+            scaled_kwargs = {**call.kwargs, "grad_tensors": scaler.scale(call.kwargs["grad_tensors"])}
+            _run_backward(ArgsKwargs(call.args, scaled_kwargs), tensors)
+            return scaler.unscale(tensor.grad for tensor in tensors if tensor.grad is not None)
         finally:
-            for each, total in zip(weights, earlier, strict=True):
-                if total is not None:
-                    each.grad = total if each.grad is None else total.add_(each.grad)
+            for weights, earlier in zip(parameters, earlier_gradients, strict=True):
+                if earlier is None:
+                    continue
+                if weights.grad is not None:
+                    earlier.add_(weights.grad)
+                weights.grad = earlier
 
     def finish_update(self, optimizer: Any) -> None:
         """Update the weights that are not frozen, unless a gradient has overflowed."""
@@ -261,15 +260,20 @@ class PyTorchShim(VersionedShim):
             if weights.grad is None:
                 continue
             if weights.requires_grad and not self._grad_scaler.found_inf:
-                self._note_new_weights()
-                # Autograd cannot see a write through an array, and another layer may share these weights.
-                import_torch().autograd.graph.increment_version(weights)
-                array = _to_wide_array(weights.data)
-                updated, _ = optimizer((self.id, name), array, _to_wide_array(weights.grad))
-                if updated is not array or weights.itemsize < 4:
-                    weights.data.copy_(xp2torch(updated, device=weights.device))
+                self._update_weights(name, weights, optimizer)
             weights.grad.zero_()
         self._grad_scaler.update()
+
+    def _update_weights(self, name: str, weights: Any, optimizer: Any) -> None:
+        self._note_new_weights()
+        # Autograd cannot see a write through an array, and another layer may share these weights.
+        import_torch().autograd.graph.increment_version(weights)
+        array = _to_full_precision_array(weights.data)
+        gradient = _to_full_precision_array(weights.grad)
+        updated, _ = optimizer((self.id, name), array, gradient)
+        was_updated_in_place = updated is array and not _is_half_precision(weights)
+        if not was_updated_in_place:
+            weights.data.copy_(xp2torch(updated, device=weights.device))
 
     def _trainable(self) -> list[Any]:
         return [weights for weights in self._model.parameters() if weights.requires_grad]
@@ -277,36 +281,42 @@ class PyTorchShim(VersionedShim):
     def get_gradients(self) -> list[tuple[Any, Any]]:
         pairs = []
         for weights in self._trainable():
-            array = _to_wide_array(weights.data)
-            gradient = None if weights.grad is None else _to_wide_array(weights.grad)
-            # An overflow on one worker must reach all, or only some would skip the step.
-            has_overflowed = self._grad_scaler.found_inf
-            pairs.append((array, _to_wide_array(weights.data * math.nan) if has_overflowed else gradient))
+            if self._grad_scaler.found_inf:
+                # NaN survives the workers' sum, so that all of them skip the step.
+                gradient = _to_full_precision_array(weights.data * math.nan)
+            elif weights.grad is None:
+                gradient = None
+            else:
+                gradient = _to_full_precision_array(weights.grad)
+            pairs.append((_to_full_precision_array(weights.data), gradient))
         return pairs
 
     def set_gradients(self, gradients: list[Any]) -> None:
-        for weights, gradient in zip(self._trainable(), gradients, strict=True):
+        trainable = self._trainable()
+        for weights, gradient in zip(trainable, gradients, strict=True):
             if gradient is not None:
                 weights.grad = xp2torch(gradient, device=weights.device).to(weights.dtype, copy=True)
-        self._grad_scaler._check(weights.grad for weights in self._trainable() if weights.grad is not None)
+        self._grad_scaler._note_overflow(weights.grad for weights in trainable if weights.grad is not None)
 
     @contextlib.contextmanager
     def use_params(self, params: Mapping[Any, Any]) -> Iterator[None]:
         with contextlib.ExitStack() as undo:
             for name, weights in self._model.named_parameters():
-                if (self.id, name) in params:
-                    other = xp2torch(params[self.id, name], device=weights.device)
-                    if other.shape != weights.shape:
-                        raise ValueError(
-                            f"expected {name!r} of shape {tuple(weights.shape)}, got {tuple(other.shape)}"
-                        )
-                    undo.enter_context(self._swapping_weights())
-                    undo.callback(weights.data.copy_, weights.data.clone())
-                    weights.data.copy_(other)
+                if (self.id, name) not in params:
+                    continue
+                replacement = xp2torch(params[self.id, name], device=weights.device)
+                if replacement.shape != weights.shape:
+                    raise ValueError(
+                        f"expected {name!r} of shape {tuple(weights.shape)}, got {tuple(replacement.shape)}"
+                    )
+                undo.enter_context(self._swapping_weights())
+                undo.callback(weights.data.copy_, weights.data.clone())
+                weights.data.copy_(replacement)
             yield
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        self._move(import_torch().device(f"cuda:{device_id}" if is_gpu(device_type) else "cpu"))
+        name = f"cuda:{device_id}" if is_gpu(device_type) else "cpu"
+        self._move(import_torch().device(name))
 
     def to_bytes(self) -> bytes:
         config = self.cfg
@@ -317,6 +327,7 @@ class PyTorchShim(VersionedShim):
 
     def from_bytes(self, bytes_data: bytes) -> "PyTorchShim":
         config, state = unpack_state(bytes_data)
+        # Check everything before changing anything, so that a bad file leaves the shim as it was.
         progress = config.pop(_SCALER_KEY, None)
         if progress is not None:
             PyTorchGradScaler._check_progress(progress)

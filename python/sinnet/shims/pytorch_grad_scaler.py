@@ -1,8 +1,19 @@
+"""Gradient scaling, which training in mixed precision needs."""
+
 import math
 from collections.abc import Iterable
 from typing import Any
 
 from .._frameworks import import_torch, is_torch_array
+
+# The largest power of two in float32. A larger scale would overflow at every step.
+_MAX_SCALE = 2.0**127
+
+
+def _is_finite(tensor: Any) -> Any:
+    """A boolean tensor, so that a GPU need not be waited for yet."""
+    values = tensor.coalesce().values() if tensor.is_sparse else tensor
+    return values.isfinite().all()
 
 
 class PyTorchGradScaler:
@@ -24,13 +35,14 @@ class PyTorchGradScaler:
             raise ValueError(
                 "expected init_scale > 0, 0 < backoff_factor < 1, growth_factor >= 1 and growth_interval >= 1"
             )
-        self._enabled, self._scale = enabled, init_scale
-        self._backoff_factor, self._growth_factor, self._growth_interval = (
-            backoff_factor,
-            growth_factor,
-            growth_interval,
-        )
-        self._good_steps, self._found_inf = 0, False
+        self._enabled = enabled
+        self._scale = init_scale
+        self._backoff_factor = backoff_factor
+        self._growth_factor = growth_factor
+        self._growth_interval = growth_interval
+        # The steps without an overflow since the scale last changed.
+        self._good_steps = 0
+        self._found_inf = False
 
     @property
     def found_inf(self) -> bool:
@@ -41,7 +53,7 @@ class PyTorchGradScaler:
         """The scaler holds no tensors, so there is nothing to move."""
 
     def scale(self, tensors: Any, inplace: bool = False) -> Any:
-        """A tensor, or a list of those of an iterable, multiplied by the scale."""
+        """Multiply a tensor by the scale. For an iterable of tensors, return a list of the results."""
         if not self._enabled:
             return tensors
         if is_torch_array(tensors):
@@ -55,24 +67,25 @@ class PyTorchGradScaler:
 
     def unscale(self, tensors: Iterable[Any]) -> bool:
         """Divide gradients by the scale in place, and return `found_inf`."""
-        return self._check(tensor.div_(self._scale) for tensor in tensors)
-
-    def _check(self, values: Iterable[Any]) -> bool:
-        """Note any overflow, and return `found_inf`. A scaler that is not enabled reads none of `values`."""
         if self._enabled:
-            torch = import_torch()
-            # One flag for all, so that a GPU is waited for once.
-            flags = [
-                (tensor.coalesce().values() if tensor.is_sparse else tensor).isfinite().all()
-                for tensor in values
-            ]
-            self._found_inf |= (
-                bool(flags) and not torch.stack([flag.to(flags[0].device) for flag in flags]).all().item()
-            )
+            self._note_overflow([tensor.div_(self._scale) for tensor in tensors])
         return self._found_inf
 
+    def _note_overflow(self, gradients: Iterable[Any]) -> None:
+        """Set `found_inf` if the scaler is enabled and any gradient holds an infinity or a NaN."""
+        if not self._enabled:
+            return
+        flags = [_is_finite(gradient) for gradient in gradients]
+        if not flags:
+            return
+        # Reading one combined flag waits for a GPU only once.
+        device = flags[0].device
+        all_finite = import_torch().stack([flag.to(device) for flag in flags]).all()
+        if not all_finite.item():
+            self._found_inf = True
+
     def _progress(self) -> list[float]:
-        """What it has learnt so far, to save."""
+        """The state that `_resume` takes: the scale, and the steps since it last changed."""
         return [float(self._scale), self._good_steps]
 
     @staticmethod
@@ -86,13 +99,15 @@ class PyTorchGradScaler:
         self._scale, self._good_steps = progress
 
     def update(self) -> None:
-        """End a step."""
+        """End a step: lower the scale after an overflow, and raise it after enough steps without one."""
         if not self._enabled:
             return
-        self._good_steps = 0 if self._found_inf else self._good_steps + 1
         if self._found_inf:
             self._scale *= self._backoff_factor
-        elif self._good_steps >= self._growth_interval:
-            # A scale that float32 cannot hold would overflow every step.
-            self._scale, self._good_steps = min(self._scale * self._growth_factor, 2.0**127), 0
+            self._good_steps = 0
+        else:
+            self._good_steps += 1
+            if self._good_steps >= self._growth_interval:
+                self._scale = min(self._scale * self._growth_factor, _MAX_SCALE)
+                self._good_steps = 0
         self._found_inf = False

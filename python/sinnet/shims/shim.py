@@ -1,3 +1,5 @@
+"""The interface through which a layer updates, copies and saves a model of another framework."""
+
 import contextlib
 import copy
 import itertools
@@ -8,7 +10,8 @@ from typing import Any, NoReturn, TypeVar
 from .._files import read_file, write_file
 
 _Self = TypeVar("_Self", bound="Shim")
-# Ids survive pickling, as optimizers' keys need. This keeps them apart from another process's.
+# An optimizer keys its state by id, so ids survive pickling. A random start keeps this process's ids
+# apart from those that it unpickles.
 FIRST_ID = int.from_bytes(os.urandom(3), "big") << 32
 # Layers count up from there, and shims down.
 new_shim_id = itertools.count(FIRST_ID + 2**32 - 1, -1).__next__
@@ -54,9 +57,9 @@ class Shim:
 
     def copy(self: _Self) -> _Self:
         """An independent copy, with an id of its own so that an optimizer tells the two apart."""
-        twin = copy.deepcopy(self)
-        twin.id = new_shim_id()
-        return twin
+        duplicate = copy.deepcopy(self)
+        duplicate.id = new_shim_id()
+        return duplicate
 
     def to_device(self, device_type: str, device_id: int) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no to_device")
@@ -75,4 +78,5 @@ class Shim:
 
 
 def refuse_backprop(_: Any) -> NoReturn:
+    """The callback that a shim returns outside training."""
     raise ValueError("a shim's prediction keeps nothing for a backward pass")
