@@ -4,7 +4,6 @@ Run it through scripts/bench. docs/performance.md gives the method.
 """
 
 import argparse
-import itertools
 import json
 import sys
 import tempfile
@@ -14,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import ROOT, measure, ratio, treebank
+from harness import ROOT, Command, measure, ratio, treebank
 from numpy.typing import NDArray
 from thinc.api import LSTM, fix_random_seed, with_padded
 from treebank import parse_conllu
 
-WIDTH, BATCH = 300, 64
+WIDTH = 300
+BATCH_SIZE = 64
 Batch = list[NDArray[np.float32]]
 # Gives the output and, in training, the input's gradient. The input serves as the output's gradient.
 Side = Callable[[Batch, bool], Any]
@@ -32,38 +32,58 @@ def build() -> Any:
 def thinc_side(model: Any) -> Side:
     def run(batch: Batch, is_train: bool) -> Any:
         outputs, backprop = model(batch, is_train=is_train)
-        return outputs, backprop(batch) if is_train else None
+        d_inputs = backprop(batch) if is_train else None
+        return outputs, d_inputs
 
     return run
+
+
+def torch_lstm(model: Any) -> Any:
+    """PyTorch's LSTM with the weights of Thinc's, which are one flat array with another order of gates."""
+    import torch
+
+    lstm = torch.nn.LSTM(WIDTH, WIDTH // 2, 2, bidirectional=True)
+    remaining = model.layers[0].get_param("LSTM")
+    for layer in ["l0", "l0_reverse", "l1", "l1_reverse"]:
+        for name in ["weight_ih", "bias_ih", "weight_hh", "bias_hh"]:
+            param = getattr(lstm, f"{name}_{layer}")
+            values, remaining = np.split(remaining, [param.numel()])
+            forget_gate, input_gate, output_gate, candidate = values.reshape(4, -1)
+            reordered = np.concatenate([input_gate, forget_gate, candidate, output_gate])
+            param.data = torch.tensor(reordered.reshape(param.shape))
+    return lstm
 
 
 def torch_side(model: Any) -> Side:
     import torch
     from torch.nn.utils import rnn
 
-    lstm, flat = torch.nn.LSTM(WIDTH, WIDTH // 2, 2, bidirectional=True), model.layers[0].get_param("LSTM")
-    for layer, name in itertools.product(
-        ["l0", "l0_reverse", "l1", "l1_reverse"], ["weight_ih", "bias_ih", "weight_hh", "bias_hh"]
-    ):
-        param = getattr(lstm, f"{name}_{layer}")
-        values, flat = np.split(flat, [param.numel()])
-        forget, incoming, outgoing, candidate = values.reshape(4, -1)
-        param.data = torch.tensor(
-            np.concatenate([incoming, forget, candidate, outgoing]).reshape(param.shape)
-        )
+    lstm = torch_lstm(model)
 
     def run(batch: Batch, is_train: bool) -> Any:
+        # Its results are left packed, which spares it a step that the others take.
         packed = rnn.pack_sequence([torch.from_numpy(rows) for rows in batch], enforce_sorted=False)
         gradient = packed.data.clone() if is_train else None
         packed.data.requires_grad_(is_train)
         with torch.inference_mode(not is_train):
             output = lstm(packed)[0]
-        if is_train:
-            output.data.backward(gradient)
-        # Its rows are left packed, which spares it a step that the others take.
-        return output, packed._replace(data=packed.data.grad) if is_train else None
+        if not is_train:
+            return output, None
+        output.data.backward(gradient)
+        return output, packed._replace(data=packed.data.grad)
 
     return run
+
+
+def write_inputs(folder: Path, lengths: list[int]) -> Any:
+    """Save a model and a random vector for each word, for every side to read. Return the model."""
+    fix_random_seed(0)
+    model = build().initialize()
+    model.to_disk(folder / "model.bin")
+    batches = [lengths[start : start + BATCH_SIZE] for start in range(0, len(lengths), BATCH_SIZE)]
+    (folder / "lengths.json").write_text(json.dumps(batches))
+    np.random.uniform(-1, 1, (sum(lengths), WIDTH)).astype("<f4").tofile(folder / "x.f32")
+    return model
 
 
 def read_batches(folder: Path) -> list[Batch]:
@@ -74,7 +94,9 @@ def read_batches(folder: Path) -> list[Batch]:
 
 
 def time_peer(name: str, folder: Path, work: str) -> None:
-    side = {"thinc": thinc_side, "torch": torch_side}[name](build().from_disk(folder / "model.bin"))
+    """Print the seconds that a peer takes. This runs in a process of its own."""
+    model = build().from_disk(folder / "model.bin")
+    side = thinc_side(model) if name == "thinc" else torch_side(model)
     batches = read_batches(folder)
     start = time.perf_counter()
     for batch in batches:
@@ -82,20 +104,44 @@ def time_peer(name: str, folder: Path, work: str) -> None:
     print(time.perf_counter() - start)
 
 
-def check_agreement(folder: Path, model: Any) -> None:
-    """Thinc's gradient is wrong, so only PyTorch's is compared."""
+def unpacked(packed: Any) -> Batch:
     from torch.nn.utils import rnn
 
-    ours, thinc, torch = np.fromfile(folder / "y_and_dx.f32", "<f4"), thinc_side(model), torch_side(model)
+    return [rows.detach() for rows in rnn.unpack_sequence(packed)]
+
+
+def assert_close(actual: NDArray[np.float32], expected: Batch) -> None:
+    np.testing.assert_allclose(actual, np.concatenate(expected).ravel(), atol=1e-4)
+
+
+def check_agreement(folder: Path, model: Any) -> None:
+    """Compare Sinnet's saved results with the peers'. Thinc's gradient is wrong, so it is left out."""
+    remaining = np.fromfile(folder / "y_and_dx.f32", "<f4")
+    run_thinc = thinc_side(model)
+    run_torch = torch_side(model)
     for batch in read_batches(folder):
         size = sum(rows.size for rows in batch)
-        y, dx, ours = np.split(ours, [size, 2 * size])
-        torch_y, torch_dx = (
-            [rows.detach() for rows in rnn.unpack_sequence(packed)] for packed in torch(batch, True)
-        )
-        for actual, expected in [(y, thinc(batch, False)[0]), (y, torch_y), (dx, torch_dx)]:
-            np.testing.assert_allclose(actual, np.concatenate(expected).ravel(), atol=1e-4)
+        y, dx, remaining = np.split(remaining, [size, 2 * size])
+        torch_y, torch_dx = run_torch(batch, True)
+        thinc_y, _ = run_thinc(batch, False)
+        assert_close(y, thinc_y)
+        assert_close(y, unpacked(torch_y))
+        assert_close(dx, unpacked(torch_dx))
     print("Outputs agree with both peers, and gradients with PyTorch, within 1e-4.")
+
+
+def time_sides(commands: dict[str, Command], work: str, words: int, rounds: int) -> None:
+    speeds: dict[str, list[float]] = {side: [] for side in commands}
+    for _ in range(rounds):
+        for side, command in commands.items():
+            seconds = measure([*command, work], threads=1).output
+            speeds[side].append(words / float(seconds))
+    print(f"{work}, median of {rounds} rounds:")
+    for side, runs in speeds.items():
+        line = f"  {side:8} {np.median(runs):7,.0f} words/s"
+        if side != "Sinnet":
+            line += f"  Sinnet's speed over it: {ratio(speeds['Sinnet'], runs)}"
+        print(line, flush=True)
 
 
 def main() -> None:
@@ -107,30 +153,16 @@ def main() -> None:
     lengths = [len(words) for words in parse_conllu(treebank(args.data, "dev").read_text(encoding="utf-8"))]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        fix_random_seed(0)
-        model = build().initialize()
-        model.to_disk(folder / "model.bin")
-        batches = [lengths[start : start + BATCH] for start in range(0, len(lengths), BATCH)]
-        (folder / "lengths.json").write_text(json.dumps(batches))
-        np.random.uniform(-1, 1, (sum(lengths), WIDTH)).astype("<f4").tofile(folder / "x.f32")
-        sides: dict[str, list[str | Path]] = {
+        model = write_inputs(folder, lengths)
+        commands: dict[str, Command] = {
             "Sinnet": [args.build / "examples/bilstm", folder],
             "Thinc": [sys.executable, __file__, "--peer", "thinc", folder],
             "PyTorch": [sys.executable, __file__, "--peer", "torch", folder],
         }
-        measure([*sides["Sinnet"], "check"], 1)
+        measure([*commands["Sinnet"], "check"], threads=1)
         check_agreement(folder, model)
         for work in ["forward", "train"]:
-            speeds: dict[str, list[float]] = {side: [] for side in sides}
-            for _ in range(args.rounds):
-                for side, command in sides.items():
-                    speeds[side].append(sum(lengths) / float(measure([*command, work], 1)[0]))
-            print(f"{work}, median of {args.rounds} rounds:")
-            for side, runs in speeds.items():
-                against = (
-                    "" if side == "Sinnet" else f"  Sinnet's speed over it: {ratio(speeds['Sinnet'], runs)}"
-                )
-                print(f"  {side:8} {np.median(runs):7,.0f} words/s{against}", flush=True)
+            time_sides(commands, work, sum(lengths), args.rounds)
 
 
 if __name__ == "__main__":

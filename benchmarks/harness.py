@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 THREAD_VARIABLES = [
@@ -17,8 +18,16 @@ THREAD_VARIABLES = [
 ]
 
 
-def measure(command: list[str | Path], threads: int) -> tuple[str, float]:
-    """Run a command in a fresh process. Return its output and its peak memory in MB."""
+Command = list[str | Path]
+
+
+class Measurement(NamedTuple):
+    output: str
+    peak_megabytes: float
+
+
+def measure(command: Command, threads: int) -> Measurement:
+    """Run a command in a fresh process, in which every library gets this many threads."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
     environment["PYTHONPATH"] = os.pathsep.join([str(ROOT / "examples"), *sys.path])
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=environment) as process:
@@ -27,29 +36,36 @@ def measure(command: list[str | Path], threads: int) -> tuple[str, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"failed: {' '.join(map(str, command))}")
-    return output, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    # macOS counts bytes, and Linux KiB.
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return Measurement(output, usage.ru_maxrss * bytes_per_unit / 1e6)
 
 
 def ratio(ours: list[float], theirs: list[float]) -> str:
     """The median and the range of the ratios within each round."""
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
     return f"{statistics.median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def treebank(folder: Path, part: str) -> Path:
+    """The file of a treebank's `train` or `dev` part."""
     files = sorted(folder.glob(f"*{part}.conllu"))
     if len(files) != 1:
         raise SystemExit(f"{folder} must hold one *{part}.conllu")
     return files[0]
 
 
+def resident_megabytes() -> float:
+    """This process's resident memory. Linux only."""
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
 def report_growth(what: str, count: int, action: Callable[[], object]) -> None:
-    """Print this process's resident memory after a tenth of `count` actions, and after all. Linux only."""
+    """Print this process's resident memory after a tenth of `count` actions, and after all."""
     sizes = []
     for done in range(1, count + 1):
         action()
         if done in (count // 10, count):
-            sizes.append(
-                int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-            )
+            sizes.append(resident_megabytes())
     print(f"{count:,} {what}: {sizes[0]:.1f} MB after a tenth, {sizes[1]:.1f} MB at the end", flush=True)

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 modules: dict[str, Any] = sys.modules
+# `None` here makes `import torch` fail.
 modules["torch"] = None
 importlib.import_module("thinc.api")
 del modules["torch"]

@@ -1,6 +1,7 @@
 """`torchrun` on 127.0.0.1 alone, and with a time limit, for tests and benchmarks.
 
-By itself, `torchrun` listens on every interface. It reuses a server that its process already has.
+By itself, `torchrun` listens on every interface. But it reuses a server that its process already has, so
+this starts one on the loopback interface first.
 """
 
 import os
@@ -9,7 +10,7 @@ import socket
 import sys
 
 HOST = "127.0.0.1"
-SECONDS = 600
+MAX_SECONDS = 600
 
 
 def main() -> None:
@@ -19,9 +20,9 @@ def main() -> None:
 
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    # On SIGTERM it ends its workers first.
+    # The alarm becomes a SIGTERM, on which `torchrun` ends its workers before itself.
     signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
-    signal.alarm(SECONDS)
+    signal.alarm(MAX_SECONDS)
     listener = socket.create_server((HOST, 0))
     port = listener.getsockname()[1]
     server = TCPStore(

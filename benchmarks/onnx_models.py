@@ -18,23 +18,33 @@ def minilm() -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def light_model(name: str) -> Any:
-    """One of the `onnx` package's light models, with stored random weights for its `ConstantOfShape` nodes.
+def random_weights(shape: Any, random: numpy.random.Generator, is_variance: bool) -> Any:
+    """Weights of a size that keeps activations near 1. Variances are positive."""
+    weights = random.standard_normal(shape, dtype="f")
+    if len(shape) > 1:
+        fan_in = weights.size / max(shape[0], 1)
+        weights *= fan_in**-0.5
+    else:
+        weights *= 0.5
+    return 0.5 + abs(weights) if is_variance else weights
 
-    Their sizes keep activations near 1, and variances are positive.
-    """
-    model, random = onnx.load(LIGHT_FOLDER / f"light_{name}.onnx"), numpy.random.default_rng(0)
+
+def light_model(name: str) -> Any:
+    """One of the `onnx` package's light models, with random weights for its `ConstantOfShape` nodes."""
+    model = onnx.load(LIGHT_FOLDER / f"light_{name}.onnx")
+    random = numpy.random.default_rng(0)
     graph = model.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
     variances = {node.input[4] for node in graph.node if node.op_type == "BatchNormalization"}
-    nodes = [node for node in graph.node if node.op_type != "ConstantOfShape"]
+    nodes = []
     for node in graph.node:
-        if node.op_type == "ConstantOfShape":
-            shape = onnx.numpy_helper.to_array(stored[node.input[0]])
-            weights = random.standard_normal(shape, dtype="f")
-            weights *= (weights.size / max(shape[0], 1)) ** -0.5 if len(shape) > 1 else 0.5
-            weights = 0.5 + abs(weights) if node.output[0] in variances else weights
-            stored[node.output[0]] = onnx.numpy_helper.from_array(weights, node.output[0])
+        if node.op_type != "ConstantOfShape":
+            nodes.append(node)
+            continue
+        output = node.output[0]
+        shape = onnx.numpy_helper.to_array(stored[node.input[0]])
+        weights = random_weights(shape, random, is_variance=output in variances)
+        stored[output] = onnx.numpy_helper.from_array(weights, output)
     read = {name for node in nodes for name in node.input}
     inputs = [info for info in graph.input if info.name not in stored]
     initializers = [tensor for name, tensor in stored.items() if name in read]

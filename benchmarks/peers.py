@@ -28,7 +28,7 @@ from treebank import Sentence, parse_conllu
 
 
 class Peer(Protocol):
-    """It starts with Sinnet's weights."""
+    """The tagger in another library. It starts with Sinnet's weights."""
 
     def prepare(self, ids: NDArray[np.uint64], classes: list[int]) -> Any:
         """Turn one sentence into an example. This is not timed."""
@@ -48,7 +48,9 @@ class Peer(Protocol):
 
 class Thinc:
     def __init__(self, tagger: Tagger) -> None:
-        self.tagger, self.model, self.ops = tagger, tagger.model, tagger.model.ops
+        self.tagger = tagger
+        self.model = tagger.model
+        self.ops = tagger.model.ops
         self.optimizer = registry.resolve({"training": tagger.config["training"]})["training"]["optimizer"]
         self.loss = SequenceCategoricalCrossentropy()
 
@@ -103,7 +105,10 @@ class Corpus:
 def check(peer: Peer, tagged: Corpus) -> None:
     """Fail unless each of Sinnet's tags is the peer's best one, or within 1e-4 of it."""
     scores = tagged.scores(peer)
-    wrong = int(np.sum(~(scores.max(axis=1) - scores[np.arange(len(scores)), tagged.classes] <= 1e-4)))
+    score_of_sinnets_tag = scores[np.arange(len(scores)), tagged.classes]
+    # A NaN makes this false, and so counts as wrong.
+    agrees = scores.max(axis=1) - score_of_sinnets_tag <= 1e-4
+    wrong = int(np.sum(~agrees))
     if wrong:
         raise SystemExit(f"Sinnet and the peer disagree on {wrong} of {len(scores)} words")
     print(f"agrees on all {len(scores)} development words")
@@ -125,7 +130,8 @@ def train(peer: Peer, data: Corpus, dev: Corpus, epochs: int, batch_size: int) -
 
 def main(name: str, folder: str, *files: str) -> None:
     tagger, peer = open_peer(name, Path(folder))
-    corpora, settings = [Corpus(file, tagger, peer) for file in files], tagger.config["training"]
+    corpora = [Corpus(file, tagger, peer) for file in files]
+    settings = tagger.config["training"]
     if len(corpora) == 1:
         check(peer, corpora[0])
     else:

@@ -16,48 +16,57 @@ from typing import Any
 
 import numpy as np
 import tagger
-from harness import ROOT, measure, ratio, report_growth, treebank
+from harness import ROOT, Command, measure, ratio, report_growth, treebank
 
 import sinnet
 from sinnet.api import Adam, Linear, Model, Relu, chain
 
 
-def training(command: Path, train: Path, dev: Path, rounds: int) -> None:
+def compare_training(sinnet_command: Path, train: Path, dev: Path, rounds: int) -> None:
+    """One epoch of the tagger in a Python loop, beside one in the command."""
+    in_python: Command = [sys.executable, ROOT / "examples/tagger.py", train, dev, "1"]
     with tempfile.TemporaryDirectory() as folder:
-        by_command: list[str | Path] = [command, "train", ROOT / "examples/tagger.cfg", "--output", folder]
+        by_command: Command = [sinnet_command, "train", ROOT / "examples/tagger.cfg", "--output", folder]
         by_command += ["--paths.train", train, "--paths.dev", dev, "--training.max_epochs", "1"]
         for threads in [1, 2]:
-            ours, theirs = [], []
+            python_speeds = []
+            command_speeds = []
             for _ in range(rounds):
-                output, _ = measure([sys.executable, ROOT / "examples/tagger.py", train, dev, "1"], threads)
-                ours.append(json.loads(output)["words_per_second"])
+                epoch = json.loads(measure(in_python, threads).output)
+                python_speeds.append(epoch["words_per_second"])
                 measure(by_command, threads)
-                theirs.append(json.loads(Path(folder, "metrics.jsonl").read_text())["words_per_second"])
-            print(
-                f"Training on {threads} thread(s), Python's speed over the command's: {ratio(ours, theirs)}"
-            )
+                epoch = json.loads(Path(folder, "metrics.jsonl").read_text())
+                command_speeds.append(epoch["words_per_second"])
+            relative = ratio(python_speeds, command_speeds)
+            print(f"Training on {threads} thread(s), Python's speed over the command's: {relative}")
 
 
-def threads(dev: Path, rounds: int) -> None:
+def compare_threads(dev: Path, rounds: int) -> None:
+    """Two Python threads that predict with one model, beside one thread."""
     sinnet.set_num_threads(1)
     corpus = tagger.Corpus(str(dev), tagger.encode)
     model = tagger.build(len(corpus.tags)).initialize(corpus.inputs[:8])
     batches = list(model.ops.minibatch(64, corpus.inputs)) * 4
 
-    def rate(count: int) -> float:
-        workers = [
-            threading.Thread(target=lambda: [len(model.predict(batch)) for batch in batches])
-            for _ in range(count)
-        ]
+    def predict_all() -> None:
+        for batch in batches:
+            model.predict(batch)
+
+    def passes_per_second(thread_count: int) -> float:
+        workers = [threading.Thread(target=predict_all) for _ in range(thread_count)]
         start = time.perf_counter()
         for worker in workers:
             worker.start()
         for worker in workers:
             worker.join()
-        return count / (time.perf_counter() - start)
+        return thread_count / (time.perf_counter() - start)
 
-    one, two = zip(*((rate(1), rate(2)) for _ in range(rounds)), strict=True)
-    print(f"Predicting, two Python threads' rate over one's: {ratio(list(two), list(one))}")
+    one = []
+    two = []
+    for _ in range(rounds):
+        one.append(passes_per_second(1))
+        two.append(passes_per_second(2))
+    print(f"Predicting, two Python threads' rate over one's: {ratio(two, one)}")
 
 
 def native_model() -> Model[Any, Any]:
@@ -71,8 +80,11 @@ def mixed_model() -> Model[Any, Any]:
     return chain(Model("double", forward, attrs={"names": ["a"]}), native_model())
 
 
-def memory(kind: str, build: Callable[[], Model[Any, Any]]) -> None:
-    X, kept = np.ones((4, 256), "float32"), (build(), Adam())
+def report_memory(kind: str, build: Callable[[], Model[Any, Any]]) -> None:
+    """Look for leaks, in one model that is kept and in many that are dropped."""
+    X = np.ones((4, 256), "float32")
+    kept_model = build()
+    kept_optimizer = Adam()
 
     def step(model: Model[Any, Any], optimizer: Any) -> None:
         Y, backprop = model.begin_update(X)
@@ -80,18 +92,17 @@ def memory(kind: str, build: Callable[[], Model[Any, Any]]) -> None:
         model.finish_update(optimizer)
         model.predict(X)
 
-    report_growth(f"steps and predictions, {kind} layers", 100_000, lambda: step(*kept))
+    report_growth(f"steps and predictions, {kind} layers", 100_000, lambda: step(kept_model, kept_optimizer))
     report_growth(f"models built, trained and dropped, {kind} layers", 1000, lambda: step(build(), Adam()))
 
 
-def imports(rounds: int) -> None:
-    def seconds(module: str) -> float:
-        source = (
-            f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-        )
-        return float(measure([sys.executable, "-c", source], 1)[0])
+def seconds_to_import(module: str) -> float:
+    source = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+    return float(measure([sys.executable, "-c", source], threads=1).output)
 
-    extra = [seconds("sinnet.api") - seconds("numpy") for _ in range(3 * rounds)]
+
+def report_import(rounds: int) -> None:
+    extra = [seconds_to_import("sinnet.api") - seconds_to_import("numpy") for _ in range(3 * rounds)]
     print(f"`import sinnet.api` takes {statistics.median(extra):.3f} s more than `import numpy`")
 
 
@@ -101,12 +112,13 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "target/release")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    train, dev = (treebank(args.data, part) for part in ["train", "dev"])
-    imports(args.rounds)
-    training(args.build / "sinnet", train, dev, args.rounds)
-    threads(dev, args.rounds)
-    memory("built-in", native_model)
-    memory("mixed", mixed_model)
+    train = treebank(args.data, "train")
+    dev = treebank(args.data, "dev")
+    report_import(args.rounds)
+    compare_training(args.build / "sinnet", train, dev, args.rounds)
+    compare_threads(dev, args.rounds)
+    report_memory("built-in", native_model)
+    report_memory("mixed", mixed_model)
 
 
 if __name__ == "__main__":

@@ -14,17 +14,28 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from harness import ROOT, measure, ratio, treebank
+from harness import ROOT, Command, Measurement, measure, ratio, treebank
 
-# For each device: a peer's title, its name in peers.py, and the packages that it needs.
-PEERS = {
-    # On CPUs that it does not recognise, Thinc's own BLIS uses a slow generic kernel, and it never
-    # uses threads. numpy's BLAS has neither fault, so the second peer is often the harder one.
-    "cpu": [("Thinc as installed", "thinc", ["thinc"]), ("Thinc on numpy's BLAS", "thinc-numpy", ["thinc"])],
+
+class Peer(NamedTuple):
+    title: str
+    # What peers.py calls it.
+    name: str
+    packages: list[str]
+
+
+PEERS_BY_DEVICE = {
+    "cpu": [
+        Peer("Thinc as installed", "thinc", ["thinc"]),
+        # On CPUs that it does not recognise, Thinc's own BLIS uses a slow generic kernel, and it never
+        # uses threads. numpy's BLAS has neither fault, so this peer is often the faster one.
+        Peer("Thinc on numpy's BLAS", "thinc-numpy", ["thinc"]),
+    ],
     "cuda": [
-        ("Thinc with CuPy", "thinc-cupy", ["thinc", "cupy"]),
-        ("PyTorch", "torch-cuda", ["thinc", "torch"]),
+        Peer("Thinc with CuPy", "thinc-cupy", ["thinc", "cupy"]),
+        Peer("PyTorch", "torch-cuda", ["thinc", "torch"]),
     ],
 }
 # The last epoch is timed. On a GPU every side spends the first one loading kernels.
@@ -42,37 +53,40 @@ class Run:
 class Benchmark:
     sinnet: Path
     device: str
-    peers: dict[str, str]
+    peers: list[Peer]
     train: Path
     dev: Path
     folder: Path
 
     def run_sinnet(self, threads: int) -> Run:
-        command: list[str | Path] = [self.sinnet, "train", ROOT / "examples/tagger.cfg"]
+        command: Command = [self.sinnet, "train", ROOT / "examples/tagger.cfg"]
         command += ["--output", self.folder, "--threads", str(threads), "--device", self.device]
         command += ["--paths.train", self.train, "--paths.dev", self.dev]
-        _, megabytes = measure([*command, "--training.max_epochs", str(EPOCHS[self.device])], threads)
-        metrics = json.loads((self.folder / "metrics.jsonl").read_text().splitlines()[-1])
-        return Run(metrics["words_per_second"], metrics["dev_accuracy"], megabytes)
+        command += ["--training.max_epochs", str(EPOCHS[self.device])]
+        megabytes = measure(command, threads).peak_megabytes
+        last_epoch = json.loads((self.folder / "metrics.jsonl").read_text().splitlines()[-1])
+        return Run(last_epoch["words_per_second"], last_epoch["dev_accuracy"], megabytes)
 
-    def run_peer(self, name: str, threads: int, *files: Path) -> tuple[str, float]:
-        return measure([sys.executable, ROOT / "benchmarks/peers.py", name, self.folder, *files], threads)
+    def run_peer(self, peer: Peer, threads: int, *files: Path) -> Measurement:
+        script = ROOT / "benchmarks/peers.py"
+        return measure([sys.executable, script, peer.name, self.folder, *files], threads)
 
     def run_round(self, threads: int) -> dict[str, Run]:
         sides = {"Sinnet": self.run_sinnet(threads)}
-        for title, name in self.peers.items():
-            output, megabytes = self.run_peer(name, threads, self.train, self.dev)
-            sides[title] = Run(**json.loads(output), megabytes=megabytes)
+        for peer in self.peers:
+            output, megabytes = self.run_peer(peer, threads, self.train, self.dev)
+            sides[peer.title] = Run(**json.loads(output), megabytes=megabytes)
         return sides
 
     def check_agreement(self) -> None:
         """All sides must give the same tags with the same weights."""
-        self.run_sinnet(1)
+        self.run_sinnet(threads=1)
+        predict: Command = [self.sinnet, "predict", self.folder, self.dev, "--device", self.device]
         tagged = self.folder / "tagged.conllu"
-        output, _ = measure([self.sinnet, "predict", self.folder, self.dev, "--device", self.device], 1)
-        tagged.write_text(output, encoding="utf-8")
-        for title, name in self.peers.items():
-            print(f"With Sinnet's weights, {title} {self.run_peer(name, 1, tagged)[0]}", end="", flush=True)
+        tagged.write_text(measure(predict, threads=1).output, encoding="utf-8")
+        for peer in self.peers:
+            verdict = self.run_peer(peer, 1, tagged).output
+            print(f"With Sinnet's weights, {peer.title} {verdict}", end="", flush=True)
 
 
 def report(heading: str, rounds: list[dict[str, Run]]) -> None:
@@ -82,7 +96,8 @@ def report(heading: str, rounds: list[dict[str, Run]]) -> None:
         runs = [sides[name] for sides in rounds]
         speed = statistics.median(run.words_per_second for run in runs)
         accuracy = statistics.median(run.dev_accuracy for run in runs)
-        line = f"  {name:22} {speed:9,.0f} {accuracy:9.2%} {max(run.megabytes for run in runs):8.0f}"
+        megabytes = max(run.megabytes for run in runs)
+        line = f"  {name:22} {speed:9,.0f} {accuracy:9.2%} {megabytes:8.0f}"
         if name != "Sinnet":
             ours = [sides["Sinnet"].words_per_second for sides in rounds]
             line += "  " + ratio(ours, [run.words_per_second for run in runs])
@@ -99,17 +114,21 @@ def invent_treebank(folder: Path) -> None:
             for _ in range(sentences):
                 chosen = draw.choices(words, cum_weights=weights, k=draw.randint(1, 32))
                 for number, word in enumerate(chosen, 1):
-                    print(number, word, "_", f"T{ord(word[-1]) % 17}", *"______", sep="\t", file=file)
+                    # The tag follows from the last letter, so that there is something to learn.
+                    tag = f"T{ord(word[-1]) % 17}"
+                    unused_columns = ["_"] * 6
+                    print(number, word, "_", tag, *unused_columns, sep="\t", file=file)
                 print(file=file)
 
 
-def installed_peers(device: str) -> dict[str, str]:
-    peers = {}
-    for title, name, packages in PEERS[device]:
-        if missing := [package for package in packages if not importlib.util.find_spec(package)]:
-            print(f"NOT MEASURED: {title}, which needs the Python packages {missing}")
+def installed_peers(device: str) -> list[Peer]:
+    peers = []
+    for peer in PEERS_BY_DEVICE[device]:
+        missing = [package for package in peer.packages if not importlib.util.find_spec(package)]
+        if missing:
+            print(f"NOT MEASURED: {peer.title}, which needs the Python packages {missing}")
         else:
-            peers[title] = name
+            peers.append(peer)
     return peers
 
 
@@ -117,7 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="a folder with *train.conllu and *dev.conllu")
     parser.add_argument("--build", type=Path, default=ROOT / "target/release")
-    parser.add_argument("--device", choices=list(PEERS), default="cpu")
+    parser.add_argument("--device", choices=list(PEERS_BY_DEVICE), default="cpu")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
@@ -126,7 +145,8 @@ def main() -> None:
         if args.data is None:
             print("No treebank was given, so the sentences are random.")
             invent_treebank(scratch)
-        train, dev = (treebank(args.data or scratch, part) for part in ["train", "dev"])
+        train = treebank(args.data or scratch, "train")
+        dev = treebank(args.data or scratch, "dev")
         peers = installed_peers(args.device)
         benchmark = Benchmark(args.build / "sinnet", args.device, peers, train, dev, scratch / "model")
         benchmark.check_agreement()

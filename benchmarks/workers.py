@@ -5,14 +5,23 @@ Run it through scripts/bench. docs/performance.md gives the method.
 
 import argparse
 import json
+import math
 import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
-from harness import ROOT, measure, ratio, treebank
+from harness import ROOT, Command, measure, ratio, treebank
 
-TORCHRUN: list[str | Path] = [ROOT / "benchmarks/loopback_torchrun.py", "--nproc-per-node", "2"]
+TORCHRUN: Command = [ROOT / "benchmarks/loopback_torchrun.py", "--nproc-per-node", "2"]
+
+
+class Epoch(NamedTuple):
+    words_per_second: float
+    dev_accuracy: float
+    # What each worker sent.
+    bytes_per_step: float
 
 
 def loopback_bytes() -> int:
@@ -20,26 +29,44 @@ def loopback_bytes() -> int:
     return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
 
 
-def train(data: Path, workers: int, batch_size: int) -> dict[str, float]:
-    """The metrics of one epoch, and the bytes that each worker sent in a step."""
+def train_one_epoch(data: Path, workers: int, batch_size: int) -> Epoch:
+    launcher = TORCHRUN if workers > 1 else []
     with tempfile.TemporaryDirectory() as folder:
-        command: list[str | Path] = [
-            sys.executable,
-            *(TORCHRUN if workers > 1 else []),
-            "-m",
-            "sinnet",
-            "train",
-        ]
+        command: Command = [sys.executable, *launcher, "-m", "sinnet", "train"]
         command += [ROOT / "examples/tagger.cfg", "--output", folder, "--training.max_epochs", "1"]
         command += ["--paths.train", treebank(data, "train"), "--paths.dev", treebank(data, "dev")]
-        before = loopback_bytes()
-        output, _ = measure([*command, "--training.batch_size", str(batch_size)], threads=1)
-        sent = (loopback_bytes() - before) / workers
-        metrics: dict[str, float] = json.loads((Path(folder) / "metrics.jsonl").read_text())
+        command += ["--training.batch_size", str(batch_size)]
+        bytes_before = loopback_bytes()
+        output = measure(command, threads=1).output
+        bytes_per_worker = (loopback_bytes() - bytes_before) / workers
+        metrics = json.loads((Path(folder) / "metrics.jsonl").read_text())
     if metrics["workers"] != workers:
         raise SystemExit(f"{metrics['workers']} workers ran instead of {workers}")
-    steps = -(-int(output.split()[2]) // batch_size)
-    return metrics | {"bytes": sent / steps}
+    # The output starts with "Training on N examples".
+    examples = int(output.split()[2])
+    steps = math.ceil(examples / batch_size)
+    return Epoch(metrics["words_per_second"], metrics["dev_accuracy"], bytes_per_worker / steps)
+
+
+def report(workers: int, epochs: list[Epoch]) -> None:
+    speed = statistics.median(epoch.words_per_second for epoch in epochs)
+    accuracy = statistics.median(epoch.dev_accuracy for epoch in epochs)
+    megabytes = statistics.median(epoch.bytes_per_step for epoch in epochs) / 1e6
+    print(f"  {workers}: {speed:7,.0f} words/s, {accuracy:.2%} right, {megabytes:.2f} MB a step")
+
+
+def compare(data: Path, batch_size: int, rounds: int) -> None:
+    alone = []
+    together = []
+    for _ in range(rounds):
+        alone.append(train_one_epoch(data, 1, batch_size))
+        together.append(train_one_epoch(data, 2, batch_size))
+    print(f"{batch_size} sentences a batch, median of {rounds} rounds:")
+    report(1, alone)
+    report(2, together)
+    speeds_alone = [epoch.words_per_second for epoch in alone]
+    speeds_together = [epoch.words_per_second for epoch in together]
+    print(f"  two over one: {ratio(speeds_together, speeds_alone)}", flush=True)
 
 
 def main() -> None:
@@ -48,18 +75,8 @@ def main() -> None:
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[64, 256, 1024])
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    for size in args.batch_sizes:
-        rounds = [[train(args.data, workers, size) for workers in (1, 2)] for _ in range(args.rounds)]
-        sides = list(zip(*rounds, strict=True))
-        print(f"{size} sentences a batch, median of {args.rounds} rounds:")
-        for workers, runs in enumerate(sides, 1):
-            speed, accuracy, sent = (
-                statistics.median(run[key] for run in runs)
-                for key in ["words_per_second", "dev_accuracy", "bytes"]
-            )
-            print(f"  {workers}: {speed:7,.0f} words/s, {accuracy:.2%} right, {sent / 1e6:.2f} MB a step")
-        one, two = ([run["words_per_second"] for run in runs] for runs in sides)
-        print(f"  two over one: {ratio(two, one)}", flush=True)
+    for batch_size in args.batch_sizes:
+        compare(args.data, batch_size, args.rounds)
 
 
 if __name__ == "__main__":

@@ -14,13 +14,14 @@ TABLE_ROWS = [5000, 1000, 2500, 2500]
 
 def tagger(api: Any, width: int, depth: int) -> Any:
     tables = [
-        api.HashEmbed(width, rows, column=at, seed=8 + at, dropout=0.1) for at, rows in enumerate(TABLE_ROWS)
+        api.HashEmbed(width, rows, column=column, seed=8 + column, dropout=0.1)
+        for column, rows in enumerate(TABLE_ROWS)
     ]
     embed = api.chain(api.concatenate(*tables), api.Maxout(width, 4 * width, normalize=True, dropout=0.1))
     block = api.residual(
         api.chain(api.expand_window(1), api.Maxout(width, 3 * width, normalize=True, dropout=0.1))
     )
-    # With its usual weights of zero, all sides would agree on nothing but 1/17.
+    # With its default weights of zero every output would be 1/17, so agreement would show nothing.
     output = api.Softmax(17, width, init_W=api.glorot_uniform_init)
     return api.chain(
         api.with_array(embed), api.with_array(api.clone(block, depth), pad=depth), api.with_array(output)
@@ -52,10 +53,12 @@ def random_rows(_: Path) -> Any:
 
 @dataclass
 class Workload:
+    # Makes the model from `sinnet.api` or `thinc.api`.
     build: Callable[[Any], Any]
+    # Makes the examples from a CoNLL-U file.
     read: Callable[[Path], Any]
-    # The width and depth of a tagger, which also has a twin in PyTorch.
-    tagger_size: tuple[int, int] | None = None
+    # Set for the taggers, which are also exported from PyTorch.
+    tagger_depth: int | None = None
 
     def batches(self, file: Path, size: int) -> list[Any]:
         items = self.read(file)
@@ -63,12 +66,13 @@ class Workload:
 
 
 WORKLOADS = {
-    "tagger": Workload(partial(tagger, width=96, depth=4), read_ids, (96, 4)),
-    "wide tagger": Workload(partial(tagger, width=256, depth=8), read_ids, (256, 8)),
+    "tagger": Workload(partial(tagger, width=96, depth=4), read_ids, tagger_depth=4),
+    "wide tagger": Workload(partial(tagger, width=256, depth=8), read_ids, tagger_depth=8),
     "dense": Workload(dense, random_rows),
     "BiLSTM": Workload(bilstm, read_vectors),
 }
 
 
 def joined(batch: Any) -> Any:
+    """All rows of a batch as one array."""
     return np.concatenate(batch) if isinstance(batch, list) else batch

@@ -17,16 +17,16 @@ from sinnet.types import Floats2d, Ints1d
 def load_digits() -> tuple[Floats2d, Ints1d, Floats2d, Ints1d]:
     """The pixels and labels to train on, and those of every fifth row, which is held out."""
     table = np.loadtxt(Path(__file__).with_name("digits.csv"), delimiter=",", skiprows=1, dtype="float32")
-    pixels, labels, is_held_out = (
-        table[:, :-1] / 16,
-        table[:, -1].astype("int64"),
-        np.arange(len(table)) % 5 == 0,
-    )
+    pixels = table[:, :-1] / 16
+    labels = table[:, -1].astype("int64")
+    is_held_out = np.arange(len(table)) % 5 == 0
     return pixels[~is_held_out], labels[~is_held_out], pixels[is_held_out], labels[is_held_out]
 
 
 def train(model: Model[Floats2d, Floats2d], pixels: Floats2d, labels: Ints1d) -> Optimizer:
-    loss, optimizer = CategoricalCrossentropy(), Adam(0.005)
+    """Train for 20 epochs. Return the optimizer, which holds the running averages of the weights."""
+    loss = CategoricalCrossentropy()
+    optimizer = Adam(0.005)
     for _ in range(20):
         for X, Y in model.ops.multibatch(32, pixels, labels, shuffle=True):
             guesses, backprop = model.begin_update(X)
@@ -56,8 +56,11 @@ def middle_layer(framework: str | None) -> Model[Any, Any]:
 
 def main(framework: str | None = None) -> None:
     pixels, labels, test_pixels, test_labels = load_digits()
-    model = chain(Relu(64), middle_layer(framework), Softmax(10)).initialize(X=pixels[:5])
-    with model.use_params(train(model, pixels, labels).averages):
+    model = chain(Relu(64), middle_layer(framework), Softmax(10))
+    # A few rows are enough to infer the widths that were left out.
+    model.initialize(X=pixels[:5])
+    optimizer = train(model, pixels, labels)
+    with model.use_params(optimizer.averages):
         print(f"{accuracy(model, test_pixels, test_labels):.2%} of the held-out digits are right")
 
 

@@ -30,18 +30,24 @@ from sinnet.api import (
     with_array,
 )
 
-WIDTH, DEPTH, DROPOUT = 96, 4, 0.1
+WIDTH = 96
+DEPTH = 4
+DROPOUT = 0.1
+# The rows of the embedding table for each of the four features.
+TABLE_ROWS = [5000, 1000, 2500, 2500]
 
 
 def build(n_tags: int) -> Model[Any, Any]:
     """From a list with `(words, 4)` ids for each sentence to a list of `(words, n_tags)`."""
     tables = [
         HashEmbed(WIDTH, rows, column=column, seed=8 + column, dropout=DROPOUT)
-        for column, rows in enumerate([5000, 1000, 2500, 2500])
+        for column, rows in enumerate(TABLE_ROWS)
     ]
     embed = chain(concatenate(*tables), Maxout(WIDTH, normalize=True, dropout=DROPOUT))
     block = residual(chain(expand_window(1), Maxout(WIDTH, normalize=True, dropout=DROPOUT)))
-    return chain(with_array(embed), with_array(clone(block, DEPTH), pad=DEPTH), with_array(Softmax(n_tags)))
+    # Each block reads one word further, so sentences are kept `DEPTH` rows of zeros apart.
+    encoder = with_array(clone(block, DEPTH), pad=DEPTH)
+    return chain(with_array(embed), encoder, with_array(Softmax(n_tags)))
 
 
 class Corpus:
@@ -54,11 +60,20 @@ class Corpus:
         self.classes = [np.array([self.tags.index(tag) for _, tag in sentence]) for sentence in sentences]
 
 
+def accuracy(model: Model[Any, Any], corpus: Corpus, batch_size: int) -> float:
+    best_tags = []
+    for batch in model.ops.minibatch(batch_size, corpus.inputs):
+        for scores in model.predict(batch):
+            best_tags.append(scores.argmax(axis=1))
+    return float(np.mean(np.concatenate(best_tags) == np.concatenate(corpus.classes)))
+
+
 def train(
     model: Model[Any, Any], optimizer: Optimizer, data: Corpus, dev: Corpus, epochs: int, batch_size: int
 ) -> None:
     """Print a line of JSON for each epoch."""
     loss = SequenceCategoricalCrossentropy()
+    word_count = sum(len(classes) for classes in data.classes)
     model.initialize(X=data.inputs[:8])
     for epoch in range(1, epochs + 1):
         start = time.perf_counter()
@@ -66,12 +81,11 @@ def train(
             guesses, backprop = model.begin_update(inputs)
             backprop(loss.get_grad(guesses, classes))
             model.finish_update(optimizer)
-        speed = sum(map(len, data.classes)) / (time.perf_counter() - start)
+        speed = word_count / (time.perf_counter() - start)
         with model.use_params(optimizer.averages):
-            batches = model.ops.minibatch(batch_size, dev.inputs)
-            best = [scores.argmax(axis=1) for batch in batches for scores in model.predict(batch)]
-        right = float(np.mean(np.concatenate(best) == np.concatenate(dev.classes)))
-        print(json.dumps({"epoch": epoch, "words_per_second": speed, "dev_accuracy": right}), flush=True)
+            dev_accuracy = accuracy(model, dev, batch_size)
+        metrics = {"epoch": epoch, "words_per_second": speed, "dev_accuracy": dev_accuracy}
+        print(json.dumps(metrics), flush=True)
 
 
 def encode(sentence: Sentence) -> Any:
@@ -81,7 +95,9 @@ def encode(sentence: Sentence) -> Any:
 def main(train_file: str, dev_file: str, epochs: str = "10") -> None:
     fix_random_seed(0)
     data = Corpus(train_file, encode)
-    train(build(len(data.tags)), Adam(0.001), data, Corpus(dev_file, encode, data.tags), int(epochs), 64)
+    dev = Corpus(dev_file, encode, data.tags)
+    model = build(len(data.tags))
+    train(model, Adam(0.001), data, dev, epochs=int(epochs), batch_size=64)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,8 @@ class Tagger:
 def main(folder: str, file: str) -> None:
     tagger = Tagger(Path(folder))
     sentences = parse_conllu(Path(file).read_text(encoding="utf-8"))
-    for sentence, scores in zip(sentences, tagger.model.predict(tagger.encode(sentences)), strict=True):
+    predictions = tagger.model.predict(tagger.encode(sentences))
+    for sentence, scores in zip(sentences, predictions, strict=True):
         tags = [tagger.labels[best] for best in scores.argmax(axis=1)]
         print(" ".join(f"{word}/{tag}" for (word, _), tag in zip(sentence, tags, strict=True)))
 

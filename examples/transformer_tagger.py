@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from tagger import Corpus, train
 from transformers import AutoModel, AutoTokenizer
+from treebank import Sentence
 
 from sinnet.api import (
     Adam,
@@ -35,43 +36,57 @@ def encoder() -> Model[list[list[str]], list[Any]]:
 
     def tokenize(sentences: list[list[str]]) -> Any:
         # A word that the tokenizer would drop, such as a control character, still needs a piece.
-        kept = [
-            [word if tokenizer.tokenize(word) else tokenizer.unk_token for word in words]
-            for words in sentences
-        ]
+        kept = []
+        for words in sentences:
+            kept.append([word if tokenizer.tokenize(word) else tokenizer.unk_token for word in words])
         return tokenizer(kept, is_split_into_words=True, padding=True, return_tensors="pt")
 
     def convert_inputs(
         model: Any, sentences: list[list[str]], is_train: bool
     ) -> tuple[Any, Callable[..., Any]]:
-        return ArgsKwargs((), dict(tokenize(sentences).to(model.shims[0].device))), lambda _: []
+        pieces = tokenize(sentences).to(model.shims[0].device)
+        # Words have no gradient.
+        return ArgsKwargs((), dict(pieces)), lambda _: []
 
     def convert_outputs(model: Any, call: tuple[Any, Any], is_train: bool) -> tuple[Any, Callable[..., Any]]:
         sentences, outputs = call
         pieces = tokenize(sentences)
-        starts = [
-            (row, pieces.word_to_tokens(row, word).start)
-            for row, words in enumerate(sentences)
-            for word in range(len(words))
-        ]
-        vectors = outputs.last_hidden_state[tuple(torch.tensor(starts).T)]
+        rows = []
+        first_pieces = []
+        for row, words in enumerate(sentences):
+            for word in range(len(words)):
+                rows.append(row)
+                first_pieces.append(pieces.word_to_tokens(row, word).start)
+        vectors = outputs.last_hidden_state[torch.tensor(rows), torch.tensor(first_pieces)]
 
         def convert_gradients(dY: list[Any]) -> ArgsKwargs:
             return ArgsKwargs((vectors,), {"grad_tensors": xp2torch(model.ops.flatten(dY))})
 
-        return model.ops.unflatten(torch2xp(vectors), list(map(len, sentences))), convert_gradients
+        lengths = [len(words) for words in sentences]
+        return model.ops.unflatten(torch2xp(vectors), lengths), convert_gradients
 
     return PyTorchWrapper(AutoModel.from_pretrained(ENCODER), convert_inputs, convert_outputs)
 
 
+def words_of(sentence: Sentence) -> list[str]:
+    return [word for word, _ in sentence]
+
+
+def keep_sample(corpus: Corpus, size: int) -> None:
+    """Drop all but `size` random sentences."""
+    available = len(corpus.inputs)
+    chosen = random.sample(range(available), min(size, available))
+    corpus.inputs = [corpus.inputs[index] for index in chosen]
+    corpus.classes = [corpus.classes[index] for index in chosen]
+
+
 def main(train_file: str, dev_file: str, sentences: str = "2000", epochs: str = "3") -> None:
     fix_random_seed(0)
-    data = Corpus(train_file, lambda sentence: [word for word, _ in sentence])
-    dev = Corpus(dev_file, lambda sentence: [word for word, _ in sentence], data.tags)
-    chosen = random.sample(range(len(data.inputs)), min(int(sentences), len(data.inputs)))
-    data.inputs, data.classes = [data.inputs[at] for at in chosen], [data.classes[at] for at in chosen]
+    data = Corpus(train_file, words_of)
+    dev = Corpus(dev_file, words_of, data.tags)
+    keep_sample(data, int(sentences))
     model = chain(encoder(), with_array(Softmax(len(data.tags), init_W=glorot_uniform_init)))
-    train(model, Adam(2e-4), data, dev, int(epochs), 16)
+    train(model, Adam(2e-4), data, dev, epochs=int(epochs), batch_size=16)
 
 
 if __name__ == "__main__":

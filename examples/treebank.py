@@ -9,11 +9,13 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+# Each word with its tag.
 Sentence = list[tuple[str, str]]
 
 
 @functools.cache
-def kind(character: str) -> str:
+def character_class(character: str) -> str:
+    """`X` for a capital, `x` for another letter, `d` for a digit, and else the character itself."""
     # Python's own `isalpha` leaves out the vowel signs that Unicode counts as alphabetic.
     for pattern, letter in [(r"\p{Uppercase}", "X"), (r"\p{Alphabetic}", "x"), (r"\p{N}", "d")]:
         if regex.match(pattern, character):
@@ -22,7 +24,9 @@ def kind(character: str) -> str:
 
 
 def shape(word: str) -> str:
-    return "".join("".join(run)[:4] for _, run in itertools.groupby(map(kind, word)))
+    """The class of each character, with runs cut to four: `Sinnet-2` has the shape `Xxxxx-d`."""
+    runs = ["".join(run) for _, run in itertools.groupby(map(character_class, word))]
+    return "".join(run[:4] for run in runs)
 
 
 FEATURES: dict[str, Callable[[str], str]] = {
@@ -34,6 +38,7 @@ FEATURES: dict[str, Callable[[str], str]] = {
 
 
 def fnv1a64(text: str) -> int:
+    """The 64-bit FNV-1a hash, which turns a feature into an id."""
     digest = 0xCBF29CE484222325
     for byte in text.encode():
         digest = (digest ^ byte) * 0x100000001B3 % 2**64
@@ -52,5 +57,8 @@ def parse_conllu(text: str) -> list[Sentence]:
     sentences = []
     for block in text.split("\n\n"):
         rows = [line.split("\t") for line in block.split("\n")]
-        sentences.append([(row[1], row[3]) for row in rows if row[0].isdigit()])
-    return [sentence for sentence in sentences if sentence]
+        # Comments, ranges such as `1-2` and empty nodes such as `1.1` are not words.
+        sentence = [(row[1], row[3]) for row in rows if row[0].isdigit()]
+        if sentence:
+            sentences.append(sentence)
+    return sentences

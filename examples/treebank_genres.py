@@ -8,12 +8,14 @@ import sys
 
 
 def main(path: str) -> None:
-    table, genre = csv.writer(sys.stdout), ""
+    table = csv.writer(sys.stdout)
     table.writerow(["text", "label"])
+    genre = ""
     with open(path, encoding="utf-8") as lines:
         for line in lines:
             key, _, value = line.strip().partition(" = ")
             if key == "# newdoc id":
+                # A document's id starts with its genre, as in `reviews-001325`.
                 genre = value.split("-")[0]
             elif key == "# text":
                 table.writerow([value, genre])
