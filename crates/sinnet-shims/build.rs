@@ -7,17 +7,24 @@ use std::{env, fs, io};
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     pyo3_build_config::add_libpython_rpath_link_args();
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../../python");
-    let (mut files, mut table) = (Vec::new(), String::new());
+    println!("cargo::rerun-if-changed={}", root.display());
+
+    let mut files = Vec::new();
     find_sources(&root.join("sinnet"), &mut files)?;
     files.sort();
+
+    // One entry for each file: its path inside the package, and its text.
+    let mut entries = String::new();
     for file in files {
         let name = file.strip_prefix(&root)?.to_string_lossy().replace('\\', "/");
-        writeln!(table, "({name:?}, include_str!({file:?})),")?;
+        writeln!(entries, "({name:?}, include_str!({file:?})),")?;
     }
-    println!("cargo::rerun-if-changed={}", root.display());
-    Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("sources.rs"), format!("&[{table}]"))?)
+    let table = PathBuf::from(env::var("OUT_DIR")?).join("sources.rs");
+    fs::write(table, format!("&[{entries}]"))?;
+    Ok(())
 }
 
+/// Adds every `.py` file below `folder` to `files`.
 fn find_sources(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use sinnet_py::embedding::{Result, in_python, native_module};
 
-/// The Python package's files, by their paths.
+/// The path and the text of each of the Python package's files. `build.rs` lists them.
 const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 const START: &CStr = c_str!(include_str!("start.py"));
 
@@ -20,22 +20,17 @@ pub(crate) fn with_package<R>(
     body: impl for<'py> FnOnce(&Bound<'py, PyModule>) -> Result<R>,
 ) -> sinnet::Result<R> {
     static STARTED: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    static RELATIVE_PYTHON: LazyLock<Option<PathBuf>> = LazyLock::new(python_in_working_folder);
-    if let Some(python) = &*RELATIVE_PYTHON {
-        return Err(sinnet::Error::invalid(format!(
-            "cannot start Python: PATH leads to {}, which depends on the working folder. Make that entry absolute",
-            python.display()
-        )));
-    }
+    refuse_python_in_working_folder()?;
     Python::initialize();
     in_python(|py| {
-        let started = STARTED.get_or_try_init(py, || start(py));
-        let started = started
+        let started = STARTED
+            .get_or_try_init(py, || start(py))
             .map_err(|error| sinnet::Error::invalid(format!("cannot start Python: {error}")))?;
         body(started.bind(py))
     })
 }
 
+/// Runs `start.py`, which finds the user's packages and makes `sinnet` importable.
 fn start(py: Python<'_>) -> PyResult<Py<PyModule>> {
     let module = PyModule::from_code(py, START, c"start.py", c"sinnet_start")?;
     let sources: HashMap<_, _> = SOURCES.iter().copied().collect();
@@ -43,10 +38,20 @@ fn start(py: Python<'_>) -> PyResult<Py<PyModule>> {
     Ok(module.unbind())
 }
 
-/// The first `python3` on `PATH`, if a relative entry leads to it. An embedded interpreter loads its
-/// standard library from beside that file.
-fn python_in_working_folder() -> Option<PathBuf> {
+/// An embedded interpreter loads its standard library from beside the first `python3` on `PATH`.
+/// If that path is relative, files in the working folder would run as Python's own.
+fn refuse_python_in_working_folder() -> sinnet::Result<()> {
+    static PYTHON: LazyLock<Option<PathBuf>> = LazyLock::new(first_python_on_path);
+    match &*PYTHON {
+        Some(python) if python.is_relative() => Err(sinnet::Error::invalid(format!(
+            "cannot start Python: PATH leads to {}, which depends on the working folder. Make that entry absolute",
+            python.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn first_python_on_path() -> Option<PathBuf> {
     let path = env::var_os("PATH")?;
-    let mut candidates = env::split_paths(&path).map(|folder| folder.join("python3"));
-    candidates.find(|python| python.is_file()).filter(|python| python.is_relative())
+    env::split_paths(&path).map(|folder| folder.join("python3")).find(|python| python.is_file())
 }

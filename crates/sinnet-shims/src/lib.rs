@@ -40,19 +40,21 @@ impl PythonObject {
     pub fn evaluate(source: &str) -> Result<Self> {
         with_package(|start| {
             embedding::seed_python(start.py())?;
-            Ok(Self(start.call_method1("evaluate", (source,))?.unbind()))
+            let value = start.call_method1("evaluate", (source,))?;
+            Ok(Self(value.unbind()))
         })
     }
 }
 
-/// Calls a function of `sinnet.layers`.
+/// Calls a function of Python's `sinnet.layers`, and takes over the layer that it returns.
 fn build<In: Data, Out: Data>(
     function: &str,
     arguments: impl for<'py> PyCallArgs<'py>,
 ) -> Result<Model<In, Out>> {
     with_package(|start| {
-        Ok(take_layer(&start.py().import("sinnet.layers")?.call_method1(function, arguments)?)?
-            .typed())
+        let layers = start.py().import("sinnet.layers")?;
+        let layer = layers.call_method1(function, arguments)?;
+        Ok(take_layer(&layer)?.typed())
     })
 }
 
@@ -87,20 +89,26 @@ pub fn mxnet_symbol<In: Data, Out: Data>(
 
 /// A wrapper that Python has built, with any of its options, such as conversions or mixed precision.
 pub fn wrapper<In: Data, Out: Data>(model: &PythonObject) -> Result<Model<In, Out>> {
-    with_package(|start| Ok(take_layer(model.0.bind(start.py()))?.typed()))
+    with_package(|start| {
+        let layer = model.0.bind(start.py());
+        Ok(take_layer(layer)?.typed())
+    })
 }
 
 /// Adds every wrapper to a registry, under Thinc's names.
 pub fn register_wrappers(registry: &mut Registry) -> Result<()> {
     let functions: Vec<Function> = with_package(|start| {
-        Ok(start.py().import("sinnet._functions")?.call_method0("wrappers")?.extract()?)
+        let module = start.py().import("sinnet._functions")?;
+        Ok(module.call_method0("wrappers")?.extract()?)
     })?;
-    functions
-        .into_iter()
-        .try_for_each(|function| embedding::register(registry, function, take_layer))
+    for function in functions {
+        embedding::register(registry, function, take_layer)?;
+    }
+    Ok(())
 }
 
-/// Adds a function whose result a config can pass to a wrapper, as its module, block or conversion.
+/// Registers a function that makes a Python object. A config can pass that object to a wrapper, as
+/// its module, its block or a conversion.
 pub fn register_object(
     registry: &mut Registry,
     kind: &str,

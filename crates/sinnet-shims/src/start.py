@@ -21,52 +21,71 @@ class Package(importlib.abc.MetaPathFinder, importlib.abc.SourceLoader):  # type
         self.sources = sources
 
     def find_spec(self, fullname: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        spec = importlib.util.spec_from_loader(fullname, self) if self.get_filename(fullname) else None
+        if not self.get_filename(fullname):
+            return None
+        spec = importlib.util.spec_from_loader(fullname, self)
         if spec is not None and spec.submodule_search_locations is not None:
             # These would be relative, and so lead into the working folder.
             spec.submodule_search_locations = []
         return spec
 
     def get_filename(self, fullname: str) -> str:
+        """The module's key in `sources`, or an empty string if it is not Sinnet's."""
         stem = fullname.replace(".", "/")
-        return next((name for name in [f"{stem}.py", f"{stem}/__init__.py"] if name in self.sources), "")
+        for name in [f"{stem}.py", f"{stem}/__init__.py"]:
+            if name in self.sources:
+                return name
+        return ""
 
     def get_data(self, path: str) -> bytes:
         return self.sources[path].encode()
 
 
-def find_python() -> str | None:
-    """`SINNET_PYTHON`, or else `python3` or `python`. None is taken from the working folder."""
-    named = os.environ.get("SINNET_PYTHON")
-    if named and os.path.isabs(named):
-        return named
-    if named and os.path.dirname(named):
-        raise ImportError(f"expected SINNET_PYTHON to be an absolute path or a bare name, got {named!r}")
-    for name in [named] if named else ["python3", "python"]:
-        for folder in filter(os.path.isabs, os.get_exec_path()):
-            if python := shutil.which(os.path.join(folder, name)):
-                return python
-    if named:
-        raise ImportError(f"SINNET_PYTHON is {named!r}, which is not on PATH")
+def find_on_path(name: str) -> str | None:
+    """A program on `PATH`. Relative entries are skipped, since they lead into the working folder."""
+    for folder in os.get_exec_path():
+        if os.path.isabs(folder) and (program := shutil.which(os.path.join(folder, name))):
+            return program
     return None
 
 
+def find_python() -> str | None:
+    """The Python whose packages are used: `SINNET_PYTHON`, or else `python3` or `python`."""
+    named = os.environ.get("SINNET_PYTHON")
+    if not named:
+        return find_on_path("python3") or find_on_path("python")
+    if os.path.isabs(named):
+        return named
+    if os.path.dirname(named):
+        raise ImportError(f"expected SINNET_PYTHON to be an absolute path or a bare name, got {named!r}")
+    python = find_on_path(named)
+    if python is None:
+        raise ImportError(f"SINNET_PYTHON is {named!r}, which is not on PATH")
+    return python
+
+
+def use_packages_of(python: str) -> None:
+    """An embedded interpreter knows no virtual environment, so it asks another Python for its path."""
+    # With `-c` the working folder comes first on the path, so this imports only what is built in.
+    question = "import sys; print(ascii([sys.version_info[:2], sys.path]))"
+    answer = subprocess.run([python, "-c", question], stdout=subprocess.PIPE, check=True).stdout
+    (major, minor), folders = ast.literal_eval(answer.decode())
+    if (major, minor) != sys.version_info[:2]:
+        built_for = f"{sys.version_info.major}.{sys.version_info.minor}"
+        raise ImportError(
+            f"this program was built for Python {built_for}, but {python} is {major}.{minor}: "
+            "set SINNET_PYTHON"
+        )
+    sys.executable = python
+    sys.path[:] = [folder for folder in sys.path if folder not in site.getsitepackages()]
+    sys.path += [folder for folder in folders if os.path.isabs(folder) and folder not in sys.path]
+
+
 def start(sources: Mapping[str, str], native: ModuleType) -> None:
-    """An embedded interpreter knows no virtual environment, so it asks the chosen Python for its packages."""
+    """Make `import sinnet` work, from the program's own sources and native module."""
     python = find_python()
     if python is not None:
-        # With `-c` the working folder comes first on the path, so this imports only what is built in.
-        question = "import sys; print(ascii([sys.version_info[:2], sys.path]))"
-        answer = subprocess.run([python, "-c", question], stdout=subprocess.PIPE, check=True).stdout
-        version, folders = ast.literal_eval(answer.decode())
-        if tuple(version) != sys.version_info[:2]:
-            own, other = (".".join(map(str, each[:2])) for each in [sys.version_info, version])
-            raise ImportError(
-                f"this program was built for Python {own}, but {python} is {other}: set SINNET_PYTHON"
-            )
-        sys.executable = python
-        sys.path[:] = [folder for folder in sys.path if folder not in site.getsitepackages()]
-        sys.path += [folder for folder in folders if os.path.isabs(folder) and folder not in sys.path]
+        use_packages_of(python)
     if importlib.util.find_spec("numpy") is None:
         raise ImportError(
             f"{python} has no numpy: run `pip install numpy`, or set SINNET_PYTHON to another Python"

@@ -26,72 +26,82 @@ fn input() -> Tensor {
 
 fn assert_close(actual: &Tensor, expected: &Tensor) {
     assert_eq!(actual.shape(), expected.shape());
-    for (actual, expected) in
-        actual.to_f64_vec().unwrap().into_iter().zip(expected.to_f64_vec().unwrap())
-    {
+    let actual_values = actual.to_f64_vec().unwrap();
+    let expected_values = expected.to_f64_vec().unwrap();
+    for (actual, expected) in actual_values.into_iter().zip(expected_values) {
         assert!((actual - expected).abs() < 1e-5, "{actual} is not {expected}");
     }
 }
 
-/// The same linear layer in Sinnet, and by every way into both frameworks.
-fn equal_layers() -> Result<(Dense, Vec<Dense>)> {
-    let native = linear(2).with_dim("nI", 3);
-    native.set_param("W", Tensor::new([2, 3], vec![0.5f32; 6])?)?;
-    native.set_param("b", Tensor::new([2], vec![0.0f32; 2])?)?;
+/// A linear layer whose weights are all 0.5.
+fn native_linear() -> Result<Dense> {
+    let layer = linear(2).with_dim("nI", 3);
+    layer.set_param("W", Tensor::new([2, 3], vec![0.5f32; 6])?)?;
+    layer.set_param("b", Tensor::new([2], vec![0.0f32; 2])?)?;
+    Ok(layer)
+}
+
+/// The same layer as `native_linear`, through each of the wrappers.
+fn wrapped_linears() -> Result<Vec<Dense>> {
     let folder = tempfile::tempdir()?;
     let path = |name: &str| folder.path().join(name);
     let module = python(&format!(
         "import torch
 module = torch.nn.Linear(3, 2)
-module.weight.data.fill_(0.5), module.bias.data.zero_()
+module.weight.data.fill_(0.5)
+module.bias.data.zero_()
 torch.export.save(torch.export.export(module, (torch.ones(4, 3),)), {:?})
 module",
         path("module.pt2")
     ));
     let block = python(&format!(
         "{WITH_MXNET}block = mx.gluon.nn.Dense(2, in_units=3)
-block.initialize(mx.init.Constant(0.5)), block.hybridize(), block(mx.nd.ones((1, 3))), block.export({:?})
+block.initialize(mx.init.Constant(0.5))
+block.hybridize()
+block(mx.nd.ones((1, 3)))
+block.export({:?})
 block",
         path("block")
     ));
     let symbol = mxnet_symbol(path("block-symbol.json"), path("block-0000.params"), &["data"])?;
-    Ok((
-        native,
-        vec![pytorch(&module)?, pytorch_export(path("module.pt2"))?, mxnet(&block)?, symbol],
-    ))
+    Ok(vec![pytorch(&module)?, pytorch_export(path("module.pt2"))?, mxnet(&block)?, symbol])
+}
+
+/// Trains, averages, copies and loads a model around `middle`, and returns what each step gave.
+fn exercise(middle: Dense) -> Result<Vec<Tensor>> {
+    let model = relu(3) >> middle.clone() >> linear(2);
+    let x = input();
+    // Initializing gives a native layer new weights, so put its own back.
+    let saved = middle.to_bytes()?;
+    model.seed_random(0);
+    model.initialize(&x, None)?;
+    middle.from_bytes(&saved)?;
+    let copy = model.copy()?;
+
+    let mut adam = Optimizer::adam(0.1).grad_clip(0.0);
+    let mut results = Vec::new();
+    for _ in 0..3 {
+        let (y, backprop) = model.begin_update(&x)?;
+        results.push(backprop.call(y)?);
+        model.finish_update(&mut adam)?;
+    }
+    results.push(model.use_params(&adam.averages(), || model.predict(&x))?);
+    results.push(model.predict(&x)?);
+    results.push(copy.predict(&x)?);
+
+    copy.from_bytes(&model.to_bytes()?)?;
+    let on_another_thread = std::thread::spawn(move || copy.predict(&x));
+    results.push(on_another_thread.join().unwrap()?);
+    Ok(results)
 }
 
 #[test]
 fn a_wrapped_layer_trains_averages_copies_and_loads_like_a_native_one() -> Result<()> {
-    let run = |middle: Dense| -> Result<Vec<Tensor>> {
-        let (model, x) = (relu(3) >> middle.clone() >> linear(2), input());
-        let saved = middle.to_bytes()?;
-        model.seed_random(0);
-        model.initialize(&x, None)?;
-        middle.from_bytes(&saved)?;
-        let (twin, mut adam, mut results) =
-            (model.copy()?, Optimizer::adam(0.1).grad_clip(0.0), Vec::new());
-        for _ in 0..3 {
-            let (y, backprop) = model.begin_update(&x)?;
-            results.push(backprop.call(y)?);
-            model.finish_update(&mut adam)?;
+    let expected = exercise(native_linear()?)?;
+    for layer in wrapped_linears()? {
+        for (actual, expected) in exercise(layer)?.iter().zip(&expected) {
+            assert_close(actual, expected);
         }
-        results.extend([
-            model.use_params(&adam.averages(), || model.predict(&x))?,
-            model.predict(&x)?,
-            twin.predict(&x)?,
-        ]);
-        twin.from_bytes(&model.to_bytes()?)?;
-        results.push(std::thread::spawn(move || twin.predict(&x)).join().unwrap()?);
-        Ok(results)
-    };
-    let (native, wrapped) = equal_layers()?;
-    let expected = run(native)?;
-    for layer in wrapped {
-        run(layer)?
-            .iter()
-            .zip(&expected)
-            .for_each(|(actual, expected)| assert_close(actual, expected));
     }
     Ok(())
 }
@@ -106,10 +116,12 @@ class Pick(torch.nn.Module):
         return x[rows], 2 * x
 PyTorchWrapper_v2(Pick(), device='cpu')",
     ))?;
-    let (x, rows) = (Tensor::new([2, 1], vec![1.0f32, 5.0])?, Tensor::new([2], vec![1i64, 1])?);
+    let x = Tensor::new([2, 1], vec![1.0f32, 5.0])?;
+    let rows = Tensor::new([2], vec![1i64, 1])?;
     let (y, backprop) = model.begin_update(&(x, rows))?;
     let (dx, d_rows) = backprop.call(y)?;
-    assert_eq!((dx.as_slice::<f32>()?, d_rows.as_slice::<i64>()?), (&[4.0, 30.0][..], &[0, 0][..]));
+    assert_eq!(dx.as_slice::<f32>()?, [4.0, 30.0]);
+    assert_eq!(d_rows.as_slice::<i64>()?, [0, 0]);
     Ok(())
 }
 
@@ -117,18 +129,11 @@ PyTorchWrapper_v2(Pick(), device='cpu')",
 fn a_config_builds_wrappers_by_name() -> Result<()> {
     let mut registry = Registry::new();
     register_wrappers(&mut registry)?;
-    register_object(
-        &mut registry,
-        "modules",
-        "linear.v1",
-        Signature::new().required("width"),
-        |args| {
-            PythonObject::evaluate(&format!(
-                "import torch; torch.nn.Linear(6, {})",
-                args.get::<usize>("width")?
-            ))
-        },
-    );
+    let signature = Signature::new().required("width");
+    register_object(&mut registry, "modules", "linear.v1", signature, |arguments| {
+        let width: usize = arguments.get("width")?;
+        PythonObject::evaluate(&format!("import torch; torch.nn.Linear(6, {width})"))
+    });
     let config = Config::parse(
         r#"[model]
 @layers = "chain.v1"
@@ -154,12 +159,12 @@ layer = {"@layers": "PyTorchWrapper.v3", "pytorch_model": {"@modules": "linear.v
 
 #[test]
 fn errors_keep_their_message_and_gain_the_path() -> Result<()> {
-    let build = |width| {
-        Ok::<Dense, sinnet::Error>(
-            relu(3) >> pytorch(&python(&format!("import torch; torch.nn.Linear({width}, 2)")))?,
-        )
+    let build = |width: usize| -> Result<Dense> {
+        let module = python(&format!("import torch; torch.nn.Linear({width}, 2)"));
+        Ok(relu(3) >> pytorch(&module)?)
     };
-    let (wrong, right) = (build(7)?, build(3)?);
+    let wrong = build(7)?;
+    let right = build(3)?;
     let message = wrong.initialize(&input(), None).unwrap_err().to_string();
     assert!(message.starts_with("chain[1] > pytorch: RuntimeError: "), "{message}");
     assert!(message.contains("shapes cannot be multiplied (4x3 and 7x2)"), "{message}");
@@ -172,12 +177,8 @@ fn errors_keep_their_message_and_gain_the_path() -> Result<()> {
 
     let message = pytorch::<Tensor, Tensor>(&python("3")).unwrap_err().to_string();
     assert!(message.contains("expected a torch.nn.Module"), "{message}");
-    assert!(
-        PythonObject::evaluate("x = 1")
-            .unwrap_err()
-            .to_string()
-            .contains("must end with an expression")
-    );
+    let message = PythonObject::evaluate("x = 1").unwrap_err().to_string();
+    assert!(message.contains("must end with an expression"), "{message}");
     Ok(())
 }
 
