@@ -20,19 +20,25 @@ export PYO3_PYTHON="$environment/bin/python"
 install_package() {
   local folder="${CARGO_TARGET_DIR:-$PWD/target}/python"
   rm -rf "$folder/wheel" "$folder/site"
-  # A folder of its own, or PyO3 would be rebuilt at each change between extending and embedding.
-  maturin build --quiet --compatibility linux --target-dir "$folder" --out "$folder/wheel" "$@"
+  # This shares cargo's target folder. Only PyO3 and the crates above it are built again, as an extension.
+  maturin build --quiet --compatibility linux --out "$folder/wheel" "$@"
   python -m pip install --quiet --no-deps --target "$folder/site" "$folder"/wheel/*.whl
   export PYTHONPATH="$folder/site${PYTHONPATH:+:$PYTHONPATH}"
 }
 
+cupy_folder="$environment/cupy-$(cksum <scripts/requirements-cupy.txt | cut -d' ' -f1)"
+
+# Installs CuPy once, into a folder that is not on Python's path.
+install_cupy() {
+  if [ ! -e "$cupy_folder/complete" ]; then
+    rm -rf "$cupy_folder"
+    python -m pip install --quiet --no-compile --no-deps --target "$cupy_folder" --requirement scripts/requirements-cupy.txt
+    touch "$cupy_folder/complete"
+  fi
+}
+
 # Runs pytest with CuPy, on the double of NVIDIA's libraries.
 pytest_on_gpu_double() {
-  local cupy="$environment/cupy-$(cksum <scripts/requirements-cupy.txt | cut -d' ' -f1)"
-  if [ ! -e "$cupy/complete" ]; then
-    rm -rf "$cupy"
-    python -m pip install --quiet --no-compile --no-deps --target "$cupy" --requirement scripts/requirements-cupy.txt
-    touch "$cupy/complete"
-  fi
-  PYTHONPATH="$cupy:$PWD/tests/gpu/double${PYTHONPATH:+:$PYTHONPATH}" pytest -p gpu_double "$@"
+  install_cupy
+  PYTHONPATH="$cupy_folder:$PWD/tests/gpu/double${PYTHONPATH:+:$PYTHONPATH}" pytest -p gpu_double "$@"
 }
