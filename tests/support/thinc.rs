@@ -11,10 +11,12 @@ pub fn ask(action: &str, request: &Json) -> Json {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let python = std::env::var_os("SINNET_TEST_PYTHON").map_or("python3".into(), PathBuf::from);
     let advice = "this test needs Thinc: run scripts/test, or point SINNET_TEST_PYTHON at a Python that has it";
+    // The oracle imports `lean_thinc` from the first, and the tagger from the second.
+    let python_path = std::env::join_paths([root.join("benchmarks"), root.join("examples")]);
     let mut oracle = Command::new(python)
         .arg(root.join("tests/support/thinc_oracle.py"))
         .arg(action)
-        .env("PYTHONPATH", root.join("examples"))
+        .env("PYTHONPATH", python_path.unwrap())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+import lean_thinc  # noqa: F401
 import numpy as np
 import thinc
 from thinc.api import (
@@ -27,10 +28,13 @@ from treebank import parse_conllu
 
 
 def getitem(index):
-    def part(part):
-        return slice(*map(part.get, ["start", "end", "step"])) if isinstance(part, dict) else part
-
-    return array_getitem(tuple(map(part, index)))
+    """JSON has no slices, so the request gives each as a map."""
+    parts = []
+    for part in index:
+        if isinstance(part, dict):
+            part = slice(part.get("start"), part.get("end"), part.get("step"))
+        parts.append(part)
+    return array_getitem(tuple(parts))
 
 
 def premap(mapping_table, default=0, column=None):
@@ -49,6 +53,7 @@ registry.layers.register("MultiSoftmax.v1", func=lambda nOs, nI=None: MultiSoftm
 
 
 def decode(value):
+    """Thinc's data from its form in JSON."""
     if isinstance(value, list):
         return [decode(item) for item in value]
     if not isinstance(value, dict):
@@ -65,6 +70,7 @@ def decode(value):
 
 
 def encode(value):
+    """The inverse of `decode`. JSON has no NaN, so that becomes 1e30."""
     if isinstance(value, list):
         return [encode(item) for item in value]
     if isinstance(value, tuple):
@@ -100,9 +106,12 @@ def randomize(model):
 
 
 def gradients(model, x, dy):
-    """Some of Thinc's backward passes fail, and the tests say which."""
+    """Some of Thinc's backward passes fail. Then `dx` is the error's text, and the tests say which may."""
+    # Only an LSTM needs training mode for its backward pass. For the others it would switch dropout on.
+    is_train = any(node.name == "lstm" for node in model.walk())
     try:
-        dx = model(x, is_train=any(node.name == "lstm" for node in model.walk()))[1](dy)
+        _, backprop = model(x, is_train=is_train)
+        dx = backprop(dy)
     except (AssertionError, AttributeError, TypeError, ValueError) as error:
         dx = repr(error)
     grads = [node.get_grad(name) for node, name in params(model) if node.has_grad(name)]
@@ -110,14 +119,19 @@ def gradients(model, x, dy):
 
 
 def layer(row):
+    """What Thinc does with Sinnet's file of a layer, and the files that it makes of that layer itself."""
+
     def x():
+        """A new copy each time, since some of Thinc's layers change their input."""
         return decode(row["x"])
 
     loaded = build(row["config"]).from_bytes(bytes(row["file"]))
     reply = {"y": encode(loaded.predict(x())), "resaved": list(loaded.to_bytes())}
     reply |= gradients(loaded, x(), decode(row["dy"]))
 
-    fresh, squares = build(row["config"]), []
+    # The mean square of each param over many initializations shows its distribution.
+    fresh = build(row["config"])
+    squares = []
     for _ in range(40):
         own = fresh.initialize(X=x())
         squares.append([np.mean(node.get_param(name) ** 2) for node, name in params(own)])
@@ -137,7 +151,8 @@ def compute(row):
 
 
 def optimizer(row):
-    step, weights = build(row["config"]), decode(row["weights"])
+    step = build(row["config"])
+    weights = decode(row["weights"])
     for gradient in row["gradients"]:
         weights, _ = step((0, "W"), weights, decode(gradient))
         step.step_schedules()
@@ -203,4 +218,6 @@ def answer(action, row):
 if __name__ == "__main__":
     assert thinc.__version__ == "10.0.0", thinc.__version__
     fix_random_seed(0)
-    json.dump([answer(globals()[sys.argv[1]], row) for row in json.load(sys.stdin)], sys.stdout)
+    # The argument names one of the functions above, which is called on each item of the request.
+    action = globals()[sys.argv[1]]
+    json.dump([answer(action, row) for row in json.load(sys.stdin)], sys.stdout)

@@ -5,7 +5,7 @@ import os
 import sys
 import types
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from sinnet.api import enable_mxnet, fix_random_seed
 
@@ -16,8 +16,11 @@ kernels = types.ModuleType("sinnet.backends._custom_kernels")
 kernels.KERNELS = kernels.KERNELS_LIST = kernels.compile_mmh = None
 sys.modules[kernels.__name__] = kernels
 
-# Thinc's profile inherits from this one.
-settings.register_profile("seeded", derandomize=True, database=None)
+# Thinc's profile inherits from this one. Only a test's outcome counts here, so Hypothesis need not
+# shrink and explain the examples of the tests that are known to fail.
+settings.register_profile(
+    "seeded", derandomize=True, database=None, phases=[Phase.explicit, Phase.generate, Phase.target]
+)
 settings.load_profile("seeded")
 
 outcomes = {}
