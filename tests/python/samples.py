@@ -4,7 +4,8 @@ import numpy
 from helpers import floats
 from numpy.testing import assert_allclose
 
-ROWS, LIST = floats(5, 4), [floats(3, 4), floats(1, 4), floats(2, 4)]
+ROWS = floats(5, 4)
+LIST = [floats(3, 4), floats(1, 4), floats(2, 4)]
 IDS = numpy.array([[3, 1], [5, 0], [3, 1]], dtype="uint64")
 DENSE = "Linear Relu Mish Gelu Swish Dish HardSwish HardSwishMobilenet"
 DENSE += " HardSigmoid HardTanh ReluK ClippedLinear Maxout Sigmoid Softmax"

@@ -38,7 +38,10 @@ def signature(function):
     """Names and defaults. Thinc writes empty containers and hooks where Sinnet has constants."""
 
     def default(value):
-        return value if isinstance(value, int | float | str | None) else value is inspect.Parameter.empty
+        if isinstance(value, int | float | str | None):
+            return value
+        # For any other default, compare only whether there is one.
+        return value is inspect.Parameter.empty
 
     parameters = inspect.signature(function).parameters.values()
     return [(each.name, default(each.default)) for each in parameters]
@@ -91,18 +94,18 @@ def test_a_converted_tree_is_native_and_has_the_same_outputs_and_file(name):
 
 
 def test_a_converted_tree_keeps_python_layers_and_trains_alike():
-    a = thinc.api
+    api = thinc.api
 
     def check_class(model, X, is_train):
-        assert isinstance(X, a.Ragged)
+        assert isinstance(X, api.Ragged)
         return X, lambda dY: dY
 
-    scale = a.Model("scale", scale_forward, init=scale_init, dims={"nO": None}, params={"factors": None})
-    theirs = a.chain(
-        a.list2ragged(), a.Model("check", check_class), a.reduce_sum(), scale, a.Relu(3)
-    ).initialize(LIST)
-    ours, untouched = sinnet.from_thinc(theirs), theirs.to_bytes()
-    for library, model in [(sinnet.api, ours), (a, theirs)]:
+    check = api.Model("check", check_class)
+    scale = api.Model("scale", scale_forward, init=scale_init, dims={"nO": None}, params={"factors": None})
+    theirs = api.chain(api.list2ragged(), check, api.reduce_sum(), scale, api.Relu(3)).initialize(LIST)
+    ours = sinnet.from_thinc(theirs)
+    untouched = theirs.to_bytes()
+    for library, model in [(sinnet.api, ours), (thinc.api, theirs)]:
         assert theirs.to_bytes() == untouched
         optimizer = library.Adam(0.01, L2=0.1)
         for _ in range(5):
@@ -179,7 +182,8 @@ def test_missing_and_negated_labels_give_thincs_gradient(options, truths):
 def test_an_optimizer_with_schedules_and_any_key_follows_thincs(name):
     results = []
     for a in LIBRARIES:
-        optimizer, weights = getattr(a, name)(a.warmup_linear(0.1, 2.5, 20), L2=[0.1, 0.2]), ROWS.copy()
+        optimizer = getattr(a, name)(a.warmup_linear(0.1, 2.5, 20), L2=[0.1, 0.2])
+        weights = ROWS.copy()
         for step in range(10):
             optimizer("any key", weights, ROWS[::-1] * step)
             optimizer.step_schedules()

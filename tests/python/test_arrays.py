@@ -30,7 +30,9 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", [*LAYOUTS.values(), read_only])
 def test_any_layout_is_read_alike(layout, X):
-    model, dY, ids = Linear(2, 3).initialize(), floats(5, 2), numpy.array([[3, 1], [2, 2**40]])
+    model = Linear(2, 3).initialize()
+    dY = floats(5, 2)
+    ids = numpy.array([[3, 1], [2, 2**40]])
     assert_array_equal(model.predict(layout(X)), model.predict(X))
     backprop = model.begin_update(X)[1]
     assert_array_equal(backprop(layout(dY)), backprop(dY))
@@ -43,7 +45,8 @@ def test_any_layout_is_read_alike(layout, X):
 
 @pytest.mark.parametrize("layout", [*LAYOUTS.values(), numpy.copy])
 def test_any_layout_is_changed_in_place_alike(layout, X):
-    weights, gradient = layout(X), layout(numpy.ones_like(X))
+    weights = layout(X)
+    gradient = layout(numpy.ones_like(X))
     assert SGD(0.5, grad_clip=0)((1, "W"), weights, gradient)[0] is weights
     assert_allclose(weights, X - 0.5)
     assert not gradient.any()
@@ -63,13 +66,16 @@ def test_an_optimizer_refuses_what_it_cannot_change(X):
 
 
 def test_views_stay_live_through_training(X):
-    model, optimizer = Linear(2, 3).initialize(), Adam(0.1)
+    model = Linear(2, 3).initialize()
+    optimizer = Adam(0.1)
     W = model.get_param("W")
     Y, backprop = model.begin_update(X)
     backprop(Y)
-    dW, before = model.get_grad("W"), W.copy()
+    dW = model.get_grad("W")
+    before = W.copy()
     model.finish_update(optimizer)  # while the callback still holds the weights
-    assert not dW.any() and (before != W).all()
+    assert not dW.any()
+    assert (before != W).all()
     average = optimizer.averages[model.id, "W"]
     old_average = average.copy()
 
@@ -98,16 +104,19 @@ def test_a_view_outlives_its_model():
 def test_copies_and_snapshots_share_nothing(X):
     model = chain(Linear(3), Scale()).initialize(X)
     views = [model.layers[0].get_param("W"), model.layers[1].get_param("factors")]
-    twin, state, saved = model.copy(), model.to_dict(), model.to_bytes()
+    copied = model.copy()
+    state = model.to_dict()
+    saved = model.to_bytes()
     loaded = model.copy().from_dict(state)
     train_step(loaded, X, SGD(1))
     for view in views:
         view += 1
-    assert twin.to_bytes() == saved == model.from_dict(state).to_bytes()
+    assert copied.to_bytes() == saved == model.from_dict(state).to_bytes()
 
 
 def test_a_param_from_another_layer_ties_the_two(X):
-    first, second = Linear(2, 3).initialize(), Linear(2, 3).initialize()
+    first = Linear(2, 3).initialize()
+    second = Linear(2, 3).initialize()
     second.set_param("W", first.get_param("W"))
     train_step(second, X, SGD(1))
     assert_array_equal(first.get_param("W"), second.get_param("W"))
@@ -115,7 +124,8 @@ def test_a_param_from_another_layer_ties_the_two(X):
 
 def test_a_callers_arrays_never_change(X):
     model = chain(api.Dropout(0.5), api.residual(api.Relu(3, 3)), api.LayerNorm(3)).initialize()
-    layer, given = model.layers[1].layers[0], [X, floats(5, 3), floats(3, 3), floats(3), floats(3)]
+    layer = model.layers[1].layers[0]
+    given = [X, floats(5, 3), floats(3, 3), floats(3), floats(3)]
     originals = [array.copy() for array in given]
     layer.set_param("W", given[2])
     layer.set_grad("b", given[3])
@@ -129,7 +139,8 @@ def test_a_callers_arrays_never_change(X):
 
 
 def test_changing_an_output_does_not_change_its_gradient(X):
-    model, dY = api.softmax_activation(), floats(5, 3)
+    model = api.softmax_activation()
+    dY = floats(5, 3)
     Y, backprop = model.begin_update(X)
     expected = backprop(dY)
     Y -= 1

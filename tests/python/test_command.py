@@ -101,7 +101,8 @@ def test_the_command_trains_the_digits(root, tmp_path):
 
 
 def test_own_layers_train_resume_and_load(project, root, tmp_path):
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    whole = tmp_path / "whole"
+    broken = tmp_path / "broken"
     assert run(*project, "--output", whole).returncode == 0
     with subprocess.Popen(
         command(*project, "--output", broken), stdout=subprocess.PIPE, text=True
@@ -123,6 +124,8 @@ def test_an_exception_is_one_line_with_its_place(project, tmp_path):
     result = run(*project, "--output", tmp_path / "model", "--model.*.hidden.orig.noise", 9)
     assert result.returncode == 2
     assert "> noisy_scale: ZeroDivisionError: division by zero" in result.stderr
-    assert "own.py:16" in result.stderr and result.stderr.count("\n") == 1
+    assert "own.py:16" in result.stderr
+    assert result.stderr.count("\n") == 1
     result = run("inspect", tmp_path / "own.cfg", "--code", tmp_path / "absent.py")
-    assert result.returncode == 2 and "absent.py is no Python file" in result.stderr
+    assert result.returncode == 2
+    assert "absent.py is no Python file" in result.stderr

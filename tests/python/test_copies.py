@@ -23,12 +23,14 @@ from sinnet import api
     ],
 )
 def test_tied_params_stay_tied(library, duplicate):
-    first, second = library.Linear(4, 4).initialize(), library.Linear(4, 4).initialize()
+    first = library.Linear(4, 4).initialize()
+    second = library.Linear(4, 4).initialize()
     second.set_param("W", first.get_param("W"))
-    twin, before = duplicate(library.chain(first, second)), first.get_param("W").copy()
-    train_step(twin, floats(3, 4), api.SGD(0.1))
-    assert_array_equal(*[layer.get_param("W") for layer in twin.layers])
-    assert not numpy.array_equal(twin.layers[0].get_param("W"), before)
+    copied = duplicate(library.chain(first, second))
+    before = first.get_param("W").copy()
+    train_step(copied, floats(3, 4), api.SGD(0.1))
+    assert_array_equal(*[layer.get_param("W") for layer in copied.layers])
+    assert not numpy.array_equal(copied.layers[0].get_param("W"), before)
     assert_array_equal(first.get_param("W"), before)
 
 
@@ -38,8 +40,10 @@ def test_shims_of_different_processes_have_different_ids():
 
 
 def test_a_converted_wrapper_has_averages_and_state_of_its_own():
-    theirs, X = thinc.api.PyTorchWrapper(torch.nn.Linear(4, 4)), floats(3, 4)
-    model, optimizer = api.chain(sinnet.from_thinc(theirs), sinnet.from_thinc(theirs)), api.Adam(0.1)
+    theirs = thinc.api.PyTorchWrapper(torch.nn.Linear(4, 4))
+    X = floats(3, 4)
+    model = api.chain(sinnet.from_thinc(theirs), sinnet.from_thinc(theirs))
+    optimizer = api.Adam(0.1)
     assert_allclose(model.layers[0].predict(X), theirs.predict(X))
     for _ in range(5):
         train_step(model, X, optimizer)
@@ -50,7 +54,8 @@ def test_a_converted_wrapper_has_averages_and_state_of_its_own():
 
 
 def test_a_converted_layer_never_reaches_the_original():
-    child, X = thinc.api.Linear(2, 4).initialize(), floats(3, 4)
+    child = thinc.api.Linear(2, 4).initialize()
+    X = floats(3, 4)
 
     def forward(model, X, is_train):
         model.attrs["calls"] += 1
@@ -59,7 +64,8 @@ def test_a_converted_layer_never_reaches_the_original():
     attrs = {"children": [child], "calls": numpy.zeros(1)}
     ours = sinnet.from_thinc(thinc.api.Model("by attr", forward, layers=[child], attrs=attrs))
     train_step(ours, X, api.SGD(0.1))
-    assert (attrs["calls"], child.grad_names) == (0, ())
+    assert attrs["calls"] == 0
+    assert child.grad_names == ()
     assert abs(ours.predict(X) - child.predict(X)).max() > 1e-3
 
     closure = thinc.api.Model("by closure", lambda _, X, is_train: child(X, is_train), layers=[child])

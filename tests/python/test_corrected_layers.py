@@ -53,7 +53,8 @@ def test_thinc_gives_a_new_layers_numbers_or_refuses_its_file(name):
 
 
 def test_the_last_row_reaches_the_first_through_bidirectional():
-    model, X = api.with_padded(api.bidirectional(api.LSTM(2, 2))).initialize(), floats(3, 2)
+    model = api.with_padded(api.bidirectional(api.LSTM(2, 2))).initialize()
+    X = floats(3, 2)
     before = model.predict([X])[0]
     X[-1] += 1
     after = model.predict([X])[0]
@@ -122,7 +123,8 @@ def test_the_classes_of_sparse_linear_share_no_weights():
     _, backprop = model.begin_update(SPARSE)
     backprop(numpy.array([[0, 1], [0, 1]], "f"))
     first_class, second_class = model.get_grad("W").reshape(2, 4)
-    assert second_class.any() and not first_class.any()
+    assert second_class.any()
+    assert not first_class.any()
 
 
 def test_premap_ids_saves_its_table():

@@ -31,16 +31,18 @@ def tree():
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda thing: pickle.loads(pickle.dumps(thing))])
 def test_a_duplicated_model_and_optimizer_train_on_alike(duplicate, X):
-    model, optimizer = tree().initialize(X), Adam(api.decaying(0.1, 0.5))
+    model = tree().initialize(X)
+    optimizer = Adam(api.decaying(0.1, 0.5))
     train_step(model, X, optimizer)
     model.begin_update(X)[1](floats(5, 4))
-    twin, twin_optimizer = duplicate(model), duplicate(optimizer)
-    assert twin.layers[1] is twin.layers[3] is twin.get_ref("shared")
-    assert twin.get_ref("self") is twin is twin.layers[0].attrs["parent"][0]
-    for each, its_optimizer in [(model, optimizer), (twin, twin_optimizer)]:
+    copied = duplicate(model)
+    copied_optimizer = duplicate(optimizer)
+    assert copied.layers[1] is copied.layers[3] is copied.get_ref("shared")
+    assert copied.get_ref("self") is copied is copied.layers[0].attrs["parent"][0]
+    for each, its_optimizer in [(model, optimizer), (copied, copied_optimizer)]:
         its_optimizer.step_schedules()
         train_step(each, X, its_optimizer)
-    assert twin.to_bytes() == model.to_bytes()
+    assert copied.to_bytes() == model.to_bytes()
     assert abs(duplicate(tree()).initialize(X).layers[0].layers[0].get_param("W")).max() <= 0.1
 
 
@@ -64,8 +66,10 @@ def test_a_forked_process_computes_on_threads_of_its_own():
     threads = sinnet.num_threads()
     sinnet.set_num_threads(3)
     X = floats(2000, 64)
-    model, context = chain(api.Maxout(64), Scale()).initialize(X), multiprocessing.get_context("fork")
-    expected, results = model.predict(X), context.Queue()
+    model = chain(api.Maxout(64), Scale()).initialize(X)
+    context = multiprocessing.get_context("fork")
+    expected = model.predict(X)
+    results = context.Queue()
     child = context.Process(target=lambda: results.put(model.predict(X)), daemon=True)
     child.start()
     sinnet.set_num_threads(threads)
@@ -138,12 +142,12 @@ def test_a_cycle_through_the_engine_is_collected(tie):
 def test_a_copy_outlives_its_original(X):
     model = chain(Linear(3, init_W=lambda ops, shape: ops.alloc(shape) + 2), Scale())
     model.attrs["labels"] = ["a"]
-    twin = model.copy()
+    copied = model.copy()
     model.attrs["labels"].append("b")
     del model
     gc.collect()
-    assert (twin.initialize(X).layers[0].get_param("W") == 2).all()
-    assert twin.attrs["labels"] == ["a"]
+    assert (copied.initialize(X).layers[0].get_param("W") == 2).all()
+    assert copied.attrs["labels"] == ["a"]
 
 
 def test_importing_the_api_imports_no_framework_and_no_registry():

@@ -42,7 +42,9 @@ def test_a_sandwich_learns_the_digits(digits):
 
 
 def test_gradients_equal_those_of_the_whole_network_in_mxnet(digits):
-    (model, middle), X, labels = sandwich(), digits[0][:50], digits[1][:50]
+    model, middle = sandwich()
+    X = digits[0][:50]
+    labels = digits[1][:50]
     native = [(layer, name) for layer in model.layers[::2] for name in "Wb"]
     arrays = W1, b1, W2, b2, x = [
         mx.nd.array(array) for array in [*(layer.get_param(name) for layer, name in native), X]
@@ -66,7 +68,9 @@ def test_gradients_equal_those_of_the_whole_network_in_mxnet(digits):
 
 def test_the_optimizer_gets_one_flat_sum_of_all_passes_without_frozen_weights(X):
     dense = nn.Dense(2, in_units=3)
-    model, calls, dY = MXNetWrapper(block(dense)), [], floats(5, 2)
+    model = MXNetWrapper(block(dense))
+    calls = []
+    dY = floats(5, 2)
     dense.bias.grad_req = "null"
     before = weights(dense)
     for _, backprop in [model.begin_update(X), model.begin_update(X)]:
@@ -79,9 +83,11 @@ def test_the_optimizer_gets_one_flat_sum_of_all_passes_without_frozen_weights(X)
 
 
 def test_the_mode_follows_the_call_and_nothing_stays_recording():
-    model, X = MXNetWrapper(block(nn.Dropout(0.5))), numpy.ones((20, 20), "f")
+    model = MXNetWrapper(block(nn.Dropout(0.5)))
+    X = numpy.ones((20, 20), "f")
     assert not model.begin_update(X)[0].all()
-    assert not mx.autograd.is_recording() and not mx.autograd.is_training()
+    assert not mx.autograd.is_recording()
+    assert not mx.autograd.is_training()
     Y, backprop = model(X, is_train=False)
     assert_array_equal([Y, backprop(X)], [X, X])
     assert X.flags.writeable
@@ -106,14 +112,15 @@ def test_copies_and_loaded_blocks_train_alike_and_apart(kind, X, tmp_path):
 
     model = build()
     train_step(model, X, SGD(0.1))
-    expected, twins = model.predict(X), [model.copy(), build().from_bytes(model.to_bytes())]
+    expected = model.predict(X)
+    copies = [model.copy(), build().from_bytes(model.to_bytes())]
     train_step(model, X, SGD(0.1))
     assert not numpy.allclose(model.predict(X), expected)
-    for twin in twins:
-        twin.to_cpu()
-        assert_array_equal(twin.predict(X), expected)
-        train_step(twin, X, SGD(0.1))
-        assert_array_equal(twin.predict(X), model.predict(X))
+    for copied in copies:
+        copied.to_cpu()
+        assert_array_equal(copied.predict(X), expected)
+        train_step(copied, X, SGD(0.1))
+        assert_array_equal(copied.predict(X), model.predict(X))
 
 
 def test_the_saved_state_is_a_gluon_parameter_file_in_thincs_layout(tmp_path):
@@ -141,19 +148,25 @@ def test_bad_input_is_refused_and_changes_nothing(X):
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
 def test_a_duplicate_of_a_trained_block_goes_on_learning_alike(duplicate):
-    X, gluon = floats(3, 4), block(nn.Dense(2))
+    X = floats(3, 4)
+    gluon = block(nn.Dense(2))
     gluon.hybridize()
-    train_step(model := MXNetWrapper(gluon), X, SGD(0.1))
-    twin, before = duplicate(model), model.predict(X)
-    for each in (model, twin):
+    model = MXNetWrapper(gluon)
+    train_step(model, X, SGD(0.1))
+    copied = duplicate(model)
+    before = model.predict(X)
+    for each in (model, copied):
         train_step(each, X, SGD(0.1))
-    assert abs(twin.predict(X) - before).max() > 1e-3
-    assert_allclose(twin.predict(X), model.predict(X), atol=1e-6)
+    assert abs(copied.predict(X) - before).max() > 1e-3
+    assert_allclose(copied.predict(X), model.predict(X), atol=1e-6)
 
 
 def test_weights_may_be_frozen_in_the_middle_of_training():
-    X, gluon, optimizer = floats(3, 4), block(nn.Dense(3), nn.Dense(2)), api.Adam()
-    train_step(model := MXNetWrapper(gluon), X, optimizer)
+    X = floats(3, 4)
+    gluon = block(nn.Dense(3), nn.Dense(2))
+    optimizer = api.Adam()
+    model = MXNetWrapper(gluon)
+    train_step(model, X, optimizer)
     gluon[0].collect_params().setattr("grad_req", "null")
     before = weights(gluon)
     train_step(model, X, optimizer)
@@ -175,21 +188,22 @@ def test_lr_mult_and_wd_mult_act_as_with_gluons_trainer(is_exported, is_decay, X
     gluon[0].weight.lr_mult = 0
     gluon[0].bias.lr_mult = 2
     gluon[1].weight.wd_mult = 3
-    before, twin = weights(gluon), copy.deepcopy(gluon)
+    before = weights(gluon)
+    reference = copy.deepcopy(gluon)
     model = api.MXNetSymbolWrapper(*export(gluon, tmp_path, X)) if is_exported else MXNetWrapper(gluon)
-    for each in twin.collect_params().values():
+    for each in reference.collect_params().values():
         each._init_grad()
-    trainer = mx.gluon.Trainer(twin.collect_params(), "sgd", {"learning_rate": 0.01, "wd": 0.5})
+    trainer = mx.gluon.Trainer(reference.collect_params(), "sgd", {"learning_rate": 0.01, "wd": 0.5})
     optimizer = SGD(0.01, L2=0.5, L2_is_weight_decay=is_decay, grad_clip=0)
     train_step(model, X, optimizer)
     with mx.autograd.record():
-        loss = (twin(mx.nd.array(X)) ** 2).sum() / 2
+        loss = (reference(mx.nd.array(X)) ** 2).sum() / 2
     loss.backward()
     trainer.step(1)
 
     trained = model.shims[0]._model
     assert_array_equal(weights(trained)[0], before[0])
-    for actual, expected in zip(weights(trained), weights(twin), strict=True):
+    for actual, expected in zip(weights(trained), weights(reference), strict=True):
         # Decay also shrinks the step itself, by 1.5% at most.
         assert_allclose(actual, expected, atol=2e-3 if is_decay else 1e-6)
     train_step(model, X, optimizer)

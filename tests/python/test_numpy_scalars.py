@@ -11,7 +11,8 @@ from sinnet.api import HashEmbed, Linear, expand_window
 def test_dims_that_are_numpys_integers_load(integer):
     theirs = thinc.api.Linear(integer(2), 3).initialize()
     ours = Linear().from_bytes(theirs.to_bytes())
-    assert (ours.get_dim("nO"), ours.get_dim("nI")) == (2, 3)
+    assert ours.get_dim("nO") == 2
+    assert ours.get_dim("nI") == 3
     assert (ours.get_param("W") == theirs.get_param("W")).all()
 
 

@@ -15,11 +15,13 @@ from sinnet.api import SGD, Linear, Model, Ragged, Relu, Shim, chain, concatenat
 def gradient_by_differences(loss, array):
     gradient = numpy.zeros_like(array)
     for index in numpy.ndindex(array.shape):
-        original, losses = array[index], []
+        original = array[index]
+        losses = []
         for step in [1e-2, -1e-2]:
             array[index] = original + step
             losses.append(loss())
-        array[index], gradient[index] = original, (losses[0] - losses[1]) / 2e-2
+        array[index] = original
+        gradient[index] = (losses[0] - losses[1]) / 2e-2
     return gradient
 
 
@@ -158,11 +160,12 @@ def test_changes_to_layers_and_attrs_take_effect(X):
 
 
 def test_a_changed_list_is_saved_as_it_is_now():
-    model, twin = function_layer(abs), function_layer(abs)
+    model = function_layer(abs)
+    other = function_layer(abs)
     model.attrs["labels"] = []
     model.attrs["labels"].append("cat")
-    twin.from_bytes(model.to_bytes()).attrs["labels"].append("dog")
-    assert twin.attrs == {"labels": ["cat", "dog"]}
+    other.from_bytes(model.to_bytes()).attrs["labels"].append("dog")
+    assert other.attrs == {"labels": ["cat", "dog"]}
 
 
 def test_a_subclass_keeps_its_class_and_its_call(X):
@@ -199,15 +202,17 @@ def test_a_shim_is_updated_swapped_saved_and_rolled_back(X):
         shims = [Offset(numpy.zeros(1, "f")), Offset(numpy.zeros(1, "f"))]
         return chain(Linear(3, 3), Model("offset", noop()._func, shims=[*shims, shims[0]])).initialize()
 
-    model, twin = build(), build()
+    model = build()
+    other = build()
     train_step(model, X, SGD(0.5))
     assert [shim._model[0] for shim in model.layers[1].shims] == [-0.5] * 3
-    state, before = model.to_dict(), twin.to_bytes()
+    state = model.to_dict()
+    before = other.to_bytes()
     state["shims"][2][1] = b"odd"
     with pytest.raises(ValueError, match="buffer size"):
-        twin.from_dict(state)
-    assert twin.to_bytes() == before
-    assert twin.from_bytes(model.to_bytes()).to_bytes() == model.to_bytes()
+        other.from_dict(state)
+    assert other.to_bytes() == before
+    assert other.from_bytes(model.to_bytes()).to_bytes() == model.to_bytes()
 
 
 def test_numpys_seed_fixes_weights_and_dropout(X):

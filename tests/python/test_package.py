@@ -19,11 +19,15 @@ def functions(holder, prefix=""):
     for name, value in vars(holder).items():
         if isinstance(value, type) and value.__module__ == "sinnet._native":
             found |= functions(value, f"{name}.")
-        elif (
-            not name.startswith("_")
-            and inspect.isroutine(function := getattr(holder, name))
-            and (prefix or function.__module__.endswith("_native"))
-        ):
+            continue
+        if name.startswith("_"):
+            continue
+        function = getattr(holder, name)
+        if not inspect.isroutine(function):
+            continue
+        # The stub's module also holds what it imports.
+        is_imported = not prefix and not function.__module__.endswith("_native")
+        if not is_imported:
             found[prefix + name] = list(inspect.signature(function).parameters)
     return found
 
@@ -47,14 +51,14 @@ def test_the_python_in_a_page_runs(page, root, tmp_path, monkeypatch):
 
 
 def test_the_example_tagger_is_that_of_the_config_and_learns(root, tmp_path, capsys):
-    reference = registry.resolve({"model": Config().from_disk(root / "examples/tagger.cfg")["model"]})[
-        "model"
-    ]
+    config = Config().from_disk(root / "examples/tagger.cfg")
+    reference = registry.resolve({"model": config["model"]})["model"]
     sample = [tagger.encode([("word", "NOUN")])]
     model = tagger.build(3).initialize(sample)
     assert reference.can_from_bytes(model.to_bytes())
     words = [("the", "DET"), ("cat", "NOUN"), ("sleeps", "VERB")]
     sentence = "".join(f"{at}\t{word}\t_\t{tag}\n" for at, (word, tag) in enumerate(words, 1))
-    (file := tmp_path / "train.conllu").write_text("\n".join([sentence] * 200))
+    file = tmp_path / "train.conllu"
+    file.write_text("\n".join([sentence] * 200))
     tagger.main(file, file, "2")
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["dev_accuracy"] == 1

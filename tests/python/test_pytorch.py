@@ -37,14 +37,16 @@ def test_a_sandwich_learns_the_digits(digits):
 
 
 def test_gradients_equal_those_of_the_whole_network_in_pytorch(digits):
-    (model, module), X, labels = sandwich(), digits[0][:50], digits[1][:50]
+    model, module = sandwich()
+    X = digits[0][:50]
+    labels = digits[1][:50]
     native = [(layer, name) for layer in model.layers[::2] for name in "Wb"]
     W1, b1, W2, b2, x = (
         torch.tensor(array, requires_grad=True)
         for array in [*(layer.get_param(name) for layer, name in native), X]
     )
-    twin = copy.deepcopy(module)
-    logits = functional.linear(twin(functional.linear(x, W1, b1).relu()), W2, b2)
+    reference = copy.deepcopy(module)
+    logits = functional.linear(reference(functional.linear(x, W1, b1).relu()), W2, b2)
     functional.cross_entropy(logits, torch.tensor(labels)).backward()
 
     Y, backprop = model.begin_update(X)
@@ -54,7 +56,7 @@ def test_gradients_equal_those_of_the_whole_network_in_pytorch(digits):
         *(layer.get_grad(name) for layer, name in native),
         *(each.grad for each in module.parameters()),
     ]
-    for gradient, expected in zip(ours, [x, W1, b1, W2, b2, *twin.parameters()], strict=True):
+    for gradient, expected in zip(ours, [x, W1, b1, W2, b2, *reference.parameters()], strict=True):
         assert_allclose(gradient, expected.grad, atol=1e-5, rtol=0)
 
 
@@ -72,7 +74,8 @@ def test_the_lstm_from_a_config_gives_what_thincs_gives_each_sequence_alone(bi):
     config = {"model": {"@layers": "PyTorchLSTM.v1", "nO": 4, "nI": 3, "bi": bi, "depth": 2}}
     theirs, ours = (library.registry.resolve(config)["model"] for library in [thinc.api, api])
     ours.from_bytes(theirs.to_bytes())
-    X, dY = [floats(2, 3), floats(4, 3)], [floats(2, 4), floats(4, 4)]
+    X = [floats(2, 3), floats(4, 3)]
+    dY = [floats(2, 4), floats(4, 4)]
     Y, backprop = ours.begin_update(X)
     dX = backprop(dY)
     for at in range(2):
@@ -82,7 +85,8 @@ def test_the_lstm_from_a_config_gives_what_thincs_gives_each_sequence_alone(bi):
 
 
 def test_nested_inputs_and_outputs_and_their_gradients(X):
-    table, ids = nn.Embedding(4, 3, sparse=True), numpy.array([0, 1, 1, 3, 2])
+    table = nn.Embedding(4, 3, sparse=True)
+    ids = numpy.array([0, 1, 1, 3, 2])
     module = Function(lambda x, ids, unused: {"sum": x + table(ids), "rest": (2 * x, x.argmax(), None)})
     module.table = table
     model = chain(api.noop(), PyTorchWrapper(module))
@@ -95,7 +99,8 @@ def test_nested_inputs_and_outputs_and_their_gradients(X):
         assert_array_equal(Y["rest"][0], 2 * X)
         dx, d_ids, d_unused = arrange(backprop({"rest": (X, None, None), "sum": X}))
         assert_allclose(dx, 3 * X, rtol=1e-6)
-        assert d_ids is None and not d_unused.any()
+        assert d_ids is None
+        assert not d_unused.any()
     before = table.weight.detach().clone()
     model.finish_update(SGD(1.0, grad_clip=0))
     assert_allclose(before[1] - table.weight.detach()[1], 3 * (X[1] + X[2]), atol=1e-5)
@@ -114,7 +119,8 @@ def test_a_list_of_arrays_passes_through_native_layers_on_both_sides(X):
 
 
 def test_the_mode_follows_the_call_and_both_have_a_gradient():
-    model, X = PyTorchWrapper(nn.Dropout(0.5).eval()), numpy.ones((20, 20), "f")
+    model = PyTorchWrapper(nn.Dropout(0.5).eval())
+    X = numpy.ones((20, 20), "f")
     assert not model.begin_update(X)[0].all()
     Y, backprop = model(X, is_train=False)
     assert_array_equal([Y, backprop(X)], [X, X])
@@ -123,7 +129,9 @@ def test_the_mode_follows_the_call_and_both_have_a_gradient():
 def test_frozen_weights_stay_and_averages_are_swapped_in(X):
     module = nn.Linear(3, 2)
     module.bias.requires_grad_(False)
-    model, optimizer, bias = PyTorchWrapper(module), api.Adam(0.1, L2=0.1), module.bias.clone()
+    model = PyTorchWrapper(module)
+    optimizer = api.Adam(0.1, L2=0.1)
+    bias = module.bias.clone()
     for _ in range(3):
         train_step(model, X, optimizer)
     weights = module.weight.detach().clone()
@@ -131,12 +139,14 @@ def test_frozen_weights_stay_and_averages_are_swapped_in(X):
     with pytest.raises(KeyError), model.use_params(optimizer.averages):
         assert_allclose(model.predict(X), X @ average.T + bias.numpy(), atol=1e-6)
         raise KeyError
-    assert torch.equal(module.bias, bias) and torch.equal(module.weight, weights)
+    assert torch.equal(module.bias, bias)
+    assert torch.equal(module.weight, weights)
     assert not numpy.allclose(average, weights)
 
 
 def test_clones_have_weights_and_optimizer_state_of_their_own(X):
-    model, optimizer = api.clone(PyTorchWrapper(nn.Linear(3, 3, dtype=torch.float32)), 2), api.Adam()
+    model = api.clone(PyTorchWrapper(nn.Linear(3, 3, dtype=torch.float32)), 2)
+    optimizer = api.Adam()
     train_step(model, X, optimizer)
     assert len(optimizer.averages) == 4
     assert pickle.loads(pickle.dumps(model)).to_bytes() == model.to_bytes()
@@ -155,19 +165,18 @@ def test_memory_is_shared_only_where_that_is_safe(X):
 
 
 def test_the_scaler_unscales_skips_backs_off_and_grows(X):
-    module, scaler = nn.Linear(3, 2), api.PyTorchGradScaler(True, init_scale=1024, growth_interval=2)
-    twin = copy.deepcopy(module)
-    model, plain = (
-        api.PyTorchWrapper_v2(module, mixed_precision=True, grad_scaler=scaler),
-        PyTorchWrapper(twin),
-    )
+    module = nn.Linear(3, 2)
+    scaler = api.PyTorchGradScaler(True, init_scale=1024, growth_interval=2)
+    reference = copy.deepcopy(module)
+    model = api.PyTorchWrapper_v2(module, mixed_precision=True, grad_scaler=scaler)
+    plain = PyTorchWrapper(reference)
     dY = floats(5, 2)
     original = dY.copy()
     for each in [model, plain, model, plain]:
         Y, backprop = each.begin_update(X)
         assert Y.dtype == "float32"
-        assert_allclose(backprop(dY), dY @ twin.weight.detach().numpy(), atol=0.02)
-    assert_allclose(module.weight.grad, twin.weight.grad, atol=0.1)
+        assert_allclose(backprop(dY), dY @ reference.weight.detach().numpy(), atol=0.02)
+    assert_allclose(module.weight.grad, reference.weight.grad, atol=0.1)
     assert not numpy.array_equal(model.predict(X), plain.predict(X))
     assert_array_equal(dY, original)
 
@@ -212,12 +221,14 @@ def saved(thing):
 
 
 def test_an_exported_file_is_a_layer_that_trains_and_holds_no_code(X, tmp_path):
-    module, path = nn.Sequential(nn.Linear(3, 2), nn.Tanh()), tmp_path / "module.pt2"
+    module = nn.Sequential(nn.Linear(3, 2), nn.Tanh())
+    path = tmp_path / "module.pt2"
     torch.export.save(
         torch.export.export(module, (torch.tensor(X),), dynamic_shapes=[{0: torch.export.Dim("rows")}]), path
     )
     config = {"model": {"@layers": "sinnet.PyTorchExportWrapper.v1", "path": str(path)}}
-    exported, live = api.registry.resolve(config)["model"], PyTorchWrapper(module)
+    exported = api.registry.resolve(config)["model"]
+    live = PyTorchWrapper(module)
     for model in [exported, live]:
         train_step(model, X[:3], SGD(0.1))
     loaded = api.PyTorchExportWrapper(path).from_bytes(exported.copy().to_bytes())
@@ -242,13 +253,15 @@ def test_a_state_that_does_not_fit_or_holds_code_changes_nothing(tmp_path):
         ).initialize()
 
     model = build(3)
-    before, marked = model.to_bytes(), build(3).to_dict()
+    before = model.to_bytes()
+    marked = build(3).to_dict()
     with pytest.raises(ValueError, match="another architecture"):
         model.from_bytes(build(4).to_bytes())
     marked["shims"][3] = [_native.pack({"config": {}, "state": saved(Marker(tmp_path / "ran"))})]
     with pytest.raises(ValueError, match="more than weights"):
         model.from_dict(marked)
-    assert model.to_bytes() == before and not (tmp_path / "ran").exists()
+    assert model.to_bytes() == before
+    assert not (tmp_path / "ran").exists()
 
 
 def test_errors_name_the_layer_the_device_and_what_to_install(X):
@@ -268,7 +281,8 @@ for wrapper in [PyTorchWrapper, MXNetWrapper]:
         print(error)
 """
     message = run_python(source)
-    assert "pip install torch" in message and "pip install --no-deps mxnet" in message
+    assert "pip install torch" in message
+    assert "pip install --no-deps mxnet" in message
 
 
 ACTIVATIONS = {
@@ -290,9 +304,11 @@ ACTIVATIONS = {
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_an_activation_and_its_gradient_match_pytorchs(name, dtype):
-    ops, X = api.NumpyOps(), numpy.random.uniform(-30, 30, 500).astype(dtype)
+    ops = api.NumpyOps()
+    X = numpy.random.uniform(-30, 30, 500).astype(dtype)
     x = torch.tensor(X, requires_grad=True)
-    (y := ACTIVATIONS[name](x)).sum().backward()
+    y = ACTIVATIONS[name](x)
+    y.sum().backward()
     Y = getattr(ops, name)(X)
     arguments = {"relu": [Y], "sigmoid": [Y], "swish": [X, Y]}.get(name, [X])
     dX = getattr(ops, f"backprop_{name}")(numpy.ones_like(X), *arguments)
@@ -313,6 +329,7 @@ def test_an_embedding_trains_inside_an_adapter_on_a_batch_with_an_empty_sentence
 
 @pytest.mark.parametrize("is_training", [False, True])
 def test_a_prediction_leaves_the_module_in_its_mode(is_training):
-    module, X = torch.nn.Dropout(0.5).train(is_training), floats(3, 4)
+    module = torch.nn.Dropout(0.5).train(is_training)
+    X = floats(3, 4)
     assert (api.PyTorchWrapper(module).predict(X) == X).all()
     assert module.training == is_training

@@ -54,7 +54,8 @@ def alone(module, x):
 @pytest.mark.parametrize("kind", MODULES)
 def test_outputs_and_gradients_are_those_of_each_sequence_alone(kind, lengths):
     module = MODULES[kind]()
-    twin, model = copy.deepcopy(module), with_padded(PyTorchRNNWrapper(module))
+    reference = copy.deepcopy(module)
+    model = with_padded(PyTorchRNNWrapper(module))
     X = [floats(length, 3) for length in lengths]
     Y, backprop = model.begin_update(X)
     dY = [floats(*rows.shape) for rows in Y]
@@ -62,11 +63,11 @@ def test_outputs_and_gradients_are_those_of_each_sequence_alone(kind, lengths):
     assert [len(rows) for rows in Y] == [len(rows) for rows in dX] == lengths
     for at in numpy.flatnonzero(lengths):
         x = torch.tensor(X[at], requires_grad=True)
-        y, _ = alone(twin, x)
+        y, _ = alone(reference, x)
         y.backward(torch.tensor(dY[at]))
         assert_allclose(Y[at], y.detach(), atol=1e-6)
         assert_allclose(dX[at], x.grad, atol=1e-5)
-    for weights, expected in zip(module.parameters(), twin.parameters(), strict=True):
+    for weights, expected in zip(module.parameters(), reference.parameters(), strict=True):
         assert_allclose(weights.grad, expected.grad, atol=1e-5)
 
 
@@ -75,7 +76,8 @@ def test_the_final_state_is_that_after_each_sequences_last_step(kind):
     def first(state):
         return state[0] if isinstance(state, tuple) else state
 
-    module, X = MODULES[kind](), [floats(5, 3), floats(2, 3), floats(0, 3)]
+    module = MODULES[kind]()
+    X = [floats(5, 3), floats(2, 3), floats(0, 3)]
     model = PyTorchRNNWrapper(module, None, lambda model, call, _: (torch2xp(first(call[1][1])), None))
     states = model.predict(model.ops.list2padded(X))
     for column in range(2):
@@ -86,21 +88,25 @@ def test_the_final_state_is_that_after_each_sequences_last_step(kind):
 
 @pytest.mark.parametrize("kind", ["forwards", "both ways"])
 def test_what_the_padding_holds_changes_nothing(kind):
-    module, results = MODULES[kind](), []
+    module = MODULES[kind]()
+    results = []
     Xp = api.NumpyOps().list2padded([floats(4, 3), floats(1, 3)])
     for filling in [0, numpy.nan]:
-        model = PyTorchRNNWrapper(twin := copy.deepcopy(module))
+        copied = copy.deepcopy(module)
+        model = PyTorchRNNWrapper(copied)
         Xp.data[1:, 1] = filling
         Yp, backprop = model.begin_update(Xp)
-        assert not Yp.data[1:, 1].any() and not numpy.shares_memory(Yp.lengths, Xp.lengths)
+        assert not Yp.data[1:, 1].any()
+        assert not numpy.shares_memory(Yp.lengths, Xp.lengths)
         dYp = Yp.copy()
         dYp.data[1:, 1] = filling
-        results.append(numpy.append(backprop(dYp).data, twin.weight_hh_l0.grad))
+        results.append(numpy.append(backprop(dYp).data, copied.weight_hh_l0.grad))
     assert_allclose(*results, equal_nan=False)
 
 
 def test_the_lstm_gives_a_sequence_the_same_output_in_any_batch():
-    model, short = PyTorchLSTM(4, 3, bi=True), floats(2, 3)
+    model = PyTorchLSTM(4, 3, bi=True)
+    short = floats(2, 3)
     assert_allclose(model.predict([short, floats(6, 3)])[0], model.predict([short])[0], atol=1e-6)
     assert model.predict([floats(0, 3)])[0].shape == (0, 4)
 
@@ -119,7 +125,8 @@ def test_only_the_versioned_name_rounds_an_odd_width_down():
 
 def test_a_layer_that_is_converted_from_thinc_reads_no_padding_either():
     model = sinnet.from_thinc(thinc.api.PyTorchLSTM(4, 3, bi=True))
-    short, long = floats(2, 3), floats(6, 3)
+    short = floats(2, 3)
+    long = floats(6, 3)
     Y, backprop = model.begin_update([short, long])
     assert_allclose(Y[0], model.predict([short])[0], atol=1e-6)
     assert [dX.shape for dX in backprop(Y)] == [(2, 3), (6, 3)]

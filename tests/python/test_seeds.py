@@ -31,7 +31,8 @@ print(results)
 def test_fix_random_seed_reaches_frameworks_that_are_imported_before_or_after():
     after, before, other = json.loads(run_python(PROGRAM))
     assert after == before
-    assert other[0] != before[0] and other[1] != before[1]
+    assert other[0] != before[0]
+    assert other[1] != before[1]
 
 
 CODE = """

@@ -62,7 +62,8 @@ def test_a_callback_uses_the_inputs_and_weights_of_its_forward_pass(name):
 
 
 def test_an_update_between_the_passes_does_not_reach_the_callback(X):
-    model, dY = api.Linear(2, 3).initialize(), floats(5, 2)
+    model = api.Linear(2, 3).initialize()
+    dY = floats(5, 2)
     W = model.get_param("W").copy()
     _, backprop = model.begin_update(X)
     train_step(model, X, api.SGD(1))
@@ -70,7 +71,8 @@ def test_an_update_between_the_passes_does_not_reach_the_callback(X):
 
 
 def test_a_python_layer_may_reuse_its_output_array(X):
-    scratch, dY = X.copy(), floats(5, 2)
+    scratch = X.copy()
+    dY = floats(5, 2)
     model = api.chain(function_layer(lambda X: scratch), api.Linear(2, 3)).initialize()
     _, backprop = model.begin_update(X)
     scratch[:] = 0
@@ -80,7 +82,8 @@ def test_a_python_layer_may_reuse_its_output_array(X):
 
 def test_the_state_of_an_lstm_operation_keeps_its_own_arrays():
     arguments = copied(OPERATIONS["lstm_forward_inference"])
-    params, lengths = arguments[0], arguments[-1]
+    params = arguments[0]
+    lengths = arguments[-1]
     Y, state = OPS.lstm_forward_training(*arguments)
     expected = OPS.backprop_lstm(Y, lengths, params, state)
     for array in arguments[:-1]:

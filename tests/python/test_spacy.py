@@ -30,7 +30,8 @@ def nlp():
 def test_tok2vec_matches_spacy_with_thincs_layers_native(nlp, component):
     theirs = nlp.get_pipe(component).model
     theirs = theirs.get_ref("tok2vec") if component == "ner" else theirs
-    ours, docs = sinnet.from_thinc(theirs), [nlp.make_doc(text) for text in TEXTS]
+    ours = sinnet.from_thinc(theirs)
+    docs = [nlp.make_doc(text) for text in TEXTS]
     assert {node.name for node in ours.walk() if node._built_in is None} == {"extract_features"}
     assert ours.to_bytes() == theirs.to_bytes()
     expected = numpy.vstack(theirs.predict(docs))
@@ -43,11 +44,13 @@ def test_tok2vec_matches_spacy_with_thincs_layers_native(nlp, component):
 
 
 def test_tok2vec_from_feature_ids_on_exports_and_matches_spacy_in_onnx_runtime(nlp, tmp_path):
-    theirs, docs = nlp.get_pipe("tok2vec").model, [nlp.make_doc(text) for text in [*TEXTS, ""]]
+    theirs = nlp.get_pipe("tok2vec").model
+    docs = [nlp.make_doc(text) for text in [*TEXTS, ""]]
     ids = next(node for node in theirs.walk() if node.name == "extract_features").predict(docs)
     ours = sinnet.from_thinc(theirs)
     ours.remove_node(next(node for node in ours.walk() if node.name == "extract_features"))
-    sinnet.onnx.export(ours, ids[:2], path := tmp_path / "tok2vec.onnx")
+    path = tmp_path / "tok2vec.onnx"
+    sinnet.onnx.export(ours, ids[:2], path)
 
     inputs = {"X": numpy.vstack(ids), "lengths": numpy.array([len(doc) for doc in docs])}
     expected = numpy.vstack(theirs.predict(docs))
@@ -59,7 +62,8 @@ def test_a_pipeline_runs_on_converted_models(nlp):
     def analyse():
         return [[(word.tag_, word.dep_) for word in doc] for doc in nlp.pipe(TEXTS)]
 
-    expected, pipes = analyse(), [nlp.get_pipe(name) for name in ["tok2vec", "tagger"]]
+    expected = analyse()
+    pipes = [nlp.get_pipe(name) for name in ["tok2vec", "tagger"]]
     originals = [pipe.model for pipe in pipes]
     try:
         for pipe in pipes:

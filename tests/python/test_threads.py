@@ -15,7 +15,8 @@ from sinnet import api
 @contextlib.contextmanager
 def meanwhile(work):
     """Repeats `work` on another thread."""
-    stop, errors = threading.Event(), []
+    stop = threading.Event()
+    errors = []
 
     def repeat():
         try:
@@ -58,7 +59,8 @@ def test_a_child_predicts_with_a_plan_that_another_thread_was_using():
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_trains_a_model_that_another_thread_was_updating():
-    model, optimizer = api.Linear(500, 500).initialize(), api.Adam()
+    model = api.Linear(500, 500).initialize()
+    optimizer = api.Adam()
     X = floats(1, 500)
     model.set_grad("W", 1.0)
 
@@ -122,7 +124,8 @@ def test_a_child_runs_a_pytorch_layer_that_the_parent_has_run_on_several_threads
 
 
 def test_a_layer_never_reads_weights_that_another_thread_has_half_written():
-    model, optimizer = api.Linear(600, 600).initialize(), api.SGD(1.0, grad_clip=0)
+    model = api.Linear(600, 600).initialize()
+    optimizer = api.SGD(1.0, grad_clip=0)
     X = numpy.ones((1, 600), "f")
     # From now on the weights are updated in place, and all by the same amount.
     model.get_param("W")[:] = 0
@@ -138,7 +141,8 @@ def test_a_layer_never_reads_weights_that_another_thread_has_half_written():
 
 
 def test_threads_that_train_one_model_through_views_all_finish(X):
-    model, optimizer = api.chain(api.Relu(8), api.Linear(3)).initialize(X), api.Adam()
+    model = api.chain(api.Relu(8), api.Linear(3)).initialize(X)
+    optimizer = api.Adam()
 
     def train():
         train_step(model, X, optimizer)
@@ -155,7 +159,8 @@ def test_threads_that_train_one_model_through_views_all_finish(X):
 def test_ctrl_c_stops_a_prediction_between_layers(prepare):
     # Left to run, this would multiply for many seconds, and then return.
     layer = api.Relu(256, 256).initialize()
-    model, X = prepare(api.chain(*[layer] * 300)), floats(20_000, 256)
+    model = prepare(api.chain(*[layer] * 300))
+    X = floats(20_000, 256)
     model.predict(X[:1])
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:

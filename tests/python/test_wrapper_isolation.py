@@ -58,10 +58,12 @@ def module_of(layer):
 
 def test_gradients_share_no_memory_with_dY(wrap):
     layers = [wrap(Function(lambda self, x: x + self.a[None])) for _ in range(2)]
-    model, dY = api.add(*layers), numpy.ones((1, 3), "f")
+    model = api.add(*layers)
+    dY = numpy.ones((1, 3), "f")
     for _ in range(2):
         dX = model.begin_update(floats(1, 3))[1](dY)
-    assert (dY == 1).all() and (dX == 2).all()
+    assert (dY == 1).all()
+    assert (dX == 2).all()
     assert [module_of(layer).a.grad.tolist() for layer in layers] == [[2, 2, 2]] * 2
     model.finish_update(SGD(1.0, grad_clip=0))
     assert (dY == 1).all()
@@ -82,7 +84,8 @@ def test_gradients_share_no_memory_with_each_other(is_scaled):
 
 
 def test_set_gradients_copies():
-    model, gradient = PyTorchWrapper(nn.Linear(3, 1, bias=False)), numpy.ones((1, 3), "f")
+    model = PyTorchWrapper(nn.Linear(3, 1, bias=False))
+    gradient = numpy.ones((1, 3), "f")
     model.shims[0].set_gradients([gradient])
     model.finish_update(SGD(0.1))
     assert (gradient == 1).all()
@@ -151,7 +154,8 @@ def mxnet_network():
 @pytest.fixture(params=[pytorch_network, mxnet_network])
 def trained(request):
     """A network with batch norm, and the optimizer that has averaged its weights."""
-    model, optimizer = request.param(), api.Adam(0.1)
+    model = request.param()
+    optimizer = api.Adam(0.1)
     for _ in range(2):
         train_step(model, floats(5, 3), optimizer)
     return model, optimizer
@@ -159,7 +163,8 @@ def trained(request):
 
 @pytest.mark.parametrize("is_train", [False, True])
 def test_a_callback_keeps_its_input(trained, is_train, X):
-    (model, _), dY = trained, floats(5, 2)
+    model, _ = trained
+    dY = floats(5, 2)
     expected = model(X, is_train)[1](dY)
     _, backprop = model(X, is_train)
     X[:] = 0
@@ -168,7 +173,8 @@ def test_a_callback_keeps_its_input(trained, is_train, X):
 
 @pytest.mark.parametrize("is_train", [False, True])
 def test_a_callback_refuses_other_weights_than_those_of_its_forward_pass(trained, is_train, X):
-    (model, optimizer), dY = trained, floats(5, 2)
+    model, optimizer = trained
+    dY = floats(5, 2)
     saved = model.to_bytes()
     for change in [lambda: train_step(model, X, optimizer), lambda: model.from_bytes(saved)]:
         _, backprop = model(X, is_train)
@@ -199,7 +205,8 @@ def test_a_callback_refuses_weights_that_were_set_through_mxnet(grad_req, X):
 
 
 def test_a_second_training_pass_leaves_the_callback_of_the_first_whole(trained, X):
-    (model, _), dY = trained, floats(5, 2)
+    model, _ = trained
+    dY = floats(5, 2)
     expected = model.begin_update(X)[1](dY)
     _, backprop = model.begin_update(X)
     model.begin_update(X + 1)
@@ -265,7 +272,8 @@ class Paused(nn.Module):
 
 @pytest.mark.parametrize("trains", ["the module", "a part"])
 def test_training_on_another_thread_does_not_reach_a_prediction(trains):
-    module, ones = Paused(pauses_in_training=False), numpy.ones((20, 20), "f")
+    module = Paused(pauses_in_training=False)
+    ones = numpy.ones((20, 20), "f")
     trainer = PyTorchWrapper(module if trains == "the module" else module.dropout)
     with ThreadPoolExecutor(2) as pool:
         predicted = pool.submit(PyTorchWrapper(module).predict, ones)
@@ -299,7 +307,8 @@ def test_the_gradient_scale_is_saved(X):
         return api.PyTorchWrapper_v2(copy.deepcopy(module), grad_scaler=scaler), scaler
 
     module = nn.Linear(3, 2)
-    (model, _), (resumed, scaler) = build(), build()
+    model, _ = build()
+    resumed, scaler = build()
     for _ in range(3):
         train_step(model, X, SGD(0.1))
     train_step(resumed.from_bytes(model.to_bytes()), X, SGD(0.1))
@@ -309,7 +318,8 @@ def test_the_gradient_scale_is_saved(X):
 
 def test_a_callback_notices_weights_that_another_wrapper_has_swapped():
     module = nn.Linear(3, 3, bias=False)
-    first, second = PyTorchWrapper(module), PyTorchWrapper(module)
+    first = PyTorchWrapper(module)
+    second = PyTorchWrapper(module)
     Y, backprop = first.begin_update(floats(2, 3))
     zeros = {(second.shims[0].id, "weight"): numpy.zeros((3, 3), "f")}
     with second.use_params(zeros), pytest.raises(ValueError, match="have changed since the forward pass"):

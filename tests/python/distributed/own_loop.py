@@ -24,7 +24,8 @@ from sinnet.distributed import DataParallel
 
 RANK = DataParallel(Linear(1, 1).initialize()).rank
 draw = numpy.random.default_rng(0)
-X, Y = draw.normal(size=(7, 16)).astype("f"), draw.integers(3, size=7)
+X = draw.normal(size=(7, 16)).astype("f")
+Y = draw.integers(3, size=7)
 
 
 def weights(model):
@@ -37,7 +38,8 @@ def assert_identical(model):
     own = torch.from_numpy(weights(model))
     both = [torch.empty_like(own), torch.empty_like(own)]
     torch.distributed.all_gather(both, own)
-    assert torch.equal(*both) and own.isfinite().all()
+    assert torch.equal(*both)
+    assert own.isfinite().all()
 
 
 class PartlyUsed(torch.nn.Module):
@@ -63,15 +65,18 @@ def mxnet_layer():
 def build(middle, seed):
     fix_random_seed(seed)
     torch.manual_seed(seed)
-    first, second = Relu(16, 16), Relu(16, 16)
+    first = Relu(16, 16)
+    second = Relu(16, 16)
     model = chain(first, middle(), second, Softmax(3, 16)).initialize()
     second.set_param("W", first.get_param("W"))
     return model
 
 
 def check_matches_one_process(middle, is_summed):
-    alone, model = build(middle, 0), build(middle, RANK)
-    parallel, before = DataParallel(model), weights(alone)
+    alone = build(middle, 0)
+    model = build(middle, RANK)
+    parallel = DataParallel(model)
+    before = weights(alone)
     loss = CategoricalCrossentropy(normalize=not is_summed)
     optimizers = {each: SGD(0.01, L2=0.1) for each in (alone, model)}
 
@@ -82,7 +87,8 @@ def check_matches_one_process(middle, is_summed):
     # In the first step, the second worker has no rows and so has never had a gradient.
     for rows in [1, 7, 3, 2] * 5:
         backward(alone, X[:rows], Y[:rows])
-        own_X, own_Y = parallel.share(X[:rows]), parallel.share(Y[:rows])
+        own_X = parallel.share(X[:rows])
+        own_Y = parallel.share(Y[:rows])
         if len(own_X):
             backward(model, own_X, own_Y)
         parallel.sum_gradients() if is_summed else parallel.average_gradients(len(own_X))
@@ -96,7 +102,8 @@ def check_matches_one_process(middle, is_summed):
 def check_one_overflow_skips_the_step_everywhere():
     scaler = PyTorchGradScaler(enabled=True)
     model = PyTorchWrapper_v2(torch.nn.Linear(16, 2), mixed_precision=True, grad_scaler=scaler)
-    parallel, before = DataParallel(model), weights(model)
+    parallel = DataParallel(model)
+    before = weights(model)
     for factor, has_moved in [(1e38 if RANK else 1, False), (1, True)]:
         guesses, backprop = model.begin_update(X)
         backprop(numpy.full_like(guesses, factor))

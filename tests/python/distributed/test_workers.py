@@ -102,7 +102,8 @@ def test_workers_with_other_data_stop(root, tmp_path):
         "--no-python", "sh", "-c", command, sys.executable, root / "examples/digits.cfg", tmp_path
     )
     assert "error: worker 1, unlike worker 0, has other training or development data" in result.stderr
-    assert result.returncode != 0 and not (tmp_path / "model").exists()
+    assert result.returncode != 0
+    assert not (tmp_path / "model").exists()
 
 
 def test_a_loop_of_ones_own():

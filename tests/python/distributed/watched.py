@@ -10,7 +10,8 @@ import torch
 
 from sinnet.api import Model, PyTorchWrapper, Relu, Softmax, chain, registry
 
-RANK, FOLDER = os.environ.get("RANK", "alone"), Path(os.environ["WATCHED_FOLDER"])
+RANK = os.environ.get("RANK", "alone")
+FOLDER = Path(os.environ["WATCHED_FOLDER"])
 
 
 def listening_addresses():

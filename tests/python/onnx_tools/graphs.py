@@ -24,14 +24,14 @@ def parse(text, opset=18, ir_version=10, functions="", **weights):
 def array(value):
     """Python's floats become float32, and its integers int64."""
     result = numpy.asarray(value)
-    return (
-        result.astype("f")
-        if result.dtype == float and not isinstance(value, numpy.ndarray | numpy.generic)
-        else result
-    )
+    is_from_numpy = isinstance(value, numpy.ndarray | numpy.generic)
+    if result.dtype == float and not is_from_numpy:
+        return result.astype("f")
+    return result
 
 
 def unary(body, kind="float[N, 4]", result=None, **options):
+    """A model from `x` of the type `kind` to `y`, which has that type too unless `result` gives another."""
     return parse(f"({kind} x) => ({result or kind} y) {{ {body} }}", **options)
 
 

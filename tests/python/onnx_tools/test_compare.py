@@ -54,7 +54,8 @@ def test_a_range_gives_a_model_something_finite_to_compare():
 def test_one_output_that_is_never_finite_is_not_excused_by_another():
     text = "(float[4] x) => (float[4] a, float[4] b) {{ a = Relu(x) n = Abs(x) d = Sub(c, n) b = {}(d) }}"
     report = compare(parse(text.format("Sqrt"), c=-1.0), parse(text.format("Log"), c=-1.0))
-    assert (report.verdict, '"b"' in report.reason) == ("inconclusive", True)
+    assert report.verdict == "inconclusive"
+    assert '"b"' in report.reason
 
 
 def test_empty_inputs_prove_nothing():
@@ -80,14 +81,17 @@ def test_differences_at_rare_values_and_sizes_are_found(first, second):
 
 def test_the_report_locates_the_difference_and_keeps_the_inputs():
     text = "a = Relu(x) b = Mul(a, w) c = Neg(b) y = Add(c, x)"
-    first, second = unary(text, w=[1.0, 1, 1, 1]), unary(text, w=[1.0, 1, 3, 1])
+    first = unary(text, w=[1.0, 1, 1, 1])
+    second = unary(text, w=[1.0, 1, 3, 1])
     report = compare(first, second)
-    (ours,), (theirs,) = run(first, **report.inputs), run(second, **report.inputs)
+    (ours,) = run(first, **report.inputs)
+    (theirs,) = run(second, **report.inputs)
     largest = report.outputs[0].largest_error
     assert largest.error == pytest.approx(abs(ours - theirs).max())
     assert largest.index == numpy.unravel_index(abs(ours - theirs).argmax(), ours.shape)
     assert float(largest.second) == pytest.approx(theirs[largest.index])
-    assert (report.first_departure, bool(report)) == ("b", False)
+    assert report.first_departure == "b"
+    assert not report
     assert compare(first, second, evaluator="embedded").first_departure == "b"
 
 
@@ -113,7 +117,8 @@ def test_outputs_pair_by_name_and_else_by_position():
 )
 def test_shapes_and_types_must_match(second, reason):
     report = compare(IDENTITY, second)
-    assert (report.verdict, reason in report.reason) == ("different", True)
+    assert report.verdict == "different"
+    assert reason in report.reason
 
 
 def test_integers_must_match_exactly():
@@ -130,10 +135,12 @@ def test_tolerances():
 
 
 def test_rounding_at_large_inputs_is_no_difference_and_hides_none():
-    a, b = random(64, 64) / 8, random(64, 64, seed=1) / 8
+    a = random(64, 64) / 8
+    b = random(64, 64, seed=1) / 8
     twice = unary("h = MatMul(x, a) y = MatMul(h, b)", "float[N, 64]", a=a, b=b)
     report = compare(twice, unary("y = MatMul(x, w)", "float[N, 64]", w=a @ b))
-    assert (report.verdict, report.noisy_trials > 0) == ("equal", True)
+    assert report.verdict == "equal"
+    assert report.noisy_trials > 0
     wrong = a @ b
     wrong[5, 7] += 1e-3
     assert compare(twice, unary("y = MatMul(x, w)", "float[N, 64]", w=wrong)).verdict == "different"
@@ -147,7 +154,8 @@ def test_what_an_evaluator_cannot_run_is_inconclusive():
     unknown = unary("y = local.Mystery(x)")
     for evaluator in ["onnxruntime", "embedded", "reference"]:
         report = compare(IDENTITY, unknown, evaluator=evaluator)
-        assert (report.verdict, "Mystery" in report.reason) == ("inconclusive", True)
+        assert report.verdict == "inconclusive"
+        assert "Mystery" in report.reason
     only_one_row = unary("y = Reshape(x, s)", s=[1, 4])
     assert "second model fails" in compare(IDENTITY, only_one_row).reason
     assert "only at the sizes {1}" in compare(only_one_row, only_one_row).reason
@@ -159,7 +167,8 @@ def test_what_an_evaluator_cannot_run_is_inconclusive():
 def test_sizes_that_a_model_does_not_declare_are_found():
     same = parse("(float[?, ?] a, float[?, ?] b) => (float[?, ?] y) { y = Add(a, b) }")
     blocks = unary("y = SpaceToDepth<blocksize=32>(x)", "float[N, 1, H, W]", "float[N, 1024, ?, ?]")
-    assert compare(same, same) and compare(blocks, blocks)
+    assert compare(same, same)
+    assert compare(blocks, blocks)
 
 
 KINDS = [
@@ -230,7 +239,8 @@ def test_indices_cover_their_table():
 
 @pytest.mark.parametrize("clamp", ["Clip(x, zero, last)", "Mod(x, count)", "Max(x, zero)", "Abs(x)"])
 def test_indices_cover_their_table_through_a_clamp(clamp):
-    table, numbers = random(5000, 2), {"zero": 0, "last": 4999, "count": 5000}
+    table = random(5000, 2)
+    numbers = {"zero": 0, "last": 4999, "count": 5000}
     changed = table.copy()
     changed[3210] += 1
     body = f"i = {clamp} y = Gather(table, i)"
@@ -247,7 +257,8 @@ def test_sequences_reach_the_end_of_a_table_of_positions():
 
 
 def test_a_size_that_only_one_model_fixes_must_be_the_users_choice():
-    open_, frozen = unary("y = Softmax<axis=0>(x)"), unary("z = Sub(x, x) y = Exp(z)", "float[1, 4]")
+    open_ = unary("y = Softmax<axis=0>(x)")
+    frozen = unary("z = Sub(x, x) y = Exp(z)", "float[1, 4]")
     assert [compare(open_, frozen).verdict, compare(frozen, open_).verdict] == ["inconclusive"] * 2
     assert compare(open_, frozen, dims={"N": 1})
     with pytest.raises(ValueError, match='fixes "N" at 1'):
@@ -292,9 +303,12 @@ def test_generated_inputs_are_seeded_and_equal_names_get_equal_sizes():
     batch, length = inputs["a"].shape
     assert [value.shape for value in inputs.values()] == [(batch, length), (length, batch), (), (length + 1,)]
     assert 1 < batch != length > 1
-    assert (inputs["a"] == again["a"]).all() and (inputs["a"] != other["a"]).all()
+    assert (inputs["a"] == again["a"]).all()
+    assert (inputs["a"] != other["a"]).all()
     limited = generate_random_inputs(model, dims={"S": 50}, ranges={"a": (2, 3), "d": (-1, 1)})
-    assert limited["a"].min() >= 2 and limited["a"].max() <= 3 and set(limited["d"]) == {-1, 0, 1}
+    assert limited["a"].min() >= 2
+    assert limited["a"].max() <= 3
+    assert set(limited["d"]) == {-1, 0, 1}
 
 
 def test_a_default_that_one_model_froze_is_a_difference():
@@ -349,8 +363,10 @@ def test_the_assertion_has_onnxscripts_arguments_and_takes_every_form_of_model(t
     assert list(inspect.signature(assert_numerically_equal).parameters) == list(
         inspect.signature(testing.assert_numerically_equal).parameters
     )
-    relu, x = unary("y = Relu(x)"), abs(random(2, 4))
-    onnx.save(relu, path := tmp_path / "relu.onnx")
+    relu = unary("y = Relu(x)")
+    x = abs(random(2, 4))
+    path = tmp_path / "relu.onnx"
+    onnx.save(relu, path)
     for source in [relu, relu.SerializeToString(), path, str(path), onnx_ir.load(path)]:
         assert_numerically_equal(source, relu)
     assert_numerically_equal(relu, IDENTITY, (x,), onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL)

@@ -12,7 +12,8 @@ from graphs import command, ops, parse, random, run, unary
 
 from sinnet.onnx import DifferentError, Rule, compare, optimize
 
-INF, NAN = math.inf, math.nan
+INF = math.inf
+NAN = math.nan
 LAYER_NORM = """m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Mul(d, d) v = ReduceMean<axes=[-1]>(p)
     e = Add(v, tiny) s = Sqrt(e) y = Div(d, s)"""
 ONE_PASS_LAYER_NORM = """m = ReduceMean<axes=[-1]>(x) d = Sub(x, m) p = Mul(x, x) q = ReduceMean<axes=[-1]>(p)
@@ -250,7 +251,8 @@ def test_a_difference_at_an_edge_is_found_in_either_order(name):
 def test_a_variance_that_is_lost_beside_a_large_mean_is_found():
     models = [unary(body, "float[n, 64]", opset=17, tiny=1e-5) for body in [LAYER_NORM, ONE_PASS_LAYER_NORM]]
     report = compare(*models)
-    assert (report.verdict, "large mean" in report.reason) == ("different", True)
+    assert report.verdict == "different"
+    assert "large mean" in report.reason
 
 
 def test_ranges_and_sizes_that_are_given_rule_edge_cases_out():
@@ -263,13 +265,15 @@ def test_an_edge_case_that_the_first_model_refuses_is_no_evidence():
     by_rest, by_name = (unary("y = Reshape(x, s)", s=target) for target in ([0, -1], [0, 4]))
     assert compare(by_rest, by_name).verdict == "equal"
     report = compare(by_name, by_rest)
-    assert (report.verdict, report.inputs["x"].shape) == ("inconclusive", (0, 4))
+    assert report.verdict == "inconclusive"
+    assert report.inputs["x"].shape == (0, 4)
 
 
 def test_an_empty_input_is_not_given_to_an_operator_that_it_crashes():
     model = unary("y = InstanceNormalization(x, w, w)", "float[n, 2, width]", w=ones(2))
     report = compare(model, model)
-    assert (report.verdict, "crash InstanceNormalization were not tried" in report.reason) == ("equal", True)
+    assert report.verdict == "equal"
+    assert "crash InstanceNormalization were not tried" in report.reason
 
 
 def test_unequal_sizes_are_tried_beside_such_an_operator_if_it_reads_one_value():
@@ -319,11 +323,13 @@ def test_loops_with_a_constant_count_run_to_their_end():
     assert report.verdict == "different"
 
 
-@pytest.mark.parametrize("evaluator", ["onnxruntime", "reference"])
-def test_a_loop_that_is_stopped_is_inconclusive(evaluator):
+# The reference evaluator takes seconds to get to the limit, so it tries only one size of input.
+@pytest.mark.parametrize(("evaluator", "dims"), [("onnxruntime", None), ("reference", {"n": 3})])
+def test_a_loop_that_is_stopped_is_inconclusive(evaluator, dims):
     first, second = (counting_loop(count=count) for count in (10**9, 2 * 10**9))
-    report = compare(first, second, evaluator=evaluator, trials=1)
-    assert (report.verdict, "stopped after 10000 iterations" in report.reason) == ("inconclusive", True)
+    report = compare(first, second, evaluator=evaluator, dims=dims, trials=1)
+    assert report.verdict == "inconclusive"
+    assert "stopped after 10000 iterations" in report.reason
 
 
 def test_a_loop_that_is_stopped_on_some_inputs_is_inconclusive_unless_they_are_ruled_out():
@@ -331,7 +337,8 @@ def test_a_loop_that_is_stopped_on_some_inputs_is_inconclusive_unless_they_are_r
         before = "count = Where(z, long, short)"
         return counting_loop("float[n] x, bool z", before, long=long, short=3)
 
-    first, second = model(15_000), model(20_000)
+    first = model(15_000)
+    second = model(20_000)
     assert "stopped after" in compare(first, second, trials=8).reason
     assert compare(first, second, inputs={"z": numpy.array(False)}).verdict == "equal"
     assert compare(first, second, inputs=(ones(2), numpy.array(True))).verdict == "different"
@@ -342,7 +349,8 @@ def test_a_loop_that_is_endless_only_on_an_infinity_is_compared_on_the_rest():
         { next = Mul(value, half) top = ReduceMax<keepdims=0>(next) on = Greater(top, one) }"""
     model = vector(f'y = Loop<{body}>("", yes, x)', yes=True, half=0.5, one=1.0)
     report = compare(model, model, trials=4)
-    assert (report.verdict, "loop did not end" in report.reason) == ("equal", True)
+    assert report.verdict == "equal"
+    assert "loop did not end" in report.reason
 
 
 def test_an_integer_division_by_zero_never_reaches_the_evaluator():
@@ -353,7 +361,8 @@ def test_an_integer_division_by_zero_never_reaches_the_evaluator():
         for divisor in ["d = Max(n, one)", "d = Identity(n)"]
     )
     report = compare(first, second, evaluator="reference", trials=4)
-    assert (report.verdict, "second model fails" in report.reason) == ("inconclusive", True)
+    assert report.verdict == "inconclusive"
+    assert "second model fails" in report.reason
 
 
 RANDOM = {
@@ -410,6 +419,8 @@ def test_saved_inputs_of_a_type_that_numpy_lacks_show_the_difference_again(tmp_p
     models = ["compare", "Abs.onnx", "Identity.onnx"]
     found = command(*models, "--save-inputs", "in.npz", cwd=tmp_path)
     again = command(*models, "--inputs", "in.npz", cwd=tmp_path)
-    assert (found.returncode, again.returncode, again.stdout) == (1, 1, found.stdout)
+    assert found.returncode == 1
+    assert again.returncode == 1
+    assert again.stdout == found.stdout
     with pytest.raises(ValueError, match="got float32"):
         compare(model, model, inputs=(0.3 * ones(1, 4),))

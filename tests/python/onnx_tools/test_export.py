@@ -50,9 +50,11 @@ def scale():
 
 
 def test_a_plan_is_frozen_calls_python_layers_and_serves_threads():
-    X, own = random(6, 4), scale()
+    X = random(6, 4)
+    own = scale()
     model = chain(Relu(8), Relu(8), own, Linear(3)).initialize(X=X)
-    plan, before = model.compile(), model.predict(X)
+    plan = model.compile()
+    before = model.predict(X)
     for node in model.walk():
         for name in node.param_names:
             node.get_param(name)[...] += 1
@@ -75,10 +77,13 @@ def test_a_layer_of_ones_own_is_refused_by_its_path_and_nothing_is_written(tmp_p
 
 
 def test_middle_axes_stay_symbolic():
-    model, X = with_reshape(Relu(3)).initialize(X=random(2, 5, 4)), random(3, 9, 4)
+    model = with_reshape(Relu(3)).initialize(X=random(2, 5, 4))
+    X = random(3, 9, 4)
     result = export(model, random(2, 5, 4), metadata={"labels": "[]"})
     onnx.checker.check_model(result.to_proto(), full_check=True)
-    assert (result.inputs, result.outputs, result.metadata) == (["X"], ["Y"], {"labels": "[]"})
+    assert result.inputs == ["X"]
+    assert result.outputs == ["Y"]
+    assert result.metadata == {"labels": "[]"}
     assert_allclose(run(result.to_bytes(), X=X)[0], model.predict(X), atol=1e-5)
 
 
@@ -113,15 +118,16 @@ def test_a_pytorch_rnn_is_spliced_in_and_reads_no_padding(build):
 
 
 def test_a_frozen_layer_trains_what_follows_it_and_is_saved():
-    X, frozen = random(5, 4), unary("y = Tanh(x)")
+    X = random(5, 4)
+    frozen = unary("y = Tanh(x)")
     model = chain(ONNXWrapper(frozen), Softmax(2)).initialize(X=X)
     Y, backprop = model.begin_update(X)
     assert numpy.isnan(backprop(random(5, 2))).all()
     model.finish_update(SGD(0.1))
     assert (model.predict(X) != Y).any()
     assert_allclose(model.layers[0].predict(X), numpy.tanh(X), atol=1e-6)
-    twin = chain(ONNXWrapper(unary("y = Neg(x)")), Softmax(2)).from_bytes(model.to_bytes())
-    for other in [twin, pickle.loads(pickle.dumps(model)), model.compile()]:
+    loaded = chain(ONNXWrapper(unary("y = Neg(x)")), Softmax(2)).from_bytes(model.to_bytes())
+    for other in [loaded, pickle.loads(pickle.dumps(model)), model.compile()]:
         assert_allclose(other.predict(X), model.predict(X), atol=1e-6)
     assert_allclose(run(export(model, X).to_bytes(), X=X)[0], model.predict(X), atol=1e-6)
     assert registry.layers.get("sinnet.ONNXWrapper.v1") is ONNXWrapper
@@ -147,9 +153,9 @@ def test_a_plan_can_be_pickled_and_copied_with_its_passes():
     X = random(6, 4)
     model = chain(Relu(8), Relu(4), ONNXWrapper(unary("y = Tanh(x)"))).initialize(X=X)
     plan = model.compile(fuse=False)
-    for twin in [pickle.loads(pickle.dumps(plan)), copy.deepcopy(plan)]:
-        assert (twin.predict(X) == plan.predict(X)).all()
-        assert twin.describe(X) == plan.describe(X)
+    for copied in [pickle.loads(pickle.dumps(plan)), copy.deepcopy(plan)]:
+        assert (copied.predict(X) == plan.predict(X)).all()
+        assert copied.describe(X) == plan.describe(X)
 
 
 def test_a_frozen_layer_takes_an_empty_list_and_a_tuple_of_lists():

@@ -26,15 +26,17 @@ def rich_model():
         functions=functions,
         w=random(4),
     )
-    model.doc_string, model.domain, model.model_version, model.producer_name = "naïve", "", 0, "tests"
+    model.doc_string = "naïve"
+    model.domain = ""
+    model.model_version = 0
+    model.producer_name = "tests"
     helper.set_model_props(model, {"key": "value", "empty": ""})
     graph = model.graph
     graph.initializer.append(helper.make_tensor("typed", TensorProto.INT4, [3], [1, -2, 3]))
-    values, places = (
-        helper.make_tensor("sparse", TensorProto.FLOAT, [1], [1.0]),
-        helper.make_tensor("", TensorProto.INT64, [1], [2]),
-    )
-    graph.sparse_initializer.append(sparse := helper.make_sparse_tensor(values, places, [4]))
+    values = helper.make_tensor("sparse", TensorProto.FLOAT, [1], [1.0])
+    places = helper.make_tensor("", TensorProto.INT64, [1], [2])
+    sparse = helper.make_sparse_tensor(values, places, [4])
+    graph.sparse_initializer.append(sparse)
     kinds = {
         "sparse": sparse,
         "type": graph.input[0].type,
@@ -85,7 +87,10 @@ def test_the_python_view():
     model = Model(unary("y = Gemm<alpha=2.0, transB=1>(x, w)", w=random(4, 4)))
     model.set_metadata("a", "1")
     model.set_metadata("a", "2")
-    assert (model.inputs, model.outputs, model.opset, model.metadata) == (["x"], ["y"], 18, {"a": "2"})
+    assert model.inputs == ["x"]
+    assert model.outputs == ["y"]
+    assert model.opset == 18
+    assert model.metadata == {"a": "2"}
     assert model.nodes[0][:4] == ("Gemm", ["x", "w"], ["y"], {"alpha": 2.0, "transB": 1})
     assert (model.initializers["w"] == random(4, 4)).all()
 
@@ -94,9 +99,8 @@ def test_the_python_view():
 def external(tmp_path):
     model = unary("t = Transpose(w) y = MatMul(x, t)", "float[N, 40]", w=random(40, 40))
     (tmp_path / "in").mkdir()
-    onnx.save(
-        model, path := tmp_path / "in/model.onnx", save_as_external_data=True, location="model.onnx.data"
-    )
+    path = tmp_path / "in/model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="model.onnx.data")
     return path
 
 
@@ -129,14 +133,16 @@ def contents(folder):
 
 def test_data_that_a_copy_or_nobody_uses_is_not_overwritten(external):
     optimized = optimize(external).model
-    (backup := external.with_name("model.onnx.bak")).write_bytes(external.read_bytes())
+    backup = external.with_name("model.onnx.bak")
+    backup.write_bytes(external.read_bytes())
     before = contents(external.parent)
     with pytest.raises(ValueError, match=r"which holds the weights of .*model\.onnx\.bak"):
         optimized.save(external)
     assert contents(external.parent) == before
 
     backup.unlink()
-    (table := external.with_name("iris.data")).write_text("5.1,3.5,setosa")
+    table = external.with_name("iris.data")
+    table.write_text("5.1,3.5,setosa")
     with pytest.raises(ValueError, match="which holds no weights of iris"):
         optimized.save(external.with_name("iris"))
     with pytest.raises(ValueError, match="is no ONNX model"):
@@ -152,7 +158,8 @@ def wordy(tmp_path):
     """A model that is larger than its external data, which starts with an unused weight."""
     model = unary("y = MatMul(x, w)", "float[N, 40]", unused=random(30, 30), w=random(40, 40))
     model.doc_string = "words " * 400_000
-    onnx.save(model, path := tmp_path / "a.onnx", save_as_external_data=True, location="a.onnx.data")
+    path = tmp_path / "a.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="a.onnx.data")
     return path
 
 
@@ -165,7 +172,8 @@ def test_a_save_that_fails_between_data_and_model_changes_nothing(wordy, output)
         capture_output=True,
         text=True,
     )
-    assert (done.returncode, "File too large" in done.stderr) == (2, True), done.stderr
+    assert done.returncode == 2, done.stderr
+    assert "File too large" in done.stderr, done.stderr
     assert contents(wordy.parent) == before
 
 
@@ -173,7 +181,8 @@ def test_a_save_that_fails_between_data_and_model_changes_nothing(wordy, output)
 def test_a_signal_during_a_save_leaves_no_partial_files(wordy, number):
     before = contents(wordy.parent)
     # The pipe holds the save up after the data is written, in the middle of the model.
-    os.mkfifo(pipe := wordy.with_name("b.onnx"))
+    pipe = wordy.with_name("b.onnx")
+    os.mkfifo(pipe)
     arguments = ["-m", "sinnet", "optimize", wordy, "--no-verify", "--output", pipe]
     with subprocess.Popen([sys.executable, *arguments]) as process, open(pipe, "rb"):
         process.send_signal(number)
@@ -182,7 +191,8 @@ def test_a_signal_during_a_save_leaves_no_partial_files(wordy, number):
 
 
 def test_external_tensors_need_no_length(tmp_path):
-    a, b = numpy.float32([1, 2, 3, 4]), numpy.float32([10, 20, 30, 40])
+    a = numpy.float32([1, 2, 3, 4])
+    b = numpy.float32([10, 20, 30, 40])
     model = unary("t = Add(x, a) y = Mul(t, b)", a=a, b=b)
     path = tmp_path / "model.onnx"
     onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
@@ -194,7 +204,8 @@ def test_external_tensors_need_no_length(tmp_path):
 
 
 def test_links_may_lead_into_the_models_own_store_only(external, tmp_path):
-    (snapshot := tmp_path / "snapshot").mkdir()
+    snapshot = tmp_path / "snapshot"
+    snapshot.mkdir()
     for name in ["model.onnx", "model.onnx.data"]:
         (snapshot / name).symlink_to(external.with_name(name))
     assert Model(snapshot / "model.onnx").initializers["w"].shape == (40, 40)
@@ -221,27 +232,31 @@ def test_bad_external_data(external, entry, message):
         pair.value = entry.get(pair.key, pair.value).replace("ABSOLUTE", f"{external}.data")
     external.write_bytes(model.SerializeToString())
     done = command("compare", external, external)
-    assert (done.returncode, message in done.stderr, 'tensor "w"' in done.stderr) == (2, True, True), (
-        done.stderr
-    )
+    assert done.returncode == 2, done.stderr
+    assert message in done.stderr, done.stderr
+    assert 'tensor "w"' in done.stderr, done.stderr
 
 
 def test_one_external_tensor_of_2_1_gb(tmp_path):
-    rows, width = 2_200_000, 256
+    rows = 2_200_000
+    width = 256
     model = unary("g = Gather(table, x) y = Mul(g, one)", "int64[N]", f"float[N, {width}]", one=1.0)
     table = model.graph.initializer.add(
         name="table", data_type=TensorProto.FLOAT, dims=[rows, width], data_location=TensorProto.EXTERNAL
     )
     table.external_data.add(key="location", value="table.bin")
-    (source := tmp_path / "big.onnx").write_bytes(model.SerializeToString())
+    source = tmp_path / "big.onnx"
+    target = tmp_path / "small.onnx"
+    source.write_bytes(model.SerializeToString())
     last = random(width)
     try:
         with open(tmp_path / "table.bin", "wb") as file:
             file.seek((rows - 1) * width * 4)
             file.write(last.tobytes())
-        done = command("optimize", source, "--output", target := tmp_path / "small.onnx", "--json")
+        done = command("optimize", source, "--output", target, "--json")
         outcome = json.loads(done.stdout)
-        assert (outcome["nodes_after"], outcome["check"]["verdict"]) == (1, "equal")
+        assert outcome["nodes_after"] == 1
+        assert outcome["check"]["verdict"] == "equal"
         assert os.path.getsize(f"{target}.data") > 2**31
         assert (run(str(target), x=[rows - 1])[0] == last).all()
         with open(f"{target}.data", "r+b") as file:
@@ -265,7 +280,8 @@ def test_inputs_pass_to_and_from_numpy(tmp_path):
         done = command(
             "compare", "Relu", "Neg", "--inputs", "in.npz", "--save-inputs", "out.npz", cwd=tmp_path
         )
-        assert (done.returncode, "evaluator: ONNX Runtime" in done.stdout) == (1, True)
+        assert done.returncode == 1
+        assert "evaluator: ONNX Runtime" in done.stdout
         numpy.testing.assert_equal(dict(numpy.load(tmp_path / "out.npz")), given)
     numpy.savez(tmp_path / "in.npz", x=numpy.array([{}]))
     assert (

@@ -14,28 +14,26 @@ from onnx_models import light_model, minilm
 
 from sinnet.onnx import compare
 
-MUTANTS, SAMPLES = 60, 60
+MUTANTS = 60
+SAMPLES = 60
+# What each operator may be changed to.
 OTHER_OPERATORS = {
-    **{
-        "Add": ["Sub", "Mul", "Max", "Sum"],
-        "Sub": ["Add"],
-        "Mul": ["Add", "Div"],
-        "Div": ["Mul"],
-        "Sum": ["Mean", "Add"],
-    },
-    **{
-        "Relu": ["Abs", "LeakyRelu", "Softplus", "Identity"],
-        "Erf": ["Tanh"],
-        "Sqrt": ["Abs"],
-        "Softmax": ["Hardmax"],
-    },
-    **{
-        "ReduceMean": ["ReduceMax"],
-        "MaxPool": ["AveragePool"],
-        "AveragePool": ["MaxPool"],
-        "Dropout": ["Relu"],
-    },
+    "Add": ["Sub", "Mul", "Max", "Sum"],
+    "Sub": ["Add"],
+    "Mul": ["Add", "Div"],
+    "Div": ["Mul"],
+    "Sum": ["Mean", "Add"],
+    "Relu": ["Abs", "LeakyRelu", "Softplus", "Identity"],
+    "Erf": ["Tanh"],
+    "Sqrt": ["Abs"],
+    "Softmax": ["Hardmax"],
+    "ReduceMean": ["ReduceMax"],
+    "MaxPool": ["AveragePool"],
+    "AveragePool": ["MaxPool"],
+    "Dropout": ["Relu"],
 }
+# The verdicts of `compare` that are right, by what the sample shows of a mutant.
+RIGHT_VERDICTS = {"differs": ["different"], "agrees": ["equal"], "fails": ["different", "inconclusive"]}
 
 
 def first_part(model, op_type, count):
@@ -92,7 +90,8 @@ def change_attribute(model, random):
     elif attribute.name == "perm":
         random.shuffle(attribute.ints)
     elif attribute.name == "pads":
-        attribute.ints[0], attribute.ints[2] = attribute.ints[0] + attribute.ints[2], 0
+        attribute.ints[0] = attribute.ints[0] + attribute.ints[2]
+        attribute.ints[2] = 0
     else:
         attribute.ints[random.integers(len(attribute.ints))] -= 1
 
@@ -114,6 +113,9 @@ def swap_operands(model, random):
     names[a], names[b] = names[b], names[a]
 
 
+MUTATIONS = [change_constant, change_attribute, change_operator, swap_operands]
+
+
 def differ(expected, actual):
     return expected.shape != actual.shape or not numpy.allclose(actual, expected, 1e-3, 1e-5, equal_nan=True)
 
@@ -128,15 +130,19 @@ def differ(expected, actual):
     ids=["MiniLM", "SqueezeNet", "ShuffleNet"],
 )
 def test_mutants(make):
-    (model, sample), random = make(), numpy.random.default_rng(0)
+    model, sample = make()
+    random = numpy.random.default_rng(0)
     del model.graph.value_info[:]
     model.graph.output[0].type.tensor_type.ClearField("shape")
-    original, samples = session(model), [sample(random) for _ in range(SAMPLES)]
+    original = session(model)
+    samples = [sample(random) for _ in range(SAMPLES)]
     expected = [original.run(None, inputs)[0] for inputs in samples]
-    outcomes, wrong = collections.Counter(), []
+    outcomes = collections.Counter()
+    wrong = []
     for number in range(MUTANTS):
-        mutate = [change_constant, change_attribute, change_operator, swap_operands][number % 4]
-        mutate(mutant := copy.deepcopy(model), random)
+        mutate = MUTATIONS[number % len(MUTATIONS)]
+        mutant = copy.deepcopy(model)
+        mutate(mutant, random)
         try:
             changed = session(mutant)
             pairs = zip(samples, expected, strict=True)
@@ -149,12 +155,7 @@ def test_mutants(make):
             # Sinnet may have found what the sample missed. Its inputs must then show that without it.
             is_right = differ(original.run(None, report.inputs)[0], changed.run(None, report.inputs)[0])
         else:
-            is_right = (
-                report.verdict
-                in {"differs": ["different"], "agrees": ["equal"], "fails": ["different", "inconclusive"]}[
-                    truth
-                ]
-            )
+            is_right = report.verdict in RIGHT_VERDICTS[truth]
         if not is_right:
             wrong.append((number, mutate.__name__, truth, str(report)))
     print(dict(outcomes))

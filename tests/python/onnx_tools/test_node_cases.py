@@ -59,9 +59,12 @@ def test_each_case_survives_reading_and_writing(cases):
 
 @pytest.mark.parametrize("constant", [False, True], ids=["as it is", "with constant inputs"])
 def test_optimizing_keeps_the_outputs_of_each_case(cases, constant):
-    failures, ran, shrunk = {}, 0, 0
+    failures = {}
+    ran = 0
+    shrunk = 0
     for case in cases:
-        model, inputs = case.model, inputs_of(case)
+        model = case.model
+        inputs = inputs_of(case)
         if constant:
             model, inputs = with_constant_inputs(model, inputs)
         try:
@@ -94,8 +97,24 @@ def outputs_differ(model, rewritten, inputs):
     return None
 
 
+def as_tensor(value):
+    if isinstance(value, onnx.TensorProto):
+        return value
+    return numpy_helper.from_array(numpy.asarray(value))
+
+
+def describes(tensor_type, tensor):
+    """Whether a declared type fits a tensor. A symbolic dimension fits any size."""
+    dims = tensor_type.shape.dim
+    if tensor_type.elem_type != tensor.data_type or len(dims) != len(tensor.dims):
+        return False
+    pairs = zip(dims, tensor.dims, strict=True)
+    return all(dim.dim_value == size for dim, size in pairs if dim.HasField("dim_value"))
+
+
 def test_inferred_shapes_are_those_of_the_expected_outputs(cases):
-    wrong, known = [], 0
+    wrong = []
+    known = 0
     for case in cases:
         if all(opset.domain for opset in case.model.opset_import):
             continue
@@ -109,22 +128,8 @@ def test_inferred_shapes_are_those_of_the_expected_outputs(cases):
         declared = {info.name: info.type.tensor_type for info in result.graph.value_info}
         for name, expected in zip(names, case.data_sets[0][1], strict=True):
             if name in declared:
-                tensor = (
-                    expected
-                    if isinstance(expected, onnx.TensorProto)
-                    else numpy_helper.from_array(numpy.asarray(expected))
-                )
-                dims = declared[name].shape.dim
-                sizes = [
-                    d.dim_value if d.HasField("dim_value") else n
-                    for d, n in zip(dims, tensor.dims, strict=False)
-                ]
                 known += 1
-                if (declared[name].elem_type, len(dims), sizes) != (
-                    tensor.data_type,
-                    len(tensor.dims),
-                    tensor.dims,
-                ):
+                if not describes(declared[name], as_tensor(expected)):
                     wrong.append(case.name)
     assert wrong == []
     assert known > 1200

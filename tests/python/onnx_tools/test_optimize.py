@@ -13,7 +13,8 @@ from graphs import ops, optimized, parse, random, run, unary
 
 from sinnet.onnx import DifferentError, InconclusiveError, Rule, optimize
 
-IMAGE, ANY_IMAGE = "float[N, 4, 6, 6]", "float[?, ?, ?, ?]"
+IMAGE = "float[N, 4, 6, 6]"
+ANY_IMAGE = "float[?, ?, ?, ?]"
 NORM = "BatchNormalization(h, gain, bias, mean, variance)"
 CENTRED = """m = ReduceMean(x, last) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, last)
     e = Add(v, tiny) s = Sqrt(e) n = Div(d, s)"""
@@ -256,10 +257,14 @@ CASES = [
 @pytest.mark.parametrize(("rule", "model", "after"), CASES)
 def test_a_rule(rule, model, after):
     result = optimize(model, enable="fuse_layer_norm")
-    onnx.checker.check_model(proto := result.model.to_proto(), full_check=True)
+    proto = result.model.to_proto()
+    onnx.checker.check_model(proto, full_check=True)
     applied = [change.rule for change in result.changes]
     assert ops(proto) == after
-    assert rule in applied if rule else applied == ["infer_shapes"]
+    if rule:
+        assert rule in applied
+    else:
+        assert applied == ["infer_shapes"]
     assert sum(change.nodes_removed for change in result.changes) == len(model.graph.node) - len(after)
     assert optimize(proto, verify=False).model.to_bytes() == result.model.to_bytes()
 
@@ -331,7 +336,8 @@ def test_an_initializer_that_is_an_input_is_constant_only_before_ir_version_4():
     result = optimized(parse(text, w=[2.0]))
     assert [run(result, x=[1.0], w=[3.0])[0].item(), run(result, x=[1.0])[0].item()] == [10, 5]
     old = optimized(parse(text, opset=9, ir_version=3, w=[2.0]))
-    assert (ops(old), [info.name for info in old.graph.input]) == (["Add"], ["x"])
+    assert ops(old) == ["Add"]
+    assert [info.name for info in old.graph.input] == ["x"]
 
 
 def test_a_constant_branch_with_its_own_weight_and_an_outer_value():
@@ -412,7 +418,8 @@ def test_functions_are_inlined_with_their_attributes():
         c=-3.0,
     )
     result = optimized(model)
-    assert (len(result.functions), ops(result).count("LeakyRelu")) == (0, 3)
+    assert len(result.functions) == 0
+    assert ops(result).count("LeakyRelu") == 3
     assert run(result, x=[[-4.0, -40, 0, 1]])[0].tolist() == [[-1, -3, 0, 1]]
 
 

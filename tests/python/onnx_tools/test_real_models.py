@@ -27,13 +27,17 @@ LIGHT = {
 def test_a_light_model_ends_with_no_more_nodes_than_any_peer_leaves(name):
     result = optimize(light_model(name))
     given, best = LIGHT[name]
-    assert (result.nodes_before, result.check.verdict) == (given, "equal")
+    assert result.nodes_before == given
+    assert result.check.verdict == "equal"
     assert result.nodes_after <= best
 
 
 def test_minilm(tmp_path):
-    done = command("optimize", minilm(), "--output", path := tmp_path / "small.onnx")
-    assert (done.returncode, "nodes: 637 -> " in done.stdout, "equal: " in done.stdout) == (0, True, True)
+    path = tmp_path / "small.onnx"
+    done = command("optimize", minilm(), "--output", path)
+    assert done.returncode == 0
+    assert "nodes: 637 -> " in done.stdout
+    assert "equal: " in done.stdout
     assert len(Model(path).nodes) <= 454
     assert path.read_bytes() == optimize(minilm(), verify=False).model.to_bytes()
     onnx.checker.check_model(path, full_check=True)
@@ -52,9 +56,7 @@ def test_minilm_at_opset_20_gets_its_layer_norms_and_gelus_fused():
     model = onnx.version_converter.convert_version(onnx.load(minilm()), 20)
     result = optimize(model, enable="fuse_layer_norm")
     operators = [node.op_type for node in result.model.nodes]
-    assert [operators.count(name) for name in ["LayerNormalization", "Gelu", "ReduceMean", "Erf"]] == [
-        13,
-        6,
-        0,
-        0,
-    ]
+    assert operators.count("LayerNormalization") == 13
+    assert operators.count("Gelu") == 6
+    assert "ReduceMean" not in operators
+    assert "Erf" not in operators

@@ -94,12 +94,16 @@ def test_attributes_bind_default_and_block():
 
 def test_a_replacement_computes_with_constants_and_shapes():
     def merged(op, x, a, b):
-        assert (x.shape, x.dtype, x.name, x.constant) == (("N", 4), numpy.float32, "x", None)
+        assert x.shape == ("N", 4)
+        assert x.dtype == numpy.float32
+        assert x.name == "x"
+        assert x.constant is None
         return x * (a.constant * b.constant)
 
     rule = Rule(lambda op, x, a, b: x * constant(a) * constant(b), merged)
     result = rewritten(unary("m = Mul(a, x) y = Mul(m, b)", a=2.0, b=[1.0, 2, 3, 4]), rule)
-    assert (ops(result), len(result.graph.initializer)) == (["Mul"], 1)
+    assert ops(result) == ["Mul"]
+    assert len(result.graph.initializer) == 1
     assert run(result, x=[[1.0] * 4])[0].tolist() == [[2, 4, 6, 8]]
 
 
