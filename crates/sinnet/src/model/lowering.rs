@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Model, Node};
-use crate::lower::{Graph, Id, Traced};
+use crate::lower::{Graph, Id, Op, Traced};
 use crate::{DType, Data, Error, Result, Tensor};
 
 /// The most steps of a graph. A layer that is shared is lowered at each of its uses.
@@ -164,6 +164,15 @@ impl<'a> Lowering<'a> {
 
     pub(crate) fn is_for_training(&self) -> bool {
         matches!(self.purpose, Purpose::Training)
+    }
+
+    /// `y`, as the output of a layer that a fast path may call, but only on all rows and by itself.
+    pub(crate) fn keep_out_of_patterns(&mut self, y: Id) -> Traced {
+        if !self.is_for_training() {
+            return Traced::Tensor(y);
+        }
+        // No pass knows what a foreign step does.
+        Traced::Tensor(self.graph.push_same_type(Op::Foreign(Arc::new(()), 0), &[y]))
     }
 
     /// A param of `node`, which must be `f32`. Later changes to the layer do not affect it.

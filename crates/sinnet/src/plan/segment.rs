@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
+use sinnet_ops::Error::{OutOfMemory, TooLarge};
+
 use super::Passes;
 use super::program::Program;
 use super::values::{assemble, take_apart};
@@ -60,6 +62,12 @@ impl Segment {
         // Ctrl-C, for one, needs no explaining.
         if matches!(error.kind(), ErrorKind::Custom(_)) {
             return Err(error);
+        }
+        // Only the batch itself can show that it is too large for a program, whose tensors may be
+        // wider than the layers' own.
+        if let ErrorKind::Ops(TooLarge(_) | OutOfMemory { .. }) = error.kind() {
+            note_fast_path(|| format!("not compiled for this batch, since {error}"));
+            return call_layers(x);
         }
         // A program knows no layers. Bad input fails in the layers too, which can say in which one.
         call_layers(x)?;

@@ -2,7 +2,7 @@
 
 use sinnet::layers::*;
 use sinnet::{
-    Backprop, Data, Mode, Model, Optimizer, Order, Result, Sequences, Tensor, Value, chain,
+    Backprop, Data, Mode, Model, Ops, Optimizer, Order, Result, Sequences, Tensor, Value, chain,
 };
 
 use crate::table::params;
@@ -100,6 +100,40 @@ fused block: window 1 + maxout 48 to 16 + layer norm + dropout + add, on pad row
     let model = spacy_like_encoder(16, 2)?;
     assert_eq!(model.describe(&x)?, expected);
     check_training(&model, 3, || Optimizer::adam(0.001), words)
+}
+
+#[test]
+fn the_fast_paths_do_not_depend_on_how_chains_are_nested() -> Result<()> {
+    let ids = Tensor::new([3], vec![7u64, 9, 7])?;
+    let embed = || HashEmbed::new(4, 10).build();
+    let classifiers = [
+        embed() >> relu(4) >> softmax(2),
+        embed() >> (relu(4) >> softmax(2)),
+        chain![embed(), relu(4), softmax(2)],
+    ];
+    for model in classifiers {
+        model.initialize(&ids, None)?;
+        assert_eq!(model.describe(&ids)?, "distinct rows: hashembed, relu, on 2 of 3 rows");
+    }
+
+    let encode = with_array(expand_window(1) >> maxout(4, 2).normalize(), 1);
+    let model = with_array(embed() >> maxout(4, 2), 0) >> encode >> softmax(2);
+    model.initialize(&ids, None)?;
+    let paths = model.describe(&ids)?;
+    assert!(paths.starts_with("distinct rows") && paths.contains("\nfused block"), "{paths}");
+    Ok(())
+}
+
+#[test]
+fn a_layer_on_another_backend_is_called_on_that_backend() -> Result<()> {
+    let mix = maxout(4, 2);
+    let model: Encoder = with_array(expand_window(1) >> mix.clone(), 1);
+    let x = Sequences::new(random(&[3, 2], 0), &[3])?;
+    model.initialize(&x, None)?;
+    assert!(model.describe(&x)?.starts_with("fused block"));
+    mix.to_ops(&Ops::reference())?;
+    assert_eq!(model.describe(&x)?, "no fast paths");
+    Ok(())
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::{Backprop, Error, Lowering, Mode, Model, Node, Result, Tensor};
 /// The attr `softmax_temperature` is 1. With `softmax_normalize` false it returns raw logits
 /// outside training.
 pub fn softmax(n_out: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
-    let layer = Model::new("softmax", forward).with_lowering(lower);
+    let layer = Model::new("softmax", forward).with_lowering_for_training(lower);
     with_weights(layer, n_out.into(), zero_init())
         .with_init(init_classes)
         .with_attr("softmax_normalize", true)
@@ -42,12 +42,12 @@ fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
 }
 
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
-    let logits = lower_affine(lowering, node, &x)?;
-    if !node.get_attr("softmax_normalize")? {
-        return Ok(Traced::Tensor(logits));
+    let mut y = lower_affine(lowering, node, &x)?;
+    if node.get_attr("softmax_normalize")? {
+        y = lowering.graph.softmax(y, node.get_attr("softmax_temperature")?)?;
     }
-    let temperature = node.get_attr("softmax_temperature")?;
-    Ok(Traced::Tensor(lowering.graph.softmax(logits, temperature)?))
+    // Training always normalizes, so these steps may not be what it computes.
+    Ok(lowering.keep_out_of_patterns(y))
 }
 
 pub(super) fn register(registry: &mut Registry) {

@@ -9,7 +9,7 @@ use super::trace::Located;
 use crate::layers::Forward;
 use crate::layers::dropout::draw_mask;
 use crate::lower::optimize::{FusedMatmul, Margin, OptimizedGraph, Work};
-use crate::lower::{Graph, Id, Op, Traced, Type};
+use crate::lower::{Graph, Id, Op, Step, Traced, Type};
 use crate::model::{Call, Lowering, expect_known_gradient, is_describing, note_fast_path};
 use crate::pause::pause;
 use crate::{Backprop, DType, Data, Mode, Node, Ops, Presence, Result, Tensor, Value};
@@ -73,8 +73,12 @@ impl Blocks {
         let mut lowering = Lowering::for_training(&mut graph);
         let mut outputs = Vec::new();
         for (offset, child) in children.iter().enumerate() {
+            let first_step = lowering.graph.steps.len();
             let lowered = lowering.child(first + offset, child, Traced::Tensor(y));
             let Ok(Traced::Tensor(output)) = lowered else { break };
+            if !lowering.graph.steps[first_step..].iter().all(may_be_in_block) {
+                break;
+            }
             outputs.push(output);
             y = output;
         }
@@ -129,6 +133,15 @@ impl Blocks {
 /// The fused kernels exist only for matrices of `f32`.
 fn can_be_input(x: &Tensor) -> bool {
     x.dtype() == DType::F32 && x.shape().len() == 2 && !x.is_empty()
+}
+
+/// A quick test, which ends the search in most chains at their first layer.
+fn may_be_in_block(step: &Step) -> bool {
+    match &step.op {
+        Op::Matmul { bias, .. } => bias.width() > 1,
+        Op::Window { .. } | Op::LayerNorm { .. } | Op::Dropout | Op::Add => true,
+        _ => false,
+    }
 }
 
 fn optimize(graph: &Graph, output: Id) -> OptimizedGraph {
@@ -196,8 +209,11 @@ impl BlockLayers {
         if is_describing() {
             layers.description = Some(format!("fused block: {}", matmul.describe("")));
         }
-        let is_on_device = |located: &Located| located.layer.ops().device() == ops.device();
-        if !is_on_device(&layers.maxout) || !layers.norm.iter().all(is_on_device) {
+        let has_same_backend = |located: &Located| {
+            let own = located.layer.ops();
+            own.device() == ops.device() && own.block_support() == ops.block_support()
+        };
+        if !has_same_backend(&layers.maxout) || !layers.norm.iter().all(has_same_backend) {
             return None;
         }
         Some(layers)

@@ -9,8 +9,8 @@ use crate::layers::Forward;
 use crate::layers::children::backprop_in_reverse;
 use crate::lower::optimize::OptimizedGraph;
 use crate::lower::{Graph, Op, Storage, Traced, Type};
-use crate::model::{Lowering, note_fast_path};
-use crate::{Backprop, Data, Mode, Node, Ops, Ragged, Result, Sequences, Tensor, Value};
+use crate::model::{Call, Lowering, Role, note_fast_path};
+use crate::{Backprop, Data, Device, Mode, Node, Ops, Ragged, Result, Sequences, Tensor, Value};
 
 /// The graph's first input.
 const IDS: usize = 0;
@@ -32,7 +32,8 @@ impl OnDistinctRows {
     /// `ids` are the rows of `x`, and `first` is the position of the first child in its chain.
     pub(super) fn find(children: &[Node], first: usize, x: &Value, ids: &Tensor) -> Option<Self> {
         // On a GPU, reading the ids back would cost more than the repeats do.
-        if ids.len() < 2 || !children[0].ops().is_tuned_cpu() {
+        let is_on_cpu = ids.device() == Device::Cpu && children[0].ops().is_tuned_cpu();
+        if !is_on_cpu || ids.len() < 2 {
             return None;
         }
         let mut graph = Graph::default();
@@ -57,8 +58,7 @@ impl OnDistinctRows {
                 |call: usize| source_of(call).is_some_and(|found| found.ids == IDS);
             let count = unrolled.iter().take_while(|&&call| depends_on_ids(call)).count();
             let (shared, rest) = unrolled.split_at(count);
-            // Layers with children are better left to their parents, which may have fast paths for them.
-            if rest.iter().any(|&call| !calls[call].children.is_empty()) {
+            if rest.iter().any(|&call| may_have_own_fast_path(calls, call)) {
                 break;
             }
 
@@ -116,6 +116,15 @@ impl OnDistinctRows {
         let row_count = distinct.group_of_row.len();
         format!("distinct rows: {}, on {} of {row_count} rows", labels.join(", "), distinct.count())
     }
+}
+
+/// Whether a layer is better called by its parent than taken out of it.
+fn may_have_own_fast_path(calls: &[Call], call: usize) -> bool {
+    // A window under `with_array` may start a fused block.
+    let is_window = calls[call].layer.role() == Role::Window;
+    let mut ancestors = std::iter::successors(calls[call].parent, |&parent| calls[parent].parent);
+    let is_under_with_array = ancestors.any(|parent| calls[parent].layer.role() == Role::Padding);
+    !calls[call].children.is_empty() || (is_window && is_under_with_array)
 }
 
 /// Makes `x`, whose rows are `ids`, the input of an empty graph.

@@ -4,7 +4,7 @@
 //! as belonging together.
 
 use super::matmul::Window;
-use super::{OptimizedGraph, TailStep, Work};
+use super::{FusedMatmul, OptimizedGraph, TailStep, Work};
 use crate::lower::{Op, Step};
 
 impl OptimizedGraph {
@@ -31,19 +31,23 @@ impl OptimizedGraph {
         let use_counts = self.use_counts();
         for id in 0..self.steps.len() {
             let Work::Plain(step) = &self.steps[id] else { continue };
-            if !can_be_in_tail(&step.op) {
+            if use_counts[id] == 0 || !can_be_in_tail(&step.op) {
                 continue;
             }
+            let step = step.clone();
             // Of two multiplications that are added, only the later has the other's result at hand.
             let Some(&latest_input) = step.inputs.iter().max() else { continue };
-            let Work::Matmul(matmul) = &self.steps[latest_input] else { continue };
+            let Work::Matmul(matmul) = &mut self.steps[latest_input] else { continue };
             // Any other reader needs the result as it was before this step.
             if use_counts[latest_input] != 1 {
                 continue;
             }
-            let mut fused = matmul.clone();
-            fused.tail.push(TailStep { origin: id, op: step.op.clone() });
-            fused.addends.extend(step.inputs.iter().filter(|&&input| input != latest_input));
+            // Nothing will read the old place, so a long tail need not be copied.
+            let mut tail = std::mem::take(&mut matmul.tail);
+            let mut addends = std::mem::take(&mut matmul.addends);
+            tail.push(TailStep { origin: id, op: step.op });
+            addends.extend(step.inputs.iter().filter(|&&input| input != latest_input));
+            let fused = FusedMatmul { tail, addends, ..matmul.clone() };
             self.steps[id] = Work::Matmul(fused);
         }
     }
