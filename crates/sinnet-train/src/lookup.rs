@@ -9,7 +9,7 @@ use crate::task::TaskType;
 /// The task called `name`. A registered one comes before a built-in one.
 pub(crate) fn find_task(name: &str, registry: &Registry) -> Result<TaskType> {
     let mut tasks = TaskType::all_in(registry)?;
-    tasks.extend(builtin::task_types());
+    tasks.extend(builtin::task_types().map(TaskType::saving_its_settings));
     match tasks.iter().find(|task| task.name() == name) {
         Some(task) => Ok(task.clone()),
         None => Err(Error::unknown("task", name, tasks.iter().map(TaskType::name))),

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::path::Path;
 
-use sinnet::config::{Config, Registry};
+use sinnet::config::Registry;
 use sinnet::{AnyModel, Error, Ops, Result, Value};
 use sinnet_base::text::Encoding;
 
@@ -26,11 +26,10 @@ impl TrainedModel {
         let folder = folder.as_ref();
         let in_meta = |error: Error| error.at(folder.join(META).display());
         let in_weights = |error: Error| error.at(folder.join(MODEL).display());
-        let SavedModel { meta, mut config, weights } = SavedModel::open(folder)?;
+        let SavedModel { meta, config, weights } = SavedModel::open(folder)?;
 
         let task_type = find_task(&meta.task_name, registry).map_err(in_meta)?;
-        add_task_section(&mut config, &meta.task_name)?;
-        let mut built = task_type.build(&mut config, registry)?;
+        let mut built = task_type.build_to_load(&config, registry)?;
         built.model.to_ops(ops)?;
         let weights = folder::read_weights(weights.as_file()).map_err(in_weights)?;
         folder::load_weights(&built.model, &weights).map_err(in_weights)?;
@@ -113,15 +112,4 @@ impl TrainedModel {
     fn decoded<'a>(&self, input: Input<'a>) -> Input<'a> {
         input.with_encoding(self.encoding, "--encoding")
     }
-}
-
-/// `meta.json` names the task, so a config that only describes the model is enough.
-fn add_task_section(config: &mut Config, task_name: &str) -> Result<()> {
-    if config.contains("task") {
-        return Ok(());
-    }
-    let text = format!("{config}\n[task]\n");
-    let file = config.file().unwrap_or(Path::new("")).to_owned();
-    *config = Config::from_bytes(text.as_bytes(), file)?;
-    config.set("task.name", task_name)
 }

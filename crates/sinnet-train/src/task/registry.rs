@@ -1,5 +1,6 @@
 //! Registering a task under a name, and building it from a config.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use sinnet::config::{Argument, Arguments, Config, FromArgument, Json, Registry, Signature};
@@ -21,6 +22,8 @@ pub struct TaskType {
     name: String,
     signature: Signature,
     training_keys: Vec<(String, Json)>,
+    /// Whether [`Task::load`] restores all that the task needs of `[task]` and `[training]`.
+    saves_its_settings: bool,
     build: Arc<Build>,
 }
 
@@ -38,6 +41,7 @@ impl TaskType {
             name: name.into(),
             signature: signature.required("name").optional("encoding", "utf-8"),
             training_keys: Vec::new(),
+            saves_its_settings: false,
             build: Arc::new(move |config| Ok(Box::new(build(config)?))),
         }
     }
@@ -53,6 +57,11 @@ impl TaskType {
     pub fn register(self, registry: &mut Registry) {
         let name = self.name.clone();
         registry.register(REGISTRY_KIND, &name, Signature::new(), move |_| Ok(self.clone()));
+    }
+
+    /// Marks a task that can be loaded whatever its `[task]` and `[training]` say.
+    pub(crate) fn saving_its_settings(self) -> Self {
+        Self { saves_its_settings: true, ..self }
     }
 
     /// The tasks that were registered in `registry`.
@@ -72,11 +81,48 @@ impl TaskType {
 
     /// Builds the task that `config` describes, and writes the defaults of `[task]` into it.
     pub(crate) fn build(&self, config: &mut Config, registry: &Registry) -> Result<BuiltTask> {
-        let settings = registry.resolve_section(config, "task", &self.signature)?;
-        let task = (self.build)(&TaskConfig { settings, config, registry, task_type: self })?;
+        let built = self.build_with_settings(config, config, registry)?;
         config.fill_defaults("task", &self.signature)?;
+        Ok(built)
+    }
+
+    /// Builds the task of a model folder, which is about to load its state.
+    pub(crate) fn build_to_load(&self, config: &Config, registry: &Registry) -> Result<BuiltTask> {
+        if self.saves_its_settings {
+            // The stored settings may call functions that only the training program had.
+            let defaults = self.with_task_section(&Config::parse("")?)?;
+            return self.build_with_settings(config, &defaults, registry);
+        }
+        let config = self.with_task_section(config)?;
+        self.build_with_settings(&config, &config, registry)
+    }
+
+    /// Takes the task's keys of `[task]` and `[training]` from `settings_config`, and all else
+    /// from `config`.
+    fn build_with_settings(
+        &self,
+        config: &Config,
+        settings_config: &Config,
+        registry: &Registry,
+    ) -> Result<BuiltTask> {
+        let settings = registry.resolve_section(settings_config, "task", &self.signature)?;
+        let task_config =
+            TaskConfig { settings, settings_config, config, registry, task_type: self };
+        let task = (self.build)(&task_config)?;
         let model = join_models(task.models())?;
         Ok(BuiltTask { name: self.name.clone(), task, model })
+    }
+
+    /// A copy of `config`, with a `[task]` that names this task if it has no such section.
+    fn with_task_section(&self, config: &Config) -> Result<Config> {
+        if config.contains("task") {
+            return Ok(config.clone());
+        }
+        let text = format!("{config}\n[task]\n");
+        let file = config.file().unwrap_or(Path::new(""));
+        let mut config = Config::from_bytes(text.as_bytes(), file)?;
+        config.set("task.name", self.name.as_str())?;
+        Ok(config)
     }
 }
 
@@ -92,6 +138,8 @@ impl FromArgument for TaskType {
 /// settings and models in those sections.
 pub struct TaskConfig<'a> {
     settings: Arguments<'a>,
+    /// Where `settings` and the training keys come from.
+    settings_config: &'a Config,
     config: &'a Config,
     registry: &'a Registry,
     task_type: &'a TaskType,
@@ -113,10 +161,10 @@ impl<'a> TaskConfig<'a> {
         let path = format!("training.{name}");
         let default = self.task_type.training_keys.iter().find(|(key, _)| key == name);
         match default {
-            Some((_, default)) if !self.config.contains(&path) => {
+            Some((_, default)) if !self.settings_config.contains(&path) => {
                 T::from_argument(&Argument::from_json(default.clone()))
             }
-            _ => self.resolve(&path),
+            _ => self.registry.resolve(self.settings_config, &path),
         }
     }
 
