@@ -5,9 +5,10 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use same_file::Handle;
+use sinnet::{Error, Result};
 use sinnet_base::files::temporary::Temporary;
 
 const LOCK_FILE: &str = ".sinnet-lock";
@@ -22,10 +23,14 @@ pub(super) struct FolderLock {
 
 impl FolderLock {
     /// Locks `folder`, or gives `None` if another run has.
-    pub(super) fn try_acquire(folder: &Path) -> io::Result<Option<Self>> {
-        let path = folder.join(LOCK_FILE);
+    pub(super) fn try_acquire(folder: &Path) -> Result<Option<Self>> {
+        Self::try_lock_file(folder.join(LOCK_FILE))
+            .map_err(|error| Error::from(error).at(LOCK_FILE))
+    }
+
+    fn try_lock_file(path: PathBuf) -> io::Result<Option<Self>> {
         for _ in 0..MAX_ATTEMPTS {
-            let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+            let file = open_or_create(&path)?;
             // Any other error means a file system without locks, where training should still work.
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 return Ok(None);
@@ -42,16 +47,31 @@ impl FolderLock {
                 Err(error) => return Err(error),
             }
         }
-        Err(io::Error::other(format!("{LOCK_FILE} keeps changing while it is locked")))
+        Err(io::Error::other("the file keeps changing while it is locked"))
+    }
+}
+
+/// Opens the file for writing if it may, since NFS locks no other file.
+fn open_or_create(path: &Path) -> io::Result<File> {
+    match File::options().write(true).create(true).truncate(false).open(path) {
+        // Another user's run made the file. A local disk locks it even if it is open for reading.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            File::open(path).map_err(|_| error)
+        }
+        other => other,
     }
 }
 
 #[test]
-fn a_folder_has_one_owner_at_a_time() -> io::Result<()> {
+fn a_folder_has_one_owner_at_a_time() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
-    // What a killed run leaves.
-    File::create(folder.join(LOCK_FILE))?;
+    // What another user's killed run leaves.
+    let stale = File::create(folder.join(LOCK_FILE))?;
+    let mut permissions = stale.metadata()?.permissions();
+    permissions.set_readonly(true);
+    stale.set_permissions(permissions)?;
+    drop(stale);
 
     let first = FolderLock::try_acquire(folder)?;
     assert!(first.is_some());
@@ -61,5 +81,15 @@ fn a_folder_has_one_owner_at_a_time() -> io::Result<()> {
     drop(first);
     assert_eq!(std::fs::read_dir(folder)?.count(), 0);
     assert!(FolderLock::try_acquire(folder)?.is_some());
+    Ok(())
+}
+
+#[cfg(unix)]
+#[test]
+fn an_error_names_the_lock_file() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    std::fs::create_dir(scratch.path().join(LOCK_FILE))?;
+    let error = FolderLock::try_acquire(scratch.path()).err().unwrap();
+    assert!(error.to_string().starts_with(".sinnet-lock: "), "{error}");
     Ok(())
 }
