@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
-use sinnet::config::{Config, Json, Registry, Signature};
+use sinnet::config::{Config, Json, Registry, Signature, parse_value};
 use sinnet::loss::L2Distance;
 use sinnet::{AnyModel, DType, Error, Model, Ops, Result, Tensor};
 use sinnet_train::{
@@ -144,7 +144,7 @@ impl Workspace {
         let mut config = Config::parse(CONFIG)?;
         config.set("paths.train", self.path("data").to_str())?;
         for (key, value) in overrides {
-            config.set(key, *value)?;
+            config.set(key, parse_value(value).unwrap_or((*value).into()))?;
         }
         Trainer::new(&config, &registry(), &Ops::cpu())
     }
@@ -227,6 +227,24 @@ fn a_run_does_not_resume_on_changed_data() -> Result<()> {
     fs::write(workspace.path("data"), "abcdefghijklmnopqrsa")?;
     let resumed = workspace.trainer(&[])?.resume(true).run(workspace.path("model"), |_| {});
     assert_fails(resumed, "data has changed");
+    Ok(())
+}
+
+#[test]
+fn resuming_rebuilds_a_lost_task_file_or_says_that_it_cannot() -> Result<()> {
+    let workspace = Workspace::new()?;
+    let lose_file_and_resume = |overrides| {
+        workspace.train(overrides)?;
+        fs::remove_file(workspace.path("model/note.txt"))?;
+        workspace.trainer(overrides)?.resume(true).run(workspace.path("model"), |_| {})
+    };
+    // The last epoch is the best, so the checkpoint has its weights.
+    lose_file_and_resume(&[])?;
+    assert_eq!(workspace.predict("model")?, "saved as note.txt");
+
+    // Every epoch has the same score, so the first is the best.
+    let resumed = lose_file_and_resume(&[("training.optimizer.learn_rate", "0.0")]);
+    assert_fails(resumed, "note.txt: the model of epoch 1 is lost");
     Ok(())
 }
 

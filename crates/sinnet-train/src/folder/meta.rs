@@ -111,7 +111,7 @@ pub(super) fn has_our_meta(folder: &Path) -> bool {
 
 /// The task's files that the folder's `meta.json` lists. There are none if that is missing,
 /// damaged or another program's.
-pub(super) fn listed_task_files(folder: &Path) -> Vec<String> {
+pub(crate) fn listed_task_files(folder: &Path) -> Vec<String> {
     let Ok(bytes) = read(folder, META) else { return Vec::new() };
     match serde_json::from_slice::<ReservedKeys>(&bytes) {
         Ok(ReservedKeys { generator, mut files, .. }) if generator == GENERATOR => {

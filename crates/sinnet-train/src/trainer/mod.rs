@@ -172,7 +172,7 @@ impl Trainer {
             main_score: &self.session.task().main_score(),
             steps_taken: self.session.steps_taken(),
             keeps_previous: output.is_some_and(Output::will_keep_previous),
-            lost_epoch: output.and_then(|output| output.lost_epoch),
+            lost_epoch: output.and_then(Output::lost_epoch),
             workers: self.workers.count(),
         });
     }
@@ -280,7 +280,7 @@ impl Trainer {
 
     /// The epoch whose weights the folder holds.
     fn saved_epoch(&self) -> Option<&Epoch> {
-        let is_lost = self.output.as_ref().is_some_and(|output| output.lost_epoch.is_some());
+        let is_lost = self.output.as_ref().is_some_and(|output| output.lost_epoch().is_some());
         if is_lost { None } else { self.progress.best() }
     }
 

@@ -24,9 +24,15 @@ pub(super) struct Output {
     writer: Writer,
     /// The ids of the launchers, which each checkpoint records.
     launchers: Vec<u32>,
-    /// The best epoch, if its `model.bin` is missing or damaged. The next epoch is then saved
-    /// whatever its score.
-    pub(super) lost_epoch: Option<usize>,
+    /// While there is one, the next epoch is saved whatever its score.
+    lost_model: Option<LostModel>,
+}
+
+/// The best epoch's model, when the folder no longer has all of it.
+struct LostModel {
+    epoch: usize,
+    /// The file that is missing or damaged.
+    file: String,
 }
 
 impl Output {
@@ -41,7 +47,7 @@ impl Output {
         let start = start::decide(request, &mut writer)?;
         // A state that cannot be saved should not cost an epoch to find out.
         writer.check_task_files(&Meta::of(&session.built)?)?;
-        let mut output = Self { writer, launchers: request.launchers.clone(), lost_epoch: None };
+        let mut output = Self { writer, launchers: request.launchers.clone(), lost_model: None };
         match start {
             // Only a new run is checked, so that one that an older Sinnet began can go on.
             Start::Anew => check_windows_are_padded(session.model())
@@ -53,13 +59,13 @@ impl Output {
 
     fn resume(&mut self, session: &mut Session, progress: &mut Progress) -> Result<()> {
         // This check holds a copy of the weights, so it comes before the optimizer's state is loaded.
-        let has_whole_model = self.has_whole_model(session);
+        let lost_file = self.find_lost_file(session);
         let folder = self.writer.folder();
         let mut file = BufReader::new(folder::open_file(folder, CHECKPOINT)?);
         *progress = checkpoint::load(&mut file, session)
             .map_err(|error| error.at(folder.join(CHECKPOINT).display()))?;
-        if !has_whole_model {
-            self.recover_model(session, progress)?;
+        if let Some(file) = lost_file {
+            self.recover_model(session, progress, file)?;
         }
         Ok(())
     }
@@ -68,13 +74,23 @@ impl Output {
         self.writer.will_keep_previous()
     }
 
-    /// Rebuilds a missing or damaged `model.bin` if the checkpoint has its weights, or else notes
-    /// that it is lost.
-    fn recover_model(&mut self, session: &Session, progress: &Progress) -> Result<()> {
+    /// The best epoch, if the folder no longer has all of its model.
+    pub(super) fn lost_epoch(&self) -> Option<usize> {
+        self.lost_model.as_ref().map(|lost| lost.epoch)
+    }
+
+    /// Saves a model whose `file` is missing or damaged again if the checkpoint has its weights,
+    /// or else notes that it is lost.
+    fn recover_model(
+        &mut self,
+        session: &Session,
+        progress: &Progress,
+        file: String,
+    ) -> Result<()> {
         let Some(best) = progress.best() else { return Ok(()) };
         let is_in_checkpoint = best.epoch == progress.epochs.len() && progress.batches == 0;
         if !is_in_checkpoint {
-            self.lost_epoch = Some(best.epoch);
+            self.lost_model = Some(LostModel { epoch: best.epoch, file });
             return Ok(());
         }
         let mut save = self.writer.begin()?;
@@ -82,8 +98,18 @@ impl Output {
         save.commit()
     }
 
+    /// The name of a file that keeps the saved model from opening, if there is one.
+    fn find_lost_file(&self, session: &Session) -> Option<String> {
+        if !self.has_whole_weights(session) {
+            return Some(MODEL.into());
+        }
+        let folder = self.writer.folder();
+        let task_files = folder::listed_task_files(folder);
+        task_files.into_iter().find(|name| folder::open_file(folder, name).is_err())
+    }
+
     /// Whether `model.bin` can be read, has finite weights, and fits the session's model.
-    fn has_whole_model(&self, session: &Session) -> bool {
+    fn has_whole_weights(&self, session: &Session) -> bool {
         let Ok(file) = folder::open_file(self.writer.folder(), MODEL) else { return false };
         let Ok(weights) = folder::read_weights(&file) else { return false };
         let params = weights.nodes.iter().flat_map(|node| &node.params);
@@ -125,7 +151,7 @@ impl Output {
         progress: &mut Progress,
         workers: usize,
     ) -> Result<()> {
-        let score_to_beat = match (progress.best(), self.lost_epoch) {
+        let score_to_beat = match (progress.best(), &self.lost_model) {
             (Some(best), None) => Some(best.score.value()),
             _ => None,
         };
@@ -156,7 +182,7 @@ impl Output {
             commit_with_checkpoint(save, session, &after, &self.launchers)?;
         }
         if has_new_model {
-            self.lost_epoch = None;
+            self.lost_model = None;
         }
         *progress = after;
         Ok(())
@@ -164,11 +190,11 @@ impl Output {
 
     /// Records the end of a resumed run that had no epochs left, perhaps since `max_epochs` was lowered.
     pub(super) fn save_finished(&mut self, session: &Session, progress: &Progress) -> Result<()> {
-        if let Some(epoch) = self.lost_epoch {
+        if let Some(LostModel { epoch, file }) = &self.lost_model {
             let error = Error::invalid(format!(
                 "the model of epoch {epoch} is lost, since this file is missing or damaged and the checkpoint has later weights: restore it, or train on with a higher max_epochs and patience"
             ));
-            return Err(error.at(self.writer.folder().join(MODEL).display()));
+            return Err(error.at(self.writer.folder().join(file).display()));
         }
         let mut save = self.writer.begin()?;
         add_config(&mut save, session)?;
