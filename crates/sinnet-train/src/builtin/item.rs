@@ -29,7 +29,12 @@ impl Item {
         self.labels.len()
     }
 
-    pub(super) fn into_example(self) -> Example {
+    pub(super) fn into_example(mut self) -> Example {
+        // An example lasts for the whole run, and these have room left from growing.
+        self.ids.shrink_to_fit();
+        self.numbers.shrink_to_fit();
+        self.labels.shrink_to_fit();
+
         let size = self.size;
         let fingerprint = self.fingerprint();
         Example::new(self, fingerprint).with_size(size)

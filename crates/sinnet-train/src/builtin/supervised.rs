@@ -246,7 +246,10 @@ fn into_examples(items: Vec<Item>, file_name: &str) -> Result<Vec<Example>> {
     if !items.iter().any(Item::has_answer) {
         return Err(Error::invalid("the file has no labelled examples").at(file_name));
     }
-    Ok(items.into_iter().map(Item::into_example).collect())
+    let mut examples: Vec<Example> = items.into_iter().map(Item::into_example).collect();
+    // `collect` reuses the items' buffer, which is more than twice as large as the examples need.
+    examples.shrink_to_fit();
+    Ok(examples)
 }
 
 /// The file that the development examples came from.
