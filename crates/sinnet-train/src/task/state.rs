@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
+use serde_value::Value;
 use sinnet::config::Json;
 use sinnet::{Error, Result};
 
@@ -28,7 +29,13 @@ impl TaskState {
     /// Stores the fields of a struct or a map as keys of `meta.json`.
     ///
     /// The keys `format_version`, `generator`, `task` and `files` are Sinnet's own.
+    ///
+    /// A NaN or an infinity is an error, since JSON has neither. Prefer a struct to `json!`, which
+    /// turns them into `null` before they can be seen here.
     pub fn new(fields: &impl Serialize) -> Result<Self> {
+        // Unlike a JSON value, this one keeps every float as it is.
+        check_finite(&serde_value::to_value(fields).map_err(Error::invalid)?)
+            .map_err(|error| error.at("cannot save the task's state"))?;
         match serde_json::to_value(fields).map_err(Error::invalid)? {
             Json::Object(fields) => Ok(Self { fields, files: BTreeMap::new() }),
             other => Err(Error::mismatch("a task's state to be a struct or a map", other)),
@@ -59,4 +66,42 @@ impl TaskState {
     pub fn file_names(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
     }
+}
+
+/// Fails at a NaN or an infinity, and names the keys that lead to it.
+fn check_finite(value: &Value) -> Result<()> {
+    match value {
+        Value::F32(number) => check_finite(&Value::F64((*number).into())),
+        Value::F64(number) if !number.is_finite() => {
+            Err(Error::mismatch("a finite number, since JSON has no other", number))
+        }
+        Value::Option(Some(inner)) | Value::Newtype(inner) => check_finite(inner),
+        Value::Seq(items) => {
+            for item in items {
+                check_finite(item)?;
+            }
+            Ok(())
+        }
+        Value::Map(entries) => {
+            for (key, entry) in entries {
+                check_finite(entry).map_err(|error| match key {
+                    Value::String(key) => error.at(key),
+                    _ => error,
+                })?;
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+#[test]
+fn a_number_that_json_lacks_is_refused() {
+    let state = |number: f32| TaskState::new(&BTreeMap::from([("scales", [None, Some(number)])]));
+    assert!(state(1.5).is_ok());
+    assert!(state(f32::NEG_INFINITY).is_err());
+    assert_eq!(
+        state(f32::NAN).unwrap_err().to_string(),
+        "cannot save the task's state: scales: expected a finite number, since JSON has no other, got NaN"
+    );
 }
