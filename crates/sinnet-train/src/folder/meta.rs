@@ -112,8 +112,12 @@ pub(super) fn has_our_meta(folder: &Path) -> bool {
 /// The task's files that the folder's `meta.json` lists. There are none if that is missing,
 /// damaged or another program's.
 pub(crate) fn listed_task_files(folder: &Path) -> Vec<String> {
-    let Ok(bytes) = read(folder, META) else { return Vec::new() };
-    match serde_json::from_slice::<ReservedKeys>(&bytes) {
+    task_files_in(&read(folder, META).unwrap_or_default())
+}
+
+/// [`listed_task_files`] for the content of a `meta.json`.
+pub(super) fn task_files_in(meta: &[u8]) -> Vec<String> {
+    match serde_json::from_slice::<ReservedKeys>(meta) {
         Ok(ReservedKeys { generator, mut files, .. }) if generator == GENERATOR => {
             files.retain(|name| check_file_name(name).is_ok());
             files

@@ -10,7 +10,7 @@ use sinnet_base::files::temporary::{Temporary, uninterrupted};
 
 use super::files::{CHECKPOINT, COMMITTED, META, PREVIOUS, STAGING, STANDARD_FILES};
 use super::lock::FolderLock;
-use super::meta::{Meta, listed_task_files};
+use super::meta::{Meta, listed_task_files, task_files_in};
 use super::ownership::{self, PREVIOUS_MARK};
 
 /// Which of a folder's files go to its subfolder [`PREVIOUS`].
@@ -169,7 +169,6 @@ impl Save<'_> {
 }
 
 fn commit_staged(folder: &Path, staging: &Path, files: Vec<NewFile>) -> io::Result<()> {
-    let old_task_files = listed_task_files(folder);
     for file in files {
         file.commit()?;
     }
@@ -177,20 +176,20 @@ fn commit_staged(folder: &Path, staging: &Path, files: Vec<NewFile>) -> io::Resu
     // From this rename on, readers see the new files.
     fs::rename(staging, folder.join(COMMITTED))?;
     sync_folder(folder);
-    move_committed_into_place(folder)?;
-
-    let new_task_files = listed_task_files(folder);
-    for name in old_task_files {
-        if !new_task_files.contains(&name) {
-            ignore_not_found(fs::remove_file(folder.join(name)))?;
-        }
-    }
-    Ok(())
+    move_committed_into_place(folder)
 }
 
 fn move_committed_into_place(folder: &Path) -> io::Result<()> {
     let committed = folder.join(COMMITTED);
     let task_files = listed_task_files(folder);
+    // Files that the task no longer has go first, while the old `meta.json` still shows that they
+    // are ours.
+    let old_meta = fs::read(folder.join(META)).unwrap_or_default();
+    for name in task_files_in(&old_meta) {
+        if !task_files.contains(&name) {
+            ignore_not_found(fs::remove_file(folder.join(name)))?;
+        }
+    }
     for name in task_files.iter().map(String::as_str).chain(STANDARD_FILES) {
         ignore_not_found(fs::rename(committed.join(name), folder.join(name)))?;
     }
@@ -255,5 +254,21 @@ fn an_interrupted_commit_leaves_one_whole_version() -> Result<()> {
     assert!(Writer::open(folder).is_err());
     drop(writer);
     assert_eq!(fs::read_dir(folder)?.count(), FOUR.len());
+    Ok(())
+}
+
+#[test]
+fn an_interrupted_commit_leaves_no_file_of_the_old_task() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let folder = scratch.path();
+    for (place, name) in [(folder.to_owned(), "old.txt"), (folder.join(COMMITTED), "new.txt")] {
+        let meta = serde_json::json!({"generator": "sinnet", "task": "mine", "files": [name]});
+        fs::create_dir_all(&place)?;
+        fs::write(place.join(META), meta.to_string())?;
+        fs::write(place.join(name), "content")?;
+    }
+    let writer = Writer::open(folder)?;
+    assert!(writer.has("new.txt"));
+    assert!(!writer.has("old.txt"));
     Ok(())
 }
