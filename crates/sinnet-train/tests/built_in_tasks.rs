@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use sinnet::config::Registry;
+use sinnet::config::{Config, Registry};
 use sinnet::{Ops, Result};
-use sinnet_train::TrainedModel;
+use sinnet_train::{TrainedModel, Trainer};
 
 const FIXTURES: &str = "../../tests/fixtures/format-1";
 
@@ -35,5 +35,27 @@ fn a_folder_opens_whatever_its_training_settings_are() -> Result<()> {
         model.predict("x,y\n6,4\n4,6\n".as_bytes(), "rows", None, &mut output)?;
         assert_eq!(output, b"x,y,label\n6,4,wide\n4,6,tall\n", "{text}");
     }
+    Ok(())
+}
+
+/// Weights that fit badly from the start, as those from another data set may, have not diverged.
+#[test]
+fn divergence_is_judged_against_the_weights_that_a_run_starts_from() -> Result<()> {
+    let stored = Path::new(FIXTURES).join("regressor");
+    let mut config = Config::from_disk(stored.join("config.cfg"))?;
+    config.set("paths.train", stored.join("rows.csv").to_str())?;
+    config.set("training.max_epochs", 1)?;
+    config.set("training.optimizer.learn_rate", 0.0)?;
+    let ops = Ops::cpu();
+    let trainer = Trainer::new(&config, &Registry::new(), &ops)?;
+    for layer in trainer.model().walk(sinnet::Order::BreadthFirst) {
+        if let Ok(bias) = layer.get_param("b") {
+            let large = sinnet::Tensor::from_fn(bias.shape().to_vec(), |_| 100.0_f32)?;
+            layer.set_param("b", large)?;
+        }
+    }
+    let scratch = tempfile::tempdir()?;
+    let best = trainer.run(scratch.path(), |_| {})?.best.unwrap();
+    assert!(best.score.value() < -100.0, "the weights fit badly: {best:?}");
     Ok(())
 }

@@ -147,9 +147,7 @@ impl<F: DataFormat> Task for Supervised<F> {
             self.check_labels(&dev, data)?;
         }
         self.check_label_smoothing().map_err(|error| data.config.locate(LABEL_SMOOTHING, error))?;
-        self.initialize_model(&train).map_err(|error| data.config.locate("model", error))?;
-        self.divergence = Some(DivergenceTest::new(&self.predictor(), &self.labels, &train)?);
-        Ok(())
+        self.initialize_model(&train).map_err(|error| data.config.locate("model", error))
     }
 
     fn update(&self, batch: &[&Example]) -> Result<Losses> {
@@ -216,6 +214,12 @@ impl<F: DataFormat> Task for Supervised<F> {
         let output =
             if self.is_regression() { Some(self.zero_output(&input, &items)?) } else { None };
         Ok(Some(Sample { input, output }))
+    }
+
+    fn set_divergence_baseline(&mut self, train: &[&Example]) -> Result<()> {
+        let train = Example::contents(train)?;
+        self.divergence = Some(DivergenceTest::new(&self.predictor(), &self.labels, &train)?);
+        Ok(())
     }
 
     fn has_diverged(&self, train: &[&Example]) -> Result<bool> {

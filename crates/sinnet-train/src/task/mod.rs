@@ -90,6 +90,15 @@ pub trait Task: Send + Sync {
         Ok(None)
     }
 
+    /// Measures the models as they are before training, for [`has_diverged`](Self::has_diverged)
+    /// to compare with. It is called once as the run starts, before any checkpoint is loaded, so it
+    /// sees weights that a program has loaded since [`initialize`](Self::initialize).
+    ///
+    /// Like `has_diverged`, it is called only on the first worker.
+    fn set_divergence_baseline(&mut self, _train: &[&Example]) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether training has blown up, judging by the training examples. It is asked after each
     /// epoch. A diverged epoch is never saved, and a run that ends on one fails.
     ///

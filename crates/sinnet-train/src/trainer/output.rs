@@ -47,12 +47,16 @@ impl Output {
         let start = start::decide(request, &mut writer)?;
         // A state that cannot be saved should not cost an epoch to find out.
         writer.check_task_files(&Meta::of(&session.built)?)?;
+        // Only a new run is checked, so that one that an older Sinnet began can go on.
+        if start == Start::Anew {
+            check_windows_are_padded(session.model())
+                .map_err(|error| session.config.locate("model", error))?;
+        }
+        session.set_divergence_baseline()?;
+
         let mut output = Self { writer, launchers: request.launchers.clone(), lost_model: None };
-        match start {
-            // Only a new run is checked, so that one that an older Sinnet began can go on.
-            Start::Anew => check_windows_are_padded(session.model())
-                .map_err(|error| session.config.locate("model", error))?,
-            Start::FromCheckpoint => output.resume(session, progress)?,
+        if start == Start::FromCheckpoint {
+            output.resume(session, progress)?;
         }
         Ok(output)
     }

@@ -70,6 +70,11 @@ impl Session {
         steps
     }
 
+    /// Has the task measure the weights that the run starts from.
+    pub(super) fn set_divergence_baseline(&mut self) -> Result<()> {
+        self.built.task.set_divergence_baseline(&self.data.train.iter().collect::<Vec<_>>())
+    }
+
     /// Asks the task about the weights that the models have now.
     pub(super) fn has_diverged(&self) -> Result<bool> {
         self.task().has_diverged(&self.data.train.iter().collect::<Vec<_>>())

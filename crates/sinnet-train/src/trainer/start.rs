@@ -33,6 +33,7 @@ impl Request {
     }
 }
 
+#[derive(PartialEq)]
 pub(super) enum Start {
     Anew,
     FromCheckpoint,
