@@ -91,7 +91,7 @@ impl Scores {
         self
     }
 
-    /// Adds or replaces a detail, such as a count or a table, which only the JSON has.
+    /// Adds or replaces a detail, such as a count or a table, which training does not record.
     pub fn with_detail(mut self, name: &str, value: impl Into<Json>) -> Self {
         self.remove(name);
         self.details.push((name.into(), value.into()));
@@ -110,7 +110,7 @@ impl Scores {
 
     /// Marks the main score. Fails if there is none of its name.
     pub(crate) fn with_main(self, main: Metric) -> Result<Self> {
-        if self.get(main.name()).is_none() {
+        if !self.iter().any(|(name, _)| name == main.name()) {
             let names = self.iter().map(|(name, _)| name);
             return Err(Error::missing("the task's main score", main.name(), names));
         }
@@ -124,9 +124,12 @@ impl Scores {
         self.main.as_ref().and_then(|main| self.get(main.name())).unwrap_or(f64::NAN)
     }
 
-    /// The score of this name.
+    /// The score of this name, or the detail if that is a number, such as a regression's `rmse`.
     pub fn get(&self, name: &str) -> Option<f64> {
-        self.iter().find(|(other, _)| *other == name).map(|(_, value)| value)
+        match self.iter().find(|(other, _)| *other == name) {
+            Some((_, value)) => Some(value),
+            None => self.detail(name).and_then(Json::as_f64),
+        }
     }
 
     /// The detail of this name.

@@ -80,3 +80,10 @@ fn number_scores_compare_with_guessing_the_mean() {
     assert_eq!(scores, NumberScores { r2: 0.75, rmse: 1.0, mae: 1.0, total: 2 });
     assert!(NumberScores::new(&[(0.1, 0.3); 3]).r2.is_nan());
 }
+
+#[test]
+fn every_printed_number_has_a_name() {
+    let scores = Scores::from(NumberScores { r2: 0.5, rmse: 3.0, mae: 2.0, total: 7 });
+    let numbers = ["r2", "rmse", "mae", "total"].map(|name| scores.get(name));
+    assert_eq!(numbers, [0.5, 3.0, 2.0, 7.0].map(Some));
+}
