@@ -17,11 +17,14 @@ pub trait Foreign: Any + Send + Sync {
 
 /// Wraps a foreign object as a [`Value::Opaque`].
 pub fn opaque(object: impl Foreign) -> Value {
-    Value::Opaque(Arc::new(Box::new(object) as Box<dyn Foreign>))
+    // `Any` can be downcast only to a concrete type, so every foreign object gets the same box.
+    let boxed: Box<dyn Foreign> = Box::new(object);
+    Value::Opaque(Arc::new(boxed))
 }
 
 /// The foreign object in a value, if there is one.
 pub fn foreign(value: &Value) -> Option<&dyn Foreign> {
     let Value::Opaque(object) = value else { return None };
-    object.downcast_ref::<Box<dyn Foreign>>().map(|object| &**object)
+    let boxed = object.downcast_ref::<Box<dyn Foreign>>()?;
+    Some(boxed.as_ref())
 }
