@@ -15,7 +15,8 @@ pub use crate::value::foreign::{Foreign, foreign, opaque};
 use crate::model::{Declaration, Forward, Init, LoweringRule, Ref};
 use crate::{Backprop, Mode, Node, Ops, Result, Shim, Tensor, Value};
 
-/// What one kind of layer does, apart from any layer's state.
+/// A layer's forward and init functions, without its state. Python can read these from one layer,
+/// and install them on another.
 #[derive(Clone)]
 pub struct Behaviour {
     forward: Forward,
@@ -30,10 +31,12 @@ impl Behaviour {
     /// What `node` does now.
     pub fn of(node: &Node) -> Self {
         let state = node.read();
-        let declarations = state
-            .params
-            .iter()
-            .filter_map(|(name, param)| Some((name.clone(), param.declaration.clone()?)));
+        let mut declarations = Vec::new();
+        for (name, param) in &state.params {
+            if let Some(declaration) = &param.declaration {
+                declarations.push((name.clone(), declaration.clone()));
+            }
+        }
         Self {
             forward: state.forward.clone(),
             init: state.init.clone(),
@@ -41,7 +44,7 @@ impl Behaviour {
             // A hook is part of this forward function, and a plan would not call it.
             lowering: if state.is_watched { None } else { state.lowering.clone() },
             checks_gradient: state.checks_gradient,
-            declarations: declarations.collect(),
+            declarations,
         }
     }
 
@@ -53,10 +56,9 @@ impl Behaviour {
         + 'static,
         init: impl Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let (forward, init) = (Arc::new(forward), Arc::new(init));
         Self {
-            forward,
-            init,
+            forward: Arc::new(forward),
+            init: Arc::new(init),
             combinator: None,
             lowering: None,
             checks_gradient: false,
@@ -74,7 +76,7 @@ impl Behaviour {
         state.is_watched = false;
     }
 
-    /// Says that the forward function of `node` only watches this one, and so computes the same.
+    /// Records that the forward function of `node` is a hook around this one, and computes the same.
     pub fn mark_as_watched(&self, node: &Node) {
         let mut state = node.write();
         state.lowering = self.lowering.clone();
@@ -118,6 +120,7 @@ pub fn origin(node: &Node) -> Option<u64> {
 
 /// Removes an attr, and says whether there was one.
 pub fn remove_attr(node: &Node, name: &str) -> bool {
+    // A custom attr's destructor is the user's code, so it runs after the lock is released.
     let removed = node.write().attrs.shift_remove(name);
     removed.is_some()
 }
@@ -134,6 +137,7 @@ pub fn all_shims(model: &Node) -> Vec<(Node, Arc<dyn Shim>)> {
 
 /// Replaces the shims.
 pub fn set_shims(node: &Node, shims: Vec<Arc<dyn Shim>>) {
+    // A shim's destructor is the user's code, so it runs after the lock is released.
     let _replaced = std::mem::replace(&mut node.write().shims, shims);
 }
 
@@ -160,12 +164,14 @@ pub fn replace_tensor(
     change: impl FnOnce(&mut Tensor) -> Result<()>,
 ) -> Result<Tensor> {
     let mut state = node.write();
-    let param = state.params.get_mut(name);
-    match param.and_then(|param| if is_grad { param.grad.as_mut() } else { param.value.as_mut() }) {
-        Some(tensor) => change(tensor).map(|()| tensor.clone()),
-        None => {
-            drop(state);
-            if is_grad { node.get_grad(name) } else { node.get_param(name) }
+    if let Some(param) = state.params.get_mut(name) {
+        let slot = if is_grad { &mut param.grad } else { &mut param.value };
+        if let Some(tensor) = slot {
+            change(tensor)?;
+            return Ok(tensor.clone());
         }
     }
+    // There is no such tensor, and the getters have the error that says why.
+    drop(state);
+    if is_grad { node.get_grad(name) } else { node.get_param(name) }
 }

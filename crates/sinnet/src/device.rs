@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::sync::{PoisonError, RwLock};
 
-use crate::{Device, Error, Node, Ops, Result};
+use crate::{Device, Error, Ops, Result};
 
-/// `None` stands for the CPU.
+/// The choice of [`require_gpu`], for the whole process. `None` stands for the CPU.
 static DEFAULT: RwLock<Option<Ops>> = RwLock::new(None);
 
 thread_local! {
+    /// The choice of the innermost [`use_ops`].
     static OVERRIDE: RefCell<Option<Ops>> = const { RefCell::new(None) };
 }
 
@@ -29,8 +30,11 @@ pub fn get_ops(device: Device) -> Result<Ops> {
 /// The operations that layers get when they are built: those of the innermost [`use_ops`] on this
 /// thread, or else those that [`require_gpu`] chose, or else the CPU's.
 pub fn current_ops() -> Ops {
-    let default = || DEFAULT.read().unwrap_or_else(PoisonError::into_inner).clone();
-    OVERRIDE.with_borrow(Clone::clone).or_else(default).unwrap_or_else(Ops::cpu)
+    if let Some(ops) = OVERRIDE.with_borrow(Clone::clone) {
+        return ops;
+    }
+    let default = DEFAULT.read().unwrap_or_else(PoisonError::into_inner).clone();
+    default.unwrap_or_else(Ops::cpu)
 }
 
 /// Runs `body` with `ops` as this thread's [`current_ops`], and restores them on every exit.
@@ -60,17 +64,4 @@ pub fn prefer_gpu(number: usize) -> bool {
 /// Puts the layers that are built from now on onto the CPU.
 pub fn require_cpu() {
     *DEFAULT.write().unwrap_or_else(PoisonError::into_inner) = None;
-}
-
-/// Moving a tree between devices. Its inputs must be where it is: see [`Ops::upload`].
-impl Node {
-    /// Moves the whole tree to a GPU.
-    pub fn to_gpu(&self, number: usize) -> Result<()> {
-        self.to_ops(&get_ops(Device::Cuda(number))?)
-    }
-
-    /// Moves the whole tree to main memory.
-    pub fn to_cpu(&self) -> Result<()> {
-        self.to_ops(&Ops::cpu())
-    }
 }

@@ -68,36 +68,71 @@ pub fn normal_init_around(mean: f64, deviation: f64) -> Initializer {
     })
 }
 
-/// Defines a uniform and a normal initializer, given their variance for the two fans.
-macro_rules! scaled_by_fans {
-    ($($uniform:ident, $normal:ident: $formula:literal, $variance:expr;)*) => {$(
-        #[doc = concat!("Uniform around zero, with variance `", $formula, "`.")]
-        pub fn $uniform() -> Initializer {
-            by_fans($variance, |deviation| uniform_init(-3f64.sqrt() * deviation, 3f64.sqrt() * deviation))
-        }
-
-        #[doc = concat!("Normal around zero, with variance `", $formula, "`.")]
-        pub fn $normal() -> Initializer {
-            by_fans($variance, normal_init)
-        }
-    )*};
+/// Uniform around zero, with variance `2 / (shape[0] + shape[1])`.
+pub fn glorot_uniform_init() -> Initializer {
+    scaled_by_fans(glorot_variance, uniform_with_deviation)
 }
 
-scaled_by_fans! {
-    glorot_uniform_init, glorot_normal_init: "2 / (shape[0] + shape[1])", |fan_out, fan_in| 2.0 / (fan_out + fan_in);
-    he_uniform_init, he_normal_init: "2 / shape[1]", |_, fan_in| 2.0 / fan_in;
-    lecun_uniform_init, lecun_normal_init: "1 / shape[1]", |_, fan_in| 1.0 / fan_in;
+/// Normal around zero, with variance `2 / (shape[0] + shape[1])`.
+pub fn glorot_normal_init() -> Initializer {
+    scaled_by_fans(glorot_variance, normal_init)
 }
 
-/// As in Thinc, the fans are the first two axes, even for maxout's `(nO, nP, nI)`.
-fn by_fans(variance: fn(f64, f64) -> f64, with_deviation: fn(f64) -> Initializer) -> Initializer {
+/// Uniform around zero, with variance `2 / shape[1]`.
+pub fn he_uniform_init() -> Initializer {
+    scaled_by_fans(he_variance, uniform_with_deviation)
+}
+
+/// Normal around zero, with variance `2 / shape[1]`.
+pub fn he_normal_init() -> Initializer {
+    scaled_by_fans(he_variance, normal_init)
+}
+
+/// Uniform around zero, with variance `1 / shape[1]`.
+pub fn lecun_uniform_init() -> Initializer {
+    scaled_by_fans(lecun_variance, uniform_with_deviation)
+}
+
+/// Normal around zero, with variance `1 / shape[1]`.
+pub fn lecun_normal_init() -> Initializer {
+    scaled_by_fans(lecun_variance, normal_init)
+}
+
+/// The numbers of outputs and inputs of a weight matrix.
+struct Fans {
+    fan_out: f64,
+    fan_in: f64,
+}
+
+fn glorot_variance(fans: Fans) -> f64 {
+    2.0 / (fans.fan_out + fans.fan_in)
+}
+
+fn he_variance(fans: Fans) -> f64 {
+    2.0 / fans.fan_in
+}
+
+fn lecun_variance(fans: Fans) -> f64 {
+    1.0 / fans.fan_in
+}
+
+/// Uniform around zero, with this standard deviation.
+fn uniform_with_deviation(deviation: f64) -> Initializer {
+    let limit = 3f64.sqrt() * deviation;
+    uniform_init(-limit, limit)
+}
+
+/// Draws from `distribution`, which takes a standard deviation, with a variance that suits the shape.
+fn scaled_by_fans(variance: fn(Fans) -> f64, distribution: fn(f64) -> Initializer) -> Initializer {
     Initializer::new(move |shape, random| {
+        // As in Thinc, the fans are the first two axes, even for maxout's `(nO, nP, nI)`.
         let &[fan_out, fan_in, ..] = shape else {
             return Err(Error::mismatch(
                 "two or more axes to take the fans from",
                 format!("shape {shape:?}"),
             ));
         };
-        with_deviation(variance(fan_out as f64, fan_in as f64).sqrt()).sample(shape, random)
+        let fans = Fans { fan_out: fan_out as f64, fan_in: fan_in as f64 };
+        distribution(variance(fans).sqrt()).sample(shape, random)
     })
 }

@@ -9,7 +9,8 @@ use crate::Result;
 
 static HOOK: OnceLock<fn() -> Result<()>> = OnceLock::new();
 
-/// Has `hook` called before each layer of a forward or backward pass. The first hook stays.
+/// Sets a function to call before each layer of a forward or backward pass. Only the first call of
+/// this has an effect.
 ///
 /// An error from it ends the call. It should be an [`Error::custom`](crate::Error::custom).
 pub fn set_pause_hook(hook: fn() -> Result<()>) {
@@ -17,5 +18,8 @@ pub fn set_pause_hook(hook: fn() -> Result<()>) {
 }
 
 pub(crate) fn pause() -> Result<()> {
-    HOOK.get().map_or(Ok(()), |hook| hook())
+    match HOOK.get() {
+        Some(hook) => hook(),
+        None => Ok(()),
+    }
 }

@@ -1,3 +1,5 @@
+//! The process-wide random stream, which layers use unless their model has a seed of its own.
+
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
@@ -7,6 +9,7 @@ use crate::RandomStream;
 static GLOBAL: Mutex<Option<RandomStream>> = Mutex::new(None);
 
 thread_local! {
+    /// The stream of the innermost [`with_random_seed`].
     static OVERRIDE: RefCell<Option<RandomStream>> = const { RefCell::new(None) };
 }
 
@@ -31,11 +34,15 @@ pub fn fix_random_seed(seed: u64) {
 
 /// The next bits of the process-wide stream, which starts from the system's entropy.
 pub fn next_global() -> u64 {
-    if let Some(bits) =
-        OVERRIDE.with_borrow_mut(|stream| stream.as_mut().map(RandomStream::next_u64))
-    {
+    let overridden = OVERRIDE.with_borrow_mut(|stream| stream.as_mut().map(RandomStream::next_u64));
+    if let Some(bits) = overridden {
         return bits;
     }
     let mut global = GLOBAL.lock().unwrap_or_else(PoisonError::into_inner);
-    global.get_or_insert_with(|| RandomStream::new(RandomState::new().hash_one(0))).next_u64()
+    global.get_or_insert_with(|| RandomStream::new(system_entropy())).next_u64()
+}
+
+/// The standard library takes the keys of its hash maps from the operating system.
+fn system_entropy() -> u64 {
+    RandomState::new().hash_one(0)
 }

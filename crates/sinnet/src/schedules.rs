@@ -5,7 +5,9 @@
 //! use sinnet::schedules::warmup_linear;
 //!
 //! let mut adam = Optimizer::adam(warmup_linear(0.01, 10.0, 1000.0));
-//! (0..5).for_each(|_| adam.step_schedules());
+//! for _ in 0..5 {
+//!     adam.step_schedules();
+//! }
 //! assert_eq!(adam.learn_rate(), 0.005);
 //! ```
 
@@ -30,8 +32,9 @@ impl Schedule {
 
     /// The values of a list in turn, and then its last one for ever.
     pub fn from_list(values: Vec<f64>) -> Result<Self> {
-        let last =
-            *values.last().ok_or_else(|| Error::invalid("a schedule needs at least one value"))?;
+        let Some(&last) = values.last() else {
+            return Err(Error::invalid("a schedule needs at least one value"));
+        };
         Ok(Self::new(move |step, _| values.get(step as usize).copied().unwrap_or(last)))
     }
 
@@ -42,9 +45,11 @@ impl Schedule {
 
     /// The value as the size of a batch: rounded down, and at least 1.
     pub fn batch_size(&self, step: u64, scores: &[f64]) -> Result<usize> {
-        match self.at(step, scores) {
-            size if size >= 1.0 => Ok(size as usize),
-            size => Err(Error::mismatch("a batch size of 1 or more", size)),
+        let size = self.at(step, scores);
+        if size >= 1.0 {
+            Ok(size as usize)
+        } else {
+            Err(Error::mismatch("a batch size of 1 or more", size))
         }
     }
 }
@@ -73,12 +78,14 @@ impl fmt::Debug for Schedule {
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 pub fn minibatch<T>(mut items: &[T], sizes: impl Into<Schedule>) -> Result<Vec<&[T]>> {
-    let (sizes, mut batches) = (sizes.into(), Vec::new());
+    let sizes = sizes.into();
+    let mut batches = Vec::new();
     while !items.is_empty() {
-        let batch;
-        (batch, items) =
-            items.split_at(sizes.batch_size(batches.len() as u64, &[])?.min(items.len()));
+        let step = batches.len() as u64;
+        let size = sizes.batch_size(step, &[])?.min(items.len());
+        let (batch, rest) = items.split_at(size);
         batches.push(batch);
+        items = rest;
     }
     Ok(batches)
 }
@@ -90,9 +97,11 @@ pub fn constant(rate: f64) -> Schedule {
 
 /// `rate` for some steps, and then `schedule` from its own step 0.
 pub fn constant_then(rate: f64, steps: u64, schedule: Schedule) -> Schedule {
-    Schedule::new(move |step, scores| {
-        step.checked_sub(steps).map_or(rate, |later| schedule.at(later, scores))
-    })
+    Schedule::new(
+        move |step, scores| {
+            if step < steps { rate } else { schedule.at(step - steps, scores) }
+        },
+    )
 }
 
 /// `base_rate / (1 + decay * (step + start))`.
@@ -103,13 +112,15 @@ pub fn decaying(base_rate: f64, decay: f64, start: f64) -> Schedule {
 /// `start * compound ^ step`, until it reaches `stop`.
 pub fn compounding(start: f64, stop: f64, compound: f64) -> Schedule {
     Schedule::new(move |step, _| {
+        // The power may overflow, and zero times infinity is NaN.
         let value = if start == 0.0 { 0.0 } else { start * compound.powf(step as f64) };
         if start > stop { value.max(stop) } else { value.min(stop) }
     })
 }
 
-/// Rises from `max_rate / ratio` to `max_rate` over the share `cut_frac` of `num_steps`, and falls
-/// back over the rest. `start` steps count as taken. As in Thinc, it goes on falling, below zero.
+/// Rises from `max_rate / ratio` to `max_rate` over the first `cut_frac * num_steps` steps, and falls
+/// back over the rest. It begins as if `start` steps had been taken. As in Thinc, it goes on falling
+/// after `num_steps`, even below zero.
 pub fn slanted_triangular(
     max_rate: f64,
     num_steps: u64,
@@ -117,11 +128,15 @@ pub fn slanted_triangular(
     ratio: f64,
     start: f64,
 ) -> Schedule {
-    let cut = (num_steps as f64 * cut_frac).trunc();
+    let rising_steps = (num_steps as f64 * cut_frac).trunc();
+    let falling_steps = rising_steps * (1.0 / cut_frac - 1.0);
     Schedule::new(move |step, _| {
         let t = start + step as f64 + 1.0;
-        let height =
-            if t < cut { t / cut } else { 1.0 - (t - cut) / (cut * (1.0 / cut_frac - 1.0)) };
+        let height = if t < rising_steps {
+            t / rising_steps
+        } else {
+            1.0 - (t - rising_steps) / falling_steps
+        };
         max_rate * (1.0 + height * (ratio - 1.0)) / ratio
     })
 }
@@ -130,17 +145,19 @@ pub fn slanted_triangular(
 pub fn warmup_linear(rate: f64, warmup_steps: f64, total_steps: f64) -> Schedule {
     Schedule::new(move |step, _| {
         let step = step as f64;
-        let (part, whole) = match step < warmup_steps {
-            true => (step, warmup_steps),
-            false => ((total_steps - step).max(0.0), total_steps - warmup_steps),
-        };
-        rate * part / whole.max(1.0)
+        if step < warmup_steps {
+            return rate * step / warmup_steps.max(1.0);
+        }
+        let steps_left = (total_steps - step).max(0.0);
+        let decay_steps = total_steps - warmup_steps;
+        rate * steps_left / decay_steps.max(1.0)
     })
 }
 
 /// Goes from `min` to `max` in `period` steps, back in as many, and so on.
 pub fn cyclic_triangular(min: f64, max: f64, period: f64) -> Schedule {
     Schedule::new(move |step, _| {
+        // The phase goes from 0 to 2 in each cycle, with the peak at 1.
         let phase = ((step as f64 + 1.0) / period).rem_euclid(2.0);
         min + (max - min) * (1.0 - (phase - 1.0).abs())
     })
@@ -150,14 +167,19 @@ pub fn cyclic_triangular(min: f64, max: f64, period: f64) -> Schedule {
 /// the best one. Higher scores are better. See [`Optimizer::record_score`](crate::Optimizer::record_score).
 pub fn plateau(max_patience: usize, scale: f64, schedule: Schedule) -> Schedule {
     Schedule::new(move |step, scores| {
-        let (mut best, mut waited, mut factor) = (None, 0, 1.0);
+        let mut factor = 1.0;
+        let mut best = None;
+        let mut failures_in_a_row = 0;
         for &score in scores {
             if best.is_none_or(|best| score > best) {
-                (best, waited) = (Some(score), 0);
-            } else if waited + 1 >= max_patience {
-                (factor, waited) = (factor * scale, 0);
-            } else {
-                waited += 1;
+                best = Some(score);
+                failures_in_a_row = 0;
+                continue;
+            }
+            failures_in_a_row += 1;
+            if failures_in_a_row >= max_patience {
+                factor *= scale;
+                failures_in_a_row = 0;
             }
         }
         factor * schedule.at(step, scores)

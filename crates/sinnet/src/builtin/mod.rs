@@ -2,7 +2,10 @@
 //!
 //! Each layer has its entry in its own file.
 
-mod training;
+mod initializers;
+mod losses;
+mod optimizers;
+mod schedules;
 
 use crate::config::{Registry, Signature};
 use crate::{Device, Ops, get_ops, layers};
@@ -12,7 +15,10 @@ impl Registry {
     pub fn new() -> Self {
         let mut registry = Self::empty();
         layers::register(&mut registry);
-        training::register(&mut registry);
+        initializers::register(&mut registry);
+        optimizers::register(&mut registry);
+        schedules::register(&mut registry);
+        losses::register(&mut registry);
         registry.register("ops", "NumpyOps", Signature::new(), |_| Ok(Ops::cpu()));
         registry.register("ops", "CupyOps", Signature::new().optional("device_id", 0), |args| {
             get_ops(Device::Cuda(args.get("device_id")?))

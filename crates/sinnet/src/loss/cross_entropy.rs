@@ -1,44 +1,10 @@
 //! Cross-entropy. Guesses are probabilities, and the gradient is the one at the softmax's logits.
 
 use std::collections::HashMap;
+use std::iter::repeat_n;
 
+use super::Labels;
 use crate::{Error, Result, Sequences, Tensor};
-
-/// The right answers for the rows of one tensor. Pass any type that converts to it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Labels<'a> {
-    /// A class number for each row.
-    Classes(&'a [usize]),
-    /// A class name for each row.
-    Names(Vec<&'a str>),
-    /// Integer class numbers `(rows)`, or float probabilities `(rows, classes)`.
-    Tensor(&'a Tensor),
-}
-
-impl<'a> From<&'a [usize]> for Labels<'a> {
-    fn from(classes: &'a [usize]) -> Self {
-        Self::Classes(classes)
-    }
-}
-
-impl<'a> From<&'a Vec<usize>> for Labels<'a> {
-    fn from(classes: &'a Vec<usize>) -> Self {
-        Self::Classes(classes)
-    }
-}
-
-impl<'a> From<Vec<&'a str>> for Labels<'a> {
-    fn from(names: Vec<&'a str>) -> Self {
-        Self::Names(names)
-    }
-}
-
-impl<'a> From<&'a Tensor> for Labels<'a> {
-    fn from(tensor: &'a Tensor) -> Self {
-        Self::Tensor(tensor)
-    }
-}
 
 /// Cross-entropy for guesses `(rows, classes)`. The gradient is `(guess - truth) / rows`.
 ///
@@ -91,7 +57,8 @@ impl CategoricalCrossentropy {
     /// Names the classes, in order, so that labels can be names.
     pub fn names(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         let names: Vec<String> = names.into_iter().map(Into::into).collect();
-        Self { classes_by_name: names.iter().cloned().zip(0..).collect(), names, ..self }
+        let classes_by_name = names.iter().cloned().zip(0..).collect();
+        Self { names, classes_by_name, ..self }
     }
 
     /// Gives no gradient to rows of this class number, or whose probabilities peak there.
@@ -106,7 +73,9 @@ impl CategoricalCrossentropy {
 
     /// Reads a name behind this prefix as "anything but that class".
     pub fn neg_prefix(self, prefix: impl Into<String>) -> Self {
-        Self { neg_prefix: Some(prefix.into()).filter(|prefix| !prefix.is_empty()), ..self }
+        let prefix: String = prefix.into();
+        let neg_prefix = if prefix.is_empty() { None } else { Some(prefix) };
+        Self { neg_prefix, ..self }
     }
 
     /// Takes this much probability from the right class and shares it among the others.
@@ -125,7 +94,7 @@ impl CategoricalCrossentropy {
         guesses: &Tensor,
         truths: impl Into<Labels<'a>>,
     ) -> Result<(Tensor, f64)> {
-        let mut targets = self.targets(guesses)?;
+        let mut targets = Targets::new(self, guesses)?;
         targets.extend(truths.into(), guesses.rows())?;
         targets.compare(guesses, guesses.rows())
     }
@@ -140,26 +109,12 @@ impl CategoricalCrossentropy {
         Ok(self.call(guesses, truths)?.1)
     }
 
-    fn targets(&self, guesses: &Tensor) -> Result<Targets<'_>> {
-        let &[_, classes @ (1..)] = guesses.shape() else {
-            return Err(Error::mismatch(
-                "guesses of shape [rows, classes]",
-                format!("{:?}", guesses.shape()),
-            ));
-        };
-        if !self.names.is_empty() && self.names.len() != classes {
-            return Err(Error::mismatch(
-                format!("guesses for {} named classes", self.names.len()),
-                classes,
-            ));
+    fn class_named(&self, name: &str) -> Result<usize> {
+        if self.names.is_empty() {
+            return Err(Error::invalid("labels are names, but the loss was given no names"));
         }
-        let most = (classes - 1) as f64 / classes as f64;
-        if self.label_smoothing != 0.0 && !(0.0..most).contains(&self.label_smoothing) {
-            let expected = format!("label_smoothing from 0 to below {most} for {classes} classes");
-            return Err(Error::mismatch(expected, self.label_smoothing));
-        }
-        let (values, mask) = (Vec::with_capacity(guesses.len()), Vec::with_capacity(guesses.len()));
-        Ok(Targets { loss: self, classes, values, mask })
+        let class = self.classes_by_name.get(name).copied();
+        class.ok_or_else(|| Error::unknown("label", name, &self.names))
     }
 }
 
@@ -180,14 +135,15 @@ impl SequenceCategoricalCrossentropy {
         guesses: &Sequences,
         truths: impl IntoIterator<Item: Into<Labels<'a>>>,
     ) -> Result<(Sequences, f64)> {
-        let (truths, lengths): (Vec<_>, _) = (truths.into_iter().collect(), guesses.lengths());
+        let truths: Vec<_> = truths.into_iter().collect();
+        let lengths = guesses.lengths();
         if truths.len() != lengths.len() {
             return Err(Error::mismatch(
                 format!("labels for {} sequences", lengths.len()),
                 truths.len(),
             ));
         }
-        let mut targets = self.0.targets(guesses.data())?;
+        let mut targets = Targets::new(&self.0, guesses.data())?;
         for (index, (labels, &rows)) in truths.into_iter().zip(lengths).enumerate() {
             targets
                 .extend(labels.into(), rows)
@@ -216,88 +172,106 @@ impl SequenceCategoricalCrossentropy {
     }
 }
 
-/// The probabilities to aim for, and a mask of those that count, built row by row.
+/// The probabilities to aim for, built row by row from the labels.
 struct Targets<'a> {
     loss: &'a CategoricalCrossentropy,
     classes: usize,
-    values: Vec<f64>,
+    /// `(rows, classes)`.
+    probabilities: Vec<f64>,
+    /// `(rows, classes)`. Where it is false, the guess gets no gradient.
     mask: Vec<bool>,
 }
 
-impl Targets<'_> {
+impl<'a> Targets<'a> {
+    /// No rows yet. Fails if `guesses` does not suit the settings of `loss`.
+    fn new(loss: &'a CategoricalCrossentropy, guesses: &Tensor) -> Result<Self> {
+        let &[_, classes @ (1..)] = guesses.shape() else {
+            let actual = format!("{:?}", guesses.shape());
+            return Err(Error::mismatch("guesses of shape [rows, classes]", actual));
+        };
+        if !loss.names.is_empty() && loss.names.len() != classes {
+            let expected = format!("guesses for {} named classes", loss.names.len());
+            return Err(Error::mismatch(expected, classes));
+        }
+        // At this limit the right class would be no likelier than the others.
+        let limit = (classes - 1) as f64 / classes as f64;
+        if loss.label_smoothing != 0.0 && !(0.0..limit).contains(&loss.label_smoothing) {
+            let expected = format!("label_smoothing from 0 to below {limit} for {classes} classes");
+            return Err(Error::mismatch(expected, loss.label_smoothing));
+        }
+        Ok(Self {
+            loss,
+            classes,
+            probabilities: Vec::with_capacity(guesses.len()),
+            mask: Vec::with_capacity(guesses.len()),
+        })
+    }
+
+    /// Adds a row for each of `labels`, of which there must be `rows`.
     fn extend(&mut self, labels: Labels<'_>, rows: usize) -> Result<()> {
-        let start = self.values.len();
+        let start = self.probabilities.len();
         match labels {
             Labels::Classes(classes) => {
-                classes.iter().try_for_each(|&class| self.push_class(class as f64))?
+                for &class in classes {
+                    self.push_class(class as f64)?;
+                }
             }
-            Labels::Names(names) => names.into_iter().try_for_each(|name| self.push_name(name))?,
-            Labels::Tensor(tensor) => match tensor.shape() {
-                [_] => {
-                    tensor.to_f64_vec()?.into_iter().try_for_each(|class| self.push_class(class))?
+            Labels::Names(names) => {
+                for name in names {
+                    self.push_name(name)?;
                 }
-                &[_, width] if width == self.classes => {
-                    tensor
-                        .to_f64_vec()?
-                        .chunks(width)
-                        .try_for_each(|row| self.push_probabilities(row))?;
-                }
-                shape => {
-                    let expected =
-                        format!("labels of shape [{rows}] or [{rows}, {}]", self.classes);
-                    return Err(Error::mismatch(expected, format!("{shape:?}")));
-                }
-            },
+            }
+            Labels::Tensor(tensor) => self.extend_from_tensor(tensor, rows)?,
         }
-        match (self.values.len() - start) / self.classes {
-            count if count == rows => Ok(()),
-            count => Err(Error::mismatch(format!("labels for {rows} rows"), count)),
+        let added_rows = (self.probabilities.len() - start) / self.classes;
+        if added_rows != rows {
+            return Err(Error::mismatch(format!("labels for {rows} rows"), added_rows));
         }
+        Ok(())
     }
 
-    /// Adds a row from the target and the mask of each class.
-    fn push(&mut self, entry: impl Fn(usize) -> (f64, bool)) {
-        for (value, counts) in (0..self.classes).map(entry) {
-            self.values.push(value);
-            self.mask.push(counts);
+    fn extend_from_tensor(&mut self, labels: &Tensor, rows: usize) -> Result<()> {
+        match labels.shape() {
+            [_] => {
+                for class in labels.to_f64_vec()? {
+                    self.push_class(class)?;
+                }
+            }
+            &[_, width] if width == self.classes => {
+                for row in labels.to_f64_vec()?.chunks(width) {
+                    self.push_probabilities(row)?;
+                }
+            }
+            shape => {
+                let expected = format!("labels of shape [{rows}] or [{rows}, {}]", self.classes);
+                return Err(Error::mismatch(expected, format!("{shape:?}")));
+            }
         }
+        Ok(())
     }
 
+    /// `class` is a float, since a tensor of labels may have any type.
     fn push_class(&mut self, class: f64) -> Result<()> {
         if self.loss.missing_class.is_some_and(|missing| missing as f64 == class) {
-            self.push(|_| (0.0, false));
+            self.push_missing();
         } else if (0.0..self.classes as f64).contains(&class) && class.fract() == 0.0 {
-            self.push_smoothed(class as usize);
+            self.push_right_class(class as usize);
         } else {
             return Err(Error::mismatch(format!("a class number below {}", self.classes), class));
         }
         Ok(())
     }
 
-    fn push_smoothed(&mut self, class: usize) {
-        let smoothing = self.loss.label_smoothing;
-        let share = smoothing / (self.classes - 1).max(1) as f64;
-        self.push(|other| (if other == class { 1.0 - smoothing } else { share }, true));
-    }
-
     fn push_name(&mut self, name: &str) -> Result<()> {
         let loss = self.loss;
-        let find = |name: &str| match loss.classes_by_name.get(name) {
-            Some(&class) => Ok(class),
-            None if loss.names.is_empty() => {
-                Err(Error::invalid("labels are names, but the loss was given no names"))
-            }
-            None => Err(Error::unknown("label", name, &loss.names)),
-        };
         if loss.missing_name.as_deref() == Some(name) {
-            self.push(|_| (0.0, false));
-        } else if let Some(negated) =
-            loss.neg_prefix.as_deref().and_then(|prefix| name.strip_prefix(prefix))
+            self.push_missing();
+        } else if let Some(prefix) = &loss.neg_prefix
+            && let Some(negated) = name.strip_prefix(prefix.as_str())
         {
-            let class = find(negated)?;
-            self.push(|other| (0.0, other == class));
+            self.push_wrong_class(loss.class_named(negated)?);
         } else {
-            self.push_smoothed(find(name)?);
+            self.push_right_class(loss.class_named(name)?);
         }
         Ok(())
     }
@@ -308,22 +282,52 @@ impl Targets<'_> {
                 "label smoothing needs classes or names as labels, not probabilities",
             ));
         }
-        if let Some(value) = row.iter().find(|value| !(0.0..=1.0).contains(*value)) {
-            return Err(Error::mismatch("true probabilities from 0 to 1", value));
+        let mut likeliest = 0;
+        for (class, &probability) in row.iter().enumerate() {
+            if !(0.0..=1.0).contains(&probability) {
+                return Err(Error::mismatch("true probabilities from 0 to 1", probability));
+            }
+            if probability > row[likeliest] {
+                likeliest = class;
+            }
         }
-        let peak =
-            (0..row.len()).fold(0, |peak, class| if row[class] > row[peak] { class } else { peak });
-        let counts = self.loss.missing_class != Some(peak as i64);
-        self.push(|class| (row[class], counts));
+        let is_missing = self.loss.missing_class == Some(likeliest as i64);
+        self.probabilities.extend_from_slice(row);
+        self.mask.extend(repeat_n(!is_missing, self.classes));
         Ok(())
     }
 
+    /// A row that gets no gradient.
+    fn push_missing(&mut self) {
+        self.probabilities.extend(repeat_n(0.0, self.classes));
+        self.mask.extend(repeat_n(false, self.classes));
+    }
+
+    /// A row that aims for `right`, less what label smoothing gives to the other classes.
+    fn push_right_class(&mut self, right: usize) {
+        let smoothing = self.loss.label_smoothing;
+        let share = smoothing / (self.classes - 1).max(1) as f64;
+        for class in 0..self.classes {
+            self.probabilities.push(if class == right { 1.0 - smoothing } else { share });
+            self.mask.push(true);
+        }
+    }
+
+    /// A row that pushes down the guess for `wrong`, and says nothing about the other classes.
+    fn push_wrong_class(&mut self, wrong: usize) {
+        for class in 0..self.classes {
+            self.probabilities.push(0.0);
+            self.mask.push(class == wrong);
+        }
+    }
+
+    /// The gradient and the loss of `guesses` against these targets.
     fn compare(self, guesses: &Tensor, batch_size: usize) -> Result<(Tensor, f64)> {
         let ops = guesses.ops();
         let upload = |tensor: Tensor| ops.upload(&tensor.to_float(guesses.dtype())?);
-        let values = upload(Tensor::new(guesses.shape(), self.values)?)?;
+        let probabilities = upload(Tensor::new(guesses.shape(), self.probabilities)?)?;
         let mask = upload(Tensor::new(guesses.shape(), self.mask)?)?;
         let factor = if self.loss.normalize { 1.0 / batch_size.max(1) as f64 } else { 1.0 };
-        Ok(ops.cross_entropy(guesses, &values, &mask, factor)?)
+        Ok(ops.cross_entropy(guesses, &probabilities, &mask, factor)?)
     }
 }

@@ -4,25 +4,26 @@ use sinnet_ops::Activation;
 
 use crate::{Error, Result, Tensor};
 
-/// `truths` in the shape, type and place of `guesses`, and what to multiply the gradient by.
-fn prepare(guesses: &Tensor, truths: &Tensor, normalize: bool) -> Result<(Tensor, f64)> {
+/// `truths` with the type and on the device of `guesses`. Their shapes must be equal.
+fn match_guesses(guesses: &Tensor, truths: &Tensor) -> Result<Tensor> {
     if guesses.shape() != truths.shape() {
-        return Err(Error::mismatch(
-            format!("truths of shape {:?}", guesses.shape()),
-            format!("{:?}", truths.shape()),
-        ));
+        let expected = format!("truths of shape {:?}", guesses.shape());
+        return Err(Error::mismatch(expected, format!("{:?}", truths.shape())));
     }
     let truths = if truths.dtype() == guesses.dtype() {
         truths.clone()
     } else {
         truths.to_float(guesses.dtype())?
     };
-    Ok((
-        guesses.ops().upload(&truths)?,
-        if normalize { 1.0 / guesses.rows().max(1) as f64 } else { 1.0 },
-    ))
+    Ok(guesses.ops().upload(&truths)?)
 }
 
+/// What each row counts for: 1 in a sum, and less in a mean.
+fn row_weight(guesses: &Tensor, is_summed: bool) -> f64 {
+    if is_summed { 1.0 } else { 1.0 / guesses.rows().max(1) as f64 }
+}
+
+/// The methods that both distances have alike.
 macro_rules! shared_methods {
     () => {
         /// The loss with Thinc's defaults.
@@ -59,8 +60,9 @@ impl L2Distance {
 
     /// The gradient and the sum of its squares.
     pub fn call(&self, guesses: &Tensor, truths: &Tensor) -> Result<(Tensor, f64)> {
-        let (ops, (truths, factor)) = (guesses.ops(), prepare(guesses, truths, !self.is_summed)?);
-        let gradient = ops.scale(&ops.subtract(guesses, &truths)?, factor)?;
+        let ops = guesses.ops();
+        let difference = ops.subtract(guesses, &match_guesses(guesses, truths)?)?;
+        let gradient = ops.scale(&difference, row_weight(guesses, self.is_summed))?;
         let loss = ops.sum_squares(&gradient)?;
         Ok((gradient, loss))
     }
@@ -86,41 +88,58 @@ impl CosineDistance {
 
     /// The cosine of each pair of rows, as `(rows, 1)`.
     pub fn similarity(&self, guesses: &Tensor, truths: &Tensor) -> Result<Tensor> {
-        let (truths, _) = prepare(guesses, truths, false)?;
-        Ok(guesses.ops().row_dots(&directions(guesses)?.0, &directions(&truths)?.0)?)
+        let truths = match_guesses(guesses, truths)?;
+        let guessed = UnitRows::of(guesses)?;
+        let wanted = UnitRows::of(&truths)?;
+        Ok(guesses.ops().row_dots(&guessed.rows, &wanted.rows)?)
     }
 
     /// The gradient and the loss.
     pub fn call(&self, guesses: &Tensor, truths: &Tensor) -> Result<(Tensor, f64)> {
-        let (ops, (truths, factor)) = (guesses.ops(), prepare(guesses, truths, !self.is_summed)?);
-        let ((guessed, shrink), (wanted, _)) = (directions(guesses)?, directions(&truths)?);
-        let cosines = ops.row_dots(&guessed, &wanted)?;
-        let mut weights = vec![factor; cosines.len()];
+        let ops = guesses.ops();
+        let truths = match_guesses(guesses, truths)?;
+        let guessed = UnitRows::of(guesses)?;
+        let wanted = UnitRows::of(&truths)?;
+        let cosines = ops.row_dots(&guessed.rows, &wanted.rows)?;
+
+        let mut weights = vec![row_weight(guesses, self.is_summed); cosines.len()];
         if self.ignore_zeros {
-            for (weight, row) in
-                weights.iter_mut().zip(truths.to_f64_vec()?.chunks(truths.width().max(1)))
-            {
-                *weight *= f64::from(row.iter().any(|&value| value != 0.0));
+            let true_values = truths.to_f64_vec()?;
+            for (weight, row) in weights.iter_mut().zip(true_values.chunks(truths.width().max(1))) {
+                if row.iter().all(|&value| value == 0.0) {
+                    *weight = 0.0;
+                }
             }
         }
-        // For unit vectors, one minus the cosine is half the squared distance, which does not cancel.
-        let apart = ops.subtract(&guessed, &wanted)?;
-        let squares = ops.row_dots(&apart, &apart)?.to_f64_vec()?;
+
+        // For unit vectors, one minus the cosine is half the squared distance. That form stays
+        // accurate when the cosine is close to 1.
+        let difference = ops.subtract(&guessed.rows, &wanted.rows)?;
+        let squares = ops.row_dots(&difference, &difference)?.to_f64_vec()?;
         let loss = squares.iter().zip(&weights).map(|(square, weight)| square / 2.0 * weight).sum();
-        let weights =
-            ops.upload(&Tensor::new(cosines.shape(), weights)?.to_float(guesses.dtype())?)?;
-        let across = ops.subtract(&ops.scale_rows(&guessed, &cosines)?, &wanted)?;
-        Ok((ops.scale_rows(&across, &ops.multiply(&shrink, &weights)?)?, loss))
+
+        // With `g` and `t` as the unit rows, the gradient is `weight * (cosine * g - t) / |guess|`.
+        let weights = Tensor::new(cosines.shape(), weights)?.to_float(guesses.dtype())?;
+        let weights = ops.upload(&weights)?;
+        let direction = ops.subtract(&ops.scale_rows(&guessed.rows, &cosines)?, &wanted.rows)?;
+        let scales = ops.multiply(&guessed.inverse_norms, &weights)?;
+        Ok((ops.scale_rows(&direction, &scales)?, loss))
     }
 }
 
-/// Each row at length 1, and the factor that made it so.
-fn directions(x: &Tensor) -> Result<(Tensor, Tensor)> {
-    let ops = x.ops();
-    let x = ops.activate(SHIFT, x)?;
-    let factors = ops.activate(
-        Activation::Reciprocal,
-        &ops.activate(Activation::Sqrt, &ops.row_dots(&x, &x)?)?,
-    )?;
-    Ok((ops.scale_rows(&x, &factors)?, factors))
+/// The rows of a matrix, scaled to length 1.
+struct UnitRows {
+    rows: Tensor,
+    /// `(rows, 1)`: what each row was multiplied by.
+    inverse_norms: Tensor,
+}
+
+impl UnitRows {
+    fn of(x: &Tensor) -> Result<Self> {
+        let ops = x.ops();
+        let x = ops.activate(SHIFT, x)?;
+        let norms = ops.activate(Activation::Sqrt, &ops.row_dots(&x, &x)?)?;
+        let inverse_norms = ops.activate(Activation::Reciprocal, &norms)?;
+        Ok(Self { rows: ops.scale_rows(&x, &inverse_norms)?, inverse_norms })
+    }
 }

@@ -1,3 +1,5 @@
+//! The values that a layer's settings can have.
+
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
@@ -46,7 +48,8 @@ pub trait CustomAttr: Any + fmt::Debug + Send + Sync {
         Ok(None)
     }
 
-    /// If this attr is a table, the id of each of `keys`, a list or a tensor, or else `default`.
+    /// For an attr that is a table of ids, looks up each of `keys`, which is a list or a tensor.
+    /// A key that the table lacks gets `default`.
     #[doc(hidden)]
     fn look_up(&self, _keys: &Value, _default: i128) -> Result<Vec<i128>> {
         Err(Error::mismatch("a table of ids", "another kind of object"))
@@ -69,7 +72,8 @@ impl Attr {
     /// The object inside a custom attr, if it is a `T`.
     pub fn downcast_ref<T: CustomAttr>(&self) -> Option<&T> {
         let Self::Custom(object) = self else { return None };
-        (&**object as &dyn Any).downcast_ref()
+        let object: &dyn Any = object.as_ref();
+        object.downcast_ref()
     }
 
     /// The error for finding this value where `expected` belongs.
@@ -119,6 +123,7 @@ conversions!(
     Tensor(Tensor): "an array"
 );
 
+/// Conversions between `Attr::Int` and narrower integers.
 macro_rules! integer_conversions {
     ($($type:ty),*) => {$(
         impl From<$type> for Attr {
@@ -131,8 +136,12 @@ macro_rules! integer_conversions {
             type Error = Error;
 
             fn try_from(attr: Attr) -> Result<Self> {
-                let number = if let Attr::Int(number) = attr { Self::try_from(number).ok() } else { None };
-                number.ok_or_else(|| attr.is_not(&format!("a whole number from {} to {}", Self::MIN, Self::MAX)))
+                if let Attr::Int(number) = attr
+                    && let Ok(number) = Self::try_from(number)
+                {
+                    return Ok(number);
+                }
+                Err(attr.is_not(&format!("a whole number from {} to {}", Self::MIN, Self::MAX)))
             }
         }
     )*};

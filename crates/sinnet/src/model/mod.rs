@@ -2,13 +2,16 @@
 
 mod attr;
 mod describe;
+mod gradients;
 mod lowering;
 mod node;
 mod params;
+mod placement;
 mod run;
 mod shim;
 mod tree;
 mod unknown_gradient;
+mod update;
 pub(crate) mod version;
 
 use std::fmt;
@@ -28,6 +31,7 @@ pub use run::{Backprop, Mode};
 pub use shim::{Restore, Shim};
 pub use tree::Order;
 pub use unknown_gradient::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
+pub use update::Optimize;
 
 use crate::initializers::Initializer;
 use crate::{Data, Result, Value};
@@ -111,8 +115,9 @@ impl<In: Data, Out: Data> Model<In, Out> {
         initializer: Initializer,
     ) -> Self {
         let dims = dims.iter().map(|&dim| dim.to_owned()).collect();
-        let declaration = Some(params::Declaration { dims, shape, initializer });
-        self.write().params.insert(name.into(), Param { declaration, ..Param::default() });
+        let declaration = Declaration { dims, shape, initializer };
+        let param = Param { value: None, grad: None, declaration: Some(declaration) };
+        self.write().params.insert(name.into(), param);
         self
     }
 
@@ -130,7 +135,9 @@ impl<In: Data, Out: Data> Model<In, Out> {
 
     /// Adds a child. Fails if the child contains this layer.
     pub fn with_child(self, child: &Node) -> Result<Self> {
-        self.set_children([self.children(), vec![child.clone()]].concat())?;
+        let mut children = self.children();
+        children.push(child.clone());
+        self.set_children(children)?;
         Ok(self)
     }
 
@@ -149,7 +156,8 @@ impl<In: Data, Out: Data> Model<In, Out> {
         state.checks_gradient = true;
     }
 
-    /// Marks a layer that only hands its gradient on, and so leaves checking it to those that read it.
+    /// Turns off the check that a gradient is laid out like the output. This is for layers that only
+    /// pass the gradient to a child, which checks it.
     pub(crate) fn passing_gradient(self) -> Self {
         self.write().checks_gradient = false;
         self
@@ -187,7 +195,8 @@ impl<In: Data, Out: Data> Model<In, Out> {
 
     /// The output for `x`. Keeps nothing for a backward pass, and may run on many threads at once.
     pub fn predict(&self, x: &In) -> Result<Out> {
-        Ok(self.call(x, Mode::Predict)?.0)
+        let (y, _) = self.call(x, Mode::Predict)?;
+        Ok(y)
     }
 
     /// [`call`](Self::call) in [`Mode::Train`].
@@ -206,9 +215,10 @@ impl<In: Data, Out: Data> Model<In, Out> {
     }
 }
 
+/// Wraps a typed forward function as one over [`Value`], which is what a node stores.
 fn erase_forward<In: Data, Out: Data>(
     forward: impl Fn(&Node, In, Mode) -> Result<(Out, Backprop<In, Out>)> + Send + Sync + 'static,
-) -> node::Forward {
+) -> Forward {
     Arc::new(move |node, x, mode| {
         let (y, backprop) = forward(node, In::from_value(x)?, mode)?;
         Ok((y.into_value(), backprop.cast()))

@@ -7,10 +7,13 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Wea
 use indexmap::IndexMap;
 
 use super::{Attr, Backprop, LoweringRule, Mode, Order, Param, Shim};
-use crate::{Error, Ops, RandomStream, Result, Value, random};
+use crate::{Error, Ops, RandomStream, Result, Value, current_ops, random};
 
+/// A layer's forward function: from the input to the output and a backprop callback.
 pub(crate) type Forward =
     Arc<dyn Fn(&Node, Value, Mode) -> Result<(Value, Backprop<Value, Value>)> + Send + Sync>;
+
+/// A layer's init function, which may get samples of the input and of the output.
 pub(crate) type Init =
     Arc<dyn Fn(&Node, Option<&Value>, Option<&Value>) -> Result<()> + Send + Sync>;
 
@@ -29,15 +32,20 @@ struct Shared {
 /// Frees a tree level by level, since recursion would overflow the stack on a deep one.
 impl Drop for Shared {
     fn drop(&mut self) {
-        let take_children = |shared: &mut Shared| {
-            std::mem::take(
-                &mut shared.state.get_mut().unwrap_or_else(PoisonError::into_inner).children,
-            )
-        };
-        let mut orphans = take_children(self);
-        while let Some(Node(child)) = orphans.pop() {
-            orphans.extend(Arc::into_inner(child).iter_mut().flat_map(take_children));
+        let mut pending = self.take_children();
+        while let Some(Node(child)) = pending.pop() {
+            // A child that has another owner lives on, and keeps its own children.
+            if let Some(mut child) = Arc::into_inner(child) {
+                pending.extend(child.take_children());
+            }
         }
+    }
+}
+
+impl Shared {
+    fn take_children(&mut self) -> Vec<Node> {
+        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+        std::mem::take(&mut state.children)
     }
 }
 
@@ -48,7 +56,7 @@ pub(crate) struct State {
     pub(crate) combinator: Option<&'static str>,
     /// What the forward function computes, as steps of a lowered graph.
     pub(crate) lowering: Option<LoweringRule>,
-    /// Whether a hook watches that function, and so it must really be called.
+    /// Whether a hook wraps the forward function. No plan or fast path may then skip calling it.
     pub(crate) is_watched: bool,
     /// Whether a gradient must be laid out like the output before the callback gets it.
     pub(crate) checks_gradient: bool,
@@ -63,6 +71,7 @@ pub(crate) struct State {
     pub(crate) refs: IndexMap<String, Ref>,
     pub(crate) children: Vec<Node>,
     pub(crate) shims: Vec<Arc<dyn Shim>>,
+    /// Set by [`Node::seed_random`]. Without it the layer draws from the process-wide stream.
     pub(super) random: Option<RandomStream>,
 }
 
@@ -72,7 +81,10 @@ pub(crate) struct Ref(Weak<Shared>);
 
 impl Ref {
     pub(crate) fn to(target: Option<&Node>) -> Self {
-        Self(target.map(|node| Arc::downgrade(&node.0)).unwrap_or_default())
+        match target {
+            Some(node) => Self(Arc::downgrade(&node.0)),
+            None => Self(Weak::new()),
+        }
     }
 
     pub(crate) fn target(&self) -> Option<Node> {
@@ -92,8 +104,13 @@ pub enum Presence {
 }
 
 impl Presence {
-    pub(super) fn of(is_set: Option<bool>) -> Self {
-        is_set.map_or(Self::Unknown, |is_set| if is_set { Self::Set } else { Self::Declared })
+    /// The presence of a name whose entry, if it has one, is `entry`.
+    pub(super) fn of<T>(entry: Option<&T>, is_set: impl FnOnce(&T) -> bool) -> Self {
+        match entry.map(is_set) {
+            None => Self::Unknown,
+            Some(false) => Self::Declared,
+            Some(true) => Self::Set,
+        }
     }
 }
 
@@ -108,7 +125,9 @@ impl State {
     }
 
     pub(crate) fn set_dim(&mut self, name: &str, value: usize) -> Result<()> {
-        if let Some(old) = find(&self.dims, "dim", name)?.filter(|&old| old != value) {
+        if let Some(old) = *find(&self.dims, "dim", name)?
+            && old != value
+        {
             return Err(Error::mismatch(format!("{name} {old}"), value));
         }
         self.dims[name] = Some(value);
@@ -125,7 +144,7 @@ impl Node {
             is_watched: false,
             checks_gradient: true,
             origin: None,
-            ops: crate::current_ops(),
+            ops: current_ops(),
             forward,
             init: Arc::new(|node, _, _| node.allocate_params()),
             dims: IndexMap::new(),
@@ -138,7 +157,7 @@ impl Node {
         })
     }
 
-    /// A new layer with a changed copy of this one's state.
+    /// A new layer with `state`, which is a changed copy of this one's.
     pub(crate) fn derive(&self, state: State) -> Self {
         Self::with_state(State { origin: Some(self.id()), ..state })
     }
@@ -187,15 +206,15 @@ impl Node {
     /// Gives each layer of this tree a random stream of its own, from `seed` and its position.
     /// That fixes the initial weights and the dropout masks, whatever else the process does.
     pub fn seed_random(&self, seed: u64) {
-        for (position, node) in (0..).zip(self.walk(Order::BreadthFirst)) {
-            node.write().random = Some(RandomStream::new(seed).fork(position));
+        for (position, node) in self.walk(Order::BreadthFirst).iter().enumerate() {
+            node.write().random = Some(RandomStream::new(seed).fork(position as u64));
         }
     }
 
     /// A fresh random stream, for one use by this layer.
     pub fn random(&self) -> RandomStream {
-        let own = self.write().random.as_mut().map(RandomStream::next_u64);
-        RandomStream::new(own.unwrap_or_else(random::next_global))
+        let own_seed = self.write().random.as_mut().map(RandomStream::next_u64);
+        RandomStream::new(own_seed.unwrap_or_else(random::next_global))
     }
 }
 
@@ -208,7 +227,7 @@ impl Node {
 
     /// Whether a dim is unknown, declared or set.
     pub fn has_dim(&self, name: &str) -> Presence {
-        Presence::of(self.read().dims.get(name).map(Option::is_some))
+        Presence::of(self.read().dims.get(name), Option::is_some)
     }
 
     /// A dim that is set.
@@ -229,15 +248,19 @@ impl Node {
     /// Sets a declared dim, even to another value, provided that no param is allocated.
     pub fn force_dim(&self, name: &str, value: usize) -> Result<()> {
         let mut state = self.write();
-        if state.params.values().all(|param| param.value.is_none()) {
-            state.dims.get_mut(name).map(Option::take);
+        let has_weights = state.params.values().any(|param| param.value.is_some());
+        if !has_weights && let Some(dim) = state.dims.get_mut(name) {
+            *dim = None;
         }
         state.set_dim(name, value)
     }
 
     /// Sets a declared dim to the width of `sample`, if there is one.
     pub fn infer_dim(&self, name: &str, sample: Option<&Value>) -> Result<()> {
-        sample.map_or(Ok(()), |sample| self.set_dim(name, sample.width()?))
+        match sample {
+            Some(sample) => self.set_dim(name, sample.width()?),
+            None => Ok(()),
+        }
     }
 }
 
@@ -277,7 +300,7 @@ impl Node {
 
     /// Whether a ref is unknown, declared or set.
     pub fn has_ref(&self, name: &str) -> Presence {
-        Presence::of(self.read().refs.get(name).map(|reference| reference.target().is_some()))
+        Presence::of(self.read().refs.get(name), |reference| reference.target().is_some())
     }
 
     /// The layer that a ref names.

@@ -1,10 +1,13 @@
+//! Calling a layer, with the checks around its forward function and its callback.
+
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use super::Forward;
 use super::unknown_gradient::expect_known_gradient;
+use super::{Forward, Node};
 use crate::pause::pause;
-use crate::{Data, Error, Node, Result, Tensor, Value};
+use crate::value::Layout;
+use crate::{Data, Error, Result, Tensor, Value};
 
 /// The deepest nesting of layers that can run, which keeps the stack bounded.
 const MAX_DEPTH: usize = 200;
@@ -27,8 +30,8 @@ impl Mode {
         self == Self::Train
     }
 
-    /// `tensor`, fit for a callback to keep. Memory that Python shares can change before the callback
-    /// runs, so it is copied, unless no callback will run.
+    /// Makes `tensor` safe for a callback to keep. Memory that is shared with Python could change
+    /// before the callback runs, so it is copied. A prediction has no callback, and copies nothing.
     pub(crate) fn keep(self, tensor: Tensor) -> Result<Tensor> {
         if self == Self::Predict { Ok(tensor) } else { Ok(tensor.detached()?) }
     }
@@ -55,6 +58,7 @@ impl<In: Data, Out: Data> Backprop<In, Out> {
         In::from_value((self.callback)(dy.into_value())?)
     }
 
+    /// The same callback under other types, which are checked when it runs.
     pub(super) fn cast<NewIn, NewOut>(self) -> Backprop<NewIn, NewOut> {
         Backprop { callback: self.callback, types: PhantomData }
     }
@@ -76,13 +80,14 @@ impl Node {
 
     /// See [`Model::call`](crate::Model::call).
     pub fn call(&self, x: Value, mode: Mode) -> Result<(Value, Backprop<Value, Value>)> {
-        let (forward, checks_gradient) = {
-            let state = self.read();
-            (state.forward.clone(), state.checks_gradient)
-        };
+        let state = self.read();
+        let forward = state.forward.clone();
+        let checks_gradient = state.checks_gradient;
+        drop(state);
         self.call_with(&forward, checks_gradient, x, mode)
     }
 
+    /// Runs `forward` as if it were this layer's forward function.
     pub(crate) fn call_with(
         &self,
         forward: &Forward,
@@ -98,48 +103,91 @@ impl Node {
             let refuse = |_| Err(Error::invalid("a prediction keeps nothing for a backward pass"));
             return Ok((y, Backprop::new(refuse)));
         }
-        let (node, layout) = (self.clone(), checks_gradient.then(|| y.layout()));
-        let is_list = checks_gradient && matches!(y, Value::Sequences(_));
-        // Ids have no gradient, so the layer that read them may return anything in its place.
-        let ids = y.rows().is_ok_and(|rows| !rows.dtype().is_float()).then(|| y.clone());
-        let checked = move |dy| {
+
+        let node = self.clone();
+        let check = if checks_gradient { Some(GradientCheck::for_output(&y)) } else { None };
+        let checked_backprop = move |dy| {
             node.enter(|| {
                 pause()?;
                 expect_known_gradient(&node, &dy)?;
-                let dy = if is_list { Value::listed(dy) } else { dy };
-                let fits = layout
-                    .as_ref()
-                    .map_or(Ok(()), |layout| layout.expect("a gradient that is", &dy));
-                backprop.call(match (fits, &ids) {
-                    (Err(_), Some(ids)) => ids.zero_gradient()?,
-                    (fits, _) => fits.map(|()| dy)?,
-                })
+                match &check {
+                    Some(check) => backprop.call(check.apply(dy)?),
+                    None => backprop.call(dy),
+                }
             })
         };
-        Ok((y, Backprop::new(checked)))
+        Ok((y, Backprop::new(checked_backprop)))
     }
 
     /// Runs this layer's code, within the limit on depth, and adds the layer to any error's path.
     pub(crate) fn enter<R>(&self, code: impl FnOnce() -> Result<R>) -> Result<R> {
-        thread_local!(static DEPTH: Cell<usize> = const { Cell::new(0) });
-        struct Leave(usize);
-        impl Drop for Leave {
-            fn drop(&mut self) {
-                DEPTH.set(self.0);
-            }
-        }
-        let leave = Leave(DEPTH.replace(DEPTH.get() + 1));
-        if leave.0 >= MAX_DEPTH {
-            return Err(Error::invalid(format!(
-                "layers nest deeper than the limit of {MAX_DEPTH}: `chain` joins any number on one level"
-            )));
-        }
+        let _level = NestingLevel::enter()?;
         code().map_err(|error| error.in_layer(&self.label()))
     }
 
     /// What stands for this layer in a path.
     pub(crate) fn label(&self) -> String {
         let state = self.read();
-        state.combinator.map_or_else(|| state.name.clone(), str::to_owned)
+        state.combinator.unwrap_or(&state.name).to_owned()
+    }
+}
+
+/// What a callback remembers of its layer's output, to check the gradient that it is given.
+struct GradientCheck {
+    layout: Layout,
+    is_sequences: bool,
+    /// The output itself, if it is ids rather than floats.
+    ids: Option<Value>,
+}
+
+impl GradientCheck {
+    fn for_output(y: &Value) -> Self {
+        let is_ids = y.rows().is_ok_and(|rows| !rows.dtype().is_float());
+        Self {
+            layout: y.layout(),
+            is_sequences: matches!(y, Value::Sequences(_)),
+            ids: if is_ids { Some(y.clone()) } else { None },
+        }
+    }
+
+    /// `dy` in the output's layout, or an error that says how it differs.
+    fn apply(&self, dy: Value) -> Result<Value> {
+        // A tuple of tensors may stand for a list of them.
+        let dy = if self.is_sequences { dy.listed() } else { dy };
+        let Err(mismatch) = self.layout.expect("a gradient that is", &dy) else { return Ok(dy) };
+        match &self.ids {
+            // Ids have no gradient, so the layer that read them may return anything in its place.
+            Some(ids) => ids.zero_gradient(),
+            None => Err(mismatch),
+        }
+    }
+}
+
+thread_local! {
+    /// How many layers are running inside each other on this thread.
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Counts as one level of [`DEPTH`] until it is dropped, which also happens on a panic.
+struct NestingLevel {
+    outer_depth: usize,
+}
+
+impl NestingLevel {
+    fn enter() -> Result<Self> {
+        let outer_depth = DEPTH.get();
+        if outer_depth >= MAX_DEPTH {
+            return Err(Error::invalid(format!(
+                "layers nest deeper than the limit of {MAX_DEPTH}: `chain` joins any number on one level"
+            )));
+        }
+        DEPTH.set(outer_depth + 1);
+        Ok(Self { outer_depth })
+    }
+}
+
+impl Drop for NestingLevel {
+    fn drop(&mut self) {
+        DEPTH.set(self.outer_depth);
     }
 }

@@ -1,7 +1,10 @@
+//! The interface to a model of another framework that a layer wraps.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::{Device, Error, Node, Optimize, ParamKey, Result, Tensor};
+use super::{Node, Optimize, ParamKey};
+use crate::{Device, Error, Result, Tensor};
 
 /// Undoes a temporary change.
 pub type Restore = Box<dyn FnOnce()>;
@@ -40,7 +43,7 @@ pub trait Shim: std::any::Any + Send + Sync {
         Ok(Box::new(|| {}))
     }
 
-    /// Equal for handles to the same state.
+    /// A number that is equal for two handles to the same state, so that a tree visits it once.
     #[doc(hidden)]
     fn identity(&self) -> usize {
         std::ptr::from_ref(self).addr()

@@ -1,8 +1,9 @@
+//! Walking, copying and editing a tree of layers.
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::node::Ref;
-use super::{Attr, Node, Param, Shim};
+use super::{Attr, Node, Param, Ref, Shim, State};
 use crate::{Error, Result};
 
 /// An order in which to visit a tree. A shared layer comes once.
@@ -26,13 +27,11 @@ impl Node {
     /// The child at `index`.
     pub fn child(&self, index: usize) -> Result<Node> {
         let state = self.read();
-        let missing = || {
-            Error::mismatch(
-                format!("a child at index {index}"),
-                format!("{} children", state.children.len()),
-            )
+        let Some(child) = state.children.get(index) else {
+            let actual = format!("{} children", state.children.len());
+            return Err(Error::mismatch(format!("a child at index {index}"), actual));
         };
-        state.children.get(index).cloned().ok_or_else(missing)
+        Ok(child.clone())
     }
 
     /// Replaces the children. Fails if one of them contains this layer.
@@ -40,68 +39,79 @@ impl Node {
         if children.iter().any(|child| child.contains(self)) {
             return Err(Error::invalid(format!("layer {:?} cannot contain itself", self.name())));
         }
+        // Dropping the old children may run a user's code, so it happens after the lock is released.
         let _replaced = std::mem::replace(&mut self.write().children, children);
         Ok(())
     }
 
     /// This layer and all below it.
     pub fn walk(&self, order: Order) -> Vec<Node> {
+        match order {
+            Order::BreadthFirst => self.walk_breadth_first(),
+            Order::PreOrder | Order::PostOrder => self.walk_depth_first(order),
+        }
+    }
+
+    fn walk_breadth_first(&self) -> Vec<Node> {
         let mut seen = HashSet::from([self.id()]);
-        if order == Order::BreadthFirst {
-            let mut visited = vec![self.clone()];
-            let mut next = 0;
-            while let Some(children) = visited.get(next).map(Node::children) {
-                visited.extend(children.into_iter().filter(|child| seen.insert(child.id())));
-                next += 1;
-            }
-            return visited;
-        }
-        let (mut entered, mut left) = (vec![self.clone()], Vec::new());
-        let mut stack = vec![(self.clone(), self.children().into_iter())];
-        while let Some((_, children)) = stack.last_mut() {
-            match children.find(|child| seen.insert(child.id())) {
-                Some(child) => {
-                    stack.push((child.clone(), child.children().into_iter()));
-                    entered.push(child);
+        // The result is also the queue: the layers from `next` on have not been expanded yet.
+        let mut visited = vec![self.clone()];
+        let mut next = 0;
+        while next < visited.len() {
+            for child in visited[next].children() {
+                if seen.insert(child.id()) {
+                    visited.push(child);
                 }
-                None => left.extend(stack.pop().map(|(node, _)| node)),
+            }
+            next += 1;
+        }
+        visited
+    }
+
+    /// Keeps its own stack, since recursion would overflow the thread's on a deep tree.
+    fn walk_depth_first(&self, order: Order) -> Vec<Node> {
+        let mut seen = HashSet::from([self.id()]);
+        let mut pre_order = vec![self.clone()];
+        let mut post_order = Vec::new();
+        let mut stack = vec![(self.clone(), self.children().into_iter())];
+        while let Some((node, remaining_children)) = stack.last_mut() {
+            let Some(child) = remaining_children.next() else {
+                post_order.push(node.clone());
+                stack.pop();
+                continue;
+            };
+            if seen.insert(child.id()) {
+                stack.push((child.clone(), child.children().into_iter()));
+                pre_order.push(child);
             }
         }
-        if order == Order::PreOrder { entered } else { left }
+        if order == Order::PreOrder { pre_order } else { post_order }
     }
 
     /// See [`Model::copy`](crate::Model::copy).
     pub fn copy(&self) -> Result<Node> {
-        let mut copies: HashMap<u64, Node> = HashMap::new();
+        // Both maps are keyed by the original, so that what was shared stays shared.
         let mut shim_copies = HashMap::new();
+        let mut copies: HashMap<u64, Node> = HashMap::new();
         for (node, shim) in self.all_shims() {
-            shim_copies
-                .insert(shim.identity(), shim.copy().map_err(|error| self.locate(&node, error))?);
+            let copy = shim.copy().map_err(|error| self.locate(&node, error))?;
+            shim_copies.insert(shim.identity(), copy);
         }
+
+        // In this order a layer's children have been copied before it.
         for node in self.walk(Order::PostOrder) {
             let mut state = node.read().clone();
-            state.children = state
-                .children
-                .iter()
-                .filter_map(|child| copies.get(&child.id()).cloned())
-                .collect();
-            state.shims = state
-                .shims
-                .iter()
-                .filter_map(|shim| shim_copies.get(&shim.identity()).cloned())
-                .collect();
-            // Twins that drew the same numbers would get the same weights and masks.
+            let children = state.children.iter().filter_map(|child| copies.get(&child.id()));
+            state.children = children.cloned().collect();
+            let shims = state.shims.iter().filter_map(|shim| shim_copies.get(&shim.identity()));
+            state.shims = shims.cloned().collect();
+            // With the original's random stream, the copy would get the same weights and masks.
             state.random = None;
             for tensor in state.params.values_mut().flat_map(Param::tensors_mut) {
                 *tensor = tensor.detached()?;
             }
-            for attr in state.attrs.values_mut() {
-                if let Attr::Custom(object) = attr
-                    && let Some(copy) = object.copy().map_err(|error| self.locate(&node, error))?
-                {
-                    *attr = copy;
-                }
-            }
+            copy_custom_attrs(&mut state).map_err(|error| self.locate(&node, error))?;
+
             let copy = node.derive(state);
             copies.insert(node.id(), copy.clone());
             copy.retarget_refs(|target| copies.get(&target.id()).cloned());
@@ -123,7 +133,10 @@ impl Node {
         let nodes = self.walk(Order::BreadthFirst);
         let inside_new: HashSet<u64> = new.walk(Order::BreadthFirst).iter().map(Node::id).collect();
         let replace = |node: Node| if node == *old { new.clone() } else { node };
-        for node in nodes.iter().filter(|&node| node != old && !inside_new.contains(&node.id())) {
+        for node in &nodes {
+            if node == old || inside_new.contains(&node.id()) {
+                continue;
+            }
             let children = node.children().into_iter().map(replace).collect();
             node.write().children = children;
             node.retarget_refs(|target| Some(replace(target)));
@@ -155,14 +168,19 @@ impl Node {
     }
 
     fn replace_attrs(&self, select: impl Fn(&Node) -> bool, attr: &str, value: &Attr) -> usize {
-        let mut nodes = self.walk(Order::BreadthFirst);
-        nodes.retain(|node| select(node) && node.maybe_get_attr(attr).is_some());
-        nodes.iter().for_each(|node| node.set_attr(attr, value.clone()));
-        nodes.len()
+        let mut changed = 0;
+        for node in self.walk(Order::BreadthFirst) {
+            if select(&node) && node.maybe_get_attr(attr).is_some() {
+                node.set_attr(attr, value.clone());
+                changed += 1;
+            }
+        }
+        changed
     }
 
     /// Adds to `error` the path from this layer down to `target`.
     pub fn locate(&self, target: &Node, mut error: Error) -> Error {
+        // Each layer's parent, and its index there. A shared layer gets its shortest path.
         let mut parents = HashMap::new();
         for parent in self.walk(Order::BreadthFirst) {
             for (index, child) in parent.children().into_iter().enumerate() {
@@ -189,23 +207,41 @@ impl Node {
         let mut seen = HashSet::new();
         let mut shims = Vec::new();
         for node in self.walk(Order::BreadthFirst) {
-            let new = node.shims().into_iter().filter(|shim| seen.insert(shim.identity()));
-            shims.extend(new.map(|shim| (node.clone(), shim)));
+            for shim in node.shims() {
+                if seen.insert(shim.identity()) {
+                    shims.push((node.clone(), shim));
+                }
+            }
         }
         shims
     }
 
+    /// Points each ref at what `retarget` gives for its present target.
     fn retarget_refs(&self, retarget: impl Fn(Node) -> Option<Node>) {
         let mut refs = self.read().refs.clone();
         for reference in refs.values_mut() {
-            *reference = Ref::to(reference.target().and_then(&retarget).as_ref());
+            let new_target = reference.target().and_then(&retarget);
+            *reference = Ref::to(new_target.as_ref());
         }
         self.write().refs = refs;
     }
 
+    /// Unsets each ref whose target is no longer below the layer that holds it.
     fn unset_stray_refs(&self) {
         for node in self.walk(Order::BreadthFirst) {
-            node.retarget_refs(|target| node.contains(&target).then_some(target));
+            node.retarget_refs(|target| if node.contains(&target) { Some(target) } else { None });
         }
     }
+}
+
+/// Replaces each custom attr that must not be shared with its copy.
+fn copy_custom_attrs(state: &mut State) -> Result<()> {
+    for attr in state.attrs.values_mut() {
+        if let Attr::Custom(object) = attr
+            && let Some(copy) = object.copy()?
+        {
+            *attr = copy;
+        }
+    }
+    Ok(())
 }

@@ -1,15 +1,17 @@
 //! Gradients that a layer cannot compute.
 //!
-//! Such a layer still needs a callback, since the layers after it learn. Zeros would let the layers
-//! before it stand still in silence, so it returns NaN, which any combinator carries along. A layer
-//! with weights that then gets NaN says why.
+//! A frozen ONNX model is such a layer. It still needs a callback, since the layers after it learn.
+//! If it returned zeros, the layers before it would silently learn nothing. So it returns NaN, which
+//! passes through any combinator, and the first layer with weights that gets NaN gives an error.
 
 use std::cell::Cell;
 
-use crate::{Error, Node, Result, Tensor, Value};
+use super::Node;
+use crate::{Error, Result, Tensor, Value};
 
 thread_local! {
-    /// Whether one was returned since the last update. Until then no gradient is searched.
+    /// Whether a layer has returned an unknown gradient since the last update. While none has, no
+    /// time is spent on searching gradients for NaN.
     static WAS_RETURNED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -37,7 +39,11 @@ pub(super) fn forget_unknown_gradients() {
 
 /// Fails if `node` has weights that would learn from an unknown gradient in `dy`.
 pub fn expect_known_gradient(node: &Node, dy: &Value) -> Result<()> {
-    if !has_unknown_gradients() || (node.param_names().is_empty() && node.shims().is_empty()) {
+    if !has_unknown_gradients() {
+        return Ok(());
+    }
+    let has_weights = !node.param_names().is_empty() || !node.shims().is_empty();
+    if !has_weights {
         return Ok(());
     }
     let check = |tensor: &Tensor| {
@@ -50,5 +56,6 @@ pub fn expect_known_gradient(node: &Node, dy: &Value) -> Result<()> {
         }
         Ok(tensor.clone())
     };
-    dy.map_tensors(&check).map(drop)
+    dy.map_tensors(&check)?;
+    Ok(())
 }

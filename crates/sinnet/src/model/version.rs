@@ -1,11 +1,11 @@
 //! Telling Sinnet's form of a layer from Thinc's, where Thinc's gives a wrong result.
 //!
 //! Stored weights depend on the form that they were trained with, so a layer has both, and its file
-//! says which. The mark is a dim, not an attr, because Thinc refuses a file that sets a dim which it
-//! does not know. An attr it would ignore, and then compute something else.
+//! says which. The mark is a dim, because Thinc refuses a file that sets a dim which it does not know.
+//! Thinc would ignore an unknown attr, and then compute the wrong form.
 
-use crate::model::State;
-use crate::{Attr, Node, NodeDict, Presence};
+use super::{Attr, Node, Presence, State};
+use crate::NodeDict;
 
 /// The dim that Sinnet's form declares, and Thinc's does not.
 pub(crate) const VERSION: &str = "sinnet_version";

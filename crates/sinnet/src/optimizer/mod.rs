@@ -1,43 +1,15 @@
+//! The built-in optimizer. `rule` works out the numbers of one step, and `state` saves its memory.
+
+mod rule;
 mod state;
 
 use std::collections::HashMap;
 
-use sinnet_ops::backend::{Adam, Step, StepState};
+use sinnet_ops::backend::StepState;
 
+pub use crate::model::Optimize;
 use crate::schedules::Schedule;
-use crate::{Error, ParamKey, Result, Tensor};
-
-/// A rule for changing weights. Implement it for an optimizer of your own.
-pub trait Optimize {
-    /// Takes one step on one tensor, and zeroes its gradient.
-    /// [`finish_update`](crate::Node::finish_update) calls this for each param of a model.
-    fn update(&mut self, key: &ParamKey, weights: &mut Tensor, gradient: &mut Tensor)
-    -> Result<()>;
-
-    /// [`update`](Self::update), with the learning rate and the strength of L2 multiplied by a scale each.
-    /// Wrapped MXNet weights with an `lr_mult` or a `wd_mult` need it. By default it refuses any scale but 1.
-    fn update_with_scales(
-        &mut self,
-        key: &ParamKey,
-        weights: &mut Tensor,
-        gradient: &mut Tensor,
-        rate_scale: f64,
-        l2_scale: f64,
-    ) -> Result<()> {
-        if rate_scale != 1.0 || l2_scale != 1.0 {
-            return Err(Error::invalid(
-                "these weights have their own learning rate or L2, and the optimizer has no `update_with_scales`",
-            ));
-        }
-        self.update(key, weights, gradient)
-    }
-
-    /// Whether `update` is known not to touch any model, and so may run under a layer's lock.
-    #[doc(hidden)]
-    fn is_built_in(&self) -> bool {
-        false
-    }
-}
+use crate::{ParamKey, Result, Tensor};
 
 /// Adam, RAdam or plain gradient descent, with Thinc's defaults and order of operations.
 ///
@@ -60,10 +32,11 @@ pub struct Optimizer {
     l2_is_weight_decay: bool,
     use_averages: bool,
     is_rectified: bool,
-    /// Where the schedules stand.
+    /// The step that the schedules are at.
     step: u64,
+    /// The scores of all evaluations so far.
     scores: Vec<f64>,
-    /// For each tensor, the number of steps taken and what they left behind.
+    /// For each tensor, how often it has been updated, and its moments and average.
     memory: HashMap<ParamKey, (u64, StepState)>,
 }
 
@@ -154,10 +127,13 @@ impl Optimizer {
 
     /// The moving average of each tensor's weights, for [`use_params`](crate::Node::use_params).
     pub fn averages(&self) -> HashMap<ParamKey, Tensor> {
-        self.memory
-            .iter()
-            .filter_map(|(key, (_, state))| Some((key.clone(), state.average.clone()?)))
-            .collect()
+        let mut averages = HashMap::new();
+        for (key, (_, state)) in &self.memory {
+            if let Some(average) = &state.average {
+                averages.insert(key.clone(), average.clone());
+            }
+        }
+        averages
     }
 
     /// [`update`](Optimize::update), with the learning rate multiplied by `scale`.
@@ -171,57 +147,11 @@ impl Optimizer {
         self.update_with_scales(key, weights, gradient, scale, 1.0)
     }
 
-    /// For each tensor, the number of steps taken and what they left behind.
+    /// For each tensor, how often it has been updated, and its moments and average.
     #[doc(hidden)]
     pub fn memory_mut(&mut self) -> &mut HashMap<ParamKey, (u64, StepState)> {
         &mut self.memory
     }
-
-    /// A tensor's `t`th step, counting from 1. Fails if a schedule has left its range.
-    pub(crate) fn rule(&self, t: u64, scale: f64) -> Result<Step> {
-        let value =
-            |name, schedule: &Schedule, range: std::ops::Range<f64>, expected| match schedule
-                .at(self.step, &self.scores)
-            {
-                value if range.contains(&value) => Ok(value),
-                value => Err(Error::mismatch(format!("{name} to be {expected}"), value)),
-            };
-        let size = |name, schedule| value(name, schedule, 0.0..f64::INFINITY, "0 or more");
-        let share = |name, schedule| value(name, schedule, 0.0..1.0, "from 0 to below 1");
-        let eps = value("eps", &self.eps, f64::MIN_POSITIVE..f64::INFINITY, "above 0")?;
-        let (beta1, beta2) = (share("beta1", &self.beta1)?, share("beta2", &self.beta2)?);
-        let (learn_rate, l2) =
-            (scale * size("learn_rate", &self.learn_rate)?, size("L2", &self.l2)?);
-
-        // Thinc's RAdam counts from 2.
-        let age = (t + u64::from(self.is_rectified)) as f64;
-        let trust = if self.is_rectified { rectification(beta2, age) } else { Some(1.0) };
-        let adam = (beta2 > 0.0 || self.is_rectified).then_some(Adam {
-            beta1,
-            beta2,
-            eps,
-            is_momentum_only: trust.is_none(),
-        });
-        let second = trust.map_or(1.0, |trust| trust * (1.0 - beta2.powf(age)).sqrt());
-        let correction = adam.map_or(1.0, |_| second / (1.0 - beta1.powf(age)));
-        let (decay, l2) = if self.l2_is_weight_decay { (l2, 0.0) } else { (0.0, l2) };
-        Ok(Step {
-            l2,
-            clip: size("grad_clip", &self.grad_clip)?,
-            adam,
-            learn_rate: learn_rate * correction,
-            decay: learn_rate * decay,
-            average_rate: self.use_averages.then(|| Step::average_rate(t, 0.9999)),
-        })
-    }
-}
-
-/// RAdam's factor at step `t`, or `None` while the second moment averages fewer than five values.
-fn rectification(beta2: f64, t: f64) -> Option<f64> {
-    let limit = 2.0 / (1.0 - beta2) - 1.0;
-    let length = limit - 2.0 * t * beta2.powf(t) / (1.0 - beta2.powf(t));
-    let spread = |length: f64| (length - 4.0) * (length - 2.0) / length;
-    (length >= 5.0).then(|| (spread(length) / spread(limit)).sqrt())
 }
 
 impl Optimize for Optimizer {
@@ -242,13 +172,13 @@ impl Optimize for Optimizer {
         rate_scale: f64,
         l2_scale: f64,
     ) -> Result<()> {
-        let number = self.memory.get(key).map_or(1, |(taken, _)| taken + 1);
-        let mut step = self.rule(number, rate_scale)?;
+        let earlier_updates = self.memory.get(key).map_or(0, |(updates, _)| *updates);
+        let mut step = self.rule(earlier_updates + 1, rate_scale)?;
         step.l2 *= l2_scale;
         step.decay *= l2_scale;
-        let (taken, state) = self.memory.entry(key.clone()).or_default();
+        let (updates, state) = self.memory.entry(key.clone()).or_default();
         weights.ops().step(&step, weights, gradient, state)?;
-        *taken += 1;
+        *updates += 1;
         Ok(())
     }
 

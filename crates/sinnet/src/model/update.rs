@@ -1,0 +1,148 @@
+//! Handing the gradients of a tree to an optimizer, and running with other values of its params.
+
+use std::collections::HashMap;
+
+use super::gradients::Writes;
+use super::params::expect_same_shape_and_type;
+use super::unknown_gradient::forget_unknown_gradients;
+use super::{Node, Order, ParamKey, Restore};
+use crate::{Error, Result, Tensor};
+
+/// A rule for changing weights. Implement it for an optimizer of your own.
+pub trait Optimize {
+    /// Takes one step on one tensor, and zeroes its gradient.
+    /// [`finish_update`](crate::Node::finish_update) calls this for each param of a model.
+    fn update(&mut self, key: &ParamKey, weights: &mut Tensor, gradient: &mut Tensor)
+    -> Result<()>;
+
+    /// Like [`update`](Self::update), but multiplies the learning rate by `rate_scale` and the
+    /// strength of L2 by `l2_scale`. Wrapped MXNet weights with an `lr_mult` or a `wd_mult` need it.
+    /// By default it refuses any scale but 1.
+    fn update_with_scales(
+        &mut self,
+        key: &ParamKey,
+        weights: &mut Tensor,
+        gradient: &mut Tensor,
+        rate_scale: f64,
+        l2_scale: f64,
+    ) -> Result<()> {
+        if rate_scale != 1.0 || l2_scale != 1.0 {
+            return Err(Error::invalid(
+                "these weights have their own learning rate or L2, and the optimizer has no `update_with_scales`",
+            ));
+        }
+        self.update(key, weights, gradient)
+    }
+
+    /// Whether `update` is known not to touch any model, and so may run under a layer's lock.
+    #[doc(hidden)]
+    fn is_built_in(&self) -> bool {
+        false
+    }
+}
+
+/// The params of a whole tree.
+impl Node {
+    /// The key, value and gradient of each param that has a gradient, in breadth-first order.
+    pub fn get_gradients(&self) -> Vec<(ParamKey, Tensor, Tensor)> {
+        let mut gradients = Vec::new();
+        for node in self.walk(Order::BreadthFirst) {
+            for (name, param) in &node.read().params {
+                if let (Some(value), Some(grad)) = (&param.value, &param.grad) {
+                    gradients.push((ParamKey::new(node.id(), name), value.clone(), grad.clone()));
+                }
+            }
+        }
+        gradients
+    }
+
+    /// Lets `optimizer` update each param that has a gradient, which leaves the gradient zero.
+    pub fn finish_update(&self, optimizer: &mut dyn Optimize) -> Result<()> {
+        for (node, shim) in self.all_shims() {
+            shim.finish_update(&node, optimizer).map_err(|error| self.locate(&node, error))?;
+        }
+        for node in self.walk(Order::BreadthFirst) {
+            node.update_own_params(optimizer).map_err(|error| self.locate(&node, error))?;
+        }
+        Ok(())
+    }
+
+    /// Updates the params of this layer alone.
+    #[doc(hidden)]
+    pub fn update_own_params(&self, optimizer: &mut dyn Optimize) -> Result<()> {
+        forget_unknown_gradients();
+        for name in self.grad_names() {
+            let key = ParamKey::new(self.id(), name);
+            if optimizer.is_built_in() {
+                self.update_in_place(&key, optimizer)?;
+            } else {
+                self.update_by_copy(&key, optimizer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Updates a param under the lock, where no second handle to its tensors forces a copy.
+    fn update_in_place(&self, key: &ParamKey, optimizer: &mut dyn Optimize) -> Result<()> {
+        self.change_in_place(&key.name, Writes::ValueAndGradient, |state| {
+            let param = &mut state.params[&key.name];
+            if let (Some(value), Some(grad)) = (&mut param.value, &mut param.grad) {
+                optimizer.update(key, value, grad)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Updates a param without holding the lock, since a user's optimizer may read the model.
+    fn update_by_copy(&self, key: &ParamKey, optimizer: &mut dyn Optimize) -> Result<()> {
+        let mut value = self.get_param(&key.name)?;
+        let mut grad = self.get_grad(&key.name)?;
+        optimizer.update(key, &mut value, &mut grad)?;
+        self.set_param(&key.name, value)?;
+        self.set_grad(&key.name, &grad)
+    }
+
+    /// Runs `body` with `params`, such as [`Optimizer::averages`](crate::Optimizer::averages), in
+    /// place of the tree's own. Those come back afterwards, even after an error or a panic.
+    pub fn use_params<R>(
+        &self,
+        params: &HashMap<ParamKey, Tensor>,
+        body: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
+        let mut undo = UndoOnDrop(Vec::new());
+        for node in self.walk(Order::BreadthFirst) {
+            for name in node.param_names() {
+                let Some(value) = params.get(&ParamKey::new(node.id(), &name)) else { continue };
+                let restore =
+                    node.swap_param(name, value).map_err(|error| self.locate(&node, error))?;
+                undo.0.push(restore);
+            }
+        }
+        for (node, shim) in self.all_shims() {
+            let restore =
+                shim.use_params(&node, params).map_err(|error| self.locate(&node, error))?;
+            undo.0.push(restore);
+        }
+        body()
+    }
+
+    /// Sets a param, and returns the function that puts its old value back.
+    fn swap_param(&self, name: String, value: &Tensor) -> Result<Restore> {
+        let original = self.get_param(&name)?;
+        expect_same_shape_and_type(&format!("param {name:?}"), &original, value)?;
+        self.set_param(&name, value.clone())?;
+        let node = self.clone();
+        Ok(Box::new(move || node.write().params.entry(name).or_default().set(Some(original))))
+    }
+}
+
+/// Undoes changes when it is dropped, the last one first.
+struct UndoOnDrop(Vec<Restore>);
+
+impl Drop for UndoOnDrop {
+    fn drop(&mut self) {
+        while let Some(restore) = self.0.pop() {
+            restore();
+        }
+    }
+}
