@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::num::NonZero;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -18,6 +19,7 @@ use crate::{AnyModel, Data, Error, Model, Ops, Optimizer, Result};
 /// The keys that a function or a section takes, with their defaults.
 #[derive(Clone, Debug, Default)]
 pub struct Signature {
+    /// A required key has no default.
     pub(super) keys: IndexMap<String, Option<Json>>,
 }
 
@@ -52,6 +54,7 @@ pub struct Argument(pub(super) Resolved);
 
 #[derive(Clone)]
 pub(super) enum Resolved {
+    /// Null, a flag, a number or text.
     Json(Json),
     List(Vec<Argument>),
     Map(IndexMap<String, Argument>),
@@ -85,7 +88,7 @@ impl Argument {
         Self(Resolved::Map(entries.into_iter().collect()))
     }
 
-    /// Any object, with what errors should call it. An `f64` may be one that JSON lacks.
+    /// Any object, with what errors should call it. Infinity and NaN are passed this way, as `f64`.
     pub fn from_object(object: impl Any, description: impl Into<String>) -> Self {
         Self(Resolved::Object(Rc::new(object), description.into()))
     }
@@ -100,16 +103,25 @@ impl Argument {
     /// A copy of what a registered function returned, if that is a `T`. `expected` names the type
     /// for the error, as in "a layer".
     pub fn object<T: Clone + 'static>(&self, expected: &str) -> Result<T> {
-        let object =
-            if let Resolved::Object(object, _) = &self.0 { object.downcast_ref() } else { None };
-        object.cloned().ok_or_else(|| self.is_not(expected))
+        if let Resolved::Object(object, _) = &self.0
+            && let Some(object) = object.downcast_ref::<T>()
+        {
+            return Ok(object.clone());
+        }
+        Err(self.is_not(expected))
     }
 
+    /// What `convert` makes of this argument, if that is plain JSON of the right type.
     fn scalar<T>(&self, expected: &str, convert: impl FnOnce(&Json) -> Option<T>) -> Result<T> {
-        let value = if let Resolved::Json(json) = &self.0 { convert(json) } else { None };
-        value.ok_or_else(|| self.is_not(expected))
+        if let Resolved::Json(json) = &self.0
+            && let Some(value) = convert(json)
+        {
+            return Ok(value);
+        }
+        Err(self.is_not(expected))
     }
 
+    /// The error for finding this argument where `expected` belongs.
     pub(super) fn is_not(&self, expected: &str) -> Error {
         let actual = match &self.0 {
             Resolved::Json(Json::String(text)) => format!("the text {}", excerpt(text)),
@@ -128,51 +140,98 @@ pub trait FromArgument: Sized {
     fn from_argument(argument: &Argument) -> Result<Self>;
 }
 
-macro_rules! from_argument {
-    ($($type:ty => |$argument:ident| $body:expr;)*) => {$(
+impl FromArgument for Argument {
+    fn from_argument(argument: &Argument) -> Result<Self> {
+        Ok(argument.clone())
+    }
+}
+
+impl FromArgument for Json {
+    fn from_argument(argument: &Argument) -> Result<Self> {
+        match &argument.0 {
+            Resolved::Json(json) => Ok(json.clone()),
+            Resolved::List(_) => Ok(Json::Array(Vec::from_argument(argument)?)),
+            Resolved::Map(entries) => {
+                let mut object = serde_json::Map::new();
+                for (key, value) in entries {
+                    object.insert(key.clone(), Self::from_argument(value)?);
+                }
+                Ok(Json::Object(object))
+            }
+            Resolved::Object(..) => Err(argument.is_not("plain JSON")),
+        }
+    }
+}
+
+impl FromArgument for f64 {
+    fn from_argument(argument: &Argument) -> Result<Self> {
+        match argument.0 {
+            // Infinity, NaN, or a number that a function returned.
+            Resolved::Object(..) => argument.object("a number"),
+            _ => argument.scalar("a number", Json::as_f64),
+        }
+    }
+}
+
+impl FromArgument for Schedule {
+    fn from_argument(argument: &Argument) -> Result<Self> {
+        if let Resolved::List(_) = argument.0 {
+            return Self::from_list(Vec::from_argument(argument)?);
+        }
+        if let Ok(number) = f64::from_argument(argument) {
+            return Ok(number.into());
+        }
+        argument.object("a number or a schedule")
+    }
+}
+
+/// Implements [`FromArgument`] for types that JSON has, given what an error calls each and the
+/// function that reads it.
+macro_rules! impl_from_json {
+    ($($type:ty: $expected:literal, $convert:expr;)*) => {$(
         impl FromArgument for $type {
-            fn from_argument($argument: &Argument) -> Result<Self> {
-                $body
+            fn from_argument(argument: &Argument) -> Result<Self> {
+                argument.scalar($expected, $convert)
             }
         }
     )*};
 }
 
-from_argument! {
-    Argument => |argument| Ok(argument.clone());
-    Json => |argument| match &argument.0 {
-        Resolved::Json(json) => Ok(json.clone()),
-        Resolved::List(_) => Vec::from_argument(argument).map(Json::Array),
-        Resolved::Map(entries) => {
-            entries.iter().map(|(key, value)| Ok((key.clone(), Self::from_argument(value)?))).collect()
+impl_from_json! {
+    bool: "true or false", Json::as_bool;
+    i64: "a whole number", Json::as_i64;
+    u64: "a whole number of 0 or more", Json::as_u64;
+    usize: "a whole number of 0 or more", as_unsigned;
+    u32: "a whole number from 0 to 4294967295", as_unsigned;
+    NonZero<usize>: "a whole number of 1 or more", |json| NonZero::new(as_unsigned(json)?);
+    String: "text", |json| json.as_str().map(str::to_owned);
+}
+
+/// A whole number of 0 or more, if it fits a `T`.
+fn as_unsigned<T: TryFrom<u64>>(json: &Json) -> Option<T> {
+    T::try_from(json.as_u64()?).ok()
+}
+
+/// Implements [`FromArgument`] for types that registered functions return, given what an error
+/// calls each.
+macro_rules! impl_from_object {
+    ($($type:ty: $expected:literal;)*) => {$(
+        impl FromArgument for $type {
+            fn from_argument(argument: &Argument) -> Result<Self> {
+                argument.object($expected)
+            }
         }
-        Resolved::Object(..) => Err(argument.is_not("plain JSON")),
-    };
-    bool => |argument| argument.scalar("true or false", Json::as_bool);
-    f64 => |argument| argument.scalar("a number", Json::as_f64).or_else(|_| argument.object("a number"));
-    i64 => |argument| argument.scalar("a whole number", Json::as_i64);
-    u64 => |argument| argument.scalar("a whole number of 0 or more", Json::as_u64);
-    usize => |argument| argument.scalar("a whole number of 0 or more", |json| json.as_u64()?.try_into().ok());
-    u32 => |argument| argument.scalar("a whole number from 0 to 4294967295", |json| json.as_u64()?.try_into().ok());
-    std::num::NonZero<usize> => |argument| {
-        argument.scalar("a whole number of 1 or more", |json| Self::new(json.as_u64()?.try_into().ok()?))
-    };
-    String => |argument| argument.scalar("text", |json| json.as_str().map(str::to_owned));
-    Initializer => |argument| argument.object("an initializer");
-    Ops => |argument| argument.object("an `@ops` call");
-    Schedule => |argument| match &argument.0 {
-        Resolved::List(_) => Self::from_list(Vec::from_argument(argument)?),
-        Resolved::Json(_) => argument.scalar("a number or a schedule", Json::as_f64).map(Self::from),
-        _ => match argument.object::<f64>("a number") {
-            Ok(number) => Ok(number.into()),
-            Err(_) => argument.object("a number or a schedule"),
-        },
-    };
-    L2Distance => |argument| argument.object("an L2Distance loss");
-    CosineDistance => |argument| argument.object("a CosineDistance loss");
-    Optimizer => |argument| argument.object("an optimizer");
-    CategoricalCrossentropy => |argument| argument.object("a CategoricalCrossentropy loss");
-    SequenceCategoricalCrossentropy => |argument| argument.object("a SequenceCategoricalCrossentropy loss");
+    )*};
+}
+
+impl_from_object! {
+    Initializer: "an initializer";
+    Ops: "an `@ops` call";
+    Optimizer: "an optimizer";
+    L2Distance: "an L2Distance loss";
+    CosineDistance: "a CosineDistance loss";
+    CategoricalCrossentropy: "a CategoricalCrossentropy loss";
+    SequenceCategoricalCrossentropy: "a SequenceCategoricalCrossentropy loss";
 }
 
 impl<In: Data, Out: Data> FromArgument for Model<In, Out> {
@@ -193,24 +252,34 @@ impl<T: FromArgument> FromArgument for Option<T> {
 impl<T: FromArgument> FromArgument for Vec<T> {
     fn from_argument(argument: &Argument) -> Result<Self> {
         let Resolved::List(items) = &argument.0 else { return Err(argument.is_not("a list")) };
-        let convert = |(number, item)| {
-            T::from_argument(item).map_err(|error| error.at(format!("item {number}")))
-        };
-        (1..).zip(items).map(convert).collect()
+        let mut converted = Vec::new();
+        for (index, item) in items.iter().enumerate() {
+            let at_item = |error: Error| error.at(format!("item {}", index + 1));
+            converted.push(T::from_argument(item).map_err(at_item)?);
+        }
+        Ok(converted)
     }
 }
 
 /// The arguments of one call or section, checked against its [`Signature`] and with its defaults.
 pub struct Arguments<'a> {
-    /// A program's own call has none.
-    pub(super) config: Option<&'a Config>,
-    pub(super) path: String,
-    pub(super) values: IndexMap<String, Argument>,
-    /// Whether an error has been given its place already.
-    pub(super) has_located: Cell<bool>,
+    /// `None` if a program made the call without a config.
+    config: Option<&'a Config>,
+    /// The section's dotted path, or without a config, the function's name.
+    path: String,
+    values: IndexMap<String, Argument>,
+    /// If so, the function's error is taken to be that one, which already has its file and line.
+    pub(super) last_get_failed: Cell<bool>,
 }
 
-impl Arguments<'_> {
+impl<'a> Arguments<'a> {
+    pub(super) fn new(
+        config: Option<&'a Config>,
+        path: &str,
+        values: IndexMap<String, Argument>,
+    ) -> Self {
+        Self { config, path: path.into(), values, last_get_failed: Cell::new(false) }
+    }
     /// The argument `name` as a `T`. An error names its file and line.
     pub fn get<T: FromArgument>(&self, name: &str) -> Result<T> {
         self.get_with(name, Ok)
@@ -222,12 +291,11 @@ impl Arguments<'_> {
         name: &str,
         convert: impl FnOnce(T) -> Result<R>,
     ) -> Result<R> {
-        let argument = self
-            .values
-            .get(name)
-            .ok_or_else(|| Error::unknown("argument", name, self.values.keys()));
-        let value = argument.and_then(T::from_argument).and_then(convert);
-        self.has_located.set(value.is_err());
+        let value = match self.values.get(name) {
+            Some(argument) => T::from_argument(argument).and_then(convert),
+            None => Err(Error::unknown("argument", name, self.values.keys())),
+        };
+        self.last_get_failed.set(value.is_err());
         value.map_err(|error| match self.config {
             Some(config) => config.locate(&join(&self.path, name), error),
             None => error.at(name).at(&self.path),

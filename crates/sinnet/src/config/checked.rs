@@ -11,13 +11,20 @@ pub(crate) type Named<Build> = (&'static str, Build);
 
 /// Takes these keys, all required.
 pub(crate) fn required(keys: &[&str]) -> Signature {
-    keys.iter().fold(Signature::new(), |signature, key| signature.required(key))
+    let mut signature = Signature::new();
+    for key in keys {
+        signature = signature.required(key);
+    }
+    signature
 }
 
 impl Signature {
     /// Adds keys that are `null` by default.
-    pub(crate) fn nullable(self, keys: &[&str]) -> Self {
-        keys.iter().fold(self, |signature, key| signature.optional(key, ()))
+    pub(crate) fn nullable(mut self, keys: &[&str]) -> Self {
+        for key in keys {
+            self = self.optional(key, ());
+        }
+        self
     }
 }
 

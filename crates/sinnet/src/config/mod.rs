@@ -27,9 +27,12 @@
 
 mod arguments;
 pub(crate) mod checked;
+mod fill;
 mod interpolate;
+mod locate;
 mod non_finite;
 mod registry;
+mod resolve;
 mod syntax;
 
 use std::fs::File;
@@ -66,8 +69,10 @@ struct Section {
     sections: IndexMap<String, Section>,
 }
 
+/// The value of one key.
 #[derive(Clone, Debug)]
 struct Entry {
+    /// As it was written, with its variables in place.
     text: String,
     /// Overrides and defaults have no line.
     line: Option<usize>,
@@ -88,14 +93,30 @@ enum Item<'a> {
 
 impl Section {
     fn get(&self, name: &str) -> Option<Item<'_>> {
-        self.entries
-            .get(name)
-            .map(Item::Entry)
-            .or_else(|| self.sections.get(name).map(Item::Section))
+        if let Some(entry) = self.entries.get(name) {
+            return Some(Item::Entry(entry));
+        }
+        self.sections.get(name).map(Item::Section)
     }
 
+    /// Subsections come before keys, as in Thinc. The order of `*` arguments depends on it.
     fn names(&self) -> impl Iterator<Item = &String> {
         self.sections.keys().chain(self.entries.keys())
+    }
+
+    /// The section with the keys of `value`, if that is an object whose keys a config can have.
+    fn from_object(value: &Json) -> Option<Self> {
+        if non_finite::as_number(value).is_some() {
+            return None;
+        }
+        let mut section = Self::default();
+        for (key, value) in value.as_object()? {
+            if !syntax::is_key(key) {
+                return None;
+            }
+            section.entries.insert(key.clone(), Entry::of(value));
+        }
+        Some(section)
     }
 }
 
@@ -112,10 +133,12 @@ impl Config {
 
     /// Reads a config file.
     pub fn from_disk(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read = File::open(path)
-            .and_then(|file| file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes));
-        read.map_err(|error| Error::from(error).at(path.display()))?;
+        let path = path.as_ref();
+        let in_file = |error: std::io::Error| Error::from(error).at(path.display());
+        let file = File::open(path).map_err(in_file)?;
+        // One byte more than the limit is enough for the parser to refuse the file.
+        let mut bytes = Vec::new();
+        file.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes).map_err(in_file)?;
         Self::from_bytes(&bytes, path)
     }
 
@@ -142,99 +165,91 @@ impl Config {
         interpolate::expand(self, path, item)
     }
 
-    /// Sets `section.key` in a section that exists. Variables that name it follow. An object in
-    /// place of a subsection keeps that section's position.
+    /// Sets `section.key` in a section that exists. Variables that name the key get the new value.
+    /// An object that replaces a subsection keeps that subsection's position.
     pub fn set(&mut self, path: &str, value: impl Into<Json>) -> Result<()> {
-        let Some((parent, key)) = path.rsplit_once('.').filter(|(_, key)| syntax::is_key(key))
-        else {
-            return Err(Error::mismatch(
-                "an override of the form section.key",
-                format!("{path:?}"),
-            ));
-        };
-        let here = |error: Error| error.at(format!("override {path}"));
-        let section = self.section_mut(parent).map_err(here)?;
-        let value = value.into();
-        let is_number = non_finite::as_number(&value).is_some();
-        match (section.sections.get_mut(key), value) {
-            (Some(old), Json::Object(keys))
-                if !is_number && keys.keys().all(|key| syntax::is_key(key)) =>
-            {
-                let entries =
-                    keys.iter().map(|(key, value)| (key.clone(), Entry::of(value))).collect();
-                *old = Section { entries, ..Section::default() };
-            }
-            // Keys come after subsections, so this would reorder the arguments.
-            (Some(_), other) if parent.ends_with('*') => {
-                return Err(here(Error::mismatch(
-                    "an object in place of a positional section",
-                    other,
-                )));
-            }
-            (_, value) => {
-                section.sections.shift_remove(key);
-                section.entries.insert(key.into(), Entry::of(&value));
-            }
+        match path.rsplit_once('.') {
+            Some((parent, key)) if syntax::is_key(key) => self
+                .set_key(parent, key, value.into())
+                .map_err(|error| error.at(format!("override {path}"))),
+            _ => Err(Error::mismatch("an override of the form section.key", format!("{path:?}"))),
         }
+    }
+
+    fn set_key(&mut self, parent: &str, key: &str, value: Json) -> Result<()> {
+        let section = self.section_mut(parent)?;
+        if let Some(subsection) = section.sections.get_mut(key) {
+            if let Some(replacement) = Section::from_object(&value) {
+                *subsection = replacement;
+                return Ok(());
+            }
+            // Keys come after subsections, so turning one into a key would reorder the arguments.
+            if parent.ends_with('*') {
+                return Err(Error::mismatch("an object in place of a positional section", value));
+            }
+            section.sections.shift_remove(key);
+        }
+        section.entries.insert(key.into(), Entry::of(&value));
         Ok(())
     }
 
-    /// Puts the file, line and dotted `path` of a setting in front of an error's message.
-    pub fn locate(&self, path: &str, error: Error) -> Error {
-        let origin = interpolate::origin(self, path);
-        match origin.line {
-            _ if origin.is_override => error.at(format!("override {}", origin.path)),
-            line if origin.path.is_empty() => error.at(self.place(line)),
-            line => error.at(origin.path).at(self.place(line)),
-        }
-    }
-
-    fn place(&self, line: Option<usize>) -> String {
-        let file = self.file.as_ref().map_or("config".into(), |file| file.display().to_string());
-        line.map_or(file.clone(), |line| format!("{file}:{line}"))
-    }
-
-    /// Finds what a variable or an override names, where the name itself may be wrong.
+    /// Finds a path that a user wrote, in a variable or an override. An error blames the path.
     fn find(&self, path: &str) -> Result<Item<'_>> {
         self.find_or(path, |what, name, section| Error::unknown(what, name, section.names()))
     }
 
-    /// Finds what a program needs, where the config is what may be wrong.
+    /// Finds a path that a program needs. An error blames the config for lacking it.
     fn find_required(&self, path: &str) -> Result<Item<'_>> {
         let missing =
             |what: &str, name: &str, section: &Section| Error::missing(what, name, section.names());
         self.find_or(path, missing).map_err(|error| error.at(self.place(None)))
     }
 
+    /// Follows a dotted `path`. `not_found` makes the error for a name that its section lacks.
     fn find_or(
         &self,
         path: &str,
-        fail: impl Fn(&str, &str, &Section) -> Error,
+        not_found: impl Fn(&str, &str, &Section) -> Error,
     ) -> Result<Item<'_>> {
         let mut item = Item::Section(&self.root);
-        for (depth, name) in path.split('.').filter(|_| !path.is_empty()).enumerate() {
-            let parent = || path.split('.').take(depth).collect::<Vec<_>>().join(".");
+        if path.is_empty() {
+            return Ok(item);
+        }
+        let names: Vec<&str> = path.split('.').collect();
+        for (depth, name) in names.iter().enumerate() {
+            let parent = || names[..depth].join(".");
             let Item::Section(section) = item else {
                 return Err(Error::invalid(format!("{} is a value, not a section", parent())));
             };
-            let what = || if depth == 0 { "section".into() } else { format!("[{}] key", parent()) };
-            item = section.get(name).ok_or_else(|| fail(&what(), name, section))?;
+            let Some(child) = section.get(name) else {
+                let what =
+                    if depth == 0 { "section".into() } else { format!("[{}] key", parent()) };
+                return Err(not_found(&what, name, section));
+            };
+            item = child;
         }
         Ok(item)
     }
 
     fn section_mut(&mut self, path: &str) -> Result<&mut Section> {
+        // For a misspelt name, this error suggests the right one.
         self.find(path)?;
-        let section = path
-            .split('.')
-            .try_fold(&mut self.root, |section, name| section.sections.get_mut(name));
-        section.ok_or_else(|| Error::invalid(format!("{path:?} is not a section")))
+        let mut section = &mut self.root;
+        for name in path.split('.') {
+            let Some(child) = section.sections.get_mut(name) else {
+                return Err(Error::invalid(format!("{path:?} is not a section")));
+            };
+            section = child;
+        }
+        Ok(section)
     }
 }
 
-/// Reads a value as a config has it, unless it is plain text: JSON, Python's `True`, `False` and
-/// `None`, and `Infinity`, `-Infinity` and `NaN`. As [`Json`] lacks the last three, they are objects
-/// such as `{"$number": "NaN"}`, which a registered function gets as numbers.
+/// Reads the value of a key: JSON, Python's `True`, `False` or `None`, or `Infinity`, `-Infinity` or
+/// `NaN`. Anything else gives `None`, and a config takes it as plain text.
+///
+/// [`Json`] lacks the last three, so they become objects such as `{"$number": "NaN"}`. A registered
+/// function gets those as numbers.
 pub fn parse_value(text: &str) -> Option<Json> {
     match text {
         "True" => Some(true.into()),

@@ -2,20 +2,28 @@
 
 use std::fmt;
 
-use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, non_finite, too_deep};
-use crate::{Error, Result};
 use sinnet_base::text::Lines;
 
-/// Errors name the text `file`.
+use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, non_finite, too_deep};
+use crate::{Error, Result};
+
+/// The most characters of a config that an error quotes.
+const MAX_EXCERPT: usize = 60;
+
+const COMMENT_STARTS: [char; 2] = ['#', ';'];
+
+/// The root section of a config. `file` is the name that errors give it.
 pub(super) fn parse(bytes: &[u8], file: &str) -> Result<Section> {
     if bytes.len() > MAX_SIZE {
-        return Err(
-            Error::invalid(format!("a config may be at most {MAX_SIZE} bytes long")).at(file)
-        );
+        let message = format!("a config may be at most {MAX_SIZE} bytes long");
+        return Err(Error::invalid(message).at(file));
     }
-    let (mut lines, mut parser) = (Lines::new(bytes, file), Parser::default());
+    let mut lines = Lines::new(bytes, file);
+    let mut parser = Parser::default();
     while let Some(line) = lines.next_line()? {
-        parser.line(line.number, &line.text).map_err(|error| lines.locate(line.number, error))?;
+        parser
+            .read_line(line.number, &line.text)
+            .map_err(|error| lines.locate(line.number, error))?;
     }
     check_parents(&parser.root, "").map_err(|(line, error)| lines.locate(line, error))?;
     Ok(parser.root)
@@ -31,98 +39,112 @@ struct Parser {
 }
 
 impl Parser {
-    fn line(&mut self, number: usize, line: &str) -> Result<()> {
-        let (content, indent) = (line.trim(), line.len() - line.trim_start().len());
-        if content.is_empty() || content.starts_with(['#', ';']) {
+    fn read_line(&mut self, number: usize, line: &str) -> Result<()> {
+        let content = line.trim();
+        if content.is_empty() || content.starts_with(COMMENT_STARTS) {
             return Ok(());
         }
+        let indent = line.len() - line.trim_start().len();
         if self.key_indent.is_some_and(|key_indent| indent > key_indent) {
-            if let Some((_, entry)) = self.section()?.entries.last_mut() {
-                entry.text.push('\n');
-                entry.text.push_str(content);
-            }
-            return Ok(());
-        }
-        if let Some(header) = content.strip_prefix('[') {
+            self.continue_value(content)
+        } else if content.starts_with('[') {
             self.key_indent = None;
-            return self.header(number, header);
+            self.read_header(number, content)
+        } else {
+            self.key_indent = Some(indent);
+            self.read_key(number, content)
         }
-        let Some((key, value)) = content.split_once(['=', ':']).filter(|(key, _)| !key.is_empty())
-        else {
-            return Err(Error::mismatch("`key = value` or a `[section]`", excerpt(content)));
-        };
-        let key = key.trim_end();
-        if self.path.is_empty() {
-            return Err(Error::invalid(format!("key {key:?} comes before any `[section]`")));
+    }
+
+    fn continue_value(&mut self, content: &str) -> Result<()> {
+        if let Some((_, entry)) = self.current_section()?.entries.last_mut() {
+            entry.text.push('\n');
+            entry.text.push_str(content);
         }
-        self.key_indent = Some(indent);
-        let section = self.section()?;
-        if section.get(key).is_some() {
-            return Err(Error::invalid(format!("{key:?} is set twice in this section")));
-        }
-        section
-            .entries
-            .insert(key.into(), Entry { text: value.trim_start().into(), line: Some(number) });
         Ok(())
     }
 
-    fn header(&mut self, number: usize, header: &str) -> Result<()> {
-        let is_comment = |rest: &str| rest.is_empty() || rest.trim_start().starts_with(['#', ';']);
-        let name =
-            header.split_once(']').filter(|(_, rest)| is_comment(rest)).map(|(name, _)| name);
-        let Some(name) = name.filter(|name| name.split('.').all(|part| !part.is_empty())) else {
-            return Err(Error::mismatch(
-                "a header such as `[section.name]`",
-                excerpt(&format!("[{header}")),
-            ));
+    fn read_key(&mut self, number: usize, content: &str) -> Result<()> {
+        let (key, value) = match content.split_once(['=', ':']) {
+            Some((key, value)) if !key.is_empty() => (key.trim_end(), value.trim_start()),
+            _ => return Err(Error::mismatch("`key = value` or a `[section]`", excerpt(content))),
+        };
+        if self.path.is_empty() {
+            return Err(Error::invalid(format!("key {key:?} comes before any `[section]`")));
+        }
+        let section = self.current_section()?;
+        if section.get(key).is_some() {
+            return Err(Error::invalid(format!("{key:?} is set twice in this section")));
+        }
+        section.entries.insert(key.into(), Entry { text: value.into(), line: Some(number) });
+        Ok(())
+    }
+
+    fn read_header(&mut self, number: usize, content: &str) -> Result<()> {
+        let Some(name) = section_name(content) else {
+            return Err(Error::mismatch("a header such as `[section.name]`", excerpt(content)));
         };
         self.path = name.split('.').map(str::to_owned).collect();
         if self.path.len() > MAX_DEPTH {
             return Err(too_deep());
         }
-        match self.section()?.line.replace(number) {
-            Some(first) => {
-                Err(Error::invalid(format!("section [{name}] was already opened on line {first}")))
-            }
-            None => Ok(()),
+        let section = self.current_section()?;
+        if let Some(first) = section.line {
+            let message = format!("section [{name}] was already opened on line {first}");
+            return Err(Error::invalid(message));
         }
+        section.line = Some(number);
+        Ok(())
     }
 
-    fn section(&mut self) -> Result<&mut Section> {
-        self.path.iter().try_fold(&mut self.root, |section, name| {
+    /// The section of the last header. It and its parents are created if need be.
+    fn current_section(&mut self) -> Result<&mut Section> {
+        let mut section = &mut self.root;
+        for name in &self.path {
             if section.entries.contains_key(name) {
                 return Err(Error::invalid(format!("{name:?} is both a key and a section")));
             }
-            Ok(section.sections.entry(name.clone()).or_default())
-        })
+            section = section.sections.entry(name.clone()).or_default();
+        }
+        Ok(section)
     }
 }
 
-/// Every section but `*` needs a header of its own, which catches a misspelt parent.
+/// The dotted name in a well-formed header, which only a comment may follow.
+fn section_name(header: &str) -> Option<&str> {
+    let (name, rest) = header.strip_prefix('[')?.split_once(']')?;
+    let ends_properly = rest.is_empty() || rest.trim_start().starts_with(COMMENT_STARTS);
+    let has_empty_part = name.split('.').any(str::is_empty);
+    if ends_properly && !has_empty_part { Some(name) } else { None }
+}
+
+/// Every section but `*` needs a header of its own, which catches a misspelt parent. An error comes
+/// with the number of its line.
 fn check_parents(section: &Section, path: &str) -> Result<(), (usize, Error)> {
     for (name, child) in &section.sections {
+        let child_path = join(path, name);
         if child.line.is_none() && name != "*" {
-            let descendants =
-                std::iter::successors(Some(child), |section| section.sections.values().next());
-            let declared = section.sections.iter().filter(|(_, other)| other.line.is_some());
-            let error = Error::unknown(
-                "parent section",
-                &join(path, name),
-                declared.map(|(name, _)| join(path, name)),
-            );
-            return Err((
-                descendants.filter_map(|section| section.line).next().unwrap_or(1),
-                error,
-            ));
+            let declared = section.sections.iter().filter(|(_, sibling)| sibling.line.is_some());
+            let declared_paths = declared.map(|(name, _)| join(path, name));
+            let error = Error::unknown("parent section", &child_path, declared_paths);
+            return Err((first_header_line(child), error));
         }
-        check_parents(child, &join(path, name))?;
+        check_parents(child, &child_path)?;
     }
     Ok(())
 }
 
+/// The line of the header that created `section`: its own, or that of its first descendant.
+fn first_header_line(section: &Section) -> usize {
+    match section.line {
+        Some(line) => line,
+        None => section.sections.values().next().map_or(1, first_header_line),
+    }
+}
+
 /// The start of some text, quoted.
 pub(super) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(60) {
+    match text.char_indices().nth(MAX_EXCERPT) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }
@@ -149,17 +171,19 @@ impl fmt::Display for Config {
     }
 }
 
+/// Adds a block of text for each section below `parent`.
 fn write_sections(parent: &Section, parent_path: &str, blocks: &mut Vec<String>) {
     for (name, section) in &parent.sections {
         let path = join(parent_path, name);
-        if name != "*" || !section.entries.is_empty() || section.sections.is_empty() {
-            let line = |(key, entry): (&String, &Entry)| {
-                format!("{key} = {}\n", entry.text.replace('\n', "\n    "))
-            };
-            blocks.push(format!(
-                "[{path}]\n{}",
-                section.entries.iter().map(line).collect::<String>()
-            ));
+        // `[model.*.first]` implies `[model.*]`.
+        let is_implied = name == "*" && section.entries.is_empty() && !section.sections.is_empty();
+        if !is_implied {
+            let mut block = format!("[{path}]\n");
+            for (key, entry) in &section.entries {
+                let indented = entry.text.replace('\n', "\n    ");
+                block.push_str(&format!("{key} = {indented}\n"));
+            }
+            blocks.push(block);
         }
         write_sections(section, &path, blocks);
     }
