@@ -1,4 +1,6 @@
-use sinnet::config::{Config, Json, Registry, Signature};
+//! Reading, changing, writing and resolving configs.
+
+use sinnet::config::{Argument, Config, Json, Registry, Signature};
 use sinnet::{AnyModel, RandomStream, Result};
 
 use crate::assert_fails;
@@ -124,6 +126,10 @@ fn errors_name_the_line_and_suggest_a_name() {
     for (text, expected) in cases {
         assert_fails(model(&text), expected);
     }
+}
+
+#[test]
+fn a_wrong_encoding_is_reported_with_its_line() {
     let encodings: [(&[u8], &str); 5] = [
         (
             b"[a]\nb = \xc3\xa9\nc = \xe9",
@@ -141,31 +147,39 @@ fn errors_name_the_line_and_suggest_a_name() {
 
 #[test]
 fn limits_refuse_depth_and_growth() {
-    let chained = |value: &dyn Fn(usize) -> String, count| {
-        let keys: String = (0..count).map(|n| format!("k{n} = {}\n", value(n + 1))).collect();
-        format!("[model]\n{keys}k{count} = \"x\"")
-    };
-    let clones: String = (0..6)
-        .map(|n| format!("[model{}]\n@layers = \"clone.v1\"\nn = 100\n", ".orig".repeat(n)))
-        .collect();
-    let cases = [
-        (format!("[{}]", ["a"; 100].join(".")), "nest deeper than the limit of 64"),
-        (format!("[model]\na = {}", "[".repeat(100_000)), "nest deeper than the limit of 64"),
-        (chained(&|n| format!("${{k{n}}}"), 10_000), "nest deeper than the limit of 64"),
-        (chained(&|n| format!("[${{k{n}}}, ${{k{n}}}]"), 50), "expand past the limit"),
-        (
-            format!(
-                "[big]\n@layers = \"clone.v1\"\nn = 60000\norig = {{\"@layers\": \"noop.v1\"}}\n[model]\na = [{}]",
-                ["${big}"; 50].join(",")
-            ),
-            "the config passes the limit of 100000 layers",
-        ),
-        ("#".repeat(2 << 20), "at most 1048576 bytes"),
-        (format!("{clones}orig = {{\"@layers\": \"noop.v1\"}}"), "pass the limit of 100000 layers"),
-    ];
-    for (text, expected) in cases {
-        assert_fails(model(&text), expected);
+    let too_deep = "nest deeper than the limit of 64";
+    assert_fails(model(&format!("[{}]", ["a"; 100].join("."))), too_deep);
+    assert_fails(model(&format!("[model]\na = {}", "[".repeat(100_000))), too_deep);
+    assert_fails(model(&chained_keys(10_000, "NEXT")), too_deep);
+
+    assert_fails(model(&chained_keys(50, "[NEXT, NEXT]")), "expand past the limit");
+    assert_fails(model(&"#".repeat(2 << 20)), "at most 1048576 bytes");
+}
+
+/// A config of `count` keys that each have `value`, where `NEXT` is a variable for the next key.
+fn chained_keys(count: usize, value: &str) -> String {
+    let mut text = String::from("[model]\n");
+    for number in 0..count {
+        let next = format!("${{k{}}}", number + 1);
+        text.push_str(&format!("k{number} = {}\n", value.replace("NEXT", &next)));
     }
+    text + &format!("k{count} = \"x\"")
+}
+
+#[test]
+fn a_config_cannot_build_too_many_layers() {
+    let noop = r#"{"@layers": "noop.v1"}"#;
+    let big = format!("[big]\n@layers = \"clone.v1\"\nn = 60000\norig = {noop}");
+    let many_copies = format!("{big}\n[model]\na = [{}]", ["${big}"; 50].join(","));
+    assert_fails(model(&many_copies), "the config passes the limit of 100000 layers");
+
+    let mut nested_clones = String::new();
+    for depth in 0..6 {
+        let path = format!("model{}", ".orig".repeat(depth));
+        nested_clones.push_str(&format!("[{path}]\n@layers = \"clone.v1\"\nn = 100\n"));
+    }
+    nested_clones.push_str(&format!("orig = {noop}"));
+    assert_fails(model(&nested_clones), "pass the limit of 100000 layers");
 }
 
 #[test]
@@ -176,7 +190,7 @@ fn programs_register_functions_of_their_own_kinds() -> Result<()> {
         Ok(args.get::<Vec<usize>>("*")?.iter().sum::<usize>() * args.get::<usize>("factor")?)
     });
     let config = Config::parse("[n]\nfirst = 3\n[size]\n@sizes = \"sum.v1\"\n* = [${n.first}, 4]")?;
-    let size: sinnet::config::Argument = registry.resolve(&config, "size")?;
+    let size: Argument = registry.resolve(&config, "size")?;
     assert_eq!(size.object::<usize>("a size")?, 14);
     assert!(registry.fill(&config)?.to_string().ends_with("* = [${n.first}, 4]\nfactor = 2\n"));
     Ok(())
@@ -184,12 +198,14 @@ fn programs_register_functions_of_their_own_kinds() -> Result<()> {
 
 #[test]
 fn a_mangled_config_is_refused_or_survives_writing() {
-    let (text, mut random) = (include_str!("syntax.cfg").as_bytes(), RandomStream::new(0));
+    let text = include_str!("syntax.cfg").as_bytes();
+    let mut random = RandomStream::new(0);
     let mut survivors = 0;
     for _ in 0..3000 {
         let mut mangled = text.to_vec();
         for _ in 0..=random.below(3) {
-            let (at, alphabet) = (random.below(mangled.len()), b"[]{}$.:=\"\\\n *@#");
+            let at = random.below(mangled.len());
+            let alphabet = b"[]{}$.:=\"\\\n *@#";
             mangled[at] = alphabet[random.below(alphabet.len())];
         }
         let Ok(config) = Config::from_bytes(&mangled, "my.cfg") else { continue };

@@ -28,7 +28,8 @@ fn the_second_layer_of_bidirectional_reads_each_sequence_backwards() -> Result<(
 
     let reverse = |rows: &Tensor| ops.take_rows(rows, &[1, 0, 4, 3, 2]);
     let second: Model<Sequences, Sequences> = with_padded(model.child(0)?.child(1)?.typed());
-    let expected = reverse(second.predict(&list(&reverse(&rows)?, &[2, 3]))?.data())?;
+    let reversed_y = second.predict(&list(&reverse(&rows)?, &[2, 3]))?;
+    let expected = reverse(reversed_y.data())?;
     assert_eq!(ops.slice_columns(y.data(), 2..4)?, expected);
     Ok(())
 }
@@ -52,7 +53,8 @@ fn a_file_decides_the_form_of_the_layer_that_it_loads_into() -> Result<()> {
         };
         let mut outputs = Vec::new();
         for (saved_by, loaded_by) in [(1, 2), (2, 1)] {
-            let (saved, loaded) = (version(saved_by), version(loaded_by));
+            let saved = version(saved_by);
+            let loaded = version(loaded_by);
             saved.initialize(&x, None)?;
             let expected = floats(&saved.predict(&x)?);
             loaded.from_bytes(&saved.to_bytes()?)?;
@@ -72,10 +74,11 @@ fn multi_softmax_gives_probabilities_for_each_group() -> Result<()> {
     model.set_initializer("W", uniform_init(-2.0, 2.0))?;
     model.initialize(&x, None)?;
     let logits = Ops::cpu().affine(&x, &model.get_param("W")?, &model.get_param("b")?)?;
-    let grown: Vec<f64> = logits.to_f64_vec()?.into_iter().map(f64::exp).collect();
+    let exponentials: Vec<f64> = logits.to_f64_vec()?.into_iter().map(f64::exp).collect();
     let mut expected = Vec::new();
-    for group in [&grown[..2], &grown[2..]] {
-        expected.extend(group.iter().map(|value| value / group.iter().sum::<f64>()));
+    for group in [&exponentials[..2], &exponentials[2..]] {
+        let total: f64 = group.iter().sum();
+        expected.extend(group.iter().map(|value| value / total));
     }
     compare("y", &expected, &model.predict(&x)?.to_f64_vec()?, 1e-6)
 }
@@ -142,6 +145,7 @@ fn normal_values_have_the_mean_and_deviation_asked_for() -> Result<()> {
     let values = values.to_f64_vec()?;
     let mean = values.iter().sum::<f64>() / 1e4;
     let deviation = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 1e4).sqrt();
-    assert!((mean - 5.0).abs() < 0.02 && (deviation - 0.5).abs() < 0.02, "{mean} {deviation}");
+    assert!((mean - 5.0).abs() < 0.02, "{mean}");
+    assert!((deviation - 0.5).abs() < 0.02, "{deviation}");
     Ok(())
 }

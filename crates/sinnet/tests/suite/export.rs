@@ -1,15 +1,16 @@
 //! Exported models against the live ones, and ONNX models as layers.
 
-use sinnet::layers::{activation, linear, relu, softmax, with_array};
+use sinnet::layers::{activation, linear, reduce_max, relu, softmax, with_array};
 use sinnet::ops::Activation;
 use sinnet::{
-    Backprop, DType, Error, Model, Ops, Optimizer, Result, Sequences, Tensor, Value, chain,
+    AnyModel, Backprop, DType, Error, Model, Ops, Optimizer, Result, Sequences, Tensor, Value,
+    chain,
 };
 use sinnet_export::{ExportOptions, onnx_wrapper, to_onnx};
 use sinnet_onnx::{Evaluator, OptimizationLevel};
 
-use crate::data::{Input, tensors};
-use crate::table::{self, LENGTHS, OTHER_BATCHES};
+use crate::data::{Input, floats, tensors};
+use crate::table::{self, LENGTHS, OTHER_BATCHES, Row};
 use crate::taggers::{tagger, words};
 use crate::{assert_fails, check_all, compare, random};
 
@@ -19,81 +20,84 @@ fn checked_by(evaluator: &Evaluator) -> ExportOptions {
     options
 }
 
-/// The tensors that a file takes or gives for a value. Lengths come last, as `int64`.
-fn flat(value: &Value, input: Option<Input>) -> Result<Vec<Tensor>> {
-    let lengths = |lengths: &[usize]| Tensor::from_fn([lengths.len()], |at| lengths[at] as i64);
-    let ragged = match value {
-        Value::Padded(padded) => Ops::cpu().to_ragged(padded)?,
-        Value::Sequences(list) => list.clone().into(),
-        Value::Ragged(ragged) => ragged.clone(),
-        _ => {
-            let mut all = tensors(value);
-            if matches!(input, Some(Input::Sparse | Input::RaggedTuple)) {
-                let last = all.pop().unwrap().to_integers()?;
-                all.push(lengths(&last.iter().map(|&length| length as usize).collect::<Vec<_>>())?);
-            }
-            return Ok(all);
+/// The tensors that an exported file gives for the output `y`. Sequences become their joined rows.
+fn file_outputs(y: &Value) -> Result<Vec<Tensor>> {
+    match y {
+        Value::Padded(padded) => Ok(vec![Ops::cpu().to_ragged(padded)?.data().clone()]),
+        _ => Ok(tensors(y)),
+    }
+}
+
+/// The tensors that an exported file takes for `x`, which is an input of the kind `input`. The
+/// lengths of sequences come last, as `int64`.
+fn file_inputs(x: &Value, input: Input) -> Result<Vec<Tensor>> {
+    let mut inputs = file_outputs(x)?;
+    let lengths: Vec<usize> = match x {
+        Value::Padded(padded) => Ops::cpu().to_ragged(padded)?.lengths().to_vec(),
+        Value::Sequences(list) => list.lengths().to_vec(),
+        Value::Ragged(ragged) => ragged.lengths().to_vec(),
+        _ if matches!(input, Input::Sparse | Input::RaggedTuple) => {
+            let lengths = inputs.pop().unwrap().to_integers()?;
+            lengths.iter().map(|&length| length as usize).collect()
         }
+        _ => return Ok(inputs),
     };
-    Ok([ragged.data().clone()]
-        .into_iter()
-        .chain(input.map(|_| lengths(ragged.lengths())).transpose()?)
-        .collect())
+    inputs.push(Tensor::from_fn([lengths.len()], |at| lengths[at] as i64)?);
+    Ok(inputs)
 }
 
 #[test]
 fn every_layer_on_numbers_gives_the_same_in_onnx_runtime() -> Result<()> {
     let runtime = Evaluator::onnx_runtime(None, OptimizationLevel::All)?;
-    check_all(table::rows(), |row| {
-        let model = row.model(DType::F32)?;
-        let exported = to_onnx(&model, &row.input.make(&LENGTHS), &checked_by(&runtime));
-        if [Input::PaddedTuple, Input::NestedList, Input::Words, Input::Sentences]
-            .contains(&row.input)
-        {
-            return exported
-                .err()
-                .map(drop)
-                .ok_or(Error::invalid("text or nested lists were exported"));
+    check_all(table::rows(), |row| check_export(&row, &runtime));
+    Ok(())
+}
+
+fn check_export(row: &Row, runtime: &Evaluator) -> Result<()> {
+    let model = row.model(DType::F32)?;
+    let sample = row.input.make(&LENGTHS);
+    let exported = to_onnx(&model, &sample, &checked_by(runtime));
+    if !row.input.can_be_lowered() {
+        return match exported {
+            Ok(_) => Err(Error::invalid("text or nested lists were exported")),
+            Err(_) => Ok(()),
+        };
+    }
+    let exported = exported?;
+    assert_eq!(exported.opset(), 18);
+    assert!(exported.graph.nodes.iter().all(|node| node.domain.is_empty()));
+
+    let file = onnx_wrapper::<Value, Value>(&exported, runtime.clone())?;
+    to_onnx(&file, &sample, &checked_by(runtime))
+        .map_err(|error| error.at("exporting it again"))?;
+    for lengths in OTHER_BATCHES {
+        let x = row.input.make(lengths);
+        check_batch(row, &model, &file, &x).map_err(|error| error.at(format!("{lengths:?}")))?;
+    }
+    Ok(())
+}
+
+/// Compares `model` with `file`, which is its export as a layer, on one input.
+fn check_batch(row: &Row, model: &AnyModel, file: &AnyModel, x: &Value) -> Result<()> {
+    let y = model.predict(x)?;
+    // An empty list does not say how wide its items would be.
+    if matches!(&y, Value::List(items) if items.is_empty()) {
+        return Ok(());
+    }
+    let expected = file_outputs(&y)?;
+    let inputs = file_inputs(x, row.input)?.into_iter().map(Value::Tensor).collect();
+    let actual = tensors(&file.predict(&Value::Tuple(inputs))?);
+    // As a layer, the file also takes what its model took.
+    assert_eq!(file_outputs(&file.predict(x)?)?, actual, "{}", row.call);
+
+    assert_eq!(expected.len(), actual.len());
+    for (expected, actual) in expected.iter().zip(actual) {
+        if expected.shape() != actual.shape() {
+            let expected = format!("the shape {:?}", expected.shape());
+            return Err(Error::mismatch(expected, format!("{:?}", actual.shape())));
         }
-        let exported = exported?;
-        assert!(
-            exported.opset() == 18
-                && exported.graph.nodes.iter().all(|node| node.domain.is_empty())
-        );
-        let file = onnx_wrapper::<Value, Value>(&exported, runtime.clone())?;
-        to_onnx(&file, &row.input.make(&LENGTHS), &checked_by(&runtime))
-            .map_err(|error| error.at("exporting it again"))?;
-        for lengths in OTHER_BATCHES {
-            let x = row.input.make(lengths);
-            let expected = match model.predict(&x)? {
-                // An empty list does not say how wide its items would be.
-                Value::List(items) if items.is_empty() => continue,
-                expected => expected,
-            };
-            let inputs = flat(&x, Some(row.input))?.into_iter().map(Value::Tensor).collect();
-            let run = |x: &Value| file.predict(x).map_err(|error| error.at(format!("{lengths:?}")));
-            let (expected, actual) =
-                (flat(&expected, None)?, tensors(&run(&Value::Tuple(inputs))?));
-            // As a layer, the file also takes what its model took.
-            assert_eq!(flat(&run(&x)?, None)?, actual, "{}", row.call);
-            assert_eq!(expected.len(), actual.len());
-            for (expected, actual) in expected.iter().zip(actual) {
-                if expected.shape() != actual.shape() {
-                    return Err(Error::mismatch(
-                        format!("{:?} for {lengths:?}", expected.shape()),
-                        format!("{:?}", actual.shape()),
-                    ));
-                }
-                compare(
-                    &format!("{lengths:?}"),
-                    &expected.to_f64_vec()?,
-                    &actual.to_f64_vec()?,
-                    1e-4,
-                )?;
-            }
-        }
-        Ok(())
-    });
+        compare("the output", &expected.to_f64_vec()?, &actual.to_f64_vec()?, 1e-4)?;
+    }
     Ok(())
 }
 
@@ -121,49 +125,33 @@ fn every_activation_gives_the_same_in_onnx_runtime() -> Result<()> {
 #[test]
 fn an_empty_sequence_has_no_maximum_in_onnx_runtime_either() -> Result<()> {
     let runtime = Evaluator::onnx_runtime(None, OptimizationLevel::All)?;
-    let exported = to_onnx(
-        &sinnet::layers::reduce_max().erase(),
-        &Input::FullRagged.make(&LENGTHS),
-        &checked_by(&runtime),
-    )?;
-    assert_fails(
-        onnx_wrapper::<Value, Value>(&exported, runtime)?.predict(&Input::Ragged.make(&LENGTHS)),
-        "out of data bounds",
-    );
+    let sample = Input::FullRagged.make(&LENGTHS);
+    let exported = to_onnx(&reduce_max().erase(), &sample, &checked_by(&runtime))?;
+    let file = onnx_wrapper::<Value, Value>(&exported, runtime)?;
+    assert_fails(file.predict(&Input::Ragged.make(&LENGTHS)), "out of data bounds");
     Ok(())
 }
 
 #[test]
 fn the_embedded_evaluator_can_check_nearly_every_export() {
+    let options = checked_by(&Evaluator::embedded());
     check_all(table::rows(), |row| {
-        match to_onnx(
-            &row.model(DType::F32)?,
-            &row.input.make(&LENGTHS),
-            &checked_by(&Evaluator::embedded()),
-        ) {
-            Err(_)
-                if [Input::PaddedTuple, Input::NestedList, Input::Words, Input::Sentences]
-                    .contains(&row.input) =>
-            {
-                Ok(())
-            }
-            // tract has no `Unique`.
-            Err(error)
-                if row.name() == "uniqued.v1"
-                    && error.to_string().contains("cannot be checked") =>
-            {
-                Ok(())
-            }
-            result => result.map(drop),
-        }
+        let model = row.model(DType::F32)?;
+        let Err(error) = to_onnx(&model, &row.input.make(&LENGTHS), &options) else {
+            return Ok(());
+        };
+        // tract has no `Unique`.
+        let needs_unique =
+            row.name() == "uniqued.v1" && error.to_string().contains("cannot be checked");
+        if needs_unique || !row.input.can_be_lowered() { Ok(()) } else { Err(error) }
     });
 }
 
 #[test]
 fn a_layer_that_cannot_be_exported_is_named_by_its_path() -> Result<()> {
     let own = Model::new("own", |_, x: Tensor, _| Ok((x, Backprop::new(Ok))));
-    let (model, x) =
-        (with_array(chain![relu(2), own], 0), Sequences::new(random(&[3, 2], 0), &[3])?);
+    let model = with_array(chain![relu(2), own], 0);
+    let x = Sequences::new(random(&[3, 2], 0), &[3])?;
     model.initialize(&x, None)?;
     assert_fails(
         to_onnx(&model, &x, &ExportOptions::default()),
@@ -174,7 +162,9 @@ fn a_layer_that_cannot_be_exported_is_named_by_its_path() -> Result<()> {
 
 #[test]
 fn an_export_that_differs_is_refused() -> Result<()> {
-    let (model, x, embedded) = (linear(2), random(&[3, 2], 0), Evaluator::embedded());
+    let model = linear(2);
+    let x = random(&[3, 2], 0);
+    let embedded = Evaluator::embedded();
     model.initialize(&x, None)?;
     let faulty = Evaluator::custom("a faulty evaluator", move |given| {
         let mut changed = given.clone();
@@ -189,30 +179,31 @@ fn an_export_that_differs_is_refused() -> Result<()> {
 
 #[test]
 fn a_frozen_layer_runs_in_a_chain_is_saved_and_is_exported_again() -> Result<()> {
-    let (options, x) = (checked_by(&Evaluator::embedded()), words(&[4, 0, 2], 0));
-    let encoders = [tagger(8, &[1], 1, 0.0)?, tagger(4, &[], 0, 0.0)?];
-    let [model, twin] = encoders.each_ref().map(|encoder| {
-        let frozen = onnx_wrapper::<Sequences, Sequences>(
-            &to_onnx(encoder, &x, &options).unwrap(),
-            Evaluator::embedded(),
-        )
-        .unwrap();
-        frozen >> with_array(softmax(3), 0)
-    });
+    let options = checked_by(&Evaluator::embedded());
+    let x = words(&[4, 0, 2], 0);
+    let freeze_and_add_softmax = |encoder: &Model<Sequences, Sequences>| -> Result<_> {
+        let exported = to_onnx(encoder, &x, &options)?;
+        let frozen = onnx_wrapper::<Sequences, Sequences>(&exported, Evaluator::embedded())?;
+        Ok(frozen >> with_array(softmax(3), 0))
+    };
+
+    let encoder = tagger(8, &[1], 1, 0.0)?;
+    let model = freeze_and_add_softmax(&encoder)?;
     model.initialize(&x, None)?;
     let (y, backprop) = model.begin_update(&x)?;
     backprop.call(Sequences::new(random(&[6, 3], 0), x.lengths())?)?;
     model.finish_update(&mut Optimizer::adam(0.1))?;
     assert_ne!(model.predict(&x)?, y);
-    let numbers = |y: Value| y.rows().unwrap().to_f64_vec().unwrap();
-    let frozen = model.child(0)?.typed::<Sequences, Value>().predict(&x)?;
-    compare(
-        "the frozen layer's output",
-        &numbers(encoders[0].predict(&x)?.into()),
-        &numbers(frozen),
-        1e-5,
-    )?;
-    twin.from_bytes(&model.to_bytes()?)?;
-    assert_eq!(twin.predict(&x)?, model.predict(&x)?);
-    to_onnx(&model, &x, &options).map(drop)
+
+    let expected = encoder.predict(&x)?.into();
+    let actual = model.child(0)?.typed::<Sequences, Value>().predict(&x)?;
+    compare("the frozen layer's output", &floats(&expected), &floats(&actual), 1e-5)?;
+
+    // Loading replaces the frozen model too.
+    let loaded = freeze_and_add_softmax(&tagger(4, &[], 0, 0.0)?)?;
+    loaded.from_bytes(&model.to_bytes()?)?;
+    assert_eq!(loaded.predict(&x)?, model.predict(&x)?);
+
+    to_onnx(&model, &x, &options)?;
+    Ok(())
 }

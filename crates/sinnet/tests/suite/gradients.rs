@@ -1,35 +1,55 @@
 //! Every layer's gradients against central differences, in `f64` and with dropout on.
 
+use sinnet::layers::activation;
 use sinnet::loss::CategoricalCrossentropy;
+use sinnet::ops::Activation;
 use sinnet::{AnyModel, Backprop, DType, Error, Result, Tensor, Value};
 
 use crate::data::{floats, gradient_for, in_f64, map_floats};
 use crate::table::{LENGTHS, Row, params, rows};
 use crate::{check_all, compare};
 
-/// A number that depends on every output, with its gradient as the layer's callback wants it.
-fn objective(row: &Row, y: &Value) -> Result<(f64, Value)> {
+/// A number that depends on every output of a layer.
+struct Objective {
+    value: f64,
+    /// Its gradient, in the form that the layer's callback wants.
+    gradient: Value,
+}
+
+fn objective(row: &Row, y: &Value) -> Result<Objective> {
+    // A softmax's callback wants the gradient of cross-entropy at the logits.
     if row.name().starts_with("Softmax") {
-        let (values, y) = (floats(y), y.rows()?);
-        let classes: Vec<usize> = (0..y.rows()).map(|row| row % y.width()).collect();
-        let entropy =
-            values.chunks(y.width()).zip(&classes).map(|(row, &class)| -row[class].ln()).sum();
-        return Ok((
-            entropy,
-            CategoricalCrossentropy::new().normalize(false).gradient(y, &classes)?.into(),
-        ));
+        return cross_entropy(y.rows()?);
     }
     if row.name() == "MultiSoftmax.v2" {
-        // The cross-entropy of both groups, in each of which the first class is right.
-        let is_right = |at: usize| [0, 2].contains(&(at % 5));
-        let values = floats(y);
-        let entropy = (0..values.len()).filter(|&at| is_right(at)).map(|at| -values[at].ln()).sum();
-        let gradient =
-            Tensor::from_fn(y.rows()?.shape(), |at| values[at] - f64::from(is_right(at)))?;
-        return Ok((entropy, gradient.into()));
+        return cross_entropy_of_two_groups(y.rows()?);
     }
     let weights = gradient_for(y);
-    Ok((floats(y).iter().zip(floats(&weights)).map(|(y, weight)| y * weight).sum(), weights))
+    let value = floats(y).iter().zip(floats(&weights)).map(|(y, weight)| y * weight).sum();
+    Ok(Objective { value, gradient: weights })
+}
+
+fn cross_entropy(y: &Tensor) -> Result<Objective> {
+    let classes: Vec<usize> = (0..y.rows()).map(|row| row % y.width()).collect();
+    let mut value = 0.0;
+    for (probabilities, &class) in y.to_f64_vec()?.chunks(y.width()).zip(&classes) {
+        value -= probabilities[class].ln();
+    }
+    let gradient = CategoricalCrossentropy::new().normalize(false).gradient(y, &classes)?;
+    Ok(Objective { value, gradient: gradient.into() })
+}
+
+/// For groups of two and three classes, in each of which the first class is right.
+fn cross_entropy_of_two_groups(y: &Tensor) -> Result<Objective> {
+    let mut value = 0.0;
+    let mut gradient = y.to_f64_vec()?;
+    for row in gradient.chunks_mut(5) {
+        for right_class in [0, 2] {
+            value -= row[right_class].ln();
+            row[right_class] -= 1.0;
+        }
+    }
+    Ok(Objective { value, gradient: Tensor::new(y.shape(), gradient)?.into() })
 }
 
 fn forward(model: &AnyModel, x: &Value) -> Result<(Value, Backprop<Value, Value>)> {
@@ -39,53 +59,74 @@ fn forward(model: &AnyModel, x: &Value) -> Result<(Value, Backprop<Value, Value>
 }
 
 /// The slope of `function` for each float in `at`.
-fn differences(at: &Value, function: impl Fn(Value) -> Result<f64>) -> Result<Vec<f64>> {
+fn central_differences(at: &Value, function: impl Fn(&Value) -> Result<f64>) -> Result<Vec<f64>> {
     const STEP: f64 = 1e-6;
-    let moved = |mut index: usize, step: f64| {
-        function(map_floats(at, |tensor| {
-            let mut tensor = tensor.clone();
-            if let Some(value) = tensor.as_mut_slice::<f64>().unwrap().get_mut(index) {
-                *value += step;
-            }
-            index = index.wrapping_sub(tensor.len());
-            tensor
-        }))
-    };
-    (0..floats(at).len())
-        .map(|index| Ok((moved(index, STEP)? - moved(index, -STEP)?) / (2.0 * STEP)))
-        .collect()
+    let mut slopes = Vec::new();
+    for index in 0..floats(at).len() {
+        let above = function(&add_to_one_float(at, index, STEP))?;
+        let below = function(&add_to_one_float(at, index, -STEP))?;
+        slopes.push((above - below) / (2.0 * STEP));
+    }
+    Ok(slopes)
+}
+
+/// `value` with `step` added to the float at `index`, counting through all its tensors.
+fn add_to_one_float(value: &Value, index: usize, step: f64) -> Value {
+    let mut start = 0;
+    map_floats(value, |tensor| {
+        let mut tensor = tensor.clone();
+        let end = start + tensor.len();
+        if (start..end).contains(&index) {
+            tensor.as_mut_slice::<f64>().unwrap()[index - start] += step;
+        }
+        start = end;
+        tensor
+    })
 }
 
 #[test]
 fn gradients_match_finite_differences() {
-    check_all(rows(), |row| {
-        let (model, x) = (row.model(DType::F64)?, in_f64(&row.input.make(&LENGTHS)));
-        let value = |x: &Value| Ok(objective(&row, &forward(&model, x)?.0)?.0);
-        let (y, backprop) = forward(&model, &x)?;
-        let dx = backprop.call(objective(&row, &y)?.1)?;
-        compare("dx", &differences(&x, |x| value(&x))?, &floats(&dx), 1e-6)?;
-        for (node, name) in params(&model) {
-            let original = node.get_param(&name)?;
-            let expected = differences(&original.clone().into(), |moved| {
-                node.set_param(&name, moved.rows()?.clone()).and_then(|()| value(&x))
-            })?;
-            node.set_param(&name, original)?;
-            if expected.iter().all(|slope| slope.abs() < 1e-4) {
-                return Err(Error::invalid(format!(
-                    "{name} has no effect, so nothing was checked"
-                )));
-            }
-            compare(&name, &expected, node.get_grad(&name)?.as_slice()?, 1e-6)?;
+    check_all(rows(), |row| check_gradients(&row));
+}
+
+fn check_gradients(row: &Row) -> Result<()> {
+    let model = row.model(DType::F64)?;
+    let x = in_f64(&row.input.make(&LENGTHS));
+    let objective_at = |x: &Value| {
+        let (y, _) = forward(&model, x)?;
+        Ok(objective(row, &y)?.value)
+    };
+
+    let (y, backprop) = forward(&model, &x)?;
+    let dx = backprop.call(objective(row, &y)?.gradient)?;
+    compare("dx", &central_differences(&x, objective_at)?, &floats(&dx), 1e-6)?;
+
+    for (node, name) in params(&model) {
+        let original = node.get_param(&name)?;
+        let expected = central_differences(&original.clone().into(), |changed| {
+            node.set_param(&name, changed.rows()?.clone())?;
+            objective_at(&x)
+        })?;
+        node.set_param(&name, original)?;
+        if expected.iter().all(|slope| slope.abs() < 1e-4) {
+            return Err(Error::invalid(format!("{name} has no effect, so nothing was checked")));
         }
-        Ok(())
-    });
+        compare(&name, &expected, node.get_grad(&name)?.as_slice()?, 1e-6)?;
+    }
+    Ok(())
 }
 
 #[test]
 fn each_activation_has_its_true_slope() {
-    use sinnet::ops::Activation::{self, *};
-    let gates = [Swish, HardSwish, HardSwishMobilenet, Dish, Gelu, GeluApprox, Activation::MISH];
-    let functions = gates.into_iter().chain([
+    use Activation::*;
+    let functions = [
+        Swish,
+        HardSwish,
+        HardSwishMobilenet,
+        Dish,
+        Gelu,
+        GeluApprox,
+        Activation::MISH,
         Relu,
         Sigmoid,
         Tanh,
@@ -95,15 +136,15 @@ fn each_activation_has_its_true_slope() {
         Log,
         Sqrt,
         Reciprocal,
-    ]);
+    ];
     check_all(functions.map(|function| (format!("{function:?}"), function)), |function| {
-        let low = if [Log, Sqrt].contains(&function) { 0.05 } else { -4.05 };
-        let (model, x) = (
-            sinnet::layers::activation(function).erase(),
-            Tensor::from_fn([40], |at| low + at as f64 / 5.0)?.into(),
-        );
-        let dx = forward(&model, &x)?.1.call(Tensor::new([40], vec![1.0; 40])?.into())?;
-        let expected = differences(&x, |x| Ok(floats(&model.predict(&x)?).iter().sum()))?;
+        // The inputs stay off zero and the other corners, where there is no slope.
+        let lowest = if matches!(function, Log | Sqrt) { 0.05 } else { -4.05 };
+        let x = Value::from(Tensor::from_fn([40], |at| lowest + at as f64 / 5.0)?);
+        let model = activation(function).erase();
+        let (_, backprop) = forward(&model, &x)?;
+        let dx = backprop.call(Tensor::new([40], vec![1.0; 40])?.into())?;
+        let expected = central_differences(&x, |x| Ok(floats(&model.predict(x)?).iter().sum()))?;
         compare("dx", &expected, &floats(&dx), 1e-6)
     });
 }

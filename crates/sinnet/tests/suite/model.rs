@@ -57,24 +57,25 @@ fn dims_params_and_refs_are_unknown_declared_or_set() -> Result<()> {
 
 #[test]
 fn gradients_add_up_without_touching_the_callers_tensor() -> Result<()> {
-    let (model, ones) = (noop::<Tensor>(), Tensor::new([2], vec![1.0f32; 2])?);
+    let model = noop::<Tensor>();
+    let ones = Tensor::new([2], vec![1.0f32; 2])?;
     assert_fails(model.set_grad("W", &ones), "unknown param");
     model.set_param("W", random(&[2], 0))?;
     assert!(!model.has_grad("W") && model.get_gradients().is_empty());
     model.set_grad("W", &ones)?;
     model.inc_grad("W", &ones)?;
-    assert_eq!(model.get_gradients()[0].2.as_slice::<f32>()?, [2.0, 2.0]);
-    assert_eq!(
-        (model.grad_names(), ones.as_slice::<f32>()?),
-        (vec!["W".into()], &[1.0f32, 1.0][..])
-    );
+    let (_, _, gradient) = &model.get_gradients()[0];
+    assert_eq!(gradient.as_slice::<f32>()?, [2.0, 2.0]);
+    assert_eq!(model.grad_names(), ["W"]);
+    assert_eq!(ones.as_slice::<f32>()?, [1.0, 1.0]);
     assert_fails(model.inc_grad("W", &random(&[3], 0)), "to be float32 [2], got float32 [3]");
     Ok(())
 }
 
 #[test]
 fn initialize_infers_dims_through_the_tree() -> Result<()> {
-    let (last, open) = (softmax(None), linear(None));
+    let last = softmax(None);
+    let open = linear(None);
     let model = chain![
         relu(3) | linear(2),
         linear(6) + open.clone(),
@@ -82,11 +83,10 @@ fn initialize_infers_dims_through_the_tree() -> Result<()> {
         last.clone()
     ];
     model.initialize(&random(&[2, 4], 0), &Tensor::new([2], vec![6, 0])?)?;
-    assert_eq!(
-        (open.get_param("W")?.shape(), last.get_param("W")?.shape()),
-        (&[6, 5][..], &[7, 6][..])
-    );
-    assert_eq!((model.get_dim("nI")?, model.get_dim("nO")?), (4, 7));
+    assert_eq!(open.get_param("W")?.shape(), [6, 5]);
+    assert_eq!(last.get_param("W")?.shape(), [7, 6]);
+    assert_eq!(model.get_dim("nI")?, 4);
+    assert_eq!(model.get_dim("nO")?, 7);
     Ok(())
 }
 
@@ -107,8 +107,8 @@ fn errors_give_the_layers_path_and_both_values() -> Result<()> {
         "relu: param \"W\" has no value yet: initialize or load",
     );
 
-    let (erased, sequences) =
-        (list2ragged().erase() >> relu(2).erase(), Sequences::new(random(&[2, 4], 0), &[2])?);
+    let erased = list2ragged().erase() >> relu(2).erase();
+    let sequences = Sequences::new(random(&[2, 4], 0), &[2])?;
     assert_fails(
         erased.initialize(&Value::from(sequences), None),
         "chain[1] > relu: expected a Tensor, got a Ragged",
@@ -118,21 +118,30 @@ fn errors_give_the_layers_path_and_both_values() -> Result<()> {
         backprop.call(random(&[4], 0)),
         "dropout: expected a gradient that is of shape [2, 4], got [4]",
     );
-    let deep = (0..50_000).fold(noop::<Tensor>(), |model, _| {
-        model.set_name("short");
-        model >> noop()
-    });
-    assert_fails(deep.predict(&random(&[1], 0)), "nest deeper than the limit of 200");
     Ok(())
 }
 
 #[test]
+fn a_very_deep_tree_is_refused_and_freed_without_overflowing_the_stack() {
+    let mut deep = noop::<Tensor>();
+    for _ in 0..50_000 {
+        // A chain's name spells out its children, and would grow with each level.
+        deep.set_name("short");
+        deep = deep >> noop();
+    }
+    assert_fails(deep.predict(&random(&[1], 0)), "nest deeper than the limit of 200");
+}
+
+#[test]
 fn modes_decide_dropout_and_the_callback() -> Result<()> {
-    let (model, x) = (dropout(0.5), random(&[10, 10], 0));
+    let model = dropout(0.5);
+    let x = random(&[10, 10], 0);
     assert_ne!(model.begin_update(&x)?.0, model.begin_update(&x)?.0);
     let (y, backprop) = model.call(&x, Mode::Evaluate)?;
-    assert_eq!((&y, &backprop.call(x.clone())?), (&x, &x));
-    assert_fails(model.call(&x, Mode::Predict)?.1.call(x.clone()), "keeps nothing");
+    assert_eq!(y, x);
+    assert_eq!(backprop.call(x.clone())?, x);
+    let (_, backprop) = model.call(&x, Mode::Predict)?;
+    assert_fails(backprop.call(x.clone()), "keeps nothing");
     assert_eq!(model.set_dropout_rate(1.0), 1);
     assert!(model.begin_update(&x)?.0.as_slice::<f32>()?.iter().all(|&y| y == 0.0));
     assert_eq!(model.change_attr_values("relu", "is_enabled", false), 0);
@@ -157,13 +166,12 @@ fn a_copy_is_independent_and_keeps_sharing() -> Result<()> {
     let model = layer.clone() >> layer.clone();
     model.initialize(&random(&[1, 2], 0), None)?;
     model.set_ref("layer", Some(&layer))?;
-    let (copy, before) = (model.copy()?, model.to_bytes()?);
+    let copy = model.copy()?;
+    let before = model.to_bytes()?;
     assert_eq!(copy.to_bytes()?, before);
-    assert!(
-        copy.child(0)? == copy.child(1)?
-            && copy.child(0)? != *layer
-            && copy.get_ref("layer")? == copy.child(0)?
-    );
+    assert_eq!(copy.child(0)?, copy.child(1)?);
+    assert_ne!(copy.child(0)?, *layer);
+    assert_eq!(copy.get_ref("layer")?, copy.child(0)?);
     copy.child(0)?.set_param("b", random(&[2], 1))?;
     assert_eq!(model.to_bytes()?, before);
     Ok(())
@@ -171,21 +179,26 @@ fn a_copy_is_independent_and_keeps_sharing() -> Result<()> {
 
 #[test]
 fn operators_leave_their_operands_unchanged() {
-    let (pair, sum) = (relu(1) | relu(1), relu(1) + relu(1));
-    let (wider, longer) = (pair.clone() | linear(1), sum.clone() + linear(1));
+    let pair = relu(1) | relu(1);
+    let sum = relu(1) + relu(1);
+    let wider = pair.clone() | linear(1);
+    let longer = sum.clone() + linear(1);
     assert_eq!([&pair, &sum, &wider, &longer].map(|model| model.children().len()), [2, 2, 3, 3]);
     assert_eq!(wider.name(), "relu|relu");
 }
 
 #[test]
 fn nodes_can_be_removed_replaced_and_wrapped() -> Result<()> {
-    let (leaf, other) = (named("leaf", &[]), named("other", &[]));
+    let leaf = named("leaf", &[]);
+    let other = named("other", &[]);
     let branch = named("branch", &[&leaf]);
     let root = named("root", &[&branch, &other]);
     root.set_ref("leaf", Some(&leaf))?;
 
     let wrapper = named("wrapper", &[&leaf]);
-    assert!(root.replace_node(&leaf, &wrapper) && root.replace_node(&leaf, &wrapper));
+    assert!(root.replace_node(&leaf, &wrapper));
+    // A second time, the leaf is only inside the wrapper, and stays there.
+    assert!(root.replace_node(&leaf, &wrapper));
     assert!(!root.replace_node(&named("stranger", &[]), &other));
     assert_eq!(names(&root, Order::PreOrder), "root branch wrapper leaf other");
     assert_eq!(root.get_ref("leaf")?, wrapper);
@@ -200,7 +213,8 @@ fn nodes_can_be_removed_replaced_and_wrapped() -> Result<()> {
 
 #[test]
 fn combinators_see_later_changes_to_their_children() -> Result<()> {
-    let (inner, x) = (noop::<Tensor>(), Tensor::new([1, 1], vec![3.0f32])?);
+    let inner = noop::<Tensor>();
+    let x = Tensor::new([1, 1], vec![3.0f32])?;
     let model = residual(inner.clone());
     assert_eq!(model.predict(&x)?.as_slice::<f32>()?, [6.0]);
     inner.replace_callbacks(
@@ -225,8 +239,8 @@ fn tuples_and_a_callers_objects_pass_through_combinators() -> Result<()> {
         let length = text.downcast_ref::<&str>().unwrap().len() as f32;
         Ok((Tensor::new([1, 1], vec![length])?, Backprop::new(move |_| Ok(x.clone()))))
     });
-    let (y, backprop) =
-        (noop() >> (length.clone() | length)).begin_update(&Value::Opaque(Arc::new("abc")))?;
+    let model = noop() >> (length.clone() | length);
+    let (y, backprop) = model.begin_update(&Value::Opaque(Arc::new("abc")))?;
     assert_eq!(y.as_slice::<f32>()?, [3.0, 3.0]);
     assert!(matches!(backprop.call(y.clone())?, Value::Opaque(_)));
 

@@ -3,68 +3,82 @@
 use sinnet::layers::*;
 use sinnet::lower::{Op, Traced};
 use sinnet::{
-    AnyModel, Backprop, DType, Model, Optimizer, Passes, Result, Sequences, Tensor, Value, chain,
+    AnyModel, Backprop, DType, Error, Model, Optimizer, Passes, Result, Sequences, Tensor, Value,
+    chain,
 };
 
-use crate::data::{Input, tensors};
+use crate::data::{Input, floats, tensors};
 use crate::table::{self, LENGTHS, OTHER_BATCHES};
 use crate::taggers::{spacy_like_encoder, tagger, words};
 use crate::{assert_fails, check_all, compare, random};
 
+/// No passes but the one that `enable` turns on.
+fn only(enable: fn(&mut Passes)) -> Passes {
+    let mut passes = Passes::none();
+    enable(&mut passes);
+    passes
+}
+
 /// No pass, each alone, and all.
-fn choices() -> Vec<Passes> {
-    let switches: [fn(&mut Passes); 6] = [
-        |_| {},
-        |passes| passes.fuse = true,
-        |passes| passes.skip_padding = true,
-        |passes| passes.cache_rows = true,
-        |passes| passes.cache_windows = true,
-        |passes| passes.winograd = true,
-    ];
-    let only = |switch: fn(&mut Passes)| {
-        let mut passes = Passes::none();
-        switch(&mut passes);
-        passes
-    };
-    switches.into_iter().map(only).chain([Passes::default()]).collect()
+fn pass_choices() -> [Passes; 7] {
+    [
+        Passes::none(),
+        only(|passes| passes.fuse = true),
+        only(|passes| passes.skip_padding = true),
+        only(|passes| passes.cache_rows = true),
+        only(|passes| passes.cache_windows = true),
+        only(|passes| passes.winograd = true),
+        Passes::default(),
+    ]
 }
 
 /// Fails unless both are the same error, or values of one form with the same numbers.
 fn same(expected: Result<Value>, actual: Result<Value>) -> Result<()> {
-    let outline = |result: &Result<Value>| match result {
-        Ok(value) => {
-            let lengths = match value {
-                Value::Sequences(list) => list.lengths().to_vec(),
-                Value::Ragged(ragged) => ragged.lengths().to_vec(),
-                Value::Padded(padded) => [padded.lengths(), padded.indices()].concat(),
-                _ => Vec::new(),
-            };
-            let shapes: Vec<_> = tensors(value)
-                .iter()
-                .map(|tensor| (tensor.dtype(), tensor.shape().to_vec()))
-                .collect();
-            format!("{:?} {lengths:?} {shapes:?}", std::mem::discriminant(value))
-        }
-        Err(error) => error.to_string(),
-    };
     if outline(&expected) != outline(&actual) {
-        return Err(sinnet::Error::mismatch(outline(&expected), outline(&actual)));
+        return Err(Error::mismatch(outline(&expected), outline(&actual)));
     }
-    let numbers = |result: Result<Value>| {
-        result
-            .iter()
-            .flat_map(tensors)
-            .flat_map(|tensor| tensor.to_f64_vec().unwrap())
-            .collect::<Vec<_>>()
+    match (expected, actual) {
+        (Ok(expected), Ok(actual)) => {
+            compare("the outputs", &numbers(&expected), &numbers(&actual), 1e-4)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// All of a result but its numbers: an error's message, or a value's kind, lengths and shapes.
+fn outline(result: &Result<Value>) -> String {
+    let value = match result {
+        Ok(value) => value,
+        Err(error) => return error.to_string(),
     };
-    compare("the outputs", &numbers(expected), &numbers(actual), 1e-4)
+    let lengths = match value {
+        Value::Sequences(list) => list.lengths().to_vec(),
+        Value::Ragged(ragged) => ragged.lengths().to_vec(),
+        Value::Padded(padded) => [padded.lengths(), padded.indices()].concat(),
+        _ => Vec::new(),
+    };
+    let mut outline = format!("{:?} {lengths:?}", std::mem::discriminant(value));
+    for tensor in tensors(value) {
+        outline.push_str(&format!(" {} {:?}", tensor.dtype(), tensor.shape()));
+    }
+    outline
+}
+
+/// All floats and integers in `value`.
+fn numbers(value: &Value) -> Vec<f64> {
+    tensors(value).iter().flat_map(|tensor| tensor.to_f64_vec().unwrap()).collect()
+}
+
+/// How many compiled programs a plan's description shows.
+fn program_count(description: &str) -> usize {
+    description.matches("\nreturn").count()
 }
 
 #[test]
 fn every_layer_predicts_the_same_with_each_pass() {
     check_all(table::rows(), |row| {
         let model = row.model(DType::F32)?;
-        for passes in choices() {
+        for passes in pass_choices() {
             let plan = model.compile_with(passes)?;
             for x in OTHER_BATCHES.map(|lengths| row.input.make(lengths)) {
                 same(model.predict(&x), plan.predict(&x))
@@ -73,39 +87,26 @@ fn every_layer_predicts_the_same_with_each_pass() {
         }
         // Falling back to the layers would pass all that, so most rows must show one whole program.
         let text = model.compile()?.describe(&row.input.make(&LENGTHS))?;
-        let is_left_to_layers = row.name() == "with_debug"
-            || [
-                Input::Padded,
-                Input::PaddedTuple,
-                Input::NestedList,
-                Input::Words,
-                Input::Sentences,
-            ]
-            .contains(&row.input);
-        assert!(
-            is_left_to_layers
-                || text.matches("\nreturn").count() == 1 && !text.contains("ordinary"),
-            "{}: {text}",
-            row.call
-        );
+        let is_left_to_layers =
+            row.name() == "with_debug" || row.input == Input::Padded || !row.input.can_be_lowered();
+        if !is_left_to_layers {
+            assert_eq!(program_count(&text), 1, "{}: {text}", row.call);
+            assert!(!text.contains("ordinary"), "{}: {text}", row.call);
+        }
         Ok(())
     });
 }
 
 #[test]
 fn taggers_of_any_radius_and_pad_predict_the_same_with_each_pass() -> Result<()> {
-    for (radii, pad) in [
-        (&[1, 1, 1, 1][..], 4),
-        (&[1, 1, 1, 1], 1),
-        (&[1, 1, 1], 0),
-        (&[1, 1], 9),
-        (&[2, 1, 0, 2], 3),
-    ] {
+    let radii_and_pads: [(&[usize], usize); 5] =
+        [(&[1, 1, 1, 1], 4), (&[1, 1, 1, 1], 1), (&[1, 1, 1], 0), (&[1, 1], 9), (&[2, 1, 0, 2], 3)];
+    let batches: [&[usize]; 4] = [&[5, 0, 1, 70, 2, 2, 33], &[1], &[2; 60], &[200]];
+    for (radii, pad) in radii_and_pads {
         let model = tagger(19, radii, pad, 0.1)?.erase();
-        for passes in choices() {
+        for passes in pass_choices() {
             let plan = model.compile_with(passes)?;
-            for (seed, lengths) in (0..).zip([&[5, 0, 1, 70, 2, 2, 33][..], &[1], &[2; 60], &[200]])
-            {
+            for (seed, lengths) in (0..).zip(batches) {
                 let x = words(lengths, seed).into();
                 same(model.predict(&x), plan.predict(&x))
                     .map_err(|error| error.at(format!("{radii:?}, pad {pad}, {passes:?}")))?;
@@ -117,30 +118,36 @@ fn taggers_of_any_radius_and_pad_predict_the_same_with_each_pass() -> Result<()>
 
 #[test]
 fn each_pass_shows_in_the_plan_only_when_it_is_on() -> Result<()> {
-    let marks = [
-        "+ layer norm",
-        "pad rows within 1",
-        "cached output",
-        "from cached windows",
-        "by Winograd",
+    const FUSED: &str = "+ layer norm";
+    const SKIPPED_PADDING: &str = "pad rows within 1";
+    const CACHED_ROWS: &str = "cached output";
+    const CACHED_WINDOWS: &str = "from cached windows";
+    const WINOGRAD: &str = "by Winograd";
+    let cases: [(Passes, &[&str]); 7] = [
+        (Passes::none(), &[]),
+        (only(|passes| passes.fuse = true), &[FUSED]),
+        (only(|passes| passes.skip_padding = true), &[SKIPPED_PADDING]),
+        (only(|passes| passes.cache_rows = true), &[CACHED_ROWS]),
+        (only(|passes| passes.cache_windows = true), &[CACHED_WINDOWS]),
+        (only(|passes| passes.winograd = true), &[WINOGRAD]),
+        // The window reads the cached rows in place, so they are no step of their own.
+        (Passes::default(), &[FUSED, SKIPPED_PADDING, CACHED_WINDOWS, WINOGRAD]),
     ];
     let model = tagger(16, &[1, 1], 2, 0.0)?;
-    for (number, passes) in choices().into_iter().enumerate() {
+    for (passes, expected) in cases {
         let text = model.compile_with(passes)?.describe(&words(&[3], 0))?;
-        // With every pass, the window reads the cache in place.
-        assert_eq!(
-            marks.map(|mark| text.contains(mark)),
-            [1, 2, 3, 4, 5].map(|own| number == own || (number == 6 && own != 3)),
-            "{text}"
-        );
+        for mark in [FUSED, SKIPPED_PADDING, CACHED_ROWS, CACHED_WINDOWS, WINOGRAD] {
+            assert_eq!(text.contains(mark), expected.contains(&mark), "{mark:?} in {text}");
+        }
     }
     Ok(())
 }
 
 #[test]
 fn the_cache_changes_no_bit_whatever_it_holds_and_whoever_shares_it() -> Result<()> {
-    let (model, batches) =
-        (tagger(16, &[1, 1], 2, 0.0)?, Vec::from_iter((0..20).map(|seed| words(&[9, 4], seed))));
+    let model = tagger(16, &[1, 1], 2, 0.0)?;
+    let batches: Vec<Sequences> = (0..20).map(|seed| words(&[9, 4], seed)).collect();
+    // A fresh plan for each batch has an empty cache.
     let expected: Vec<Sequences> =
         batches.iter().map(|x| model.compile()?.predict(x)).collect::<Result<_>>()?;
     for cache_bytes in [0, 20_000, 1 << 20] {
@@ -150,10 +157,9 @@ fn the_cache_changes_no_bit_whatever_it_holds_and_whoever_shares_it() -> Result<
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| {
-                    batches
-                        .iter()
-                        .zip(&expected)
-                        .for_each(|(x, y)| assert_eq!(&plan.predict(x).unwrap(), y))
+                    for (x, y) in batches.iter().zip(&expected) {
+                        assert_eq!(&plan.predict(x).unwrap(), y);
+                    }
                 });
             }
         });
@@ -162,9 +168,11 @@ fn the_cache_changes_no_bit_whatever_it_holds_and_whoever_shares_it() -> Result<
 }
 
 #[test]
-fn later_training_does_not_reach_a_plan() -> Result<()> {
-    let (model, x) = (tagger(8, &[1], 1, 0.0)?, words(&[4, 2], 0));
-    let (plan, before) = (model.compile()?, model.predict(&x)?);
+fn later_training_does_not_change_a_plan() -> Result<()> {
+    let model = tagger(8, &[1], 1, 0.0)?;
+    let x = words(&[4, 2], 0);
+    let plan = model.compile()?;
+    let before = model.predict(&x)?;
     let (y, backprop) = model.begin_update(&x)?;
     backprop.call(y)?;
     model.finish_update(&mut Optimizer::adam(0.1))?;
@@ -179,26 +187,29 @@ fn a_huge_or_nan_row_spoils_only_its_own_window() -> Result<()> {
         let mut x = random(&[80, 16], 0);
         model.initialize(&Value::from(x.clone()), None)?;
         x.as_mut_slice::<f32>()?[41 * 16] = value;
-        let [expected, actual] =
-            [model.predict(&x.clone().into())?, model.compile()?.predict(&x.into())?]
-                .map(|y| y.rows().unwrap().to_f64_vec().unwrap());
+        // Row 41 is in the windows of rows 40 to 42.
+        let x = Value::from(x);
+        let expected = floats(&model.predict(&x)?);
+        let actual = floats(&model.compile()?.predict(&x)?);
         compare("rows before", &expected[..40 * 16], &actual[..40 * 16], 1e-4)?;
         compare("rows after", &expected[43 * 16..], &actual[43 * 16..], 1e-4)?;
     }
     Ok(())
 }
 
-/// A layer norm magnifies whatever a window of zeros gets from the rows around it.
+/// Winograd's method mixes neighbouring rows, so their rounding errors can end up in a window of
+/// zeros, where a layer norm would magnify them.
 #[test]
 fn windows_far_smaller_than_the_rows_nearby_are_as_exact_as_others() -> Result<()> {
     let block = || residual(expand_window(1) >> maxout(96, 3).normalize());
     for (depth, pad, factor) in [(8, 8, 1.0), (4, 4, 0.0), (1, 0, 0.0), (1, 0, 1e-4), (1, 0, 0.05)]
     {
         let mut rows = random(&[90, 96], 0);
-        for start in [9, 22, 35, 48] {
-            rows.as_mut_slice::<f32>()?[start * 96..][..3 * 96]
-                .iter_mut()
-                .for_each(|x| *x *= factor);
+        for first_row in [9, 22, 35, 48] {
+            let window = first_row * 96..(first_row + 3) * 96;
+            for value in &mut rows.as_mut_slice::<f32>()?[window] {
+                *value *= factor;
+            }
         }
         let x = Value::from(Sequences::new(rows, &[61, 6, 23])?);
         let model = with_array(chain((0..depth).map(|_| block())), pad);
@@ -219,7 +230,8 @@ fn a_plan_refuses_the_sizes_that_its_model_refuses() -> Result<()> {
         let expected = model.predict(&x).unwrap_err().to_string();
         assert_fails(model.compile()?.predict(&x), &expected);
     }
-    let (model, x) = (maxout(2, 257), random(&[3, 2], 0));
+    let model = maxout(2, 257);
+    let x = random(&[3, 2], 0);
     model.initialize(&x, None)?;
     assert_fails(model.compile()?.predict(&x), "1 to 256 pieces");
     Ok(())
@@ -229,10 +241,8 @@ fn a_plan_refuses_the_sizes_that_its_model_refuses() -> Result<()> {
 fn other_layers_stay_calls_between_compiled_runs_and_errors_keep_their_paths() -> Result<()> {
     let own =
         Model::new("own", |node, x: Tensor, _| Ok((node.ops().scale(&x, 2.0)?, Backprop::new(Ok))));
-    let (model, x): (AnyModel, Value) = (
-        chain![relu(4), layer_norm(None), own, relu(3), softmax(2)].erase(),
-        random(&[5, 3], 0).into(),
-    );
+    let model: AnyModel = chain![relu(4), layer_norm(None), own, relu(3), softmax(2)].erase();
+    let x = Value::from(random(&[5, 3], 0));
     assert_fails(model.compile(), "chain[0] > relu: param \"W\" has no value yet");
     model.initialize(&x, None)?;
     let plan = model.compile()?;
@@ -253,7 +263,7 @@ fn a_program_runs_from_an_inner_chain_into_what_follows_it() -> Result<()> {
     let x = words(&[5, 0, 40], 0).into();
     same(model.predict(&x), plan.predict(&x))?;
     let text = plan.describe(&x)?;
-    assert_eq!(text.matches("\nreturn").count(), 1, "{text}");
+    assert_eq!(program_count(&text), 1, "{text}");
     assert!(text.contains("from cached windows") && text.contains("by Winograd"), "{text}");
 
     let one_column = Sequences::new(Tensor::new([2, 1], vec![1u64, 2])?, &[2])?.into();
@@ -297,7 +307,7 @@ fn a_step_that_is_left_with_no_rows_gives_what_the_model_gives() -> Result<()> {
         let model = model.erase();
         model.initialize(&Value::from(Tensor::new([3], vec![1u64, 2, 3])?), None)?;
         let too_short = Tensor::new([2], vec![1u64, 2])?.into();
-        for passes in choices() {
+        for passes in pass_choices() {
             same(model.predict(&too_short), model.compile_with(passes)?.predict(&too_short))?;
         }
     }

@@ -4,8 +4,8 @@ use serde_json::json;
 use sinnet::config::Json;
 use sinnet::{AnyModel, DType, Mode, Node, Ops, Order, RandomStream, Result};
 
-use crate::data::{Input, tensors};
-use crate::{build, check_all, random, registry};
+use crate::data::{Input, shapes, tensors};
+use crate::{assert_fails, build, check_all, random, registry};
 
 /// Which of Thinc's gradients are wrong or missing. There, finite differences alone decide.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +15,7 @@ pub enum Fault {
     AllGradients,
 }
 
+/// One layer, as a config would call it, with one kind of input.
 #[derive(Clone)]
 pub struct Row {
     pub call: Json,
@@ -22,6 +23,7 @@ pub struct Row {
     pub fault: Fault,
 }
 
+/// The lengths of the sequences in the usual batch.
 pub const LENGTHS: [usize; 4] = [3, 0, 1, 2];
 /// For a plan or an export that was made with [`LENGTHS`].
 pub const OTHER_BATCHES: [&[usize]; 6] =
@@ -52,9 +54,15 @@ impl Row {
     }
 }
 
+/// Each param of a tree, as its layer and its name.
 pub fn params(model: &Node) -> Vec<(Node, String)> {
-    let named = |node: Node| node.param_names().into_iter().map(move |name| (node.clone(), name));
-    model.walk(Order::BreadthFirst).into_iter().flat_map(named).collect()
+    let mut params = Vec::new();
+    for node in model.walk(Order::BreadthFirst) {
+        for name in node.param_names() {
+            params.push((node.clone(), name));
+        }
+    }
+    params
 }
 
 /// The call of a layer, with its arguments as in `json!`.
@@ -70,6 +78,7 @@ impl Table {
         self.add_faulty(Fault::None, call, inputs);
     }
 
+    /// Adds a layer whose gradients Thinc gets wrong.
     fn add_faulty(&mut self, fault: Fault, call: Json, inputs: &[Input]) {
         self.0.extend(inputs.iter().map(|&input| Row { call: call.clone(), input, fault }));
     }
@@ -79,20 +88,26 @@ fn linear() -> Json {
     call!("Linear.v1", "nO": 4)
 }
 
-fn mix() -> Json {
+fn maxout() -> Json {
     call!("Maxout.v1", "nO": 4, "dropout": 0.25, "normalize": true)
+}
+
+fn residual_block() -> Json {
+    wrap("residual.v1", chain(&[call!("expand_window.v1"), maxout()]))
 }
 
 fn chain(layers: &[Json]) -> Json {
     combine("chain.v1", layers)
 }
 
+/// The call of a combinator that takes its layers as positional arguments.
 fn combine(name: &str, layers: &[Json]) -> Json {
     let named: serde_json::Map<_, _> =
         ('a'..).map(String::from).zip(layers.iter().cloned()).collect();
     call!(name, "*": named)
 }
 
+/// The call of a combinator that takes one `layer`.
 fn wrap(name: &str, layer: Json) -> Json {
     call!(name, "layer": layer)
 }
@@ -124,7 +139,10 @@ fn dense_layers(table: &mut Table) {
     table.add_faulty(Fault::AllGradients, call!("Dish.v1", "nO": 4), &[Floats, LargeFloats]);
     table.add(call!("Relu.v1", "nO": 5, "dropout": 0.0, "normalize": true), &[Floats]);
     table.add(call!("ReluK.v1", "nO": 5, "k": 0.5, "dropout": 0.2), &[Floats]);
-    table.add(call!("ClippedLinear.v1", "nO": 5, "slope": 2.0, "offset": -0.3, "min_val": -1.5, "max_val": 0.7), &[Floats]);
+    let clipped = call!(
+        "ClippedLinear.v1", "nO": 5, "slope": 2.0, "offset": -0.3, "min_val": -1.5, "max_val": 0.7
+    );
+    table.add(clipped, &[Floats]);
     // Thinc's bounds for the gradient assume a rising line.
     table.add_faulty(
         Fault::AllGradients,
@@ -132,7 +150,7 @@ fn dense_layers(table: &mut Table) {
         &[Floats],
     );
     table.add(call!("Maxout.v1", "nO": 5, "nP": 2), &[Floats]);
-    table.add(mix(), &[Floats]);
+    table.add(maxout(), &[Floats]);
     table.add(call!("Softmax.v1", "nO": 3), &[Floats]);
     table.add(
         call!("Softmax.v2", "nO": 9, "temperature": 2.5, "init_W": init("glorot_uniform_init.v1")),
@@ -232,24 +250,25 @@ fn layers_for_sequences(table: &mut Table) {
 
 fn combinators(table: &mut Table) {
     use Input::*;
-    let (relu, window) = (call!("Relu.v1", "nO": 4, "nI": 4), call!("expand_window.v1"));
-    let block = wrap("residual.v1", chain(&[window.clone(), mix()]));
-    let lifted = wrap("with_array.v1", linear());
-    let beside = |name| combine(name, &[combine(name, &[linear(), relu.clone()]), linear()]);
+    let relu = call!("Relu.v1", "nO": 4, "nI": 4);
+    let window = call!("expand_window.v1");
+    let block = residual_block();
+    let linear_on_lists = wrap("with_array.v1", linear());
+    let nested = |name| combine(name, &[combine(name, &[linear(), relu.clone()]), linear()]);
     table.add(combine("noop.v1", &[call!("expand_window.v1")]), &[Floats, List]);
     table.add(chain(&[linear(), relu.clone(), linear()]), &[Floats]);
     for (layer, count) in [(&block, 2), (&relu, 1), (&relu, 0)] {
         table.add(call!("clone.v1", "orig": layer, "n": count), &[Floats]);
     }
-    table.add(beside("concatenate.v1"), &[Floats]);
-    table.add(beside("add.v1"), &[Floats]);
+    table.add(nested("concatenate.v1"), &[Floats]);
+    table.add(nested("add.v1"), &[Floats]);
     // Thinc appends the gradients of sequences where it should add them.
     table.add_faulty(
         Fault::InputGradient,
-        combine("concatenate.v1", &[lifted.clone(), lifted.clone()]),
+        combine("concatenate.v1", &[linear_on_lists.clone(), linear_on_lists.clone()]),
         &[Ragged, List],
     );
-    table.add(wrap("residual.v1", lifted.clone()), &[Floats, Ragged, List]);
+    table.add(wrap("residual.v1", linear_on_lists.clone()), &[Floats, Ragged, List]);
     table.add(combine("tuplify.v1", &[relu.clone(), linear(), window.clone()]), &[Floats]);
     table.add(
         call!("siamese.v1", "layer": relu, "similarity": call!("CauchySimilarity.v1")),
@@ -261,7 +280,8 @@ fn combinators(table: &mut Table) {
         call!("uniqued.v1", "layer": chain(&[window.clone(), linear()])),
         &[Floats],
     );
-    table.add(call!("resizable.v1", "layer": linear(), "resize_layer": {"@misc": "sinnet.resize_linear_weighted.v1"}), &[Floats]);
+    let resizer = json!({"@misc": "sinnet.resize_linear_weighted.v1"});
+    table.add(call!("resizable.v1", "layer": linear(), "resize_layer": resizer), &[Floats]);
     // Thinc gives both layers the first half of the gradient.
     let padded_linear = wrap("with_array2d.v1", linear());
     table.add_faulty(
@@ -269,7 +289,16 @@ fn combinators(table: &mut Table) {
         call!("bidirectional.v1", "l2r": padded_linear, "r2l": padded_linear),
         &[Padded],
     );
-    table.add(wrap("map_list", chain(&[window.clone(), linear()])), &[List]);
+    table.add(wrap("map_list", chain(&[window, linear()])), &[List]);
+}
+
+/// The layers that convert their input for another layer.
+fn adapters(table: &mut Table) {
+    use Input::*;
+    let window = call!("expand_window.v1");
+    let block = residual_block();
+    let linear_on_lists = wrap("with_array.v1", linear());
+    let padded_linear = wrap("with_array2d.v1", linear());
 
     table.add(call!("with_array.v1", "layer": block, "pad": 2), &[Floats, Ragged, List]);
     table.add(wrap("with_array.v1", block.clone()), &[List]);
@@ -285,7 +314,7 @@ fn combinators(table: &mut Table) {
     table.add(call!("with_getitem.v1", "idx": 1, "layer": linear()), &[Pair]);
     table.add(call!("with_cpu.v1", "layer": linear(), "ops": {"@ops": "NumpyOps"}), &[Floats]);
     table.add(wrap("with_debug", linear()), &[Floats]);
-    table.add(wrap("with_flatten.v2", lifted), &[NestedList]);
+    table.add(wrap("with_flatten.v2", linear_on_lists), &[NestedList]);
     let pooled = chain(&[call!("list2ragged.v1"), call!("reduce_sum.v1")]);
     table.add_faulty(Fault::InputGradient, wrap("with_flatten.v1", pooled), &[NestedList]);
     // In an index, a map is a slice.
@@ -304,30 +333,38 @@ fn combinators(table: &mut Table) {
     );
 }
 
-/// A random tree from four columns to four, on matrices or on lists.
-fn compose(random: &mut RandomStream, depth: usize, is_list: bool) -> Json {
-    let choice = if depth == 0 { 0 } else { random.below(8) };
-    let leaves =
+/// A random layer from four columns to four.
+fn random_leaf(random: &mut RandomStream) -> Json {
+    let names =
         ["Linear.v1", "Mish.v1", "Gelu.v1", "Swish.v1", "Maxout.v1", "Sigmoid.v1", "HardSwish.v1"];
-    let leaf = call!(leaves[random.below(leaves.len())], "nO": 4);
-    let mut part = |is_list| compose(random, depth.saturating_sub(1), is_list);
-    match (choice, is_list) {
-        (0, false) => leaf,
-        (1, _) => chain(&[part(is_list), part(is_list)]),
-        (2, _) => call!("clone.v1", "orig": part(is_list), "n": 2),
-        (3, _) => wrap("residual.v1", part(is_list)),
-        (4, false) => chain(&[combine("concatenate.v1", &[leaf.clone(), part(false)]), leaf]),
-        (5, false) => combine("add.v1", &[leaf, part(false)]),
-        (6, false) => {
-            chain(&[part(false), call!("LayerNorm.v1"), call!("Dropout.v1", "rate": 0.2)])
+    call!(names[random.below(names.len())], "nO": 4)
+}
+
+/// A random tree from four columns to four, whose `input` is `Floats` or `List`.
+fn random_tree(random: &mut RandomStream, depth: usize, input: Input) -> Json {
+    use Input::{Floats, List};
+    let choice = if depth == 0 { 0 } else { random.below(8) };
+    let leaf = random_leaf(random);
+    let mut subtree = |input| random_tree(random, depth.saturating_sub(1), input);
+    match (choice, input) {
+        (1, _) => chain(&[subtree(input), subtree(input)]),
+        (2, _) => call!("clone.v1", "orig": subtree(input), "n": 2),
+        (3, _) => wrap("residual.v1", subtree(input)),
+
+        (4, List) => wrap("with_padded.v1", wrap("with_array2d.v1", subtree(Floats))),
+        (5, List) => {
+            let attention = call!("ParametricAttention.v1");
+            wrap("with_ragged.v1", chain(&[attention, wrap("with_list.v1", subtree(List))]))
         }
-        (_, false) => chain(&[part(false), call!("expand_window.v1"), leaf]),
-        (4, true) => wrap("with_padded.v1", wrap("with_array2d.v1", part(false))),
-        (5, true) => wrap(
-            "with_ragged.v1",
-            chain(&[call!("ParametricAttention.v1"), wrap("with_list.v1", part(true))]),
-        ),
-        (_, true) => call!("with_array.v1", "layer": part(false), "pad": choice % 3),
+        (_, List) => call!("with_array.v1", "layer": subtree(Floats), "pad": choice % 3),
+
+        (0, _) => leaf,
+        (4, _) => chain(&[combine("concatenate.v1", &[leaf.clone(), subtree(Floats)]), leaf]),
+        (5, _) => combine("add.v1", &[leaf, subtree(Floats)]),
+        (6, _) => {
+            chain(&[subtree(Floats), call!("LayerNorm.v1"), call!("Dropout.v1", "rate": 0.2)])
+        }
+        _ => chain(&[subtree(Floats), call!("expand_window.v1"), leaf]),
     }
 }
 
@@ -347,7 +384,7 @@ fn corrected_layers(table: &mut Table) {
     use Input::*;
     let lstm = call!("LSTM.v2", "nO": 4, "bi": true);
     let both_ways = call!("bidirectional.v2", "l2r": call!("LSTM.v2", "nO": 3));
-    let block = chain(&[call!("expand_window.v1"), mix()]);
+    let block = chain(&[call!("expand_window.v1"), maxout()]);
     let blocks = call!("clone.v1", "orig": block, "n": 2);
     table.add(lstm, &[Padded]);
     table.add(both_ways, &[Padded]);
@@ -360,15 +397,18 @@ fn corrected_layers(table: &mut Table) {
     table.add(wrap("with_array2d.v2", blocks), &[List, Ragged, Padded]);
 }
 
+/// Every row of the table, with a name for reports.
 pub fn rows() -> Vec<(String, Row)> {
-    let (mut table, mut random) = (Table::default(), RandomStream::new(0));
+    let mut table = Table::default();
+    let mut random = RandomStream::new(0);
     dense_layers(&mut table);
     layers_for_ids(&mut table);
     layers_for_sequences(&mut table);
     combinators(&mut table);
+    adapters(&mut table);
     corrected_layers(&mut table);
     for input in [Input::Floats, Input::List].repeat(12) {
-        table.add(compose(&mut random, 3, input == Input::List), &[input]);
+        table.add(random_tree(&mut random, 3, input), &[input]);
     }
     let name = |row: &Row| format!("{} on {:?}", row.call, row.input);
     table.0.into_iter().map(|row| (name(&row), row)).collect()
@@ -376,7 +416,8 @@ pub fn rows() -> Vec<(String, Row)> {
 
 #[test]
 fn every_registered_layer_has_a_row() {
-    let (registry, rows) = (registry(), rows());
+    let registry = registry();
+    let rows = rows();
     let mut missing = registry.names("layers");
     missing.retain(|&name| rows.iter().all(|(_, row)| row.name() != name));
     assert!(missing.is_empty(), "{missing:?}");
@@ -385,28 +426,30 @@ fn every_registered_layer_has_a_row() {
 #[test]
 fn empty_batches_pass_both_ways_and_leave_zero_gradients() {
     check_all(rows(), |row| {
-        for lengths in [&[][..], &[0, 0]] {
-            let (model, x) = (row.model(DType::F32)?, row.input.make(lengths));
-            // An empty list has no width, which the pooling in this row needs.
-            if (row.name(), row.input) == ("with_flatten.v1", Input::NestedList) {
-                crate::assert_fails(model.predict(&x), "got a list");
-                continue;
-            }
-            let (y, backprop) = model.call(&x, Mode::Train)?;
-            // A sum over an empty sequence is still a row.
-            assert!(tensors(&y).iter().all(|y| y.is_empty() || y.rows() == lengths.len()), "{y:?}");
-            let shapes = |value| {
-                tensors(value).iter().map(|tensor| tensor.shape().to_vec()).collect::<Vec<_>>()
-            };
-            assert_eq!(shapes(&backprop.call(y.clone())?), shapes(&x), "{}", row.call);
-            let is_bias_reached = row.input == Input::Sparse && !lengths.is_empty();
-            for (key, _, gradient) in model.get_gradients() {
-                assert_eq!(
-                    Ops::cpu().sum_squares(&gradient)? > 0.0,
-                    is_bias_reached && key.name == "b"
-                );
-            }
-        }
-        Ok(())
+        check_empty_batch(&row, &[])?;
+        check_empty_batch(&row, &[0, 0])
     });
+}
+
+fn check_empty_batch(row: &Row, lengths: &[usize]) -> Result<()> {
+    let model = row.model(DType::F32)?;
+    let x = row.input.make(lengths);
+    // An empty list has no width, which the pooling in this row needs.
+    if row.name() == "with_flatten.v1" && row.input == Input::NestedList {
+        assert_fails(model.predict(&x), "got a list");
+        return Ok(());
+    }
+
+    let (y, backprop) = model.call(&x, Mode::Train)?;
+    // A sum over an empty sequence is still a row.
+    assert!(tensors(&y).iter().all(|y| y.is_empty() || y.rows() == lengths.len()), "{y:?}");
+    let dx = backprop.call(y)?;
+    assert_eq!(shapes(&dx), shapes(&x), "{}", row.call);
+
+    for (key, _, gradient) in model.get_gradients() {
+        // `SparseLinear` gives its bias as the output for an example without features.
+        let has_effect = row.input == Input::Sparse && !lengths.is_empty() && key.name == "b";
+        assert_eq!(Ops::cpu().sum_squares(&gradient)? > 0.0, has_effect);
+    }
+    Ok(())
 }

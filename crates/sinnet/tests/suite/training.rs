@@ -11,7 +11,8 @@ use crate::{assert_fails, random};
 
 #[test]
 fn a_callback_can_run_twice_and_a_shared_layer_steps_once() -> Result<()> {
-    let (layer, x) = (linear(1), Tensor::new([1, 1], vec![1.0f32])?);
+    let layer = linear(1);
+    let x = Tensor::new([1, 1], vec![1.0f32])?;
     let model = layer.clone() + layer.clone();
     model.initialize(&x, None)?;
     let (_, backprop) = model.begin_update(&x)?;
@@ -38,40 +39,46 @@ fn an_optimizer_of_your_own_may_read_the_model() -> Result<()> {
             gradient: &mut Tensor,
         ) -> Result<()> {
             let ops = self.0.ops();
-            ops.accumulate(weights, &ops.scale(gradient, -self.0.get_attr::<f64>("rate")?)?)?;
+            let rate: f64 = self.0.get_attr("rate")?;
+            ops.accumulate(weights, &ops.scale(gradient, -rate)?)?;
             *gradient = ops.zeros_like(gradient)?;
             Ok(())
         }
     }
-    let (model, x) = (linear(1).with_attr("rate", 0.25), Tensor::new([1, 1], vec![2.0f32])?);
+    let model = linear(1).with_attr("rate", 0.25);
+    let x = Tensor::new([1, 1], vec![2.0f32])?;
     model.initialize(&x, None)?;
-    model.begin_update(&x)?.1.call(x)?;
+    let (_, backprop) = model.begin_update(&x)?;
+    backprop.call(x)?;
     model.finish_update(&mut RateFromAttr(model.clone().into()))?;
-    assert_eq!(
-        [model.get_param("b")?.to_vec::<f32>()?, model.get_grad("b")?.to_vec()?],
-        [[-0.5], [0.0]]
-    );
+    assert_eq!(model.get_param("b")?.as_slice::<f32>()?, [-0.5]);
+    assert_eq!(model.get_grad("b")?.as_slice::<f32>()?, [0.0]);
     Ok(())
 }
 
 #[test]
 fn use_params_restores_on_every_exit() -> Result<()> {
-    let (model, x, mut adam) = (linear(3) >> linear(2), random(&[2, 4], 0), Optimizer::adam(0.1));
+    let model = linear(3) >> linear(2);
+    let x = random(&[2, 4], 0);
+    let mut adam = Optimizer::adam(0.1);
     model.initialize(&x, None)?;
-    model.begin_update(&x)?.1.call(random(&[2, 2], 1))?;
+    let (_, backprop) = model.begin_update(&x)?;
+    backprop.call(random(&[2, 2], 1))?;
     model.finish_update(&mut adam)?;
-    let (mut averages, before) = (adam.averages(), model.to_bytes()?);
+    let mut averages = adam.averages();
+    let before = model.to_bytes()?;
 
     assert_ne!(model.use_params(&averages, || model.to_bytes())?, before);
     assert_eq!(model.to_bytes()?, before);
     assert_fails(model.use_params(&averages, || Err::<(), _>(Error::invalid("stop"))), "stop");
     assert_eq!(model.to_bytes()?, before);
-    assert!(
-        catch_unwind(AssertUnwindSafe(|| model.use_params::<()>(&averages, || panic!("stop"))))
-            .is_err()
-    );
+    let panicking = || model.use_params::<()>(&averages, || panic!("stop"));
+    assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());
     assert_eq!(model.to_bytes()?, before);
-    averages.insert(model.get_gradients().pop().unwrap().0, random(&[5], 0));
+
+    // The last param does not fit, so the others have been swapped by the time of the error.
+    let (last_key, _, _) = model.get_gradients().pop().unwrap();
+    averages.insert(last_key, random(&[5], 0));
     assert_fails(
         model.use_params(&averages, || Ok(())),
         "chain[1] > linear: expected param \"b\" to be float32 [2]",
@@ -96,12 +103,17 @@ fn a_seed_fixes_weights_hashes_and_masks() -> Result<()> {
 
 #[test]
 fn many_threads_predict_with_one_model() -> Result<()> {
-    let (model, x) = (relu(64) >> linear(8), random(&[300, 64], 0));
+    let model = relu(64) >> linear(8);
+    let x = random(&[300, 64], 0);
     model.initialize(&x, None)?;
     let expected = model.predict(&x)?;
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (0..20).for_each(|_| assert!(model.predict(&x).unwrap() == expected)));
+            scope.spawn(|| {
+                for _ in 0..20 {
+                    assert!(model.predict(&x).unwrap() == expected);
+                }
+            });
         }
     });
     Ok(())
@@ -124,7 +136,8 @@ fn all_forms_of_labels_agree_and_wrong_ones_are_refused() -> Result<()> {
     assert_fails(loss.call(&guesses, &random(&[2, 3], 0)), "true probabilities from 0 to 1");
     assert_fails(loss.call(&random(&[2, 3], 0), &one_hot), "needs probabilities");
     assert_fails(loss.clone().label_smoothing(0.7).call(&guesses, &vec![2, 0]), "label_smoothing");
-    let (sequences, truths) = (Sequences::new(guesses, &[1, 1])?, [vec![0, 1], vec![]]);
+    let sequences = Sequences::new(guesses, &[1, 1])?;
+    let truths = [vec![0, 1], vec![]];
     assert_fails(
         SequenceCategoricalCrossentropy::new().call(&sequences, &truths),
         "sequence 0: expected labels for 1 rows, got 2",
@@ -135,11 +148,13 @@ fn all_forms_of_labels_agree_and_wrong_ones_are_refused() -> Result<()> {
 #[test]
 fn radam_treats_a_matrix_as_its_numbers() -> Result<()> {
     let step = |shape: &[usize]| {
-        let (mut weights, mut gradient) = (random(shape, 0), random(shape, 1));
+        let mut weights = random(shape, 0);
+        let mut gradient = random(shape, 1);
         Optimizer::radam(0.1).update(&ParamKey::new(0, "W"), &mut weights, &mut gradient)?;
         Ok::<_, Error>(weights.to_vec::<f32>()?)
     };
-    assert!(step(&[3, 4])? == step(&[12])? && step(&[12])? != random(&[12], 0).to_vec::<f32>()?);
+    assert_eq!(step(&[3, 4])?, step(&[12])?);
+    assert_ne!(step(&[12])?, random(&[12], 0).to_vec::<f32>()?);
     Ok(())
 }
 
@@ -165,27 +180,40 @@ fn a_schedule_that_leaves_its_range_stops_the_update() -> Result<()> {
 }
 
 #[test]
-fn a_saved_optimizer_goes_on_alike_with_a_twin() -> Result<()> {
-    let (x, dy) = (random(&[2, 4], 0), random(&[2, 2], 1));
-    let build =
-        || (linear(3) >> linear(2), Optimizer::adam(plateau(1, 0.5, decaying(0.1, 0.5, 0.0))));
-    let step = |model: &Model<Tensor, Tensor>, adam: &mut Optimizer| {
-        model.begin_update(&x)?.1.call(dy.clone())?;
+fn training_goes_on_alike_after_a_model_and_its_optimizer_are_loaded() -> Result<()> {
+    let x = random(&[2, 4], 0);
+    let new_model = || linear(3) >> linear(2);
+    let new_optimizer = || Optimizer::adam(plateau(1, 0.5, decaying(0.1, 0.5, 0.0)));
+    let step = |model: &Model<Tensor, Tensor>, adam: &mut Optimizer| -> Result<()> {
+        let (_, backprop) = model.begin_update(&x)?;
+        backprop.call(random(&[2, 2], 1))?;
         model.finish_update(adam)?;
         adam.step_schedules();
         adam.record_score(0.0);
-        Ok::<_, Error>((model.to_bytes()?, adam.state_to_bytes(model)?))
+        Ok(())
     };
-    let ((model, mut adam), (twin, mut twin_adam)) = (build(), build());
+
+    let model = new_model();
+    let mut adam = new_optimizer();
     model.initialize(&x, None)?;
     step(&model, &mut adam)?;
-    let (weights, state) = step(&model, &mut adam)?;
-    twin.from_bytes(&weights)?;
-    twin_adam.load_state(&twin, &state)?;
-    assert!(step(&twin, &mut twin_adam)? == step(&model, &mut adam)?);
+    step(&model, &mut adam)?;
+    let state = adam.state_to_bytes(&model)?;
 
-    assert_fails(twin_adam.load_state(&linear(3), &state), "expected a layer below 1");
-    assert_fails(twin_adam.load_state(&twin, &state[..40]), "cut off");
-    assert_eq!(twin_adam.progress().0, 3);
+    let loaded = new_model();
+    let mut loaded_adam = new_optimizer();
+    loaded.from_bytes(&model.to_bytes()?)?;
+    loaded_adam.load_state(&loaded, &state)?;
+
+    step(&model, &mut adam)?;
+    step(&loaded, &mut loaded_adam)?;
+    assert_eq!(loaded.to_bytes()?, model.to_bytes()?);
+    assert_eq!(loaded_adam.state_to_bytes(&loaded)?, adam.state_to_bytes(&model)?);
+
+    // A state that does not fit changes nothing.
+    assert_fails(loaded_adam.load_state(&linear(3), &state), "expected a layer below 1");
+    assert_fails(loaded_adam.load_state(&loaded, &state[..40]), "cut off");
+    let (steps, _) = loaded_adam.progress();
+    assert_eq!(steps, 3);
     Ok(())
 }

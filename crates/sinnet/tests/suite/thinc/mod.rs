@@ -17,23 +17,27 @@ fn replies<T>(
     rows: Vec<(String, T)>,
     request: impl Fn(&T) -> Json,
 ) -> Vec<(String, (T, Json))> {
-    let replies: Vec<Json> =
-        from_value(oracle::ask(action, &rows.iter().map(|(_, row)| request(row)).collect()))
-            .unwrap();
+    let requests = rows.iter().map(|(_, row)| request(row)).collect();
+    let replies: Vec<Json> = from_value(oracle::ask(action, &requests)).unwrap();
     assert_eq!(replies.len(), rows.len());
     rows.into_iter().zip(replies).map(|((name, row), reply)| (name, (row, reply))).collect()
 }
 
-fn named<T>(calls: impl IntoIterator<Item = (Json, T)>) -> Vec<(String, (Json, T))> {
-    calls.into_iter().map(|(call, rest)| (call.to_string(), (call, rest))).collect()
+/// Each call as a row, with its own text as the name.
+fn named(calls: impl IntoIterator<Item = Json>) -> Vec<(String, Json)> {
+    calls.into_iter().map(|call| (call.to_string(), call)).collect()
 }
 
-fn assert_covers<T>(kind: &str, rows: &[(String, T)]) {
+/// The request that is only the config for `call`.
+fn config_request(call: &Json) -> Json {
+    config_text(call).into()
+}
+
+/// Asserts that each registered function of `kind` has a row, unless it is `tested_elsewhere`.
+fn assert_covers<T>(kind: &str, rows: &[(String, T)], tested_elsewhere: &[&str]) {
     for name in Registry::new().names(kind) {
-        assert!(
-            rows.iter().any(|(call, _)| call.contains(&format!("\"{name}\""))),
-            "{name} has no row"
-        );
+        let has_row = rows.iter().any(|(call, _)| call.contains(&format!("\"{name}\"")));
+        assert!(has_row || tested_elsewhere.contains(&name), "{name} has no row");
     }
 }
 
@@ -50,37 +54,40 @@ fn configs_read_alike_before_and_after_writing() -> Result<()> {
 
 #[test]
 fn defaults_are_thincs() {
-    let (registry, required) =
-        (Registry::new(), [json!({"@optimizers": "SGD.v1", "learn_rate": 0.1})]);
-    let bare = ["losses", "initializers", "optimizers"].into_iter().flat_map(|kind| {
-        let names = registry
-            .names(kind)
-            .into_iter()
-            .filter(|name| !["SGD.v1", "normal_init.v2"].contains(name));
-        names.map(move |name| json!({format!("@{kind}"): name}))
-    });
-    // In Thinc's config, only positional arguments can fill the first two of `tuplify`.
-    let layers = rows().into_iter().filter(|(_, row)| {
-        row.is_in_thinc() && row.name().contains(".v") && row.name() != "tuplify.v1"
-    });
-    let calls =
-        layers.map(|(_, row)| row.call).chain(required).chain(bare).chain(training::schedules());
-    let request = |(call, ()): &(Json, ())| config_text(call).into();
-    check_all(
-        replies("filled", named(calls.map(|call| (call, ()))), request),
-        |((call, ()), thinc)| {
-            // Only the outermost call: the nested ones are written inline, and have rows of their own.
-            let outer = |section: &Json| {
-                let mut section = section.as_object().unwrap().clone();
-                section.retain(|_, value| !value.is_object());
-                Json::Object(section)
-            };
-            let ours = outer(&registry.fill(&Config::parse(&config_text(&call))?)?.get("it")?);
-            if ours == outer(&thinc["it"]) {
-                Ok(())
-            } else {
-                Err(Error::mismatch(&thinc["it"], ours))
+    let registry = Registry::new();
+    let mut calls = Vec::new();
+    for (_, row) in rows() {
+        let is_registered_in_thinc = row.is_in_thinc() && row.name().contains(".v");
+        // In Thinc's config, only positional arguments can fill the first two of `tuplify`.
+        if is_registered_in_thinc && row.name() != "tuplify.v1" {
+            calls.push(row.call);
+        }
+    }
+    for kind in ["losses", "initializers", "optimizers"] {
+        for name in registry.names(kind) {
+            match name {
+                "SGD.v1" => calls.push(json!({"@optimizers": name, "learn_rate": 0.1})),
+                // Only Sinnet has this one.
+                "normal_init.v2" => {}
+                _ => calls.push(json!({format!("@{kind}"): name})),
             }
-        },
-    );
+        }
+    }
+    calls.extend(training::schedules());
+
+    check_all(replies("filled", named(calls), config_request), |(call, thinc)| {
+        let filled = registry.fill(&Config::parse(&config_text(&call))?)?;
+        let ours = without_nested_calls(&filled.get("it")?);
+        if ours != without_nested_calls(&thinc["it"]) {
+            return Err(Error::mismatch(&thinc["it"], ours));
+        }
+        Ok(())
+    });
+}
+
+/// Nested calls are written inline, where they are not filled. They have rows of their own.
+fn without_nested_calls(section: &Json) -> Json {
+    let mut section = section.as_object().unwrap().clone();
+    section.retain(|_, value| !value.is_object());
+    Json::Object(section)
 }
