@@ -7,6 +7,7 @@ mod export;
 mod fast_paths;
 mod files;
 mod gradients;
+mod imports;
 mod layers;
 mod model;
 #[path = "../../../../tests/support/thinc.rs"]
