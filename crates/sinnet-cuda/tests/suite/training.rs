@@ -99,18 +99,17 @@ fn a_step_of_the_tagger_runs_each_block_fused() -> Result<()> {
 }
 
 #[test]
-fn each_block_of_a_chain_is_one_launch_after_its_matmul() -> Result<()> {
+fn a_block_is_one_launch_after_its_matmul() -> Result<()> {
     let spy = Spy::on(0);
     let ops = spy.ops();
     let x = ops.upload(&Tensor::from_fn([3, 4], |at| at as f32)?)?;
-    let block = || residual(maxout(4, 3).normalize().dropout(0.5));
-    let model = block() >> block();
+    let model = residual(maxout(4, 3).normalize().dropout(0.5));
     model.to_ops(&ops)?;
     model.initialize(&x, None)?;
     spy.take_launches();
 
     let (y, backprop) = model.begin_update(&x)?;
-    assert_eq!(spy.take_launches(), ["maxout_block", "maxout_block"]);
+    assert_eq!(spy.take_launches(), ["maxout_block"]);
     // The dropout's gradient needs no launch of its own before this one.
     backprop.call(y)?;
     assert_eq!(spy.take_launches()[0], "layer_norm_backward");

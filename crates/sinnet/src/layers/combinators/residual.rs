@@ -5,6 +5,7 @@ use crate::config::Registry;
 use crate::config::checked::required;
 use crate::layers::Forward;
 use crate::layers::children::{adopt_dim, sample_for, wrapping};
+use crate::layers::fast_paths::Blocks;
 use crate::lower::Traced;
 use crate::{Backprop, Lowering, Mode, Model, Node, Result, Rows, Value};
 
@@ -27,8 +28,14 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
 }
 
 fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
+    let child = node.child(0)?;
+    if let Value::Tensor(rows) = &x
+        && let Some(block) = Blocks::find_in_residual(&child, rows)
+    {
+        return block.run(rows.clone(), &[], mode);
+    }
     let ops = node.ops();
-    let (change, backprop_child) = node.child(0)?.call(x.clone(), mode)?;
+    let (change, backprop_child) = child.call(x.clone(), mode)?;
     let y = x.plus(&change, &ops)?;
     let backprop = move |dy: Value| {
         let through_child = backprop_child.call(dy.clone())?;

@@ -91,6 +91,24 @@ impl Blocks {
         None
     }
 
+    /// The path through `x + layer(x)`, for a residual that no chain has taken into a path.
+    pub(in crate::layers) fn find_in_residual(layer: &Node, x: &Tensor) -> Option<Self> {
+        let ops = layer.ops();
+        if ops.block_support() != BlockSupport::Any || !can_be_input(x) {
+            return None;
+        }
+        let mut graph = Graph::default();
+        graph.push(Op::Input, [], Type::of(x));
+        let mut lowering = Lowering::for_training(&mut graph);
+        let Ok(Traced::Tensor(change)) = lowering.layer(layer, Traced::Tensor(INPUT)) else {
+            return None;
+        };
+        // If the shapes differ, the residual itself says so.
+        let Ok(y) = lowering.graph.add(INPUT, change) else { return None };
+        let blocks = blocks_up_to(y, &optimize(lowering.graph, y), &lowering.calls, &ops)?;
+        Some(Self { child_count: 1, ops, blocks })
+    }
+
     /// `lengths` are those of the sequences in `x`, if it has pad rows.
     pub(in crate::layers) fn run(
         self,
