@@ -3,14 +3,14 @@
 //! | Input | Read with | Written back with |
 //! |---|---|---|
 //! | Plain text | [`Lines`] | |
-//! | CSV, TSV and JSON Lines | [`Table`], and [`NumberColumns`] for numbers | [`write_header`] and [`Unfilled`] |
+//! | CSV, TSV and JSON Lines | [`Table`], and [`NumberColumns`] for numbers | [`write_header`] and [`PendingRow`] |
 //! | CoNLL-U | [`conllu::Reader`] | [`conllu::Sentence::write`] |
 //!
 //! The readers keep each record as it was written, so a program can fill in one column and leave
 //! the rest of the file unchanged.
 //!
 //! ```
-//! use sinnet_data::{Lines, Spelling, Table, Unfilled, write_header};
+//! use sinnet_data::{Lines, Spelling, Table, PendingRow, write_header};
 //!
 //! let input = "id;Text\n007;\"Hi; you\"\n";
 //! let mut table = Table::new(Lines::new(input.as_bytes(), "messages.csv"), &["text"], 1)?;
@@ -21,7 +21,7 @@
 //! write_header(&table, &length, &mut output)?;
 //! while let Some(row) = table.next_row()? {
 //!     let value = table.text(&row, &text)?.len().to_string();
-//!     let row = Unfilled::new(&table, row, &length)?;
+//!     let row = PendingRow::new(&table, row, &length)?;
 //!     row.write("length", &value, Spelling::Literal, &mut output)?;
 //! }
 //! assert_eq!(output, b"id;Text;length\n007;\"Hi; you\";7\n");
@@ -35,9 +35,9 @@ mod normalize;
 mod number;
 mod table;
 
-pub use normalize::{composed, fold};
-pub use number::Mark;
+pub use normalize::{composed, fold_name};
+pub use number::DecimalMark;
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use table::{
-    Column, NumberColumns, Row, Spelling, Table, Unfilled, are_distinct_literals, write_header,
+    Column, NumberColumns, PendingRow, Row, Spelling, Table, are_distinct_literals, write_header,
 };

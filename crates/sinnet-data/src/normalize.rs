@@ -12,9 +12,9 @@ pub fn composed(text: &str) -> Cow<'_, str> {
 /// A column's name in the form that is compared: composed, in lower case, and without stray spaces.
 ///
 /// ```
-/// assert_eq!(sinnet_data::fold(" Sent  At "), "sent at");
+/// assert_eq!(sinnet_data::fold_name(" Sent  At "), "sent at");
 /// ```
-pub fn fold(name: &str) -> String {
+pub fn fold_name(name: &str) -> String {
     let name = composed(name);
     let words: Vec<&str> = name.split_whitespace().collect();
     words.join(" ").to_lowercase()

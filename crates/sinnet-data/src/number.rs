@@ -12,14 +12,14 @@ const MINUS_SIGNS: [char; 2] = ['-', '\u{2212}'];
 /// The decimal mark of a number.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub enum DecimalMark {
     /// As in `1,234.5`.
     Point,
     /// As in `1.234,5`.
     Comma,
 }
 
-impl Mark {
+impl DecimalMark {
     fn character(self) -> char {
         match self {
             Self::Point => '.',
@@ -35,7 +35,7 @@ impl Mark {
     }
 }
 
-impl fmt::Display for Mark {
+impl fmt::Display for DecimalMark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Point => "decimal point",
@@ -51,7 +51,7 @@ pub(crate) enum Reading {
     /// The same number with either mark, such as `12`.
     Plain(f64),
     /// A number with this mark alone, such as `0,5`.
-    Only(Mark, f64),
+    Only(DecimalMark, f64),
     /// A different number with each mark, such as `1,234`.
     Ambiguous {
         with_point: f64,
@@ -61,13 +61,13 @@ pub(crate) enum Reading {
 
 impl Reading {
     pub(crate) fn of(text: &str) -> Self {
-        match (parse(text, Mark::Point), parse(text, Mark::Comma)) {
+        match (parse(text, DecimalMark::Point), parse(text, DecimalMark::Comma)) {
             (Some(with_point), Some(with_comma)) if with_point == with_comma => {
                 Self::Plain(with_point)
             }
             (Some(with_point), Some(with_comma)) => Self::Ambiguous { with_point, with_comma },
-            (Some(value), None) => Self::Only(Mark::Point, value),
-            (None, Some(value)) => Self::Only(Mark::Comma, value),
+            (Some(value), None) => Self::Only(DecimalMark::Point, value),
+            (None, Some(value)) => Self::Only(DecimalMark::Comma, value),
             (None, None) if text.eq_ignore_ascii_case("true") => Self::Plain(1.0),
             (None, None) if text.eq_ignore_ascii_case("false") => Self::Plain(0.0),
             (None, None) => Self::NotANumber,
@@ -76,7 +76,7 @@ impl Reading {
 }
 
 /// The value of `text`, if it is a number with this decimal mark and is within the range of `f32`.
-fn parse(text: &str, mark: Mark) -> Option<f64> {
+fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
     let (sign, unsigned) = match text.strip_prefix(MINUS_SIGNS) {
         Some(unsigned) => (-1.0, unsigned),
         None => (1.0, text.strip_prefix('+').unwrap_or(text)),
@@ -114,7 +114,7 @@ fn are_thousands(groups: &[&str]) -> bool {
 
 #[test]
 fn each_spelling_has_its_readings() {
-    use {Mark::*, Reading::*};
+    use {DecimalMark::*, Reading::*};
     let cases = [
         ("-12", Plain(-12.0)),
         ("1e-3", Plain(0.001)),

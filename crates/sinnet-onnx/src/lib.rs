@@ -14,6 +14,7 @@ mod file;
 mod fold;
 mod graph;
 mod infer;
+mod npz;
 mod optimize;
 mod protobuf;
 pub mod rewrite;
@@ -27,12 +28,12 @@ pub use compare::{
 pub use evaluate::{Evaluator, Inputs, OptimizationLevel, Session, Value};
 #[doc(hidden)]
 pub use evaluate::{Staged, library_in_wheel};
-pub use file::{load_npz, save_npz};
 #[doc(hidden)]
 pub use fold::{cast, transpose};
 pub use graph::{
     Attribute, AttributeValue, DataType, Dim, Element, Function, Graph, Model, Node, Opset,
     SparseTensor, Tensor, Type, ValueInfo,
 };
+pub use npz::{load_npz, save_npz};
 pub use optimize::{Fault, OptimizeOptions, Optimized, built_in_names, optimize};
 pub use sinnet_base::{Error, ErrorKind, Result};

@@ -42,7 +42,7 @@ impl Behaviour {
             init: state.init.clone(),
             combinator: state.combinator,
             // A hook is part of this forward function, and a plan would not call it.
-            lowering: if state.is_watched { None } else { state.lowering.clone() },
+            lowering: if state.has_hook { None } else { state.lowering.clone() },
             checks_gradient: state.checks_gradient,
             declarations,
         }
@@ -73,14 +73,14 @@ impl Behaviour {
         state.combinator = self.combinator;
         state.checks_gradient = self.checks_gradient;
         state.lowering = self.lowering.clone();
-        state.is_watched = false;
+        state.has_hook = false;
     }
 
     /// Records that the forward function of `node` is a hook around this one, and computes the same.
     pub fn mark_as_watched(&self, node: &Node) {
         let mut state = node.write();
         state.lowering = self.lowering.clone();
-        state.is_watched = true;
+        state.has_hook = true;
     }
 
     /// Makes this the init function of `node`.

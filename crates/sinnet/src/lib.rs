@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 
 // Modules import in one direction: `value`, `lower`, `model`, `format`, `optimizer`, `config`,
-// `layers`, `plan`, `builtin`. `docs/architecture.md` has the whole order.
+// `layers`, `plan`, `builtin`. `tests/suite/imports.rs` has the whole order, and checks it.
 
 #[doc(hidden)]
 pub mod bindings;
@@ -33,10 +33,10 @@ pub use format::{ModelDict, NodeDict};
 #[doc(hidden)]
 pub use layers::Chain;
 pub use model::{
-    AnyModel, Attr, Backprop, CustomAttr, Fallback, Lowering, Mode, Model, Node, Order, ParamKey,
-    Presence, Restore, Shim,
+    AnyModel, Attr, Backprop, CustomAttr, Fallback, Lowering, Mode, Model, Node, Optimize, Order,
+    ParamKey, Presence, Restore, Shim,
 };
-pub use optimizer::{Optimize, Optimizer};
+pub use optimizer::Optimizer;
 pub use plan::{Passes, Plan};
 pub use random::fix_random_seed;
 pub use sinnet_base::{Error, ErrorKind, Result};

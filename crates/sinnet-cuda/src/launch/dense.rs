@@ -3,7 +3,7 @@
 //! A *unit* is one piece of one output. The weights have a row for each.
 
 use sinnet_ops::Result;
-use sinnet_ops::backend::{Binary, Dense, LAYER_NORM_EPSILON, Mask, Matrix, Product};
+use sinnet_ops::backend::{Binary, DenseSize, LAYER_NORM_EPSILON, Mask, MatmulSize, Matrix};
 
 use super::arguments::Arguments;
 use super::launcher::{Grid, Launcher};
@@ -22,7 +22,12 @@ pub(super) struct LaterStages<'a> {
 }
 
 impl Launcher {
-    pub(super) fn affine(&self, size: Dense, [x, w, b]: [&Memory; 3], y: &Memory) -> Result<()> {
+    pub(super) fn affine(
+        &self,
+        size: DenseSize,
+        [x, w, b]: [&Memory; 3],
+        y: &Memory,
+    ) -> Result<()> {
         self.gemm(forward_matmul(size), x, w, y)?;
         self.binary(Binary::Add, y, b, y)
     }
@@ -31,7 +36,7 @@ impl Launcher {
     /// faster than the host can launch them, so the number of launches decides the speed.
     pub(super) fn maxout(
         &self,
-        size: Dense,
+        size: DenseSize,
         [x, w, b]: [&Memory; 3],
         [y, winners]: [&Memory; 2],
         stages: LaterStages<'_>,
@@ -62,27 +67,29 @@ impl Launcher {
     /// matmuls are faster than skipping those zeros.
     pub(super) fn maxout_backward(
         &self,
-        size: Dense,
+        size: DenseSize,
         [dy, winners, x, w]: [&Memory; 4],
         [dx, dw, db]: [&Memory; 3],
     ) -> Result<()> {
-        let Dense { rows, n_in, n_out, pieces } = size;
+        let DenseSize { rows, n_in, n_out, pieces } = size;
         let units = n_out * pieces;
 
         let d_units = self.scratch(dy.dtype, rows * units)?;
         let arguments: Arguments = &[&d_units.len, &pieces, dy, winners, &d_units];
         self.launch("spread_to_winners", dy.dtype, Grid::thread_for_each(d_units.len), arguments)?;
 
-        let for_dx = Product { m: rows, n: n_in, k: units, transpose_a: false, transpose_b: false };
+        let for_dx =
+            MatmulSize { m: rows, n: n_in, k: units, transpose_a: false, transpose_b: false };
         self.gemm(for_dx, &d_units, w, dx)?;
-        let for_dw = Product { m: units, n: n_in, k: rows, transpose_a: true, transpose_b: false };
+        let for_dw =
+            MatmulSize { m: units, n: n_in, k: rows, transpose_a: true, transpose_b: false };
         self.gemm(for_dw, &d_units, x, dw)?;
         self.sum_rows(Matrix { rows, width: units }, &d_units, db)
     }
 }
 
 /// The size of `x wᵀ`, which has a column for each unit.
-fn forward_matmul(size: Dense) -> Product {
+fn forward_matmul(size: DenseSize) -> MatmulSize {
     let units = size.n_out * size.pieces;
-    Product { m: size.rows, n: units, k: size.n_in, transpose_a: false, transpose_b: true }
+    MatmulSize { m: size.rows, n: units, k: size.n_in, transpose_a: false, transpose_b: true }
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use sinnet_ops::backend::{HostBuffer, Product};
+use sinnet_ops::backend::{HostBuffer, MatmulSize};
 use sinnet_ops::{DType, Result};
 
 use super::arguments::Arguments;
@@ -70,8 +70,8 @@ impl Launcher {
     }
 
     /// `c = a b`, by cuBLAS.
-    pub(super) fn gemm(&self, size: Product, a: &Memory, b: &Memory, c: &Memory) -> Result<()> {
-        let Product { m, n, k, transpose_a, transpose_b } = size;
+    pub(super) fn gemm(&self, size: MatmulSize, a: &Memory, b: &Memory, c: &Memory) -> Result<()> {
+        let MatmulSize { m, n, k, transpose_a, transpose_b } = size;
         let a = Operand {
             address: a.address,
             leading_dimension: if transpose_a { m } else { k },

@@ -7,7 +7,7 @@ use sinnet_base::{Error, Result};
 use super::reader::{Syntax, Table};
 use super::row::Row;
 use super::{delimited, json_lines};
-use crate::normalize::{composed, fold};
+use crate::normalize::{composed, fold_name};
 
 /// A column of a [`Table`], looked up by its name.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Column {
 impl Column {
     /// Whether it has this name. Letter case and stray spaces do not matter.
     pub fn is_named(&self, name: &str) -> bool {
-        fold(name) == fold(&self.name)
+        fold_name(name) == fold_name(&self.name)
     }
 }
 

@@ -17,4 +17,4 @@ pub use json_lines::are_distinct_literals;
 pub use number_columns::NumberColumns;
 pub use reader::Table;
 pub use row::Row;
-pub use write_back::{Spelling, Unfilled, write_header};
+pub use write_back::{PendingRow, Spelling, write_header};

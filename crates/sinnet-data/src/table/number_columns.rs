@@ -11,7 +11,7 @@ use sinnet_base::{Error, Result};
 use super::cells::Column;
 use super::reader::{Syntax, Table};
 use super::row::Row;
-use crate::number::{Mark, Reading};
+use crate::number::{DecimalMark, Reading};
 
 const REMEDY: &str = "write it without thousands separators, or with other than three decimals";
 
@@ -25,7 +25,7 @@ const MAX_EXCERPT_CHARS: usize = 60;
 /// A decimal mark, and the first line on which it mattered.
 #[derive(Clone, Copy)]
 struct MarkOnLine {
-    mark: Mark,
+    mark: DecimalMark,
     line: usize,
 }
 
@@ -34,9 +34,9 @@ struct MarkOnLine {
 struct RowContext {
     line: usize,
     /// The mark that a number in the same row shows.
-    row_mark: Option<Mark>,
+    row_mark: Option<DecimalMark>,
     /// The mark that is usual with the table's delimiter.
-    usual_mark: Option<Mark>,
+    usual_mark: Option<DecimalMark>,
 }
 
 /// The text of one cell, and what it can mean.
@@ -62,7 +62,7 @@ impl NumberCell {
     }
 
     /// The mark that this cell shows, if it is a number with only one of them.
-    fn shown_mark(&self) -> Option<Mark> {
+    fn shown_mark(&self) -> Option<DecimalMark> {
         match self.reading {
             Reading::Only(mark, _) => Some(mark),
             _ => None,
@@ -81,10 +81,10 @@ impl NumberCell {
 }
 
 /// The mark that a delimiter suggests. Countries that write a decimal comma use semicolons.
-fn usual_mark(table: &Table<'_>) -> Option<Mark> {
+fn usual_mark(table: &Table<'_>) -> Option<DecimalMark> {
     match table.delimiter() {
-        Some(',') => Some(Mark::Point),
-        Some(';') => Some(Mark::Comma),
+        Some(',') => Some(DecimalMark::Point),
+        Some(';') => Some(DecimalMark::Comma),
         _ => None,
     }
 }
@@ -92,21 +92,21 @@ fn usual_mark(table: &Table<'_>) -> Option<Mark> {
 /// Reads some columns of one table as numbers, and keeps track of the table's decimal mark.
 ///
 /// ```
-/// use sinnet_data::{Lines, Mark, NumberColumns, Table};
+/// use sinnet_data::{Lines, DecimalMark, NumberColumns, Table};
 ///
 /// let input = "x;y\n1.250;0,5\n";
 /// let mut table = Table::new(Lines::new(input.as_bytes(), "points.csv"), &["x", "y"], 2)?;
 /// let mut numbers = NumberColumns::for_training(vec![table.column("x")?, table.column("y")?]);
 /// let row = table.next_row()?.unwrap();
 /// assert_eq!(numbers.read(&mut table, &row)?, [1250.0, 0.5]);
-/// assert_eq!(numbers.mark(), Some(Mark::Comma));
+/// assert_eq!(numbers.mark(), Some(DecimalMark::Comma));
 /// # Ok::<(), sinnet_base::Error>(())
 /// ```
 pub struct NumberColumns {
     columns: Vec<Column>,
     is_training_file: bool,
     /// The mark of the training file, if that had one and this is another file.
-    training_mark: Option<Mark>,
+    training_mark: Option<DecimalMark>,
     /// The mark that an unambiguous number of this file has shown.
     shown: Option<MarkOnLine>,
     /// The mark that was given to an ambiguous number whose row showed none.
@@ -120,25 +120,25 @@ impl NumberColumns {
     }
 
     /// For any other file. `training_mark` is the [`mark`](Self::mark) of the training file.
-    pub fn new(columns: Vec<Column>, training_mark: Option<Mark>) -> Self {
+    pub fn new(columns: Vec<Column>, training_mark: Option<DecimalMark>) -> Self {
         Self { columns, is_training_file: false, training_mark, shown: None, assumed: None }
     }
 
     /// The mark with which the rows so far were read, if any needed one.
-    pub fn mark(&self) -> Option<Mark> {
+    pub fn mark(&self) -> Option<DecimalMark> {
         self.shown.or(self.assumed).map(|found| found.mark)
     }
 
     /// The mark for a number that is added to the table.
-    pub fn output_mark(&self, table: &Table<'_>) -> Mark {
+    pub fn output_mark(&self, table: &Table<'_>) -> DecimalMark {
         if let Some(mark) = self.mark() {
             return mark;
         }
         // Between commas, a decimal comma would need quotes, and would come as a surprise.
         if table.delimiter() == Some(',') {
-            return Mark::Point;
+            return DecimalMark::Point;
         }
-        self.training_mark.unwrap_or(Mark::Point)
+        self.training_mark.unwrap_or(DecimalMark::Point)
     }
 
     /// The numbers of a row, one for each column. They are within the range of `f32`.
@@ -185,7 +185,7 @@ impl NumberColumns {
         match self.training_mark {
             Some(training_mark) => context.usual_mark.is_some_and(|usual| usual != training_mark),
             // With nothing to go by, only `1.234` is taken at face value, and not between semicolons.
-            None => context.usual_mark == Some(Mark::Comma) || !cell.text.contains('.'),
+            None => context.usual_mark == Some(DecimalMark::Comma) || !cell.text.contains('.'),
         }
     }
 
@@ -213,8 +213,8 @@ impl NumberColumns {
             }
             Reading::Ambiguous { with_point, with_comma } => {
                 match self.choose_mark(cell, context) {
-                    Ok(Mark::Point) => Ok(with_point),
-                    Ok(Mark::Comma) => Ok(with_comma),
+                    Ok(DecimalMark::Point) => Ok(with_point),
+                    Ok(DecimalMark::Comma) => Ok(with_comma),
                     Err(reason) => Err(Error::invalid(format!(
                         "{} could be {with_point} or {with_comma}, and {reason}: {REMEDY}",
                         cell.excerpt()
@@ -246,11 +246,15 @@ impl NumberColumns {
     }
 
     /// The mark of an ambiguous number, or the reason why it cannot be told.
-    fn choose_mark(&mut self, cell: &NumberCell, context: RowContext) -> Result<Mark, String> {
+    fn choose_mark(
+        &mut self,
+        cell: &NumberCell,
+        context: RowContext,
+    ) -> Result<DecimalMark, String> {
         if let Some(mark) = context.row_mark {
             return Ok(mark);
         }
-        let expected = self.training_mark.or(context.usual_mark).unwrap_or(Mark::Point);
+        let expected = self.training_mark.or(context.usual_mark).unwrap_or(DecimalMark::Point);
         let mark = match self.shown {
             None if self.needs_confirming(cell, context) => {
                 return Err("no other number tells which".into());

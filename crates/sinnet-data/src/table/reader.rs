@@ -115,7 +115,7 @@ impl<'a> Table<'a> {
     }
 
     /// The blank lines after the last row, which end a table that is written back.
-    pub fn into_end(self) -> String {
+    pub fn into_trailing_lines(self) -> String {
         self.skipped
     }
 

@@ -11,7 +11,7 @@ use super::delimited::{Dialect, cell_text, quote};
 use super::json_lines;
 use super::reader::{Syntax, Table};
 use super::row::Row;
-use crate::number::Mark;
+use crate::number::DecimalMark;
 
 /// How a filled-in value is written.
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ pub enum Spelling {
     /// A label such as `3` or `true`, which JSON gets without quotes.
     Literal,
     /// A number with a decimal point. CSV and TSV get it with this decimal mark.
-    Number(Mark),
+    Number(DecimalMark),
 }
 
 /// Writes the titles and the header, with `column` added if it is new. JSON Lines have neither.
@@ -39,14 +39,14 @@ pub fn write_header(table: &Table<'_>, column: &Column, output: &mut dyn Write) 
 
 /// A row that waits for its value in one column. It does not borrow its table, so later rows can be
 /// read in the meantime.
-pub struct Unfilled {
+pub struct PendingRow {
     row: Row,
     /// The cell to replace. Without one, the value is added at the end.
     position: Option<usize>,
     syntax: Syntax,
 }
 
-impl Unfilled {
+impl PendingRow {
     /// Prepares a row of `table` for a value in `column`.
     pub fn new(table: &Table<'_>, row: Row, column: &Column) -> Result<Self> {
         let position = table.position(&row, column)?;
@@ -72,7 +72,7 @@ impl Unfilled {
         match self.syntax {
             Syntax::Delimited(dialect) => {
                 let value = match spelling {
-                    Spelling::Number(Mark::Comma) => &value.replace('.', ","),
+                    Spelling::Number(DecimalMark::Comma) => &value.replace('.', ","),
                     _ => value,
                 };
                 let cell = quote(value, output_delimiter(dialect));

@@ -7,13 +7,11 @@ mod entry;
 mod external;
 mod load;
 mod metadata;
-mod npz;
 mod read;
 mod save;
 mod schema;
 mod write;
 
-pub use npz::{load_npz, save_npz};
 use sinnet_base::Error;
 
 /// The largest message that protobuf's readers accept.

@@ -45,17 +45,17 @@ pub enum Kernel<'a> {
     /// `[x] -> [the sum of its squares]`, as one `f64`.
     SumSquares,
     /// `[a, b] -> [a b]`.
-    Gemm(Product),
+    Gemm(MatmulSize),
     /// `[x, w, b] -> [x wᵀ + b]`, with one piece.
-    Affine(Dense),
+    Affine(DenseSize),
     /// `[x, w, b] -> [y, u8 winning pieces]`. Ties go to the first piece, and NaN wins.
-    Maxout(Dense),
+    Maxout(DenseSize),
     /// `[dy, u8 winning pieces, x, w] -> [dx, dw, db]`.
-    MaxoutBackward(Dense),
+    MaxoutBackward(DenseSize),
     /// A maxout, then any of layer norm, dropout and a residual sum, with the result of each stage:
     /// `[x, w, b, gain, bias, residual] -> [best, u8 winning pieces, normalized, dropped, sum]`.
     /// The buffers of a stage that is left out are empty.
-    MaxoutBlock(Dense, Option<Mask>),
+    MaxoutBlock(DenseSize, Option<Mask>),
     /// `[x] -> [f(x)]`.
     Activate(Activation),
     /// `[dy, x] -> [dy f'(x)]`.
@@ -131,7 +131,7 @@ pub struct Matrix {
 /// The size of a matmul of `(m, k)` and `(k, n)`. Either matrix may be stored transposed.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Product {
+pub struct MatmulSize {
     pub m: usize,
     pub n: usize,
     pub k: usize,
@@ -142,7 +142,7 @@ pub struct Product {
 /// A dense layer: `x` is `(rows, n_in)`, `w` is `(n_out, pieces, n_in)`, `b` is `(n_out, pieces)`.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Dense {
+pub struct DenseSize {
     pub rows: usize,
     pub n_in: usize,
     pub n_out: usize,

@@ -31,7 +31,7 @@ use super::recycle::{CACHE_LINE_LEN, Scratch};
 use super::simd::{MAX_LANES, lanes};
 use super::threads::for_each;
 use crate::Result;
-use crate::backend::{Dense, Product};
+use crate::backend::{DenseSize, MatmulSize};
 
 /// The width of a panel, in SIMD vectors.
 const PANEL_VECTORS: usize = 2;
@@ -48,8 +48,8 @@ pub(super) const BLOCK_ROWS: usize = 8 * TILE_ROWS;
 const MIN_PACK_TASK_LEN: usize = 16 * 1024;
 
 /// `c = a b`, where `a` and `b` may each be stored transposed.
-pub(super) fn gemm(size: Product, a: &[f32], b: &[f32], c: &mut [f32]) -> Result<()> {
-    let Product { m, n, k, transpose_a, transpose_b } = size;
+pub(super) fn gemm(size: MatmulSize, a: &[f32], b: &[f32], c: &mut [f32]) -> Result<()> {
+    let MatmulSize { m, n, k, transpose_a, transpose_b } = size;
     let b = if transpose_b {
         Packed::from_transposed(k, n, b, None)?
     } else {
@@ -95,7 +95,13 @@ fn transpose_columns(
 }
 
 /// `y = x wᵀ + b`.
-pub(super) fn affine(size: Dense, x: &[f32], w: &[f32], b: &[f32], y: &mut [f32]) -> Result<()> {
+pub(super) fn affine(
+    size: DenseSize,
+    x: &[f32],
+    w: &[f32],
+    b: &[f32],
+    y: &mut [f32],
+) -> Result<()> {
     let weights = Packed::from_transposed(size.n_in, size.n_out, w, Some(b))?;
     weights.multiply(x, y)
 }

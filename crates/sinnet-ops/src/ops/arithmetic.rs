@@ -1,7 +1,7 @@
 //! Arithmetic on values and rows, matrix multiplication, and activation functions.
 
 use super::{Ops, axes, float_type, matrix};
-use crate::backend::{Binary, Kernel, Product};
+use crate::backend::{Binary, Kernel, MatmulSize};
 use crate::error::{expect, shape_mismatch};
 use crate::{Activation, DType, Result, Tensor};
 
@@ -102,7 +102,7 @@ impl Ops {
         if k == 0 {
             return self.zeros([m, n], dtype);
         }
-        let size = Product { m, n, k, transpose_a, transpose_b };
+        let size = MatmulSize { m, n, k, transpose_a, transpose_b };
         self.compute(Kernel::Gemm(size), &[a, b], [m, n], dtype)
     }
 

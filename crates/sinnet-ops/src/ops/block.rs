@@ -5,7 +5,7 @@
 //! [`Kernel`]s, which this file puts together.
 
 use super::{DropoutMask, Ops, axes, check_pieces, float_type};
-use crate::backend::{BlockSupport, Dense, Kernel, Matrix};
+use crate::backend::{BlockSupport, DenseSize, Kernel, Matrix};
 use crate::cpu::fused::{RowChoice, block as cpu_block};
 use crate::error::expect;
 use crate::{DType, Error, Ragged, Result, Tensor};
@@ -52,7 +52,7 @@ pub struct BlockGradients {
 /// What [`Ops::backprop_block`] needs from the forward pass.
 pub struct BlockState {
     block: Block,
-    size: Dense,
+    size: DenseSize,
     saved: Saved,
 }
 
@@ -110,7 +110,7 @@ impl Ops {
     fn block_by_kernels(
         &self,
         block: &Block,
-        size: Dense,
+        size: DenseSize,
         x: &Tensor,
     ) -> Result<(Tensor, SavedTensors)> {
         let windows = if block.radius == 0 {
@@ -158,7 +158,7 @@ impl Ops {
     fn backprop_block_by_kernels(
         &self,
         block: &Block,
-        size: Dense,
+        size: DenseSize,
         saved: &SavedTensors,
         dy: &Tensor,
     ) -> Result<BlockGradients> {
@@ -230,7 +230,7 @@ fn one_sequence(matrix: &Tensor) -> Result<Ragged> {
 }
 
 /// Checks the shapes and types of a block and its input. Returns the size of its maxout.
-fn check_block(block: &Block, x: &Tensor, rows: &RowChoice) -> Result<Dense> {
+fn check_block(block: &Block, x: &Tensor, rows: &RowChoice) -> Result<DenseSize> {
     let [n_out, pieces, n_in] = axes(&block.weights)?;
     check_pieces(pieces)?;
     if n_in == 0 || n_out == 0 {
@@ -254,7 +254,7 @@ fn check_block(block: &Block, x: &Tensor, rows: &RowChoice) -> Result<Dense> {
         expect("bias shape", &[n_out][..], norm.bias.shape())?;
         float_type(&[&norm.gain, x, &norm.bias])?;
     }
-    Ok(Dense { rows: row_count, n_in, n_out, pieces })
+    Ok(DenseSize { rows: row_count, n_in, n_out, pieces })
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Dense layers (affine and maxout), layer normalization and softmax.
 
 use super::{Ops, axes, float_type, matrix};
-use crate::backend::{Dense, Kernel};
+use crate::backend::{DenseSize, Kernel};
 use crate::error::expect;
 use crate::{DType, Error, Result, Tensor};
 
@@ -40,7 +40,7 @@ impl Ops {
     /// The gradients of [`affine`](Self::affine).
     pub fn backprop_affine(&self, dy: &Tensor, x: &Tensor, w: &Tensor) -> Result<Gradients> {
         let [n_out, n_in] = axes(w)?;
-        let Dense { rows, .. } = dense_size(x, [n_out, 1, n_in])?;
+        let DenseSize { rows, .. } = dense_size(x, [n_out, 1, n_in])?;
         expect("gradient shape", &x.shape_with_width(n_out)[..], dy.shape())?;
         float_type(&[w, x, dy])?;
         let dy = dy.reshape([rows, n_out])?;
@@ -166,7 +166,7 @@ pub(crate) fn check_pieces(pieces: usize) -> Result<()> {
 }
 
 /// The size of a dense layer with the input `x` and weights of this shape. Fails unless they fit.
-fn dense_size(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<Dense> {
+fn dense_size(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<DenseSize> {
     let size = matrix(x)?;
     expect("width", n_in, size.width)?;
     check_pieces(pieces)?;
@@ -175,5 +175,5 @@ fn dense_size(x: &Tensor, [n_out, pieces, n_in]: [usize; 3]) -> Result<Dense> {
             "a dense layer needs inputs and outputs, got {n_in} and {n_out}"
         )));
     }
-    Ok(Dense { rows: size.rows, n_in, n_out, pieces })
+    Ok(DenseSize { rows: size.rows, n_in, n_out, pieces })
 }

@@ -4,11 +4,11 @@
 //! a dense layer: it has a row of the weights `w` and a value of the bias `b`.
 
 use super::Float;
-use crate::backend::{Dense, Product};
+use crate::backend::{DenseSize, MatmulSize};
 
 /// `c = a b`.
-pub(super) fn gemm<F: Float>(size: Product, a: &[F], b: &[F], c: &mut [F]) {
-    let Product { m, n, k, transpose_a, transpose_b } = size;
+pub(super) fn gemm<F: Float>(size: MatmulSize, a: &[F], b: &[F], c: &mut [F]) {
+    let MatmulSize { m, n, k, transpose_a, transpose_b } = size;
     let a_at = |row: usize, i: usize| if transpose_a { a[i * m + row] } else { a[row * k + i] };
     let b_at =
         |i: usize, column: usize| if transpose_b { b[column * k + i] } else { b[i * n + column] };
@@ -31,7 +31,7 @@ fn unit_value<F: Float>(x_row: &[F], w: &[F], b: &[F], unit: usize) -> F {
 }
 
 /// `y = x wᵀ + b`.
-pub(super) fn affine<F: Float>(size: Dense, x: &[F], w: &[F], b: &[F], y: &mut [F]) {
+pub(super) fn affine<F: Float>(size: DenseSize, x: &[F], w: &[F], b: &[F], y: &mut [F]) {
     for (x_row, y_row) in x.chunks_exact(size.n_in).zip(y.chunks_exact_mut(size.n_out)) {
         for (unit, y) in y_row.iter_mut().enumerate() {
             *y = unit_value(x_row, w, b, unit);
@@ -47,7 +47,12 @@ pub(crate) fn beats<F: Float>(value: F, best: F) -> bool {
 }
 
 /// Writes the largest piece of each output, and which piece that is.
-pub(super) fn maxout<F: Float>(size: Dense, [x, w, b]: [&[F]; 3], y: &mut [F], winners: &mut [u8]) {
+pub(super) fn maxout<F: Float>(
+    size: DenseSize,
+    [x, w, b]: [&[F]; 3],
+    y: &mut [F],
+    winners: &mut [u8],
+) {
     for (row, x_row) in x.chunks_exact(size.n_in).enumerate() {
         for output in 0..size.n_out {
             let position = row * size.n_out + output;
@@ -64,12 +69,12 @@ pub(super) fn maxout<F: Float>(size: Dense, [x, w, b]: [&[F]; 3], y: &mut [F], w
 
 /// The gradients of [`maxout`]. That of each output goes back through its winning piece alone.
 pub(super) fn maxout_backward<F: Float>(
-    size: Dense,
+    size: DenseSize,
     [dy, x, w]: [&[F]; 3],
     winners: &[u8],
     [dx, dw, db]: [&mut [F]; 3],
 ) {
-    let Dense { rows, n_in, n_out, pieces } = size;
+    let DenseSize { rows, n_in, n_out, pieces } = size;
     dx.fill(F::zero());
     dw.fill(F::zero());
     db.fill(F::zero());

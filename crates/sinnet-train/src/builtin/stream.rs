@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use sinnet::{Error, Result};
-use sinnet_data::{Row, Spelling, Table, Unfilled, write_header};
+use sinnet_data::{PendingRow, Row, Spelling, Table, write_header};
 
 use super::format::{Answer, PREDICTION_BATCH_SIZE};
 use super::item::Item;
@@ -98,16 +98,16 @@ pub(super) fn fill_column(
     let read_row = || {
         let Some(row) = table.next_row()? else { return Ok(None) };
         let item = read_item(&mut table, &row)?;
-        let record = Unfilled::new(&table, row, &column)?;
+        let record = PendingRow::new(&table, row, &column)?;
         let is_last_available = !table.has_row();
         Ok(Some(Pending { bytes: record.size(), record, item, is_last_available }))
     };
-    let write_row = |row: &Unfilled, answers: &[String], output: &mut dyn Write| {
+    let write_row = |row: &PendingRow, answers: &[String], output: &mut dyn Write| {
         row.write(name, &answers[0], spelling(), output)
     };
     answer_records(read_row, answer, write_row, output)?;
 
-    output.write_all(table.into_end().as_bytes()).map_err(output_error)?;
+    output.write_all(table.into_trailing_lines().as_bytes()).map_err(output_error)?;
     output.flush().map_err(output_error)
 }
 

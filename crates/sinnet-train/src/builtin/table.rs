@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Tensor, Value};
-use sinnet_data::{Column, Mark, NumberColumns, Row, Spelling, Table, fold};
+use sinnet_data::{Column, DecimalMark, NumberColumns, Row, Spelling, Table, fold_name};
 
 use super::format::{Answer, DataFormat};
 use super::item::Item;
@@ -89,7 +89,7 @@ impl OutputColumn for TargetColumn {
     }
 
     fn answer_spelling(&self, _labels: &[String]) -> Spelling {
-        Spelling::Number(Mark::Point)
+        Spelling::Number(DecimalMark::Point)
     }
 }
 
@@ -102,7 +102,7 @@ pub(super) struct NumberTable<O> {
     /// That of the training file, if its numbers had one. It decides how to read a number such as
     /// `1.234` in other files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    decimal_mark: Option<Mark>,
+    decimal_mark: Option<DecimalMark>,
     /// Only training reads this.
     #[serde(skip)]
     standardize: bool,
@@ -284,7 +284,7 @@ fn configured_features(names: Option<Vec<String>>) -> Result<Vec<ScaledColumn>> 
 fn all_columns_but(table: &Table<'_>, excluded: &Column) -> Vec<ScaledColumn> {
     let names = table.names().filter(|name| !name.is_empty() && !excluded.is_named(name));
     let mut columns: Vec<ScaledColumn> = names.map(ScaledColumn::new).collect();
-    columns.sort_by_cached_key(|column| fold(&column.name));
+    columns.sort_by_cached_key(|column| fold_name(&column.name));
     columns
 }
 

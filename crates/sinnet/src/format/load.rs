@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::dict::{ModelDict, NodeDict};
 use super::msgpack;
 use super::save::encode_attr;
-use crate::model::version::adopt_saved_form;
+use crate::model::version::VERSION;
 use crate::model::{State, expect_shape};
 use crate::{Attr, Error, Node, Order, Result, Shim, Tensor};
 
@@ -224,5 +224,19 @@ fn check_param(state: &State, name: &str, saved: Option<&Tensor>) -> Result<()> 
             Err(Error::mismatch(format!("param {name:?} of floats"), saved.dtype()))
         }
         _ => Ok(()),
+    }
+}
+
+/// Gives a layer the form that `saved` had, whichever it was built with.
+fn adopt_saved_form(state: &mut State, saved: &NodeDict) {
+    if saved.dims.iter().any(|(name, _)| name == VERSION) {
+        state.dims.insert(VERSION.into(), None);
+    } else {
+        state.dims.shift_remove(VERSION);
+    }
+    // `SparseLinear` has Thinc's own mark. Files from before its second version lack it, and mean
+    // true. In any other file, loading the attrs overwrites this.
+    if let Some(is_v1) = state.attrs.get_mut("v1_indexing") {
+        *is_v1 = Attr::Bool(true);
     }
 }

@@ -16,7 +16,7 @@ pub(super) fn wrapping(
     forward: impl Fn(&Node, Value, Mode) -> Forward<Value, Value> + Send + Sync + 'static,
 ) -> AnyModel {
     let name = format!("{label}({})", child.name());
-    Model::new(name, forward).combining(label, vec![child.clone()])
+    Model::new(name, forward).into_combinator(label, vec![child.clone()])
 }
 
 /// Declares the dims of `child`, with the values that they have now.

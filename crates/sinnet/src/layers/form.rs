@@ -143,7 +143,7 @@ fn as_sequences(value: &Value) -> Result<Value> {
                 Data::from_value(value.clone())?;
             Ok(Padded::new(data, sizes(&lengths)?, sizes(&indices)?)?.into())
         }
-        Value::Tuple(_) => as_sequences(&value.clone().listed()),
+        Value::Tuple(_) => as_sequences(&value.clone().tuple_as_list()),
         other => Err(Error::mismatch("a batch of sequences", other.describe())),
     }
 }

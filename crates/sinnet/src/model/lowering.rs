@@ -109,13 +109,13 @@ impl Node {
     /// Whether a plan may compute this layer's own steps in place of calling it.
     pub(crate) fn is_compilable(&self) -> bool {
         let state = self.read();
-        state.lowering.is_some() && !state.is_watched && state.ops.is_tuned_cpu()
+        state.lowering.is_some() && !state.has_hook && state.ops.is_tuned_cpu()
     }
 
     /// Whether a fast path of training may include this layer, as far as the layer itself goes.
     pub(crate) fn allows_fast_paths(&self) -> bool {
         let state = self.read();
-        !state.is_watched && state.lowering.as_ref().is_some_and(|rule| rule.holds_in_training)
+        !state.has_hook && state.lowering.as_ref().is_some_and(|rule| rule.holds_in_training)
     }
 }
 

@@ -158,13 +158,13 @@ impl<In: Data, Out: Data> Model<In, Out> {
 
     /// Turns off the check that a gradient is laid out like the output. This is for layers that only
     /// pass the gradient to a child, which checks it.
-    pub(crate) fn passing_gradient(self) -> Self {
+    pub(crate) fn without_gradient_check(self) -> Self {
         self.write().checks_gradient = false;
         self
     }
 
     /// Makes this new layer a built-in combinator over `children`.
-    pub(crate) fn combining(self, label: &'static str, children: Vec<Node>) -> Self {
+    pub(crate) fn into_combinator(self, label: &'static str, children: Vec<Node>) -> Self {
         let mut state = self.write();
         state.combinator = Some(label);
         state.children = children;

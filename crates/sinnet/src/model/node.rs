@@ -57,7 +57,7 @@ pub(crate) struct State {
     /// What the forward function computes, as steps of a lowered graph.
     pub(crate) lowering: Option<LoweringRule>,
     /// Whether a hook wraps the forward function. No plan or fast path may then skip calling it.
-    pub(crate) is_watched: bool,
+    pub(crate) has_hook: bool,
     /// Whether a gradient must be laid out like the output before the callback gets it.
     pub(crate) checks_gradient: bool,
     /// The id of the layer that this one was copied from.
@@ -141,7 +141,7 @@ impl Node {
             name,
             combinator: None,
             lowering: None,
-            is_watched: false,
+            has_hook: false,
             checks_gradient: true,
             origin: None,
             ops: current_ops(),

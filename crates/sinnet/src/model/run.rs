@@ -153,7 +153,7 @@ impl GradientCheck {
     /// `dy` in the output's layout, or an error that says how it differs.
     fn apply(&self, dy: Value) -> Result<Value> {
         // A tuple of tensors may stand for a list of them.
-        let dy = if self.is_sequences { dy.listed() } else { dy };
+        let dy = if self.is_sequences { dy.tuple_as_list() } else { dy };
         let Err(mismatch) = self.layout.expect("a gradient that is", &dy) else { return Ok(dy) };
         match &self.ids {
             // Ids have no gradient, so the layer that read them may return anything in its place.

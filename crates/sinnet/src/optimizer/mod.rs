@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use sinnet_ops::backend::StepState;
 
-pub use crate::model::Optimize;
+use crate::model::Optimize;
 use crate::schedules::Schedule;
 use crate::{ParamKey, Result, Tensor};
 

@@ -23,7 +23,7 @@ impl PackedMatmul {
         let FusedMatmul { weights, bias, .. } = &matmul;
         let tail = matmul.tail.iter().map(|step| tail_of(&step.op)).collect::<Result<_>>()?;
         let dense = match matmul.cached_window {
-            Some(_) => Dense::for_side_products(weights, bias, matmul.radius(), tail)?,
+            Some(_) => Dense::for_precomputed_sides(weights, bias, matmul.radius(), tail)?,
             None => Dense::new(weights, bias, matmul.radius(), tail, allows_winograd)?,
         };
         Ok(Self { matmul, dense })

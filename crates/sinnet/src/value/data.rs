@@ -38,7 +38,7 @@ macro_rules! impl_rows {
             }
 
             fn from_value(value: Value) -> Result<Self> {
-                match value.listed() {
+                match value.tuple_as_list() {
                     Value::$type(data) => Ok(data),
                     other => Err(Error::mismatch($expected, other.describe())),
                 }

@@ -71,7 +71,7 @@ impl Value {
     }
 
     /// This value, with a tuple read as a list.
-    pub(crate) fn listed(self) -> Self {
+    pub(crate) fn tuple_as_list(self) -> Self {
         if let Self::Tuple(items) = self { Self::list(items) } else { self }
     }
 

@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use super::rows::{RowChoice, Tile, gather_windows, row_count, share_out, spread};
-use crate::backend::{Dense, Mask};
+use crate::backend::{DenseSize, Mask};
 use crate::cpu::gemm::BLOCK_ROWS;
 use crate::cpu::maxout;
 use crate::cpu::recycle::Scratch;
@@ -29,7 +29,7 @@ const INPUT_GRADIENT_TASK_ROWS: usize = 2 * BLOCK_ROWS;
 /// What the backward pass needs from the forward pass. The matrices are compact.
 pub(crate) struct Saved {
     /// The maxout's size, with the rows of a compact matrix.
-    size: Dense,
+    size: DenseSize,
     /// The rows of a full matrix.
     full_rows: usize,
     tiles: Vec<Tile>,
@@ -129,12 +129,12 @@ fn split_by_task<'a, T>(tiles: &[Tile], mut matrix: &'a mut [T], width: usize) -
 /// `Ops` has checked the shapes. `full_size` is the size of the maxout on every row.
 pub(crate) fn forward(
     block: &Block,
-    full_size: Dense,
+    full_size: DenseSize,
     x: &Tensor,
     rows: &RowChoice,
 ) -> Result<(Tensor, Saved)> {
-    let Dense { rows: full_rows, n_in, n_out, .. } = full_size;
-    let size = Dense { rows: rows.wanted_count(), ..full_size };
+    let DenseSize { rows: full_rows, n_in, n_out, .. } = full_size;
+    let size = DenseSize { rows: rows.wanted_count(), ..full_size };
     let width = x.width();
     let x = x.as_slice()?;
     let packed_weights = maxout::pack(size, block.weights.as_slice()?, block.bias.as_slice()?)?;

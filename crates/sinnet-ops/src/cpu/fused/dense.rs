@@ -14,7 +14,7 @@ use super::rows::{RowChoice, Share, Tile, gather_windows, row_count, share_out};
 use super::source::Source;
 use super::tail::{BoundTail, Tail};
 use super::winograd::{InexactRow, Replacement, TILE_ROWS, Winograd};
-use crate::backend::Dense as LayerSize;
+use crate::backend::DenseSize;
 use crate::cpu::gemm::Packed;
 use crate::cpu::maxout;
 use crate::cpu::recycle::{split_front, with_workspace};
@@ -38,7 +38,7 @@ const MIN_WINOGRAD_WIDTH: usize = 16;
 /// A window, then an affine or maxout layer, then any number of [`Tail`]s.
 pub struct Dense {
     /// `n_in` is the width of a whole window. `rows` is not used.
-    size: LayerSize,
+    size: DenseSize,
     /// The width of one input row.
     width: usize,
     /// The window's rows on each side.
@@ -73,7 +73,7 @@ impl Dense {
         tail: Vec<Tail>,
         allows_winograd: bool,
     ) -> Result<Self> {
-        let mut layer = Self::for_side_products(weights, bias, radius, tail)?;
+        let mut layer = Self::for_precomputed_sides(weights, bias, radius, tail)?;
         let size = layer.size;
         let weights = weights.as_slice()?;
         layer.weights = Some(maxout::pack(size, weights, bias.as_slice()?)?);
@@ -88,7 +88,7 @@ impl Dense {
 
     /// Like [`new`](Self::new), for a layer whose input will always be [`Source::Rows`]. Such a layer
     /// multiplies nothing, so it keeps no copy of the weights.
-    pub fn for_side_products(
+    pub fn for_precomputed_sides(
         weights: &Tensor,
         bias: &Tensor,
         radius: usize,
@@ -204,7 +204,7 @@ impl Dense {
         tail: &BoundTail<'_>,
         (tiles, first_row, y): Share<'_>,
     ) -> Result<()> {
-        let LayerSize { n_in, n_out, pieces, .. } = self.size;
+        let DenseSize { n_in, n_out, pieces, .. } = self.size;
         let rows = row_count(tiles);
         let has_unwanted_rows = y.len() > rows * n_out;
         let lengths = [rows * n_in, rows * self.columns(), self.group_len()];
@@ -380,7 +380,7 @@ struct ExactRow<'a> {
 }
 
 /// The sizes of a layer with these weights, which must be `(nO, nP, nI)`.
-fn layer_size(weights: &Tensor) -> Result<LayerSize> {
+fn layer_size(weights: &Tensor) -> Result<DenseSize> {
     let &[n_out @ (1..), pieces @ (1..), n_in @ (1..)] = weights.shape() else {
         return Err(Error::Invalid(format!(
             "a dense layer needs weights of shape [nO, nP, nI] with no empty axis, got {:?}",
@@ -388,11 +388,11 @@ fn layer_size(weights: &Tensor) -> Result<LayerSize> {
         )));
     };
     check_pieces(pieces)?;
-    Ok(LayerSize { rows: 0, n_in, n_out, pieces })
+    Ok(DenseSize { rows: 0, n_in, n_out, pieces })
 }
 
 /// The weights that compute the candidate in `column`.
-fn column_weights(size: LayerSize, weights: &[f32], column: usize) -> &[f32] {
+fn column_weights(size: DenseSize, weights: &[f32], column: usize) -> &[f32] {
     let unit = maxout::unit_of_column(size, column);
     &weights[unit * size.n_in..][..size.n_in]
 }

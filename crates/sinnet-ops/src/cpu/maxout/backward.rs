@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::strips::Strips;
 use crate::Result;
-use crate::backend::Dense;
+use crate::backend::DenseSize;
 use crate::cpu::threads::{for_each, num_threads};
 
 /// Rows in one task of the input's gradient.
@@ -19,7 +19,7 @@ const MAX_TASK_OUTPUTS: usize = 48;
 
 /// `dx[row] = sum over outputs of dy[row, output] * w[output, winners[row, output]]`.
 pub(in crate::cpu) fn input_gradient(
-    size: Dense,
+    size: DenseSize,
     dy: &[f32],
     winners: &[u8],
     w: &[f32],
@@ -36,13 +36,13 @@ pub(in crate::cpu) fn input_gradient(
 
 /// [`input_gradient`] for a few rows. They all choose from one block of `w` before the next is read.
 fn input_gradient_task(
-    size: Dense,
+    size: DenseSize,
     dy: &[f32],
     winners: &[u8],
     w: &Strips,
     dx: &mut [f32],
 ) -> Result<()> {
-    let Dense { n_in, n_out, pieces, .. } = size;
+    let DenseSize { n_in, n_out, pieces, .. } = size;
     let mut sums = Strips::zeros(dx.len() / n_in, n_in)?;
     // A block holds all the pieces of each of its outputs.
     let outputs_per_block = (w.rows_per_block() / pieces).max(1);
@@ -71,13 +71,13 @@ fn winning_units(pieces: usize, winners: &[u8], dy: &[f32]) -> impl Iterator<Ite
 /// `dw[output, piece] = sum over the rows that the piece won of dy[row, output] * x[row]`, and `db`
 /// likewise without the factor `x[row]`.
 pub(in crate::cpu) fn weight_gradients(
-    size: Dense,
+    size: DenseSize,
     dy: &[f32],
     winners: &[u8],
     x: &[f32],
     [dw, db]: [&mut [f32]; 2],
 ) -> Result<()> {
-    let Dense { n_in, n_out, pieces, .. } = size;
+    let DenseSize { n_in, n_out, pieces, .. } = size;
     let x = Strips::pack(x, n_in)?;
     // Each task reads all of `x`, so there should be few. A unit's sum is computed by a single task,
     // so their size changes no result.
@@ -95,7 +95,7 @@ pub(in crate::cpu) fn weight_gradients(
 ///
 /// For each block of `x`, it first lists the rows that each unit won, and then adds those up.
 fn weight_gradients_task(
-    size: Dense,
+    size: DenseSize,
     outputs: Range<usize>,
     dy: &[f32],
     winners: &[u8],
@@ -103,7 +103,7 @@ fn weight_gradients_task(
     dw: &mut [f32],
     db: &mut [f32],
 ) -> Result<()> {
-    let Dense { rows, n_in, n_out, pieces } = size;
+    let DenseSize { rows, n_in, n_out, pieces } = size;
     let units = db.len();
     let rows_per_block = x.rows_per_block();
     let mut sums = Strips::zeros(units, n_in)?;

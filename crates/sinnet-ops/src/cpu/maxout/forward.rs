@@ -5,7 +5,7 @@
 //! Each block of rows is compared straight after its matmul, while it is still in cache.
 
 use crate::Result;
-use crate::backend::Dense;
+use crate::backend::DenseSize;
 use crate::cpu::gemm::{BLOCK_ROWS, Column, Packed};
 use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
@@ -14,7 +14,7 @@ use crate::reference::dense::beats;
 
 /// Writes the outputs and the index of the piece that won each, both `(rows, n_out)`.
 pub(in crate::cpu) fn forward(
-    size: Dense,
+    size: DenseSize,
     x: &[f32],
     w: &[f32],
     b: &[f32],
@@ -31,14 +31,14 @@ pub(in crate::cpu) fn forward(
 }
 
 /// The unit whose weights go to `column` in piece-major order.
-pub(in crate::cpu) fn unit_of_column(size: Dense, column: usize) -> usize {
+pub(in crate::cpu) fn unit_of_column(size: DenseSize, column: usize) -> usize {
     let piece = column / size.n_out;
     let output = column % size.n_out;
     output * size.pieces + piece
 }
 
 /// Packs the weights and biases in piece-major order.
-pub(in crate::cpu) fn pack(size: Dense, w: &[f32], b: &[f32]) -> Result<Packed> {
+pub(in crate::cpu) fn pack(size: DenseSize, w: &[f32], b: &[f32]) -> Result<Packed> {
     Packed::from_columns(size.n_in, size.n_out * size.pieces, |column| {
         let unit = unit_of_column(size, column);
         Column { values: &w[unit * size.n_in..][..size.n_in], bias: b[unit] }
@@ -47,13 +47,13 @@ pub(in crate::cpu) fn pack(size: Dense, w: &[f32], b: &[f32]) -> Result<Packed> 
 
 /// [`forward`] for one block of rows, on this thread, with the weights from [`pack`].
 pub(in crate::cpu) fn forward_block(
-    size: Dense,
+    size: DenseSize,
     packed: &Packed,
     x: &[f32],
     y: &mut [f32],
     winners: &mut [u8],
 ) -> Result<()> {
-    let Dense { n_out, pieces, .. } = size;
+    let DenseSize { n_out, pieces, .. } = size;
     let mut candidates = Scratch::new(y.len() * pieces)?;
     packed.multiply_block(x, &mut candidates);
 
@@ -86,8 +86,8 @@ fn pick_winners(candidates: &[f32], y: &mut [f32], winners: &mut [u8]) {
 /// Writes the largest of two or more pieces for each row of `y`, without noting the winners.
 /// `candidates` has a piece-major row for each row of `y`.
 #[inline(always)]
-pub(in crate::cpu) fn max_of_pieces(size: Dense, candidates: &[f32], y: &mut [f32]) {
-    let Dense { n_out, pieces, .. } = size;
+pub(in crate::cpu) fn max_of_pieces(size: DenseSize, candidates: &[f32], y: &mut [f32]) {
+    let DenseSize { n_out, pieces, .. } = size;
     for (candidates, y) in candidates.chunks_exact(pieces * n_out).zip(y.chunks_exact_mut(n_out)) {
         // Comparing the first two pieces directly saves copying the first.
         let first_two = candidates.iter().zip(&candidates[n_out..]);

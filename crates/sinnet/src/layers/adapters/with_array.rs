@@ -118,7 +118,7 @@ pub(super) fn init(
             let list = Form::List.convert(sample, &node.ops())?;
             return Ok(list.rows()?.clone().into());
         }
-        let batch = sample.clone().listed();
+        let batch = sample.clone().tuple_as_list();
         Ok(axes_for(sample).join(batch.rows()?)?.into())
     })?;
     adopt_dims(node)
@@ -126,7 +126,7 @@ pub(super) fn init(
 
 fn forward(node: &Node, x: Value, mode: Mode, input: LayerInput) -> Forward<Value, Value> {
     let axes = input.axes_for(&x);
-    let x = x.listed();
+    let x = x.tuple_as_list();
     if is_shapeless(&x) {
         return Ok((x, Backprop::new(Ok)));
     }

@@ -60,7 +60,7 @@ pub fn with_debug<In: Data, Out: Data, Guard>(
     // It computes what it did before, so it can still be exported. But the hook must see each call.
     let mut state = erased.write();
     state.lowering = lowering;
-    state.is_watched = true;
+    state.has_hook = true;
     layer
 }
 

@@ -34,7 +34,7 @@ fn bidirectional_v1(
     };
     let model =
         Model::new(format!("bi{}", first.name()), forward).with_lowering(lower).with_init(init);
-    Ok(model.combining("bidirectional", vec![first.into(), second.into()]).typed())
+    Ok(model.into_combinator("bidirectional", vec![first.into(), second.into()]).typed())
 }
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {

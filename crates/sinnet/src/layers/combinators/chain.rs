@@ -29,7 +29,7 @@ pub fn chain<T: Data>(layers: impl IntoIterator<Item = Model<T, T>>) -> Model<T,
     {
         model = model.with_dim("nI", first.maybe_get_dim("nI"));
     }
-    model.combining("chain", layers).passing_gradient().typed()
+    model.into_combinator("chain", layers).without_gradient_check().typed()
 }
 
 /// A chain of `layer` and `count - 1` copies of it, each with weights of its own. One gives
@@ -68,7 +68,7 @@ pub(super) fn copy_without_refs<In: Data, Out: Data>(
 pub fn noop<T: Data>() -> Model<T, T> {
     Model::new("noop", |_, x: T, _| Ok((x, Backprop::new(Ok))))
         .with_lowering_for_training(|_, _, x| Ok(x))
-        .passing_gradient()
+        .without_gradient_check()
 }
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {

@@ -9,7 +9,7 @@ pub fn map_list<In: Data, Out: Data>(layer: Model<In, Out>) -> Model<Vec<In>, Ve
     Model::new("map_list", call_on_each_item)
         .with_init(init)
         .with_lowering(lower)
-        .combining("map_list", vec![layer.into()])
+        .into_combinator("map_list", vec![layer.into()])
         .typed()
 }
 

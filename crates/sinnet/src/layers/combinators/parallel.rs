@@ -22,7 +22,7 @@ pub(super) fn with_children(model: AnyModel, label: &'static str, layers: Vec<No
     if layers.iter().all(|layer| layer.has_dim("nI") != Presence::Unknown) {
         model = model.with_dim("nI", None);
     }
-    model.combining(label, layers).into()
+    model.into_combinator(label, layers).into()
 }
 
 pub(super) fn init_children(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {

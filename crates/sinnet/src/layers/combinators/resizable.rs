@@ -72,7 +72,7 @@ pub fn resizable<In: Data, Out: Data>(layer: Model<In, Out>, resizer: Resizer) -
         .with_init(|node, x, y| node.child(0)?.initialize(x, y))
         .with_lowering(|lowering, node, x| lowering.layer(&node.child(0)?, x))
         .with_attr("resize_layer", Attr::custom(resizer))
-        .passing_gradient()
+        .without_gradient_check()
         .typed()
 }
 

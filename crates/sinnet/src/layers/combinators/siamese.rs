@@ -23,7 +23,7 @@ pub fn siamese<In: Data, Middle: Data, Out: Data>(
         .with_lowering(lower)
         .with_dim("nI", layer.maybe_get_dim("nI"))
         .with_dim("nO", similarity.maybe_get_dim("nO"))
-        .combining("siamese", vec![layer.into(), similarity.into()])
+        .into_combinator("siamese", vec![layer.into(), similarity.into()])
         .typed()
 }
 

@@ -26,7 +26,7 @@ pub fn tuplify_all<In: Data, Out: Data>(
         .with_lowering(lower)
         .with_role(Role::Parallel)
         .with_dim("nI", None)
-        .combining("tuple", layers)
+        .into_combinator("tuple", layers)
         .typed()
 }
 

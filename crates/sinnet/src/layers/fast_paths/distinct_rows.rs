@@ -99,7 +99,7 @@ impl OnDistinctRows {
         let layout = y.layout();
         let last_child = self.last_child;
         let backprop = move |dy: Value| {
-            let dy = dy.listed();
+            let dy = dy.tuple_as_list();
             layout.expect("a gradient that is", &dy).map_err(|error| last_child.locate(error))?;
             let d_repeated = backprop_all.call(dy.rows()?.clone())?;
             let d_distinct =
