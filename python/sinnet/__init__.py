@@ -12,9 +12,12 @@ from ._lazy import lazy_names
 if TYPE_CHECKING:
     from ._from_thinc import from_thinc
     from .config import registry
+    from .tasks import Task
 
 __version__: str = _native.__version__
-__getattr__ = lazy_names(__name__, {"registry": "sinnet.config", "from_thinc": "sinnet._from_thinc"})
+__getattr__ = lazy_names(
+    __name__, {"Task": "sinnet.tasks", "from_thinc": "sinnet._from_thinc", "registry": "sinnet.config"}
+)
 
 
 def set_num_threads(count: int) -> None:
@@ -27,4 +30,4 @@ def num_threads() -> int:
     return _native.num_threads()
 
 
-__all__ = ["__version__", "from_thinc", "num_threads", "registry", "set_num_threads"]
+__all__ = ["Task", "__version__", "from_thinc", "num_threads", "registry", "set_num_threads"]

@@ -16,6 +16,7 @@ from ._plain_data import from_entries, to_plain
 from ._seeds import seed_function, seed_layer
 from .backends import CupyOps, NumpyOps
 from .shims import Shim
+from .tasks import TaskError
 from .types import Padded, Ragged
 from .util import get_width
 
@@ -216,6 +217,8 @@ def note_path(error: BaseException, path: str) -> None:
 
 def describe_exception(error: BaseException) -> str:
     """One line for the command to print, with the place where the exception was raised."""
+    if isinstance(error, TaskError):
+        return str(error)
     text = f"{type(error).__name__}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
     if not frames:

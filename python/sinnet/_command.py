@@ -11,6 +11,7 @@ from . import _bridge, _native
 from ._functions import Function, describe, wrappers
 from ._lazy import BUILT_IN
 from ._seeds import running_code_files
+from ._task_adapter import describe_task
 from .onnx._evaluators import installed_library
 
 
@@ -44,7 +45,9 @@ def _functions_of(files: list[Path]) -> list[Function]:
     for kind, table in vars(registry).items():
         if isinstance(table, catalogue.Registry):
             for name, function in table.get_all().items():
-                if function is not BUILT_IN.get((kind, name)):
+                if kind == "tasks":
+                    functions.append(describe_task(name, function))
+                elif function is not BUILT_IN.get((kind, name)):
                     functions.append(describe(kind, name, function))
     return functions
 

@@ -59,8 +59,8 @@ def describe(kind: str, name: str, function: Callable[..., Any]) -> Function:
         keywords = dict(arguments)
         positional = keywords.pop("*", [])
         for key in non_json_defaults:
-            if keywords[key] is None:
-                del keywords[key]
+            if keywords.get(key) is None:
+                keywords.pop(key, None)
         return _for_engine(kind, function(*positional, **keywords))
 
     return Function(kind, name, parameters, call)

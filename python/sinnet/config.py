@@ -35,6 +35,7 @@ class registry(confection.registry):
     ops = _table("ops")
     optimizers = _table("optimizers")
     schedules = _table("schedules")
+    tasks = _table("tasks")
 
     @classmethod
     def create(cls, registry_name: str, entry_points: bool = False) -> None:

@@ -4,14 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use sinnet::AnyModel;
 use sinnet::config::Registry;
 
-use crate::bridge::bridge;
 use crate::calls::{in_engine, in_python};
 use crate::errors::Result;
-use crate::functions::{Function, register};
-use crate::model::PyNode;
+use crate::functions::{Function, keep_layer, register};
 use crate::registry::BUILT_IN;
 
 /// Runs the command, and returns its exit code.
@@ -33,15 +30,11 @@ fn registry_with_code(load: &Py<PyAny>, files: &[PathBuf]) -> sinnet::Result<Reg
         in_python(|py| Ok(load.bind(py).call1((files.to_vec(),))?.extract()?))?;
     let mut registry = BUILT_IN.clone();
     for function in functions {
-        register(&mut registry, function, keep_layer)?;
+        if function.kind == "tasks" {
+            crate::task::register(&mut registry, function)?;
+        } else {
+            register(&mut registry, function, keep_layer)?;
+        }
     }
     Ok(registry)
-}
-
-/// The engine's layer behind a `Model`, which is kept alive for as long as the command runs.
-pub(crate) fn keep_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
-    let node = model.getattr("_node")?;
-    bridge(model.py(), "model_of")?.call1((&node,))?;
-    let PyNode(node) = node.extract().map_err(PyErr::from)?;
-    Ok(node.typed())
 }

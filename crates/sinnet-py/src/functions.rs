@@ -29,13 +29,27 @@ pub struct Function {
 }
 
 #[derive(FromPyObject)]
-struct Parameter {
+pub(crate) struct Parameter {
     name: String,
     /// As JSON. A parameter without a default is required.
     default: Option<String>,
 }
 
+#[cfg(feature = "command")]
+impl Parameter {
+    pub(crate) fn is_required(&self) -> bool {
+        self.default.is_none()
+    }
+}
+
 impl Function {
+    /// Takes a parameter out of the signature, for a caller that supplies its argument.
+    #[cfg(feature = "command")]
+    pub(crate) fn remove_parameter(&mut self, name: &str) -> Option<Parameter> {
+        let position = self.parameters.iter().position(|parameter| parameter.name == name)?;
+        Some(self.parameters.remove(position))
+    }
+
     /// The keys that its section of a config may have.
     pub(crate) fn signature(&self) -> sinnet::Result<Signature> {
         let mut signature = Signature::new();
@@ -51,15 +65,27 @@ impl Function {
         Ok(signature)
     }
 
-    /// Calls the function with the arguments of a config's section.
-    pub(crate) fn call(&self, arguments: &Arguments<'_>) -> sinnet::Result<Py<PyAny>> {
-        let mut given = Vec::new();
+    /// The argument that a config's section has for each parameter.
+    pub(crate) fn read_arguments(
+        &self,
+        section: &Arguments<'_>,
+    ) -> sinnet::Result<Vec<(String, Argument)>> {
+        let mut arguments = Vec::new();
         for Parameter { name, .. } in &self.parameters {
-            given.push((name, arguments.get::<Argument>(name)?));
+            arguments.push((name.clone(), section.get(name)?));
         }
+        Ok(arguments)
+    }
+
+    /// Calls the function with the arguments of a config's section.
+    fn call(&self, section: &Arguments<'_>) -> sinnet::Result<Py<PyAny>> {
+        self.call_with(&self.read_arguments(section)?)
+    }
+
+    pub(crate) fn call_with(&self, arguments: &[(String, Argument)]) -> sinnet::Result<Py<PyAny>> {
         in_python(|py| {
             seed_python(py)?;
-            let keywords = from_entries(py, given.iter().map(|(name, value)| (*name, value)))?;
+            let keywords = from_entries(py, arguments.iter().map(|(name, value)| (name, value)))?;
             Ok(self.call.call1(py, (keywords,))?)
         })
     }
@@ -93,6 +119,15 @@ pub fn register(
         }),
     }
     Ok(())
+}
+
+/// The engine's layer behind a `Model`, which is kept alive for as long as the command runs.
+#[cfg(feature = "command")]
+pub(crate) fn keep_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
+    let node = model.getattr("_node")?;
+    bridge(model.py(), "model_of")?.call1((&node,))?;
+    let PyNode(node) = node.extract().map_err(PyErr::from)?;
+    Ok(node.typed())
 }
 
 /// A schedule from a Python function that takes a step and returns a number.

@@ -17,6 +17,7 @@ mod errors;
 mod functions;
 mod gate;
 mod held;
+mod lent_function;
 mod losses;
 mod model;
 #[cfg(feature = "command")]
@@ -24,6 +25,8 @@ mod onnx;
 mod ops;
 mod optimizer;
 mod registry;
+#[cfg(feature = "command")]
+mod task;
 
 use pyo3::prelude::*;
 

@@ -2,7 +2,6 @@
 
 pub(crate) mod behaviour;
 pub(crate) mod files;
-mod lent_update;
 pub(crate) mod plan;
 pub(crate) mod shim;
 mod tensors;

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyTuple;
 use sinnet::{Device, Node, Optimize, ParamKey, Restore, Shim, Tensor};
 
-use super::lent_update::{Step, lend_update};
 use crate::bridge::bridge;
 use crate::calls::in_python;
-use crate::convert::arrays::Array;
+use crate::convert::arrays::{Array, InPlace};
 use crate::held::Held;
+use crate::lent_function::lend;
 
 struct PythonShim {
     object: Held,
@@ -73,19 +74,15 @@ impl Shim for PythonShim {
 
     fn finish_update(&self, owner: &Node, optimizer: &mut dyn Optimize) -> sinnet::Result<()> {
         let prefix = self.prefix(owner);
+        let update = |arguments: &Bound<'_, PyTuple>| {
+            let (name, InPlace(mut weights), InPlace(mut gradient), rate_scale, l2_scale) =
+                arguments.extract::<(String, _, _, f64, f64)>()?;
+            let key = ParamKey::new(owner.id(), format!("{prefix}{name}"));
+            optimizer.update_with_scales(&key, &mut weights, &mut gradient, rate_scale, l2_scale)?;
+            Ok(arguments.py().None())
+        };
         in_python(|py| {
-            let update = |step: Step| {
-                let Step { name, mut weights, mut gradient, rate_scale, l2_scale } = step;
-                let key = ParamKey::new(owner.id(), format!("{prefix}{name}"));
-                optimizer.update_with_scales(
-                    &key,
-                    &mut weights,
-                    &mut gradient,
-                    rate_scale,
-                    l2_scale,
-                )
-            };
-            lend_update(py, update, |update| {
+            lend(py, update, "the optimizer was used outside finish_update", |update| {
                 bridge(py, "update_shim")?.call1((self.object.get(py)?, update))?;
                 Ok(())
             })
