@@ -254,6 +254,10 @@ class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
         """
         return Plan(self.copy(), **passes)
 
+    def describe(self, X: InT) -> str:
+        """The fast paths that training takes on `X`, one a line. It runs the model once, without dropout."""
+        return self._node.describe(X)
+
     def initialize(self: _Self, X: Any = None, Y: Any = None) -> _Self:
         """Infer missing dims through the tree from samples, and give every param fresh values."""
         if DATA_VALIDATION.get() and self._built_in is None:

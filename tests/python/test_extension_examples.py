@@ -43,6 +43,7 @@ def test_the_layers_gradients_match_finite_differences():
             before = (layer.predict(X) * dY).sum()
             values[index] += 1e-6
             after = (layer.predict(X) * dY).sum()
+            values[index] -= 1e-6
             assert (after - before) / 1e-6 == pytest.approx(gradient[index], abs=1e-6)
 
 

@@ -4,7 +4,9 @@ import json
 import os
 import re
 import subprocess
+import sys
 
+import loopback_torchrun
 import pytest
 from test_command import command
 
@@ -150,6 +152,17 @@ def test_a_resumed_run_gives_the_same_bytes(trained):
 def test_another_seed_changes_the_tasks_draws(trained):
     trained.ok("train line.cfg --output other --training.seed 1 --training.max_epochs 1")
     assert trained.read("other/offset.txt") != trained.read("whole/offset.txt")
+
+
+def test_two_workers_share_the_task(trained):
+    launcher = [sys.executable, loopback_torchrun.__file__, "--nproc-per-node", "2"]
+    train = ["-m", "sinnet", "train", "line.cfg", "--code", "line.py", "--output", "shared"]
+    result = subprocess.run([*launcher, *train], cwd=trained.folder, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "with 2 workers" in result.stdout
+    losses, closeness, _ = trained.metrics("shared")[-1]
+    assert losses.keys() == {"squares", "distance"}
+    assert closeness > -0.3
 
 
 def test_a_folder_evaluates_predicts_and_exports(trained):

@@ -155,7 +155,8 @@ impl PythonTask {
 
     /// Asks for the labels, which `initialize` and `load` may have changed.
     fn refresh_labels(&mut self) -> sinnet::Result<()> {
-        self.labels = in_python(|py| Ok(self.adapter.bind(py).call_method0("labels")?.extract()?))?;
+        self.labels =
+            in_python(|py| Ok(self.adapter.bind(py).call_method0("labels")?.extract()?))?;
         Ok(())
     }
 }
@@ -198,7 +199,8 @@ impl Task for PythonTask {
         })?;
         let mut losses = Losses::new();
         for NamedLoss { name, value, is_mean } in named {
-            losses = if is_mean { losses.with_mean(&name, value) } else { losses.with(&name, value) };
+            losses =
+                if is_mean { losses.with_mean(&name, value) } else { losses.with(&name, value) };
         }
         Ok(losses)
     }

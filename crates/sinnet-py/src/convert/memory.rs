@@ -230,9 +230,6 @@ impl Block {
         shape: &[usize],
     ) -> Result<Bound<'py, PyAny>> {
         self.expect_shape(shape)?;
-        if self.device != Device::Cpu {
-            exchange::flush(&get_ops(self.device)?)?;
-        }
         if let Owner::Array(array) = &self.owner {
             let array = array.bind(py);
             if array.getattr("shape")?.extract::<Vec<usize>>()? == shape {

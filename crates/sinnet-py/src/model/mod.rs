@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use sinnet::bindings::{self, IndexAttr};
 use sinnet::{Attr, Node, Order, Presence, Tensor, Value};
 
+use crate::calls::in_engine;
 use crate::convert::arrays::{self, Array};
 use crate::convert::attrs::{from_attr, to_attr};
 use crate::convert::index::to_index;
@@ -270,6 +271,11 @@ impl PyNode {
 
     fn walk(&self, order: PyOrder) -> Vec<Self> {
         handles(self.0.walk(order.into()))
+    }
+
+    /// The fast paths that training takes on `x`, one a line.
+    fn describe(&self, py: Python<'_>, x: Typed<Value>) -> Result<String> {
+        in_engine(py, || self.0.describe(&x.0))
     }
 
     fn copy(&self) -> Result<Self> {

@@ -78,7 +78,13 @@ impl Shim for PythonShim {
             let (name, InPlace(mut weights), InPlace(mut gradient), rate_scale, l2_scale) =
                 arguments.extract::<(String, _, _, f64, f64)>()?;
             let key = ParamKey::new(owner.id(), format!("{prefix}{name}"));
-            optimizer.update_with_scales(&key, &mut weights, &mut gradient, rate_scale, l2_scale)?;
+            optimizer.update_with_scales(
+                &key,
+                &mut weights,
+                &mut gradient,
+                rate_scale,
+                l2_scale,
+            )?;
             Ok(arguments.py().None())
         };
         in_python(|py| {
