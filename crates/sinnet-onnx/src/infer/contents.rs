@@ -1,76 +1,134 @@
-//! Following the elements of shapes through the nodes that compute with them.
+//! Following the elements of small integer tensors, such as shapes, through the nodes that compute
+//! with them. An element may be symbolic: the first one of `Shape(x)` is the size of `x`'s batch axis.
 
-use super::{Call, MOST_CONTENTS, Size, shapes};
-use crate::fold::{broadcast_indices, rearrange};
+use super::call::Call;
+use super::constants::rearrange;
+use super::facts::{Contents, MAX_CONTENTS};
+use super::shapes::returned_sizes;
+use super::size::Size;
+use crate::fold::broadcast_indices;
 use crate::graph::{DataType, Tensor, element_count};
 
-type Contents = Vec<Option<Size>>;
-
-/// The elements of the first output, whose shape is already inferred.
-pub(super) fn infer(call: &Call) -> Option<Contents> {
-    let (call, shape) = (*call, call.output().counts()?);
-    let count = element_count(&shape).filter(|&count| count <= MOST_CONTENTS)?;
+/// The elements of the first output, whose type and shape must be inferred already.
+pub(super) fn infer(call: Call) -> Option<Contents> {
+    let shape = call.output().counts()?;
+    let count = element_count(&shape)?;
     let data_type = call.output().data_type?;
-    let (low, high) = data_type.integer_range()?;
-    let operand = |index: usize| -> Option<Contents> {
-        let (items, from) = (items(call, index)?, call.input(index).counts()?);
-        Some(broadcast_indices(&from, &shape)?.map(|at| items[at].clone()).collect())
-    };
-    let pairwise = |combine: fn(&Size, &Size) -> Option<Size>| -> Option<Contents> {
-        Some(operand(0)?.iter().zip(operand(1)?).map(|(a, b)| combine(a.as_ref()?, &b?)).collect())
-    };
-    let contents = match call.op() {
-        "Shape" => shapes::measured(call)?.iter().cloned().map(Some).collect(),
+    if count > MAX_CONTENTS || data_type.integer_range().is_none() {
+        return None;
+    }
+    let mut contents = match call.op() {
+        "Shape" => returned_sizes(call)?.iter().cloned().map(Some).collect(),
         "Size" => vec![Size::product(call.shape(0)?)],
-        "Cast" => items(call, 0)?,
-        "Add" => pairwise(Size::plus)?,
-        "Sub" => pairwise(|a, b| a.plus(&b.times(&(-1).into())?))?,
-        "Mul" => pairwise(Size::times)?,
-        "Div" => pairwise(|a, b| b.fixed().and(a.over(b)))?,
-        "Equal" => pairwise(equal)?,
-        "Where" => {
-            let choices = operand(0)?.into_iter().zip(operand(1)?.into_iter().zip(operand(2)?));
-            choices.map(|(test, (yes, no))| if test?.fixed()? != 0 { yes } else { no }).collect()
-        }
+        "Cast" => input_contents(call, 0)?,
+        "Add" => pairwise(call, &shape, Size::plus)?,
+        "Sub" => pairwise(call, &shape, Size::minus)?,
+        "Mul" => pairwise(call, &shape, Size::times)?,
+        "Div" => pairwise(call, &shape, divide)?,
+        "Equal" => pairwise(call, &shape, equal)?,
+        "Where" => choose(call, &shape)?,
         "Concat" => moved(call, call.node.inputs.len(), &shape)?,
         _ => moved(call, 1, &shape)?,
     };
-    // Arithmetic and casts wrap round, so a result is known only if its type is sure to hold it.
-    let may_wrap = ["Add", "Cast", "Mul", "Sub"].contains(&call.op());
-    let fits = |size: &Size| match (size.fixed(), data_type) {
-        (Some(value), _) => (low..=high).contains(&value.into()),
-        (None, DataType::I32) => !may_wrap || size.bits() <= 31,
-        (None, DataType::I64) => !may_wrap || size.bits() <= 63,
-        (None, _) => false,
-    };
-    (contents.len() == count).then(|| contents.into_iter().map(|size| size.filter(fits)).collect())
-}
-
-/// An input's elements, which may all be unknown.
-fn items(call: Call, index: usize) -> Option<Contents> {
-    let count =
-        element_count(&call.input(index).counts()?).filter(|&count| count <= MOST_CONTENTS)?;
-    Some(call.input(index).contents.clone().unwrap_or_else(|| vec![None; count]))
-}
-
-fn equal(a: &Size, b: &Size) -> Option<Size> {
-    let is_below = |a: &Size, b: &Size| a.fixed().is_some_and(|a| a < 0) && !b.may_be_negative();
-    let differ = a.fixed().and(b.fixed()).is_some() || is_below(a, b) || is_below(b, a);
-    (a == b || differ).then(|| i64::from(a == b).into())
-}
-
-/// Runs an operator that only moves elements on their numbers, to see where each one goes.
-fn moved(call: Call, sources: usize, shape: &[usize]) -> Option<Contents> {
-    let (mut all, mut numbered) = (Contents::new(), Vec::new());
-    for index in 0..sources {
-        let start = all.len() as u64;
-        all.extend(items(call, index)?);
-        numbered.push(Tensor::from_patterns(
-            DataType::U64,
-            call.input(index).counts()?,
-            start..all.len() as u64,
-        ));
+    if contents.len() != count {
+        return None;
     }
-    let numbers = rearrange(call, &numbered.iter().collect::<Vec<_>>(), shape)?;
-    Some((0..numbers.len()).map(|at| all[numbers.pattern_at(at) as usize].clone()).collect())
+    let may_wrap = matches!(call.op(), "Add" | "Cast" | "Mul" | "Sub");
+    for element in &mut contents {
+        element.take_if(|size| !is_sure_to_fit(size, data_type, may_wrap));
+    }
+    Some(contents)
+}
+
+/// Arithmetic and casts wrap around, so their result is known only if its type is sure to hold it.
+fn is_sure_to_fit(size: &Size, data_type: DataType, may_wrap: bool) -> bool {
+    if let Some(value) = size.fixed() {
+        let range = data_type.integer_range();
+        return range.is_some_and(|(min, max)| (min..=max).contains(&value.into()));
+    }
+    match data_type {
+        DataType::I32 => !may_wrap || size.bits() <= 31,
+        DataType::I64 => !may_wrap || size.bits() <= 63,
+        _ => false,
+    }
+}
+
+/// The elements of a small input, which may all be unknown.
+fn input_contents(call: Call, index: usize) -> Option<Contents> {
+    let input = call.input(index);
+    let count = element_count(&input.counts()?)?;
+    if count > MAX_CONTENTS {
+        return None;
+    }
+    Some(input.contents.clone().unwrap_or_else(|| vec![None; count]))
+}
+
+/// The elements of a small input, broadcast to `shape`.
+fn broadcast_contents(call: Call, index: usize, shape: &[usize]) -> Option<Contents> {
+    let contents = input_contents(call, index)?;
+    let indices = broadcast_indices(&call.input(index).counts()?, shape)?;
+    Some(indices.map(|index| contents[index].clone()).collect())
+}
+
+fn pairwise(
+    call: Call,
+    shape: &[usize],
+    combine: fn(&Size, &Size) -> Option<Size>,
+) -> Option<Contents> {
+    let left = broadcast_contents(call, 0, shape)?;
+    let right = broadcast_contents(call, 1, shape)?;
+    Some(left.into_iter().zip(right).map(|(a, b)| combine(&a?, &b?)).collect())
+}
+
+fn divide(dividend: &Size, divisor: &Size) -> Option<Size> {
+    // A symbolic divisor may be 0.
+    if divisor.fixed().is_some() { dividend.divided_by(divisor) } else { None }
+}
+
+/// 1 if the two are sure to be equal, and 0 if they are sure to differ.
+fn equal(a: &Size, b: &Size) -> Option<Size> {
+    if a == b {
+        return Some(1.into());
+    }
+    let are_sure_to_differ = match (a.fixed(), b.fixed()) {
+        (Some(_), Some(_)) => true,
+        (Some(a), None) => a < 0 && !b.may_be_negative(),
+        (None, Some(b)) => b < 0 && !a.may_be_negative(),
+        (None, None) => false,
+    };
+    if are_sure_to_differ { Some(0.into()) } else { None }
+}
+
+fn choose(call: Call, shape: &[usize]) -> Option<Contents> {
+    let conditions = broadcast_contents(call, 0, shape)?;
+    let if_true = broadcast_contents(call, 1, shape)?;
+    let if_false = broadcast_contents(call, 2, shape)?;
+    let mut contents = Contents::new();
+    for (index, condition) in conditions.iter().enumerate() {
+        contents.push(match condition.as_ref().and_then(Size::fixed) {
+            Some(0) => if_false[index].clone(),
+            Some(_) => if_true[index].clone(),
+            None => None,
+        });
+    }
+    Some(contents)
+}
+
+/// The result of an operator that only moves the elements of its first `input_count` inputs.
+///
+/// The elements are numbered, and the folding kernel runs on those numbers to show where each one goes.
+fn moved(call: Call, input_count: usize, shape: &[usize]) -> Option<Contents> {
+    let mut elements = Contents::new();
+    let mut numbered_inputs = Vec::new();
+    for index in 0..input_count {
+        let first_number = elements.len() as u64;
+        elements.extend(input_contents(call, index)?);
+        let numbers = first_number..elements.len() as u64;
+        let input_shape = call.input(index).counts()?;
+        numbered_inputs.push(Tensor::from_patterns(DataType::U64, input_shape, numbers));
+    }
+    let numbered_inputs: Vec<&Tensor> = numbered_inputs.iter().collect();
+    let output = rearrange(call, &numbered_inputs, shape)?;
+    let numbers = (0..output.len()).map(|index| output.pattern_at(index) as usize);
+    Some(numbers.map(|number| elements[number].clone()).collect())
 }

@@ -6,10 +6,11 @@ use std::sync::LazyLock;
 
 use crate::graph::Node;
 
-/// Before these, broadcasting had other rules. After them, anything may have changed.
+/// The opsets whose operators Sinnet interprets. In older ones, broadcasting had other rules, and in
+/// newer ones anything may have changed.
 pub(crate) const KNOWN_OPSETS: RangeInclusive<i64> = 7..=29;
 
-const STANDARD: &str = "\
+const STANDARD_OPERATORS: &str = "\
     Abs Acos Acosh Add AffineGrid And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool \
     BatchNormalization Bernoulli BitCast BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor \
     BlackmanWindow Cast CastLike CausalConvWithState Ceil Celu CenterCropPad Clip Col2Im \
@@ -35,20 +36,19 @@ const STANDARD: &str = "\
     Tan Tanh TensorScatter TfIdfVectorizer ThresholdedRelu Tile TopK Transpose Trilu Unique \
     Unpack Unsqueeze Upsample Where Xor";
 
-/// Whether `node` does nothing but make its outputs. Of an unknown operator nobody can say.
+/// Whether `node` and its subgraphs hold only known operators, which have no side effects.
 pub(crate) fn is_known(node: &Node) -> bool {
-    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| STANDARD.split(' ').collect());
-    (NAMES.contains(node.standard_op()) || node.domain == "ai.onnx.ml")
-        && node.subgraphs().flat_map(|graph| &graph.nodes).all(is_known)
+    static NAMES: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| STANDARD_OPERATORS.split(' ').collect());
+    let is_standard = NAMES.contains(node.standard_op()) || node.domain == "ai.onnx.ml";
+    is_standard && node.subgraphs().flat_map(|graph| &graph.nodes).all(is_known)
 }
 
-/// Whether two equal nodes may make different values.
+/// Whether `node` draws random numbers, so that a second one just like it may make other values.
 pub(crate) fn is_random(node: &Node) -> bool {
     match node.standard_op() {
         "Bernoulli" | "Dropout" | "Multinomial" => true,
-        op => {
-            op.starts_with("Random")
-                || node.subgraphs().flat_map(|graph| &graph.nodes).any(is_random)
-        }
+        op if op.starts_with("Random") => true,
+        _ => node.subgraphs().flat_map(|graph| &graph.nodes).any(is_random),
     }
 }

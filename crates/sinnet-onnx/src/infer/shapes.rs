@@ -1,401 +1,253 @@
 //! The type and shape of each operator's outputs.
 
-use super::{Call, Fact, Size, broadcast, windows};
+use super::call::Call;
+use super::facts::Fact;
+use super::size::{Size, broadcast};
+use super::{layout, windows};
 use crate::graph::{DataType, MAX_RANK};
 
-type Shape = Option<Vec<Size>>;
-
-fn fact(data_type: Option<DataType>, shape: Shape) -> Fact {
-    Fact { data_type, shape, ..Fact::default() }
-}
-
-/// As many of the outputs as can be told.
-pub(super) fn infer(call: &Call) -> Vec<Fact> {
-    let (call, node, first) = (*call, call.node, call.input(0));
-    let same_shape = || first.shape.clone();
-    let typed = |data_type, shape| vec![fact(Some(data_type), shape)];
-    let shape = match call.op() {
-        "Abs"
-        | "Acos"
-        | "Acosh"
-        | "Asin"
-        | "Asinh"
-        | "Atan"
-        | "Atanh"
-        | "BatchNormalization"
-        | "BitwiseNot"
-        | "Ceil"
-        | "Celu"
-        | "Clip"
-        | "Cos"
-        | "Cosh"
-        | "CumProd"
-        | "CumSum"
-        | "Dropout"
-        | "Elu"
-        | "Erf"
-        | "Exp"
-        | "Expm1"
-        | "Floor"
-        | "Gelu"
-        | "GroupNormalization"
-        | "HardSigmoid"
-        | "HardSwish"
-        | "Hardmax"
-        | "Identity"
-        | "InstanceNormalization"
-        | "LRN"
-        | "LayerNormalization"
-        | "LeakyRelu"
-        | "Log"
-        | "Log1p"
-        | "LogSoftmax"
-        | "LpNormalization"
-        | "MeanVarianceNormalization"
-        | "Mish"
-        | "Neg"
-        | "Not"
-        | "Reciprocal"
-        | "Relu"
-        | "ReverseSequence"
-        | "RotaryEmbedding"
-        | "Round"
-        | "Scatter"
-        | "ScatterElements"
-        | "ScatterND"
-        | "Selu"
-        | "Shrink"
-        | "Sigmoid"
-        | "Sign"
-        | "Sin"
-        | "Sinh"
-        | "Softmax"
-        | "Softplus"
-        | "Softsign"
-        | "Sqrt"
-        | "Swish"
-        | "Tan"
-        | "Tanh"
-        | "ThresholdedRelu"
-        | "Trilu" => same_shape(),
-        "Add" | "And" | "BitShift" | "BitwiseAnd" | "BitwiseOr" | "BitwiseXor" | "Div" | "Max"
-        | "Mean" | "Min" | "Mod" | "Mul" | "Or" | "PRelu" | "Pow" | "Sub" | "Sum" | "Xor" => {
-            broadcast_all(call)
-        }
-        "Equal" | "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual" => {
-            return typed(DataType::BOOL, broadcast_all(call));
-        }
-        "IsInf" | "IsNaN" => return typed(DataType::BOOL, same_shape()),
-        "Where" => {
-            return vec![fact(
-                call.input(1).data_type.or(call.input(2).data_type),
-                broadcast_all(call),
-            )];
-        }
-        "Cast" => return vec![fact(call.type_attribute("to"), same_shape())],
-        "CastLike" | "RMSNormalization" => {
-            return vec![fact(call.input(1).data_type, same_shape())];
-        }
-        "QuantizeLinear" => return vec![fact(call.input(2).data_type, same_shape())],
-        "DequantizeLinear" if !node.flag("output_dtype") => {
-            return vec![fact(call.input(1).data_type, same_shape())];
+/// The facts of a node's outputs, in order. Those at the end of which nothing is known may be missing.
+pub(super) fn infer(call: Call) -> Vec<Fact> {
+    let input = call.input(0);
+    match call.op() {
+        "Split" => layout::split(call),
+        "If" => merge_branches(call).unwrap_or_default(),
+        "TopK" => {
+            let shape = top_k(call);
+            vec![Fact::new(input.data_type, shape.clone()), Fact::new(Some(DataType::I64), shape)]
         }
         "DynamicQuantizeLinear" => {
-            let scalars = [DataType::F32, DataType::U8].map(|ty| typed(ty, Some(Vec::new())));
-            return [typed(DataType::U8, same_shape()), scalars.concat()].concat();
+            let quantized = Fact::new(Some(DataType::U8), input.shape.clone());
+            let scale = Fact::new(Some(DataType::F32), Some(Vec::new()));
+            let zero_point = Fact::new(Some(DataType::U8), Some(Vec::new()));
+            vec![quantized, scale, zero_point]
         }
-        "Shape" => {
-            return typed(
-                DataType::I64,
-                Some(vec![
-                    measured(call).map_or(call.fresh(0), |sizes| (sizes.len() as i64).into()),
-                ]),
-            );
+        _ => {
+            let output = output_of_same_type(call).or_else(|| output_of_other_type(call));
+            output.into_iter().collect()
         }
-        "Size" => return typed(DataType::I64, Some(Vec::new())),
-        "NonZero" => {
-            return typed(
-                DataType::I64,
-                first
-                    .rank()
-                    .filter(|&rank| rank > 0)
-                    .map(|rank| vec![(rank as i64).into(), call.fresh(1)]),
-            );
+    }
+}
+
+/// The first output, if the operator is one that gives it the type of its first input.
+fn output_of_same_type(call: Call) -> Option<Fact> {
+    let input = call.input(0);
+    let shape = match call.op() {
+        op if keeps_shape(op) => input.shape.clone(),
+        "Add" | "And" | "BitShift" | "BitwiseAnd" | "BitwiseOr" | "BitwiseXor" | "Div" | "Max"
+        | "Mean" | "Min" | "Mod" | "Mul" | "Or" | "PRelu" | "Pow" | "Sub" | "Sum" | "Xor" => {
+            broadcast_inputs(call)
         }
-        "ConstantOfShape" => {
-            return typed(
-                node.tensor("value").map_or(DataType::F32, |value| value.data_type()),
-                listed(call, 0),
-            );
-        }
-        "ArgMax" | "ArgMin" => {
-            return typed(DataType::I64, call.axis(0).and_then(|axis| reduce(call, &[axis])));
-        }
-        "MatMulInteger" => return typed(DataType::I32, matmul(call)),
-        "ConvInteger" => return typed(DataType::I32, windows::convolution(call)),
-        "Split" => return split(call),
-        "TopK" => {
-            return [first.data_type, Some(DataType::I64)].map(|ty| fact(ty, top(call))).into();
-        }
-        "If" => return branches(call).unwrap_or_default(),
-        "MatMul" => matmul(call),
-        "Gemm" => gemm(call),
-        "Conv" => windows::convolution(call),
-        "AveragePool" | "LpPool" | "MaxPool" => windows::pool(call),
-        "ConvTranspose" | "Resize" | "Upsample" => {
-            first.rank().map(|rank| (0..rank).map(|axis| call.fresh(axis)).collect())
-        }
-        "GlobalAveragePool" | "GlobalLpPool" | "GlobalMaxPool" => same_shape().map(|shape| {
-            (0..).zip(shape).map(|(axis, size)| if axis < 2 { size } else { 1.into() }).collect()
-        }),
-        "Reshape" => reshape(call),
-        "Flatten" => flatten(call),
-        "Squeeze" => call.squeezed_axes().and_then(|axes| squeeze(call, &axes)),
-        "Unsqueeze" => unsqueeze(call),
-        "Transpose" => call.permutation().and_then(|order| {
-            order.iter().map(|&axis| Some(call.shape(0)?[axis].clone())).collect()
-        }),
-        "Concat" => concat(call),
-        "Slice" => slice(call),
-        "Gather" => gather(call),
-        "GatherElements" => call.input(1).shape.clone(),
-        "Expand" => listed(call, 1).and_then(|target| broadcast(call.shape(0)?, &target)),
-        "Tile" => listed(call, 1).and_then(|repeats| {
-            let shape = call.shape(0).filter(|shape| shape.len() == repeats.len())?;
-            shape.iter().zip(&repeats).map(|(size, times)| size.times(times)).collect()
-        }),
-        "Pad" => pad(call),
-        "Range" => Some(vec![range_length(call).unwrap_or(call.fresh(0))]),
         "ReduceL1" | "ReduceL2" | "ReduceLogSum" | "ReduceLogSumExp" | "ReduceMax"
         | "ReduceMean" | "ReduceMin" | "ReduceProd" | "ReduceSum" | "ReduceSumSquare" => {
             call.reduced_axes().and_then(|axes| reduce(call, &axes))
         }
+        "MatMul" => matmul(call),
+        "Gemm" => gemm(call),
+        "Conv" => windows::convolution(call),
+        "AveragePool" | "LpPool" | "MaxPool" => windows::pool(call),
+        "GlobalAveragePool" | "GlobalLpPool" | "GlobalMaxPool" => windows::global_pool(call),
+        "ConvTranspose" | "Resize" | "Upsample" => layout::same_rank(call),
+        "Reshape" => layout::reshape(call),
+        "Flatten" => layout::flatten(call),
+        "Squeeze" => call.squeezed_axes().and_then(|axes| layout::without_axes(call, &axes)),
+        "Unsqueeze" => layout::unsqueeze(call),
+        "Transpose" => layout::transpose(call),
+        "Concat" => layout::concat(call),
+        "Slice" => layout::slice(call),
+        "Gather" => layout::gather(call),
+        "GatherElements" => call.input(1).shape.clone(),
+        "Expand" => layout::expand(call),
+        "Tile" => layout::tile(call),
+        "Pad" => layout::pad(call),
+        "Range" => Some(vec![range_length(call).unwrap_or_else(|| call.unknown_size(0))]),
+        // Of these, only the type is inferred.
         "Einsum" | "GatherND" | "DepthToSpace" | "SpaceToDepth" | "GRU" | "LSTM" | "RNN" => None,
-        _ => return Vec::new(),
+        _ => return None,
     };
-    vec![fact(first.data_type, shape)]
+    Some(Fact::new(input.data_type, shape))
 }
 
-/// The sizes that a `Shape` node returns.
-pub(super) fn measured<'a>(call: Call<'a>) -> Option<&'a [Size]> {
-    let (shape, node) = (call.shape(0)?, call.node);
+/// The first output, if the operator is one whose type does not follow its first input.
+fn output_of_other_type(call: Call) -> Option<Fact> {
+    let node = call.node;
+    let type_of = |index| call.input(index).data_type;
+    let same_shape = || call.input(0).shape.clone();
+    Some(match call.op() {
+        "Equal" | "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual" => {
+            Fact::new(Some(DataType::BOOL), broadcast_inputs(call))
+        }
+        "IsInf" | "IsNaN" => Fact::new(Some(DataType::BOOL), same_shape()),
+        "Where" => Fact::new(type_of(1).or(type_of(2)), broadcast_inputs(call)),
+        "Cast" => Fact::new(call.type_attribute("to"), same_shape()),
+        "CastLike" | "RMSNormalization" => Fact::new(type_of(1), same_shape()),
+        "QuantizeLinear" => Fact::new(type_of(2), same_shape()),
+        "DequantizeLinear" if !node.flag("output_dtype") => Fact::new(type_of(1), same_shape()),
+        "Shape" => {
+            let length = match returned_sizes(call) {
+                Some(sizes) => Size::from(sizes.len() as i64),
+                None => call.unknown_size(0),
+            };
+            Fact::new(Some(DataType::I64), Some(vec![length]))
+        }
+        "Size" => Fact::new(Some(DataType::I64), Some(Vec::new())),
+        "NonZero" => Fact::new(Some(DataType::I64), non_zero(call)),
+        "ConstantOfShape" => {
+            let data_type = node.tensor("value").map_or(DataType::F32, |value| value.data_type());
+            Fact::new(Some(data_type), layout::shape_from_input(call, 0))
+        }
+        "ArgMax" | "ArgMin" => {
+            let shape = call.axis(0).and_then(|axis| reduce(call, &[axis]));
+            Fact::new(Some(DataType::I64), shape)
+        }
+        "MatMulInteger" => Fact::new(Some(DataType::I32), matmul(call)),
+        "ConvInteger" => Fact::new(Some(DataType::I32), windows::convolution(call)),
+        _ => return None,
+    })
+}
+
+/// Whether the operator's first output has the type and the shape of its first input.
+#[rustfmt::skip]
+fn keeps_shape(op: &str) -> bool {
+    matches!(
+        op,
+        "Abs" | "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "BatchNormalization"
+        | "BitwiseNot" | "Ceil" | "Celu" | "Clip" | "Cos" | "Cosh" | "CumProd" | "CumSum"
+        | "Dropout" | "Elu" | "Erf" | "Exp" | "Expm1" | "Floor" | "Gelu" | "GroupNormalization"
+        | "HardSigmoid" | "HardSwish" | "Hardmax" | "Identity" | "InstanceNormalization" | "LRN"
+        | "LayerNormalization" | "LeakyRelu" | "Log" | "Log1p" | "LogSoftmax" | "LpNormalization"
+        | "MeanVarianceNormalization" | "Mish" | "Neg" | "Not" | "Reciprocal" | "Relu"
+        | "ReverseSequence" | "RotaryEmbedding" | "Round" | "Scatter" | "ScatterElements"
+        | "ScatterND" | "Selu" | "Shrink" | "Sigmoid" | "Sign" | "Sin" | "Sinh" | "Softmax"
+        | "Softplus" | "Softsign" | "Sqrt" | "Swish" | "Tan" | "Tanh" | "ThresholdedRelu" | "Trilu"
+    )
+}
+
+/// The sizes that a `Shape` node returns: those of its input's axes from `start` up to `end`.
+pub(super) fn returned_sizes<'a>(call: Call<'a>) -> Option<&'a [Size]> {
+    let shape = call.shape(0)?;
     let rank = shape.len() as i64;
-    let [start, end] = [node.int("start").unwrap_or(0), node.int("end").unwrap_or(rank)]
-        .map(|at| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize);
+    let resolve = |axis: i64| {
+        let from_start = if axis < 0 { axis + rank } else { axis };
+        from_start.clamp(0, rank) as usize
+    };
+    let start = resolve(call.node.int("start").unwrap_or(0));
+    let end = resolve(call.node.int("end").unwrap_or(rank));
     Some(&shape[start..end.max(start)])
 }
 
-/// An input that is a shape.
-fn listed(call: Call, index: usize) -> Shape {
-    let sizes = call.sizes("", index)?.into_iter().enumerate();
-    Some(
-        sizes
-            .map(|(axis, size)| {
-                size.unwrap_or_else(|| Size::symbol((&call.node.inputs[index], "item", axis)))
-            })
-            .collect(),
-    )
-}
-
-fn broadcast_all(call: Call) -> Shape {
-    call.inputs().try_fold(Vec::new(), |shape, input| broadcast(&shape, input.shape.as_ref()?))
-}
-
-fn matmul(call: Call) -> Shape {
-    let (a, b) = (call.shape(0)?, call.shape(1)?);
-    let (a_batch, rows) = a.split_last()?.1.split_at(a.len().saturating_sub(2));
-    let (b_batch, matrix) = b.split_at(b.len().saturating_sub(2));
-    Some([&broadcast(a_batch, b_batch)?, rows, matrix.get(1..)?].concat())
-}
-
-fn gemm(call: Call) -> Shape {
-    let (a @ [_, _], b @ [_, _]) = (call.shape(0)?, call.shape(1)?) else { return None };
-    let [rows, inner] = ["transA", "transB"].map(|name| usize::from(call.node.flag(name)));
-    Some(vec![a[rows].clone(), b[1 - inner].clone()])
-}
-
-fn reshape(call: Call) -> Shape {
-    let target = call.sizes("shape", 1)?;
-    let mut shape: Vec<Option<Size>> = Vec::new();
-    for (axis, item) in target.iter().enumerate() {
-        shape.push(item.as_ref().and_then(|item| requested_size(call, axis, item)));
+fn broadcast_inputs(call: Call) -> Option<Vec<Size>> {
+    let mut shape = Vec::new();
+    for input in call.inputs() {
+        shape = broadcast(&shape, input.shape.as_ref()?)?;
     }
-    // The number of elements settles one open axis, unless the other axes leave none.
-    let open: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis].is_none()).collect();
-    if let [axis] = open[..]
-        && let Some(total) = call.shape(0).and_then(Size::product)
-        && let Some(others) = Size::product(shape.iter().flatten())
-    {
-        // With `allowzero`, ONNX Runtime makes up a size for -1 instead.
-        let fails_if_others_are_empty =
-            target[axis].as_ref().is_some_and(|item| item.is(-1)) && !call.node.flag("allowzero");
-        if others.fixed().is_some() || fails_if_others_are_empty {
-            shape[axis] = total.over(&others);
-        }
-    }
-    let sizes = shape.into_iter().enumerate();
-    Some(sizes.map(|(axis, size)| size.unwrap_or_else(|| call.fresh(axis))).collect())
+    Some(shape)
 }
 
-/// The size that one item of a `Reshape`'s target gives its axis, if that item alone settles it.
-fn requested_size(call: Call, axis: usize, item: &Size) -> Option<Size> {
-    if item.may_be_negative() {
-        return None;
-    }
-    if call.node.flag("allowzero") || item.fixed().is_some_and(|size| size > 0) {
-        return Some(item.clone());
-    }
-    // A 0 copies the input's size, and so does a computed size that turns out to be 0.
-    match call.shape(0)?.get(axis) {
-        Some(copied) if item.is(0) => Some(copied.clone()),
-        Some(copied) if !copied.is_zero_with(item) => None,
-        // The copy is 0 too, or there is nothing to copy and the run fails.
-        _ => Some(item.clone()),
-    }
+fn matmul(call: Call) -> Option<Vec<Size>> {
+    // As in numpy, a vector on the left has no axis of rows, and one on the right none of columns.
+    let (left_batch, rows) = match call.shape(0)? {
+        [] => return None,
+        [_inner] => (&[][..], None),
+        [batch @ .., rows, _inner] => (batch, Some(rows)),
+    };
+    let (right_batch, columns) = match call.shape(1)? {
+        [] => return None,
+        [_inner] => (&[][..], None),
+        [batch @ .., _inner, columns] => (batch, Some(columns)),
+    };
+    let mut shape = broadcast(left_batch, right_batch)?;
+    shape.extend(rows.cloned());
+    shape.extend(columns.cloned());
+    Some(shape)
 }
 
-fn flatten(call: Call) -> Shape {
-    let Some(shape) = call.shape(0) else { return Some(vec![call.fresh(0), call.fresh(1)]) };
-    let at = call.node.int("axis").unwrap_or(1);
-    let (front, back) =
-        shape.split_at_checked(usize::try_from(at).ok().or(super::axis(at, shape.len()))?)?;
-    Some(vec![Size::product(front)?, Size::product(back)?])
+fn gemm(call: Call) -> Option<Vec<Size>> {
+    let [a_rows, a_columns] = call.shape(0)? else { return None };
+    let [b_rows, b_columns] = call.shape(1)? else { return None };
+    let rows = if call.node.flag("transA") { a_columns } else { a_rows };
+    let columns = if call.node.flag("transB") { b_rows } else { b_columns };
+    Some(vec![rows.clone(), columns.clone()])
 }
 
-fn squeeze(call: Call, axes: &[usize]) -> Shape {
-    let kept = call.shape(0)?.iter().enumerate().filter(|(axis, _)| !axes.contains(axis));
-    Some(kept.map(|(_, size)| size.clone()).collect())
-}
-
-fn unsqueeze(call: Call) -> Shape {
-    let (axes, shape) = (call.new_axes()?, call.shape(0)?);
-    let mut old = shape.iter().cloned();
-    (0..shape.len() + axes.len())
-        .map(|axis| if axes.contains(&axis) { Some(1.into()) } else { old.next() })
-        .collect()
-}
-
-fn reduce(call: Call, axes: &[usize]) -> Shape {
+fn reduce(call: Call, axes: &[usize]) -> Option<Vec<Size>> {
     if call.node.int("keepdims") == Some(0) {
-        return squeeze(call, axes);
+        return layout::without_axes(call, axes);
     }
     let mut shape = call.shape(0)?.to_vec();
-    axes.iter().for_each(|&axis| shape[axis] = 1.into());
-    Some(shape)
-}
-
-fn concat(call: Call) -> Shape {
-    let joined = call.axis(0)?;
-    let shapes: Vec<&[Size]> =
-        call.inputs().map(|input| input.shape.as_deref()).collect::<Option<_>>()?;
-    let first = shapes[0];
-    if shapes.iter().any(|shape| shape.len() != first.len()) {
-        return None;
-    }
-    let mut result = Vec::new();
-    for axis in 0..first.len() {
-        let mut sizes = shapes.iter().map(|shape| &shape[axis]);
-        if axis == joined {
-            result.push(sizes.try_fold(Size::from(0), |sum, size| sum.plus(size))?);
-        } else if sizes.all(|size| *size == first[axis]) {
-            result.push(first[axis].clone());
-        } else if shapes.iter().all(|shape| shape[axis].fixed().is_some()) {
-            return None;
-        } else {
-            // ONNX Runtime lets an empty input have any sizes, so one input says nothing of the others.
-            result.push(call.fresh(axis));
-        }
-    }
-    Some(result)
-}
-
-fn slice(call: Call) -> Shape {
-    let mut shape = call.shape(0)?.to_vec();
-    let Some(spans) = call.spans() else {
-        return Some((0..shape.len()).map(|axis| call.fresh(axis)).collect());
-    };
-    for span in spans {
-        let size = &mut shape[span.axis];
-        if !span.is_whole(size) {
-            let taken = size.fixed().and_then(|size| span.within(size));
-            *size = taken.map_or_else(|| call.fresh(span.axis), |(_, count)| count.into());
-        }
+    for &axis in axes {
+        shape[axis] = 1.into();
     }
     Some(shape)
 }
 
-fn gather(call: Call) -> Shape {
-    let (shape, axis) = (call.shape(0)?, call.axis(0)?);
-    Some([&shape[..axis], call.shape(1)?, &shape[axis + 1..]].concat())
+fn non_zero(call: Call) -> Option<Vec<Size>> {
+    match call.input(0).rank()? {
+        0 => None,
+        rank => Some(vec![Size::from(rank as i64), call.unknown_size(1)]),
+    }
 }
 
-fn pad(call: Call) -> Shape {
-    let pads = call.pads();
-    let padded = |axis: usize, size: &Size| {
-        let [before, after] = pads.as_ref()?[axis];
-        size.plus(&before.checked_add(after)?.into())
+fn top_k(call: Call) -> Option<Vec<Size>> {
+    let mut shape = call.shape(0)?.to_vec();
+    let axis = call.axis(-1)?;
+    let k = match call.node.int("k") {
+        Some(k) => Some(Size::from(k)),
+        None => call.input_sizes(1).and_then(|mut items| items.pop()).flatten(),
     };
-    Some(
-        call.shape(0)?
-            .iter()
-            .enumerate()
-            .map(|(axis, size)| padded(axis, size).unwrap_or(call.fresh(axis)))
-            .collect(),
-    )
+    shape[axis] = k.unwrap_or_else(|| call.unknown_size(axis));
+    Some(shape)
 }
 
 fn range_length(call: Call) -> Option<Size> {
-    let item = |index| call.input(index).contents.as_ref()?.first()?.clone();
-    if let (Some(start), Some(limit), Some(step)) = (item(0), item(1), item(2))
+    // `Range(0, n, 1)` has `n` elements, even if `n` is symbolic.
+    let symbolic = |index| call.input(index).contents.as_ref()?.first()?.as_ref();
+    if let (Some(start), Some(limit), Some(step)) = (symbolic(0), symbolic(1), symbolic(2))
         && start.is(0)
         && step.is(1)
         && !limit.may_be_negative()
     {
-        return Some(limit);
+        return Some(limit.clone());
     }
-    // With fractions the count depends on the precision in which a runtime divides.
-    let whole = |index| call.constant(index)?.item().filter(|x| x.fract() == 0.0 && x.abs() < 1e7);
-    let (start, limit, step) = (whole(0)?, whole(1)?, whole(2).filter(|&step| step != 0.0)?);
-    Some((((limit - start) / step).ceil().max(0.0) as i64).into())
-}
-
-fn split(call: Call) -> Vec<Fact> {
-    let sizes = call.split_sizes();
-    let part = |(at, name): (usize, &String)| {
-        let shape = call.axis(0).zip(call.input(0).shape.clone()).map(|(axis, mut shape)| {
-            shape[axis] =
-                sizes.as_ref().map_or_else(|| Size::symbol((name, axis)), |sizes| sizes[at].into());
-            shape
-        });
-        fact(call.input(0).data_type, shape)
+    // With fractions or large numbers, the count depends on the precision in which a runtime divides.
+    let small_integer = |index| {
+        let value = call.constant(index)?.item()?;
+        (value.fract() == 0.0 && value.abs() < 1e7).then_some(value)
     };
-    call.node.outputs.iter().enumerate().map(part).collect()
+    let start = small_integer(0)?;
+    let limit = small_integer(1)?;
+    let step = small_integer(2)?;
+    if step == 0.0 {
+        return None;
+    }
+    let length = ((limit - start) / step).ceil().max(0.0);
+    Some(Size::from(length as i64))
 }
 
-fn top(call: Call) -> Shape {
-    let (mut shape, axis) = (call.shape(0)?.to_vec(), call.axis(-1)?);
-    let count = call.node.int("k").map(Size::from).or_else(|| call.sizes("", 1)?.pop()?);
-    shape[axis] = count.unwrap_or(call.fresh(axis));
+/// For each output of an `If`, what its two branches agree on.
+fn merge_branches(call: Call) -> Option<Vec<Fact>> {
+    let then_outputs = &call.node.graph("then_branch")?.outputs;
+    let else_outputs = &call.node.graph("else_branch")?.outputs;
+    let mut merged = Vec::new();
+    for (name, (a, b)) in call.node.outputs.iter().zip(then_outputs.iter().zip(else_outputs)) {
+        let a = call.facts.get(&a.name);
+        let b = call.facts.get(&b.name);
+        let data_type = if a.data_type == b.data_type { a.data_type } else { None };
+        merged.push(Fact::new(data_type, common_shape(name, a, b)));
+    }
+    Some(merged)
+}
+
+/// The shape of the value `name`, which is either `a` or `b`.
+fn common_shape(name: &str, a: &Fact, b: &Fact) -> Option<Vec<Size>> {
+    let a = a.shape.as_ref()?;
+    let b = b.shape.as_ref()?;
+    if a.len() != b.len() {
+        return None;
+    }
+    let mut shape = Vec::new();
+    for axis in 0..a.len().min(MAX_RANK) {
+        shape.push(if a[axis] == b[axis] { a[axis].clone() } else { Size::symbol((name, axis)) });
+    }
     Some(shape)
-}
-
-/// What both branches of an `If` agree on.
-fn branches(call: Call) -> Option<Vec<Fact>> {
-    let [yes, no] = ["then_branch", "else_branch"].map(|name| call.node.graph(name));
-    let merge = |(name, (a, b)): (&String, (&Fact, &Fact))| {
-        let shapes = a.shape.as_ref().zip(b.shape.as_ref()).filter(|(a, b)| a.len() == b.len());
-        let sizes = |(a, b): (&Vec<Size>, &Vec<Size>)| {
-            let pairs = (0..MAX_RANK).zip(a.iter().zip(b));
-            pairs
-                .map(|(axis, (a, b))| if a == b { a.clone() } else { Size::symbol((name, axis)) })
-                .collect()
-        };
-        fact(a.data_type.filter(|_| a.data_type == b.data_type), shapes.map(sizes))
-    };
-    let pairs = yes?
-        .outputs
-        .iter()
-        .zip(&no?.outputs)
-        .map(|(a, b)| (call.facts.get(&a.name), call.facts.get(&b.name)));
-    Some(call.node.outputs.iter().zip(pairs).map(merge).collect())
 }

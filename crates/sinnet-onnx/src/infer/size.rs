@@ -1,14 +1,19 @@
-//! Sizes that are known only in part.
+//! Symbolic sizes, such as `12 * batch * length`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-/// A number times some symbols, each of which stands for a number that is not negative. It may be 0.
+/// A longer product becomes one new symbol, or repeated squaring would fill the memory.
+const MAX_SYMBOLS: usize = 16;
+/// An open axis is assumed to be shorter than 2^31. So do exporters, which write that for "to the end".
+const AXIS_BITS: u32 = 31;
+
+/// A number times some symbols. Each symbol stands for an unknown integer that is 0 or more.
 ///
-/// Equal sizes are equal at run time; unequal ones may be too.
+/// Sizes that compare equal are equal at run time. Sizes that do not may still be.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Size {
     factor: i64,
-    /// Sorted.
+    /// Sorted, so that equal products compare equal.
     symbols: Vec<Symbol>,
 }
 
@@ -16,42 +21,44 @@ pub(crate) struct Size {
 struct Symbol {
     /// The hash of where it comes from, so the same origin gives the same symbol without a table.
     id: u64,
-    /// It is less than 2 to this power.
+    /// The unknown integer is less than `2^bits`.
     bits: u32,
 }
 
-/// Longer products become one symbol, or repeated squaring would fill the memory.
-const MOST_SYMBOLS: usize = 16;
-/// An open axis is taken to be shorter than 2^31, as exporters take it when they write that for "to the end".
-const AXIS_BITS: u32 = 31;
-
-impl Size {
-    /// The unknown size of an axis.
-    pub(crate) fn symbol(origin: impl Hash) -> Self {
-        Self::symbol_of_bits(origin, AXIS_BITS)
-    }
-
-    fn symbol_of_bits(origin: impl Hash, bits: u32) -> Self {
+impl Symbol {
+    fn new(origin: impl Hash, bits: u32) -> Self {
         let mut hasher = DefaultHasher::new();
         origin.hash(&mut hasher);
-        Self { factor: 1, symbols: vec![Symbol { id: hasher.finish(), bits }] }
+        Self { id: hasher.finish(), bits }
+    }
+}
+
+impl Size {
+    /// The unknown size of an axis. The same `origin`, such as a value's name and axis, gives the same size.
+    pub(crate) fn symbol(origin: impl Hash) -> Self {
+        Self { factor: 1, symbols: vec![Symbol::new(origin, AXIS_BITS)] }
     }
 
-    /// Its absolute value is at most 2 to this power, and less than that if it has symbols.
+    /// A bound: the magnitude is at most `2^bits`, and less than that if there are symbols.
     pub(crate) fn bits(&self) -> u32 {
-        let factor_bits = self.factor.unsigned_abs().next_power_of_two().ilog2();
-        self.symbols.iter().fold(factor_bits, |bits, symbol| bits.saturating_add(symbol.bits))
+        let mut bits = self.factor.unsigned_abs().next_power_of_two().ilog2();
+        for symbol in &self.symbols {
+            bits = bits.saturating_add(symbol.bits);
+        }
+        bits
     }
 
-    /// Whether this is sure to be 0 whenever `other`, which has symbols, is.
-    pub(crate) fn is_zero_with(&self, other: &Self) -> bool {
+    /// Whether this is sure to be 0 whenever `other`, which must have symbols, is 0.
+    pub(crate) fn is_zero_whenever(&self, other: &Self) -> bool {
         self.is(0) || other.symbols.iter().all(|symbol| self.symbols.contains(symbol))
     }
 
+    /// The size as a plain number, if it has no symbols.
     pub(crate) fn fixed(&self) -> Option<i64> {
         self.symbols.is_empty().then_some(self.factor)
     }
 
+    /// The size as a plain number, if it has no symbols and is not negative.
     pub(crate) fn count(&self) -> Option<usize> {
         self.fixed()?.try_into().ok()
     }
@@ -64,51 +71,75 @@ impl Size {
         self.factor < 0
     }
 
+    /// The product, unless it overflows.
     pub(crate) fn times(&self, other: &Self) -> Option<Self> {
         let factor = self.factor.checked_mul(other.factor)?;
-        let mut symbols =
-            if factor == 0 { Vec::new() } else { [&self.symbols[..], &other.symbols].concat() };
+        if factor == 0 {
+            return Some(Self::from(0));
+        }
+        let mut symbols = [&self.symbols[..], &other.symbols].concat();
         symbols.sort_unstable();
-        if symbols.len() > MOST_SYMBOLS {
+        if symbols.len() > MAX_SYMBOLS {
             let product = Self { factor: 1, symbols };
-            symbols = Self::symbol_of_bits(&product, product.bits()).symbols;
+            symbols = vec![Symbol::new(&product, product.bits())];
         }
         Some(Self { factor, symbols })
     }
 
+    /// The product of all `sizes`, unless it overflows.
     pub(crate) fn product<'a>(sizes: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
-        sizes.into_iter().try_fold(Self::from(1), |product, size| product.times(size))
+        let mut product = Self::from(1);
+        for size in sizes {
+            product = product.times(size)?;
+        }
+        Some(product)
     }
 
+    /// The sum, unless it overflows or its sign is unknown.
     pub(crate) fn plus(&self, other: &Self) -> Option<Self> {
-        match (self.factor, other.factor) {
-            (0, _) => Some(other.clone()),
-            (_, 0) => Some(self.clone()),
-            (a, b) if self.symbols == other.symbols => {
-                Self { factor: 1, ..self.clone() }.times(&a.checked_add(b)?.into())
-            }
-            (1.., 1..) => {
-                let bits = self.bits().max(other.bits()).saturating_add(1);
-                Some(Self::symbol_of_bits(("sum", self, other), bits))
-            }
-            _ => None,
+        if self.factor == 0 {
+            return Some(other.clone());
         }
+        if other.factor == 0 {
+            return Some(self.clone());
+        }
+        if self.symbols == other.symbols {
+            let factor = self.factor.checked_add(other.factor)?;
+            let symbols = if factor == 0 { Vec::new() } else { self.symbols.clone() };
+            return Some(Self { factor, symbols });
+        }
+        if self.may_be_negative() || other.may_be_negative() {
+            return None;
+        }
+        // A sum such as `a + b` is no product, so it becomes a symbol of its own.
+        let bits = self.bits().max(other.bits()).saturating_add(1);
+        Some(Self { factor: 1, symbols: vec![Symbol::new(("sum", self, other), bits)] })
     }
 
-    /// The quotient, if there is sure to be no remainder. It holds only where `other` is not 0.
-    pub(crate) fn over(&self, other: &Self) -> Option<Self> {
+    /// The difference, unless it overflows or its sign is unknown.
+    pub(crate) fn minus(&self, other: &Self) -> Option<Self> {
+        self.plus(&other.times(&Self::from(-1))?)
+    }
+
+    /// The quotient, if there is sure to be no remainder. It holds only where `divisor` is not 0.
+    pub(crate) fn divided_by(&self, divisor: &Self) -> Option<Self> {
         let mut symbols = self.symbols.clone();
-        for symbol in &other.symbols {
-            symbols.remove(symbols.binary_search(symbol).ok()?);
+        for symbol in &divisor.symbols {
+            let Ok(position) = symbols.binary_search(symbol) else { return None };
+            symbols.remove(position);
         }
-        (self.factor.checked_rem(other.factor)? == 0)
-            .then(|| Self { factor: self.factor / other.factor, symbols })
+        if self.factor.checked_rem(divisor.factor)? != 0 {
+            return None;
+        }
+        Some(Self { factor: self.factor / divisor.factor, symbols })
     }
 
-    /// The size of an axis on which these two meet, unless they cannot.
-    pub(crate) fn broadcast(&self, other: &Self) -> Option<Self> {
+    /// The size of the axis that these two broadcast to, unless they cannot.
+    fn broadcast(&self, other: &Self) -> Option<Self> {
+        if self == other {
+            return Some(self.clone());
+        }
         match (self.fixed(), other.fixed()) {
-            _ if self == other => Some(self.clone()),
             (Some(1), _) => Some(other.clone()),
             (_, Some(1)) => Some(self.clone()),
             (Some(_), Some(_)) => None,
@@ -126,18 +157,19 @@ impl From<i64> for Size {
     }
 }
 
-/// numpy's rule for two shapes.
+/// The shape that two shapes broadcast to by numpy's rule, unless they cannot.
 pub(crate) fn broadcast(a: &[Size], b: &[Size]) -> Option<Vec<Size>> {
-    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let (own, shared) = long.split_at(long.len() - short.len());
-    own.iter()
-        .cloned()
-        .map(Some)
-        .chain(shared.iter().zip(short).map(|(a, b)| a.broadcast(b)))
-        .collect()
+    let (longer, shorter) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let (leading, shared) = longer.split_at(longer.len() - shorter.len());
+    let mut shape = Vec::with_capacity(longer.len());
+    shape.extend_from_slice(leading);
+    for (size, other) in shared.iter().zip(shorter) {
+        shape.push(size.broadcast(other)?);
+    }
+    Some(shape)
 }
 
-/// A shape that has no symbols, as numbers.
-pub(crate) fn counts(shape: &[Size]) -> Option<Vec<usize>> {
+/// A shape as plain numbers, if it has no symbols.
+pub(crate) fn fixed_shape(shape: &[Size]) -> Option<Vec<usize>> {
     shape.iter().map(Size::count).collect()
 }

@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::is_known;
+use super::operators::is_known;
 use crate::graph::{DataType, Graph, Node, Tensor};
 
 /// Operators that give the very same result for both zeros.
@@ -14,8 +14,8 @@ const SIGN_ERASERS: &str = "Abs ArgMax ArgMin Cos Cosh Equal Exp Greater Greater
     IsInf IsNaN Less LessOrEqual Log LogSoftmax NonZero ReduceL1 ReduceL2 ReduceSumSquare Shape \
     Sigmoid Size Softmax Softplus";
 
-/// The values of `graph`, which must be sorted, in which either zero gives the same outputs.
-pub(super) fn values_with_free_zero_sign(graph: &Graph) -> HashSet<String> {
+/// The values in which the sign of a zero cannot change the outputs. `graph` must be sorted.
+pub(super) fn values_ignoring_zero_sign(graph: &Graph) -> HashSet<String> {
     let mut walk = Walk::default();
     for inner in graph.family() {
         walk.constants.extend(inner.initializers.iter().map(|tensor| (&tensor.name[..], tensor)));
@@ -25,7 +25,7 @@ pub(super) fn values_with_free_zero_sign(graph: &Graph) -> HashSet<String> {
         }
     }
     walk.visit(graph);
-    walk.free
+    walk.unobserved
 }
 
 /// A walk from the outputs back to the inputs.
@@ -34,8 +34,8 @@ struct Walk<'a> {
     constants: HashMap<&'a str, &'a Tensor>,
     /// The values whose sign of zero reaches an operator that tells the two apart.
     observed: HashSet<&'a str>,
-    /// The other values that nodes make.
-    free: HashSet<String>,
+    /// The outputs of nodes none of whose outputs is observed.
+    unobserved: HashSet<String>,
 }
 
 impl<'a> Walk<'a> {
@@ -43,7 +43,7 @@ impl<'a> Walk<'a> {
         for node in graph.nodes.iter().rev() {
             let is_observed = node.writes().any(|name| self.observed.contains(name));
             if !is_observed {
-                self.free.extend(node.writes().map(String::from));
+                self.unobserved.extend(node.writes().map(String::from));
             }
             for inner in node.subgraphs() {
                 // What a loop's body returns may come back to any of its nodes.
@@ -64,7 +64,9 @@ impl<'a> Walk<'a> {
     /// Whether the sign of a zero in this input may change more than the sign of a zero in the output.
     fn reads_sign(&self, node: &Node, index: usize) -> bool {
         match node.standard_op() {
+            // The empty name is that of every operator that is not standard.
             "" | "BitCast" | "CastLike" | "Reciprocal" => true,
+            // These inputs are divisors.
             "Div" | "QuantizeLinear" => index == 1,
             "QLinearConv" | "QLinearMatMul" => index == 6,
             "Pow" => index == 0 && !self.is_constant_where(node, 1, |exponent| exponent >= 0.0),
@@ -73,14 +75,17 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Whether the node gives the very same result for both zeros.
     fn erases_sign(&self, node: &Node) -> bool {
         match node.standard_op() {
-            "Add" | "Sub" => (0..2).any(|at| self.is_constant_where(node, at, |term| term != 0.0)),
+            "Add" | "Sub" => {
+                (0..2).any(|index| self.is_constant_where(node, index, |term| term != 0.0))
+            }
             op => SIGN_ERASERS.split(' ').any(|eraser| eraser == op),
         }
     }
 
-    /// Whether an input is a constant with only such elements as `holds` accepts.
+    /// Whether an input is a constant, and `holds` accepts each of its elements.
     fn is_constant_where(&self, node: &Node, index: usize, holds: fn(f64) -> bool) -> bool {
         let constant = node.input(index).and_then(|name| self.constants.get(name));
         constant.is_some_and(|tensor| tensor.all_elements(holds))

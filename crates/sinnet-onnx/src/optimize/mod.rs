@@ -1,25 +1,23 @@
 //! Making a model smaller, and checking that it still computes the same thing.
 
+mod declare;
 mod inline;
 mod outcome;
+mod pass_names;
 mod passes;
 mod rules;
 mod split;
 
-use std::collections::HashMap;
-
 use indexmap::IndexSet;
-use inline::inline_functions;
 pub use outcome::{Fault, Optimized};
-use passes::Simplify;
+use pass_names::Pass;
+use passes::BuiltInPasses;
 use sinnet_base::{Error, Result};
 
 use crate::compare::{Args, CompareOptions, Origin, Report, Verdict, compare_from};
-use crate::graph::{Dim, Graph, Model, Node, Type, ValueInfo};
-use crate::infer::{Facts, KNOWN_OPSETS};
-use crate::rewrite::{Log, Role, Rounds, Rule, Uses, prepared, tidy};
-
-const INFER_SHAPES: &str = "infer_shapes";
+use crate::graph::{Model, Names};
+use crate::infer::KNOWN_OPSETS;
+use crate::rewrite::{Log, Rewriter, Role, Rule, prepared, tidy};
 
 /// How to [`optimize`]. Start from `default()`, and set fields.
 #[derive(Clone, Debug)]
@@ -48,14 +46,11 @@ impl Default for OptimizeOptions {
 
 /// The names of the passes and rules that [`optimize`] has.
 pub fn built_in_names() -> Vec<String> {
-    let passes = [inline::NAME]
-        .into_iter()
-        .chain(passes::NAMES)
-        .chain([split::NAME, INFER_SHAPES])
-        .map(String::from);
-    let rules = [rules::by_default(), rules::on_request()].concat();
-    let names: IndexSet<String> =
-        passes.chain(rules.iter().map(|rule| rule.name().into())).collect();
+    // A set, since some rules share a name.
+    let mut names: IndexSet<String> = Pass::ALL.iter().map(|pass| pass.name().into()).collect();
+    for rule in rules::by_default().iter().chain(&rules::on_request()) {
+        names.insert(rule.name().into());
+    }
     names.into_iter().collect()
 }
 
@@ -63,140 +58,141 @@ pub fn built_in_names() -> Vec<String> {
 ///
 /// A check that fails is not an error here: [`Optimized::model`] then refuses to give the result.
 pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
-    let known =
-        [built_in_names(), options.rules.iter().map(|rule| rule.name().into()).collect()].concat();
-    if let Some(name) =
-        options.skip.iter().chain(&options.enable).find(|name| !known.contains(name))
-    {
-        return Err(Error::unknown("rule", name, &known));
-    }
-    let mut rules = options.rules.clone();
-    // In other opsets, operators may mean something else than the built-in rules assume.
-    if KNOWN_OPSETS.contains(&model.opset()) {
-        let is_enabled = |rule: &Rule| options.enable.iter().any(|name| name == rule.name());
-        rules.extend(rules::by_default());
-        rules.extend(rules::on_request().into_iter().filter(is_enabled));
-    }
-    rules.retain(|rule| !options.skip.iter().any(|name| name == rule.name()));
-    let start = prepared(model, &rules)?;
-    let transform = |budget| transform(start.clone(), &rules, &options.skip, budget);
-    let (result, log) = transform(usize::MAX)?;
-    let origin = if options.rules.is_empty() { Origin::BuiltInRules } else { Origin::UsersRules };
-    let check = options
-        .verify
-        .as_ref()
-        .map(|verify| compare_from(origin, [model, &result], verify))
-        .transpose()?;
-    let fault = match options
-        .verify
-        .as_ref()
-        .zip(check.as_ref())
-        .filter(|(_, report)| blames_second(report))
-    {
-        Some((verify, report)) => find_fault(model, origin, log.total, transform, verify, report)?,
-        None => None,
+    check_names(options)?;
+    let rules = select_rules(options, model.opset());
+    let optimizer = Optimizer {
+        original: model,
+        start: prepared(model, &rules)?,
+        rules,
+        skipped: &options.skip,
+        origin: if options.rules.is_empty() { Origin::BuiltInRules } else { Origin::UsersRules },
     };
-    let [nodes_before, nodes_after] =
-        [model, &result].map(|model| model.graphs().iter().map(|graph| graph.nodes.len()).sum());
+    let mut log = Log::unlimited();
+    let result = optimizer.simplify(&mut log)?;
+
+    let mut check = None;
+    let mut fault = None;
+    if let Some(verify) = &options.verify {
+        let report = optimizer.compare(&result, verify)?;
+        if blames_result(&report) {
+            fault = optimizer.find_fault(log.total(), &replay_options(verify, &report))?;
+        }
+        check = Some(report);
+    }
     Ok(Optimized {
-        model: result,
         changes: log.into_changes(),
-        nodes_before,
-        nodes_after,
+        nodes_before: count_nodes(model),
+        nodes_after: count_nodes(&result),
+        model: result,
         check,
         fault,
     })
 }
 
-fn blames_second(report: &Report) -> bool {
+/// Fails if `skip` or `enable` names something that does not exist.
+fn check_names(options: &OptimizeOptions) -> Result<()> {
+    let mut known = built_in_names();
+    known.extend(options.rules.iter().map(|rule| rule.name().to_owned()));
+    for name in options.skip.iter().chain(&options.enable) {
+        if !known.contains(name) {
+            return Err(Error::unknown("rule", name, &known));
+        }
+    }
+    Ok(())
+}
+
+/// The rules to apply, in the order in which they are tried.
+fn select_rules(options: &OptimizeOptions, opset: i64) -> Vec<Rule> {
+    let is_listed = |names: &[String], rule: &Rule| names.iter().any(|name| name == rule.name());
+    let mut rules = options.rules.clone();
+    // In other opsets, operators may mean something else than the built-in rules assume.
+    if KNOWN_OPSETS.contains(&opset) {
+        rules.extend(rules::by_default());
+        rules.extend(
+            rules::on_request().into_iter().filter(|rule| is_listed(&options.enable, rule)),
+        );
+    }
+    rules.retain(|rule| !is_listed(&options.skip, rule));
+    rules
+}
+
+/// The nodes of a model, with those of its subgraphs and functions.
+fn count_nodes(model: &Model) -> usize {
+    model.graphs().iter().map(|graph| graph.nodes.len()).sum()
+}
+
+/// Whether a comparison of the original with a result shows that the result is wrong.
+fn blames_result(report: &Report) -> bool {
     report.verdict == Verdict::Different || report.second_fails
 }
 
-/// Makes the first `budget` of the changes.
-fn transform(
-    mut model: Model,
-    rules: &[Rule],
-    skipped: &[String],
-    budget: usize,
-) -> Result<(Model, Log)> {
-    let (mut log, passes) = (Log::new(budget), Simplify::new(skipped));
-    if !skipped.iter().any(|name| name == inline::NAME) {
-        inline_functions(&mut model, &mut log)?;
+/// Options that repeat only the trial on which `report` found a fault.
+fn replay_options(verify: &CompareOptions, report: &Report) -> CompareOptions {
+    let mut replay = verify.clone();
+    if report.inputs.is_empty() {
+        replay.trials = Some(1);
+    } else {
+        replay.inputs = Args::Named(report.inputs.clone());
+        replay.shapes.clear();
+        replay.ranges.clear();
     }
-    let (opset, graph) = (model.opset(), &mut model.graph);
-    let rounds = Rounds::new(graph, opset, Role::Main);
-    passes.remove_unused(graph, &mut Uses::count(graph), &mut log);
-    let facts = rounds.run(graph, (rules, &passes), &mut log, |graph, sweep, is_settled| {
-        passes.remove_unused(graph, &mut Uses::count(graph), sweep.log);
-        // Until then, a slice may yet merge with another, or turn out to be idle.
-        if is_settled {
-            graph.visit_graphs(&mut |graph| {
-                split::slices_to_split(graph, &sweep.facts, sweep.names, &passes, sweep.log)
-            });
-        }
-    })?;
-    if passes.allow(&mut log, INFER_SHAPES, "declarations") {
-        graph.visit_graphs(&mut |graph| declare(graph, &facts));
-    }
-    tidy(&mut model);
-    model.check()?;
-    Ok((model, log))
+    replay
 }
 
-/// Declares the type and shape of each inner value, and keeps what was declared where inference knows less.
-fn declare(graph: &mut Graph, facts: &Facts) {
-    let outputs = graph.outputs.iter().map(|output| (output.name.clone(), None));
-    let declared =
-        graph.value_info.iter().enumerate().map(|(at, info)| (info.name.clone(), Some(at)));
-    let places: HashMap<String, Option<usize>> = declared.chain(outputs).collect();
-    for name in graph.nodes.iter().flat_map(Node::writes) {
-        let Some(data_type) = facts.get(name).data_type else { continue };
-        let Some(mut dims) = facts.dims_to_declare(name) else { continue };
-        let Some(at) = places.get(name).copied().unwrap_or_else(|| {
-            graph.value_info.push(ValueInfo::new(name, None));
-            Some(graph.value_info.len() - 1)
-        }) else {
-            continue;
-        };
-        let declared = &mut graph.value_info[at].value_type;
-        if let Some(Type::Tensor(_, Some(old))) = declared
-            .take()
-            .filter(|old| matches!(old, Type::Tensor(_, Some(old)) if old.len() == dims.len()))
-        {
-            dims.iter_mut()
-                .zip(old)
-                .filter(|(new, _)| **new == Dim::Unknown)
-                .for_each(|(new, old)| *new = old);
-        }
-        *declared = Some(Type::Tensor(data_type, Some(dims)));
-    }
-}
-
-/// Searches by halves for the change after which the inputs of `report` first show a fault.
-fn find_fault(
-    original: &Model,
+/// One optimization, which can be repeated with fewer changes to find a faulty one.
+struct Optimizer<'a> {
+    original: &'a Model,
+    /// The original, checked and sorted.
+    start: Model,
+    rules: Vec<Rule>,
+    skipped: &'a [String],
     origin: Origin,
-    changes: usize,
-    transform: impl Fn(usize) -> Result<(Model, Log)>,
-    verify: &CompareOptions,
-    report: &Report,
-) -> Result<Option<Fault>> {
-    let replay = match report.inputs.is_empty() {
-        true => CompareOptions { trials: Some(1), ..verify.clone() },
-        false => CompareOptions {
-            inputs: Args::Named(report.inputs.clone()),
-            shapes: Vec::new(),
-            ranges: Vec::new(),
-            ..verify.clone()
-        },
-    };
-    let (mut good, mut bad) = (0, changes);
-    while bad - good > 1 {
-        let middle = good.midpoint(bad);
-        let (partial, _) = transform(middle)?;
-        let is_bad = blames_second(&compare_from(origin, [original, &partial], &replay)?);
-        *(if is_bad { &mut bad } else { &mut good }) = middle;
+}
+
+impl Optimizer<'_> {
+    /// The model after as many of the changes as `log` allows.
+    fn simplify(&self, log: &mut Log) -> Result<Model> {
+        let mut model = self.start.clone();
+        let passes = BuiltInPasses::new(self.skipped);
+        if passes.is_enabled(Pass::InlineFunctions) {
+            inline::inline_functions(&mut model, log)?;
+        }
+
+        let rewriter = Rewriter { opset: model.opset(), rules: &self.rules, passes: &passes };
+        let graph = &mut model.graph;
+        let mut names = Names::make_unique(graph);
+        passes.remove_unused(graph, log);
+        let facts = rewriter.run(graph, Role::Main, &mut names, log)?;
+
+        if passes.try_record(log, Pass::InferShapes, "declarations") {
+            graph.visit_graphs(&mut |graph| declare::declare_values(graph, &facts));
+        }
+        tidy(&mut model);
+        model.check()?;
+        Ok(model)
     }
-    let (rule, place) = transform(bad)?.1.last;
-    Ok((bad > 0).then_some(Fault { rule, place }))
+
+    fn compare(&self, result: &Model, options: &CompareOptions) -> Result<Report> {
+        compare_from(self.origin, [self.original, result], options)
+    }
+
+    /// Finds by bisection the first of `change_count` changes after which `replay` shows a fault.
+    fn find_fault(&self, change_count: usize, replay: &CompareOptions) -> Result<Option<Fault>> {
+        // The model is right after `good` changes, and wrong after `bad`.
+        let mut good = 0;
+        let mut bad = change_count;
+        while bad - good > 1 {
+            let middle = good.midpoint(bad);
+            let partial = self.simplify(&mut Log::with_budget(middle))?;
+            if blames_result(&self.compare(&partial, replay)?) {
+                bad = middle;
+            } else {
+                good = middle;
+            }
+        }
+        let mut log = Log::with_budget(bad);
+        self.simplify(&mut log)?;
+        let faulty = log.into_last_of_budget();
+        Ok(faulty.map(|change| Fault { rule: change.rule, place: change.place }))
+    }
 }

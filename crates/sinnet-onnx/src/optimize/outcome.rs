@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use sinnet_base::{Error, Result};
 
 use crate::compare::{Report, Verdict};
@@ -18,7 +18,7 @@ pub struct Optimized {
     pub changes: Vec<Change>,
     /// The original's nodes, with those of its subgraphs and functions.
     pub nodes_before: usize,
-    /// The result's.
+    /// The result's nodes, counted in the same way.
     pub nodes_after: usize,
     /// The comparison of the original with the result, unless that was turned off.
     pub check: Option<Report>,
@@ -26,7 +26,7 @@ pub struct Optimized {
     pub fault: Option<Fault>,
 }
 
-/// One application of a rule.
+/// The one application of a rule or pass that made the result wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fault {
@@ -39,24 +39,33 @@ pub struct Fault {
 impl Optimized {
     /// The new model, or an error if the check did not find it equal to the original.
     pub fn model(&self) -> Result<&Model> {
-        match (&self.check, &self.fault) {
-            (Some(check), Some(fault)) => Err(Error::invalid(format!("{fault}\n{check}"))),
-            (Some(check), None) if check.verdict != Verdict::Equal => {
-                Err(Error::invalid(format!("the result could not be verified\n{check}")))
+        if let Some(check) = &self.check {
+            if let Some(fault) = &self.fault {
+                return Err(Error::invalid(format!("{fault}\n{check}")));
             }
-            _ => Ok(&self.model),
+            if check.verdict != Verdict::Equal {
+                return Err(Error::invalid(format!("the result could not be verified\n{check}")));
+            }
         }
+        Ok(&self.model)
     }
 
     /// All but the model, as one JSON object.
     pub fn to_json(&self) -> String {
-        let change = |change: &Change| json!({ "rule": change.rule, "count": change.count, "nodes_removed": change.nodes_removed });
+        let mut changes = Vec::new();
+        for Change { rule, count, nodes_removed } in &self.changes {
+            changes.push(json!({ "rule": rule, "count": count, "nodes_removed": nodes_removed }));
+        }
+        let fault = self
+            .fault
+            .as_ref()
+            .map(|Fault { rule, place }| json!({ "rule": rule, "place": place }));
         let json = json!({
             "nodes_before": self.nodes_before,
             "nodes_after": self.nodes_after,
-            "changes": self.changes.iter().map(change).collect::<Json>(),
+            "changes": changes,
             "check": self.check.as_ref().map(Report::json),
-            "fault": self.fault.as_ref().map(|fault| json!({ "rule": fault.rule, "place": fault.place })),
+            "fault": fault,
         });
         format!("{json:#}")
     }
@@ -70,18 +79,21 @@ impl fmt::Display for Fault {
 
 impl fmt::Display for Optimized {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width =
-            self.changes.iter().map(|change| change.rule.chars().count()).fold(4, usize::max);
+        let name_widths = self.changes.iter().map(|change| change.rule.chars().count());
+        let width = name_widths.fold("rule".len(), usize::max);
         writeln!(f, "{:width$}  {:>7}  {:>7}", "rule", "applied", "nodes")?;
         for Change { rule, count, nodes_removed } in &self.changes {
-            writeln!(
-                f,
-                "{rule:width$}  {count:>7}  {:>7}",
-                if *nodes_removed == 0 { String::new() } else { format!("{:+}", -nodes_removed) }
-            )?;
+            let growth = -nodes_removed;
+            let growth = if growth == 0 { String::new() } else { format!("{growth:+}") };
+            writeln!(f, "{rule:width$}  {count:>7}  {growth:>7}")?;
         }
         write!(f, "\nnodes: {} -> {}", self.nodes_before, self.nodes_after)?;
-        self.check.iter().try_for_each(|check| write!(f, "\n{check}"))?;
-        self.fault.iter().try_for_each(|fault| write!(f, "\n{fault}"))
+        if let Some(check) = &self.check {
+            write!(f, "\n{check}")?;
+        }
+        if let Some(fault) = &self.fault {
+            write!(f, "\n{fault}")?;
+        }
+        Ok(())
     }
 }

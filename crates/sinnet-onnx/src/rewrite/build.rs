@@ -1,73 +1,65 @@
-//! Turning a replacement into nodes and constants.
+//! Turning a rule's replacement into nodes and constants.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use sinnet_base::{Error, Result};
 
-use super::expr::{Expr, Kind, Operation};
-use super::matcher::Found;
+use super::expr::{AttributeVar, Expr, Kind, Operation};
+use super::matcher::Accepted;
 use crate::graph::{Attribute, Names, Node, Tensor};
 use crate::infer::{Fact, Facts};
 
 /// What takes a match's place.
-#[derive(Default)]
 pub(super) struct Built {
     pub(super) constants: Vec<Tensor>,
+    /// In running order.
     pub(super) nodes: Vec<Node>,
-    /// The value that stands for the replaced one.
+    /// The value that stands for the replaced one. It may be one that the graph already has.
     pub(super) result: String,
 }
 
-struct Builder<'a> {
-    found: &'a Found,
-    facts: &'a mut Facts,
-    names: &'a mut Names,
-    built: Built,
-    /// The outputs of each expression that is built, so that one that is used twice is built once.
-    done: HashMap<*const Kind, Vec<String>>,
-}
-
-pub(super) fn build(found: &Found, facts: &mut Facts, names: &mut Names) -> Result<Built> {
-    let mut builder =
-        Builder { found, facts, names, built: Built::default(), done: HashMap::new() };
-    let result = match *found.replacement.0 {
-        Kind::Number { value, .. } => {
-            builder.number(value, std::slice::from_ref(&found.replaced))?
-        }
-        _ => builder.value(&found.replacement)?,
+pub(super) fn build(accepted: &Accepted, facts: &mut Facts, names: &mut Names) -> Result<Built> {
+    let mut builder = Builder {
+        accepted,
+        facts,
+        names,
+        constants: Vec::new(),
+        nodes: Vec::new(),
+        outputs_of_built: HashMap::new(),
     };
-    if result.is_empty() || result == found.replaced {
+    let result = match accepted.replacement.kind() {
+        // A bare number gets the type of the value that it replaces.
+        Kind::Number { value, .. } => {
+            builder.add_number(*value, std::slice::from_ref(&accepted.replaced))?
+        }
+        _ => builder.value(&accepted.replacement)?,
+    };
+    if result.is_empty() || result == accepted.replaced {
         return Err(Error::invalid(
             "the replacement is an absent input, or the very value that it replaces",
         ));
     }
-    Ok(Built { result, ..builder.built })
+    Ok(Built { constants: builder.constants, nodes: builder.nodes, result })
 }
 
-fn unbound(name: &str) -> Error {
-    Error::invalid(format!("the replacement uses {name}, which the match did not bind"))
+struct Builder<'a> {
+    accepted: &'a Accepted,
+    facts: &'a mut Facts,
+    names: &'a mut Names,
+    constants: Vec<Tensor>,
+    nodes: Vec<Node>,
+    /// The outputs of each operation, by its address, so that one that is used twice is built once.
+    outputs_of_built: HashMap<*const Operation, Vec<String>>,
 }
 
 impl Builder<'_> {
+    /// Builds `expr`, and returns the name of its value.
     fn value(&mut self, expr: &Expr) -> Result<String> {
-        match &*expr.0 {
-            Kind::Var { name, .. } => {
-                let bound = self
-                    .found
-                    .values
-                    .iter()
-                    .find(|pair| pair.0 == *name)
-                    .ok_or_else(|| unbound(name))?;
-                match bound.1 == self.found.replaced {
-                    true => Err(Error::invalid(format!(
-                        "the replacement uses {name}, which is what it replaces"
-                    ))),
-                    false => Ok(bound.1.clone()),
-                }
-            }
+        match expr.kind() {
+            Kind::Var { name, .. } => self.bound_value(name),
             Kind::Value(name) => Ok(name.clone()),
-            Kind::Tensor(tensor) => Ok(self.store(tensor.reshaped(tensor.shape().to_vec()))),
+            // `reshaped` leaves behind all but the elements, such as where a file kept them.
+            Kind::Tensor(tensor) => Ok(self.add_constant(tensor.reshaped(tensor.shape().to_vec()))),
             Kind::Op(_) => self.output(expr, 0, 1),
             Kind::Output { of, index, count } => self.output(of, *index, *count),
             Kind::OneOf(_) | Kind::Number { .. } => {
@@ -76,84 +68,96 @@ impl Builder<'_> {
         }
     }
 
-    fn output(&mut self, expr: &Expr, index: usize, count: usize) -> Result<String> {
-        let key = Arc::as_ptr(&expr.0);
-        if let (Kind::Op(operation), false) = (&*expr.0, self.done.contains_key(&key)) {
-            let node = self.node(operation, count)?;
-            self.facts.infer(&node);
-            self.done.insert(key, node.outputs.clone());
-            self.built.nodes.push(node);
+    fn bound_value(&self, variable: &str) -> Result<String> {
+        let value = self.accepted.values.get(variable).ok_or_else(|| unbound(variable))?;
+        if *value == self.accepted.replaced {
+            return Err(Error::invalid(format!(
+                "the replacement uses {variable}, which is what it replaces"
+            )));
         }
-        let name = self.done.get(&key).and_then(|outputs| outputs.get(index)).cloned();
-        name.ok_or_else(|| {
+        Ok(value.clone())
+    }
+
+    /// Builds `expr` as a node with `count` outputs, and returns the name of the one at `index`.
+    fn output(&mut self, expr: &Expr, index: usize, count: usize) -> Result<String> {
+        let no_such_output = || {
             Error::invalid(format!(
                 "the replacement takes output {index} of something that has none such"
             ))
-        })
+        };
+        let Kind::Op(operation) = expr.kind() else { return Err(no_such_output()) };
+        let address = std::ptr::from_ref(operation);
+        if !self.outputs_of_built.contains_key(&address) {
+            let node = self.node(operation, count)?;
+            // A number beside this node's output will need its type.
+            self.facts.infer(&node);
+            self.outputs_of_built.insert(address, node.outputs.clone());
+            self.nodes.push(node);
+        }
+        self.outputs_of_built[&address].get(index).cloned().ok_or_else(no_such_output)
     }
 
     fn node(&mut self, operation: &Operation, output_count: usize) -> Result<Node> {
         operation.check()?;
-        let mut inputs = Vec::new();
-        for input in &operation.inputs {
-            inputs.push(if matches!(*input.0, Kind::Number { .. }) {
-                String::new()
-            } else {
-                self.value(input)?
-            });
-        }
-        for (at, input) in operation.inputs.iter().enumerate() {
-            if let Kind::Number { value, .. } = *input.0 {
-                // The condition of a `Where` says nothing of the other operands' type.
-                let beside = inputs[usize::from(operation.op_type == "Where")..].to_vec();
-                inputs[at] = self.number(value, &beside)?;
+        let inputs = self.inputs(operation)?;
+        let stem = format!("{}/{}", self.accepted.replaced, operation.op_type);
+        let outputs = (0..output_count).map(|_| self.names.fresh(&stem));
+
+        let mut node = Node::new(&operation.op_type, inputs, outputs);
+        node.domain = operation.domain.clone();
+        node.attributes = operation.attributes.clone();
+        for AttributeVar { attribute, variable } in &operation.attribute_vars {
+            let bound = self.accepted.attributes.get(variable).ok_or_else(|| unbound(variable))?;
+            if let Some(value) = bound {
+                node.attributes.push(Attribute::new(attribute, value.clone()));
             }
         }
-        while inputs.pop_if(|last| last.is_empty()).is_some() {}
-        let mut attributes = operation.attributes.clone();
-        for (name, variable) in &operation.attribute_vars {
-            let bound = self
-                .found
-                .attributes
-                .iter()
-                .find(|pair| pair.0 == *variable)
-                .ok_or_else(|| unbound(variable))?;
-            attributes.extend(bound.1.clone().map(|value| Attribute::new(name, value)));
-        }
-        let stem = format!("{}/{}", self.found.replaced, operation.op_type);
-        let outputs: Vec<String> = (0..output_count).map(|_| self.names.fresh(&stem)).collect();
-        Ok(Node {
-            domain: operation.domain.clone(),
-            attributes,
-            ..Node::new(&operation.op_type, inputs, outputs)
-        })
+        Ok(node)
     }
 
-    fn number(&mut self, value: f64, beside: &[String]) -> Result<String> {
-        let data_type = beside.iter().find_map(|name| self.facts.get(name).data_type);
-        match data_type.filter(|ty| ty.is_float() || (ty.is_real() && ty.round(value) == value)) {
-            Some(data_type) => Ok(self.store(Tensor::from_floats(data_type, Vec::new(), [value]))),
-            None => Err(Error::invalid(format!(
-                "no operand beside {value} is known to have a type that holds it: give a tensor"
-            ))),
+    fn inputs(&mut self, operation: &Operation) -> Result<Vec<String>> {
+        // Numbers are built last, since they take their type from the other inputs.
+        let mut inputs = Vec::new();
+        for input in &operation.inputs {
+            inputs.push(match input.kind() {
+                Kind::Number { .. } => String::new(),
+                _ => self.value(input)?,
+            });
         }
+        // The condition of a `Where` says nothing of the other operands' type.
+        let first_operand = if operation.op_type == "Where" { 1 } else { 0 };
+        for (index, input) in operation.inputs.iter().enumerate() {
+            if let Kind::Number { value, .. } = input.kind() {
+                inputs[index] = self.add_number(*value, &inputs[first_operand..])?;
+            }
+        }
+        while inputs.last().is_some_and(String::is_empty) {
+            inputs.pop();
+        }
+        Ok(inputs)
     }
 
-    fn store(&mut self, tensor: Tensor) -> String {
-        let name = self.names.fresh(&format!("{}/constant", self.found.replaced));
+    /// Adds a scalar constant, in the type of the first of `operands` whose type is known.
+    fn add_number(&mut self, number: f64, operands: &[String]) -> Result<String> {
+        if let Some(data_type) = operands.iter().find_map(|name| self.facts.get(name).data_type) {
+            let holds_exactly = data_type.is_real() && data_type.round(number) == number;
+            if data_type.is_float() || holds_exactly {
+                return Ok(self.add_constant(Tensor::from_floats(data_type, Vec::new(), [number])));
+            }
+        }
+        Err(Error::invalid(format!(
+            "no operand beside {number} is known to have a type that holds it: give a tensor"
+        )))
+    }
+
+    fn add_constant(&mut self, tensor: Tensor) -> String {
+        let name = self.names.fresh(&format!("{}/constant", self.accepted.replaced));
         self.facts.set(&name, Fact::of(&tensor));
-        self.built.constants.push(tensor.named(&name));
+        self.constants.push(tensor.named(&name));
         name
     }
 }
 
-impl Operation {
-    pub(super) fn check(&self) -> Result<()> {
-        match self.misuse {
-            Some(method) => Err(Error::invalid(format!(
-                "`{method}` was called on an expression that is no operator"
-            ))),
-            None => Ok(()),
-        }
-    }
+fn unbound(variable: &str) -> Error {
+    Error::invalid(format!("the replacement uses {variable}, which the match did not bind"))
 }

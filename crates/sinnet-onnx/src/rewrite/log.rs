@@ -1,5 +1,7 @@
-//! A record of every change. It can also stop the changes after a number of them, which is how
-//! a search by halves finds the one at fault.
+//! Counting rewrites, for the report and so that a faulty one can be found by bisection.
+//!
+//! Every change is recorded before it is made. A log with a budget refuses all changes after that
+//! many. Since rewriting is deterministic, this gives the model as it was at any point of a run.
 
 use std::fmt::Display;
 
@@ -18,53 +20,86 @@ pub struct Change {
     pub nodes_removed: isize,
 }
 
+/// One change: the rule or pass that made it, and the node or weight that it applied to.
+pub(crate) struct Application {
+    pub(crate) rule: String,
+    pub(crate) place: String,
+}
+
 pub(crate) struct Log {
+    /// By the name of the rule, in the order in which the rules first applied.
     changes: IndexMap<String, Change>,
-    current: usize,
-    pub(crate) total: usize,
-    /// The number of changes to allow.
+    /// The position in `changes` of the rule that applied last.
+    latest: usize,
+    total: usize,
     budget: usize,
-    /// The rule of the last change that the budget allowed, and its place.
-    pub(crate) last: (String, String),
+    last_of_budget: Option<Application>,
 }
 
 impl Log {
-    pub(crate) fn new(budget: usize) -> Self {
-        Self { changes: IndexMap::new(), current: 0, total: 0, budget, last: Default::default() }
+    pub(crate) fn unlimited() -> Self {
+        Self::with_budget(usize::MAX)
     }
 
-    /// Whether `rule` may make a change at `place`. If so, it must.
-    pub(crate) fn allow(&mut self, rule: &str, place: impl Display) -> bool {
+    /// A log that allows only the first `budget` changes.
+    pub(crate) fn with_budget(budget: usize) -> Self {
+        Self { changes: IndexMap::new(), latest: 0, total: 0, budget, last_of_budget: None }
+    }
+
+    /// The number of changes so far.
+    pub(crate) fn total(&self) -> usize {
+        self.total
+    }
+
+    /// Records that `rule` makes a change at `place`, unless the budget is used up.
+    ///
+    /// The caller must make the change if this returns true, and must not otherwise.
+    #[must_use]
+    pub(crate) fn try_record(&mut self, rule: &str, place: impl Display) -> bool {
         if self.total == self.budget {
             return false;
         }
-        self.current = self.changes.get_index_of(rule).unwrap_or_else(|| {
-            self.changes
-                .insert_full(rule.into(), Change { rule: rule.into(), count: 0, nodes_removed: 0 })
-                .0
-        });
-        self.changes[self.current].count += 1;
+        if let Some(position) = self.changes.get_index_of(rule) {
+            self.latest = position;
+        } else {
+            self.latest = self.changes.len();
+            let change = Change { rule: rule.into(), count: 0, nodes_removed: 0 };
+            self.changes.insert(rule.into(), change);
+        }
+        self.changes[self.latest].count += 1;
         self.total += 1;
         if self.total == self.budget {
-            self.last = (rule.into(), place.to_string());
+            self.last_of_budget = Some(Application { rule: rule.into(), place: place.to_string() });
         }
         true
     }
 
-    /// Credits the latest change with nodes that it removed.
-    pub(crate) fn removed(&mut self, nodes: isize) {
-        self.changes[self.current].nodes_removed += nodes;
+    /// Notes that the latest change removed `count` nodes.
+    pub(crate) fn note_removed(&mut self, count: usize) {
+        self.changes[self.latest].nodes_removed += count as isize;
     }
 
-    /// Fails once there are more than `limit` changes, since rules that undo each other never end.
-    pub(crate) fn check_progress(&self, limit: usize) -> Result<()> {
-        match self.changes.values().max_by_key(|change| change.count).filter(|_| self.total > limit)
+    /// Notes that the latest change added `count` nodes.
+    pub(crate) fn note_added(&mut self, count: usize) {
+        self.changes[self.latest].nodes_removed -= count as isize;
+    }
+
+    /// Fails once there are more than `max_changes`, since rules that undo each other never end.
+    pub(super) fn check_not_endless(&self, max_changes: usize) -> Result<()> {
+        if self.total > max_changes
+            && let Some(busiest) = self.changes.values().max_by_key(|change| change.count)
         {
-            Some(Change { rule, count, .. }) => Err(Error::invalid(format!(
-                "the rules do not come to an end: {rule} has applied {count} times. Does it match its own result?"
-            ))),
-            None => Ok(()),
+            return Err(Error::invalid(format!(
+                "the rules do not come to an end: {} has applied {} times. Does it match its own result?",
+                busiest.rule, busiest.count
+            )));
         }
+        Ok(())
+    }
+
+    /// The change that used up the budget, if one did.
+    pub(crate) fn into_last_of_budget(self) -> Option<Application> {
+        self.last_of_budget
     }
 
     pub(crate) fn into_changes(self) -> Vec<Change> {

@@ -1,262 +1,245 @@
-//! Matching a pattern against the nodes that lead to one node.
+//! Matching a pattern against the nodes that lead to one node, the root.
+//!
+//! The search goes from the root towards the inputs, with a stack of goals that are still to be met.
+//! It backtracks at each choice: the alternatives of `one_of`, and the order of commutative operands.
+
+use std::collections::HashMap;
 
 use sinnet_base::Result;
 
-use super::expr::{Expr, Kind, Needs, Operation};
-use super::sweep::{Scope, Uses};
-use super::{Rule, defaults};
-use crate::graph::{AttributeValue, DataType, Dim, Node, Tensor, canonical};
-use crate::infer::{Call, Fact, Facts};
+use super::bindings::Match;
+use super::defaults::default_attribute;
+use super::expr::{Accepts, AttributeVar, Expr, Kind, Operation};
+use super::rule::Rule;
+use super::scope::Scope;
+use super::uses::Uses;
+use crate::graph::{AttributeValue, Node, Tensor, canonical};
+use crate::infer::Facts;
 
-const COMMUTATIVE: [&str; 13] = [
-    "Add",
-    "And",
-    "BitwiseAnd",
-    "BitwiseOr",
-    "BitwiseXor",
-    "Equal",
-    "Max",
-    "Mean",
-    "Min",
-    "Mul",
-    "Or",
-    "Sum",
-    "Xor",
-];
-
-/// What a pattern's names stand for at one place in a graph.
-#[derive(Clone)]
-pub struct Match<'a> {
-    facts: &'a Facts,
-    uses: &'a Uses,
-    /// The root comes first.
-    nodes: Vec<&'a Node>,
-    labels: Vec<(&'a str, &'a Node)>,
-    values: Vec<(&'a str, &'a str)>,
-    attributes: Vec<(&'a str, Option<AttributeValue>)>,
-}
-
-fn lookup<'a, T>(pairs: &'a [(&str, T)], name: &str) -> Option<&'a T> {
-    pairs.iter().find(|pair| pair.0 == name).map(|pair| &pair.1)
-}
-
-impl<'a> Match<'a> {
-    /// The model's version of the standard operators.
-    pub fn opset(&self) -> i64 {
-        self.facts.opset()
-    }
-
-    /// The graph's name for the value that a variable or a label matched.
-    pub fn value(&self, name: &str) -> Option<&'a str> {
-        lookup(&self.values, name).copied().filter(|value| !value.is_empty())
-    }
-
-    /// That value's elements, if it is a constant.
-    pub fn constant(&self, name: &str) -> Option<&'a Tensor> {
-        self.fact(name).constant.as_ref()
-    }
-
-    /// That value's type, if it is known.
-    pub fn data_type(&self, name: &str) -> Option<DataType> {
-        self.fact(name).data_type
-    }
-
-    /// That value's shape, if its rank is known.
-    pub fn shape(&self, name: &str) -> Option<Vec<Dim>> {
-        self.facts.dims(self.value(name)?)
-    }
-
-    /// The node that has this label.
-    pub fn node(&self, label: &str) -> Option<&'a Node> {
-        lookup(&self.labels, label).copied()
-    }
-
-    /// The value of an attribute variable. That of an attribute that is left out is its default, for
-    /// common operators, or else `None`.
-    pub fn attribute(&self, variable: &str) -> Option<&AttributeValue> {
-        lookup(&self.attributes, variable)?.as_ref()
-    }
-
-    pub(crate) fn fact(&self, name: &str) -> &'a Fact {
-        self.facts.get(self.value(name).unwrap_or(""))
-    }
-
-    pub(crate) fn root(&self) -> Call<'a> {
-        Call { node: self.nodes[0], facts: self.facts }
-    }
-
-    pub(crate) fn call(&self, label: &str) -> Option<Call<'a>> {
-        self.facts.call(self.node(label)?)
-    }
-
-    /// Whether a value, by the graph's name for it, has several readers.
-    pub(crate) fn is_shared(&self, value: &str) -> bool {
-        self.uses.of(value) > 1
-    }
-
-    /// The one element of a constant.
-    pub(crate) fn number(&self, name: &str) -> Option<f64> {
-        self.constant(name)?.item()
-    }
-}
-
-/// A match that its rule accepted, with what to put in its place.
-pub(super) struct Found {
+/// A match that its rule accepted. It borrows nothing, so the graph can be edited next.
+pub(super) struct Accepted {
     /// The output of the root that the replacement stands for.
     pub(super) replaced: String,
     pub(super) replacement: Expr,
-    pub(super) values: Vec<(String, String)>,
-    pub(super) attributes: Vec<(String, Option<AttributeValue>)>,
+    /// By the name of the variable or label.
+    pub(super) values: HashMap<String, String>,
+    pub(super) attributes: HashMap<String, Option<AttributeValue>>,
 }
 
-/// A pattern, the value that it must match, and the node that reads that value.
-type Goal<'a> = (&'a Expr, &'a str, &'a Node);
+/// A part of the pattern that has to match a value of the graph.
+#[derive(Clone, Copy)]
+struct Goal<'a> {
+    pattern: &'a Expr,
+    value: &'a str,
+    /// The node that has `value` as an input.
+    reader: &'a Node,
+}
+
+/// How far an attempt got before it failed. Later variants are further.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Progress {
+    /// Part of the pattern matched. The score grows with that part.
+    Partial { score: usize },
+    /// All of it matched, but an inner value is needed elsewhere.
+    WholePattern,
+    /// The rule itself was asked.
+    Conditions,
+}
+
+impl Progress {
+    fn of(state: &Match) -> Self {
+        Self::Partial { score: 2 * state.nodes.len() + state.values.len() }
+    }
+}
+
+struct Failure {
+    progress: Progress,
+    reason: String,
+}
 
 pub(super) struct Matcher<'a> {
-    pub(super) rule: &'a Rule,
-    pub(super) root: &'a Node,
-    pub(super) facts: &'a Facts,
-    pub(super) scope: &'a Scope,
-    pub(super) uses: &'a Uses,
-    /// If set, it keeps the reason why the attempt that got furthest failed.
-    pub(super) miss: Option<(usize, String)>,
+    rule: &'a Rule,
+    root: &'a Node,
+    scope: &'a Scope,
+    facts: &'a Facts,
+    uses: &'a Uses,
+    /// Whether to keep `furthest_failure`, whose wording takes time.
+    is_explaining: bool,
+    furthest_failure: Option<Failure>,
 }
 
 impl<'a> Matcher<'a> {
-    pub(super) fn find(&mut self) -> Result<Option<Found>> {
-        let (labels, values, attributes) = Default::default();
-        let empty = Match {
-            facts: self.facts,
-            uses: self.uses,
-            nodes: Vec::new(),
-            labels,
-            values,
-            attributes,
-        };
+    pub(super) fn new(
+        rule: &'a Rule,
+        root: &'a Node,
+        scope: &'a Scope,
+        facts: &'a Facts,
+        uses: &'a Uses,
+    ) -> Self {
+        Self { rule, root, scope, facts, uses, is_explaining: false, furthest_failure: None }
+    }
+
+    /// The first match that the rule accepts. An error comes from the rule's own function.
+    pub(super) fn find(mut self) -> Result<Option<Accepted>> {
+        self.search()
+    }
+
+    /// `matches`, or why the attempt that got furthest failed.
+    pub(super) fn explain(mut self) -> Result<String> {
+        self.is_explaining = true;
+        if self.search()?.is_some() {
+            return Ok("matches".into());
+        }
+        Ok(self.furthest_failure.map(|failure| failure.reason).unwrap_or_default())
+    }
+
+    fn search(&mut self) -> Result<Option<Accepted>> {
         for output in self.root.writes() {
-            let goal = (&self.rule.pattern, output, self.root);
-            if let Some(found) = self.solve(vec![goal], empty.clone(), output)? {
-                return Ok(Some(found));
+            let goal = Goal { pattern: &self.rule.pattern, value: output, reader: self.root };
+            let state = Match::empty(self.facts, self.uses);
+            if let Some(accepted) = self.solve(vec![goal], state, output)? {
+                return Ok(Some(accepted));
             }
         }
         Ok(None)
     }
 
-    fn fail(&mut self, progress: usize, reason: impl FnOnce() -> String) -> Result<Option<Found>> {
-        if let Some(miss) = self.miss.as_mut().filter(|miss| progress > miss.0 || miss.1.is_empty())
-        {
-            *miss = (progress, reason());
-        }
-        Ok(None)
-    }
-
-    /// Meets the goals one by one, and tries each way where there are several.
+    /// Meets the goals, the last one first, and then asks the rule for a replacement of `replaced`.
     fn solve(
         &mut self,
         mut goals: Vec<Goal<'a>>,
         mut state: Match<'a>,
         replaced: &str,
-    ) -> Result<Option<Found>> {
-        while let Some((pattern, value, reader)) = goals.pop() {
-            let constant = self.facts.get(value).constant.as_ref();
-            let progress = 2 * state.nodes.len() + state.values.len();
-            let fits = match &*pattern.0 {
+    ) -> Result<Option<Accepted>> {
+        while let Some(goal) = goals.pop() {
+            match goal.pattern.kind() {
                 Kind::OneOf(choices) => {
-                    let ways = choices.iter().map(|choice| vec![(choice, value, reader)]);
-                    return self.branch(ways, &goals, &state, replaced);
-                }
-                Kind::Var { name, needs } => {
-                    if let Some(&other) =
-                        lookup(&state.values, name).filter(|&&other| other != value)
-                    {
-                        return self.fail(progress, || {
-                            format!("{name} would be both {other:?} and {value:?}")
-                        });
-                    }
-                    state.values.push((name, value));
-                    match needs {
-                        Needs::Value => !value.is_empty(),
-                        Needs::Constant => constant.is_some(),
-                        Needs::Nothing => true,
-                    }
-                }
-                Kind::Number { value: number, tolerance } => constant.is_some_and(|tensor| {
-                    is_number(tensor, *number, *tolerance)
-                        && self.adds_no_axes(tensor, value, reader)
-                }),
-                Kind::Tensor(tensor) => constant == Some(tensor),
-                Kind::Value(name) => name == value,
-                Kind::Op(_) | Kind::Output { .. } => match self.producer(pattern, value) {
-                    None => false,
-                    Some((operation, node)) => {
-                        state.nodes.push(node);
-                        if let Err(reason) = self.bind(operation, node, value, &mut state) {
-                            return self.fail(progress + 2, || reason);
+                    for choice in choices {
+                        let goals = [&goals[..], &[Goal { pattern: choice, ..goal }]].concat();
+                        if let Some(accepted) = self.solve(goals, state.clone(), replaced)? {
+                            return Ok(Some(accepted));
                         }
-                        let input = |at: usize| node.inputs.get(at).map_or("", String::as_str);
-                        let count = operation.inputs.len();
-                        let commutes = [count, node.inputs.len()] == [2, 2]
-                            && COMMUTATIVE.contains(&node.standard_op());
-                        let way = |flip: usize| {
-                            (0..count)
-                                .rev()
-                                .map(|at| (&operation.inputs[at], input(at ^ flip), node))
-                                .collect()
-                        };
-                        return self.branch(
-                            (0..=usize::from(commutes)).map(way),
-                            &goals,
-                            &state,
-                            replaced,
-                        );
                     }
-                },
-            };
-            if !fits {
-                let found = self.describe(value);
-                return self.fail(progress, || {
-                    format!("expected {pattern} at the {reader}, got {}", found())
-                });
+                    return Ok(None);
+                }
+                Kind::Op(_) | Kind::Output { .. } => {
+                    let Some((operation, node)) = self.match_node(goal, &mut state) else {
+                        return Ok(None);
+                    };
+                    push_input_goals(operation, node, &mut goals);
+                    if operation.inputs.len() == 2 && is_commutative(node) {
+                        if let Some(accepted) =
+                            self.solve(goals.clone(), state.clone(), replaced)?
+                        {
+                            return Ok(Some(accepted));
+                        }
+                        // That order failed, so go on with the operands swapped.
+                        if let [.., second, first] = &mut goals[..] {
+                            std::mem::swap(&mut first.value, &mut second.value);
+                        }
+                    }
+                }
+                _ => {
+                    if !self.match_leaf(goal, &mut state) {
+                        return Ok(None);
+                    }
+                }
             }
         }
-        self.finish(&state, replaced)
+        self.offer_to_rule(&state, replaced)
     }
 
-    fn branch(
-        &mut self,
-        ways: impl Iterator<Item = Vec<Goal<'a>>>,
-        goals: &[Goal<'a>],
-        state: &Match<'a>,
-        replaced: &str,
-    ) -> Result<Option<Found>> {
-        for way in ways {
-            if let Some(found) = self.solve([goals, &way].concat(), state.clone(), replaced)? {
-                return Ok(Some(found));
+    /// Meets a goal whose pattern is a variable or a constant. Returns whether it could.
+    fn match_leaf(&mut self, goal: Goal<'a>, state: &mut Match<'a>) -> bool {
+        let value = goal.value;
+        let constant = self.facts.get(value).constant.as_ref();
+        let is_match = match goal.pattern.kind() {
+            Kind::Var { name, accepts } => {
+                if let Some(&earlier) = state.values.get(name)
+                    && earlier != value
+                {
+                    self.note_failure(Progress::of(state), || {
+                        format!("{name} would be both {earlier:?} and {value:?}")
+                    });
+                    return false;
+                }
+                let is_accepted = match accepts {
+                    Accepts::AnyValue => !value.is_empty(),
+                    Accepts::Constant => constant.is_some(),
+                    Accepts::ValueOrAbsent => true,
+                };
+                if is_accepted {
+                    state.values.bind(name, value);
+                }
+                is_accepted
             }
-        }
-        Ok(None)
-    }
-
-    /// The node of this graph that makes `value`, if it has the operator and the output of `pattern`.
-    fn producer(&self, pattern: &'a Expr, value: &str) -> Option<(&'a Operation, &'a Node)> {
-        let is_root = self.root.writes().any(|name| name == value);
-        let node = if is_root { self.root } else { self.scope.producer(value)? };
-        let (kind, index) = match &*pattern.0 {
-            Kind::Output { of, index, count } if *count == node.outputs.len() => (&*of.0, *index),
-            kind => (kind, 0),
+            Kind::Number { value: number, tolerance } => constant.is_some_and(|tensor| {
+                is_number(tensor, *number, *tolerance) && self.adds_no_axes(tensor, goal)
+            }),
+            Kind::Tensor(tensor) => constant == Some(tensor),
+            Kind::Value(name) => name == value,
+            Kind::OneOf(_) | Kind::Op(_) | Kind::Output { .. } => false,
         };
-        let Kind::Op(operation) = kind else { return None };
-        let is_it = operation.op_type == node.op_type
-            && canonical(&operation.domain) == canonical(&node.domain);
-        (is_it && node.outputs.get(index)? == value).then_some((operation, node))
+        if !is_match {
+            self.note_mismatch(goal, state);
+        }
+        is_match
     }
 
-    /// Checks all of `node` but its inputs' values, and binds its label and attributes.
-    fn bind(
+    /// A constant of shape `[1, 1]` is no plain number beside a vector: it makes the result a matrix.
+    fn adds_no_axes(&self, constant: &Tensor, goal: Goal) -> bool {
+        if constant.rank() == 0 {
+            return true;
+        }
+        let mut other_operands = goal.reader.inputs.iter().filter(|name| *name != goal.value);
+        other_operands
+            .any(|name| self.facts.get(name).rank().is_some_and(|rank| rank >= constant.rank()))
+    }
+
+    /// Matches the node that makes the goal's value, in everything but the values of its inputs.
+    fn match_node(
+        &mut self,
+        goal: Goal<'a>,
+        state: &mut Match<'a>,
+    ) -> Option<(&'a Operation, &'a Node)> {
+        let Some((operation, node)) = self.find_producer(goal) else {
+            self.note_mismatch(goal, state);
+            return None;
+        };
+        state.nodes.push(node);
+        let progress = Progress::of(state);
+        if let Err(reason) = self.bind_node(operation, node, goal.value, state) {
+            self.note_failure(progress, || reason);
+            return None;
+        }
+        Some((operation, node))
+    }
+
+    /// The node of this graph that makes the goal's value, if its operator and output are the pattern's.
+    fn find_producer(&self, goal: Goal<'a>) -> Option<(&'a Operation, &'a Node)> {
+        // The root is still being visited, so the scope does not hold it yet.
+        let is_root = self.root.writes().any(|name| name == goal.value);
+        let node = if is_root { self.root } else { self.scope.producer(goal.value)? };
+        let (node_pattern, output_index) = match goal.pattern.kind() {
+            Kind::Output { of, index, count } if *count == node.outputs.len() => (of, *index),
+            _ => (goal.pattern, 0),
+        };
+        let Kind::Op(operation) = node_pattern.kind() else { return None };
+        let is_same_operator = operation.op_type == node.op_type
+            && canonical(&operation.domain) == canonical(&node.domain);
+        if !is_same_operator || node.outputs.get(output_index)? != goal.value {
+            return None;
+        }
+        Some((operation, node))
+    }
+
+    /// Checks the attributes and the number of inputs of `node`, and binds its attribute variables and
+    /// its label. An error is the reason why it does not match.
+    fn bind_node(
         &self,
         operation: &'a Operation,
         node: &'a Node,
-        value: &'a str,
+        output: &'a str,
         state: &mut Match<'a>,
     ) -> Result<(), String> {
         if node.has_references() || node.is_sharded() || node.subgraphs().next().is_some() {
@@ -264,11 +247,8 @@ impl<'a> Matcher<'a> {
                 "the {node} has subgraphs, sharding, or attributes that a caller sets"
             ));
         }
-        let default =
-            |name: &str| defaults::attribute(node.standard_op(), name, self.facts.opset());
-        let effective = |name: &str| node.attribute(name).cloned().or_else(|| default(name));
         for wanted in &operation.attributes {
-            let actual = effective(&wanted.name);
+            let actual = self.attribute_or_default(node, &wanted.name);
             if actual.as_ref() != Some(&wanted.value) {
                 let actual = actual.map_or("none".into(), |value| format!("{value:?}"));
                 return Err(format!(
@@ -277,95 +257,147 @@ impl<'a> Matcher<'a> {
                 ));
             }
         }
-        for (name, variable) in &operation.attribute_vars {
-            let actual = effective(name);
-            if lookup(&state.attributes, variable).is_some_and(|other| *other != actual) {
-                return Err(format!("{name} of the {node} differs from the other {variable}"));
+        for AttributeVar { attribute, variable } in &operation.attribute_vars {
+            let actual = self.attribute_or_default(node, attribute);
+            if state.attributes.get(variable).is_some_and(|earlier| *earlier != actual) {
+                return Err(format!("{attribute} of the {node} differs from the other {variable}"));
             }
-            state.attributes.push((variable, actual));
+            state.attributes.bind(variable, actual);
         }
         if let Some(label) = &operation.label {
-            if lookup(&state.values, label).is_some_and(|&other| other != value) {
+            if state.values.get(label).is_some_and(|&earlier| earlier != output) {
                 return Err(format!("{label} would be two different values"));
             }
-            state.labels.push((label, node));
-            state.values.push((label, value));
+            state.labels.bind(label, node);
+            state.values.bind(label, output);
         }
-        let is_mentioned = |name: &String| {
-            operation.attributes.iter().any(|wanted| wanted.name == *name)
-                || operation.attribute_vars.iter().any(|pair| pair.0 == *name)
-        };
-        let mut others = node.attributes.iter().filter(|found| !is_mentioned(&found.name));
-        match others.find(|found| Some(&found.value) != default(&found.name).as_ref()) {
-            _ if operation.is_open => Ok(()),
-            Some(other) => Err(format!(
-                "the {node} has the attribute {}, which the pattern does not mention",
-                other.name
-            )),
-            None if node.inputs.iter().skip(operation.inputs.len()).all(String::is_empty) => Ok(()),
-            None => Err(format!("the {node} has more inputs than the pattern")),
-        }
+        if operation.is_open { Ok(()) } else { self.check_nothing_extra(operation, node) }
     }
 
-    /// A constant of shape `[1, 1]` is no plain number beside a vector: it makes the result a matrix.
-    fn adds_no_axes(&self, tensor: &Tensor, value: &str, reader: &Node) -> bool {
-        let mut others = reader.inputs.iter().filter(|name| *name != value);
-        tensor.rank() == 0 || others.any(|name| self.facts.get(name).rank() >= Some(tensor.rank()))
-    }
-
-    fn describe(&self, value: &'a str) -> impl FnOnce() -> String + use<'a> {
-        let (constant, producer) =
-            (self.facts.get(value).constant.as_ref(), self.scope.producer(value));
-        move || match (constant, producer) {
-            _ if value.is_empty() => "no input".into(),
-            (Some(tensor), _) => format!("the constant {tensor:?}"),
-            (None, Some(node)) => format!("the {node}"),
-            (None, None) => format!("{value:?}, which no node before it in this graph makes"),
+    /// Fails if `node` has an attribute or an input that `operation` says nothing about.
+    fn check_nothing_extra(&self, operation: &Operation, node: &Node) -> Result<(), String> {
+        for attribute in &node.attributes {
+            if operation.mentions(&attribute.name) {
+                continue;
+            }
+            if self.default_of(node, &attribute.name).as_ref() != Some(&attribute.value) {
+                return Err(format!(
+                    "the {node} has the attribute {}, which the pattern does not mention",
+                    attribute.name
+                ));
+            }
         }
+        let mut further_inputs = node.inputs.iter().skip(operation.inputs.len());
+        if further_inputs.any(|name| !name.is_empty()) {
+            return Err(format!("the {node} has more inputs than the pattern"));
+        }
+        Ok(())
     }
 
-    fn finish(&mut self, state: &Match<'a>, replaced: &str) -> Result<Option<Found>> {
-        let mut nodes = state.nodes.clone();
-        nodes.sort_by_key(|node| std::ptr::from_ref(*node));
-        nodes.dedup_by_key(|node| std::ptr::from_ref(*node));
-        let inner_uses = |name: &str| {
-            nodes.iter().flat_map(|node| &node.inputs).filter(|input| *input == name).count()
-        };
-        let must_go = &state.nodes[..if self.rule.allows_sharing { 1 } else { state.nodes.len() }];
-        let mut lost =
-            must_go.iter().flat_map(|node| node.writes()).filter(|name| *name != replaced);
-        if let Some(name) = lost.find(|name| self.uses.of(name) > inner_uses(name)) {
-            return self.fail(usize::MAX - 1, || {
+    fn default_of(&self, node: &Node, attribute: &str) -> Option<AttributeValue> {
+        default_attribute(node.standard_op(), attribute, self.facts.opset())
+    }
+
+    fn attribute_or_default(&self, node: &Node, attribute: &str) -> Option<AttributeValue> {
+        node.attribute(attribute).cloned().or_else(|| self.default_of(node, attribute))
+    }
+
+    /// With the whole pattern matched, checks the rule's conditions and asks for its replacement.
+    fn offer_to_rule(&mut self, state: &Match<'a>, replaced: &str) -> Result<Option<Accepted>> {
+        if let Some(name) = self.value_needed_outside(state, replaced) {
+            self.note_failure(Progress::WholePattern, || {
                 format!("{name:?} is an output, or is read outside the match")
             });
+            return Ok(None);
         }
         if !self.rule.conditions.iter().all(|holds| holds(state)) {
-            return self.fail(usize::MAX, || "the condition does not hold".into());
+            self.note_failure(Progress::Conditions, || "the condition does not hold".into());
+            return Ok(None);
         }
         let Some(replacement) = (self.rule.replace)(state)? else {
-            return self.fail(usize::MAX, || {
+            self.note_failure(Progress::Conditions, || {
                 "the rule's condition or replacement declined the match".into()
             });
+            return Ok(None);
         };
-        Ok(Some(Found {
+        let values = state.values.iter().map(|&(name, value)| (name.into(), value.into()));
+        let attributes =
+            state.attributes.iter().map(|(name, value)| ((*name).into(), value.clone()));
+        Ok(Some(Accepted {
             replaced: replaced.into(),
             replacement,
-            values: state.values.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
-            attributes: state
-                .attributes
-                .iter()
-                .map(|(name, value)| ((*name).into(), value.clone()))
-                .collect(),
+            values: values.collect(),
+            attributes: attributes.collect(),
         }))
+    }
+
+    /// A value that the rewrite would remove, although something outside the match uses it.
+    fn value_needed_outside(&self, state: &Match<'a>, replaced: &str) -> Option<&'a str> {
+        // Several parts of a pattern may have matched one node, whose reads must count once.
+        let mut distinct_nodes = state.nodes.clone();
+        distinct_nodes.sort_by_key(|node| std::ptr::from_ref(*node));
+        distinct_nodes.dedup_by_key(|node| std::ptr::from_ref(*node));
+        let uses_inside = |name: &str| {
+            let reads = distinct_nodes.iter().flat_map(|node| &node.inputs);
+            reads.filter(|read| *read == name).count()
+        };
+        // With sharing, only the root has to go.
+        let removed_nodes = if self.rule.allows_sharing { &state.nodes[..1] } else { &state.nodes };
+        let mut removed_values = removed_nodes.iter().flat_map(|node| node.writes());
+        removed_values.find(|&name| name != replaced && self.uses.of(name) > uses_inside(name))
+    }
+
+    fn note_failure(&mut self, progress: Progress, reason: impl FnOnce() -> String) {
+        if !self.is_explaining {
+            return;
+        }
+        if self.furthest_failure.as_ref().is_none_or(|furthest| progress > furthest.progress) {
+            self.furthest_failure = Some(Failure { progress, reason: reason() });
+        }
+    }
+
+    /// Notes that the goal's value is not of the kind that its pattern asks for.
+    fn note_mismatch(&mut self, goal: Goal, state: &Match) {
+        if !self.is_explaining {
+            return;
+        }
+        let Goal { pattern, value, reader } = goal;
+        let actual = if value.is_empty() {
+            "no input".into()
+        } else if let Some(tensor) = &self.facts.get(value).constant {
+            format!("the constant {tensor:?}")
+        } else if let Some(node) = self.scope.producer(value) {
+            format!("the {node}")
+        } else {
+            format!("{value:?}, which no node before it in this graph makes")
+        };
+        self.note_failure(Progress::of(state), || {
+            format!("expected {pattern} at the {reader}, got {actual}")
+        });
     }
 }
 
+/// Adds a goal for each input of `operation`. The first input's goal is pushed last, to be met first.
+fn push_input_goals<'a>(operation: &'a Operation, node: &'a Node, goals: &mut Vec<Goal<'a>>) {
+    for (index, pattern) in operation.inputs.iter().enumerate().rev() {
+        goals.push(Goal { pattern, value: node.input(index).unwrap_or(""), reader: node });
+    }
+}
+
+/// Whether `node` has two operands, whose order does not matter.
+fn is_commutative(node: &Node) -> bool {
+    const ARITHMETIC: [&str; 6] = ["Add", "Mul", "Sum", "Mean", "Max", "Min"];
+    const LOGIC: [&str; 7] = ["Equal", "And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor"];
+    let op = node.standard_op();
+    node.inputs.len() == 2 && (ARITHMETIC.contains(&op) || LOGIC.contains(&op))
+}
+
+/// Whether the only element of `tensor` is `number`, within a relative `tolerance`.
 fn is_number(tensor: &Tensor, number: f64, tolerance: f64) -> bool {
+    let Some(element) = tensor.item() else { return false };
     let data_type = tensor.data_type();
-    tensor.item().is_some_and(|item| {
-        // 0.1 matches the float32 that is written so. A number that rounds to zero does not match zero.
-        let is_rounded =
-            data_type.is_wide_float() && item.is_normal() && item == data_type.round(number);
-        item == number || is_rounded || (item - number).abs() <= tolerance * number.abs()
-    })
+    // 0.1 matches the float32 that is written so. A number that rounds to zero does not match zero.
+    let is_rounded_number =
+        data_type.is_wide_float() && element.is_normal() && element == data_type.round(number);
+    element == number || is_rounded_number || (element - number).abs() <= tolerance * number.abs()
 }

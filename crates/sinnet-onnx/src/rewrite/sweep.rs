@@ -1,329 +1,333 @@
-//! One walk over a graph, in running order, that edits it as it goes.
+//! A sweep is one walk over a graph, in running order, that edits it as it goes.
 //!
 //! Each node is inferred, offered to the passes and rules, and then either kept or replaced. What
-//! replaces it is visited next, so a chain collapses in one walk. All names in the graph and its
-//! subgraphs differ, which lets one table of uses and one of facts serve every scope.
+//! replaces it is visited next, so a chain collapses in one walk. No two values of the graph and its
+//! subgraphs share a name, which lets one table of uses and one of facts serve every scope.
 
 use std::collections::{HashMap, HashSet};
 
 use sinnet_base::Result;
 
 use super::build::build;
+use super::log::Log;
 use super::matcher::Matcher;
-use super::{Log, Rule};
+use super::rule::Rule;
+use super::scope::{Role, Scope};
+use super::uses::{Uses, all_reads, node_count};
 use crate::graph::{Graph, Names, Node, Tensor};
 use crate::infer::{Fact, Facts, is_known};
 
-/// How often each value is read, by nodes at any depth and as an output.
-#[derive(Default)]
-pub(crate) struct Uses(HashMap<String, usize>);
+/// Rules count as endless after this many changes for each node and weight, plus [`MAX_EXTRA_CHANGES`].
+const MAX_CHANGES_PER_NODE: usize = 50;
+const MAX_EXTRA_CHANGES: usize = 1000;
 
-/// The graph that is being walked.
-#[derive(Default)]
-pub(crate) struct Scope {
-    pub(crate) role: Role,
-    /// The nodes that were kept, with `None` for those that died since.
-    kept: Vec<Option<Node>>,
-    producers: HashMap<String, usize>,
-    /// The nodes to visit, the next one last.
-    waiting: Vec<Node>,
-    pub(crate) initializers: Vec<Tensor>,
-    /// Values that take an output's name once the walk is done.
-    renamed: HashMap<String, String>,
-    /// For the passes: the first constant with given elements, and the first values that an operator made of given inputs.
-    pub(crate) constants: HashMap<Tensor, String>,
-    pub(crate) expressions: HashMap<(String, Vec<String>), Vec<String>>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Role {
-    #[default]
-    Main,
-    Subgraph,
-    /// A function's body or a graph within it, where constants are nodes.
-    Function,
-}
-
-/// Work besides the rules. A method that takes a node gives it back if it leaves it alone.
+/// Hooks for the changes that no pattern can express, such as constant folding.
 pub(crate) trait Passes {
-    fn at_constant(&self, _: &mut Sweep, _: &mut Scope, _: &Tensor) {}
+    /// Called for each weight that is in use, before the nodes of its graph are visited.
+    fn at_weight(&self, _sweep: &mut Sweep, _scope: &mut Scope, _weight: &Tensor) {}
 
-    /// Before its subgraphs are walked.
-    fn before(&self, _: &mut Sweep, _: &mut Scope, node: Node) -> Option<Node> {
-        Some(node)
+    /// Called before the node's subgraphs are walked. Returns whether it replaced the node.
+    fn before_inference(&self, _sweep: &mut Sweep, _scope: &mut Scope, _node: &Node) -> bool {
+        false
     }
 
-    /// After its outputs are inferred.
-    fn after(&self, _: &mut Sweep, _: &mut Scope, node: Node) -> Option<Node> {
-        Some(node)
+    /// Called once the node's outputs are inferred, before the rules. Returns whether it replaced the node.
+    fn after_inference(&self, _sweep: &mut Sweep, _scope: &mut Scope, _node: &Node) -> bool {
+        false
+    }
+
+    /// Called after each sweep of the whole graph. `is_settled` says that the sweep changed nothing.
+    fn after_sweep(&self, _sweep: &mut Sweep, _graph: &mut Graph, _is_settled: bool) {}
+}
+
+/// For rewriting with rules alone.
+pub(super) struct NoPasses;
+
+impl Passes for NoPasses {}
+
+/// What to apply to a graph.
+#[derive(Clone, Copy)]
+pub(crate) struct Rewriter<'a> {
+    pub(crate) opset: i64,
+    pub(crate) rules: &'a [Rule],
+    pub(crate) passes: &'a dyn Passes,
+}
+
+impl Rewriter<'_> {
+    /// Sweeps `graph` until nothing changes, and returns the facts of the result.
+    ///
+    /// The graph must be sorted, and `names` must come from [`Names::make_unique`] on it.
+    pub(crate) fn run(
+        self,
+        graph: &mut Graph,
+        role: Role,
+        names: &mut Names,
+        log: &mut Log,
+    ) -> Result<Facts> {
+        let size: usize =
+            graph.family().iter().map(|graph| graph.nodes.len() + graph.initializers.len()).sum();
+        let max_changes = log.total() + MAX_CHANGES_PER_NODE * size + MAX_EXTRA_CHANGES;
+        loop {
+            let changes_before = log.total();
+            let mut sweep = Sweep::new(self, graph, names, log);
+            sweep.max_changes = max_changes;
+            sweep.walk(graph, role)?;
+            let is_settled = sweep.log.total() == changes_before;
+            self.passes.after_sweep(&mut sweep, graph, is_settled);
+            if sweep.log.total() == changes_before {
+                return Ok(sweep.facts);
+            }
+        }
+    }
+
+    /// Applies no rule, but returns a line for each node at which one could match.
+    pub(super) fn explain(self, graph: &mut Graph, role: Role) -> Result<Vec<String>> {
+        let mut names = Names::make_unique(graph);
+        let mut log = Log::with_budget(0);
+        let mut sweep = Sweep::new(self, graph, &mut names, &mut log);
+        sweep.explanations = Some(Vec::new());
+        sweep.walk(graph, role)?;
+        Ok(sweep.explanations.unwrap_or_default())
     }
 }
 
-impl Passes for () {}
-
+/// The state of one sweep, which a graph shares with its subgraphs.
 pub(crate) struct Sweep<'a> {
-    rules: &'a [Rule],
-    passes: &'a dyn Passes,
+    rewriter: Rewriter<'a>,
     pub(crate) facts: Facts,
     pub(crate) uses: Uses,
     pub(crate) log: &'a mut Log,
     pub(crate) names: &'a mut Names,
-    /// Outputs and annotated values, whose names must stay.
+    /// The values whose names must stay: outputs, and those that quantization or sharding annotations name.
     pinned: HashSet<String>,
+    /// For each value that is gone, the one that its readers get instead when they are visited.
     aliases: HashMap<String, String>,
-    /// The most changes, after which the rules count as endless.
-    pub(super) limit: usize,
-    /// If set, nothing changes, and each node at which a rule could start gets a line here.
-    pub(super) explanations: Option<Vec<String>>,
+    /// After more changes than this, the rules count as endless.
+    max_changes: usize,
+    /// If set, no rule applies, and each node at which one could match gets a line here.
+    explanations: Option<Vec<String>>,
 }
 
-impl Uses {
-    pub(crate) fn count(graph: &Graph) -> Self {
-        let mut uses = Self::default();
-        graph.nodes.iter().flat_map(all_reads).for_each(|name| uses.add(name, 1));
-        graph.outputs.iter().for_each(|output| uses.add(&output.name, 1));
-        graph
-            .family()
-            .into_iter()
-            .flat_map(Graph::annotated_names)
-            .for_each(|name| uses.add(&name, 1));
-        uses
-    }
-
-    pub(crate) fn of(&self, name: &str) -> usize {
-        self.0.get(name).copied().unwrap_or(0)
-    }
-
-    fn add(&mut self, name: &str, count: usize) {
-        *self.0.entry(name.into()).or_default() += count;
-    }
-
-    /// Forgets what `node` reads.
-    pub(crate) fn release(&mut self, node: &Node) {
-        for name in all_reads(node) {
-            if let Some(count) = self.0.get_mut(name) {
-                *count = count.saturating_sub(1);
-            }
-        }
-    }
-
-    pub(crate) fn is_dead(&self, node: &Node) -> bool {
-        node.writes().all(|name| self.of(name) == 0)
-    }
-}
-
-/// Every read in `node` and its subgraphs, of their own values too.
-fn all_reads(node: &Node) -> Vec<&str> {
-    let mut names: Vec<&str> =
-        node.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()).collect();
-    for graph in node.subgraphs() {
-        names.extend(graph.nodes.iter().flat_map(all_reads));
-        names.extend(graph.outputs.iter().map(|output| &output.name[..]));
-    }
-    names
-}
-
-/// One, and the nodes of its subgraphs.
-pub(crate) fn weight(node: &Node) -> isize {
-    1 + node.subgraphs().flat_map(|graph| &graph.nodes).map(weight).sum::<isize>()
-}
-
-impl Scope {
-    pub(crate) fn producer(&self, name: &str) -> Option<&Node> {
-        self.kept[*self.producers.get(name)?].as_ref()
-    }
-
-    fn keep(&mut self, node: Node) {
-        self.producers.extend(node.writes().map(|name| (name.to_owned(), self.kept.len())));
-        self.kept.push(Some(node));
-    }
-}
-
+// Walking.
 impl<'a> Sweep<'a> {
-    pub(crate) fn new(
-        graph: &Graph,
-        opset: i64,
-        (rules, passes): (&'a [Rule], &'a dyn Passes),
-        names: &'a mut Names,
-        log: &'a mut Log,
-    ) -> Self {
-        let pinned_in = |graph: &Graph| {
-            [
-                graph.outputs.iter().map(|output| output.name.clone()).collect(),
-                graph.annotated_names(),
-            ]
-            .concat()
-        };
-        let pinned = graph.family().into_iter().flat_map(pinned_in).collect();
-        let (facts, uses, aliases) = (Facts::new(opset), Uses::count(graph), HashMap::new());
+    fn new(rewriter: Rewriter<'a>, graph: &Graph, names: &'a mut Names, log: &'a mut Log) -> Self {
+        let mut pinned = HashSet::new();
+        for graph in graph.family() {
+            pinned.extend(graph.outputs.iter().map(|output| output.name.clone()));
+            pinned.extend(graph.annotated_names());
+        }
         Self {
-            rules,
-            passes,
-            facts,
-            uses,
+            rewriter,
+            facts: Facts::new(rewriter.opset),
+            uses: Uses::count(graph),
             log,
             names,
             pinned,
-            aliases,
-            limit: usize::MAX,
+            aliases: HashMap::new(),
+            max_changes: usize::MAX,
             explanations: None,
         }
     }
 
-    pub(crate) fn walk(&mut self, graph: &mut Graph, role: Role) -> Result<()> {
-        self.facts.enter(graph, role == Role::Main);
-        let mut scope =
-            Scope { role, waiting: std::mem::take(&mut graph.nodes), ..Scope::default() };
-        scope.waiting.reverse();
-        let stored = graph.initializers.iter().map(|tensor| &tensor.name);
-        let mut spared: HashSet<String> =
-            stored.filter(|name| self.uses.of(name) == 0).cloned().collect();
-        spared.extend(graph.inputs.iter().map(|input| input.name.clone()));
-        for tensor in std::mem::take(&mut graph.initializers) {
-            if !spared.contains(&tensor.name) {
-                self.passes.at_constant(self, &mut scope, &tensor);
-            }
-            scope.initializers.push(tensor);
+    fn walk(&mut self, graph: &mut Graph, role: Role) -> Result<()> {
+        if role == Role::Main {
+            self.facts.enter_main_graph(graph);
+        } else {
+            self.facts.enter_inner_graph(graph);
         }
-        while let Some(node) = scope.waiting.pop() {
-            if self.log.total > self.limit {
-                self.log.check_progress(self.limit)?;
+        let mut scope = Scope::new(role, std::mem::take(&mut graph.nodes));
+
+        let untouchable = self.untouchable_weights(graph);
+        for weight in std::mem::take(&mut graph.initializers) {
+            if !untouchable.contains(&weight.name) {
+                self.rewriter.passes.at_weight(self, &mut scope, &weight);
             }
-            if let Some(node) = self.visit(&mut scope, node)? {
+            scope.initializers.push(weight);
+        }
+
+        while let Some(mut node) = scope.unvisited.pop() {
+            self.log.check_not_endless(self.max_changes)?;
+            let is_replaced = self.visit(&mut scope, &mut node)?;
+            if !is_replaced {
                 scope.keep(node);
             }
         }
-        scope
+
+        graph.nodes = scope.take_nodes();
+        graph.initializers = scope.initializers;
+        graph
             .initializers
-            .retain(|tensor| self.uses.of(&tensor.name) > 0 || spared.contains(&tensor.name));
-        (graph.nodes, graph.initializers) =
-            (scope.kept.into_iter().flatten().collect(), scope.initializers);
-        graph.value_info.retain(|info| !scope.renamed.contains_key(&info.name));
-        graph.rename(&scope.renamed);
+            .retain(|weight| self.uses.of(&weight.name) > 0 || untouchable.contains(&weight.name));
+        graph.value_info.retain(|info| !scope.renames.contains_key(&info.name));
+        graph.rename(&scope.renames);
         Ok(())
     }
 
-    fn visit(&mut self, scope: &mut Scope, mut node: Node) -> Result<Option<Node>> {
-        self.follow_aliases(&mut node);
-        let Some(mut node) = self.passes.before(self, scope, node) else { return Ok(None) };
-        let role = if scope.role == Role::Function { Role::Function } else { Role::Subgraph };
-        node.subgraphs_mut().try_for_each(|inner| self.walk(inner, role))?;
-        self.facts.infer(&node);
-        let Some(node) = self.passes.after(self, scope, node) else { return Ok(None) };
-        for rule in self.rules.iter().filter(|rule| rule.may_start_at(&node)) {
-            if self
-                .apply(rule, scope, &node)
-                .map_err(|error| error.at(&node).at(format!("rule {}", rule.name)))?
-            {
-                return Ok(None);
-            }
-        }
-        Ok(Some(node))
+    /// The names under which the walk must neither merge nor drop a weight.
+    ///
+    /// An input's initializer is only its default. A weight that is unused from the start is left to
+    /// the pass that removes those, which the user may skip.
+    fn untouchable_weights(&self, graph: &Graph) -> HashSet<String> {
+        let inputs = graph.inputs.iter().map(|input| &input.name);
+        let weights = graph.initializers.iter().map(|weight| &weight.name);
+        let unused_weights = weights.filter(|name| self.uses.of(name) == 0);
+        inputs.chain(unused_weights).cloned().collect()
     }
 
-    fn follow_aliases(&self, node: &mut Node) {
+    /// Offers a node to the passes and the rules. Returns whether one of them replaced it.
+    fn visit(&mut self, scope: &mut Scope, node: &mut Node) -> Result<bool> {
+        let Rewriter { rules, passes, .. } = self.rewriter;
+        self.resolve_aliases(node);
+        if passes.before_inference(self, scope, node) {
+            return Ok(true);
+        }
+        let inner_role = if scope.role == Role::Function { Role::Function } else { Role::Subgraph };
+        for subgraph in node.subgraphs_mut() {
+            self.walk(subgraph, inner_role)?;
+        }
+        self.facts.infer(node);
+        if passes.after_inference(self, scope, node) {
+            return Ok(true);
+        }
+        for rule in rules.iter().filter(|rule| rule.may_match_at(node)) {
+            let is_replaced = self
+                .try_rule(rule, scope, node)
+                .map_err(|error| error.at(&*node).at(format!("rule {}", rule.name())))?;
+            if is_replaced {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn resolve_aliases(&self, node: &mut Node) {
         for name in &mut node.inputs {
-            while let Some(other) = self.aliases.get(name) {
-                name.clone_from(other);
+            while let Some(source) = self.aliases.get(name) {
+                name.clone_from(source);
             }
         }
         // The reads of a subgraph must be right even if it is dropped without a walk.
-        let inner = node.subgraphs_mut().flat_map(|graph| &mut graph.nodes);
-        inner.for_each(|node| self.follow_aliases(node));
+        for inner_node in node.subgraphs_mut().flat_map(|subgraph| &mut subgraph.nodes) {
+            self.resolve_aliases(inner_node);
+        }
     }
 
-    fn apply(&mut self, rule: &Rule, scope: &mut Scope, root: &Node) -> Result<bool> {
-        let miss = self.explanations.as_ref().map(|_| Default::default());
-        let mut matcher = Matcher { rule, root, facts: &self.facts, scope, uses: &self.uses, miss };
-        let found = matcher.find()?;
-        if let (Some(lines), Some((_, reason))) = (&mut self.explanations, matcher.miss) {
-            lines.push(format!("{root}: {}", if found.is_some() { "matches" } else { &reason }));
+    /// Replaces `root` if the pattern of `rule` ends there. Returns whether it did.
+    fn try_rule(&mut self, rule: &Rule, scope: &mut Scope, root: &Node) -> Result<bool> {
+        let matcher = Matcher::new(rule, root, scope, &self.facts, &self.uses);
+        if let Some(lines) = &mut self.explanations {
+            lines.push(format!("{root}: {}", matcher.explain()?));
             return Ok(false);
         }
-        let Some(found) = found.filter(|_| self.log.allow(&rule.name, root)) else {
+        let Some(accepted) = matcher.find()? else { return Ok(false) };
+        if !self.log.try_record(rule.name(), root) {
             return Ok(false);
-        };
-        let mut built = build(&found, &mut self.facts, self.names)?;
-        built.constants.into_iter().for_each(|tensor| self.add_constant(scope, tensor));
-        // The last node takes over the root's names, so that a value that keeps its name keeps its meaning.
-        let last = built.nodes.last_mut().and_then(|node| {
-            node.name.clone_from(&root.name);
-            node.outputs.iter_mut().find(|name| **name == built.result)
-        });
-        match last {
-            Some(output) => *output = found.replaced,
-            None => self.forward(scope, &found.replaced, &built.result),
+        }
+
+        let mut built = build(&accepted, &mut self.facts, self.names)?;
+        for constant in built.constants {
+            self.add_constant(scope, constant);
+        }
+        // The last new node takes over the root's name and its output's, so that a value which keeps
+        // its name keeps its meaning.
+        let mut result_output = None;
+        if let Some(last) = built.nodes.last_mut() {
+            last.name.clone_from(&root.name);
+            result_output = last.outputs.iter_mut().find(|name| **name == built.result);
+        }
+        match result_output {
+            Some(output) => *output = accepted.replaced,
+            None => self.redirect(scope, &accepted.replaced, &built.result),
         }
         self.replace(scope, root, built.nodes);
         Ok(true)
     }
+}
 
+// Editing. The change must be recorded in the log first.
+impl Sweep<'_> {
+    /// Whether a value must keep its name.
     pub(crate) fn is_pinned(&self, name: &str) -> bool {
         self.pinned.contains(name)
     }
 
-    /// Whether [`forward`](Self::forward) can do without an `Identity`.
+    /// Whether [`redirect`](Self::redirect) can do without an `Identity` node.
     pub(crate) fn can_alias(&self, scope: &Scope, name: &str, source: &str) -> bool {
-        !self.is_pinned(name) || (!self.is_pinned(source) && scope.producer(source).is_some())
+        if !self.is_pinned(name) {
+            return true;
+        }
+        // `source` must then take over the name, so it has to be a renameable output of a node here.
+        !self.is_pinned(source) && scope.producer(source).is_some()
     }
 
-    /// Makes the readers of `name`, whose producer is about to go, read `source`.
-    pub(crate) fn forward(&mut self, scope: &mut Scope, name: &str, source: &str) {
+    /// Makes the readers of `name`, whose producer is about to go, read `source` instead.
+    pub(crate) fn redirect(&mut self, scope: &mut Scope, name: &str, source: &str) {
         if !self.can_alias(scope, name, source) {
-            return self.insert(scope, vec![Node::new("Identity", [source], [name])]);
+            self.insert(scope, vec![Node::new("Identity", [source], [name])]);
+            return;
         }
         if self.is_pinned(name) {
             self.pinned.insert(source.into());
             self.facts.set(name, self.facts.get(source).clone());
-            scope.renamed.insert(source.into(), name.into());
+            scope.renames.insert(source.into(), name.into());
         }
-        let count = self.uses.0.remove(name).unwrap_or(0);
-        self.uses.add(source, count);
+        self.uses.transfer(name, source);
         self.aliases.insert(name.into(), source.into());
     }
 
-    /// Defines the value that `tensor` names.
+    /// Adds a constant to the graph, under the tensor's name.
     pub(crate) fn add_constant(&mut self, scope: &mut Scope, tensor: Tensor) {
         self.facts.set(&tensor.name, Fact::of(&tensor));
         if self.needs_constant_node(scope, &tensor.name) {
-            self.log.removed(-1);
+            self.log.note_added(1);
             scope.keep(Node::holding(tensor));
         } else {
             scope.initializers.push(tensor);
         }
     }
 
-    /// Runtimes want a subgraph's outputs to come from nodes, and a function has no initializers.
+    /// Whether a constant of this name must be a `Constant` node rather than an initializer.
     pub(crate) fn needs_constant_node(&self, scope: &Scope, name: &str) -> bool {
-        scope.role == Role::Function || (scope.role == Role::Subgraph && self.is_pinned(name))
-    }
-
-    fn insert(&mut self, scope: &mut Scope, nodes: Vec<Node>) {
-        for node in nodes.into_iter().rev() {
-            all_reads(&node).into_iter().for_each(|name| self.uses.add(name, 1));
-            self.log.removed(-weight(&node));
-            scope.waiting.push(node);
+        match scope.role {
+            Role::Main => false,
+            // Runtimes want a subgraph's outputs to come from nodes.
+            Role::Subgraph => self.is_pinned(name),
+            // A function has no initializers.
+            Role::Function => true,
         }
     }
 
-    /// Puts `nodes` in the place of `old`, and drops the nodes that only it needed.
-    pub(crate) fn replace(&mut self, scope: &mut Scope, old: &Node, nodes: Vec<Node>) {
-        self.insert(scope, nodes);
-        let mut orphans = self.release(old);
-        while let Some(name) = orphans.pop() {
-            let slot = scope.producers.get(&name).map(|&at| &mut scope.kept[at]);
-            if let Some(dead) =
-                slot.and_then(|slot| slot.take_if(|node| self.uses.is_dead(node) && is_known(node)))
-            {
-                orphans.extend(self.release(&dead));
+    /// Removes `old`, the node that is being visited, and the nodes that only it needed.
+    pub(crate) fn remove(&mut self, scope: &mut Scope, old: &Node) {
+        let mut unused_values = self.forget(old);
+        while let Some(name) = unused_values.pop() {
+            let is_removable = |node: &Node| self.uses.is_unused(node) && is_known(node);
+            if let Some(producer) = scope.remove_producer_if(&name, is_removable) {
+                unused_values.extend(self.forget(&producer));
             }
         }
     }
 
-    /// Returns the values that nothing reads any more.
-    fn release(&mut self, node: &Node) -> Vec<String> {
-        self.log.removed(weight(node));
-        self.uses.release(node);
+    /// Like [`remove`](Self::remove), and `nodes` take the place of `old`.
+    pub(crate) fn replace(&mut self, scope: &mut Scope, old: &Node, nodes: Vec<Node>) {
+        // The new reads are counted first, or their producers would go with `old`.
+        self.insert(scope, nodes);
+        self.remove(scope, old);
+    }
+
+    /// Makes `nodes` the next ones to visit.
+    fn insert(&mut self, scope: &mut Scope, nodes: Vec<Node>) {
+        for node in nodes.into_iter().rev() {
+            self.uses.add_reads(&node);
+            self.log.note_added(node_count(&node));
+            scope.unvisited.push(node);
+        }
+    }
+
+    /// Accounts for a node that leaves the graph, and returns the values that now have no reader.
+    fn forget(&mut self, node: &Node) -> Vec<String> {
+        self.log.note_removed(node_count(node));
+        self.uses.remove_reads(node);
         all_reads(node).into_iter().filter(|name| self.uses.of(name) == 0).map(Into::into).collect()
     }
 }

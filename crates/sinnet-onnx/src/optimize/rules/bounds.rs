@@ -1,122 +1,214 @@
 //! Chains of `Relu`, `Clip`, `Min` and `Max` with constant bounds. All four pass NaN on.
 
-use super::{on, x};
+use super::common::{op_on, x};
 use crate::graph::{DataType, Tensor};
+use crate::infer::Call;
 use crate::rewrite::{Expr, Match, Rule, absent, constant, one_of, op};
+
+/// Only limits this small are sure to be folded into one constant afterwards.
+const MAX_LIMIT_BYTES: usize = 1 << 16;
+/// A little under 2^53, past which `f64` would change an integer.
+const MAX_INTEGER_BOUND: f64 = 9e15;
 
 pub(super) fn rules() -> Vec<Rule> {
     vec![merge_bounds(), merge_limits("Min"), merge_limits("Max")]
 }
 
-/// Two nodes that each keep their input in an interval become one. Assumes that the bounds are single
-/// numbers, in order and not NaN, which add no axes.
+/// Two nodes that each keep their input in an interval become one, such as `Clip(Relu(x))` → `Clip(x)`.
+///
+/// The bounds must be single numbers that are in order, are not NaN, and add no axes.
 fn merge_bounds() -> Rule {
-    let bounding = |input: Expr, label: &str| {
-        let limit = constant(&format!("{label} limit"));
-        let [least, most] = ["Min", "Max"].map(|name| op(name, [input.clone(), limit.clone()]));
-        let nodes = [op("Relu", [input.clone()]), on("Clip", input), least, most];
-        one_of(nodes.map(|node| node.label(label)))
-    };
-    Rule::computed("merge_bounds", bounding(bounding(x(), "first"), "second"), merge)
+    let pattern = bounding_node(bounding_node(x(), "first"), "second");
+    Rule::computed("merge_bounds", pattern, merged_bounds)
 }
 
-/// `Min(Min(x, a), b)` is `Min(x, Min(a, b))`. Assumes that `a` and `b` have one shape and no NaN.
+/// A `Relu`, `Clip`, `Min` or `Max` of `input`, with this label.
+fn bounding_node(input: Expr, label: &str) -> Expr {
+    let limit = constant(&limit_variable(label));
+    let nodes = [
+        op("Relu", [input.clone()]),
+        op_on("Clip", input.clone()),
+        op("Min", [input.clone(), limit.clone()]),
+        op("Max", [input, limit]),
+    ];
+    one_of(nodes.map(|node| node.label(label)))
+}
+
+/// The variable for the constant operand of the `Min` or `Max` with this label.
+fn limit_variable(label: &str) -> String {
+    format!("{label} limit")
+}
+
+/// `Min(Min(x, a), b)` → `Min(x, Min(a, b))`, for constants `a` and `b` of one shape and without NaN.
 fn merge_limits(op_type: &str) -> Rule {
     let chain = op(op_type, [op(op_type, [x(), constant("a")]), constant("b")]);
     let merged = op(op_type, [x(), op(op_type, [constant("a"), constant("b")])]);
     Rule::new("merge_limits", chain, merged).when(|found| {
-        let (Some(a), Some(b)) = (found.constant("a"), found.constant("b")) else { return false };
+        let Some(a) = found.constant("a") else { return false };
+        let Some(b) = found.constant("b") else { return false };
         let has_no_nan = |limit: &Tensor| limit.all_elements(|value| !value.is_nan());
-        // Only small constants are sure to fold into one.
+        // With a constant `x`, the rule could match its own result.
         found.constant("x").is_none()
             && a.shape() == b.shape()
-            && a.byte_count() <= 1 << 16
+            && a.byte_count() <= MAX_LIMIT_BYTES
             && has_no_nan(a)
             && has_no_nan(b)
     })
 }
 
+/// One end of an interval.
+#[derive(Clone, Copy, PartialEq)]
+enum Bound {
+    At(f64),
+    /// A bound that a `Clip` leaves out. That is not the same as an infinite one: ONNX puts the type's
+    /// largest finite number there, and some runtimes put infinity.
+    Omitted,
+}
+
+impl Bound {
+    /// The bound of a `Clip`, which is the attribute `name` in older opsets and input `index` in newer ones.
+    fn of_clip(clip: Call, name: &str, index: usize) -> Option<Self> {
+        if clip.node.input(index).is_some() {
+            return Some(Self::At(exact_number(clip.constant(index)?)?));
+        }
+        Some(clip.node.float(name).map_or(Self::Omitted, Self::At))
+    }
+
+    fn unwrap_or(self, if_omitted: f64) -> f64 {
+        match self {
+            Self::At(value) => value,
+            Self::Omitted => if_omitted,
+        }
+    }
+}
+
+/// The only element of a tensor, if `f64` holds it exactly.
+fn exact_number(tensor: &Tensor) -> Option<f64> {
+    let value = tensor.item()?;
+    (tensor.data_type().is_float() || value.abs() < MAX_INTEGER_BOUND).then_some(value)
+}
+
 /// The interval that a node keeps its input in.
-///
-/// `None` is a bound that a `Clip` leaves out. That is not the same as an infinite one: ONNX puts the
-/// type's largest finite number there, and some runtimes put infinity.
 struct Interval {
-    low: Option<f64>,
-    high: Option<f64>,
+    low: Bound,
+    high: Bound,
 }
 
 impl Interval {
+    /// The interval of the node with this label, if it is known and has a finite number in it.
     fn of(found: &Match, label: &str) -> Option<Self> {
         let call = found.call(label)?;
-        // Past 2^53, `f64` would change an integer.
-        let exact = |tensor: &Tensor| {
-            tensor.item().filter(|item| tensor.data_type().is_float() || item.abs() < 9e15)
-        };
-        let limit = || {
-            let tensor = found.constant(&format!("{label} limit"))?;
-            exact(tensor).filter(|_| tensor.rank() <= found.fact("x").rank().unwrap_or(0))
-        };
-        let clip_bound = |name, index| match call.node.input(index) {
-            Some(_) => call.constant(index).and_then(exact).map(Some),
-            None => Some(call.node.float(name)),
-        };
         let interval = match call.op() {
-            "Relu" => Self { low: Some(0.0), high: Some(f64::INFINITY) },
-            "Max" => Self { low: Some(limit()?), high: Some(f64::INFINITY) },
-            "Min" => Self { low: Some(f64::NEG_INFINITY), high: Some(limit()?) },
-            _ => Self { low: clip_bound("min", 1)?, high: clip_bound("max", 2)? },
+            "Relu" => Self::between(0.0, f64::INFINITY),
+            "Max" => Self::between(scalar_limit(found, label)?, f64::INFINITY),
+            "Min" => Self::between(f64::NEG_INFINITY, scalar_limit(found, label)?),
+            _ => {
+                Self { low: Bound::of_clip(call, "min", 1)?, high: Bound::of_clip(call, "max", 2)? }
+            }
         };
-        let (low, high) = interval.ends();
-        (low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY).then_some(interval)
+        let is_ordered = interval.min() <= interval.max();
+        let has_finite_number =
+            interval.min() < f64::INFINITY && interval.max() > f64::NEG_INFINITY;
+        (is_ordered && has_finite_number).then_some(interval)
     }
 
-    fn ends(&self) -> (f64, f64) {
-        (self.low.unwrap_or(f64::NEG_INFINITY), self.high.unwrap_or(f64::INFINITY))
+    fn between(low: f64, high: f64) -> Self {
+        Self { low: Bound::At(low), high: Bound::At(high) }
     }
 
-    /// The interval of `self` followed by `outer`.
+    fn min(&self) -> f64 {
+        self.low.unwrap_or(f64::NEG_INFINITY)
+    }
+
+    fn max(&self) -> f64 {
+        self.high.unwrap_or(f64::INFINITY)
+    }
+
+    /// The interval of a node with `self` followed by one with `outer`.
     fn followed_by(&self, outer: &Self) -> Self {
-        let (low, high) = self.ends();
-        let (outer_low, outer_high) = outer.ends();
-        let bound = |end: f64, is_left_out: bool| {
-            let merged = end.clamp(outer_low, outer_high);
-            (merged.is_finite() || !is_left_out).then_some(merged)
+        let merge = |end: f64, bounds: [Bound; 2]| {
+            let merged = end.clamp(outer.min(), outer.max());
+            let stays_omitted = merged.is_infinite() && bounds.contains(&Bound::Omitted);
+            if stays_omitted { Bound::Omitted } else { Bound::At(merged) }
         };
         Self {
-            low: bound(low, self.low.is_none() || outer.low.is_none()),
-            high: bound(high, self.high.is_none() || outer.high.is_none()),
+            low: merge(self.min(), [self.low, outer.low]),
+            high: merge(self.max(), [self.high, outer.high]),
         }
     }
 }
 
-fn merge(found: &Match) -> Option<Expr> {
-    let ops = [found.call("first")?.op(), found.call("second")?.op()];
-    if ops == ["Relu"; 2] {
+/// The constant operand of the `Min` or `Max` with this label, if it is one number that adds no axes.
+fn scalar_limit(found: &Match, label: &str) -> Option<f64> {
+    let limit = found.constant(&limit_variable(label))?;
+    if limit.rank() > found.fact("x").rank().unwrap_or(0) {
+        return None;
+    }
+    exact_number(limit)
+}
+
+fn merged_bounds(found: &Match) -> Option<Expr> {
+    let first_op = found.call("first")?.op();
+    let second_op = found.call("second")?.op();
+    if first_op == "Relu" && second_op == "Relu" {
         return Some(op("Relu", [x()]));
     }
-    let merged = Interval::of(found, "first")?.followed_by(&Interval::of(found, "second")?);
+    let interval = Interval::of(found, "first")?.followed_by(&Interval::of(found, "second")?);
     let data_type = found.data_type("x")?;
-    let scalar = |value: f64| Expr::from(Tensor::from_floats(data_type, Vec::new(), [value]));
-    let had_clip = ops.contains(&"Clip");
-    let (low, high) = merged.ends();
-    if !had_clip && (low.is_infinite() || high.is_infinite()) {
-        let (name, limit) = if low.is_infinite() { ("Min", high) } else { ("Max", low) };
-        return (found.opset() >= 8).then(|| op(name, [x(), scalar(limit)]));
+    let opset = found.opset();
+    let had_clip = first_op == "Clip" || second_op == "Clip";
+
+    let is_one_sided = interval.min().is_infinite() || interval.max().is_infinite();
+    if is_one_sided && !had_clip {
+        return min_or_max(&interval, data_type, opset);
     }
-    if found.opset() < 11 {
-        let mut clip = op("Clip", [x()]);
-        for (name, bound) in [("min", merged.low), ("max", merged.high)] {
-            if let Some(value) = bound {
-                clip = clip.attr(name, value as f32);
-            }
-        }
-        return (data_type == DataType::F32).then_some(clip);
+    if opset < 11 {
+        return clip_with_attributes(&interval, data_type);
     }
     // Runtimes have `Clip` for fewer types than the standard allows.
-    let has_clip = had_clip
-        || data_type == DataType::F32
-        || (found.opset() >= 12
-            && [DataType::F64, DataType::I32, DataType::I64].contains(&data_type));
-    let [low, high] = [merged.low, merged.high].map(|bound| bound.map_or_else(absent, scalar));
-    has_clip.then(|| op("Clip", [x(), low, high]))
+    let runtimes_have_clip = match data_type {
+        DataType::F32 => true,
+        DataType::F64 | DataType::I32 | DataType::I64 => opset >= 12,
+        _ => false,
+    };
+    if !had_clip && !runtimes_have_clip {
+        return None;
+    }
+    let input_for = |bound| match bound {
+        Bound::At(value) => scalar(data_type, value),
+        Bound::Omitted => absent(),
+    };
+    Some(op("Clip", [x(), input_for(interval.low), input_for(interval.high)]))
+}
+
+/// The node for an interval with one infinite end.
+fn min_or_max(interval: &Interval, data_type: DataType, opset: i64) -> Option<Expr> {
+    // Before opset 8, these operators do not broadcast.
+    if opset < 8 {
+        return None;
+    }
+    if interval.min().is_infinite() {
+        Some(op("Min", [x(), scalar(data_type, interval.max())]))
+    } else {
+        Some(op("Max", [x(), scalar(data_type, interval.min())]))
+    }
+}
+
+/// A `Clip` as opsets before 11 have it, with its bounds in float32 attributes.
+fn clip_with_attributes(interval: &Interval, data_type: DataType) -> Option<Expr> {
+    if data_type != DataType::F32 {
+        return None;
+    }
+    let mut clip = op("Clip", [x()]);
+    if let Bound::At(low) = interval.low {
+        clip = clip.attr("min", low as f32);
+    }
+    if let Bound::At(high) = interval.high {
+        clip = clip.attr("max", high as f32);
+    }
+    Some(clip)
+}
+
+fn scalar(data_type: DataType, value: f64) -> Expr {
+    Tensor::from_floats(data_type, Vec::new(), [value]).into()
 }

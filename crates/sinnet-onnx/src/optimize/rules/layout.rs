@@ -1,11 +1,14 @@
 //! Chains of nodes that only move elements. These rules keep every bit.
 
-use super::{on, on_any, with_list, x};
+use super::common::{any_op_on, op_on, x};
 use crate::graph::Tensor;
-use crate::infer::{Call, Size, axis};
-use crate::rewrite::{Expr, Rule, constant, op, value, var};
+use crate::infer::{Call, Size, resolve_index};
+use crate::rewrite::{Expr, Match, Rule, constant, op, value, var};
 
 const RESHAPES: [&str; 4] = ["Reshape", "Flatten", "Squeeze", "Unsqueeze"];
+/// A `Concat` with this many inputs is not merged further. Each merge copies the inputs, so a long
+/// chain would take quadratic time.
+const MAX_CONCAT_INPUTS: usize = 64;
 
 pub(super) fn rules() -> Vec<Rule> {
     vec![
@@ -21,12 +24,12 @@ pub(super) fn rules() -> Vec<Rule> {
     ]
 }
 
-/// An operator on the output of another such, which is labelled `first`.
+/// `op(op(x))`, with the inner node labelled `first`.
 fn twice(op_type: &str) -> Expr {
-    on(op_type, on(op_type, x()).label("first"))
+    op_on(op_type, op_on(op_type, x()).label("first"))
 }
 
-/// Assumes that both orders are known.
+/// `Transpose(Transpose(x))` → `Transpose(x)`.
 fn merge_transposes() -> Rule {
     Rule::computed("merge_transposes", twice("Transpose"), |found| {
         let first = found.call("first")?.permutation()?;
@@ -40,88 +43,151 @@ fn merge_transposes() -> Rule {
     .sharing()
 }
 
-/// Assumes that the rank and both lists of axes are known.
+/// `Unsqueeze(Unsqueeze(x))` → `Unsqueeze(x)`, if the rank and both lists of axes are known.
 fn merge_unsqueezes() -> Rule {
     Rule::computed("merge_unsqueezes", twice("Unsqueeze"), |found| {
-        let first = found.call("first")?.new_axes()?;
-        let second = found.root().new_axes()?;
-        let older: Vec<usize> =
-            (0..found.root().output().rank()?).filter(|axis| !second.contains(axis)).collect();
-        let new_axes = first.iter().map(|&axis| older[axis]).chain(second);
-        let mut axes: Vec<i64> = new_axes.map(|axis| axis as i64).collect();
+        let first = found.call("first")?.unsqueezed_axes()?;
+        let second = found.root().unsqueezed_axes()?;
+        // Where each axis of the first node's output ends up in the second's.
+        let output_rank = found.root().output().rank()?;
+        let moved_to: Vec<usize> = (0..output_rank).filter(|axis| !second.contains(axis)).collect();
+
+        let mut axes: Vec<i64> = first.iter().map(|&axis| moved_to[axis] as i64).collect();
+        axes.extend(second.iter().map(|&axis| axis as i64));
         axes.sort_unstable();
-        Some(with_list(op("Unsqueeze", [x()]), "axes", axes, found.opset(), 13))
+        if found.opset() < 13 {
+            Some(op("Unsqueeze", [x()]).attr("axes", axes))
+        } else {
+            Some(op("Unsqueeze", [x(), Tensor::vector(&axes).into()]))
+        }
     })
     .sharing()
 }
 
-/// Assumes that one constant target gives the last shape at every size.
+/// Two reshapes of any kind → one `Reshape` with a constant target, or none if they undo each other.
 fn merge_reshapes() -> Rule {
-    Rule::computed("merge_reshapes", on_any(&RESHAPES, on_any(&RESHAPES, x())), |found| {
-        let last = found.root();
+    let pattern = any_op_on(&RESHAPES, any_op_on(&RESHAPES, x()));
+    Rule::computed("merge_reshapes", pattern, |found| {
+        let second = found.root();
         let from = found.fact("x").shape.as_deref();
-        let to = last.output().shape.as_deref();
+        let to = second.output().shape.as_deref();
         if from.is_some() && from == to {
             return Some(x());
         }
-        // A target with no 0 does not depend on the shape of its input.
-        let own = last.constant(1).filter(|target| {
-            last.op() == "Reshape" && target.integers().is_some_and(|sizes| !sizes.contains(&0))
-        });
-        Some(op("Reshape", [x(), own.cloned().or_else(|| target(from, to?))?.into()]))
+        let target = match independent_target(second) {
+            Some(target) => target.clone(),
+            None => constant_target(from, to?)?,
+        };
+        Some(op("Reshape", [x(), target.into()]))
     })
     .sharing()
 }
 
-/// Assumes that one constant target gives the computed shape at every size.
+/// The constant target of a `Reshape`, if it has no 0 and so copies no size from its input.
+fn independent_target<'a>(call: Call<'a>) -> Option<&'a Tensor> {
+    if call.op() != "Reshape" {
+        return None;
+    }
+    let target = call.constant(1)?;
+    if target.integers()?.contains(&0) { None } else { Some(target) }
+}
+
+/// `Reshape(x, computed target)` → `Reshape(x, constant target)`.
 fn make_reshape_constant() -> Rule {
-    Rule::computed("make_reshape_constant", op("Reshape", [x(), var("target")]).open(), |found| {
-        if found.constant("target").is_some() {
-            return None;
-        }
-        reshape_by_constant(found.root())
-    })
+    let pattern = op("Reshape", [x(), var("target")]).open();
+    Rule::computed("make_reshape_constant", pattern, reshape_with_constant_target)
+        .when(|found| found.constant("target").is_none())
 }
 
-/// Assumes the same.
+/// `Flatten(x)` → `Reshape(x, constant target)`.
 fn flatten_to_reshape() -> Rule {
-    Rule::computed("flatten_to_reshape", on("Flatten", x()), |found| {
-        reshape_by_constant(found.root())
+    Rule::computed("flatten_to_reshape", op_on("Flatten", x()), reshape_with_constant_target)
+}
+
+fn reshape_with_constant_target(found: &Match) -> Option<Expr> {
+    let call = found.root();
+    let target = constant_target(call.shape(0), call.output().shape.as_ref()?)?;
+    Some(op("Reshape", [x(), target.into()]))
+}
+
+/// A target with which `Reshape` turns the shape `from` into `to`, whatever the sizes of the open axes.
+fn constant_target(from: Option<&[Size]>, to: &[Size]) -> Option<Tensor> {
+    const COPY_FROM_INPUT: i64 = 0;
+    const REMAINING: i64 = -1;
+    let mut target = Vec::new();
+    for (axis, size) in to.iter().enumerate() {
+        let input_size = from.and_then(|from| from.get(axis));
+        target.push(match size.fixed() {
+            Some(fixed) if fixed > 0 => fixed,
+            Some(_) => return None,
+            None if input_size == Some(size) => COPY_FROM_INPUT,
+            None => REMAINING,
+        });
+    }
+    // What remains cannot be worked out beside another open axis, which may turn out to be empty.
+    let open_axes = to.iter().filter(|size| size.fixed().is_none()).count();
+    if target.contains(&REMAINING) && open_axes > 1 {
+        return None;
+    }
+    Some(Tensor::vector(&target))
+}
+
+/// `Slice(Slice(x))` → `Slice(x)`, if the two cut different axes, between constant ends.
+fn merge_slices() -> Rule {
+    Rule::computed("merge_slices", twice("Slice"), |found| {
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
+        let mut axes = Vec::new();
+        let mut steps = Vec::new();
+        for span in found.call("first")?.spans()?.into_iter().chain(found.root().spans()?) {
+            if axes.contains(&(span.axis as i64)) {
+                return None;
+            }
+            starts.push(span.start?.fixed()?);
+            ends.push(span.end?.fixed()?);
+            axes.push(span.axis as i64);
+            steps.push(span.step);
+        }
+        let list = |values: &[i64]| Expr::from(Tensor::vector(values));
+        Some(op("Slice", [x(), list(&starts), list(&ends), list(&axes), list(&steps)]))
     })
+    // Before that, `Slice` takes attributes and has no steps.
+    .when(|found| found.opset() >= 10)
 }
 
-fn reshape_by_constant(call: Call) -> Option<Expr> {
-    let sizes = target(call.shape(0), call.output().shape.as_ref()?)?;
-    Some(op("Reshape", [x(), sizes.into()]))
-}
-
-/// Assumes that both join along the same axis.
+/// `Concat(Concat(a, b), c)` → `Concat(a, b, c)`, if both join along the same axis.
 fn merge_concats() -> Rule {
     Rule::computed("merge_concats", twice("Concat"), |found| {
         let first = found.node("first")?;
         let second = found.root().node;
-        // Each merge copies the inputs, so a long chain would take quadratic time.
-        if first.int("axis") != second.int("axis") || first.inputs.len() >= 64 {
+        let axis = second.int("axis")?;
+        if first.int("axis") != Some(axis) || first.inputs.len() >= MAX_CONCAT_INPUTS {
             return None;
         }
         let inputs = first.inputs.iter().chain(&second.inputs[1..]).map(|name| value(name));
-        Some(op("Concat", inputs).attr("axis", second.int("axis")?))
+        Some(op("Concat", inputs).attr("axis", axis))
     })
 }
 
-/// Assumes that the index is a constant within the sequence.
+fn sequence_construct() -> Expr {
+    op_on("SequenceConstruct", x()).label("items")
+}
+
+/// `SequenceAt(SequenceConstruct(a, b, c), 1)` → `b`, if the index is a constant that is in range.
 fn index_known_sequence() -> Rule {
-    let pattern = op("SequenceAt", [known_sequence(), constant("at")]);
+    let pattern = op("SequenceAt", [sequence_construct(), constant("index")]);
     Rule::computed("index_known_sequence", pattern, |found| {
         let items = &found.node("items")?.inputs;
-        Some(value(&items[axis(found.number("at")? as i64, items.len())?]))
+        let index = found.constant("index")?.item()? as i64;
+        Some(value(&items[resolve_index(index, items.len())?]))
     })
     .sharing()
 }
 
-/// Assumes that the items are joined along an axis that they have.
+/// `ConcatFromSequence(SequenceConstruct(a, b))` → `Concat(a, b)`, unless it stacks them on a new axis.
 fn join_known_sequence() -> Rule {
-    Rule::computed("join_known_sequence", on("ConcatFromSequence", known_sequence()), |found| {
+    let pattern = op_on("ConcatFromSequence", sequence_construct());
+    Rule::computed("join_known_sequence", pattern, |found| {
         let node = found.root().node;
         if node.flag("new_axis") {
             return None;
@@ -130,44 +196,4 @@ fn join_known_sequence() -> Rule {
         Some(op("Concat", items).attr("axis", node.int("axis")?))
     })
     .sharing()
-}
-
-fn known_sequence() -> Expr {
-    on("SequenceConstruct", x()).label("items")
-}
-
-/// A constant with which `Reshape` turns the shape `from` into `to`, at every size.
-fn target(from: Option<&[Size]>, to: &[Size]) -> Option<Tensor> {
-    let item = |(axis, size): (usize, &Size)| match size.fixed() {
-        Some(fixed) => (fixed > 0).then_some(fixed),
-        None => Some(if from.and_then(|from| from.get(axis)) == Some(size) { 0 } else { -1 }),
-    };
-    let sizes: Vec<i64> = to.iter().enumerate().map(item).collect::<Option<_>>()?;
-    // -1 cannot be worked out beside another size that may turn out to be 0.
-    let open = sizes.iter().filter(|&&size| size <= 0).count();
-    (open == 1 || !sizes.contains(&-1)).then(|| Tensor::vector(&sizes))
-}
-
-/// Assumes that the two cut different axes, between constant ends.
-fn merge_slices() -> Rule {
-    // The start, end, axis and step of each cut.
-    let rows = |call: Call| -> Option<Vec<[i64; 4]>> {
-        let spans = call.spans()?.into_iter();
-        spans
-            .map(|span| {
-                Some([span.start?.fixed()?, span.end?.fixed()?, span.axis as i64, span.step])
-            })
-            .collect()
-    };
-    Rule::computed("merge_slices", twice("Slice"), move |found| {
-        let first = rows(found.call("first")?)?;
-        let second = rows(found.root())?;
-        let are_apart = first.iter().all(|a| second.iter().all(|b| a[2] != b[2]));
-        let column = |at: usize| {
-            let values: Vec<i64> = first.iter().chain(&second).map(|row| row[at]).collect();
-            Tensor::vector(&values).into()
-        };
-        (are_apart && found.opset() >= 10)
-            .then(|| op("Slice", [x(), column(0), column(1), column(2), column(3)]))
-    })
 }
