@@ -1,4 +1,4 @@
-//! Activations as formulas in opset 18, with the engine's limits on their arguments.
+//! Activations as formulas in opset 18, with the limits that Sinnet's kernels put on their arguments.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
@@ -6,6 +6,9 @@ use sinnet::ops::Activation;
 use sinnet::{Error, Result};
 
 use super::builder::Wire;
+
+/// Arguments of `exp` and its like are clipped to this magnitude.
+pub(super) const MAX_EXPONENT: f32 = 20.0;
 
 pub(super) fn activate(function: Activation, x: Wire) -> Result<Wire> {
     Ok(match function {
@@ -23,14 +26,16 @@ pub(super) fn activate(function: Activation, x: Wire) -> Result<Wire> {
         }
         Activation::Gelu => gated(x, (x * FRAC_1_SQRT_2).unary("Erf")),
         Activation::GeluApprox => {
-            gated(x, ((x + x * x * x * 0.044715f32) * FRAC_2_PI.sqrt()).unary("Tanh"))
+            let cubic = x + x * x * x * 0.044715f32;
+            gated(x, (cubic * FRAC_2_PI.sqrt()).unary("Tanh"))
         }
-        Activation::Mish { threshold } => x
-            .binary("Less", threshold.min(20.0) as f32)
-            .choose(x * x.unary("Softplus").unary("Tanh"), x),
+        Activation::Mish { threshold } => {
+            let is_below_threshold = x.less(threshold.min(MAX_EXPONENT.into()) as f32);
+            is_below_threshold.choose(x * x.unary("Softplus").unary("Tanh"), x)
+        }
         Activation::Tanh => x.unary("Tanh"),
         Activation::SechSquared => {
-            let cosh = clip(x, -20.0, 20.0).unary("Cosh");
+            let cosh = clip(x, -MAX_EXPONENT, MAX_EXPONENT).unary("Cosh");
             (cosh * cosh).unary("Reciprocal")
         }
         Activation::Erf => x.unary("Erf"),
@@ -42,17 +47,23 @@ pub(super) fn activate(function: Activation, x: Wire) -> Result<Wire> {
     })
 }
 
-pub(super) fn clip(x: Wire, min: f32, max: f32) -> Wire {
-    let bounds = [("Max", min), ("Min", max)].into_iter().filter(|(_, bound)| bound.is_finite());
-    bounds.fold(x, |x, (op, bound)| x.binary(op, bound))
+/// Keeps `x` between `min` and `max`, either of which may be infinite.
+pub(super) fn clip(mut x: Wire, min: f32, max: f32) -> Wire {
+    if min.is_finite() {
+        x = x.binary("Max", min);
+    }
+    if max.is_finite() {
+        x = x.binary("Min", max);
+    }
+    x
 }
 
-/// Runtimes' own `Sigmoid` is less exact for small results.
+/// `1 / (1 + exp(-x))`. Runtimes' own `Sigmoid` is less exact for small results.
 fn sigmoid(x: Wire) -> Wire {
-    (clip(x, -20.0, 20.0).unary("Neg").unary("Exp") + 1f32).unary("Reciprocal")
+    (clip(x, -MAX_EXPONENT, MAX_EXPONENT).unary("Neg").unary("Exp") + 1f32).unary("Reciprocal")
 }
 
-/// `x` times a curve that is moved from between -1 and 1 to between 0 and 1.
+/// `x * (curve + 1) / 2`, for a curve that rises from -1 to 1.
 fn gated<'a>(x: Wire<'a>, curve: Wire<'a>) -> Wire<'a> {
     x * (curve + 1f32) * 0.5f32
 }

@@ -1,118 +1,142 @@
 //! Layers that are ONNX models already, or that the caller can turn into one.
+//!
+//! Such a model becomes an ONNX function, and the layer is lowered to a call of it. The optimizer
+//! later inlines the function, and gives its values names of their own.
 
 use std::sync::Arc;
 
-use sinnet::lower::{Graph as Lowered, Id, Op, Storage, Traced, Type as Lowering};
-use sinnet::{Error, Ops, Ragged, Result, Sequences, Value};
+use sinnet::lower::{Graph, Id, Op, Storage, Traced, Type};
+use sinnet::{Error, Node, Ops, Ragged, Result, Sequences, Tensor, Value};
+use sinnet_onnx::{Dim, Function, Model, Opset, ValueInfo};
 
-use super::{Convert, OPSET, tensors};
-use crate::wrapper::{Frozen, keeps_rows, takes_lengths};
-use sinnet_onnx::{Dim, Function, Model, Node, Type, ValueInfo};
+use super::builder::OPSET;
+use crate::signature::{keeps_rows, takes_columns, takes_lengths};
+use crate::tensors::from_onnx_type;
+use crate::wrapper::wrapped_model;
 
+/// The domain of the functions.
 pub(super) const DOMAIN: &str = "sinnet.spliced";
 
-/// Lowers a layer that is not built in to a call of its model.
+/// The sequences of the example that a [`Convert`] gets.
+const EXAMPLE_LENGTHS: [usize; 2] = [3, 2];
+const EXAMPLE_ROWS: usize = EXAMPLE_LENGTHS[0] + EXAMPLE_LENGTHS[1];
+
+/// Makes an ONNX model of a layer that has no lowering, if it can, given an example of its input.
+pub type Convert = Arc<dyn Fn(&Node, &Value) -> Result<Option<Model>> + Send + Sync>;
+
+/// Lowers a layer that has no lowering of its own to a call of its ONNX model.
 pub(super) fn lower(
-    graph: &mut Lowered,
-    node: &sinnet::Node,
+    graph: &mut Graph,
+    node: &Node,
     x: Traced,
     convert: Option<&Convert>,
 ) -> Result<Traced> {
-    let frozen = node
-        .maybe_get_attr("onnx")
-        .and_then(|attr| attr.downcast_ref().map(|frozen: &Frozen| frozen.model.clone()));
-    let model = match (frozen, convert) {
-        (None, Some(convert)) => convert(node, &example(graph, &x)?)?,
-        (frozen, _) => frozen,
+    let mut model = wrapped_model(node);
+    if model.is_none()
+        && let Some(convert) = convert
+    {
+        model = convert(node, &example(graph, &x)?)?;
+    }
+    let Some(model) = model else {
+        return Err(Error::invalid(
+            "this layer cannot be exported: it has no lowering (see `Model::with_lowering`), \
+             which only a layer that computes on numbers can have",
+        ));
     };
-    let model = model.ok_or_else(|| {
-        Error::invalid(
-            "this layer cannot be exported: it is not built in, or does not compute on numbers",
-        )
-    })?;
+
     let mut inputs = Vec::new();
-    add_inputs(graph, &model, &x, &mut inputs);
-    if inputs.len() != model.required_inputs().len() {
+    push_inputs(graph, &model, &x, &mut inputs);
+    let required = model.required_inputs().len();
+    if inputs.len() != required {
         return Err(Error::mismatch(
-            format!("{} tensors for its ONNX model", model.required_inputs().len()),
+            format!("{required} tensors for its ONNX model"),
             inputs.len(),
         ));
     }
-    let function = Arc::new(as_function(&model, graph.steps.len())?);
-    let output = |(at, info): (usize, &ValueInfo)| {
-        let Some(Type::Tensor(data_type, Some(dims))) = &info.value_type else {
-            return Err(Error::invalid(format!(
-                "its ONNX model declares no shape for the output {:?}",
-                info.name
-            )));
-        };
-        let dims: Vec<_> = (0..)
-            .zip(dims)
-            .map(
-                |(axis, dim)| {
-                    if let (1.., Dim::Fixed(size)) = (axis, dim) { Some(*size) } else { None }
-                },
-            )
-            .collect();
-        Ok(graph.push(
-            Op::Foreign(function.clone(), at),
-            &inputs[..],
-            Lowering::new(tensors::dtype(*data_type)?, dims),
-        ))
-    };
-    let outputs: Vec<_> =
-        model.graph.outputs.iter().enumerate().map(output).collect::<Result<_>>()?;
-    let mut first = &x;
-    while let Traced::Tuple(items) = first
-        && let Some(item) = items.first()
-    {
-        first = item;
+
+    // The number of steps so far makes the name unique.
+    let function = Arc::new(as_function(&model, format!("Layer{}", graph.steps.len()))?);
+    let mut outputs = Vec::new();
+    for (index, info) in model.graph.outputs.iter().enumerate() {
+        let call = Op::Foreign(function.clone(), index);
+        outputs.push(graph.push(call, &inputs[..], output_type(info)?));
     }
-    Ok(match (first, &outputs[..]) {
-        (&Traced::Padded { lengths, columns, .. }, &[data]) if !takes_lengths(&model, 1) => {
-            Traced::Padded { data, lengths, columns }
-        }
-        (&Traced::Padded { lengths, columns, .. }, &[rows]) if keeps_rows(&model) => {
-            graph.pad(rows, lengths, Some(columns))?
-        }
-        (&Traced::Rows { storage, lengths, .. }, &[rows]) if keeps_rows(&model) => {
-            Traced::Rows { storage, rows, lengths }
-        }
-        (_, &[only]) => Traced::Tensor(only),
-        _ => Traced::Tuple(outputs.into_iter().map(Traced::Tensor).collect()),
-    })
+    match outputs[..] {
+        [only] => shaped_like_input(graph, &model, only, first_item(&x)),
+        _ => Ok(Traced::Tuple(outputs.into_iter().map(Traced::Tensor).collect())),
+    }
 }
 
-/// Appends the inputs of `model` that `x` stands for, as a frozen layer feeds them.
-fn add_inputs(graph: &mut Lowered, model: &Model, x: &Traced, inputs: &mut Vec<Id>) {
-    let wants_lengths = takes_lengths(model, inputs.len() + 1);
+/// Appends the inputs of `model` that `x` stands for, as the wrapper does when it runs.
+fn push_inputs(graph: &mut Graph, model: &Model, x: &Traced, inputs: &mut Vec<Id>) {
+    let position = inputs.len();
+    let lengths_come_next = takes_lengths(model, position + 1);
     match *x {
-        Traced::Tensor(id) if takes_lengths(model, inputs.len()) => {
-            inputs.push(graph.push(Op::AsLengths, [id], Lowering::lengths()))
+        Traced::Tensor(id) if takes_lengths(model, position) => {
+            inputs.push(graph.push(Op::AsLengths, [id], Type::lengths()));
         }
+        Traced::Tensor(id) => inputs.push(id),
+        Traced::Rows { rows, lengths, .. } if lengths_come_next => inputs.extend([rows, lengths]),
+        Traced::Rows { rows, .. } => inputs.push(rows),
         Traced::Padded { data, lengths, columns } if takes_columns(model) => {
-            inputs.extend([data, lengths, columns])
+            inputs.extend([data, lengths, columns]);
         }
-        Traced::Rows { rows, lengths, .. } if wants_lengths => inputs.extend([rows, lengths]),
-        Traced::Padded { data, lengths, columns } if wants_lengths => {
-            inputs.extend([graph.unpad(data, lengths, columns), lengths])
+        Traced::Padded { data, lengths, columns } if lengths_come_next => {
+            inputs.extend([graph.unpad(data, lengths, columns), lengths]);
         }
-        Traced::Tensor(id) | Traced::Rows { rows: id, .. } | Traced::Padded { data: id, .. } => {
-            inputs.push(id)
-        }
+        Traced::Padded { data, .. } => inputs.push(data),
         Traced::Tuple(ref items) => {
-            items.iter().for_each(|item| add_inputs(graph, model, item, inputs))
+            for item in items {
+                push_inputs(graph, model, item, inputs);
+            }
         }
     }
 }
 
-/// Whether a model takes a padded batch with each sequence's length and column, as a wrapped RNN's does.
-fn takes_columns(model: &Model) -> bool {
-    model.required_inputs().last().is_some_and(|input| input.name == "sinnet_padded_columns")
+/// The lowered type of a model's output, whose number of rows is always open.
+fn output_type(output: &ValueInfo) -> Result<Type> {
+    let Some(sinnet_onnx::Type::Tensor(data_type, Some(dims))) = &output.value_type else {
+        return Err(Error::invalid(format!(
+            "its ONNX model declares no shape for the output {:?}",
+            output.name
+        )));
+    };
+    let mut sizes = Vec::new();
+    for (axis, dim) in dims.iter().enumerate() {
+        sizes.push(match dim {
+            Dim::Fixed(size) if axis > 0 => Some(*size),
+            _ => None,
+        });
+    }
+    Ok(Type::new(from_onnx_type(*data_type)?, sizes))
 }
 
-/// The optimizer then inlines it, and gives its values names of their own.
-fn as_function(model: &Model, number: usize) -> Result<Function> {
+/// The model's only output, as sequences like those of its first input if it has their rows.
+fn shaped_like_input(graph: &mut Graph, model: &Model, y: Id, input: &Traced) -> Result<Traced> {
+    match *input {
+        // The model got the padded array as it is.
+        Traced::Padded { lengths, columns, .. } if !takes_lengths(model, 1) => {
+            Ok(Traced::Padded { data: y, lengths, columns })
+        }
+        Traced::Padded { lengths, columns, .. } if keeps_rows(model) => {
+            graph.pad(y, lengths, Some(columns))
+        }
+        Traced::Rows { storage, lengths, .. } if keeps_rows(model) => {
+            Ok(Traced::Rows { storage, rows: y, lengths })
+        }
+        _ => Ok(Traced::Tensor(y)),
+    }
+}
+
+/// The leftmost item of nested tuples, or `x` itself if it is no tuple.
+fn first_item(x: &Traced) -> &Traced {
+    match x {
+        Traced::Tuple(items) if !items.is_empty() => first_item(&items[0]),
+        _ => x,
+    }
+}
+
+fn as_function(model: &Model, name: String) -> Result<Function> {
     let model = model.flattened()?;
     if model.opset() != OPSET {
         return Err(Error::mismatch(
@@ -120,54 +144,56 @@ fn as_function(model: &Model, number: usize) -> Result<Function> {
             format!("opset {}", model.opset()),
         ));
     }
-    if let Some(node) = model
-        .graph
-        .family()
-        .into_iter()
-        .flat_map(|graph| &graph.nodes)
-        .find(|node| node.standard_op().is_empty())
-    {
-        return Err(Error::invalid(format!(
-            "the {node} of its ONNX model is no standard operator"
-        )));
+    for node in model.graph.family().into_iter().flat_map(|graph| &graph.nodes) {
+        if node.standard_op().is_empty() {
+            return Err(Error::invalid(format!(
+                "the {node} of its ONNX model is no standard operator"
+            )));
+        }
     }
-    let (inputs, mut body) = (model.required_inputs().into_iter().cloned().collect(), model.graph);
-    body.nodes.splice(..0, body.initializers.drain(..).map(Node::holding));
+
+    let inputs = model.required_inputs().into_iter().cloned().collect();
+    let mut body = model.graph;
     body.inputs = inputs;
+    // A function has no initializers, so the weights become `Constant` nodes at its start.
+    let constants = body.initializers.drain(..).map(sinnet_onnx::Node::holding);
+    body.nodes.splice(..0, constants);
+
     let mut function = Function::default();
-    function.name = format!("Layer{number}");
+    function.name = name;
     function.domain = DOMAIN.into();
     function.body = body;
-    function.opsets = vec![sinnet_onnx::Opset::new("", OPSET)];
+    function.opsets = vec![Opset::new("", OPSET)];
     Ok(function)
 }
 
-/// Zeros of the kind that `x` is. No open axis has the size 1, or that of another.
-fn example(graph: &Lowered, x: &Traced) -> Result<Value> {
-    const ROWS: usize = 5;
-    let (ops, lengths) = (Ops::cpu(), [3, ROWS - 3]);
-    let zeros = |id| {
-        let Lowering { dtype, dims } = graph.type_of(id);
-        ops.zeros(
-            (0..).zip(dims).map(|(axis, size)| size.unwrap_or(ROWS + axis)).collect::<Vec<_>>(),
-            *dtype,
-        )
-    };
+/// A value of zeros with the structure and the types of `x`.
+fn example(graph: &Graph, x: &Traced) -> Result<Value> {
     Ok(match *x {
-        Traced::Tensor(id) => zeros(id)?.into(),
+        Traced::Tensor(id) => zeros(graph.type_of(id))?.into(),
         Traced::Rows { storage: Storage::List, rows, .. } => {
-            Sequences::new(zeros(rows)?, &lengths)?.into()
+            Sequences::new(zeros(graph.type_of(rows))?, &EXAMPLE_LENGTHS)?.into()
         }
-        Traced::Rows { rows, .. } => Ragged::new(zeros(rows)?, lengths)?.into(),
+        Traced::Rows { rows, .. } => {
+            Ragged::new(zeros(graph.type_of(rows))?, EXAMPLE_LENGTHS)?.into()
+        }
         Traced::Padded { data, .. } => {
-            let rows = ops.zeros(
-                [ROWS, graph.type_of(data).width().unwrap_or(1)],
-                graph.type_of(data).dtype,
-            )?;
-            ops.to_padded(&Ragged::new(rows, lengths)?)?.into()
+            let ops = Ops::cpu();
+            let padded_type = graph.type_of(data);
+            let width = padded_type.width().unwrap_or(1);
+            let rows = ops.zeros([EXAMPLE_ROWS, width], padded_type.dtype)?;
+            ops.to_padded(&Ragged::new(rows, EXAMPLE_LENGTHS)?)?.into()
         }
         Traced::Tuple(ref items) => {
             Value::Tuple(items.iter().map(|item| example(graph, item)).collect::<Result<_>>()?)
         }
     })
+}
+
+/// Zeros of this type. A converter that traces the layer would take an axis of size 1 for fixed, and two
+/// axes of one size for the same axis. So the open axes get sizes above 1 that all differ.
+fn zeros(tensor_type: &Type) -> Result<Tensor> {
+    let sizes = tensor_type.dims.iter().enumerate();
+    let shape: Vec<usize> = sizes.map(|(axis, size)| size.unwrap_or(EXAMPLE_ROWS + axis)).collect();
+    Ok(Ops::cpu().zeros(shape, tensor_type.dtype)?)
 }

@@ -1,179 +1,155 @@
 //! Each step of a lowered graph as ONNX nodes.
 
-use sinnet::layers::Index;
 use sinnet::lower::{Op, Step, Type};
 use sinnet::ops::backend::LAYER_NORM_EPSILON;
-use sinnet::{Error, Ops, Result};
+use sinnet::{Error, Ops, Result, Tensor};
+use sinnet_onnx::DataType;
 
 use super::activations::activate;
-use super::builder::Wire;
+use super::builder::{Builder, Wire};
 use super::ids;
+use super::lstm::lstm;
+use super::select::select;
 use super::sequences::{Sequences, plain_window};
-use super::tensors::{data_type, to_onnx};
-use sinnet_onnx::{DataType, Tensor};
+use crate::tensors::{to_onnx_tensor, to_onnx_type};
 
-/// `given` is the type of the first input.
-pub(super) fn write<'a>(step: &Step, inputs: &[Wire<'a>], given: &Type) -> Result<Wire<'a>> {
-    let (x, builder, x_type) = (inputs[0], inputs[0].builder(), data_type(given.dtype)?);
-    let weights = |tensor| to_onnx(tensor).map(|tensor| builder.constant(tensor));
-    let fixed = |sizes: &[Option<usize>]| {
-        builder.list(&sizes.iter().map(|size| size.unwrap_or(0) as i64).collect::<Vec<_>>())
-    };
-    let width = || fixed(&[step.output.width()]);
+/// Writes the nodes of `step`, and returns its output. `x_type` is the type of its first input.
+pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) -> Result<Wire<'a>> {
+    let x = inputs[0];
+    let builder = x.builder();
+    let data_type = to_onnx_type(x_type.dtype)?;
+    let output_width = || fixed_sizes(builder, &[step.output.width()]);
     // For the steps whose first input is joined rows, and whose second is their lengths.
     let sequences = || Sequences::of_rows(x, inputs[1]);
-    let sum_axis_1 =
-        |terms| builder.node("ReduceSum", &[terms, builder.list(&[1])], &[("keepdims", 0.into())]);
     Ok(match &step.op {
-        Op::Matmul { weights, bias } => product(x, weights, bias)?,
+        // Arithmetic.
+        Op::Matmul { weights, bias } => matmul(x, weights, bias)?,
         Op::Activate(function) => activate(*function, x)?,
-        Op::LayerNorm { gain, bias } => {
-            // Some runtimes take the variance as E[x²] - E[x]², which a large mean would drown.
-            let centered = x - x.with_list("ReduceMean", &[-1]);
-            builder.node(
-                "LayerNormalization",
-                &[centered, weights(gain)?, weights(bias)?],
-                &[("epsilon", (LAYER_NORM_EPSILON as f32).into())],
-            )
-        }
+        Op::LayerNorm { gain, bias } => layer_norm(x, gain, bias)?,
         Op::Softmax { temperature } => (x / *temperature as f32).unary("Softmax"),
-        Op::AddBias(bias) => x + weights(bias)?,
+        Op::AddBias(bias) => x + builder.weights(bias)?,
         Op::Add => x + inputs[1],
         Op::Subtract => x - inputs[1],
         Op::Multiply => x * inputs[1],
-        Op::ScaleRows => x * inputs[1].reshape(&[x.sizes(0, 1), builder.list(&[1])]),
+        Op::ScaleRows => x * inputs[1].reshape(&[x.size(0), builder.ints(&[1])]),
+
+        // Layout.
         Op::Concat => builder.concat(inputs, -1),
-        Op::Select(index) => select(x, index, given.dims.len()),
-        Op::ReshapeRows => x.reshape(&[x.sizes(0, 1), fixed(&step.output.dims[1..])]),
-        Op::JoinLeading => x.reshape(&[x.sizes(0, -1).with_list("ReduceProd", &[0]), width()]),
-        Op::RestoreLeading => x.reshape(&[inputs[1].sizes(0, -1), width()]),
-        // The cast makes a huge id negative, which would count from the end.
-        Op::Embed(table) if x_type == DataType::U64 => {
-            let ids = x.cast(DataType::I64);
-            weights(table)?.take(ids.binary("Less", 0i64).choose(table.rows() as i64, ids))
-        }
-        Op::Embed(table) => weights(table)?.take(x.cast(DataType::I64)),
-        Op::HashEmbed { table, seed } => {
-            sum_axis_1(weights(table)?.take(ids::hashed_rows(x, *seed, table.rows())))
-        }
-        Op::SparseWeights { weights: all, indexing } => {
-            sum_axis_1(weights(all)?.take(ids::sparse_places(x, *indexing)))
-        }
-        Op::Remap { entries, default } => ids::remap(x, x_type, entries, *default)
-            .cast(data_type(step.output.dtype)?)
-            .with_list("Unsqueeze", &[1]),
-        Op::FirstRows => ids::group_rows(x, x_type)[0],
-        Op::RowGroups => ids::group_rows(x, x_type)[1],
+        Op::Select(index) => select(x, index, x_type.dims.len()),
         Op::TakeRows => x.take(inputs[1]),
+        Op::ReshapeRows => x.reshape(&[x.size(0), fixed_sizes(builder, &step.output.dims[1..])]),
+        Op::JoinLeading => {
+            let row_count = x.sizes(0, -1).reduce("ReduceProd", 0);
+            x.reshape(&[row_count, output_width()])
+        }
+        Op::RestoreLeading => x.reshape(&[inputs[1].sizes(0, -1), output_width()]),
+
+        // Ids.
+        Op::Embed(table) => embed(x, data_type, table)?,
+        Op::HashEmbed { table, seed } => {
+            let weights = builder.weights(table)?;
+            sum_lookups(weights, ids::hashed_rows(x, *seed, table.rows()))
+        }
+        Op::SparseWeights { weights, indexing } => {
+            let weights = builder.weights(weights)?;
+            sum_lookups(weights, ids::sparse_positions(x, *indexing))
+        }
+        Op::Remap { entries, default } => {
+            let values = ids::remap(x, data_type, entries, *default);
+            values.cast(to_onnx_type(step.output.dtype)?).unsqueeze(&[1])
+        }
+        Op::FirstRows => ids::distinct_keys(x, data_type).first_occurrence,
+        Op::RowGroups => ids::distinct_keys(x, data_type).group_of_row,
+
+        // Sequences.
         Op::Window { radius } if inputs.len() == 1 => plain_window(x, *radius as i64),
         Op::Window { radius } => sequences().window(x, *radius as i64),
         Op::Reduce(reduction) => sequences().reduce(x, *reduction),
         Op::SoftmaxSequences => sequences().softmax(x),
-        Op::Flatten { pad } => sequences().flatten(x, x_type, *pad as i64),
+        Op::Flatten { pad } => sequences().flatten(x, data_type, *pad as i64),
         Op::Unflatten { pad } => Sequences::new(inputs[1]).unflatten(x, *pad as i64),
-        Op::Lstm { weights, start } => sequences()
-            .lstm(x, &Ops::cpu().lstm_parts(given.width().unwrap_or(0), weights, start)?)?,
+        Op::Pad => sequences().pad(x, data_type, inputs[2]),
+        Op::Unpad => Sequences::new(inputs[1]).unpad(x, inputs[2]),
+        Op::Lstm { weights, start } => {
+            let layers = Ops::cpu().lstm_parts(x_type.width().unwrap_or(0), weights, start)?;
+            lstm(x, sequences(), &layers)?
+        }
+
+        // Lengths, and what follows from them.
         Op::AsLengths => x.cast(DataType::I64),
         Op::Columns => Sequences::new(x).columns(),
         Op::ReversedRows => Sequences::new(x).reversed_rows(),
-        Op::FullLengths => x.sizes(0, 1).binary("Expand", x.sizes(1, 2)),
-        Op::FullColumns => x.sizes(1, 2).count_up(),
-        Op::MatrixLengths => {
-            let count = x.sizes(0, -2).with_list("ReduceProd", &[0]);
-            // tract cannot compute with a size as a number, so the rows are counted.
-            let shape = x.builder().concat(&[count, x.sizes(-2, -1)], 0);
-            let ones = shape.zeros(DataType::I64) + 1i64;
-            ones.with_list("ReduceSum", &[1]).reshape(&[count])
-        }
-        Op::Pad => sequences().pad(x, x_type, inputs[2]),
-        Op::Unpad => Sequences::new(inputs[1]).unpad(x, inputs[2]),
+        Op::FullLengths => x.size(0).expand(x.size(1)),
+        Op::FullColumns => builder.range(x.size(1)),
+        Op::MatrixLengths => matrix_lengths(x),
+
         _ => return Err(Error::invalid("this operation has no ONNX form")),
     })
 }
 
-/// One product for all pieces, whose columns are ordered piece by piece.
-fn product<'a>(x: Wire<'a>, weights: &sinnet::Tensor, bias: &sinnet::Tensor) -> Result<Wire<'a>> {
-    let (builder, pieces, columns) = (x.builder(), bias.width(), bias.len());
-    let reordered = |tensor, order: &[usize], shape| {
-        let moved = sinnet_onnx::transpose(&to_onnx(tensor)?, order)
-            .ok_or_else(|| Error::invalid("its weights have the wrong shape"))?;
-        Ok::<_, Error>(moved.reshaped(shape))
-    };
-    let y = x.binary("MatMul", reordered(weights, &[2, 1, 0], vec![weights.width(), columns])?)
-        + reordered(bias, &[1, 0], vec![columns])?;
+/// Sizes of a lowered type, which lowering has made sure are fixed, as a constant vector.
+fn fixed_sizes<'a>(builder: &'a Builder, sizes: &[Option<usize>]) -> Wire<'a> {
+    let sizes: Vec<i64> = sizes.iter().map(|size| size.unwrap_or(0) as i64).collect();
+    builder.ints(&sizes)
+}
+
+/// The largest of `nP` affine pieces, with weights `(nO, nP, nI)` and a bias `(nO, nP)`.
+///
+/// One matmul computes all pieces, with its columns ordered piece by piece, and `Split` parts them.
+fn matmul<'a>(x: Wire<'a>, weights: &Tensor, bias: &Tensor) -> Result<Wire<'a>> {
+    let pieces = bias.width();
+    let columns = bias.len();
+    let matrix = transposed(weights, &[2, 1, 0])?.reshaped(vec![weights.width(), columns]);
+    let bias_row = transposed(bias, &[1, 0])?.reshaped(vec![columns]);
+    let y = x.binary("MatMul", matrix) + bias_row;
     if pieces == 1 {
         return Ok(y);
     }
-    let lengths = builder.list(&vec![bias.rows() as i64; pieces]);
-    Ok(builder.node(
-        "Max",
-        &builder.call("", "Split", &[y, lengths], &[("axis", (-1).into())], pieces),
-        &[],
-    ))
+    let builder = x.builder();
+    let piece_widths = builder.ints(&vec![bias.rows() as i64; pieces]);
+    let parts = builder.call("", "Split", &[y, piece_widths], &[("axis", (-1).into())], pieces);
+    Ok(builder.node("Max", &parts, &[]))
 }
 
-/// numpy's `x[index]`.
-fn select<'a>(mut x: Wire<'a>, index: &[Index], rank: usize) -> Wire<'a> {
-    let (builder, mut picks) = (x.builder(), Vec::new());
-    for (axis, part) in (0..).zip(index) {
-        match part {
-            Index::At(at) => picks.push((axis, vec![*at])),
-            Index::List(list) => picks.push((axis, list.clone())),
-            // Going backwards, ONNX and Python treat ends beyond the axis in different ways. Forwards they agree.
-            &Index::Slice { start, end, step: step @ ..0 } => {
-                let mirror = |at: i64| !at;
-                x = x.slice(axis, -1, i64::MIN, -1).slice(
-                    axis,
-                    start.map_or(0, mirror),
-                    end.map_or(i64::MAX, mirror),
-                    step.saturating_neg(),
-                );
-            }
-            &Index::Slice { start, end, step } => {
-                x = x.slice(axis, start.unwrap_or(0), end.unwrap_or(i64::MAX), step)
-            }
-            _ => {}
-        }
+fn transposed(tensor: &Tensor, order: &[usize]) -> Result<sinnet_onnx::Tensor> {
+    sinnet_onnx::transpose(&to_onnx_tensor(tensor)?, order)
+        .ok_or_else(|| Error::invalid("its weights have the wrong shape"))
+}
+
+fn layer_norm<'a>(x: Wire<'a>, gain: &Tensor, bias: &Tensor) -> Result<Wire<'a>> {
+    let builder = x.builder();
+    // Some runtimes take the variance as E[x²] - E[x]², which a large mean would drown.
+    let centered = x - x.reduce("ReduceMean", -1);
+    let inputs = [centered, builder.weights(gain)?, builder.weights(bias)?];
+    let epsilon = LAYER_NORM_EPSILON as f32;
+    Ok(builder.node("LayerNormalization", &inputs, &[("epsilon", epsilon.into())]))
+}
+
+fn embed<'a>(ids: Wire<'a>, id_type: DataType, table: &Tensor) -> Result<Wire<'a>> {
+    let builder = ids.builder();
+    if id_type != DataType::U64 {
+        return Ok(builder.weights(table)?.take(ids.cast(DataType::I64)));
     }
-    let gather = |x, axis: i64, indices: Tensor| {
-        builder.node("Gather", &[x, builder.constant(indices)], &[("axis", axis.into())])
-    };
-    match &picks[..] {
-        _ if !index.iter().any(|part| matches!(part, Index::List(_))) => {
-            picks.iter().rev().fold(x, |x, (axis, at)| gather(x, *axis, Tensor::scalar(at[0])))
-        }
-        [(axis, list)] => gather(x, *axis, Tensor::vector(list)),
-        _ => {
-            // The picked axes go first, and become one.
-            let axes: Vec<i64> = picks.iter().map(|pick| pick.0).collect();
-            let order: Vec<i64> = axes
-                .iter()
-                .copied()
-                .chain((0..rank as i64).filter(|axis| !axes.contains(axis)))
-                .collect();
-            let count =
-                picks.iter().map(|pick| pick.1.len()).find(|&count| count != 1).unwrap_or(1);
-            let places = (0..count).flat_map(|at| {
-                picks.iter().map(move |(_, list)| {
-                    list.get(at).or(list.first()).map_or(0, |&place| place as u64)
-                })
-            });
-            let places = builder.constant(Tensor::from_patterns(
-                DataType::I64,
-                vec![count, picks.len()],
-                places,
-            ));
-            // Not every runtime's `GatherND` counts from the end.
-            let places = places
-                + places.binary("Less", 0i64).cast(DataType::I64)
-                    * x.unary("Shape").with_list("Gather", &axes);
-            let picked = builder
-                .node("Transpose", &[x], &[("perm", order.into())])
-                .binary("GatherND", places);
-            let home = if axes.windows(2).all(|pair| pair[0] + 1 == pair[1]) { axes[0] } else { 0 };
-            let back: Vec<i64> =
-                (1..=home).chain([0]).chain(home + 1..=(rank - axes.len()) as i64).collect();
-            builder.node("Transpose", &[picked], &[("perm", back.into())])
-        }
-    }
+    // The cast makes a huge id negative, which would count from the end. Such an id is moved just past
+    // the table, so that the run fails as it does in Sinnet.
+    let ids = ids.cast(DataType::I64);
+    let weights = builder.weights(table)?;
+    Ok(weights.take(ids.less(0i64).choose(table.rows() as i64, ids)))
+}
+
+/// For `indices` of the shape `(n, lookups, ...)`, the sum of the items of `table` over the lookups.
+fn sum_lookups<'a>(table: Wire<'a>, indices: Wire<'a>) -> Wire<'a> {
+    let builder = table.builder();
+    let terms = table.take(indices);
+    builder.node("ReduceSum", &[terms, builder.ints(&[1])], &[("keepdims", 0.into())])
+}
+
+/// For `x` of the shape `(..., length, width)`, a vector that holds `length` once for each matrix.
+fn matrix_lengths(x: Wire) -> Wire {
+    let builder = x.builder();
+    let matrix_count = x.sizes(0, -2).reduce("ReduceProd", 0);
+    // tract cannot compute with a size as a number, so the rows are counted as a sum of ones.
+    let shape = builder.concat(&[matrix_count, x.size(-2)], 0);
+    let ones = builder.zeros(shape, DataType::I64) + 1i64;
+    ones.reduce("ReduceSum", 1).reshape(&[matrix_count])
 }
