@@ -144,7 +144,7 @@ fn as_function(model: &Model, name: String) -> Result<Function> {
             format!("opset {}", model.opset()),
         ));
     }
-    for node in model.graph.family().into_iter().flat_map(|graph| &graph.nodes) {
+    for node in model.graph.with_subgraphs().into_iter().flat_map(|graph| &graph.nodes) {
         if node.standard_op().is_empty() {
             return Err(Error::invalid(format!(
                 "the {node} of its ONNX model is no standard operator"
@@ -156,7 +156,7 @@ fn as_function(model: &Model, name: String) -> Result<Function> {
     let mut body = model.graph;
     body.inputs = inputs;
     // A function has no initializers, so the weights become `Constant` nodes at its start.
-    let constants = body.initializers.drain(..).map(sinnet_onnx::Node::holding);
+    let constants = body.initializers.drain(..).map(sinnet_onnx::Node::from_constant);
     body.nodes.splice(..0, constants);
 
     let mut function = Function::default();

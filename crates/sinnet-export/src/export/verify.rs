@@ -115,7 +115,7 @@ fn find_difference(
     let largest = finite_values.map(f64::abs).fold(1.0, f64::max);
     let tolerance = Tolerance { rtol: 0.0, atol: RELATIVE_TOLERANCE * largest };
 
-    if let Err(other_type_or_shape) = tolerance.judge(&expected.into(), actual, report) {
+    if let Err(other_type_or_shape) = tolerance.compare(&expected.into(), actual, report) {
         return Ok(Some(other_type_or_shape));
     }
     if report.differing > 0

@@ -96,7 +96,7 @@ fn declared_outputs(model: &Model) -> Vec<Declared<'_>> {
 /// The inputs that a caller can give a value for.
 fn declared_inputs(model: &Model) -> Vec<Declared<'_>> {
     let graph = &model.graph;
-    let initializer_names: HashSet<&str> = graph.stored_names().collect();
+    let initializer_names: HashSet<&str> = graph.initializer_names().collect();
     let dense_initializers: HashMap<&str, &Tensor> =
         graph.initializers.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect();
 

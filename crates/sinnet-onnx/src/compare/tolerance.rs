@@ -39,7 +39,7 @@ impl Tolerance {
     ///
     /// Elements that disagree show in `total.differing`. The result is `Err` only if the values differ
     /// in type or shape, with a text such as `float32[2] in the first model and float32[3] in the second`.
-    pub fn judge(
+    pub fn compare(
         self,
         first: &Value,
         second: &Value,
@@ -56,7 +56,7 @@ impl Tolerance {
     /// Whether two values have the same type and shape, and all their elements agree.
     pub(super) fn agree(self, first: &Value, second: &Value) -> bool {
         let mut total = OutputReport::default();
-        self.judge(first, second, &mut total).is_ok() && total.differing == 0
+        self.compare(first, second, &mut total).is_ok() && total.differing == 0
     }
 
     fn add_element(self, pair: &TensorPair, index: usize, total: &mut OutputReport) {

@@ -297,7 +297,7 @@ impl<'a> Trials<'a> {
         for (index, total) in totals.iter_mut().enumerate() {
             let partner = self.runner.output_partners[index];
             let compared_before = total.compared;
-            let mismatch = match self.tolerance.judge(&first[index], &second[partner], total) {
+            let mismatch = match self.tolerance.compare(&first[index], &second[partner], total) {
                 Err(types) => format!("output {:?} is {types}", total.name),
                 Ok(()) if total.differing > 0 => {
                     let OutputReport { name, differing, compared, .. } = &*total;

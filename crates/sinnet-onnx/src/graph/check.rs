@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use sinnet_base::{Error, Result};
 
-use super::{Function, Graph, Model, Node, canonical, version_of};
+use super::{Function, Graph, Model, Node, canonical_domain, version_of};
 
 /// How deep subgraphs, types and calls of functions may nest.
 pub(crate) const MAX_NESTING: usize = 32;
@@ -69,14 +69,14 @@ impl Model {
 
 impl Function {
     fn key(&self) -> OperatorKey<'_> {
-        [canonical(&self.domain), &self.name, &self.overload]
+        [canonical_domain(&self.domain), &self.name, &self.overload]
     }
 }
 
 impl Node {
     /// The operator or function that it calls.
     pub(crate) fn callee(&self) -> OperatorKey<'_> {
-        [canonical(&self.domain), &self.op_type, &self.overload]
+        [canonical_domain(&self.domain), &self.op_type, &self.overload]
     }
 }
 
@@ -119,7 +119,7 @@ fn is_defined(name: &str, scopes: &[HashSet<&str>]) -> bool {
 fn defined_names(graph: &Graph) -> Result<HashSet<&str>> {
     let defined_twice = |name: &str| Error::invalid(format!("{name:?} is defined twice"));
     let mut names = HashSet::new();
-    for name in graph.stored_names() {
+    for name in graph.initializer_names() {
         if !names.insert(name) {
             return Err(defined_twice(name));
         }

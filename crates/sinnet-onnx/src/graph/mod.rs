@@ -20,7 +20,7 @@ pub(crate) use check::MAX_NESTING;
 pub use data_type::DataType;
 pub use element::Element;
 pub(crate) use names::Names;
-pub(crate) use node::canonical;
+pub(crate) use node::canonical_domain;
 pub use node::{Attribute, AttributeValue, Node};
 pub(crate) use tensor::{MAX_RANK, Storage, element_count};
 pub use tensor::{SparseTensor, Tensor};
@@ -133,7 +133,8 @@ impl Opset {
 
 /// The highest version that `opsets` lists for `domain`.
 pub(crate) fn version_of(opsets: &[Opset], domain: &str) -> Option<i64> {
-    let matching = opsets.iter().filter(|opset| canonical(&opset.domain) == canonical(domain));
+    let matching =
+        opsets.iter().filter(|opset| canonical_domain(&opset.domain) == canonical_domain(domain));
     matching.map(|opset| opset.version).max()
 }
 
@@ -168,14 +169,14 @@ impl Model {
 
     /// The inputs that have no initializer, which a caller must give.
     pub fn required_inputs(&self) -> Vec<&ValueInfo> {
-        let stored: HashSet<&str> = self.graph.stored_names().collect();
+        let stored: HashSet<&str> = self.graph.initializer_names().collect();
         self.graph.inputs.iter().filter(|input| !stored.contains(input.name.as_str())).collect()
     }
 
     /// The main graph, the bodies of its functions, and all graphs within those.
     pub fn graphs(&self) -> Vec<&Graph> {
         let bodies = self.functions.iter().map(|function| &function.body);
-        std::iter::once(&self.graph).chain(bodies).flat_map(Graph::family).collect()
+        std::iter::once(&self.graph).chain(bodies).flat_map(Graph::with_subgraphs).collect()
     }
 
     /// The nodes of all its [graphs](Self::graphs).
@@ -207,7 +208,7 @@ impl Model {
         if self.ir_version < 4 {
             self.ir_version = 4;
             self.graph.visit_graphs(&mut |graph| {
-                let stored: HashSet<String> = graph.stored_names().map(Into::into).collect();
+                let stored: HashSet<String> = graph.initializer_names().map(Into::into).collect();
                 graph.inputs.retain(|input| !stored.contains(&input.name));
             });
         }
@@ -221,7 +222,7 @@ impl Graph {
     }
 
     /// This graph and all the subgraphs nested in it, outermost first.
-    pub fn family(&self) -> Vec<&Graph> {
+    pub fn with_subgraphs(&self) -> Vec<&Graph> {
         let mut graphs = vec![self];
         let mut next = 0;
         while let Some(&graph) = graphs.get(next) {
@@ -233,7 +234,7 @@ impl Graph {
 
     /// The nodes of this graph and of all the subgraphs nested in it.
     pub(crate) fn all_nodes(&self) -> impl Iterator<Item = &Node> {
-        self.family().into_iter().flat_map(|graph| &graph.nodes)
+        self.with_subgraphs().into_iter().flat_map(|graph| &graph.nodes)
     }
 
     /// Calls `visit` on this graph, and then on all the subgraphs nested in it.
@@ -257,7 +258,7 @@ impl Graph {
     }
 
     /// The names of its initializers, dense and sparse.
-    pub(crate) fn stored_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn initializer_names(&self) -> impl Iterator<Item = &str> {
         let sparse = self.sparse_initializers.iter().map(|sparse| &sparse.values);
         self.initializers.iter().chain(sparse).map(|tensor| tensor.name.as_str())
     }
@@ -266,7 +267,7 @@ impl Graph {
     pub(crate) fn own_names(&self) -> impl Iterator<Item = &str> {
         let inputs = self.inputs.iter().map(|input| input.name.as_str());
         let computed = self.nodes.iter().flat_map(Node::writes);
-        inputs.chain(self.stored_names()).chain(computed)
+        inputs.chain(self.initializer_names()).chain(computed)
     }
 
     /// The names of the values that it reads from enclosing graphs, once for each read.

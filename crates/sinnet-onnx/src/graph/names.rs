@@ -37,7 +37,7 @@ impl Names {
 
     /// Marks every name in `graph` and its subgraphs as taken.
     pub(crate) fn reserve(&mut self, graph: &Graph) {
-        for graph in graph.family() {
+        for graph in graph.with_subgraphs() {
             self.taken.extend(graph.own_names().map(String::from));
         }
     }

@@ -70,7 +70,7 @@ pub enum AttributeValue {
 }
 
 /// `domain` in its usual spelling: `ai.onnx` is another name for the empty domain.
-pub(crate) fn canonical(domain: &str) -> &str {
+pub(crate) fn canonical_domain(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
 
@@ -123,7 +123,7 @@ impl Node {
     ///
     /// Match on this, since an operator of another domain may have a standard one's name.
     pub fn standard_op(&self) -> &str {
-        if canonical(&self.domain).is_empty() { &self.op_type } else { "" }
+        if canonical_domain(&self.domain).is_empty() { &self.op_type } else { "" }
     }
 
     /// The name of an input, unless it is left out.
@@ -222,7 +222,7 @@ impl Node {
     }
 
     /// A `Constant` node with `tensor` as its value. The node's output takes the tensor's name.
-    pub fn holding(mut tensor: Tensor) -> Self {
+    pub fn from_constant(mut tensor: Tensor) -> Self {
         let no_inputs: [String; 0] = [];
         let output = std::mem::take(&mut tensor.name);
         Self::new("Constant", no_inputs, [output]).with("value", tensor)

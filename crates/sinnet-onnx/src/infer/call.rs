@@ -139,7 +139,7 @@ impl<'a> Call<'a> {
         if let Some(contents) = &input.contents {
             return Some(contents.clone());
         }
-        match input.counts()?[..] {
+        match input.fixed_shape()?[..] {
             [length] if length <= MAX_CONTENTS => Some(vec![None; length]),
             _ => None,
         }
@@ -174,7 +174,7 @@ impl<'a> Call<'a> {
     /// The axes that a `Squeeze` removes.
     pub(super) fn squeezed_axes(self) -> Option<Vec<usize>> {
         if !self.has_list("axes", 1) {
-            let shape = self.input(0).counts()?;
+            let shape = self.input(0).fixed_shape()?;
             return Some((0..shape.len()).filter(|&axis| shape[axis] == 1).collect());
         }
         let axes = self.ints("axes", 1)?;

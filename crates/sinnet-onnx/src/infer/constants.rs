@@ -34,7 +34,7 @@ pub(crate) fn fold_node(
     let first = *inputs.first()?;
     let mut shapes = Vec::new();
     for name in &node.outputs {
-        shapes.push(facts.get(name).counts()?);
+        shapes.push(facts.get(name).fixed_shape()?);
     }
     let data_type = call.output().data_type?;
     let bytes = output_bytes(data_type, &shapes, first)?;

@@ -11,7 +11,7 @@ use crate::graph::{DataType, Tensor, element_count};
 
 /// The elements of the first output, whose type and shape must be inferred already.
 pub(super) fn infer(call: Call) -> Option<Contents> {
-    let shape = call.output().counts()?;
+    let shape = call.output().fixed_shape()?;
     let count = element_count(&shape)?;
     let data_type = call.output().data_type?;
     if count > MAX_CONTENTS || data_type.integer_range().is_none() {
@@ -56,7 +56,7 @@ fn is_sure_to_fit(size: &Size, data_type: DataType, may_wrap: bool) -> bool {
 /// The elements of a small input, which may all be unknown.
 fn input_contents(call: Call, index: usize) -> Option<Contents> {
     let input = call.input(index);
-    let count = element_count(&input.counts()?)?;
+    let count = element_count(&input.fixed_shape()?)?;
     if count > MAX_CONTENTS {
         return None;
     }
@@ -66,7 +66,7 @@ fn input_contents(call: Call, index: usize) -> Option<Contents> {
 /// The elements of a small input, broadcast to `shape`.
 fn broadcast_contents(call: Call, index: usize, shape: &[usize]) -> Option<Contents> {
     let contents = input_contents(call, index)?;
-    let indices = broadcast_indices(&call.input(index).counts()?, shape)?;
+    let indices = broadcast_indices(&call.input(index).fixed_shape()?, shape)?;
     Some(indices.map(|index| contents[index].clone()).collect())
 }
 
@@ -124,7 +124,7 @@ fn moved(call: Call, input_count: usize, shape: &[usize]) -> Option<Contents> {
         let first_number = elements.len() as u64;
         elements.extend(input_contents(call, index)?);
         let numbers = first_number..elements.len() as u64;
-        let input_shape = call.input(index).counts()?;
+        let input_shape = call.input(index).fixed_shape()?;
         numbered_inputs.push(Tensor::from_patterns(DataType::U64, input_shape, numbers));
     }
     let numbered_inputs: Vec<&Tensor> = numbered_inputs.iter().collect();

@@ -49,7 +49,7 @@ impl Fact {
     }
 
     /// The shape as plain numbers, if every axis has a fixed size.
-    pub(crate) fn counts(&self) -> Option<Vec<usize>> {
+    pub(crate) fn fixed_shape(&self) -> Option<Vec<usize>> {
         fixed_shape(self.shape.as_ref()?)
     }
 
@@ -59,7 +59,7 @@ impl Fact {
         for element in self.contents.as_ref()? {
             values.push(i128::from(element.as_ref()?.fixed()?));
         }
-        Some(Tensor::from_integers(self.data_type?, self.counts()?, values))
+        Some(Tensor::from_integers(self.data_type?, self.fixed_shape()?, values))
     }
 }
 
@@ -180,7 +180,7 @@ impl Facts {
     }
 
     fn dim(&self, size: &Size) -> Dim {
-        if let Some(count) = size.count() {
+        if let Some(count) = size.as_usize() {
             Dim::Fixed(count)
         } else if let Some(name) = self.axis_names.get(size) {
             Dim::Named(name.clone())

@@ -59,7 +59,7 @@ impl Size {
     }
 
     /// The size as a plain number, if it has no symbols and is not negative.
-    pub(crate) fn count(&self) -> Option<usize> {
+    pub(crate) fn as_usize(&self) -> Option<usize> {
         self.fixed()?.try_into().ok()
     }
 
@@ -171,5 +171,5 @@ pub(crate) fn broadcast(a: &[Size], b: &[Size]) -> Option<Vec<Size>> {
 
 /// A shape as plain numbers, if it has no symbols.
 pub(crate) fn fixed_shape(shape: &[Size]) -> Option<Vec<usize>> {
-    shape.iter().map(Size::count).collect()
+    shape.iter().map(Size::as_usize).collect()
 }

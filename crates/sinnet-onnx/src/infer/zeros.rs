@@ -17,7 +17,7 @@ const SIGN_ERASERS: &str = "Abs ArgMax ArgMin Cos Cosh Equal Exp Greater Greater
 /// The values in which the sign of a zero cannot change the outputs. `graph` must be sorted.
 pub(super) fn values_ignoring_zero_sign(graph: &Graph) -> HashSet<String> {
     let mut walk = Walk::default();
-    for inner in graph.family() {
+    for inner in graph.with_subgraphs() {
         walk.constants.extend(inner.initializers.iter().map(|tensor| (&tensor.name[..], tensor)));
         // An initializer that a caller can replace is no constant.
         for input in &inner.inputs {

@@ -87,7 +87,7 @@ impl<'a> Inliner<'a> {
         function_sizes: &mut HashMap<usize, usize>,
     ) -> usize {
         let mut total = 0usize;
-        for node in graph.family().into_iter().flat_map(|graph| &graph.nodes) {
+        for node in graph.with_subgraphs().into_iter().flat_map(|graph| &graph.nodes) {
             let size = match self.function_number(node) {
                 None => 1,
                 Some(number) if let Some(&size) = function_sizes.get(&number) => size,
@@ -108,7 +108,7 @@ impl<'a> Inliner<'a> {
         let mut called = HashSet::new();
         let mut unvisited = vec![graph];
         while let Some(body) = unvisited.pop() {
-            for node in body.family().into_iter().flat_map(|graph| &graph.nodes) {
+            for node in body.with_subgraphs().into_iter().flat_map(|graph| &graph.nodes) {
                 if let Some(number) = self.function_number(node)
                     && called.insert(number)
                 {

@@ -13,7 +13,7 @@ use super::expr::{Accepts, AttributeVar, Expr, Kind, Operation};
 use super::rule::Rule;
 use super::scope::Scope;
 use super::uses::Uses;
-use crate::graph::{AttributeValue, Node, Tensor, canonical};
+use crate::graph::{AttributeValue, Node, Tensor, canonical_domain};
 use crate::infer::Facts;
 
 /// A match that its rule accepted. It borrows nothing, so the graph can be edited next.
@@ -226,7 +226,7 @@ impl<'a> Matcher<'a> {
         };
         let Kind::Op(operation) = node_pattern.kind() else { return None };
         let is_same_operator = operation.op_type == node.op_type
-            && canonical(&operation.domain) == canonical(&node.domain);
+            && canonical_domain(&operation.domain) == canonical_domain(&node.domain);
         if !is_same_operator || node.outputs.get(output_index)? != goal.value {
             return None;
         }

@@ -64,8 +64,11 @@ impl Rewriter<'_> {
         names: &mut Names,
         log: &mut Log,
     ) -> Result<Facts> {
-        let size: usize =
-            graph.family().iter().map(|graph| graph.nodes.len() + graph.initializers.len()).sum();
+        let size: usize = graph
+            .with_subgraphs()
+            .iter()
+            .map(|graph| graph.nodes.len() + graph.initializers.len())
+            .sum();
         let max_changes = log.total() + MAX_CHANGES_PER_NODE * size + MAX_EXTRA_CHANGES;
         loop {
             let changes_before = log.total();
@@ -112,7 +115,7 @@ pub(crate) struct Sweep<'a> {
 impl<'a> Sweep<'a> {
     fn new(rewriter: Rewriter<'a>, graph: &Graph, names: &'a mut Names, log: &'a mut Log) -> Self {
         let mut pinned = HashSet::new();
-        for graph in graph.family() {
+        for graph in graph.with_subgraphs() {
             pinned.extend(graph.outputs.iter().map(|output| output.name.clone()));
             pinned.extend(graph.annotated_names());
         }
@@ -280,7 +283,7 @@ impl Sweep<'_> {
         self.facts.set(&tensor.name, Fact::of(&tensor));
         if self.needs_constant_node(scope, &tensor.name) {
             self.log.note_added(1);
-            scope.keep(Node::holding(tensor));
+            scope.keep(Node::from_constant(tensor));
         } else {
             scope.initializers.push(tensor);
         }

@@ -17,7 +17,7 @@ impl Uses {
         for output in &graph.outputs {
             uses.add(&output.name, 1);
         }
-        for name in graph.family().into_iter().flat_map(Graph::annotated_names) {
+        for name in graph.with_subgraphs().into_iter().flat_map(Graph::annotated_names) {
             uses.add(&name, 1);
         }
         uses

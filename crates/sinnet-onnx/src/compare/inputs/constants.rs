@@ -56,7 +56,7 @@ struct Mentions {
 impl Mentions {
     fn of(graph: &Graph) -> Self {
         let mut mentions = Self::default();
-        for graph in graph.family() {
+        for graph in graph.with_subgraphs() {
             for tensor in &graph.initializers {
                 mentions.add_tensor(tensor);
             }

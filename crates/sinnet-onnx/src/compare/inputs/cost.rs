@@ -26,7 +26,7 @@ pub(super) fn of_run(graph: &Graph, facts: &Facts) -> usize {
 }
 
 fn of_node(node: &Node, facts: &Facts) -> usize {
-    let elements_of = |name: &str| element_count(&facts.get(name).counts()?);
+    let elements_of = |name: &str| element_count(&facts.get(name).fixed_shape()?);
 
     let mut cost = PER_NODE;
     for output in node.writes() {
@@ -49,7 +49,7 @@ fn of_node(node: &Node, facts: &Facts) -> usize {
 
 /// How many multiplications go into each output element. `None` if they are few, or not known.
 fn multiplications_per_output(node: &Node, facts: &Facts) -> Option<usize> {
-    let input_shape = |index: usize| facts.get(node.input(index)?).counts();
+    let input_shape = |index: usize| facts.get(node.input(index)?).fixed_shape();
     match node.standard_op() {
         // The size of one filter.
         "Conv" | "ConvTranspose" => element_count(input_shape(1)?.get(1..)?),

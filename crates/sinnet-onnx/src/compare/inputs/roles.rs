@@ -197,7 +197,7 @@ fn is_axes_input(op: &str, input: usize) -> bool {
 fn smallest_indexed_axis(call: Call) -> Option<i64> {
     let batch_axes = call.node.int("batch_dims").unwrap_or(0);
     let Ok(batch_axes) = usize::try_from(batch_axes) else { return None };
-    let indexed_axes = call.shape(1)?.last()?.count()?;
+    let indexed_axes = call.shape(1)?.last()?.as_usize()?;
     let axes = call.shape(0)?.iter().skip(batch_axes).take(indexed_axes);
     let sizes: Vec<i64> = axes.map(|size| size.fixed()).collect::<Option<_>>()?;
     sizes.into_iter().min()
