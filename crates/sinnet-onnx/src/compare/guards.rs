@@ -28,7 +28,7 @@ pub(super) fn is_stopped_loop(message: &str) -> bool {
 /// The iteration count of a `Loop`, if it is a constant that is small enough to need no guard.
 pub(super) fn constant_iterations(node: &Node, facts: &Facts) -> Option<usize> {
     let count = facts.get(node.input(0)?).constant.as_ref()?.item()? as usize;
-    (count <= MAX_CONSTANT_ITERATIONS).then_some(count)
+    if count <= MAX_CONSTANT_ITERATIONS { Some(count) } else { None }
 }
 
 /// A copy of `model` with a guard on each loop and integer division that needs one. `None` if none does.
@@ -37,7 +37,7 @@ pub(super) fn with_guards(model: &Model) -> Result<Option<Model>> {
     let facts = Facts::of(&model.graph, model.opset());
     let mut names = Names::make_unique(&mut model.graph);
     let has_guards = add_guards(&mut model.graph, &facts, &mut names);
-    Ok(has_guards.then_some(model))
+    if has_guards { Ok(Some(model)) } else { Ok(None) }
 }
 
 /// Adds guards to `graph` and its subgraphs, and returns whether there were any to add.

@@ -355,7 +355,7 @@ fn perturb_model(model: &Model, seed: usize) -> Result<Option<Model>> {
         graph.nodes.push(Node::new("Mul", [unperturbed_name, factor_name], [result_name]));
         is_perturbed = true;
     }
-    Ok(is_perturbed.then_some(model))
+    if is_perturbed { Ok(Some(model)) } else { Ok(None) }
 }
 
 /// A scalar just above or below 1, if `node` is inexact and its result is known to be a float.

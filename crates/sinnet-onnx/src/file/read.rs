@@ -229,7 +229,8 @@ impl Reader {
         };
         let keeps_source =
             matches!(value, Float(_) | Int(_) | String(_) | Floats(_) | Ints(_) | Strings(_));
-        Ok(Attribute { name, value, unread, source: keeps_source.then_some(message) })
+        let source = if keeps_source { Some(message) } else { None };
+        Ok(Attribute { name, value, unread, source })
     }
 
     fn attribute_value(&mut self, value_type: i64, unread: &mut Unread) -> Result<AttributeValue> {

@@ -159,7 +159,7 @@ pub(crate) fn binary(op: BinaryOp, a: &Tensor, b: &Tensor, shape: &[usize]) -> O
         value.unwrap_or(0)
     });
     let result = Tensor::from_integers(data_type, shape.to_vec(), values);
-    all_are_defined.then_some(result)
+    if all_are_defined { Some(result) } else { None }
 }
 
 /// A test of how two numbers are ordered, such as [`Ordering::is_lt`].

@@ -35,7 +35,8 @@ pub(crate) struct Padding {
 /// The position among `length` items of an index or axis that may count from the end, if it is in range.
 pub(crate) fn resolve_index(index: i64, length: usize) -> Option<usize> {
     let from_start = if index < 0 { index.checked_add(length as i64)? } else { index };
-    (0..length as i64).contains(&from_start).then_some(from_start as usize)
+    let is_in_range = (0..length as i64).contains(&from_start);
+    if is_in_range { Some(from_start as usize) } else { None }
 }
 
 /// Resolves a list of axes, which must all be in range and differ.
@@ -250,7 +251,7 @@ impl<'a> Call<'a> {
             total = total.checked_add(length)?;
         }
         let covers_axis = axis_size.is_none_or(|size| size == total);
-        (covers_axis && lengths.len() == part_count).then_some(lengths)
+        if covers_axis && lengths.len() == part_count { Some(lengths) } else { None }
     }
 
     /// Parts of equal length. With the attribute `num_outputs`, the last may be shorter.

@@ -202,7 +202,8 @@ fn compute_if_exact(
     let widened: Vec<&Tensor> = widened.iter().collect();
     let exact = compute(call, &widened, DataType::F64, shape)?;
     let rounded = fold::cast(&exact, data_type)?;
-    (rounded.floats() == exact.floats()).then_some(rounded)
+    let is_exact = rounded.floats() == exact.floats();
+    if is_exact { Some(rounded) } else { None }
 }
 
 fn binary_op(node: &Node) -> Option<BinaryOp> {

@@ -212,7 +212,7 @@ fn range_length(call: Call) -> Option<Size> {
     // With fractions or large numbers, the count depends on the precision in which a runtime divides.
     let small_integer = |index| {
         let value = call.constant(index)?.item()?;
-        (value.fract() == 0.0 && value.abs() < 1e7).then_some(value)
+        if value.fract() == 0.0 && value.abs() < 1e7 { Some(value) } else { None }
     };
     let start = small_integer(0)?;
     let limit = small_integer(1)?;

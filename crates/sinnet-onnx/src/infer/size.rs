@@ -55,7 +55,7 @@ impl Size {
 
     /// The size as a plain number, if it has no symbols.
     pub(crate) fn fixed(&self) -> Option<i64> {
-        self.symbols.is_empty().then_some(self.factor)
+        if self.symbols.is_empty() { Some(self.factor) } else { None }
     }
 
     /// The size as a plain number, if it has no symbols and is not negative.

@@ -78,5 +78,5 @@ fn setting(node: &Node, name: &str, index: usize, default: i64) -> Option<i128> 
         Some(values) => *values.get(index)?,
         None => default,
     };
-    (value >= default).then_some(value.into())
+    if value >= default { Some(value.into()) } else { None }
 }

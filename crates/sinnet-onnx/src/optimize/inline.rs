@@ -152,7 +152,7 @@ impl<'a> Inliner<'a> {
         let opsets_agree = function.opsets.iter().all(|opset| {
             version_of(&self.opsets, &opset.domain).is_none_or(|version| version == opset.version)
         });
-        (opsets_agree && !node.is_sharded()).then_some(function)
+        if opsets_agree && !node.is_sharded() { Some(function) } else { None }
     }
 
     /// The nodes that take the place of `call`.

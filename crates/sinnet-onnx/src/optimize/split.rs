@@ -78,7 +78,7 @@ fn contiguous_cut(node: &Node, facts: &Facts) -> Option<AxisCut> {
     spans.retain(|span| !span.is_whole(&shape[span.axis]));
     let [span] = &spans[..] else { return None };
     let cut = span.cut(shape[span.axis].fixed()?)?;
-    (cut.step == 1 && cut.length > 0).then_some(cut)
+    if cut.step == 1 && cut.length > 0 { Some(cut) } else { None }
 }
 
 /// Whether sorted `parts` cover an axis of `size` with no gap and no overlap.

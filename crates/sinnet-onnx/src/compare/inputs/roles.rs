@@ -239,5 +239,5 @@ fn role_inherited_from_output(call: Call, input: usize, output_role: &Role) -> R
 fn constant_offset(call: Call, input: usize) -> Option<i64> {
     let operand = call.constant(1 - input)?.item()?;
     let offset = if call.op() == "Sub" { -operand } else { operand };
-    (offset.abs() < UNLIMITED).then_some(offset as i64)
+    if offset.abs() < UNLIMITED { Some(offset as i64) } else { None }
 }

@@ -85,7 +85,8 @@ impl Bound {
 /// The only element of a tensor, if `f64` holds it exactly.
 fn exact_number(tensor: &Tensor) -> Option<f64> {
     let value = tensor.item()?;
-    (tensor.data_type().is_float() || value.abs() < MAX_INTEGER_BOUND).then_some(value)
+    let is_exact = tensor.data_type().is_float() || value.abs() < MAX_INTEGER_BOUND;
+    if is_exact { Some(value) } else { None }
 }
 
 /// The interval that a node keeps its input in.
@@ -109,7 +110,7 @@ impl Interval {
         let is_ordered = interval.min() <= interval.max();
         let has_finite_number =
             interval.min() < f64::INFINITY && interval.max() > f64::NEG_INFINITY;
-        (is_ordered && has_finite_number).then_some(interval)
+        if is_ordered && has_finite_number { Some(interval) } else { None }
     }
 
     fn between(low: f64, high: f64) -> Self {

@@ -294,7 +294,7 @@ impl<'a> Layer<'a> {
             scaled
         });
         let scaled_weights = Tensor::from_floats(data_type, weights.shape().to_vec(), values);
-        stays_in_range.then_some(scaled_weights)
+        if stays_in_range { Some(scaled_weights) } else { None }
     }
 }
 
