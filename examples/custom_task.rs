@@ -12,7 +12,7 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use serde_json::{Value as Json, json};
+use serde::{Deserialize, Serialize};
 use sinnet::config::{Registry, Signature};
 use sinnet::loss::{CategoricalCrossentropy, L2Distance};
 use sinnet::{AnyModel, Error, Model, Result, Tensor};
@@ -53,6 +53,12 @@ struct DigitsAutoencoder {
     /// How much redrawing counts beside classifying. It is a setting of the config.
     reconstruction_weight: f64,
     /// The largest pixel of the training data. It is learnt, so it must be saved.
+    max_pixel: f32,
+}
+
+/// What the task saves in the model folder besides its weights.
+#[derive(Serialize, Deserialize)]
+struct SavedState {
     max_pixel: f32,
 }
 
@@ -172,12 +178,12 @@ impl Task for DigitsAutoencoder {
     }
 
     fn save(&self) -> Result<TaskState> {
-        TaskState::new(&json!({ "max_pixel": self.max_pixel }))
+        TaskState::new(&SavedState { max_pixel: self.max_pixel })
     }
 
     fn load(&mut self, state: &TaskState) -> Result<()> {
-        let max_pixel = state.get::<Json>()?["max_pixel"].as_f64();
-        self.max_pixel = max_pixel.ok_or_else(|| Error::invalid("max_pixel is missing"))? as f32;
+        let saved: SavedState = state.get()?;
+        self.max_pixel = saved.max_pixel;
         Ok(())
     }
 }
