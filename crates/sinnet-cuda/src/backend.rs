@@ -43,7 +43,7 @@ pub(crate) struct CudaBuffer {
     pub(crate) memory: Arc<Memory>,
     pub(crate) backend: CudaBackend,
     /// Whether the memory is lent for writing.
-    pub(crate) is_live: bool,
+    pub(crate) is_writable: bool,
 }
 
 impl CudaBackend {
@@ -61,7 +61,7 @@ impl CudaBackend {
     }
 
     fn buffer(&self, memory: Memory) -> Arc<dyn Buffer> {
-        Arc::new(CudaBuffer { memory: Arc::new(memory), backend: self.clone(), is_live: false })
+        Arc::new(CudaBuffer { memory: Arc::new(memory), backend: self.clone(), is_writable: false })
     }
 
     /// The memory of a buffer that this backend made.
@@ -158,6 +158,6 @@ impl Buffer for CudaBuffer {
     }
 
     fn writer(&self) -> Option<Arc<dyn Buffer>> {
-        if self.is_live { Some(Arc::new(self.clone())) } else { None }
+        if self.is_writable { Some(Arc::new(self.clone())) } else { None }
     }
 }

@@ -1,9 +1,10 @@
-//! The bridge between Sinnet's models and ONNX.
+//! Exporting Sinnet's models to ONNX, and using ONNX models as layers.
 //!
 //! [`export`] writes a model as an ONNX file, and [`onnx_wrapper`] makes a layer of an ONNX model.
 //!
-//! Both run ONNX models, in ONNX Runtime if it is installed. The default feature `embedded` adds an
-//! evaluator for machines without it. Turn the feature off for a much shorter build.
+//! Both need to run ONNX models, since an export is checked against the original. They use ONNX
+//! Runtime if it is installed, and otherwise tract, which the default feature `embedded` compiles in.
+//! Turn that feature off for a much shorter build.
 #![forbid(unsafe_code)]
 
 mod export;

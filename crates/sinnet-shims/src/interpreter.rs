@@ -13,33 +13,37 @@ use sinnet_py::embedding::{Result, in_python, native_module};
 
 /// The path and the text of each of the Python package's files. `build.rs` lists them.
 const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
-const START: &CStr = c_str!(include_str!("start.py"));
+/// The source of `start.py`, the module that prepares the interpreter.
+const START_SOURCE: &CStr = c_str!(include_str!("start.py"));
 
-/// Runs `body` with the module `start.py`, once `sinnet` can be imported.
+/// Runs `body` in Python, and passes it the module `start.py`. The first call starts the interpreter
+/// and makes the package `sinnet` importable.
 pub(crate) fn with_package<R>(
     body: impl for<'py> FnOnce(&Bound<'py, PyModule>) -> Result<R>,
 ) -> sinnet::Result<R> {
-    static STARTED: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    static START_MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
     refuse_python_in_working_folder()?;
     Python::initialize();
     in_python(|py| {
-        let started = STARTED
+        let module = START_MODULE
             .get_or_try_init(py, || start(py))
             .map_err(|error| sinnet::Error::invalid(format!("cannot start Python: {error}")))?;
-        body(started.bind(py))
+        body(module.bind(py))
     })
 }
 
 /// Runs `start.py`, which finds the user's packages and makes `sinnet` importable.
 fn start(py: Python<'_>) -> PyResult<Py<PyModule>> {
-    let module = PyModule::from_code(py, START, c"start.py", c"sinnet_start")?;
+    let module = PyModule::from_code(py, START_SOURCE, c"start.py", c"sinnet_start")?;
     let sources: HashMap<_, _> = SOURCES.iter().copied().collect();
     module.call_method1("start", (sources, native_module(py)))?;
     Ok(module.unbind())
 }
 
-/// An embedded interpreter loads its standard library from beside the first `python3` on `PATH`.
-/// If that path is relative, files in the working folder would run as Python's own.
+/// Fails if the first `python3` on `PATH` has a relative path.
+///
+/// An embedded interpreter loads its standard library from beside that program, so files in the
+/// working folder would run as if they were part of Python.
 fn refuse_python_in_working_folder() -> sinnet::Result<()> {
     static PYTHON: LazyLock<Option<PathBuf>> = LazyLock::new(first_python_on_path);
     match &*PYTHON {

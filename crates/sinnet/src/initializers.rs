@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::{Error, RandomStream, Result, Tensor};
 
+/// Draws a tensor of the given shape.
 type Sample = dyn Fn(&[usize], &mut RandomStream) -> Result<Tensor> + Send + Sync;
 
 /// A function from a shape and a random stream to a tensor in main memory.

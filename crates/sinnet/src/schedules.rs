@@ -16,16 +16,18 @@ use std::sync::Arc;
 
 use crate::{Error, Result};
 
+/// From the step and the scores so far to the value.
 type Formula = dyn Fn(u64, &[f64]) -> f64 + Send + Sync;
 
 /// A function of the step, counted from 0, and of the scores of all evaluations so far.
 ///
-/// It holds no state, so a run resumes from those two alone. A number converts to a constant one.
+/// A schedule holds no state, so a checkpoint needs only the step and the scores. An `f64` converts
+/// into a constant schedule.
 #[derive(Clone)]
 pub struct Schedule(Arc<Formula>);
 
 impl Schedule {
-    /// Wraps a function of your own.
+    /// A schedule that computes `formula(step, scores)`.
     pub fn new(formula: impl Fn(u64, &[f64]) -> f64 + Send + Sync + 'static) -> Self {
         Self(Arc::new(formula))
     }
@@ -68,7 +70,8 @@ impl fmt::Debug for Schedule {
 
 /// Cuts `items` into batches whose sizes follow a schedule. The last may be smaller.
 ///
-/// To batch several lists alike, as Thinc's `multibatch` does, batch their pairs or their indices.
+/// To cut several lists at the same places, as Thinc's `multibatch` does, zip them first or batch
+/// their indices.
 ///
 /// ```
 /// use sinnet::schedules::{compounding, minibatch};
@@ -95,7 +98,7 @@ pub fn constant(rate: f64) -> Schedule {
     Schedule::new(move |_, _| rate)
 }
 
-/// `rate` for some steps, and then `schedule` from its own step 0.
+/// `rate` for the first `steps` steps, and then `schedule`, which starts at its step 0.
 pub fn constant_then(rate: f64, steps: u64, schedule: Schedule) -> Schedule {
     Schedule::new(
         move |step, scores| {
@@ -132,6 +135,7 @@ pub fn slanted_triangular(
     let falling_steps = rising_steps * (1.0 / cut_frac - 1.0);
     Schedule::new(move |step, _| {
         let t = start + step as f64 + 1.0;
+        // The height is 0 at the start and the end, and 1 at the peak.
         let height = if t < rising_steps {
             t / rising_steps
         } else {
@@ -163,8 +167,11 @@ pub fn cyclic_triangular(min: f64, max: f64, period: f64) -> Schedule {
     })
 }
 
-/// `schedule`, multiplied by `scale` once more whenever `max_patience` scores in a row fail to beat
-/// the best one. Higher scores are better. See [`Optimizer::record_score`](crate::Optimizer::record_score).
+/// Scales `schedule` when the scores stop improving.
+///
+/// Each time that `max_patience` scores in a row fail to beat the best so far, all later values are
+/// multiplied by another factor of `scale`. Higher scores are better. See
+/// [`Optimizer::record_score`](crate::Optimizer::record_score).
 pub fn plateau(max_patience: usize, scale: f64, schedule: Schedule) -> Schedule {
     Schedule::new(move |step, scores| {
         let mut factor = 1.0;

@@ -322,18 +322,18 @@ class PyTorchShim(VersionedShim):
         config = self.cfg
         if self._grad_scaler._enabled:
             # A resumed run must skip the same steps as an unbroken one.
-            config = {**config, _SCALER_KEY: self._grad_scaler._progress()}
+            config = {**config, _SCALER_KEY: self._grad_scaler._get_state()}
         return pack_state(config, self._serialize_model(self._model))
 
     def from_bytes(self, bytes_data: bytes) -> "PyTorchShim":
         config, state = unpack_state(bytes_data)
         # Check everything before changing anything, so that a bad file leaves the shim as it was.
-        progress = config.pop(_SCALER_KEY, None)
-        if progress is not None:
-            PyTorchGradScaler._check_progress(progress)
+        scaler_state = config.pop(_SCALER_KEY, None)
+        if scaler_state is not None:
+            PyTorchGradScaler._check_state(scaler_state)
         self._model = self._deserialize_model(self._model, state, self.device)
         self._note_new_weights()
-        if progress is not None:
-            self._grad_scaler._resume(progress)
+        if scaler_state is not None:
+            self._grad_scaler._set_state(scaler_state)
         self.cfg = config
         return self

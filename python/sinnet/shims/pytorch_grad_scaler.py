@@ -11,13 +11,13 @@ _MAX_SCALE = 2.0**127
 
 
 def _is_finite(tensor: Any) -> Any:
-    """A boolean tensor, so that a GPU need not be waited for yet."""
+    """Whether all values are finite. The answer is a tensor, since a `bool` would wait for the GPU."""
     values = tensor.coalesce().values() if tensor.is_sparse else tensor
     return values.isfinite().all()
 
 
 class PyTorchGradScaler:
-    """Scales gradients up so that half precision does not round them to zero, on any device.
+    """Scales gradients up so that half precision does not round them to zero. It works on any device.
 
     The scale is multiplied by `backoff_factor` after a step that overflowed, and by `growth_factor`
     after `growth_interval` steps in a row that did not. A scaler that is not enabled changes nothing.
@@ -50,7 +50,7 @@ class PyTorchGradScaler:
         return self._found_inf
 
     def to_(self, device: Any) -> None:
-        """The scaler holds no tensors, so there is nothing to move."""
+        """Do nothing. Thinc's scaler moves its tensors to `device`, but this one holds none."""
 
     def scale(self, tensors: Any, inplace: bool = False) -> Any:
         """Multiply a tensor by the scale. For an iterable of tensors, return a list of the results."""
@@ -68,7 +68,10 @@ class PyTorchGradScaler:
     def unscale(self, tensors: Iterable[Any]) -> bool:
         """Divide gradients by the scale in place, and return `found_inf`."""
         if self._enabled:
-            self._note_overflow([tensor.div_(self._scale) for tensor in tensors])
+            gradients = list(tensors)
+            for gradient in gradients:
+                gradient.div_(self._scale)
+            self._note_overflow(gradients)
         return self._found_inf
 
     def _note_overflow(self, gradients: Iterable[Any]) -> None:
@@ -84,19 +87,21 @@ class PyTorchGradScaler:
         if not all_finite.item():
             self._found_inf = True
 
-    def _progress(self) -> list[float]:
-        """The state that `_resume` takes: the scale, and the steps since it last changed."""
+    def _get_state(self) -> list[float]:
+        """What `PyTorchShim` saves of the scaler: the scale, and the steps since it last changed."""
         return [float(self._scale), self._good_steps]
 
     @staticmethod
-    def _check_progress(progress: Any) -> None:
-        match progress:
+    def _check_state(state: Any) -> None:
+        """Raise unless `state`, which was read from a file, is one that `_get_state` could return."""
+        match state:
             case [float(scale), int()] if 0 <= scale < math.inf:
                 return
-        raise ValueError(f"expected a gradient scale and a count of steps, got {progress!r}")
+        raise ValueError(f"expected a gradient scale and a count of steps, got {state!r}")
 
-    def _resume(self, progress: Any) -> None:
-        self._scale, self._good_steps = progress
+    def _set_state(self, state: Any) -> None:
+        """Restore a state that has passed `_check_state`."""
+        self._scale, self._good_steps = state
 
     def update(self) -> None:
         """End a step: lower the scale after an overflow, and raise it after enough steps without one."""

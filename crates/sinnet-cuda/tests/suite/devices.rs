@@ -45,7 +45,7 @@ fn use_ops_nests_and_ends() {
 
 #[test]
 #[allow(unsafe_code)]
-fn lent_memory_is_written_only_if_it_is_live_and_is_never_freed() -> Result<()> {
+fn lent_memory_is_written_only_if_it_is_writable_and_is_never_freed() -> Result<()> {
     let spy = Spy::on(0);
     let ops = spy.ops();
     let ones = ops.full([2], DType::F32, 1.0)?;
@@ -53,15 +53,15 @@ fn lent_memory_is_written_only_if_it_is_live_and_is_never_freed() -> Result<()> 
     let address = exchange::address(&mut owner)?;
     let owner = Arc::new(owner);
 
-    for is_live in [false, true] {
+    for is_writable in [false, true] {
         // SAFETY: `owner` holds these two values.
         let mut lent =
-            unsafe { exchange::lend(&ops, address, &[2], DType::F32, owner.clone(), is_live)? };
+            unsafe { exchange::lend(&ops, address, &[2], DType::F32, owner.clone(), is_writable)? };
         let clone = lent.clone();
         let snapshot = lent.detached()?;
         ops.accumulate(&mut lent, &ones)?;
 
-        let in_owners_memory = if is_live { [6.0; 2] } else { [5.0; 2] };
+        let in_owners_memory = if is_writable { [6.0; 2] } else { [5.0; 2] };
         assert_eq!(lent.to_vec::<f32>()?, [6.0; 2]);
         assert_eq!(clone.to_vec::<f32>()?, in_owners_memory);
         assert_eq!(owner.to_vec::<f32>()?, in_owners_memory);

@@ -60,6 +60,7 @@ macro_rules! scalar_operands {
 
 scalar_operands!(f32, i64, u64);
 
+/// A node's attributes, each with its name.
 type Attributes<'a> = &'a [(&'a str, AttributeValue)];
 
 impl Builder {

@@ -56,6 +56,7 @@ pub enum OptimizationLevel {
 /// A loaded model. It takes inputs by name, and returns the outputs in the graph's order.
 pub type Session = Box<dyn FnMut(&[(String, Value)]) -> Result<Vec<Value>> + Send>;
 
+/// Prepares a model for running.
 type Load = dyn Fn(&Model) -> Result<Session> + Send + Sync;
 
 /// A runtime for models: ONNX Runtime, the embedded tract, or one of your own.

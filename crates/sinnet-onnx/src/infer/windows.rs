@@ -45,13 +45,14 @@ fn output_shape(call: Call, channels: &Size, kernel: &[Size]) -> Option<Vec<Size
 /// How many windows fit along one spatial axis, if that is known and runtimes agree on it.
 fn window_count(node: &Node, image: &[Size], kernel: &[Size], axis: usize) -> Option<i128> {
     let size = i128::from(image[axis].fixed()?);
-    let stride = setting(node, "strides", axis, 1)?;
-    let dilation = setting(node, "dilations", axis, 1)?;
+    let stride = attribute_item(node, "strides", axis, 1)?;
+    let dilation = attribute_item(node, "dilations", axis, 1)?;
     let rounds_up = node.flag("ceil_mode");
     let (pad_before, pad_after) = match node.text("auto_pad").unwrap_or(b"NOTSET") {
-        b"NOTSET" => {
-            (setting(node, "pads", axis, 0)?, setting(node, "pads", axis + image.len(), 0)?)
-        }
+        b"NOTSET" => (
+            attribute_item(node, "pads", axis, 0)?,
+            attribute_item(node, "pads", axis + image.len(), 0)?,
+        ),
         b"VALID" if !rounds_up => (0, 0),
         b"SAME_UPPER" | b"SAME_LOWER" if dilation == 1 => {
             return Some((size + stride - 1) / stride);
@@ -73,7 +74,7 @@ fn window_count(node: &Node, image: &[Size], kernel: &[Size], axis: usize) -> Op
 }
 
 /// One item of a list attribute such as `strides`. Its default is also its smallest valid value.
-fn setting(node: &Node, name: &str, index: usize, default: i64) -> Option<i128> {
+fn attribute_item(node: &Node, name: &str, index: usize, default: i64) -> Option<i128> {
     let value = match node.ints(name) {
         Some(values) => *values.get(index)?,
         None => default,

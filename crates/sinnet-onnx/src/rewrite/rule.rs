@@ -12,7 +12,9 @@ use crate::graph::Node;
 /// The most operators, variables and constants in a pattern.
 const MAX_PATTERN_SIZE: usize = 1000;
 
+/// Whether a rule applies to a match.
 type Condition = Arc<dyn Fn(&Match) -> bool + Send + Sync>;
+/// What to put in the place of a match, or `None` to leave it.
 type Replace = Arc<dyn Fn(&Match) -> Result<Option<Expr>> + Send + Sync>;
 
 /// A pattern, any conditions, and a replacement for the pattern's last node.

@@ -280,7 +280,7 @@ fn configured_features(names: Option<Vec<String>>) -> Result<Vec<ScaledColumn>> 
     Ok(names.iter().map(|name| ScaledColumn::new(name)).collect())
 }
 
-/// They are sorted by name, so that the order of a file's columns changes nothing.
+/// Every column except `excluded`, sorted by name so that their order in the file changes nothing.
 fn all_columns_but(table: &Table<'_>, excluded: &Column) -> Vec<ScaledColumn> {
     let names = table.names().filter(|name| !name.is_empty() && !excluded.is_named(name));
     let mut columns: Vec<ScaledColumn> = names.map(ScaledColumn::new).collect();

@@ -12,6 +12,7 @@ use crate::scores::Scores;
 /// The kind of registry function under which tasks are kept.
 const REGISTRY_KIND: &str = "tasks";
 
+/// Makes a task from its config.
 type Build = dyn Fn(&TaskConfig<'_>) -> Result<Box<dyn Task>> + Send + Sync;
 
 /// A task's name, its settings, and the function that builds it.

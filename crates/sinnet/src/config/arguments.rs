@@ -8,7 +8,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 use super::syntax::excerpt;
-use super::{Config, Json, join};
+use super::{Config, Json, dotted_path};
 use crate::initializers::Initializer;
 use crate::loss::{
     CategoricalCrossentropy, CosineDistance, L2Distance, SequenceCategoricalCrossentropy,
@@ -297,7 +297,7 @@ impl<'a> Arguments<'a> {
         };
         self.last_get_failed.set(value.is_err());
         value.map_err(|error| match self.config {
-            Some(config) => config.locate(&join(&self.path, name), error),
+            Some(config) => config.locate(&dotted_path(&self.path, name), error),
             None => error.at(name).at(&self.path),
         })
     }

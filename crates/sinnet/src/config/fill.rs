@@ -2,7 +2,7 @@
 
 use serde_json::Map;
 
-use super::{Config, Entry, Registry, Section, Signature, join};
+use super::{Config, Entry, Registry, Section, Signature, dotted_path};
 use crate::Result;
 
 impl Registry {
@@ -16,13 +16,13 @@ impl Registry {
     /// Fills `section`, which is a copy of the one at `path` in `config`, and those below it.
     fn fill_section(&self, config: &Config, path: &str, section: &mut Section) -> Result<()> {
         for (name, child) in &mut section.sections {
-            self.fill_section(config, &join(path, name), child)?;
+            self.fill_section(config, &dotted_path(path, name), child)?;
         }
         // A function's name may be a variable, so it is read from the config.
         let mut function_keys = Map::new();
         for key in section.entries.keys() {
             if key.starts_with('@') {
-                function_keys.insert(key.clone(), config.get(&join(path, key))?);
+                function_keys.insert(key.clone(), config.get(&dotted_path(path, key))?);
             }
         }
         if let Some(function) = self.take_function(config, path, &mut function_keys)? {

@@ -4,7 +4,7 @@ use serde_json::Map;
 
 use super::non_finite::to_text;
 use super::syntax::excerpt;
-use super::{Config, Entry, Item, Json, MAX_DEPTH, Section, join, parse_value, too_deep};
+use super::{Config, Entry, Item, Json, MAX_DEPTH, Section, dotted_path, parse_value, too_deep};
 use crate::{Error, Result};
 
 /// The most text that variables may expand to. Without it a few lines could double for ever.
@@ -63,7 +63,7 @@ pub(super) fn resolve_variable<'a>(
     // A name without a dot is another key of the same section, or else a top-level section.
     if !name.contains('.') {
         let section = path.rsplit_once('.').map_or("", |(section, _)| section);
-        let neighbour = join(section, &name);
+        let neighbour = dotted_path(section, &name);
         if neighbour != path
             && let Ok(item @ Item::Entry(_)) = config.find(&neighbour)
         {
@@ -99,7 +99,7 @@ impl Expansion<'_> {
         let mut object = Map::new();
         for name in section.names() {
             if let Some(item) = section.get(name) {
-                object.insert(name.clone(), self.expand_item(&join(path, name), item)?);
+                object.insert(name.clone(), self.expand_item(&dotted_path(path, name), item)?);
             }
         }
         Ok(Json::Object(object))

@@ -1,7 +1,7 @@
 //! Finding the file and line to name in an error about a setting.
 
 use super::interpolate::{Piece, resolve_variable, split_into_pieces};
-use super::{Config, Item, MAX_DEPTH, join};
+use super::{Config, Item, MAX_DEPTH, dotted_path};
 use crate::Error;
 
 /// Where a setting's value is written.
@@ -47,10 +47,10 @@ impl Config {
             && let Some(child) = section.get(name)
         {
             names.next();
-            (current_path, item) = self.follow_variables(join(&current_path, name), child);
+            (current_path, item) = self.follow_variables(dotted_path(&current_path, name), child);
         }
         for unwritten in names {
-            current_path = join(&current_path, unwritten);
+            current_path = dotted_path(&current_path, unwritten);
         }
 
         match item {

@@ -260,7 +260,7 @@ pub fn parse_value(text: &str) -> Option<Json> {
 }
 
 /// `parent.name`, or `name` at the top.
-fn join(parent: &str, name: &str) -> String {
+fn dotted_path(parent: &str, name: &str) -> String {
     if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
 }
 

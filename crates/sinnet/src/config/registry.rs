@@ -9,11 +9,13 @@ use indexmap::IndexMap;
 use serde_json::Map;
 
 use super::arguments::Resolved;
-use super::{Argument, Arguments, Config, FromArgument, Json, Signature, join};
+use super::{Argument, Arguments, Config, FromArgument, Json, Signature, dotted_path};
 use crate::{Data, Error, Model, Result};
 
+/// The code of a registered function. Its result is an `Any`, so that one table can hold them all.
 type Build = dyn Fn(&Arguments<'_>) -> Result<Rc<dyn Any>> + Send + Sync;
 
+/// One entry of a [`Registry`].
 #[derive(Clone)]
 pub(super) struct Function {
     pub(super) name: String,
@@ -23,8 +25,9 @@ pub(super) struct Function {
 
 impl Function {
     /// Wraps what this function returned, to be the argument of another.
-    pub(super) fn result(&self, object: Rc<dyn Any>) -> Argument {
-        Argument(Resolved::Object(object, format!("the result of {}", self.name)))
+    pub(super) fn to_argument(&self, object: Rc<dyn Any>) -> Argument {
+        let description = format!("the result of {}", self.name);
+        Argument(Resolved::Object(object, description))
     }
 }
 
@@ -57,7 +60,8 @@ impl Registry {
         Self { kinds: BTreeMap::new() }
     }
 
-    /// Adds or replaces a function of any kind, old or new. For layers, use
+    /// Adds or replaces the function that a config calls as `@kind = "name"`. The kind may be a
+    /// built-in one, such as `schedules`, or your own. For layers, use
     /// [`register_layer`](Self::register_layer).
     pub fn register<T: 'static>(
         &mut self,
@@ -112,26 +116,28 @@ impl Registry {
             values.insert(key, argument);
         }
         let object = (function.build)(&Arguments::new(None, name, values))?;
-        T::from_argument(&function.result(object))
+        T::from_argument(&function.to_argument(object))
     }
 
-    /// If `section`, which is at `path`, has an `@kind` key, removes that and finds its function.
+    /// Removes the `@kind = "name"` entry from `section`, and returns the function that it names.
+    /// `None` if there is no such entry. `config` and `path` only tell errors where the section is.
     pub(super) fn take_function(
         &self,
         config: &Config,
         path: &str,
         section: &mut Map<String, Json>,
     ) -> Result<Option<&Function>> {
-        let keys: Vec<String> =
+        let function_keys: Vec<String> =
             section.keys().filter(|key| key.starts_with('@')).cloned().collect();
-        let Some(key) = keys.last() else { return Ok(None) };
-        let at_key = |error| config.locate(&join(path, key), error);
-        if keys.len() > 1 {
-            let message = format!("a section can call one function, but has {keys:?}");
-            return Err(at_key(Error::invalid(message)));
+        let Some(key) = function_keys.last() else { return Ok(None) };
+        let locate = |error| config.locate(&dotted_path(path, key), error);
+        if function_keys.len() > 1 {
+            let message = format!("a section can call one function, but has {function_keys:?}");
+            return Err(locate(Error::invalid(message)));
         }
+        let kind = &key["@".len()..];
         let name = section.shift_remove(key).unwrap_or_default();
-        let function = self.find_function(&key[1..], &name).map_err(at_key)?;
+        let function = self.find_function(kind, &name).map_err(locate)?;
         Ok(Some(function))
     }
 

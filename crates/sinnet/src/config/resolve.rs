@@ -8,7 +8,7 @@ use serde_json::Map;
 use super::arguments::Resolved;
 use super::registry::Function;
 use super::{
-    Argument, Arguments, Config, FromArgument, Json, Registry, Signature, join, non_finite,
+    Argument, Arguments, Config, FromArgument, Json, Registry, Signature, dotted_path, non_finite,
 };
 use crate::model::MAX_LAYERS;
 use crate::{AnyModel, Error, Node, Order, Result};
@@ -91,7 +91,7 @@ impl<'config, 'registry> Resolver<'config, 'registry> {
             let message = format!("the config passes the limit of {MAX_LAYERS} layers");
             return Err(self.config.locate(path, Error::invalid(message)));
         }
-        Ok(function.result(object))
+        Ok(function.to_argument(object))
     }
 
     fn resolve_map(
@@ -101,7 +101,7 @@ impl<'config, 'registry> Resolver<'config, 'registry> {
     ) -> Result<IndexMap<String, Argument>> {
         let mut arguments = IndexMap::new();
         for (key, json) in map {
-            let Argument(resolved) = self.resolve_value(&join(path, &key), json)?;
+            let Argument(resolved) = self.resolve_value(&dotted_path(path, &key), json)?;
             let resolved = match resolved {
                 // Positional arguments have names only so that each can be a section.
                 Resolved::Map(named) if key == "*" => Resolved::List(named.into_values().collect()),
@@ -122,7 +122,7 @@ impl<'config, 'registry> Resolver<'config, 'registry> {
         for key in given.keys() {
             if !signature.keys.contains_key(key) {
                 let error = Error::unknown("key", key, signature.keys.keys());
-                return Err(self.config.locate(&join(path, key), error));
+                return Err(self.config.locate(&dotted_path(path, key), error));
             }
         }
         for (key, default) in &signature.keys {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use sinnet_base::text::Lines;
 
-use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, join, non_finite, too_deep};
+use super::{Config, Entry, Json, MAX_DEPTH, MAX_SIZE, Section, dotted_path, non_finite, too_deep};
 use crate::{Error, Result};
 
 /// The most characters of a config that an error quotes.
@@ -122,10 +122,10 @@ fn section_name(header: &str) -> Option<&str> {
 /// with the number of its line.
 fn check_parents(section: &Section, path: &str) -> Result<(), (usize, Error)> {
     for (name, child) in &section.sections {
-        let child_path = join(path, name);
+        let child_path = dotted_path(path, name);
         if child.line.is_none() && name != "*" {
             let declared = section.sections.iter().filter(|(_, sibling)| sibling.line.is_some());
-            let declared_paths = declared.map(|(name, _)| join(path, name));
+            let declared_paths = declared.map(|(name, _)| dotted_path(path, name));
             let error = Error::unknown("parent section", &child_path, declared_paths);
             return Err((first_header_line(child), error));
         }
@@ -174,7 +174,7 @@ impl fmt::Display for Config {
 /// Adds a block of text for each section below `parent`.
 fn write_sections(parent: &Section, parent_path: &str, blocks: &mut Vec<String>) {
     for (name, section) in &parent.sections {
-        let path = join(parent_path, name);
+        let path = dotted_path(parent_path, name);
         // `[model.*.first]` implies `[model.*]`.
         let is_implied = name == "*" && section.entries.is_empty() && !section.sections.is_empty();
         if !is_implied {

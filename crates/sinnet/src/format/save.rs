@@ -6,6 +6,7 @@ use super::dict::{ModelDict, NodeDict};
 use super::msgpack;
 use crate::{Attr, Node, Order, Result, Shim};
 
+/// Gives the bytes to store for a shim.
 type SaveShim = fn(&dyn Shim) -> Result<Vec<u8>>;
 
 impl Node {

@@ -10,7 +10,7 @@ pub(super) fn joined_names(layers: &[Node], separator: &str) -> String {
 }
 
 /// A combinator around one child, with the name `label(child)`.
-pub(super) fn wrapping(
+pub(super) fn wrap_child(
     label: &'static str,
     child: &Node,
     forward: impl Fn(&Node, Value, Mode) -> Forward<Value, Value> + Send + Sync + 'static,
@@ -35,7 +35,7 @@ pub(super) fn adopt_dim(parent: &Node, child: &Node, name: &str) -> Result<()> {
     }
 }
 
-/// Copies each dim that an only child has set.
+/// Does [`adopt_dim`] for each dim of a parent's single child.
 pub(super) fn adopt_dims(parent: &Node) -> Result<()> {
     let child = parent.child(0)?;
     for name in size_dims(&child) {
@@ -44,7 +44,7 @@ pub(super) fn adopt_dims(parent: &Node) -> Result<()> {
     Ok(())
 }
 
-/// The names of a layer's dims, without the mark of its version, which is no concern of its parent's.
+/// The names of a layer's dims, except [`VERSION`]. That one is not a size, so parents do not copy it.
 fn size_dims(layer: &Node) -> Vec<String> {
     let mut names = layer.dim_names();
     names.retain(|name| name != VERSION);
@@ -56,7 +56,7 @@ pub(super) fn sample_for<'a>(child: &Node, y: Option<&'a Value>) -> Option<&'a V
     if child.has_dim("nO") == Presence::Declared { y } else { None }
 }
 
-/// Initializes an only child on samples that `convert` has adapted.
+/// Initializes a parent's single child on samples that `convert` has adapted.
 pub(super) fn init_child(
     parent: &Node,
     x: Option<&Value>,

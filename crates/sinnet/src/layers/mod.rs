@@ -71,7 +71,7 @@ pub(crate) use {
 use crate::config::Registry;
 use crate::{Backprop, Result};
 
-/// What a forward function returns.
+/// What a forward function returns: its output, and the callback for the backward pass.
 type Forward<In, Out> = Result<(Out, Backprop<In, Out>)>;
 
 /// Adds every layer that a config can name.

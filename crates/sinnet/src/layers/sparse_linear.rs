@@ -55,7 +55,7 @@ fn forward(node: &Node, features: Features, mode: Mode) -> Forward<Features, Ten
     let weight_count = w.len();
 
     // As a table of one column, `W` can be read with the operations of an embedding.
-    let positions = weight_positions(indexing(&node)?, &keys)?;
+    let positions = weight_positions(indexing_of(&node)?, &keys)?;
     let found = ops.gather_add(&w.reshape([weight_count, 1])?, &positions)?;
     let key_weights = found.reshape([keys.len(), b.len()])?;
     let terms = Ragged::new(ops.scale_rows(&key_weights, &values)?, sizes(&lengths)?)?;
@@ -79,7 +79,7 @@ fn forward(node: &Node, features: Features, mode: Mode) -> Forward<Features, Ten
     Ok((y, Backprop::new(backprop)))
 }
 
-fn indexing(node: &Node) -> Result<Indexing> {
+fn indexing_of(node: &Node) -> Result<Indexing> {
     let classes = node.get_dim("nO")?;
     let length = node.get_dim("length")?;
     if length == 0 {
@@ -106,7 +106,7 @@ pub(crate) fn weight_positions(indexing: Indexing, keys: &Tensor) -> Result<Tens
 
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
     let [keys, values, lengths] = x.items()?;
-    let indexing = indexing(node)?;
+    let indexing = indexing_of(node)?;
     let weights = lowering.param(node, "W")?;
     let bias = lowering.param(node, "b")?;
     expect_shape(&weights, &[indexing.classes.saturating_mul(indexing.length)])?;

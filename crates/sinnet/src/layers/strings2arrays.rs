@@ -6,6 +6,7 @@ use super::Forward;
 use crate::config::{Registry, Signature};
 use crate::{Backprop, Mode, Model, Node, Sequences, Tensor};
 
+/// The words of each sentence.
 type Sentences = Vec<Vec<String>>;
 
 /// Hashes each word of each sentence: a list of `u64` `(words, 1)`.

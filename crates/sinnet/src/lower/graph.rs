@@ -1,4 +1,4 @@
-//! A graph, its steps and their types.
+//! The data of a lowered graph: a list of steps, each with the type of the tensor that it makes.
 
 use super::Op;
 use crate::index::Index;
@@ -7,10 +7,10 @@ use crate::{DType, Tensor};
 /// A step's position in its graph. It also stands for the tensor that the step makes.
 pub type Id = usize;
 
-/// Steps in running order.
+/// What a model computes, as a list of operations on tensors.
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    /// Each reads only earlier ones.
+    /// The steps in running order, so each reads only the tensors of earlier ones.
     pub steps: Vec<Step>,
 }
 
@@ -21,7 +21,7 @@ pub struct Step {
     pub op: Op,
     /// The steps whose tensors it reads.
     pub inputs: Vec<Id>,
-    /// The type of its own tensor.
+    /// The type of the tensor that it makes.
     pub output: Type,
 }
 
@@ -35,7 +35,8 @@ pub struct Type {
 }
 
 impl Graph {
-    /// Adds a step without checking it. The other methods check types and work out `output`.
+    /// Adds a step without checking it. Prefer the method for the operation, such as
+    /// [`softmax`](Self::softmax), which checks the inputs' types and works out `output`.
     pub fn push(&mut self, op: Op, inputs: impl Into<Vec<Id>>, output: Type) -> Id {
         self.steps.push(Step { op, inputs: inputs.into(), output });
         self.steps.len() - 1
@@ -67,7 +68,8 @@ impl Step {
             | Op::HashEmbed { .. }
             | Op::Remap { .. }
             | Op::SparseWeights { .. } => true,
-            // These work along the last axis, which for a vector is the axis of the rows.
+            // These work along the last axis. In a vector each element is a row, so there they
+            // depend on other rows or on a row's position.
             Op::Matmul { .. }
             | Op::LayerNorm { .. }
             | Op::Softmax { .. }
@@ -79,9 +81,11 @@ impl Step {
     }
 }
 
+/// Whether `x[index]` has all the rows of `x`, in order and still on the first axis.
 fn keeps_rows_in_place(index: &[Index]) -> bool {
     let takes_all_rows = index.first() == Some(&Index::from(..));
-    // With a list among three or more parts, numpy may move that list's axis to the front.
+    // numpy moves a list's axis to the front if a slice separates the list from another list or
+    // a number, as in `x[:, 0, :, [1, 2]]`. To be safe, any list among three or more parts counts.
     let has_list = index.iter().any(|part| matches!(part, Index::List(_)));
     let may_move_an_axis = has_list && index.len() > 2;
     takes_all_rows && !may_move_an_axis
@@ -112,7 +116,7 @@ impl Type {
         self.dims.last().copied().flatten()
     }
 
-    /// This type with another size of the last axis.
+    /// This type with `width` as the size of its last axis.
     pub fn with_width(&self, width: usize) -> Self {
         let mut changed = self.clone();
         changed.dims.pop();

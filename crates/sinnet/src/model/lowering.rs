@@ -13,6 +13,7 @@ const MAX_STEPS: usize = 1_000_000;
 /// Lowers a layer that has no lowering of its own, or says why it cannot.
 pub type Fallback<'a> = dyn Fn(&mut Graph, &Node, Traced) -> Result<Traced> + 'a;
 
+/// Adds a layer's steps to a graph: from the traced input to the traced output.
 type LowerFunction = dyn Fn(&mut Lowering<'_>, &Node, Traced) -> Result<Traced> + Send + Sync;
 
 /// What is known about a layer's forward function. Replacing that function drops it.

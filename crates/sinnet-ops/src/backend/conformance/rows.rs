@@ -15,7 +15,8 @@ pub(super) fn run(suite: &mut Suite<'_>) {
     activations(suite);
 }
 
-/// It has more rows than the largest grid of a GPU has warps, and more values than it has threads.
+/// Checks a matrix that is too tall for one pass of a GPU's largest grid: it has more rows than the
+/// grid has warps, and more values than the grid has threads.
 fn tall_matrix(suite: &mut Suite<'_>) {
     let shape = [17_000, 33];
     suite.case("tall", shape, |ops, inputs| {

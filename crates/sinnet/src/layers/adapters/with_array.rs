@@ -5,7 +5,7 @@ use super::windows::{correct_if_windowed, window_radius};
 use crate::config::Registry;
 use crate::config::checked::{Named, required};
 use crate::layers::Forward;
-use crate::layers::children::{adopt_dims, init_child, with_dims_of, wrapping};
+use crate::layers::children::{adopt_dims, init_child, with_dims_of, wrap_child};
 use crate::layers::fast_paths::Blocks;
 use crate::layers::form::Form;
 use crate::lower::{Graph, Id, Op, Storage, Traced, Type};
@@ -59,7 +59,7 @@ impl LayerInput {
 }
 
 fn build(layer: &Node, pad: usize, input: LayerInput) -> AnyModel {
-    let model = wrapping("with_array", layer, move |node, x, mode| forward(node, x, mode, input));
+    let model = wrap_child("with_array", layer, move |node, x, mode| forward(node, x, mode, input));
     with_dims_of(model, layer)
         .with_init(move |node, x, y| init(node, x, y, |sample| input.axes_for(sample)))
         .with_lowering_for_training(move |lowering, node, x| lower(lowering, node, &x, input))

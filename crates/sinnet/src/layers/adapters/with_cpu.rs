@@ -3,13 +3,13 @@
 use crate::config::Registry;
 use crate::config::checked::required;
 use crate::layers::Forward;
-use crate::layers::children::{init_child, with_dims_of, wrapping};
+use crate::layers::children::{init_child, with_dims_of, wrap_child};
 use crate::{Backprop, Data, Mode, Model, Node, Ops, Result, Value, use_ops};
 
 /// Keeps `layer` on the CPU inside a model on the device of `ops`, and copies what passes between.
 pub fn with_cpu<In: Data, Out: Data>(layer: Model<In, Out>, ops: &Ops) -> Result<Model<In, Out>> {
     layer.to_cpu()?;
-    let model = use_ops(ops, || wrapping("with_cpu", &layer, forward));
+    let model = use_ops(ops, || wrap_child("with_cpu", &layer, forward));
     Ok(with_dims_of(model, &layer)
         .with_init(init)
         .with_lowering(|lowering, node, x| lowering.layer(&node.child(0)?, x))

@@ -4,7 +4,7 @@ use super::windows::correct_if_windowed;
 use crate::config::Registry;
 use crate::config::checked::{Named, required};
 use crate::layers::Forward;
-use crate::layers::children::{init_child, wrapping};
+use crate::layers::children::{init_child, wrap_child};
 use crate::layers::combinators::{call_on_each_item, lower_on_each_sequence};
 use crate::lower::{Storage, Traced};
 use crate::model::version::is_corrected;
@@ -36,7 +36,7 @@ pub fn with_flatten<In: Data, Flat: Data, Out: Data>(
 
 /// Both of Thinc's versions, which always join all lists.
 fn with_flatten_v1<In: Data, Flat: Data, Out: Data>(layer: Model<In, Flat>) -> Model<Vec<In>, Out> {
-    wrapping("with_flatten", &layer, forward).with_init(init).with_lowering(lower).typed()
+    wrap_child("with_flatten", &layer, forward).with_init(init).with_lowering(lower).typed()
 }
 
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {

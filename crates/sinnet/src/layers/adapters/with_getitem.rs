@@ -4,7 +4,7 @@ use crate::config::Registry;
 use crate::config::checked::required;
 use crate::index::position;
 use crate::layers::Forward;
-use crate::layers::children::{init_child, wrapping};
+use crate::layers::children::{init_child, wrap_child};
 use crate::lower::Traced;
 use crate::{AnyModel, Backprop, Data, Error, Lowering, Mode, Model, Node, Result, Value};
 
@@ -14,7 +14,7 @@ pub fn with_getitem<In: Data, Out: Data>(
     index: i64,
     layer: Model<impl Data, impl Data>,
 ) -> Model<In, Out> {
-    wrapping("with_getitem", &layer, forward)
+    wrap_child("with_getitem", &layer, forward)
         .with_init(init)
         .with_lowering(lower)
         .with_attr("idx", index)

@@ -7,7 +7,7 @@ use super::with_flatten::call_on_joined;
 use crate::config::Registry;
 use crate::config::checked::required;
 use crate::layers::Forward;
-use crate::layers::children::wrapping;
+use crate::layers::children::wrap_child;
 use crate::layers::combinators::lower_on_each_sequence;
 use crate::lower::{Op, Traced, Type};
 use crate::model::version::is_corrected;
@@ -23,7 +23,7 @@ pub fn with_reshape(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
 
 /// Thinc's form, which always joins all rows.
 fn with_reshape_v1(layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
-    wrapping("with_reshape", &layer, forward)
+    wrap_child("with_reshape", &layer, forward)
         .with_lowering(lower)
         .with_init(|node, x, y| init(node, x, y, |_| Axes::JoinLeading))
         .with_dim("nO", None)

@@ -4,14 +4,14 @@ use super::add::lower_sum;
 use crate::config::Registry;
 use crate::config::checked::required;
 use crate::layers::Forward;
-use crate::layers::children::{adopt_dim, sample_for, wrapping};
+use crate::layers::children::{adopt_dim, sample_for, wrap_child};
 use crate::layers::fast_paths::Blocks;
 use crate::lower::Traced;
 use crate::{Backprop, Lowering, Mode, Model, Node, Result, Rows, Value};
 
 /// `x + layer(x)`.
 pub fn residual<T: Rows>(layer: Model<T, T>) -> Model<T, T> {
-    wrapping("residual", &layer, forward)
+    wrap_child("residual", &layer, forward)
         .with_init(init)
         .with_lowering_for_training(lower)
         .with_dim("nO", layer.maybe_get_dim("nO"))

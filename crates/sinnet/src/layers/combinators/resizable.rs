@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use crate::config::checked::{Entries, required};
 use crate::config::{Argument, FromArgument, Registry, Signature};
-use crate::layers::children::{with_dims_of, wrapping};
+use crate::layers::children::{with_dims_of, wrap_child};
 use crate::{AnyModel, Attr, CustomAttr, Data, Error, Model, Node, Result, Value};
 
+/// From a layer and a new output width to the resized layer.
 type Resize = dyn Fn(&Node, usize) -> Result<Node> + Send + Sync;
 
 /// A function from a layer and a new output width to the layer that replaces it.
@@ -67,7 +68,7 @@ impl CustomAttr for Resizer {
 /// # Ok::<(), sinnet::Error>(())
 /// ```
 pub fn resizable<In: Data, Out: Data>(layer: Model<In, Out>, resizer: Resizer) -> Model<In, Out> {
-    let model = wrapping("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode));
+    let model = wrap_child("resizable", &layer, |node, x, mode| node.child(0)?.call(x, mode));
     with_dims_of(model, &layer)
         .with_init(|node, x, y| node.child(0)?.initialize(x, y))
         .with_lowering(|lowering, node, x| lowering.layer(&node.child(0)?, x))

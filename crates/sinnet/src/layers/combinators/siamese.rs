@@ -7,9 +7,10 @@ use crate::layers::children::{adopt_dim, call_child};
 use crate::lower::Traced;
 use crate::{Backprop, Data, Lowering, Mode, Model, Node, Result, Value};
 
+/// The two inputs, their two encodings, or the gradients of either.
 type Pair = (Value, Value);
 
-/// The positions of the two children.
+// The positions of the two children. The encoder is the argument `layer`.
 const ENCODER: usize = 0;
 const SIMILARITY: usize = 1;
 
@@ -30,8 +31,12 @@ pub fn siamese<In: Data, Middle: Data, Out: Data>(
 fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     let encoder = node.child(ENCODER)?;
     let similarity = node.child(SIMILARITY)?;
-    let pair = x.cloned().map(Pair::from_value).transpose()?;
+    let pair = match x {
+        Some(x) => Some(Pair::from_value(x.clone())?),
+        None => None,
+    };
     let first = pair.as_ref().map(|(first, _)| first);
+    // `y` is a sample of the similarity's output, so it says nothing about the encoder's.
     encoder.initialize(first, None).map_err(|error| error.in_child(ENCODER))?;
 
     let mut encoded_sample = None;
@@ -57,6 +62,7 @@ fn forward(node: &Node, x: Pair, mode: Mode) -> Forward<Pair, Value> {
     Ok((y, Backprop::new(backprop)))
 }
 
+/// Runs the encoder on each half of a pair. Both backward passes add to the same gradients.
 fn encode(encoder: &Node, (first, second): Pair, mode: Mode) -> Forward<Pair, Pair> {
     let (first, backprop_first) = call_child(ENCODER, encoder, first, mode)?;
     let (second, backprop_second) = call_child(ENCODER, encoder, second, mode)?;

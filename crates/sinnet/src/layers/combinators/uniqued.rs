@@ -5,14 +5,14 @@ use crate::config::checked::required;
 use crate::distinct::DistinctRows;
 use crate::index::{column_index, select};
 use crate::layers::Forward;
-use crate::layers::children::{adopt_dims, wrapping};
+use crate::layers::children::{adopt_dims, wrap_child};
 use crate::lower::{Op, Traced, Type};
 use crate::{Backprop, Data, Lowering, Mode, Model, Node, Result, Tensor, Value};
 
 /// Runs `layer` on the first row with each value in `column`, and gives that output to all the
 /// rows with the same value. The rows must not differ in any way that matters to `layer`.
 pub fn uniqued(layer: Model<Tensor, Tensor>, column: usize) -> Model<Tensor, Tensor> {
-    wrapping("uniqued", &layer, forward)
+    wrap_child("uniqued", &layer, forward)
         .with_init(init)
         .with_lowering(lower)
         .with_dim("nO", None)

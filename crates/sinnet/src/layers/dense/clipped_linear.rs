@@ -45,14 +45,14 @@ pub fn relu_k(n_out: impl Into<Option<usize>>, k: f64) -> Model<Tensor, Tensor> 
 }
 
 fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
-    activated_affine(node, x, mode, clipping(node)?)
+    activated_affine(node, x, mode, activation_of(node)?)
 }
 
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
-    lower_activated_affine(lowering, node, &x, clipping(node)?)
+    lower_activated_affine(lowering, node, &x, activation_of(node)?)
 }
 
-fn clipping(node: &Node) -> Result<Activation> {
+fn activation_of(node: &Node) -> Result<Activation> {
     Ok(Activation::ClippedLinear {
         slope: node.get_attr("slope")?,
         offset: node.get_attr("offset")?,
