@@ -181,3 +181,13 @@ def test_truths_may_be_booleans_or_half_precision():
     assert truths.tolist() == [[0, 1], [1, 0]]
     gradient = api.CategoricalCrossentropy().get_grad(numpy.full((2, 2), 0.5, "f"), truths.astype("float16"))
     assert gradient.tolist() == [[0.25, -0.25], [-0.25, 0.25]]
+
+
+def test_an_error_while_reading_an_index_is_passed_on():
+    class Unreadable:
+        def __iter__(self):
+            yield 0
+            raise OSError("cannot read the index")
+
+    with pytest.raises(OSError, match="cannot read the index"):
+        api.array_getitem(Unreadable())

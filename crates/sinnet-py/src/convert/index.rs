@@ -24,7 +24,7 @@ fn to_axis_index(object: &Bound<'_, PyAny>) -> PyResult<Index> {
     if let Some(position) = as_position(object) {
         return Ok(Index::At(position));
     }
-    if let Some(positions) = as_positions(object) {
+    if let Some(positions) = as_positions(object)? {
         return Ok(Index::List(positions));
     }
     Err(PyTypeError::new_err(format!(
@@ -41,13 +41,15 @@ fn as_position(object: &Bound<'_, PyAny>) -> Option<i64> {
     object.extract().ok()
 }
 
-/// `None` if `object` is no sequence of whole numbers.
-fn as_positions(object: &Bound<'_, PyAny>) -> Option<Vec<i64>> {
+/// `None` if `object` is no sequence of whole numbers. An exception from iterating is passed on.
+fn as_positions(object: &Bound<'_, PyAny>) -> PyResult<Option<Vec<i64>>> {
+    let Ok(items) = object.try_iter() else { return Ok(None) };
     let mut positions = Vec::new();
-    for item in object.try_iter().ok()? {
-        positions.push(as_position(&item.ok()?)?);
+    for item in items {
+        let Some(position) = as_position(&item?) else { return Ok(None) };
+        positions.push(position);
     }
-    Some(positions)
+    Ok(Some(positions))
 }
 
 /// The reverse of [`to_index`].
