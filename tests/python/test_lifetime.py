@@ -46,7 +46,7 @@ def test_a_duplicated_model_and_optimizer_train_on_alike(duplicate, X):
     assert abs(duplicate(tree()).initialize(X).layers[0].layers[0].get_param("W")).max() <= 0.1
 
 
-def test_twins_with_one_id_are_refused_in_one_tree(X):
+def test_two_layers_with_one_id_are_refused_in_one_tree(X):
     layer = Linear(3, 3).initialize()
     with pytest.raises(ValueError, match="one id"):
         train_step(chain(layer, copy.deepcopy(layer)), X, Adam())

@@ -70,12 +70,17 @@ def test_the_optimizer_gets_one_flat_sum_of_all_passes_without_frozen_weights(X)
     dense = nn.Dense(2, in_units=3)
     model = MXNetWrapper(block(dense))
     calls = []
+
+    def add_one(key, flat, gradient):
+        calls.append(gradient.copy())
+        return flat + 1, gradient
+
     dY = floats(5, 2)
     dense.bias.grad_req = "null"
     before = weights(dense)
     for _, backprop in [model.begin_update(X), model.begin_update(X)]:
         backprop(dY)
-    model.finish_update(lambda key, flat, gradient: calls.append(gradient.copy()) or (flat + 1, gradient))
+    model.finish_update(add_one)
     assert_allclose(calls, [2 * (dY.T @ X).ravel()], atol=1e-5)
     assert_array_equal(dense.weight.data().asnumpy(), before[0] + 1)
     assert_array_equal(dense.bias.data().asnumpy(), before[1])

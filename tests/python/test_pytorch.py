@@ -60,9 +60,12 @@ def test_gradients_equal_those_of_the_whole_network_in_pytorch(digits):
         assert_allclose(gradient, expected.grad, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("direction", [1, -1])
-def test_files_pass_between_thinc_and_sinnet(direction, digits):
-    (writer, _), (reader, _) = [sandwich(thinc.api), sandwich()][::direction]
+@pytest.mark.parametrize("thinc_writes", [True, False])
+def test_files_pass_between_thinc_and_sinnet(thinc_writes, digits):
+    theirs, _ = sandwich(thinc.api)
+    ours, _ = sandwich()
+    writer = theirs if thinc_writes else ours
+    reader = ours if thinc_writes else theirs
     X = digits[0][:9]
     writer.begin_update(X)
     assert_allclose(reader.from_bytes(writer.to_bytes()).predict(X), writer.predict(X), atol=1e-5)
@@ -181,6 +184,7 @@ def test_the_scaler_unscales_skips_backs_off_and_grows(X):
     assert_array_equal(dY, original)
 
     def step(size):
+        """The scale after a step, whether the input got a gradient, and whether the weights moved."""
         before = module.weight.detach().clone()
         dX = model.begin_update(X)[1](dY * size)
         model.finish_update(SGD(0.1))

@@ -91,7 +91,10 @@ def check_matches_one_process(middle, is_summed):
         own_Y = parallel.share(Y[:rows])
         if len(own_X):
             backward(model, own_X, own_Y)
-        parallel.sum_gradients() if is_summed else parallel.average_gradients(len(own_X))
+        if is_summed:
+            parallel.sum_gradients()
+        else:
+            parallel.average_gradients(len(own_X))
         for each, optimizer in optimizers.items():
             each.finish_update(optimizer)
     assert abs(weights(alone) - before).max() > 1e-2

@@ -16,12 +16,28 @@ FOLDER = Path(os.environ["WATCHED_FOLDER"])
 
 def listening_addresses():
     """Where this process and its parent listen, in the kernel's notation."""
-    files = [file for pid in (os.getpid(), os.getppid()) for file in Path(f"/proc/{pid}/fd").iterdir()]
-    own = {os.readlink(file) for file in files if file.is_symlink()}
-    rows = [
-        line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
-    ]
-    return [row[1].split(":")[0] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+    open_files = set()
+    for pid in (os.getpid(), os.getppid()):
+        links = list(Path(f"/proc/{pid}/fd").iterdir())
+        open_files.update(os.readlink(link) for link in links if link.is_symlink())
+    addresses = []
+    for table in Path("/proc/net").glob("tcp*"):
+        for line in table.read_text().splitlines():
+            row = line.split()
+            is_listening = row[3] == "0A"
+            inode = row[9]
+            if is_listening and f"socket:[{inode}]" in open_files:
+                address, _port = row[1].split(":")
+                addresses.append(address)
+    return addresses
+
+
+def watch_step(step, fatal_step):
+    """Steps count from 1, so a `fatal_step` of 0 kills nothing."""
+    if step == 1 and RANK == "0":
+        (FOLDER / "addresses").write_text(" ".join(listening_addresses()))
+    if step == fatal_step and RANK == "1" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @registry.layers("watched.v1")
@@ -32,11 +48,8 @@ def watched(dropout: float, fatal_step: int = 0):
     steps = itertools.count(1)
 
     def forward(_, X, is_train):
-        step = is_train and next(steps)
-        if step == 1 and RANK == "0":
-            (FOLDER / "addresses").write_text(" ".join(listening_addresses()))
-        if step and step == fatal_step and RANK == "1" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
-            os.kill(os.getpid(), signal.SIGKILL)
+        if is_train:
+            watch_step(next(steps), fatal_step)
         return X, lambda dY: dY
 
     atexit.register(lambda: model.to_disk(FOLDER / f"last-{RANK}.bin"))
