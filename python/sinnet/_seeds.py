@@ -1,6 +1,7 @@
 """Seeding every random generator that a layer may draw from, without importing any framework."""
 
 import contextlib
+import importlib
 import importlib.abc
 import random
 import sys
@@ -71,9 +72,9 @@ _ON_IMPORT = _SeedOnImport()
 
 
 def _seed_framework(name: str, seed: int) -> None:
-    module = sys.modules.get(name)
-    if module is not None:
-        _SEEDERS[name](module, seed)
+    if sys.modules.get(name) is not None:
+        # Another thread may be halfway through importing it. Importing it again waits for that.
+        _SEEDERS[name](importlib.import_module(name), seed)
         return
     _ON_IMPORT.seeds[name] = seed
     if _ON_IMPORT not in sys.meta_path:

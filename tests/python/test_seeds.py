@@ -180,3 +180,31 @@ def constant():
     evaluate = ["evaluate", tmp_path / "model", tmp_path / "rows.csv", "--code", tmp_path / "code.py"]
     in_training, *_, in_prediction = drawn(commands([*train, tmp_path / "model"], evaluate))
     assert in_training == in_prediction
+
+
+# It stands in for PyTorch, and is slow to define what seeding calls.
+SLOW_FRAMEWORK = """
+import __main__, time
+__main__.is_importing.set()
+time.sleep(0.5)
+from unittest.mock import MagicMock
+everything = MagicMock()
+def __getattr__(name):
+    return getattr(everything, name)
+"""
+
+
+def test_seeding_waits_for_a_framework_that_another_thread_is_importing(tmp_path):
+    (tmp_path / "torch.py").write_text(SLOW_FRAMEWORK)
+    program = f"""
+import sys, threading
+from sinnet.api import fix_random_seed
+
+sys.path.insert(0, {str(tmp_path)!r})
+is_importing = threading.Event()
+threading.Thread(target=__import__, args=["torch"]).start()
+is_importing.wait()
+fix_random_seed(7)
+print(sys.modules["torch"].everything.mock_calls)
+"""
+    assert "manual_seed(7)" in run_python(program)
