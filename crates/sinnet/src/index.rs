@@ -19,6 +19,13 @@ pub enum Index {
 
 const WHOLE_AXIS: Index = Index::Slice { start: None, end: None, step: 1 };
 
+impl Index {
+    /// Whether it is `:`, however that is spelt. Thinc's own layers write `0:`.
+    pub(crate) fn is_whole_axis(&self) -> bool {
+        matches!(self, Self::Slice { start: None | Some(0), end: None, step: 1 })
+    }
+}
+
 impl From<RangeFull> for Index {
     fn from(_: RangeFull) -> Self {
         WHOLE_AXIS
@@ -46,7 +53,8 @@ pub(crate) fn position(index: i64, len: usize) -> Option<usize> {
 pub(crate) fn select(ops: &Ops, x: &Tensor, index: &[Index]) -> Result<Tensor> {
     // One column of a matrix is the usual case, and needs no list of positions.
     if let &[rows, width] = x.shape()
-        && let [WHOLE_AXIS, Index::At(column)] = index
+        && let [row_index, Index::At(column)] = index
+        && row_index.is_whole_axis()
         && let Some(column) = position(*column, width)
     {
         return Ok(ops.slice_columns(x, column..column + 1)?.reshape([rows])?);

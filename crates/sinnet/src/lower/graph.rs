@@ -83,7 +83,7 @@ impl Step {
 
 /// Whether `x[index]` has all the rows of `x`, in order and still on the first axis.
 fn keeps_rows_in_place(index: &[Index]) -> bool {
-    let takes_all_rows = index.first() == Some(&Index::from(..));
+    let takes_all_rows = index.first().is_some_and(Index::is_whole_axis);
     // numpy moves a list's axis to the front if a slice separates the list from another list or
     // a number, as in `x[:, 0, :, [1, 2]]`. To be safe, any list among three or more parts counts.
     let has_list = index.iter().any(|part| matches!(part, Index::List(_)));
