@@ -12,7 +12,6 @@
 //! assert_eq!(Ops::cpu().affine(&x, &w, &b)?.as_slice::<f32>()?, [11.5]);
 //! # Ok::<(), sinnet_ops::Error>(())
 //! ```
-#![forbid(unsafe_code)]
 
 mod activation;
 #[doc(hidden)]
