@@ -10,6 +10,7 @@ pub mod fused;
 mod gemm;
 mod lstm;
 mod maxout;
+mod quantized;
 pub(crate) mod recycle;
 mod simd;
 pub(crate) mod threads;

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use sinnet_ops::fused::{Dense, RowChoice, Source, Tail};
+use sinnet_ops::fused::{Dense, Precision, RowChoice, Source, Tail};
 
 use super::plain::leading_axes;
 use super::program::Slots;
@@ -21,12 +21,40 @@ type CachedRows<'a> = Vec<Option<&'a [f32]>>;
 impl PackedMatmul {
     pub(super) fn new(matmul: FusedMatmul, allows_winograd: bool) -> Result<Self> {
         let FusedMatmul { weights, bias, .. } = &matmul;
-        let tail = matmul.tail.iter().map(|step| tail_of(&step.op)).collect::<Result<_>>()?;
+        let tail = tails_of(&matmul)?;
         let dense = match matmul.cached_window {
             Some(_) => Dense::for_precomputed_sides(weights, bias, matmul.radius(), tail)?,
             None => Dense::new(weights, bias, matmul.radius(), tail, allows_winograd)?,
         };
         Ok(Self { matmul, dense })
+    }
+
+    /// Like [`new`](Self::new), for a step that multiplies in `precision`: see [`Dense::quantized`].
+    /// A step that reads cached windows multiplies nothing, and stays as it is.
+    pub(super) fn quantized(
+        matmul: FusedMatmul,
+        allows_winograd: bool,
+        precision: Precision,
+        input_ranges: &[f32],
+    ) -> Result<Self> {
+        if matmul.cached_window.is_some() {
+            return Self::new(matmul, allows_winograd);
+        }
+        let dense = Dense::quantized(
+            &matmul.weights,
+            &matmul.bias,
+            matmul.radius(),
+            tails_of(&matmul)?,
+            allows_winograd,
+            precision,
+            input_ranges,
+        )?;
+        Ok(Self { matmul, dense })
+    }
+
+    /// The kind of number that this step multiplies, which may have more bits than were asked for.
+    pub(super) fn precision(&self) -> Precision {
+        self.dense.precision()
     }
 
     pub(super) fn describe(&self) -> String {
@@ -37,7 +65,10 @@ impl PackedMatmul {
         } else {
             ""
         };
-        self.matmul.describe(method)
+        match self.precision() {
+            Precision::F32 => self.matmul.describe(method),
+            integers => self.matmul.describe(&format!("{method} in {integers}")),
+        }
     }
 
     pub(super) fn run(&self, slots: &Slots) -> Result<Tensor> {
@@ -123,6 +154,10 @@ impl PackedMatmul {
         rows.extend(real_rows);
         Ok(rows)
     }
+}
+
+fn tails_of(matmul: &FusedMatmul) -> Result<Vec<Tail>> {
+    matmul.tail.iter().map(|step| tail_of(&step.op)).collect()
 }
 
 fn tail_of(op: &Op) -> Result<Tail> {

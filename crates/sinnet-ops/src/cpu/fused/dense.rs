@@ -13,10 +13,12 @@
 use super::rows::{RowChoice, Share, Tile, gather_windows, row_count, share_out};
 use super::source::Source;
 use super::tail::{BoundTail, Tail};
+use super::weights::{Packing, Weights};
 use super::winograd::{InexactRow, Replacement, TILE_ROWS, Winograd};
 use crate::backend::DenseSize;
-use crate::cpu::gemm::Packed;
+use crate::cpu::gemm::Column;
 use crate::cpu::maxout;
+use crate::cpu::quantized::{IntegerKernel, Precision};
 use crate::cpu::recycle::{split_front, with_workspace};
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::for_each;
@@ -46,9 +48,10 @@ pub struct Dense {
     /// A bias for each candidate.
     bias: Vec<f32>,
     /// `None` in a layer that runs only on precomputed sides.
-    weights: Option<Packed>,
+    weights: Option<Weights>,
     /// `None` unless Winograd's algorithm is allowed and suits this layer.
     winograd: Option<Winograd>,
+    precision: Precision,
     tail: Vec<Tail>,
 }
 
@@ -56,9 +59,9 @@ pub struct Dense {
 #[derive(Clone, Copy)]
 enum Method<'a> {
     /// Gathers each row's window from `x`, and multiplies it with the weights.
-    Direct { x: &'a [f32], weights: &'a Packed },
+    Direct { x: &'a [f32], weights: &'a Weights },
     /// Winograd's algorithm, with the direct method for the rows where it would be inexact.
-    Winograd { x: &'a [f32], weights: &'a Packed, winograd: &'a Winograd },
+    Winograd { x: &'a [f32], weights: &'a Weights, winograd: &'a Winograd },
     /// Adds up results that the caller has computed with [`Dense::side_weights`].
     Precomputed { sides: &'a [Option<&'a [f32]>] },
 }
@@ -73,17 +76,57 @@ impl Dense {
         tail: Vec<Tail>,
         allows_winograd: bool,
     ) -> Result<Self> {
-        let mut layer = Self::for_precomputed_sides(weights, bias, radius, tail)?;
-        let size = layer.size;
-        let weights = weights.as_slice()?;
-        layer.weights = Some(maxout::pack(size, weights, bias.as_slice()?)?);
+        let layer = Self::for_precomputed_sides(weights, bias, radius, tail)?;
+        layer.with_weights(weights.as_slice()?, Packing::Floats, allows_winograd)
+    }
 
-        let is_wide_enough = layer.width.min(layer.columns()) >= MIN_WINOGRAD_WIDTH;
-        if allows_winograd && radius == 1 && is_wide_enough {
-            let weights_of = |column| column_weights(size, weights, column);
-            layer.winograd = Some(Winograd::new(layer.width, weights_of, &layer.bias)?);
+    /// Like [`new`](Self::new), for a layer that multiplies in `precision`. It uses more bits where
+    /// fewer would be no faster on this CPU, and [`precision`](Self::precision) says how many.
+    ///
+    /// `input_ranges` has the largest magnitude of each column of the input in a sample. It only
+    /// guides the rounding: larger inputs are not clipped.
+    pub fn quantized(
+        weights: &Tensor,
+        bias: &Tensor,
+        radius: usize,
+        tail: Vec<Tail>,
+        allows_winograd: bool,
+        precision: Precision,
+        input_ranges: &[f32],
+    ) -> Result<Self> {
+        let layer = Self::for_precomputed_sides(weights, bias, radius, tail)?;
+        expect("range count", layer.width, input_ranges.len())?;
+        // Winograd's algorithm halves the products, but magnifies rounding errors too much for 8 bits.
+        let prefers_winograd =
+            allows_winograd && layer.suits_winograd() && !IntegerKernel::IS_I8_OVER_TWICE_AS_FAST;
+        let precision = match precision {
+            Precision::I8 if prefers_winograd => Precision::I16,
+            other => other,
+        };
+        let packing = Packing::new(precision, layer.size.n_in, input_ranges);
+        let allows_winograd = allows_winograd && packing.precision() != Precision::I8;
+        layer.with_weights(weights.as_slice()?, packing, allows_winograd)
+    }
+
+    fn with_weights(
+        mut self,
+        weights: &[f32],
+        packing: Packing<'_>,
+        allows_winograd: bool,
+    ) -> Result<Self> {
+        let size = self.size;
+        let weights_of = |column| column_weights(size, weights, column);
+        let column_at = |column| Column { values: weights_of(column), bias: self.bias[column] };
+        self.weights = Some(Weights::from_columns(packing, size.n_in, self.columns(), column_at)?);
+        if allows_winograd && self.suits_winograd() {
+            self.winograd = Some(Winograd::new(packing, self.width, weights_of, &self.bias)?);
         }
-        Ok(layer)
+        self.precision = packing.precision();
+        Ok(self)
+    }
+
+    fn suits_winograd(&self) -> bool {
+        self.radius == 1 && self.width.min(self.columns()) >= MIN_WINOGRAD_WIDTH
     }
 
     /// Like [`new`](Self::new), for a layer whose input will always be [`Source::Rows`]. Such a layer
@@ -105,7 +148,8 @@ impl Dense {
             operation.check_width(size.n_out)?;
         }
         let bias = (0..columns).map(|column| bias[maxout::unit_of_column(size, column)]).collect();
-        Ok(Self { size, width, radius, bias, weights: None, winograd: None, tail })
+        let precision = Precision::F32;
+        Ok(Self { size, width, radius, bias, weights: None, winograd: None, precision, tail })
     }
 
     /// Rearranges a window's weights, so that rows can be multiplied one by one and cached.
@@ -132,6 +176,11 @@ impl Dense {
     /// Whether this layer uses Winograd's algorithm when it is given enough rows.
     pub fn has_winograd(&self) -> bool {
         self.winograd.is_some()
+    }
+
+    /// The kind of number that this layer multiplies.
+    pub fn precision(&self) -> Precision {
+        self.precision
     }
 
     /// Computes the output, `(rows, nO)`. The rows that are not wanted hold arbitrary values.
@@ -200,7 +249,7 @@ impl Dense {
     fn run_direct(
         &self,
         x: &[f32],
-        weights: &Packed,
+        weights: &Weights,
         tail: &BoundTail<'_>,
         (tiles, first_row, y): Share<'_>,
     ) -> Result<()> {
@@ -229,7 +278,7 @@ impl Dense {
         &self,
         tiles: &[Tile],
         x: &[f32],
-        weights: &Packed,
+        weights: &Weights,
         windows: &mut [f32],
         candidates: &mut [f32],
     ) {
@@ -250,7 +299,7 @@ impl Dense {
     fn run_winograd(
         &self,
         x: &[f32],
-        weights: &Packed,
+        weights: &Weights,
         winograd: &Winograd,
         tail: &BoundTail<'_>,
         (tiles, first_row, y): Share<'_>,
@@ -293,7 +342,7 @@ impl Dense {
         &'a self,
         inexact_rows: &'a [InexactRow],
         x: &[f32],
-        weights: &Packed,
+        weights: &Weights,
         windows: &mut [f32],
         recomputed: &'a mut [f32],
     ) -> impl Iterator<Item = ExactRow<'a>> + use<'a> {

@@ -11,6 +11,9 @@ mod lstm;
 mod rows;
 mod source;
 mod tail;
+#[cfg(test)]
+mod tests;
+mod weights;
 mod winograd;
 
 pub use copies::join_rows;
@@ -19,3 +22,5 @@ pub use lstm::PackedLstm;
 pub use rows::RowChoice;
 pub use source::Source;
 pub use tail::Tail;
+
+pub use super::quantized::Precision;

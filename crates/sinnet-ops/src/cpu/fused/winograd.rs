@@ -16,8 +16,9 @@
 use std::ops::Range;
 
 use super::rows::Tile;
+use super::weights::{Packing, Weights};
 use crate::Result;
-use crate::cpu::gemm::Packed;
+use crate::cpu::gemm::Column;
 use crate::cpu::simd::vectorized;
 
 /// Output rows in a tile.
@@ -64,7 +65,7 @@ pub(super) enum Replacement {
 /// The transformed weights of a layer over windows of three rows.
 pub(super) struct Winograd {
     /// A `(width, columns)` matrix for each component.
-    weights: Vec<Packed>,
+    weights: Vec<Weights>,
     /// The width of one input row.
     width: usize,
     /// The width of one output row.
@@ -74,6 +75,7 @@ pub(super) struct Winograd {
 impl Winograd {
     /// There is an output column for each bias, and `weights_of(column)` is its `3 * width` weights.
     pub(super) fn new<'a>(
+        packing: Packing<'_>,
         width: usize,
         weights_of: impl Fn(usize) -> &'a [f32],
         bias: &[f32],
@@ -85,8 +87,10 @@ impl Winograd {
             for (column, target) in transformed.chunks_exact_mut(width).enumerate() {
                 transform_weights(factors, weights_of(column), target);
             }
-            let bias = if component == BIAS_COMPONENT { Some(bias) } else { None };
-            weights.push(Packed::from_transposed(width, columns, &transformed, bias)?);
+            weights.push(Weights::from_columns(packing, width, columns, |column| Column {
+                values: &transformed[column * width..][..width],
+                bias: if component == BIAS_COMPONENT { bias[column] } else { 0.0 },
+            })?);
         }
         Ok(Self { weights, width, columns })
     }

@@ -1,0 +1,78 @@
+//! Matrix multiplication with 16-bit or 8-bit integers, from `f32` inputs to `f32` outputs.
+//!
+//! ```text
+//! c[row, column] = row_scale * column_scale * Σ input[row, k] * weight[k, column] + bias[column]
+//! ```
+//!
+//! The weights are rounded once, with a scale for each column. Each input row is rounded when it
+//! comes, with a scale from its own largest value. So no input is ever clipped, and a row's result
+//! does not depend on the other rows. A row with a NaN or an infinity gives a row of NaN.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`layout`] | How integers are laid out for an instruction, and how large they may be |
+//! | [`balance`] | A factor for each input, which evens out inputs of different sizes |
+//! | [`inputs`] | Rounding the input rows |
+//! | [`panels`] | Rounding and packing the weights |
+//! | [`tile`] | The loops, for any instruction set |
+//! | [`kernel`] | The choice among the instruction sets, which have a module each |
+
+#[cfg(target_arch = "aarch64")]
+mod arm;
+mod balance;
+mod inputs;
+mod kernel;
+mod layout;
+mod panels;
+mod portable;
+#[cfg(test)]
+mod tests;
+mod tile;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::cell::RefCell;
+
+use inputs::Inputs;
+pub(super) use kernel::IntegerKernel;
+pub use layout::Precision;
+use panels::Panels;
+use tile::Block;
+
+use super::gemm::Column;
+use crate::Result;
+
+thread_local! {
+    /// The rounded rows of this thread's latest multiplication, whose memory the next one reuses.
+    static INPUTS: RefCell<Inputs> = RefCell::default();
+}
+
+/// The right-hand matrix of a multiplication, `(depth, width)`, as integers, with a bias for each column.
+pub(super) struct Quantized {
+    kernel: IntegerKernel,
+    /// Each input is multiplied with its factor, and its weights have been divided by that.
+    factors: Vec<f32>,
+    panels: Panels,
+}
+
+impl Quantized {
+    /// Rounds and packs `columns`. `ranges` has the largest magnitude that is expected of each input,
+    /// and is as long as a column. Larger inputs cost a little precision, and are not clipped.
+    pub(super) fn new(
+        kernel: IntegerKernel,
+        columns: &[Column<'_>],
+        ranges: &[f32],
+    ) -> Result<Self> {
+        let factors = balance::input_factors(columns, ranges, kernel.layout().precision);
+        let panels = Panels::new(kernel.layout(), columns, &factors)?;
+        Ok(Self { kernel, factors, panels })
+    }
+
+    /// `c = a self + bias`, on this thread.
+    pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) {
+        INPUTS.with_borrow_mut(|inputs| {
+            inputs.round(self.kernel.layout(), a, &self.factors);
+            self.kernel.multiply(Block { inputs, panels: &self.panels, c });
+        });
+    }
+}

@@ -1,0 +1,168 @@
+//! The loops of an integer multiplication, for any instruction set.
+//!
+//! From the outermost to the innermost, they go over:
+//!
+//! 1. Panels of the weights.
+//! 2. *Tiles* of a few rows, which all reuse the panel while it is in cache.
+//! 3. Steps along the depth. The tile's sums stay in registers throughout, and are scaled to `f32`
+//!    on their way out.
+//!
+//! An instruction set supplies a [`Vector`] and a function `add_products(sums, input, weights)`.
+//! That multiplies the integers in the word `input` with those in each word of `weights`, and adds
+//! the products to the matching sum.
+
+use super::inputs::Inputs;
+use super::layout::{Layout, PANEL_VECTORS};
+use super::panels::Panels;
+
+/// The most rows that a tile can have.
+const MAX_TILE_ROWS: usize = 6;
+
+/// A register, or a few, with `LANES` words.
+pub(super) trait Vector<const LANES: usize>: Copy {
+    fn from_words(words: [i32; LANES]) -> Self;
+    fn to_words(self) -> [i32; LANES];
+}
+
+/// These loops, compiled for one instruction set.
+#[derive(Clone, Copy)]
+pub(super) struct Implementation {
+    pub(super) layout: Layout,
+    /// It may be called only on a CPU that has those instructions.
+    pub(super) multiply: unsafe fn(Block<'_>),
+}
+
+/// The multiplication of one block of rows.
+pub(super) struct Block<'a> {
+    pub(super) inputs: &'a Inputs,
+    pub(super) panels: &'a Panels,
+    /// The output, `(rows, width)`.
+    pub(super) c: &'a mut [f32],
+}
+
+/// One panel of the weights, as vectors.
+struct Panel<'a, const LANES: usize> {
+    first_column: usize,
+    first_sums: &'a [[i32; LANES]; PANEL_VECTORS],
+    steps: &'a [[[i32; LANES]; PANEL_VECTORS]],
+    scales: &'a [[f32; LANES]; PANEL_VECTORS],
+    biases: &'a [[f32; LANES]; PANEL_VECTORS],
+}
+
+impl Block<'_> {
+    /// Computes the output, in tiles of up to `TILE_ROWS` rows.
+    #[inline(always)]
+    pub(super) fn multiply<V: Vector<LANES>, const LANES: usize, const TILE_ROWS: usize>(
+        mut self,
+        add_products: impl Fn(V, i32, V) -> V + Copy,
+    ) {
+        const { assert!(TILE_ROWS <= MAX_TILE_ROWS) };
+        let row_count = self.inputs.scales.len();
+        let step_count = self.panels.step_count;
+        let words = panel_rows::<_, LANES>(self.panels.words());
+        let scales = panel_rows(&self.panels.scales);
+        let biases = panel_rows(&self.panels.biases);
+
+        for (index, (scales, biases)) in scales.iter().zip(biases).enumerate() {
+            let words = &words[index * (1 + step_count)..];
+            let panel = Panel {
+                first_column: index * PANEL_VECTORS * LANES,
+                first_sums: &words[0],
+                steps: &words[1..][..step_count],
+                scales,
+                biases,
+            };
+            for first_row in (0..row_count).step_by(TILE_ROWS) {
+                // The sums can live in registers only if their number is a constant.
+                match TILE_ROWS.min(row_count - first_row) {
+                    6 => self.multiply_tile::<V, LANES, 6>(&panel, first_row, add_products),
+                    5 => self.multiply_tile::<V, LANES, 5>(&panel, first_row, add_products),
+                    4 => self.multiply_tile::<V, LANES, 4>(&panel, first_row, add_products),
+                    3 => self.multiply_tile::<V, LANES, 3>(&panel, first_row, add_products),
+                    2 => self.multiply_tile::<V, LANES, 2>(&panel, first_row, add_products),
+                    _ => self.multiply_tile::<V, LANES, 1>(&panel, first_row, add_products),
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn multiply_tile<V: Vector<LANES>, const LANES: usize, const ROWS: usize>(
+        &mut self,
+        panel: &Panel<'_, LANES>,
+        first_row: usize,
+        add_products: impl Fn(V, i32, V) -> V,
+    ) {
+        // Cutting the rows to length here removes the bounds checks from the main loop.
+        let step_count = panel.steps.len();
+        let mut inputs: [&[i32]; ROWS] = [&[]; ROWS];
+        for (row, words) in inputs.iter_mut().enumerate() {
+            *words = &self.inputs.words[(first_row + row) * step_count..][..step_count];
+        }
+
+        let mut sums = [load::<V, LANES>(panel.first_sums); ROWS];
+        for (step, weights) in (0..step_count).zip(panel.steps) {
+            let weights = load::<V, LANES>(weights);
+            for row in 0..ROWS {
+                let input = inputs[row][step];
+                sums[row][0] = add_products(sums[row][0], input, weights[0]);
+                sums[row][1] = add_products(sums[row][1], input, weights[1]);
+            }
+        }
+
+        let width = self.panels.width;
+        let columns = width - panel.first_column;
+        let row_scales = &self.inputs.scales[first_row..][..ROWS];
+        let c = &mut self.c[first_row * width + panel.first_column..];
+        if columns >= PANEL_VECTORS * LANES {
+            for row in 0..ROWS {
+                let outputs = panel.outputs(sums[row], row_scales[row]);
+                c[row * width..][..PANEL_VECTORS * LANES].copy_from_slice(outputs.as_flattened());
+            }
+        } else {
+            // The last panel reaches past the right edge of `c`.
+            let mut outputs = [[[0.0; LANES]; PANEL_VECTORS]; ROWS];
+            for row in 0..ROWS {
+                outputs[row] = panel.outputs(sums[row], row_scales[row]);
+            }
+            for (c_row, outputs) in c.chunks_mut(width).zip(&outputs) {
+                c_row[..columns].copy_from_slice(&outputs.as_flattened()[..columns]);
+            }
+        }
+    }
+}
+
+impl<const LANES: usize> Panel<'_, LANES> {
+    /// The outputs that one row's sums stand for.
+    #[inline(always)]
+    fn outputs<V: Vector<LANES>>(
+        &self,
+        sums: [V; PANEL_VECTORS],
+        row_scale: f32,
+    ) -> [[f32; LANES]; PANEL_VECTORS] {
+        let mut outputs = [[0.0; LANES]; PANEL_VECTORS];
+        for vector in 0..PANEL_VECTORS {
+            let sums = sums[vector].to_words();
+            for lane in 0..LANES {
+                let product = sums[lane] as f32 * self.scales[vector][lane] * row_scale;
+                outputs[vector][lane] = product + self.biases[vector][lane];
+            }
+        }
+        outputs
+    }
+}
+
+/// `values` as rows that are as wide as a panel.
+#[inline(always)]
+fn panel_rows<T, const LANES: usize>(values: &[T]) -> &[[[T; LANES]; PANEL_VECTORS]] {
+    let (vectors, _) = values.as_chunks();
+    let (rows, _) = vectors.as_chunks();
+    rows
+}
+
+#[inline(always)]
+fn load<V: Vector<LANES>, const LANES: usize>(
+    words: &[[i32; LANES]; PANEL_VECTORS],
+) -> [V; PANEL_VECTORS] {
+    [V::from_words(words[0]), V::from_words(words[1])]
+}
