@@ -83,8 +83,8 @@ impl Dense {
     /// Like [`new`](Self::new), for a layer that multiplies in `precision`. It uses more bits where
     /// fewer would be no faster on this CPU, and [`precision`](Self::precision) says how many.
     ///
-    /// `input_ranges` has the largest magnitude of each column of the input in a sample. It only
-    /// guides the rounding: larger inputs are not clipped.
+    /// `input_ranges` has the largest magnitude of each column of the input in a sample. It guides
+    /// the rounding. Larger inputs are not clipped, and far larger rows are multiplied in `f32`.
     pub fn quantized(
         weights: &Tensor,
         bias: &Tensor,

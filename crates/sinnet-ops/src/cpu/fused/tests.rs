@@ -64,6 +64,46 @@ fn a_layer_matches_its_separate_operations_in_every_precision() {
 }
 
 #[test]
+fn rows_far_outside_the_ranges_are_multiplied_as_floats() {
+    const WIDTH: usize = 40;
+    const ROWS: usize = 64;
+    // Whole tiles of Winograd's algorithm lie well within these rows, and well outside them.
+    let far_rows = 16..48;
+    let mut x = random(&[ROWS, WIDTH], 3).to_vec::<f32>().unwrap();
+    for value in &mut x[far_rows.start * WIDTH..far_rows.end * WIDTH] {
+        *value *= 100.0;
+    }
+    for (radius, allows_winograd) in [(0, false), (1, false), (1, true)] {
+        let weights = random(&[WIDTH, 1, (2 * radius + 1) * WIDTH], 1);
+        let bias = random(&[WIDTH, 1], 2);
+        let run = |precision| {
+            let ranges = [3.0; WIDTH];
+            let tail = Vec::new();
+            let layer = Dense::quantized(
+                &weights,
+                &bias,
+                radius,
+                tail,
+                allows_winograd,
+                precision,
+                &ranges,
+            );
+            let y = layer.unwrap().run(Source::Whole(&x), &RowChoice::all(&[ROWS]), &[]);
+            y.unwrap().to_vec::<f32>().unwrap()
+        };
+        let expected = run(Precision::F32);
+        for precision in [Precision::I16, Precision::I8] {
+            let actual = run(precision);
+            let error_of = |row: usize| {
+                relative_error(&actual[row * WIDTH..][..WIDTH], &expected[row * WIDTH..][..WIDTH])
+            };
+            assert!((20..44).all(|row| error_of(row) < 1e-5), "{precision}, {radius}");
+            assert!((0..12).chain(52..ROWS).all(|row| error_of(row) > 1e-5), "{precision}");
+        }
+    }
+}
+
+#[test]
 fn a_quantized_layer_needs_a_range_for_each_input_column() {
     let weights = random(&[4, 1, 6], 1);
     let bias = random(&[4, 1], 2);

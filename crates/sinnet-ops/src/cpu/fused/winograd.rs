@@ -39,6 +39,8 @@ const WEIGHT_TRANSFORM: [[f64; WINDOW_ROWS]; COMPONENTS] = [
 ];
 /// This component enters every output with a factor of one, so its matmul adds the bias.
 const BIAS_COMPONENT: usize = 1;
+/// A component is at most this many times as large as the largest input of its tile.
+const MAX_INPUT_GAIN: f32 = 10.0;
 
 /// Rounding errors are in proportion to the largest input of a tile. If that is more than this many
 /// times the largest input of a window, they could swamp the window's output, and a layer norm would
@@ -80,6 +82,7 @@ impl Winograd {
         weights_of: impl Fn(usize) -> &'a [f32],
         bias: &[f32],
     ) -> Result<Self> {
+        let packing = packing.with_gain(MAX_INPUT_GAIN);
         let columns = bias.len();
         let mut weights = Vec::with_capacity(COMPONENTS);
         let mut transformed = vec![0.0; columns * width];

@@ -40,6 +40,12 @@ pub(super) fn input_factors(
     factors
 }
 
+/// The largest magnitude that is expected of any input, once it has been multiplied with its factor.
+pub(super) fn largest_input(ranges: &[f32], factors: &[f32]) -> f32 {
+    let balanced = ranges.iter().zip(factors).map(|(range, factor)| (range * factor).abs());
+    balanced.fold(0.0, f32::max)
+}
+
 /// Each input's largest weight. Weights count in proportion to the largest of their column, since
 /// each column gets a scale of its own.
 fn weight_sizes(columns: &[Column<'_>], depth: usize) -> Vec<f32> {

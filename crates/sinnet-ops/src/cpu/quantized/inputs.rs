@@ -1,5 +1,7 @@
 //! Rounding the input rows of a multiplication to integers.
 
+use std::ops::Range;
+
 use super::layout::{Layout, Precision};
 use crate::cpu::simd::vectorized;
 
@@ -63,6 +65,21 @@ impl Inputs {
                 }
             }
         });
+    }
+
+    /// The runs of rows whose scale is above `max_scale`, or is NaN.
+    pub(super) fn rows_with_scale_above(&self, max_scale: f32) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for (row, &scale) in self.scales.iter().enumerate() {
+            if scale <= max_scale {
+                continue;
+            }
+            match runs.last_mut() {
+                Some(run) if run.end == row => run.end += 1,
+                _ => runs.push(row..row + 1),
+            }
+        }
+        runs
     }
 }
 

@@ -8,6 +8,9 @@
 //! comes, with a scale from its own largest value. So no input is ever clipped, and a row's result
 //! does not depend on the other rows. A row with a NaN or an infinity gives a row of NaN.
 //!
+//! A row's error grows with its scale, and a later softmax sees that error whole. So the rows that
+//! are far larger than expected are listed, for the caller to multiply in `f32`.
+//!
 //! | Module | Its job |
 //! |---|---|
 //! | [`layout`] | How integers are laid out for an instruction, and how large they may be |
@@ -32,6 +35,7 @@ mod tile;
 mod x86;
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use inputs::Inputs;
 pub(super) use kernel::IntegerKernel;
@@ -41,6 +45,9 @@ use tile::Block;
 
 use super::gemm::Column;
 use crate::Result;
+
+/// A row is *far* if it is more than this many times as large as the largest that is expected.
+const MAX_GROWTH: f32 = 2.0;
 
 thread_local! {
     /// The rounded rows of this thread's latest multiplication, whose memory the next one reuses.
@@ -53,11 +60,13 @@ pub(super) struct Quantized {
     /// Each input is multiplied with its factor, and its weights have been divided by that.
     factors: Vec<f32>,
     panels: Panels,
+    /// The largest scale of a row that is not far.
+    max_scale: f32,
 }
 
 impl Quantized {
     /// Rounds and packs `columns`. `ranges` has the largest magnitude that is expected of each input,
-    /// and is as long as a column. Larger inputs cost a little precision, and are not clipped.
+    /// and is as long as a column. Larger inputs are not clipped.
     pub(super) fn new(
         kernel: IntegerKernel,
         columns: &[Column<'_>],
@@ -65,14 +74,17 @@ impl Quantized {
     ) -> Result<Self> {
         let factors = balance::input_factors(columns, ranges, kernel.layout().precision);
         let panels = Panels::new(kernel.layout(), columns, &factors)?;
-        Ok(Self { kernel, factors, panels })
+        let max_magnitude = MAX_GROWTH * balance::largest_input(ranges, &factors);
+        let max_scale = max_magnitude / kernel.layout().max_input(ranges.len()) as f32;
+        Ok(Self { kernel, factors, panels, max_scale })
     }
 
-    /// `c = a self + bias`, on this thread.
-    pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) {
+    /// `c = a self + bias`, on this thread. Returns the runs of rows that are far, or not finite.
+    pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) -> Vec<Range<usize>> {
         INPUTS.with_borrow_mut(|inputs| {
             inputs.round(self.kernel.layout(), a, &self.factors);
             self.kernel.multiply(Block { inputs, panels: &self.panels, c });
-        });
+            inputs.rows_with_scale_above(self.max_scale)
+        })
     }
 }
