@@ -17,6 +17,8 @@ mod activation;
 #[doc(hidden)]
 pub mod backend;
 mod cpu;
+#[doc(hidden)]
+pub mod difference;
 mod dtype;
 mod error;
 #[doc(hidden)]

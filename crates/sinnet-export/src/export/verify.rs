@@ -1,5 +1,6 @@
 //! Comparing an exported file with the live model, on the example and on batches of other sizes.
 
+use sinnet::ops::difference::largest_finite_magnitude;
 use sinnet::{
     DType, Error, Mode, Node, Ops, Ragged, RandomStream, Result, Sequences, Tensor, Value,
 };
@@ -111,8 +112,7 @@ fn find_difference(
         expected = as_int64(expected);
     }
     // Two runtimes round differently throughout, so the error grows with the largest output.
-    let finite_values = expected.floats().unwrap_or_default().into_iter().filter(|y| y.is_finite());
-    let largest = finite_values.map(f64::abs).fold(1.0, f64::max);
+    let largest = largest_finite_magnitude(&expected.floats().unwrap_or_default()).max(1.0);
     let tolerance = Tolerance { rtol: 0.0, atol: RELATIVE_TOLERANCE * largest };
 
     if let Err(other_type_or_shape) = tolerance.compare(&expected.into(), actual, report) {

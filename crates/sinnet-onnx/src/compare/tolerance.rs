@@ -1,5 +1,7 @@
 //! Comparing two values element by element.
 
+use sinnet_ops::difference::absolute_error;
+
 use super::report::{Discrepancy, OutputReport};
 use crate::evaluate::Value;
 use crate::graph::{DataType, Tensor};
@@ -97,12 +99,11 @@ impl Tolerance {
     }
 
     fn gap_of_floats(self, a: f64, b: f64) -> Gap {
+        let error = absolute_error(a, b);
         if a.is_finite() && b.is_finite() {
-            let allowed = self.atol + self.rtol * a.abs().min(b.abs());
-            return Gap { error: (a - b).abs(), allowed };
+            return Gap { error, allowed: self.atol + self.rtol * a.abs().min(b.abs()) };
         }
-        let are_equal = a == b || (a.is_nan() && b.is_nan());
-        Gap::with_no_tolerance(if are_equal { 0.0 } else { f64::INFINITY })
+        Gap::with_no_tolerance(error)
     }
 }
 
