@@ -37,11 +37,13 @@ pub use model::{
     ParamKey, Presence, Restore, Shim,
 };
 pub use optimizer::Optimizer;
-pub use plan::{Passes, Plan};
+pub use plan::{Passes, Plan, Quantization, QuantizeOptions, QuantizedLayer};
 pub use random::fix_random_seed;
 pub use sinnet_base::{Error, ErrorKind, Result};
 /// Tensors and the operations on them.
 pub use sinnet_ops as ops;
+#[doc(inline)]
+pub use sinnet_ops::fused::Precision;
 pub use sinnet_ops::{
     DType, Device, Ops, Padded, Ragged, RandomStream, Tensor, num_threads, set_num_threads,
 };

@@ -34,6 +34,19 @@ fn two_devices_and_full_memory_give_clear_errors() -> Result<()> {
 }
 
 #[test]
+fn a_model_on_a_gpu_is_not_quantized() -> Result<()> {
+    let x = Tensor::from_fn([2, 100], |at| at as f32)?;
+    let model = relu(64);
+    model.initialize(&x, None)?;
+    model.to_ops(&Spy::on(0).ops())?;
+    assert_eq!(
+        model.compile_quantized(&x).unwrap_err().to_string(),
+        "quantized plans run only on the CPU, and the model is on cuda:0"
+    );
+    Ok(())
+}
+
+#[test]
 fn use_ops_nests_and_ends() {
     use_ops(&Spy::on(0).ops(), || {
         assert_eq!(current_ops().device(), Device::Cuda(0));

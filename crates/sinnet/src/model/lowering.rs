@@ -100,7 +100,7 @@ impl Node {
     /// Adds this tree's prediction for `x` to `graph`, and returns its output. Layers that have no
     /// lowering go to `fallback`. An error has the path of the layer that cannot be lowered.
     pub fn lower(&self, graph: &mut Graph, x: Traced, fallback: &Fallback<'_>) -> Result<Traced> {
-        Lowering::new(graph, Purpose::Prediction(fallback)).layer(self, x)
+        Lowering::for_prediction(graph, fallback).layer(self, x)
     }
 
     pub(crate) fn role(&self) -> Role {
@@ -129,6 +129,10 @@ pub struct Lowering<'a> {
     pub(crate) calls: Vec<Call>,
     /// The position in `calls` of the layer that is being lowered.
     current_call: Option<usize>,
+    /// For each step, the id of the layer that added it. Only prediction keeps it.
+    pub(crate) layer_of_step: Vec<Option<u64>>,
+    /// The id of the layer that is being lowered for prediction.
+    current_layer: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -155,7 +159,19 @@ pub(crate) struct Call {
 
 impl<'a> Lowering<'a> {
     fn new(graph: &'a mut Graph, purpose: Purpose<'a>) -> Self {
-        Self { graph, purpose, calls: Vec::new(), current_call: None }
+        Self {
+            graph,
+            purpose,
+            calls: Vec::new(),
+            current_call: None,
+            layer_of_step: Vec::new(),
+            current_layer: None,
+        }
+    }
+
+    /// A lowering in which the layers that have no steps of their own go to `fallback`.
+    pub(crate) fn for_prediction(graph: &'a mut Graph, fallback: &'a Fallback<'a>) -> Self {
+        Self::new(graph, Purpose::Prediction(fallback))
     }
 
     /// A lowering that takes only layers that [allow fast paths](Node::allows_fast_paths).
@@ -212,7 +228,7 @@ impl<'a> Lowering<'a> {
                 return Err(Error::invalid(message));
             }
             match (self.purpose, rule) {
-                (Purpose::Prediction(_), Some(rule)) => (rule.lower)(self, layer, x),
+                (Purpose::Prediction(_), Some(rule)) => self.lower_and_note_layer(&rule, layer, x),
                 (Purpose::Prediction(fallback), None) => fallback(self.graph, layer, x),
                 (Purpose::Training, Some(rule)) if layer.allows_fast_paths() => {
                     self.lower_and_record(&rule, layer, position, x)
@@ -220,6 +236,23 @@ impl<'a> Lowering<'a> {
                 (Purpose::Training, _) => Err(Error::invalid("it must be called in training")),
             }
         })
+    }
+
+    fn lower_and_note_layer(
+        &mut self,
+        rule: &LoweringRule,
+        layer: &Node,
+        x: Traced,
+    ) -> Result<Traced> {
+        // The steps that have no layer yet are the parent's.
+        let parent = self.current_layer;
+        self.layer_of_step.resize(self.graph.steps.len(), parent);
+
+        self.current_layer = Some(layer.id());
+        let lowered = (rule.lower)(self, layer, x);
+        self.layer_of_step.resize(self.graph.steps.len(), Some(layer.id()));
+        self.current_layer = parent;
+        lowered
     }
 
     fn lower_and_record(

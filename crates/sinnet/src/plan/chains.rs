@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use super::Passes;
 use super::segment::Segment;
+use super::settings::Settings;
 use crate::model::Role;
 use crate::{Error, Mode, Node, Result, Value};
 
@@ -15,7 +15,7 @@ use crate::{Error, Mode, Node, Result, Value};
 const MAX_NESTING: usize = 16;
 
 pub(super) struct CompiledChain {
-    passes: Passes,
+    settings: Arc<Settings>,
     /// The ids of the plan's layers that can be compiled with all that is below them.
     compilable_trees: Arc<HashSet<u64>>,
     /// Made at the first call, since most chains are part of a larger one and are never called.
@@ -36,8 +36,8 @@ struct Member {
 }
 
 impl CompiledChain {
-    pub(super) fn new(passes: Passes, compilable_trees: Arc<HashSet<u64>>) -> Self {
-        Self { passes, compilable_trees, stretches: OnceLock::new() }
+    pub(super) fn new(settings: Arc<Settings>, compilable_trees: Arc<HashSet<u64>>) -> Self {
+        Self { settings, compilable_trees, stretches: OnceLock::new() }
     }
 
     pub(super) fn predict(&self, chain: &Node, x: Value) -> Result<Value> {
@@ -49,9 +49,16 @@ impl CompiledChain {
     }
 
     pub(super) fn describe(&self) -> Vec<String> {
+        self.segments().flat_map(Segment::describe).collect()
+    }
+
+    pub(super) fn drop_programs(&self) {
+        self.segments().for_each(Segment::drop_programs);
+    }
+
+    fn segments(&self) -> impl Iterator<Item = &Segment> {
         let stretches = self.stretches.get().into_iter().flatten();
-        let segments = stretches.filter_map(|stretch| stretch.segment.as_ref());
-        segments.flat_map(Segment::describe).collect()
+        stretches.filter_map(|stretch| stretch.segment.as_ref())
     }
 
     fn find_stretches(&self, chain: &Node) -> Vec<Stretch> {
@@ -71,7 +78,7 @@ impl CompiledChain {
         }
         // A layer on its own has a segment already, if it can have one.
         for stretch in stretches.iter_mut().filter(|stretch| stretch.members.len() > 1) {
-            stretch.segment = Some(Segment::new(self.passes));
+            stretch.segment = Some(Segment::new(self.settings.clone()));
         }
         stretches
     }

@@ -10,8 +10,11 @@ mod describe;
 mod matmul;
 mod passes;
 mod plain;
+mod precisions;
 mod program;
+mod quantize;
 mod segment;
+mod settings;
 mod values;
 
 use std::collections::HashSet;
@@ -20,7 +23,10 @@ use std::sync::Arc;
 
 use chains::CompiledChain;
 pub use passes::Passes;
+use precisions::Precisions;
+pub use quantize::{Quantization, QuantizeOptions, QuantizedLayer};
 use segment::Segment;
+use settings::Settings;
 
 use crate::model::{Role, collect_notes};
 use crate::{Backprop, Data, Mode, Model, Node, Order, Result, Value};
@@ -28,8 +34,9 @@ use crate::{Backprop, Data, Mode, Model, Node, Order, Result, Value};
 /// A model's prediction, made fast. Later changes to the model do not affect it, and many threads
 /// may share it.
 ///
-/// Its results are the model's, up to rounding. Layers without a [lowering](Model::with_lowering),
-/// and models on a GPU, run as they do outside a plan.
+/// Its results are the model's up to rounding, unless it is [quantized](Model::compile_quantized).
+/// Layers without a [lowering](Model::with_lowering), and models on a GPU, run as they do outside a
+/// plan.
 ///
 /// ```
 /// use sinnet::Tensor;
@@ -46,6 +53,8 @@ pub struct Plan<In, Out> {
     /// A copy of the model, with forward functions that run the compiled `parts`.
     model: Model<In, Out>,
     parts: Arc<[Part]>,
+    settings: Arc<Settings>,
+    quantization: Option<Arc<Quantization>>,
 }
 
 /// What stands in for one layer's forward function.
@@ -72,6 +81,7 @@ impl<In: Data, Out: Data> Plan<In, Out> {
     pub fn take(model: Model<In, Out>, passes: Passes) -> Result<Self> {
         let layers = model.walk(Order::PostOrder);
         let compilable_trees = Arc::new(find_compilable_trees(&layers));
+        let settings = Arc::new(Settings::new(passes, &layers));
         let mut parts = Vec::new();
         for layer in &layers {
             layer.drop_gradients();
@@ -83,18 +93,30 @@ impl<In: Data, Out: Data> Plan<In, Out> {
                 layer.get_param(&name).map_err(|error| model.locate(layer, error))?;
             }
             if layer.role() == Role::Chain {
-                let chain = Arc::new(CompiledChain::new(passes, compilable_trees.clone()));
+                let chain =
+                    Arc::new(CompiledChain::new(settings.clone(), compilable_trees.clone()));
                 parts.push(Part::Chain(chain.clone()));
                 predict_with(layer, move |layer, x, _| chain.predict(layer, x));
             } else if compilable_trees.contains(&layer.id()) {
-                let segment = Arc::new(Segment::new(passes));
+                let segment = Arc::new(Segment::new(settings.clone()));
                 parts.push(Part::Tree(segment.clone()));
                 predict_with(layer, move |layer, x, call_layer| {
                     segment.predict_or_call(std::iter::once(layer), x, call_layer)
                 });
             }
         }
-        Ok(Self { model, parts: parts.into() })
+        Ok(Self { model, parts: parts.into(), settings, quantization: None })
+    }
+
+    /// Changes the precisions. Every program so far is dropped, and with it the rows in its caches.
+    fn start_anew(&self, precisions: Precisions) {
+        self.settings.set_precisions(precisions);
+        for part in self.parts.iter() {
+            match part {
+                Part::Tree(segment) => segment.drop_programs(),
+                Part::Chain(chain) => chain.drop_programs(),
+            }
+        }
     }
 
     /// The output for `x`. The first call with each kind of input packs the weights for it.
@@ -163,7 +185,12 @@ fn predict_with(
 
 impl<In, Out> Clone for Plan<In, Out> {
     fn clone(&self) -> Self {
-        Self { model: self.model.clone(), parts: self.parts.clone() }
+        Self {
+            model: self.model.clone(),
+            parts: self.parts.clone(),
+            settings: self.settings.clone(),
+            quantization: self.quantization.clone(),
+        }
     }
 }
 

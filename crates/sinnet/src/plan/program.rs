@@ -4,7 +4,9 @@ use sinnet_ops::fused::PackedLstm;
 
 use super::cache::{Found, RowCache};
 use super::matmul::PackedMatmul;
-use super::{Passes, plain};
+use super::plain;
+use super::precisions::Probe;
+use super::settings::GraphSettings;
 use crate::layers::sizes;
 use crate::lower::optimize::{OptimizedGraph, Work};
 use crate::lower::{Id, Op, Step, Type};
@@ -24,6 +26,8 @@ pub(super) struct Stage {
     pub(super) kernel: Kernel,
     /// The results that no later stage reads. Freeing them lets the next stage reuse their memory.
     last_reads: Vec<Id>,
+    /// Records a matrix multiplication's input, while a sample runs for quantizing.
+    probe: Option<Probe>,
 }
 
 pub(super) enum Kernel {
@@ -69,7 +73,7 @@ impl Slots {
 
 impl Program {
     /// Packs the weights of the steps that the outputs need.
-    pub(super) fn new(graph: OptimizedGraph, passes: Passes) -> Result<Self> {
+    pub(super) fn new(graph: OptimizedGraph, settings: &GraphSettings) -> Result<Self> {
         let OptimizedGraph { steps, types, outputs } = graph;
         let slot_count = steps.len();
         let mut is_read = vec![false; slot_count];
@@ -91,7 +95,12 @@ impl Program {
                     last_reads.push(input);
                 }
             }
-            stages.push(Stage { id, kernel: Kernel::new(work, &types, passes)?, last_reads });
+            let probe = match &work {
+                Work::Matmul(matmul) => settings.probe(matmul)?,
+                _ => None,
+            };
+            let kernel = Kernel::new(work, &types, settings)?;
+            stages.push(Stage { id, kernel, last_reads, probe });
         }
         stages.reverse();
         Ok(Self { stages, outputs, slot_count })
@@ -102,6 +111,11 @@ impl Program {
         let mut inputs = inputs.into_iter();
         for stage in &self.stages {
             pause()?;
+            if let Some(probe) = &stage.probe
+                && let Kernel::Matmul(packed) = &stage.kernel
+            {
+                probe.record(slots.tensor(packed.matmul.input)?)?;
+            }
             slots.0[stage.id] = stage.kernel.run(&slots, &mut inputs)?;
             for &id in &stage.last_reads {
                 slots.0[id] = Slot::Empty;
@@ -112,7 +126,7 @@ impl Program {
 }
 
 impl Kernel {
-    fn new(work: Work, types: &[Type], passes: Passes) -> Result<Self> {
+    fn new(work: Work, types: &[Type], settings: &GraphSettings) -> Result<Self> {
         Ok(match work {
             Work::Plain(Step { op: Op::Input, .. }) => Self::Input,
             Work::Plain(Step { op: Op::Lstm { weights, start }, inputs, .. }) => {
@@ -121,11 +135,10 @@ impl Kernel {
                 Self::Lstm { lstm, rows: inputs[0], lengths: inputs[1] }
             }
             Work::Plain(step) => Self::Plain(step),
-            Work::Matmul(matmul) => {
-                Self::Matmul(Box::new(PackedMatmul::new(matmul, passes.winograd)?))
-            }
+            Work::Matmul(matmul) => Self::Matmul(Box::new(settings.pack(matmul)?)),
             Work::LookUp { ids, on_miss } => {
-                let cache = RowCache::new(Program::new(on_miss, passes)?, passes.cache_bytes);
+                let on_miss = Program::new(on_miss, settings)?;
+                let cache = RowCache::new(on_miss, settings.passes.cache_bytes);
                 Self::LookUp { cache, ids }
             }
             Work::Collect { look_up, output } => Self::Collect { look_up, output },

@@ -4,18 +4,18 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use sinnet_ops::Error::{OutOfMemory, TooLarge};
 
-use super::Passes;
 use super::program::Program;
+use super::settings::Settings;
 use super::values::{assemble, take_apart};
 use crate::lower::{Graph, Op, Traced, Type};
 use crate::model::note_fast_path;
-use crate::{Error, ErrorKind, Node, Result, Value};
+use crate::{Error, ErrorKind, Lowering, Node, Result, Value};
 
 /// Each kind of input has its own packed weights. Further kinds run uncompiled.
 const MAX_PROGRAMS: usize = 4;
 
 pub(super) struct Segment {
-    passes: Passes,
+    settings: Arc<Settings>,
     decisions: RwLock<Vec<(InputKind, Decision)>>,
 }
 
@@ -42,8 +42,13 @@ struct Compiled {
 }
 
 impl Segment {
-    pub(super) fn new(passes: Passes) -> Self {
-        Self { passes, decisions: RwLock::default() }
+    pub(super) fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, decisions: RwLock::default() }
+    }
+
+    /// Forgets every decision, so that the next input is compiled anew.
+    pub(super) fn drop_programs(&self) {
+        self.decisions.write().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     /// The output of `layers` for `x`: by a program, or by `call_layers` if they are not compiled for
@@ -155,20 +160,22 @@ impl Segment {
             graph.push(Op::Input, [], input.clone());
         }
         let refuse = |_: &mut Graph, _: &Node, _| Err(Error::invalid("it has no lowering"));
+        let mut lowering = Lowering::for_prediction(&mut graph, &refuse);
         let mut value = kind.form.clone();
         for layer in layers {
-            match layer.lower(&mut graph, value, &refuse) {
+            match lowering.layer(layer, value) {
                 Ok(output) => value = output,
                 // That is how a layer says that it has no steps for this kind of input.
                 Err(reason) => return Ok(Decision::NotCompiled(reason.to_string().into())),
             }
         }
+        let settings = self.settings.for_graph(&lowering.layer_of_step);
         // Empty tensors have rules of their own, which the layers know.
         if graph.steps.iter().any(|step| step.output.dims.contains(&Some(0))) {
             return Ok(Decision::NotCompiled("a step's output is empty".into()));
         }
-        let optimized = self.passes.apply(&graph, value.ids())?;
-        let program = Program::new(optimized, self.passes)?;
+        let optimized = settings.passes.apply(&graph, value.ids())?;
+        let program = Program::new(optimized, &settings)?;
         Ok(Decision::Compiled(Arc::new(Compiled { program, output: value })))
     }
 }

@@ -13,6 +13,7 @@ mod model;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
 mod plan;
+mod quantize;
 mod table;
 mod taggers;
 mod thinc;

@@ -22,7 +22,7 @@ pub enum Precision {
 impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::F32 => "f32",
+            Self::F32 => "float32",
             Self::I16 => "int16",
             Self::I8 => "int8",
         })
