@@ -246,13 +246,19 @@ class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
         Y: OutT = built_in.behaviour.predict(self._node, X)
         return Y
 
-    def compile(self, **passes: Any) -> "Plan[InT, OutT]":
+    def compile(
+        self, *, quantize: InT | None = None, min_cosine: float | None = None, **passes: Any
+    ) -> "Plan[InT, OutT]":
         """A fast, immutable form of `predict`. Later changes to this model do not affect it.
+
+        With a sample of typical input as `quantize`, dense layers multiply 8-bit or 16-bit integers, so
+        long as each output row for the sample keeps a cosine of `min_cosine` with the full model's. That
+        is 0.995 by default. `Plan.quantization` reports the choice.
 
         `fuse`, `skip_padding`, `cache_rows`, `cache_windows` or `winograd` set to `False` turns that pass
         off, and `cache_bytes` bounds the cache.
         """
-        return Plan(self.copy(), **passes)
+        return Plan(self.copy(), quantize=quantize, min_cosine=min_cosine, **passes)
 
     def describe(self, X: InT) -> str:
         """The fast paths that training takes on `X`, one a line. It runs the model once, without dropout."""

@@ -10,6 +10,7 @@ use sinnet_train::{Encoding, TextFormat};
 
 use crate::init::Template;
 use crate::onnx;
+use crate::quantize::Quantize;
 use crate::train::Train;
 
 /// Train, evaluate and run neural networks, and compare and optimize ONNX models.
@@ -58,6 +59,8 @@ pub(crate) enum Command {
         /// The file's encoding, such as windows-1252; a byte-order mark overrides it
         #[arg(long, value_name = "LABEL", default_value = "utf-8")]
         encoding: Encoding,
+        #[command(flatten)]
+        quantize: Quantize,
     },
     /// Fill in the labels or numbers of a file, and print it in the format that it has.
     Predict {
@@ -72,6 +75,8 @@ pub(crate) enum Command {
         /// The file's encoding, such as windows-1252; a byte-order mark overrides it
         #[arg(long, value_name = "LABEL", default_value = "utf-8")]
         encoding: Encoding,
+        #[command(flatten)]
+        quantize: Quantize,
     },
     /// Show a model's layers, dims and parameter counts, or summarize an ONNX file.
     #[command(override_usage = "sinnet inspect <PATH> [OPTIONS] [--section.key <VALUE>]...")]

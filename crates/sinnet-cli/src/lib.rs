@@ -7,6 +7,7 @@ mod init;
 mod inspect;
 mod interrupt;
 mod onnx;
+mod quantize;
 mod report;
 mod train;
 
@@ -80,12 +81,14 @@ fn execute(
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
         Command::Train(arguments) => return arguments.run(registry, ops, join),
-        Command::Evaluate { model, data, json, encoding } => {
-            let model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+        Command::Evaluate { model, data, json, encoding, quantize } => {
+            let mut model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+            quantize.apply(&mut model)?;
             evaluate(&model, &data, json)?;
         }
-        Command::Predict { model, file, format, encoding } => {
-            let model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+        Command::Predict { model, file, format, encoding, quantize } => {
+            let mut model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+            quantize.apply(&mut model)?;
             predict(&model, file.as_deref(), format.map(Into::into))?;
         }
         Command::Inspect { path, plan: true, overrides, .. } => {

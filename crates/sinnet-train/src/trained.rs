@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::path::Path;
 
 use sinnet::config::Registry;
-use sinnet::{AnyModel, Error, Ops, Result, Value};
+use sinnet::{AnyModel, Error, Ops, Quantization, QuantizeOptions, Result, Value};
 use sinnet_base::text::Encoding;
 
 use crate::folder::{self, META, MODEL, SavedModel};
@@ -37,11 +37,26 @@ impl TrainedModel {
         Ok(Self { built, encoding: Encoding::default() })
     }
 
-    /// Sets the encoding of the input to [`evaluate`](Self::evaluate) and [`predict`](Self::predict).
+    /// Sets the encoding of the input to [`evaluate`](Self::evaluate), [`predict`](Self::predict) and
+    /// [`quantize`](Self::quantize).
     ///
     /// The default is UTF-8, whatever the training file had. Output is always UTF-8.
     pub fn with_encoding(self, encoding: Encoding) -> Self {
         Self { encoding, ..self }
+    }
+
+    /// Has [`evaluate`](Self::evaluate) and [`predict`](Self::predict) use a
+    /// [quantized plan](sinnet::Model::compile_quantized) from now on, and returns its report.
+    ///
+    /// `sample` is a file of typical inputs, such as `predict` takes. It needs no answers.
+    pub fn quantize(
+        &mut self,
+        sample: impl AsRef<Path>,
+        options: QuantizeOptions,
+    ) -> Result<Quantization> {
+        options.check()?;
+        let input = self.decoded(Input::from_path(sample.as_ref()));
+        self.built.task.quantize(input, options)
     }
 
     /// The task.

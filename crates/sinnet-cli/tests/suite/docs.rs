@@ -51,7 +51,11 @@ fn the_commands_run() {
         if arguments.contains("cuda") {
             continue;
         }
-        let printed = workspace.pipe(&arguments, &input);
+        let printed = if arguments.contains("--quantize") {
+            workspace.quantized(&arguments).output
+        } else {
+            workspace.pipe(&arguments, &input)
+        };
         assert_eq!(printed.is_empty(), arguments.starts_with("init "), "{arguments}");
         count += 1;
     }

@@ -13,6 +13,7 @@ mod long_runs;
 mod onnx;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
+mod quantize;
 mod reruns;
 mod saved_files;
 mod saves;

@@ -27,6 +27,13 @@ fn copy_files(from: &Path, to: &Path) {
     }
 }
 
+/// What a command with `--quantize` prints.
+pub(crate) struct Quantized {
+    pub(crate) output: String,
+    /// Its standard error.
+    pub(crate) report: String,
+}
+
 /// A working folder with the example files and toy data for each task.
 pub(crate) struct Workspace(tempfile::TempDir);
 
@@ -122,6 +129,15 @@ impl Workspace {
     #[track_caller]
     pub(crate) fn ok(&self, arguments: &str) -> String {
         self.pipe(arguments, "")
+    }
+
+    /// Runs a command with `--quantize`, which must succeed.
+    #[track_caller]
+    pub(crate) fn quantized(&self, arguments: &str) -> Quantized {
+        let printed = self.run(arguments, b"");
+        let report = String::from_utf8(printed.stderr).unwrap();
+        assert!(printed.status.success() && report.contains("quantized"), "{report}");
+        Quantized { output: String::from_utf8(printed.stdout).unwrap(), report }
     }
 
     /// What `evaluate --json` prints.

@@ -3,7 +3,7 @@
 use crate::Example;
 
 /// A sentence, a text or a table's row.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Item {
     /// The features of a task on text: the ids of each word, one word after another.
     pub(super) ids: Vec<u64>,

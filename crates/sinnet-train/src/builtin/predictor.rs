@@ -1,6 +1,6 @@
 //! Running a model on items, and decoding its output into labels or numbers.
 
-use sinnet::{AnyModel, Error, Order, Passes, Plan, Result, Value};
+use sinnet::{AnyModel, Error, Order, Passes, Plan, QuantizeOptions, Result, Value};
 
 use super::format::{DataFormat, PREDICTION_BATCH_SIZE};
 use super::item::{Item, output_rows};
@@ -34,6 +34,25 @@ impl<'a, F: DataFormat> Predictor<'a, F> {
         // A user's layer may refuse to be copied. The model itself gives the same answers.
         let plan = self.model.compile_with(passes).ok();
         Self { plan, ..self }
+    }
+
+    /// Predicts with a plan that was made from the model's present weights.
+    pub(super) fn with_plan(self, plan: Plan<Value, Value>) -> Self {
+        Self { plan: Some(plan), ..self }
+    }
+
+    /// A quantized plan of the model, for which `sample` chooses the precisions.
+    pub(super) fn quantized_plan(
+        &self,
+        sample: &[&Item],
+        mut options: QuantizeOptions,
+    ) -> Result<Plan<Value, Value>> {
+        options.passes.cache_bytes = options.passes.cache_bytes.min(CACHE_BYTES);
+        let mut batches = Vec::new();
+        for batch in split_into_batches(sample) {
+            batches.push(self.encode(batch)?);
+        }
+        self.model.compile_quantized_with(&batches, options)
     }
 
     /// The width of the model's output.

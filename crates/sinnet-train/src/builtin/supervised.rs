@@ -1,11 +1,12 @@
 //! The [`Task`] of one model that gives a label or a number for each word or row.
 
-use std::io::Write;
+use std::cell::RefCell;
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::Signature;
-use sinnet::{AnyModel, DType, Error, Ops, Result, Value};
+use sinnet::{AnyModel, DType, Error, Ops, Plan, Quantization, QuantizeOptions, Result, Value};
 
 use super::divergence::DivergenceTest;
 use super::format::DataFormat;
@@ -32,6 +33,8 @@ pub(super) struct Supervised<F> {
     label_smoothing: f64,
     /// Only a task that is being trained has one.
     divergence: Option<DivergenceTest>,
+    /// Only a task that is no longer trained has one.
+    quantized_plan: Option<Plan<Value, Value>>,
 }
 
 /// The task's keys of `meta.json`.
@@ -56,6 +59,7 @@ impl<F: DataFormat> Supervised<F> {
             model: config.resolve("model")?,
             labels: Labels::default(),
             divergence: None,
+            quantized_plan: None,
         })
     }
 
@@ -65,6 +69,29 @@ impl<F: DataFormat> Supervised<F> {
 
     fn predictor(&self) -> Predictor<'_, F> {
         Predictor::new(&self.model, &self.format, self.labels.names())
+    }
+
+    /// The predictor for a whole file.
+    fn compiled_predictor(&self) -> Predictor<'_, F> {
+        match &self.quantized_plan {
+            Some(plan) => self.predictor().with_plan(plan.clone()),
+            None => self.predictor().compiled(),
+        }
+    }
+
+    /// The items of a file that needs no answers. It is read just as `predict` reads its input.
+    fn read_unlabelled(&self, input: Input<'_>) -> Result<Vec<Item>> {
+        let items = RefCell::new(Vec::new());
+        let keep_items = |batch: &[&Item]| {
+            let with_rows = batch.iter().filter(|item| item.output_rows() > 0);
+            items.borrow_mut().extend(with_rows.map(|&item| item.clone()));
+            // The copy of the file is thrown away, so any answer will do.
+            Ok(vec!["0".to_owned(); output_rows(batch)])
+        };
+        let format = input.format();
+        let labels = self.labels.names();
+        self.format.write_answers(input.lines()?, format, labels, &keep_items, &mut io::sink())?;
+        Ok(items.into_inner())
     }
 
     /// Fails if the labels cannot be learnt, or cannot be scored on `dev`.
@@ -169,13 +196,13 @@ impl<F: DataFormat> Task for Supervised<F> {
     }
 
     fn evaluate(&self, examples: &[&Example]) -> Result<Scores> {
-        self.predictor().compiled().score(&Example::contents(examples)?)
+        self.compiled_predictor().score(&Example::contents(examples)?)
     }
 
     fn predict(&self, input: Input<'_>, output: &mut dyn Write) -> Result<()> {
         let text_format = input.format();
         let lines = input.lines()?;
-        let predictor = self.predictor().compiled();
+        let predictor = self.compiled_predictor();
         let answer = |items: &[&Item]| predictor.answers(items);
         self.format.write_answers(lines, text_format, predictor.labels, &answer, output)
     }
@@ -214,6 +241,17 @@ impl<F: DataFormat> Task for Supervised<F> {
         let output =
             if self.is_regression() { Some(self.zero_output(&input, &items)?) } else { None };
         Ok(Some(Sample { input, output }))
+    }
+
+    fn quantize(&mut self, sample: Input<'_>, options: QuantizeOptions) -> Result<Quantization> {
+        let name = sample.name().to_owned();
+        let items = self.read_unlabelled(sample)?;
+        let items: Vec<&Item> = items.iter().collect();
+        let plan = self.predictor().quantized_plan(&items, options);
+        let plan = plan.map_err(|error| error.at(name))?;
+        let report = plan.quantization().cloned();
+        self.quantized_plan = Some(plan);
+        report.ok_or_else(|| Error::invalid("the quantized plan has no report"))
     }
 
     fn set_divergence_baseline(&mut self, train: &[&Example]) -> Result<()> {

@@ -15,7 +15,7 @@ pub use losses::Losses;
 pub(crate) use registry::BuiltTask;
 pub use registry::{TaskConfig, TaskType};
 use sinnet::config::Config;
-use sinnet::{AnyModel, Result, Value};
+use sinnet::{AnyModel, Error, Quantization, QuantizeOptions, Result, Value};
 pub use state::TaskState;
 
 use crate::scores::{Metric, Scores};
@@ -30,6 +30,8 @@ use crate::scores::{Metric, Scores};
 /// | `train` | [`read_training`](Self::read_training), [`read`](Self::read) for a development file, [`initialize`](Self::initialize), [`update`](Self::update) for each batch, and after each epoch [`evaluate`](Self::evaluate) and [`save`](Self::save) |
 /// | `evaluate` | [`load`](Self::load), [`read`](Self::read), [`evaluate`](Self::evaluate) |
 /// | `predict` | [`load`](Self::load), [`predict`](Self::predict) |
+///
+/// With `--quantize`, [`quantize`](Self::quantize) is called right after `load`.
 ///
 /// A resumed run initializes the task again and then loads the models from the checkpoint. So
 /// whatever changes after `initialize` must be kept in the models, as params or attrs.
@@ -88,6 +90,13 @@ pub trait Task: Send + Sync {
     /// `inspect` infers a config's dims from it.
     fn sample(&self) -> Result<Option<Sample>> {
         Ok(None)
+    }
+
+    /// Makes a [quantized plan](sinnet::Model::compile_quantized_with) from the inputs in `sample`,
+    /// for [`evaluate`](Self::evaluate) and [`predict`](Self::predict) to use, and returns its report.
+    /// It is called only on a task that has been loaded, and that is not trained any further.
+    fn quantize(&mut self, _sample: Input<'_>, _options: QuantizeOptions) -> Result<Quantization> {
+        Err(Error::invalid("this task has no way to quantize its models"))
     }
 
     /// Measures the models as they are before training, for [`has_diverged`](Self::has_diverged)
