@@ -22,6 +22,19 @@ pub(super) struct LaterStages<'a> {
 }
 
 impl Launcher {
+    /// `total += a b`.
+    pub(super) fn add_gemm(
+        &self,
+        size: MatmulSize,
+        a: &Memory,
+        b: &Memory,
+        total: &Memory,
+    ) -> Result<()> {
+        let matmul = self.scratch(total.dtype, total.len)?;
+        self.gemm(size, a, b, &matmul)?;
+        self.binary(Binary::Add, total, &matmul, total)
+    }
+
     pub(super) fn affine(
         &self,
         size: DenseSize,
@@ -78,9 +91,11 @@ impl Launcher {
         let arguments: Arguments = &[&d_units.len, &pieces, dy, winners, &d_units];
         self.launch("spread_to_winners", dy.dtype, Grid::thread_for_each(d_units.len), arguments)?;
 
-        let for_dx =
-            MatmulSize { m: rows, n: n_in, k: units, transpose_a: false, transpose_b: false };
-        self.gemm(for_dx, &d_units, w, dx)?;
+        if dx.len > 0 {
+            let for_dx =
+                MatmulSize { m: rows, n: n_in, k: units, transpose_a: false, transpose_b: false };
+            self.gemm(for_dx, &d_units, w, dx)?;
+        }
         let for_dw =
             MatmulSize { m: units, n: n_in, k: rows, transpose_a: true, transpose_b: false };
         self.gemm(for_dw, &d_units, x, dw)?;

@@ -49,6 +49,7 @@ impl Launcher {
             (ActivateBackward(function), [dy, x], [dx]) => self.activate(function, Some(dy), x, dx),
 
             (Gemm(size), [a, b], [c]) => self.gemm(size, a, b, c),
+            (AddGemm(size), [a, b], [total]) => self.add_gemm(size, a, b, total),
             (Affine(size), [x, w, b], [y]) => self.affine(size, [x, w, b], y),
             (Maxout(size), [x, w, b], [y, winners]) => {
                 self.maxout(size, [x, w, b], [y, winners], LaterStages::default())

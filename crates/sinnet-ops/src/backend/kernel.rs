@@ -46,11 +46,13 @@ pub enum Kernel<'a> {
     SumSquares,
     /// `[a, b] -> [a b]`.
     Gemm(MatmulSize),
+    /// `[a, b] -> [updated total]`. Adds `a b` to the total.
+    AddGemm(MatmulSize),
     /// `[x, w, b] -> [x wᵀ + b]`, with one piece.
     Affine(DenseSize),
     /// `[x, w, b] -> [y, u8 winning pieces]`. Ties go to the first piece, and NaN wins.
     Maxout(DenseSize),
-    /// `[dy, u8 winning pieces, x, w] -> [dx, dw, db]`.
+    /// `[dy, u8 winning pieces, x, w] -> [dx, dw, db]`. If `dx` is not wanted, it is empty.
     MaxoutBackward(DenseSize),
     /// A maxout, then any of layer norm, dropout and a residual sum, with the result of each stage:
     /// `[x, w, b, gain, bias, residual] -> [best, u8 winning pieces, normalized, dropped, sum]`.
@@ -240,7 +242,7 @@ impl Step {
 }
 
 /// Adam's constants. Bias correction is part of [`Step::learn_rate`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Adam {
     pub beta1: f64,

@@ -12,9 +12,6 @@ use crate::reference::{elementwise, rowwise, step};
 /// Values in one task: some microseconds of work, which outweighs handing it to a thread.
 const CHUNK_LEN: usize = 16 * 1024;
 
-/// The optimizer makes several passes over five arrays, so it takes blocks that fit in the L1 cache.
-const STEP_BLOCK_LEN: usize = 512;
-
 pub(super) fn rows_per_chunk(width: usize) -> usize {
     (CHUNK_LEN / width).max(1)
 }
@@ -78,7 +75,6 @@ pub(super) struct StepArrays<'a> {
 
 impl<'a> StepArrays<'a> {
     /// Cuts all five arrays at the same places. An empty array gives empty chunks.
-    #[inline(always)]
     fn chunks(self, len: usize) -> impl ExactSizeIterator<Item = StepArrays<'a>> {
         let mut gradient = self.gradient.chunks_mut(len);
         let mut first_moment = self.first_moment.chunks_mut(len);
@@ -111,11 +107,7 @@ pub(super) fn optimizer_step(rule: &Step, arrays: StepArrays<'_>) -> Result<()> 
     let clip_factor = step::clip_factor(rule, sums_of_squares.iter().sum());
 
     for_each(arrays.chunks(CHUNK_LEN), |chunk| {
-        vectorized!({
-            for block in chunk.chunks(STEP_BLOCK_LEN) {
-                block.update(rule, clip_factor);
-            }
-        });
+        vectorized!(chunk.update(rule, clip_factor));
         Ok(())
     })
 }

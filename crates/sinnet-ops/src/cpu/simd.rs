@@ -53,3 +53,23 @@ pub(super) fn lanes() -> usize {
     }
     Lanes.dispatch()
 }
+
+/// The number of vector registers that `isa` has.
+#[inline(always)]
+pub(super) fn register_count<I: Isa>(isa: I) -> usize {
+    let is_avx512 = isa.f32().len() == MAX_LANES;
+    if is_avx512 || cfg!(target_arch = "aarch64") { 32 } else { 16 }
+}
+
+/// `copy_from_slice` for short rows, inside [`vectorized!`]. It saves the call to `memcpy`.
+#[inline(always)]
+pub(super) fn copy_values(source: &[f32], target: &mut [f32]) {
+    let (source_groups, source_rest) = source.as_chunks::<MAX_LANES>();
+    let (target_groups, target_rest) = target.as_chunks_mut::<MAX_LANES>();
+    for (source, target) in source_groups.iter().zip(target_groups) {
+        *target = *source;
+    }
+    if !source_rest.is_empty() {
+        target_rest.copy_from_slice(source_rest);
+    }
+}

@@ -21,6 +21,7 @@ pub(super) fn run(
     match (*kernel, inputs, &mut *outputs) {
         // Kernels with code of their own.
         (Gemm(size), [a, b], [c]) => gemm::gemm(size, a.read()?, b.read()?, c.write()?),
+        (AddGemm(size), [a, b], [c]) => gemm::add_gemm(size, a.read()?, b.read()?, c.write()?),
         (Affine(size), [x, w, b], [y]) => {
             gemm::affine(size, x.read()?, w.read()?, b.read()?, y.write()?)
         }
@@ -28,10 +29,15 @@ pub(super) fn run(
             maxout::forward(size, x.read()?, w.read()?, b.read()?, y.write()?, winners.write()?)
         }
         (MaxoutBackward(size), [dy, winners, x, w], [dx, dw, db]) => {
+            let centres: Vec<usize> = (0..size.rows).collect();
             let dy = dy.read()?;
             let winners = winners.read()?;
-            maxout::input_gradient(size, dy, winners, w.read()?, dx.write()?)?;
-            maxout::weight_gradients(size, dy, winners, x.read()?, [dw.write()?, db.write()?])
+            let backward = maxout::Backward { size, radius: 0, centres: &centres, dy, winners };
+            let dx = dx.write()?;
+            if !dx.is_empty() {
+                backward.input_gradient(w.read()?, None, dx)?;
+            }
+            backward.weight_gradients(x.read()?, [dw.write()?, db.write()?])
         }
         (Lstm(shape), [w, start], [gates, cells, hidden]) => {
             let w = w.read()?;

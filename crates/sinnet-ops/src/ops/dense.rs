@@ -1,7 +1,7 @@
 //! Dense layers (affine and maxout), layer normalization and softmax.
 
 use super::{Ops, axes, float_type, matrix};
-use crate::backend::{DenseSize, Kernel};
+use crate::backend::{DenseSize, Kernel, MatmulSize, Matrix};
 use crate::error::expect;
 use crate::{DType, Error, Result, Tensor};
 
@@ -39,19 +39,35 @@ impl Ops {
 
     /// The gradients of [`affine`](Self::affine).
     pub fn backprop_affine(&self, dy: &Tensor, x: &Tensor, w: &Tensor) -> Result<Gradients> {
-        let [n_out, n_in] = axes(w)?;
-        let DenseSize { rows, .. } = dense_size(x, [n_out, 1, n_in])?;
-        expect("gradient shape", &x.shape_with_width(n_out)[..], dy.shape())?;
-        float_type(&[w, x, dy])?;
+        let DenseSize { rows, n_in, n_out, .. } = affine_gradient_size(dy, x, w)?;
+        let input = self.backprop_affine_input(dy, w)?;
         let dy = dy.reshape([rows, n_out])?;
         let x_rows = x.reshape([rows, n_in])?;
         Ok(Gradients {
-            // dy w
-            input: self.gemm(&dy, w, false, false)?.reshape(x.shape())?,
+            input,
             // dyᵀ x
             weights: self.gemm(&dy, &x_rows, true, false)?,
             bias: self.sum_rows(&dy)?,
         })
+    }
+
+    /// The gradient of [`affine`](Self::affine)'s input, `dy w`: `(..., nO)` and `(nO, nI)` to
+    /// `(..., nI)`.
+    pub fn backprop_affine_input(&self, dy: &Tensor, w: &Tensor) -> Result<Tensor> {
+        let [_, n_in] = axes(w)?;
+        let Matrix { rows, width } = matrix(dy)?;
+        let dx = self.gemm(&dy.reshape([rows, width])?, w, false, false)?;
+        dx.reshape(dy.shape_with_width(n_in))
+    }
+
+    /// Adds the gradient of [`affine`](Self::affine)'s weights, `dyᵀ x`, to `total`, `(nO, nI)`.
+    pub fn add_weight_gradient(&self, total: &mut Tensor, dy: &Tensor, x: &Tensor) -> Result<()> {
+        let DenseSize { rows, n_in, n_out, .. } = affine_gradient_size(dy, x, total)?;
+        if rows == 0 {
+            return Ok(());
+        }
+        let size = MatmulSize { m: n_out, n: n_in, k: rows, transpose_a: true, transpose_b: false };
+        self.run(Kernel::AddGemm(size), &[dy, x], &mut [total])
     }
 
     /// The largest of `nP` affine pieces for each output: `(..., nI)`, `(nO, nP, nI)` and
@@ -74,19 +90,37 @@ impl Ops {
         x: &Tensor,
         w: &Tensor,
     ) -> Result<Gradients> {
+        self.backprop_maxout_into(self.allocate_like(x)?, dy, winners, x, w)
+    }
+
+    /// The same without the work for the input's gradient, which is an empty tensor.
+    #[doc(hidden)]
+    pub fn backprop_maxout_params(
+        &self,
+        dy: &Tensor,
+        winners: &Winners,
+        x: &Tensor,
+        w: &Tensor,
+    ) -> Result<Gradients> {
+        self.backprop_maxout_into(self.allocate([0], x.dtype())?, dy, winners, x, w)
+    }
+
+    fn backprop_maxout_into(
+        &self,
+        dx: Tensor,
+        dy: &Tensor,
+        winners: &Winners,
+        x: &Tensor,
+        w: &Tensor,
+    ) -> Result<Gradients> {
         let size = dense_size(x, axes(w)?)?;
         expect("piece count", size.pieces, winners.pieces)?;
         expect("gradient shape", &x.shape_with_width(size.n_out)[..], dy.shape())?;
         expect("gradient shape", winners.winners.shape(), dy.shape())?;
         float_type(&[w, x, dy])?;
         let inputs = [dy, &winners.winners, x, w];
-        self.compute_gradients(
-            Kernel::MaxoutBackward(size),
-            &inputs,
-            x,
-            w,
-            &[size.n_out, size.pieces],
-        )
+        let bias_shape = [size.n_out, size.pieces];
+        self.compute_gradients(Kernel::MaxoutBackward(size), &inputs, dx, w, &bias_shape)
     }
 
     /// Normalizes each row of `(..., width)`, then applies `gain` and `bias`, both `(width)`.
@@ -109,7 +143,7 @@ impl Ops {
         self.compute_gradients(
             Kernel::LayerNormBackward(size),
             &[dy, x, gain],
-            x,
+            self.allocate_like(x)?,
             gain,
             gain.shape(),
         )
@@ -135,17 +169,17 @@ impl Ops {
         self.scale(&difference, 1.0 / temperature)
     }
 
-    /// Runs a kernel whose outputs are the gradients of `x`, `w` and a bias.
+    /// Runs a kernel whose outputs are the gradients of its input, `w` and a bias. The first goes to
+    /// `input`.
     fn compute_gradients(
         &self,
         kernel: Kernel<'_>,
         inputs: &[&Tensor],
-        x: &Tensor,
+        mut input: Tensor,
         w: &Tensor,
         bias_shape: &[usize],
     ) -> Result<Gradients> {
-        let mut input = self.allocate_like(x)?;
-        if x.is_empty() {
+        if inputs.iter().any(|tensor| tensor.is_empty()) {
             // Kernels never run on zero rows.
             let weights = self.zeros_like(w)?;
             let bias = self.zeros(bias_shape, w.dtype())?;
@@ -163,6 +197,15 @@ pub(crate) fn check_pieces(pieces: usize) -> Result<()> {
         1..=MAX_PIECES => Ok(()),
         _ => Err(Error::Invalid(format!("maxout takes 1 to {MAX_PIECES} pieces, got {pieces}"))),
     }
+}
+
+/// The size of an affine layer with the input `x`. Fails unless `dy` and the weights fit it.
+fn affine_gradient_size(dy: &Tensor, x: &Tensor, w: &Tensor) -> Result<DenseSize> {
+    let [n_out, n_in] = axes(w)?;
+    let size = dense_size(x, [n_out, 1, n_in])?;
+    expect("gradient shape", &x.shape_with_width(n_out)[..], dy.shape())?;
+    float_type(&[w, x, dy])?;
+    Ok(size)
 }
 
 /// The size of a dense layer with the input `x` and weights of this shape. Fails unless they fit.

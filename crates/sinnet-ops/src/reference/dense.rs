@@ -8,13 +8,19 @@ use crate::backend::{DenseSize, MatmulSize};
 
 /// `c = a b`.
 pub(super) fn gemm<F: Float>(size: MatmulSize, a: &[F], b: &[F], c: &mut [F]) {
+    c.fill(F::zero());
+    add_gemm(size, a, b, c);
+}
+
+/// `c += a b`.
+pub(super) fn add_gemm<F: Float>(size: MatmulSize, a: &[F], b: &[F], c: &mut [F]) {
     let MatmulSize { m, n, k, transpose_a, transpose_b } = size;
     let a_at = |row: usize, i: usize| if transpose_a { a[i * m + row] } else { a[row * k + i] };
     let b_at =
         |i: usize, column: usize| if transpose_b { b[column * k + i] } else { b[i * n + column] };
     for row in 0..m {
         for column in 0..n {
-            c[row * n + column] = (0..k).map(|i| a_at(row, i) * b_at(i, column)).sum();
+            c[row * n + column] += (0..k).map(|i| a_at(row, i) * b_at(i, column)).sum();
         }
     }
 }
@@ -84,8 +90,10 @@ pub(super) fn maxout_backward<F: Float>(
             let unit = output * pieces + usize::from(winners[position]);
             db[unit] += dy[position];
             for i in 0..n_in {
-                dx[row * n_in + i] += dy[position] * w[unit * n_in + i];
                 dw[unit * n_in + i] += dy[position] * x[row * n_in + i];
+                if !dx.is_empty() {
+                    dx[row * n_in + i] += dy[position] * w[unit * n_in + i];
+                }
             }
         }
     }

@@ -73,6 +73,9 @@ fn run_floats<F: Float>(
         (SumRows(_), [x], [sum]) => rowwise::sum_rows::<F>(x.read()?, sum.write()?),
         (SumSquares, [x], [sum]) => sum.write()?[0] = elementwise::sum_squares::<F>(x.read()?),
         (Gemm(size), [a, b], [c]) => dense::gemm::<F>(size, a.read()?, b.read()?, c.write()?),
+        (AddGemm(size), [a, b], [c]) => {
+            dense::add_gemm::<F>(size, a.read()?, b.read()?, c.write()?);
+        }
         (Affine(size), [x, w, b], [y]) => {
             dense::affine::<F>(size, x.read()?, w.read()?, b.read()?, y.write()?)
         }

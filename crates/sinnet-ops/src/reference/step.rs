@@ -32,37 +32,55 @@ fn flush_to_zero<F: Float>(moment: F) -> F {
 /// The second pass: clips the gradient, moves the weights and their average, and zeroes the gradient.
 /// `first` and `second` are Adam's moments. State that the step does not use is empty.
 #[inline(always)]
-pub(crate) fn update<F: Float>(
+pub(crate) fn update<F: Float>(step: &Step, clip_factor: f64, arrays: [&mut [F]; 5]) {
+    // Each combination gets a loop of its own, which has no branches and can be vectorized.
+    match (step.adam.is_some(), step.average_rate.is_some()) {
+        (true, true) => update_with::<F, true, true>(step, clip_factor, arrays),
+        (true, false) => update_with::<F, true, false>(step, clip_factor, arrays),
+        (false, true) => update_with::<F, false, true>(step, clip_factor, arrays),
+        (false, false) => update_with::<F, false, false>(step, clip_factor, arrays),
+    }
+}
+
+#[inline(always)]
+fn update_with<F: Float, const HAS_ADAM: bool, const HAS_AVERAGE: bool>(
     step: &Step,
     clip_factor: f64,
     [weights, gradient, first, second, average]: [&mut [F]; 5],
 ) {
-    let mut factor = F::of(clip_factor);
-    if let Some(adam) = step.adam {
-        let beta1 = F::of(adam.beta1);
-        let beta2 = F::of(adam.beta2);
-        let eps = F::of(adam.eps);
-        for ((gradient, first), second) in gradient.iter_mut().zip(first).zip(second) {
-            let clipped = *gradient * factor;
-            *first = flush_to_zero(*first * beta1 + clipped * (F::one() - beta1));
-            *second = flush_to_zero(*second * beta2 + clipped * clipped * (F::one() - beta2));
-            *gradient = if adam.is_momentum_only { *first } else { *first / (second.sqrt() + eps) };
-        }
-        // The gradient has become Adam's direction, which must not be clipped again.
-        factor = F::one();
-    }
-
+    let adam = step.adam.unwrap_or_default();
+    let clip_factor = F::of(clip_factor);
+    let beta1 = F::of(adam.beta1);
+    let beta2 = F::of(adam.beta2);
+    let eps = F::of(adam.eps);
     let learn_rate = F::of(step.learn_rate);
     let decay = F::of(step.decay);
-    for (weight, direction) in weights.iter_mut().zip(gradient) {
-        let moved = *weight - learn_rate * (*direction * factor);
-        *weight = moved - decay * moved;
-        *direction = F::zero();
-    }
+    let average_rate = F::of(step.average_rate.unwrap_or_default());
 
-    if let Some(rate) = step.average_rate.map(F::of) {
-        for (average, &weight) in average.iter_mut().zip(&*weights) {
-            *average += rate * (weight - *average);
+    // Cutting the arrays to length here removes the bounds checks from the loop.
+    let len = weights.len();
+    let gradient = &mut gradient[..len];
+    let first = &mut first[..if HAS_ADAM { len } else { 0 }];
+    let second = &mut second[..if HAS_ADAM { len } else { 0 }];
+    let average = &mut average[..if HAS_AVERAGE { len } else { 0 }];
+
+    for i in 0..len {
+        let clipped = gradient[i] * clip_factor;
+        let mut direction = clipped;
+        if HAS_ADAM {
+            let momentum = flush_to_zero(first[i] * beta1 + clipped * (F::one() - beta1));
+            let square = flush_to_zero(second[i] * beta2 + clipped * clipped * (F::one() - beta2));
+            first[i] = momentum;
+            second[i] = square;
+            let normalized = momentum / (square.sqrt() + eps);
+            direction = if adam.is_momentum_only { momentum } else { normalized };
+        }
+        let moved = weights[i] - learn_rate * direction;
+        let decayed = moved - decay * moved;
+        weights[i] = decayed;
+        gradient[i] = F::zero();
+        if HAS_AVERAGE {
+            average[i] += average_rate * (decayed - average[i]);
         }
     }
 }

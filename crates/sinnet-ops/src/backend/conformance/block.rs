@@ -26,16 +26,42 @@ pub(super) fn run(suite: &mut Suite<'_>) {
             }
         }
     }
+    sizes(suite);
 }
 
 fn all_rows(suite: &mut Suite<'_>, stages: Stages) {
     for (rows, radius) in [(0, 1), (1, 2), (5, 0), (5, 1), (150, 1)] {
         suite.case("block", (rows, radius, stages), |ops, inputs| {
-            let block = random_block(inputs, radius, stages)?;
+            let block = random_block(inputs, WIDTH, radius, stages)?;
             let x = inputs.quarters(&[rows, WIDTH])?;
             let (y, state) = ops.block(block, &x, &RowChoice::all(&[rows]))?;
             let dy = inputs.floats(y.shape())?;
             Ok(outputs(y, ops.backprop_block(&dy, &state)?))
+        });
+    }
+}
+
+/// Sizes at which the CPU's backward pass takes several strips, blocks and tasks, and windows that are
+/// wider than its registers or longer than the input.
+fn sizes(suite: &mut Suite<'_>) {
+    const PAD: usize = 3;
+    let stages = Stages { has_norm: false, has_dropout: false, is_residual: true };
+    let cases: [(&[usize], usize, usize); 5] = [
+        (&[120, 2, 1, 140, 9], 96, 1),
+        (&[100, 1, 40], 50, 2),
+        (&[70, 60], 200, 0),
+        (&[130, 5], 5, 7),
+        (&[1], 17, 9),
+    ];
+    for (lengths, width, radius) in cases {
+        suite.case("block of size", (lengths, width, radius), |ops, inputs| {
+            let block = random_block(inputs, width, radius, stages)?;
+            let real_rows = inputs.quarters(&[lengths.iter().sum(), width])?;
+            let x = ops.flatten(&Ragged::new(real_rows, lengths)?, PAD)?;
+            let (y, state) = ops.block(block, &x, &RowChoice::near_real_rows(lengths, PAD, 0))?;
+            let dy = ops.flatten(&inputs.ragged(lengths, width)?, PAD)?;
+            let real_y = ops.unflatten(&y, lengths, PAD)?;
+            Ok(outputs(real_y.data().clone(), ops.backprop_block(&dy, &state)?))
         });
     }
 }
@@ -45,7 +71,7 @@ fn only_real_rows(suite: &mut Suite<'_>, stages: Stages) {
     const LENGTHS: &[usize] = &[3, 1, 0, 6];
     const PAD: usize = 3;
     suite.case("block without pad rows", stages, |ops, inputs| {
-        let block = random_block(inputs, 1, stages)?;
+        let block = random_block(inputs, WIDTH, 1, stages)?;
         let real_rows = inputs.quarters(&[LENGTHS.iter().sum(), WIDTH])?;
         let x = ops.flatten(&Ragged::new(real_rows, LENGTHS)?, PAD)?;
         let (y, state) = ops.block(block, &x, &RowChoice::near_real_rows(LENGTHS, PAD, 0))?;
@@ -55,18 +81,18 @@ fn only_real_rows(suite: &mut Suite<'_>, stages: Stages) {
     });
 }
 
-fn random_block(inputs: &mut Inputs, radius: usize, stages: Stages) -> Result<Block> {
-    let n_in = (2 * radius + 1) * WIDTH;
+fn random_block(inputs: &mut Inputs, width: usize, radius: usize, stages: Stages) -> Result<Block> {
+    let n_in = (2 * radius + 1) * width;
     let mut block = Block {
         radius,
-        weights: inputs.quarters(&[WIDTH, PIECES, n_in])?,
-        bias: inputs.quarters(&[WIDTH, PIECES])?,
+        weights: inputs.quarters(&[width, PIECES, n_in])?,
+        bias: inputs.quarters(&[width, PIECES])?,
         norm: None,
         mask: None,
         is_residual: stages.is_residual,
     };
     if stages.has_norm {
-        block.norm = Some(Norm { gain: inputs.floats(&[WIDTH])?, bias: inputs.floats(&[WIDTH])? });
+        block.norm = Some(Norm { gain: inputs.floats(&[width])?, bias: inputs.floats(&[width])? });
     }
     if stages.has_dropout {
         block.mask = Some(inputs.dropout_mask(0.3)?);

@@ -14,6 +14,23 @@ const SIZES: [(usize, usize, usize); 8] = [
     (14, 801, 21),
 ];
 
+/// Sizes at which the CPU's matmul takes another way: few rows or columns, every height of a last
+/// tile, two ranges of the depth, two blocks of columns, and enough work for several threads.
+const MATMUL_SIZES: [(usize, usize, usize); 12] = [
+    (1, 70, 150),
+    (2, 19, 97),
+    (3, 45, 66),
+    (4, 33, 129),
+    (5, 9, 72),
+    (12, 67, 41),
+    (13, 8, 24),
+    (40, 21, 1),
+    (41, 37, 4),
+    (15, 1031, 135),
+    (3, 1100, 170),
+    (170, 1025, 3),
+];
+
 pub(super) fn run(suite: &mut Suite<'_>) {
     gemm(suite);
     affine(suite);
@@ -21,7 +38,7 @@ pub(super) fn run(suite: &mut Suite<'_>) {
 }
 
 fn gemm(suite: &mut Suite<'_>) {
-    for size in SIZES {
+    for size in SIZES.into_iter().chain(MATMUL_SIZES) {
         let (m, k, n) = size;
         for transpose_a in [false, true] {
             for transpose_b in [false, true] {
@@ -36,7 +53,7 @@ fn gemm(suite: &mut Suite<'_>) {
 }
 
 fn affine(suite: &mut Suite<'_>) {
-    for size in SIZES {
+    for size in SIZES.into_iter().chain(MATMUL_SIZES) {
         let (rows, n_in, n_out) = size;
         suite.case("affine", size, |ops, inputs| {
             let x = inputs.floats(&[rows, n_in])?;
@@ -44,6 +61,13 @@ fn affine(suite: &mut Suite<'_>) {
             let b = inputs.floats(&[n_out])?;
             let dy = inputs.floats(&[rows, n_out])?;
             Ok(with_gradients(ops.affine(&x, &w, &b)?, ops.backprop_affine(&dy, &x, &w)?))
+        });
+        suite.case("add_weight_gradient", size, |ops, inputs| {
+            let x = inputs.floats(&[rows, n_in])?;
+            let dy = inputs.floats(&[rows, n_out])?;
+            let mut total = inputs.floats(&[n_out, n_in])?;
+            ops.add_weight_gradient(&mut total, &dy, &x)?;
+            Ok(vec![total])
         });
     }
 }
@@ -60,7 +84,10 @@ fn maxout(suite: &mut Suite<'_>) {
                 let b = inputs.quarters(&[n_out, pieces])?;
                 let dy = inputs.floats(&[rows, n_out])?;
                 let (y, winners) = ops.maxout(&x, &w, &b)?;
-                Ok(with_gradients(y, ops.backprop_maxout(&dy, &winners, &x, &w)?))
+                let mut results = with_gradients(y, ops.backprop_maxout(&dy, &winners, &x, &w)?);
+                let params_alone = ops.backprop_maxout_params(&dy, &winners, &x, &w)?;
+                results.extend([params_alone.weights, params_alone.bias]);
+                Ok(results)
             });
         }
     }

@@ -6,36 +6,30 @@
 //! The wanted rows are cut into tiles of consecutive rows, and a fixed number of tiles is one task
 //! for a thread. A task takes its rows through all the stages, so that they stay in its cache.
 
-use std::ops::Range;
-
-use super::rows::{RowChoice, Tile, gather_windows, row_count, share_out, spread};
-use crate::backend::{DenseSize, Mask};
+use super::rows::{RowChoice, Tile, row_count, share_out, spread};
+use crate::backend::{self, DenseSize, Mask};
 use crate::cpu::gemm::BLOCK_ROWS;
 use crate::cpu::maxout;
 use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::for_each;
 use crate::ops::{Block, BlockGradients, Norm};
-use crate::reference::{elementwise, rowwise};
+use crate::reference::{elementwise, layout, rowwise};
 use crate::{DType, Ops, Result, Tensor};
 
 /// Short tiles make tasks of nearly equal size.
 const TILE_ROWS: usize = 2;
 /// A task has at most the rows that the maxout's kernel takes at once.
 const TASK_TILES: usize = BLOCK_ROWS / TILE_ROWS;
-/// The rows of the input's gradient that one task sums up.
-const INPUT_GRADIENT_TASK_ROWS: usize = 2 * BLOCK_ROWS;
 
-/// What the backward pass needs from the forward pass. The matrices are compact.
+/// What the backward pass needs from the forward pass.
 pub(crate) struct Saved {
     /// The maxout's size, with the rows of a compact matrix.
     size: DenseSize,
-    /// The rows of a full matrix.
-    full_rows: usize,
     tiles: Vec<Tile>,
-    /// The maxout's input.
-    windows: Scratch,
-    /// The maxout's output.
+    /// The block's input.
+    x: Tensor,
+    /// The maxout's output, which is compact.
     best: Scratch,
     /// The piece that won each value of `best`.
     winners: Vec<u8>,
@@ -133,30 +127,29 @@ pub(crate) fn forward(
     x: &Tensor,
     rows: &RowChoice,
 ) -> Result<(Tensor, Saved)> {
-    let DenseSize { rows: full_rows, n_in, n_out, .. } = full_size;
+    let DenseSize { rows: full_rows, n_out, .. } = full_size;
     let size = DenseSize { rows: rows.wanted_count(), ..full_size };
-    let width = x.width();
-    let x = x.as_slice()?;
     let packed_weights = maxout::pack(size, block.weights.as_slice()?, block.bias.as_slice()?)?;
     let norm_and_dropout = NormAndDropout::of(block, full_rows, n_out)?;
-    let residual = if block.is_residual { Some(x) } else { None };
+    let residual = if block.is_residual { Some(x.as_slice()?) } else { None };
 
     let tiles = rows.tiles(TILE_ROWS, false);
     let mut y = Ops::cpu().allocate([full_rows, n_out], DType::F32)?;
-    let mut windows = Scratch::new(size.rows * n_in)?;
     let mut best = Scratch::new(size.rows * n_out)?;
     let mut winners = vec![0; size.rows * n_out];
 
     let y_parts = share_out(&tiles, TASK_TILES, 0, y.as_mut_slice()?, n_out);
-    let saved_parts = split_by_task(&tiles, &mut windows, n_in)
-        .into_iter()
-        .zip(split_by_task(&tiles, &mut best, n_out))
-        .zip(split_by_task(&tiles, &mut winners, n_out));
+    let saved_parts = split_by_task(&tiles, &mut best, n_out).into_iter().zip(split_by_task(
+        &tiles,
+        &mut winners,
+        n_out,
+    ));
     for_each(y_parts.into_iter().zip(saved_parts), |(y_part, saved_part)| {
         let (tiles, first_row, y) = y_part;
-        let ((windows, best), winners) = saved_part;
-        vectorized!(gather_windows(tiles, x, width, block.radius, windows));
-        maxout::forward_block(size, &packed_weights, windows, best, winners)?;
+        let (best, winners) = saved_part;
+        let windows = Windows::around(tiles, x, block.radius)?;
+        let window_of_each_row = rows_of(tiles).map(|row| windows.of(row));
+        maxout::forward_block(size, &packed_weights, window_of_each_row, best, winners)?;
         let mut scratch = Scratch::new(2 * best.len())?;
         vectorized!({
             let values = norm_and_dropout.forward(tiles, best, &mut scratch);
@@ -164,7 +157,49 @@ pub(crate) fn forward(
         });
         Ok(())
     })?;
-    Ok((y, Saved { size, full_rows, tiles, windows, best, winners }))
+    Ok((y, Saved { size, tiles, x: x.clone(), best, winners }))
+}
+
+/// The rows of the full matrix that `tiles` stand for.
+fn rows_of(tiles: &[Tile]) -> impl Iterator<Item = usize> + Clone {
+    tiles.iter().flat_map(|tile| tile.rows.clone())
+}
+
+/// The windows around one task's rows. They are overlapping slices of the input, so nothing is
+/// copied but the few that reach beyond its ends.
+struct Windows<'a> {
+    x: &'a [f32],
+    width: usize,
+    radius: usize,
+    /// The windows that need zeros, each with its row.
+    padded: Vec<(usize, Vec<f32>)>,
+}
+
+impl<'a> Windows<'a> {
+    fn around(tiles: &[Tile], x: &'a Tensor, radius: usize) -> Result<Self> {
+        let row_count = x.rows();
+        let width = x.width();
+        let x = x.as_slice()?;
+        let mut padded = Vec::new();
+        for row in rows_of(tiles) {
+            if row < radius || row + radius >= row_count {
+                let mut window = vec![0.0; (2 * radius + 1) * width];
+                let shape = backend::Windows { width, radius, bounds: &[0, row_count] };
+                layout::seq2col(shape, row, x, &mut window);
+                padded.push((row, window));
+            }
+        }
+        Ok(Self { x, width, radius, padded })
+    }
+
+    fn of(&self, row: usize) -> &[f32] {
+        match self.padded.binary_search_by_key(&row, |(row, _)| *row) {
+            Ok(index) => &self.padded[index].1,
+            Err(_) => {
+                &self.x[(row - self.radius) * self.width..(row + self.radius + 1) * self.width]
+            }
+        }
+    }
 }
 
 /// The gradients of [`forward`]. `dy` is zero in the rows that were not wanted.
@@ -175,16 +210,22 @@ pub(crate) fn backward(block: &Block, saved: &Saved, dy: &Tensor) -> Result<Bloc
     let mut d_best = Scratch::new(size.rows * size.n_out)?;
     let d_norm = backprop_norm_and_dropout(block, saved, dy, &mut d_best)?;
 
+    let centres: Vec<usize> = rows_of(&saved.tiles).collect();
+    let backward = maxout::Backward {
+        size,
+        radius: block.radius,
+        centres: &centres,
+        dy: &d_best,
+        winners: &saved.winners,
+    };
     let mut d_weights = Ops::cpu().allocate(block.weights.shape(), DType::F32)?;
     let mut d_bias = Ops::cpu().allocate(block.bias.shape(), DType::F32)?;
     let d_params = [d_weights.as_mut_slice()?, d_bias.as_mut_slice()?];
-    maxout::weight_gradients(size, &d_best, &saved.winners, &saved.windows, d_params)?;
+    backward.weight_gradients(saved.x.as_slice()?, d_params)?;
 
-    let mut d_windows = Scratch::new(size.rows * size.n_in)?;
-    let weights = block.weights.as_slice()?;
-    maxout::input_gradient(size, &d_best, &saved.winners, weights, &mut d_windows)?;
-
-    let dx = backprop_windows(block, saved, dy, &d_windows)?;
+    let mut dx = Ops::cpu().allocate(saved.x.shape(), DType::F32)?;
+    let d_residual = if block.is_residual { Some(dy) } else { None };
+    backward.input_gradient(block.weights.as_slice()?, d_residual, dx.as_mut_slice()?)?;
     Ok(BlockGradients { input: dx, weights: d_weights, bias: d_bias, norm: d_norm })
 }
 
@@ -205,7 +246,7 @@ fn backprop_norm_and_dropout(
     d_best: &mut [f32],
 ) -> Result<Option<Norm>> {
     let width = saved.size.n_out;
-    let stages = NormAndDropout::of(block, saved.full_rows, width)?;
+    let stages = NormAndDropout::of(block, saved.x.rows(), width)?;
 
     // Each task sums into a row of its own, so that the totals do not depend on the thread count.
     let task_count = saved.tiles.len().div_ceil(TASK_TILES);
@@ -249,64 +290,4 @@ fn backprop_norm_and_dropout(
         gain: Tensor::new([width], d_gain.to_vec())?,
         bias: Tensor::new([width], d_bias.to_vec())?,
     }))
-}
-
-/// The gradient of the window around one computed row.
-#[derive(Clone, Copy)]
-struct WindowGradient<'a> {
-    /// The rows of its sequence. The window saw no others.
-    sequence: &'a Range<usize>,
-    values: &'a [f32],
-}
-
-/// The gradient of the input. Each row gathers its share from the windows that hold it, so that no
-/// two tasks write to the same row.
-fn backprop_windows(block: &Block, saved: &Saved, dy: &[f32], d_windows: &[f32]) -> Result<Tensor> {
-    let n_in = saved.size.n_in;
-    let width = n_in / (2 * block.radius + 1);
-
-    let mut window_of_row = vec![None; saved.full_rows];
-    let mut compact_rows = d_windows.chunks_exact(n_in);
-    for tile in &saved.tiles {
-        for (row, values) in tile.rows.clone().zip(&mut compact_rows) {
-            window_of_row[row] = Some(WindowGradient { sequence: &tile.sequence, values });
-        }
-    }
-
-    let mut dx = Ops::cpu().allocate([saved.full_rows, width], DType::F32)?;
-    let parts = dx.as_mut_slice::<f32>()?.chunks_mut(INPUT_GRADIENT_TASK_ROWS * width);
-    for_each(parts.enumerate(), |(task, dx)| {
-        let first_row = task * INPUT_GRADIENT_TASK_ROWS;
-        if block.is_residual {
-            dx.copy_from_slice(&dy[first_row * width..][..dx.len()]);
-        } else {
-            dx.fill(0.0);
-        }
-        vectorized!(for (row, dx) in (first_row..).zip(dx.chunks_exact_mut(width)) {
-            add_window_gradients(&window_of_row, block.radius, row, dx);
-        });
-        Ok(())
-    })?;
-    Ok(dx)
-}
-
-/// Adds to `dx`, the gradient of one input row, what the windows of its neighbours pass back to it.
-#[inline(always)]
-fn add_window_gradients(
-    window_of_row: &[Option<WindowGradient<'_>>],
-    radius: usize,
-    row: usize,
-    dx: &mut [f32],
-) {
-    let width = dx.len();
-    let first = row.saturating_sub(radius);
-    let end = window_of_row.len().min(row + radius + 1);
-    for (neighbour, window) in (first..).zip(&window_of_row[first..end]) {
-        if let Some(window) = window
-            && window.sequence.contains(&row)
-        {
-            let slot = row + radius - neighbour;
-            elementwise::accumulate(&window.values[slot * width..][..width], dx);
-        }
-    }
 }

@@ -26,7 +26,7 @@ pub(in crate::cpu) fn forward(
     let y_blocks = y.chunks_mut(BLOCK_ROWS * size.n_out);
     let winner_blocks = winners.chunks_mut(BLOCK_ROWS * size.n_out);
     for_each(x_blocks.zip(y_blocks).zip(winner_blocks), |((x, y), winners)| {
-        forward_block(size, &packed, x, y, winners)
+        forward_block(size, &packed, x.chunks_exact(size.n_in), y, winners)
     })
 }
 
@@ -46,16 +46,16 @@ pub(in crate::cpu) fn pack(size: DenseSize, w: &[f32], b: &[f32]) -> Result<Pack
 }
 
 /// [`forward`] for one block of rows, on this thread, with the weights from [`pack`].
-pub(in crate::cpu) fn forward_block(
+pub(in crate::cpu) fn forward_block<'a>(
     size: DenseSize,
     packed: &Packed,
-    x: &[f32],
+    x_rows: impl Iterator<Item = &'a [f32]> + Clone,
     y: &mut [f32],
     winners: &mut [u8],
 ) -> Result<()> {
     let DenseSize { n_out, pieces, .. } = size;
     let mut candidates = Scratch::new(y.len() * pieces)?;
-    packed.multiply_block(x, &mut candidates);
+    packed.multiply_rows(x_rows, &mut candidates);
 
     let candidate_rows = candidates.chunks_exact(n_out * pieces);
     let output_rows = y.chunks_exact_mut(n_out).zip(winners.chunks_exact_mut(n_out));

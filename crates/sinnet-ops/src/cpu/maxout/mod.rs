@@ -6,6 +6,7 @@
 mod backward;
 mod forward;
 mod strips;
+mod weighted_sum;
 
-pub(super) use backward::{input_gradient, weight_gradients};
+pub(super) use backward::Backward;
 pub(super) use forward::{forward, forward_block, max_of_pieces, pack, unit_of_column};

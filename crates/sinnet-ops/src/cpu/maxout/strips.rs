@@ -1,186 +1,145 @@
-//! Weighted sums of chosen rows of a matrix.
+//! A matrix that is cut into vertical *strips*, each of which is contiguous and aligned.
 //!
-//! Unlike a matmul, such a sum needs one load for every multiplication, which is fast only from the
-//! L1 cache. So the matrix is cut twice:
+//! Within a strip, a window of neighbouring rows is one run of values, so the backward pass needs no
+//! copy of each window. A strip is narrow enough for the sum of such runs to stay in registers.
 //!
-//! - into vertical *strips*, narrow enough for one row of running sums to stay in registers;
-//! - each strip into *blocks* of rows, short enough for a block to stay in the L1 cache.
+//! ```text
+//! strip 0: | x[0, 0..32]  | x[1, 0..32]  | x[2, 0..32]  | x[3, 0..32]  | ...
+//!          |<------- window of row 1 ------------------>|
+//! strip 1: | x[0, 32..64] | x[1, 32..64] | ...
+//! ```
 //!
-//! A caller loops over the blocks, and adds a block's rows to all of its sums before it moves on.
+//! The weights are cut in the same way. A unit's weights for each side of the window count as a row.
 
 use std::ops::Range;
 
-use rten_simd::ops::{BitOps, NumOps};
-use rten_simd::{Isa, SimdOp};
-
+use super::weighted_sum::MAX_RUN_VECTORS;
 use crate::Result;
 use crate::cpu::recycle::Scratch;
-use crate::cpu::simd::lanes;
+use crate::cpu::simd::{copy_values, lanes, vectorized};
 use crate::cpu::threads::for_each;
 
-/// The widest strip, in SIMD vectors. Its running sums fill 12 of AVX2's 16 registers.
-const MAX_STRIP_VECTORS: usize = 12;
-/// The most values in a block: 27 KiB, for a 32 KiB L1 cache.
-const MAX_BLOCK_LEN: usize = 72 * 96;
 /// Rows of one strip that a packing task copies.
-const PACK_TASK_ROWS: usize = 256;
+const PACK_TASK_ROWS: usize = 512;
 
-/// A `(rows, width)` matrix, cut into vertical strips of equal width.
+/// How rows of some width are cut.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    width: usize,
+    /// The rows in a window.
+    pub(super) sides: usize,
+    /// A whole number of vectors. The last strip is padded with zeros to this width.
+    pub(super) strip_width: usize,
+}
+
+impl Cut {
+    /// As few strips as possible, for windows of `sides` rows that have `n_in` values together.
+    pub(super) fn new(n_in: usize, sides: usize) -> Self {
+        let width = n_in / sides;
+        let row_vectors = width.div_ceil(lanes());
+        let max_strip_vectors = (MAX_RUN_VECTORS / sides).max(1);
+        let strip_count = row_vectors.div_ceil(max_strip_vectors);
+        Self { width, sides, strip_width: row_vectors.div_ceil(strip_count) * lanes() }
+    }
+
+    pub(super) fn width(self) -> usize {
+        self.width
+    }
+
+    pub(super) fn strip_count(self) -> usize {
+        self.width.div_ceil(self.strip_width)
+    }
+
+    /// The values that one window has in one strip.
+    pub(super) fn run_len(self) -> usize {
+        self.sides * self.strip_width
+    }
+
+    fn columns(self, strip: usize) -> Range<usize> {
+        let start = strip * self.strip_width;
+        start..self.width.min(start + self.strip_width)
+    }
+}
+
+/// `(strips, rows, strip_width)`.
 pub(super) struct Strips {
-    /// `(strips, rows, strip_width)`. The last strip is padded with zeros on the right.
     values: Scratch,
     rows: usize,
-    width: usize,
-    strip_width: usize,
+    pub(super) cut: Cut,
 }
 
 /// Some rows of a matrix, and the part of one strip that they are copied to.
 struct PackTask<'a> {
     source: &'a [f32],
-    first_column: usize,
+    columns: Range<usize>,
     target: &'a mut [f32],
 }
 
 impl Strips {
-    /// A matrix of arbitrary values, in as few strips as possible.
-    fn allocate(rows: usize, width: usize) -> Result<Self> {
-        let row_vectors = width.div_ceil(lanes());
-        let strip_count = row_vectors.div_ceil(MAX_STRIP_VECTORS);
-        // The kernel is compiled for even widths only.
-        let strip_vectors = row_vectors.div_ceil(strip_count).next_multiple_of(2);
-        let strip_width = strip_vectors * lanes();
-        let values = Scratch::new(width.div_ceil(strip_width) * rows * strip_width)?;
-        Ok(Self { values, rows, width, strip_width })
+    fn allocate(cut: Cut, rows: usize) -> Result<Self> {
+        let values = Scratch::new(cut.strip_count() * rows * cut.strip_width)?;
+        Ok(Self { values, rows, cut })
     }
 
-    pub(super) fn zeros(rows: usize, width: usize) -> Result<Self> {
-        let mut strips = Self::allocate(rows, width)?;
+    pub(super) fn zeros(cut: Cut, rows: usize) -> Result<Self> {
+        let mut strips = Self::allocate(cut, rows)?;
         strips.values.fill(0.0);
         Ok(strips)
     }
 
-    /// Copies a row-major matrix, on all threads.
-    pub(super) fn pack(matrix: &[f32], width: usize) -> Result<Self> {
+    /// Copies a row-major matrix, on all threads. It gets `margin` rows of zeros above and below.
+    pub(super) fn pack(cut: Cut, matrix: &[f32], margin: usize) -> Result<Self> {
+        let Cut { width, strip_width, .. } = cut;
         let rows = matrix.len() / width;
-        let mut strips = Self::allocate(rows, width)?;
-        let strip_width = strips.strip_width;
+        let mut strips = Self::allocate(cut, rows + 2 * margin)?;
 
         let mut tasks = Vec::new();
-        for (index, strip) in strips.values.chunks_mut(rows * strip_width).enumerate() {
+        for (index, strip) in strips.values.chunks_mut(strips.rows * strip_width).enumerate() {
+            let (above, rest) = strip.split_at_mut(margin * strip_width);
+            let (middle, below) = rest.split_at_mut(rows * strip_width);
+            above.fill(0.0);
+            below.fill(0.0);
             let sources = matrix.chunks(PACK_TASK_ROWS * width);
-            let targets = strip.chunks_mut(PACK_TASK_ROWS * strip_width);
+            let targets = middle.chunks_mut(PACK_TASK_ROWS * strip_width);
             for (source, target) in sources.zip(targets) {
-                tasks.push(PackTask { source, first_column: index * strip_width, target });
+                tasks.push(PackTask { source, columns: cut.columns(index), target });
             }
         }
-        for_each(tasks.into_iter(), |PackTask { source, first_column, target }| {
-            let columns = strip_width.min(width - first_column);
-            let target_rows = target.chunks_exact_mut(strip_width);
-            for (source_row, target_row) in source.chunks_exact(width).zip(target_rows) {
-                let (used, padding) = target_row.split_at_mut(columns);
-                used.copy_from_slice(&source_row[first_column..][..columns]);
-                padding.fill(0.0);
+        for_each(tasks.into_iter(), |PackTask { source, columns, target }| {
+            if columns.len() < strip_width {
+                target.fill(0.0);
             }
+            let rows = source.chunks_exact(width).zip(target.chunks_exact_mut(strip_width));
+            vectorized!(for (source_row, target_row) in rows {
+                copy_values(&source_row[columns.clone()], &mut target_row[..columns.len()]);
+            });
             Ok(())
         })?;
         Ok(strips)
     }
 
-    /// Copies the values to a row-major matrix.
-    pub(super) fn unpack(&self, matrix: &mut [f32]) {
-        for (row, target_row) in matrix.chunks_exact_mut(self.width).enumerate() {
-            for (strip, target) in target_row.chunks_mut(self.strip_width).enumerate() {
-                let padded_row = self.block(strip, row..row + 1).values;
-                target.copy_from_slice(&padded_row[..target.len()]);
-            }
+    /// Copies the rows from `first_row` on to a row-major matrix, as many as that has.
+    pub(super) fn unpack(&self, first_row: usize, matrix: &mut [f32]) {
+        let Cut { width, strip_width, .. } = self.cut;
+        for strip in 0..self.cut.strip_count() {
+            let columns = self.cut.columns(strip);
+            let source = self.block(strip, first_row..self.rows);
+            let rows = source.chunks_exact(strip_width).zip(matrix.chunks_exact_mut(width));
+            vectorized!(for (source_row, target_row) in rows {
+                copy_values(&source_row[..columns.len()], &mut target_row[columns.clone()]);
+            });
         }
     }
 
-    pub(super) fn strip_count(&self) -> usize {
-        self.width.div_ceil(self.strip_width)
-    }
-
-    /// The most rows that a block can have and still stay in the L1 cache.
-    pub(super) fn rows_per_block(&self) -> usize {
-        (MAX_BLOCK_LEN / self.strip_width).min(self.rows)
-    }
-
-    pub(super) fn block(&self, strip: usize, rows: Range<usize>) -> Block<'_> {
-        let start = (strip * self.rows + rows.start) * self.strip_width;
-        let values = &self.values[start..][..rows.len() * self.strip_width];
-        Block { values, width: self.strip_width }
+    /// Consecutive rows of one strip.
+    pub(super) fn block(&self, strip: usize, rows: Range<usize>) -> &[f32] {
+        let start = (strip * self.rows + rows.start) * self.cut.strip_width;
+        &self.values[start..][..rows.len() * self.cut.strip_width]
     }
 
     /// All rows of one strip.
     pub(super) fn strip_mut(&mut self, strip: usize) -> &mut [f32] {
-        let len = self.rows * self.strip_width;
+        let len = self.rows * self.cut.strip_width;
         &mut self.values[strip * len..][..len]
-    }
-}
-
-/// Consecutive rows of one strip.
-pub(super) struct Block<'a> {
-    values: &'a [f32],
-    width: usize,
-}
-
-impl Block<'_> {
-    /// `sums[i] += weight * self[row]`, for each row `i` of `sums` and each `(row, weight)` that
-    /// `terms(i)` yields. `sums` is a strip as wide as this one.
-    pub(super) fn add_weighted_rows<T: Iterator<Item = (usize, f32)>>(
-        self,
-        sums: &mut [f32],
-        terms: impl Fn(usize) -> T,
-    ) {
-        WeightedSums { block: self, sums, terms }.dispatch();
-    }
-}
-
-/// The kernel behind [`Block::add_weighted_rows`].
-struct WeightedSums<'a, F> {
-    block: Block<'a>,
-    sums: &'a mut [f32],
-    terms: F,
-}
-
-impl<F: Fn(usize) -> T, T: Iterator<Item = (usize, f32)>> SimdOp for WeightedSums<'_, F> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, isa: I) {
-        // The running sums can live in registers only if their number is a constant.
-        match self.block.width / isa.f32().len() {
-            2 => self.run::<I, 2>(isa),
-            4 => self.run::<I, 4>(isa),
-            6 => self.run::<I, 6>(isa),
-            8 => self.run::<I, 8>(isa),
-            10 => self.run::<I, 10>(isa),
-            _ => self.run::<I, MAX_STRIP_VECTORS>(isa),
-        }
-    }
-}
-
-impl<F: Fn(usize) -> T, T: Iterator<Item = (usize, f32)>> WeightedSums<'_, F> {
-    #[inline(always)]
-    fn run<I: Isa, const VECTORS: usize>(self, isa: I) {
-        let ops = isa.f32();
-        let lanes = ops.len();
-        let width = VECTORS * lanes;
-        for (index, sum_row) in self.sums.chunks_exact_mut(width).enumerate() {
-            let mut totals = [ops.zero(); VECTORS];
-            for (total, values) in totals.iter_mut().zip(sum_row.chunks_exact(lanes)) {
-                *total = ops.load(values);
-            }
-            for (row, weight) in (self.terms)(index) {
-                let block_row = &self.block.values[row * width..][..width];
-                let weight = ops.splat(weight);
-                for (total, values) in totals.iter_mut().zip(block_row.chunks_exact(lanes)) {
-                    *total = ops.mul_add(weight, ops.load(values), *total);
-                }
-            }
-            for (total, values) in totals.into_iter().zip(sum_row.chunks_exact_mut(lanes)) {
-                ops.store(total, values);
-            }
-        }
     }
 }
