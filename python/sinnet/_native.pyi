@@ -88,6 +88,7 @@ class Node:
 @final
 class Backprop:
     def __call__(self, dY: Any) -> Any: ...
+    def for_params(self, dY: Any) -> None: ...
 
 @final
 class Behaviour:

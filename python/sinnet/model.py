@@ -229,6 +229,17 @@ class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
         """A call in training, with dropout."""
         return self._run(X, True)
 
+    def begin_update_for_params(self, X: InT) -> tuple[OutT, Callable[[OutT], None]]:
+        """The same, with a callback that returns no gradient for `X`. A first dense layer saves that work."""
+        Y, backprop = self.begin_update(X)
+        if isinstance(backprop, _native.Backprop):
+            return Y, backprop.for_params
+
+        def backprop_params(dY: OutT) -> None:
+            backprop(dY)
+
+        return Y, backprop_params
+
     def _run(self, X: InT, is_train: bool) -> tuple[OutT, Callable[[OutT], InT]]:
         forward: Callable[..., tuple[OutT, Callable[[OutT], InT]]] = self._forward
         if self._built_in or self._node.gpu_id is None:

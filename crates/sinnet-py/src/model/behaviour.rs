@@ -98,6 +98,12 @@ impl PyBackprop {
         Ok(Typed(in_engine(py, || self.backprop.call(dY.0))?))
     }
 
+    /// The backward pass for the gradients of the params alone.
+    #[allow(non_snake_case)]
+    fn for_params(&self, py: Python<'_>, dY: Typed<Value>) -> Result<()> {
+        in_engine(py, || self.backprop.call_for_params(dY.0))
+    }
+
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         for keeper in &self.keepers {
             visit.call(keeper)?;

@@ -186,7 +186,7 @@ impl<F: DataFormat> Task for Supervised<F> {
         };
         // The trainer stops at any other loss, so its gradient is of no use.
         if loss.is_finite() {
-            backprop.call(gradient)?;
+            backprop.call_for_params(gradient)?;
         }
         Ok(loss.into())
     }

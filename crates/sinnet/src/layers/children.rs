@@ -78,18 +78,21 @@ pub(super) fn call_child(
     mode: Mode,
 ) -> Forward<Value, Value> {
     let (y, backprop) = child.call(x, mode).map_err(|error| error.in_child(position))?;
-    let backprop = move |dy| backprop.call(dy).map_err(|error| error.in_child(position));
-    Ok((y, Backprop::new(backprop)))
+    let backprop =
+        move |dy, wanted| backprop.call_for(dy, wanted).map_err(|error| error.in_child(position));
+    Ok((y, Backprop::on_demand(backprop)))
 }
 
-/// The backward pass of layers that ran one after another.
+/// The callback of layers that ran one after another.
 pub(super) fn backprop_in_reverse(
-    callbacks: &[Backprop<Value, Value>],
-    dy: Value,
-) -> Result<Value> {
-    let mut gradient = dy;
-    for backprop in callbacks.iter().rev() {
-        gradient = backprop.call(gradient)?;
-    }
-    Ok(gradient)
+    callbacks: Vec<Backprop<Value, Value>>,
+) -> Backprop<Value, Value> {
+    Backprop::on_demand(move |dy, wanted| {
+        let Some((first, later)) = callbacks.split_first() else { return Ok(Some(dy)) };
+        let mut gradient = dy;
+        for backprop in later.iter().rev() {
+            gradient = backprop.call(gradient)?;
+        }
+        first.call_for(gradient, wanted)
+    })
 }

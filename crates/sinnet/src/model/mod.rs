@@ -27,6 +27,7 @@ pub(crate) use node::{Forward, Init, Ref, State};
 pub use node::{Node, Presence};
 pub use params::ParamKey;
 pub(crate) use params::{Declaration, Param, expect_shape};
+pub(crate) use run::Wanted;
 pub use run::{Backprop, Mode};
 pub use shim::{Restore, Shim};
 pub use tree::Order;

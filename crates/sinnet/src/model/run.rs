@@ -42,24 +42,55 @@ impl Mode {
 /// It takes the gradient of the output, adds to the gradients of the params, and returns the
 /// gradient of the input. It owns what it needs, and may be called more than once.
 pub struct Backprop<In, Out> {
-    callback: Box<dyn Fn(Value) -> Result<Value> + Send + Sync>,
+    callback: Box<dyn Fn(Value, Wanted) -> Result<Option<Value>> + Send + Sync>,
     types: PhantomData<fn(Out) -> In>,
+}
+
+/// The gradients that the caller of a backward pass wants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    ParamsAndInput,
+    Params,
 }
 
 impl<In: Data, Out: Data> Backprop<In, Out> {
     /// Wraps a function from the output's gradient to the input's.
     pub fn new(callback: impl Fn(Out) -> Result<In> + Send + Sync + 'static) -> Self {
-        let callback = Box::new(move |dy| Ok(callback(Out::from_value(dy)?)?.into_value()));
-        Self { callback, types: PhantomData }
+        Self::on_demand(move |dy, _| Ok(Some(callback(dy)?)))
+    }
+
+    /// Wraps a function that may leave out the input's gradient if that is not wanted.
+    pub(crate) fn on_demand(
+        callback: impl Fn(Out, Wanted) -> Result<Option<In>> + Send + Sync + 'static,
+    ) -> Self {
+        let untyped = move |dy, wanted| {
+            let dx = callback(Out::from_value(dy)?, wanted)?;
+            Ok(dx.map(In::into_value))
+        };
+        Self { callback: Box::new(untyped), types: PhantomData }
     }
 
     /// Runs the backward pass.
     pub fn call(&self, dy: Out) -> Result<In> {
-        In::from_value((self.callback)(dy.into_value())?)
+        let dx = self.call_for(dy, Wanted::ParamsAndInput)?;
+        dx.ok_or_else(|| Error::invalid("the callback gave no gradient for its input"))
+    }
+
+    /// Runs the backward pass for the gradients of the params alone. If the model begins with a
+    /// dense layer, that saves the multiplication for the input's gradient.
+    pub fn call_for_params(&self, dy: Out) -> Result<()> {
+        self.call_for(dy, Wanted::Params)?;
+        Ok(())
+    }
+
+    /// Runs the backward pass. The input's gradient may be `None` only if it is not wanted.
+    pub(crate) fn call_for(&self, dy: Out, wanted: Wanted) -> Result<Option<In>> {
+        let dx = (self.callback)(dy.into_value(), wanted)?;
+        dx.map(In::from_value).transpose()
     }
 
     /// The same callback under other types, which are checked when it runs.
-    pub(super) fn cast<NewIn, NewOut>(self) -> Backprop<NewIn, NewOut> {
+    pub(crate) fn cast<NewIn, NewOut>(self) -> Backprop<NewIn, NewOut> {
         Backprop { callback: self.callback, types: PhantomData }
     }
 }
@@ -106,17 +137,17 @@ impl Node {
 
         let node = self.clone();
         let check = if checks_gradient { Some(GradientCheck::for_output(&y)) } else { None };
-        let checked_backprop = move |dy| {
+        let checked_backprop = move |dy, wanted| {
             node.enter(|| {
                 pause()?;
                 expect_known_gradient(&node, &dy)?;
                 match &check {
-                    Some(check) => backprop.call(check.apply(dy)?),
-                    None => backprop.call(dy),
+                    Some(check) => backprop.call_for(check.apply(dy)?, wanted),
+                    None => backprop.call_for(dy, wanted),
                 }
             })
         };
-        Ok((y, Backprop::new(checked_backprop)))
+        Ok((y, Backprop::on_demand(checked_backprop)))
     }
 
     /// Runs this layer's code, within the limit on depth, and adds the layer to any error's path.

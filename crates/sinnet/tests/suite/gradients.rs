@@ -117,6 +117,27 @@ fn check_gradients(row: &Row) -> Result<()> {
 }
 
 #[test]
+fn leaving_out_the_inputs_gradient_changes_no_other() {
+    check_all(rows(), |row| {
+        let x = row.input.make(&LENGTHS);
+        let whole = row.model(DType::F32)?;
+        let (y, backprop) = forward(&whole, &x)?;
+        backprop.call(gradient_for(&y))?;
+
+        let params_alone = row.model(DType::F32)?;
+        let (y, backprop) = forward(&params_alone, &x)?;
+        backprop.call_for_params(gradient_for(&y))?;
+
+        for ((expected, name), (actual, _)) in params(&whole).into_iter().zip(params(&params_alone))
+        {
+            let expected = expected.get_grad(&name)?.to_f64_vec()?;
+            compare(&name, &expected, &actual.get_grad(&name)?.to_f64_vec()?, 0.0)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn each_activation_has_its_true_slope() {
     use Activation::*;
     let functions = [

@@ -163,15 +163,18 @@ fn call_on_rows(node: &Node, x: &Value, mode: Mode, axes: Axes) -> Forward<Value
     let output_shape = output.shape().to_vec();
     let y = unflatten(&ops, x, pad, axes.restore(output, &input_shape)?)?;
 
-    let backprop = move |dy: Value| {
+    let backprop = move |dy: Value, wanted| {
         let d_output = flatten(&ops, &dy, pad)?.reshape(&output_shape[..])?;
-        let mut d_rows = Tensor::from_value(backprop_child.call(d_output.into())?)?;
+        let Some(d_rows) = backprop_child.call_for(d_output.into(), wanted)? else {
+            return Ok(None);
+        };
+        let mut d_rows = Tensor::from_value(d_rows)?;
         if axes != Axes::Keep {
             d_rows = d_rows.reshape(&input_shape[..])?;
         }
-        unflatten(&ops, &dy, pad, d_rows)
+        Ok(Some(unflatten(&ops, &dy, pad, d_rows)?))
     };
-    Ok((y, Backprop::new(backprop)))
+    Ok((y, Backprop::on_demand(backprop)))
 }
 
 /// Runs `layer` on `rows`, which are those of `batch`, by a fast path if there is one.

@@ -112,7 +112,7 @@ fn forward(node: &Node, x: Value, mode: Mode) -> Forward<Value, Value> {
         value = y;
         position += child_count;
     }
-    Ok((value, Backprop::new(move |dy| backprop_in_reverse(&callbacks, dy))))
+    Ok((value, backprop_in_reverse(callbacks)))
 }
 
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {

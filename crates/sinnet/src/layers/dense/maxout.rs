@@ -1,11 +1,12 @@
 //! Maxout: several affine functions for each output, of which the largest wins.
 
-use super::{add_gradients, configure_hidden, hidden_signature, with_weights};
+use super::{configure_hidden, hidden_signature, with_weights};
 use crate::config::Registry;
 use crate::config::checked::size;
 use crate::initializers::{glorot_uniform_init, zero_init};
 use crate::layers::Forward;
 use crate::lower::Traced;
+use crate::model::Wanted;
 use crate::{Backprop, Lowering, Mode, Model, Node, Result, Tensor};
 
 /// The largest of `pieces` affine functions for each output, with `W` `(nO, nP, nI)` and `b`
@@ -27,8 +28,19 @@ fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
     let x = mode.keep(x)?;
     let w = mode.keep(node.get_param("W")?)?;
     let (y, winners) = ops.maxout(&x, &w, &node.get_param("b")?)?;
-    let backprop = move |dy| add_gradients(&node, ops.backprop_maxout(&dy, &winners, &x, &w)?);
-    Ok((y, Backprop::new(backprop)))
+    let backprop = move |dy, wanted| {
+        let gradients = match wanted {
+            Wanted::ParamsAndInput => ops.backprop_maxout(&dy, &winners, &x, &w)?,
+            Wanted::Params => ops.backprop_maxout_params(&dy, &winners, &x, &w)?,
+        };
+        node.inc_grad("W", &gradients.weights)?;
+        node.inc_grad("b", &gradients.bias)?;
+        match wanted {
+            Wanted::ParamsAndInput => Ok(Some(gradients.input)),
+            Wanted::Params => Ok(None),
+        }
+    };
+    Ok((y, Backprop::on_demand(backprop)))
 }
 
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {

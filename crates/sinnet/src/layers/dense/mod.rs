@@ -16,7 +16,7 @@ pub use linear::{
 };
 pub use maxout::maxout;
 pub use multi_softmax::multi_softmax;
-use sinnet_ops::{Activation, Gradients};
+use sinnet_ops::Activation;
 pub use softmax::softmax;
 
 use super::Forward;
@@ -25,6 +25,7 @@ use crate::config::checked::{Rate, size};
 use crate::config::{Arguments, Registry, Signature};
 use crate::initializers::{Initializer, zero_init};
 use crate::lower::{Id, Traced};
+use crate::model::Wanted;
 use crate::{Backprop, Lowering, Mode, Model, Node, Presence, Result, Tensor, Value};
 
 type Dense = Model<Tensor, Tensor>;
@@ -58,8 +59,16 @@ fn affine(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
     let x = mode.keep(x)?;
     let w = mode.keep(node.get_param("W")?)?;
     let y = ops.affine(&x, &w, &node.get_param("b")?)?;
-    let backprop = move |dy| add_gradients(&node, ops.backprop_affine(&dy, &x, &w)?);
-    Ok((y, Backprop::new(backprop)))
+    let backprop = move |dy: Tensor, wanted| {
+        // Adding to the total within the matmul saves writing a matrix as large as the weights.
+        node.update_grad("W", |ops, total| Ok(ops.add_weight_gradient(total, &dy, &x)?))?;
+        node.inc_grad("b", &ops.sum_rows(&dy)?)?;
+        match wanted {
+            Wanted::ParamsAndInput => Ok(Some(ops.backprop_affine_input(&dy, &w)?)),
+            Wanted::Params => Ok(None),
+        }
+    };
+    Ok((y, Backprop::on_demand(backprop)))
 }
 
 /// `function(x Wᵀ + b)`.
@@ -71,15 +80,9 @@ fn activated_affine(
 ) -> Forward<Tensor, Tensor> {
     let (preactivation, backprop_affine) = affine(node, x, mode)?;
     let (y, backprop_activation) = activate(node.ops(), function, preactivation)?;
-    let backprop = move |dy| backprop_affine.call(backprop_activation.call(dy)?);
-    Ok((y, Backprop::new(backprop)))
-}
-
-/// Adds to the gradients of `W` and `b`, and returns the input's.
-fn add_gradients(node: &Node, gradients: Gradients) -> Result<Tensor> {
-    node.inc_grad("W", &gradients.weights)?;
-    node.inc_grad("b", &gradients.bias)?;
-    Ok(gradients.input)
+    let backprop =
+        move |dy, wanted| backprop_affine.call_for(backprop_activation.call(dy)?, wanted);
+    Ok((y, Backprop::on_demand(backprop)))
 }
 
 /// The step of [`affine`].

@@ -37,8 +37,9 @@ fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
     if temperature == 1.0 {
         return Ok((y, backprop_logits));
     }
-    let backprop = move |dy| backprop_logits.call(ops.scale(&dy, 1.0 / temperature)?);
-    Ok((y, Backprop::new(backprop)))
+    let backprop =
+        move |dy, wanted| backprop_logits.call_for(ops.scale(&dy, 1.0 / temperature)?, wanted);
+    Ok((y, Backprop::on_demand(backprop)))
 }
 
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {

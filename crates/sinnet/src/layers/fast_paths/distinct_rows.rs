@@ -148,9 +148,7 @@ fn call_all(layers: Vec<Located>, x: Tensor, mode: Mode) -> Forward<Tensor, Tens
         callbacks.push(backprop);
         value = y;
     }
-    let backprop =
-        move |dy: Tensor| Tensor::from_value(backprop_in_reverse(&callbacks, dy.into())?);
-    Ok((Tensor::from_value(value)?, Backprop::new(backprop)))
+    Ok((Tensor::from_value(value)?, backprop_in_reverse(callbacks).cast()))
 }
 
 /// Cuts `rows` into the sequences that `x` has.
