@@ -18,7 +18,7 @@ fn trainer() -> Trainer {
 thread_local!(static TRAINER: RefCell<Trainer> = RefCell::new(trainer()));
 
 fuzz_target!(|body: &[u8]| {
-    let first_line = format!("sinnet checkpoint 1 {:08x}\n", crc32fast::hash(body));
+    let first_line = format!("sinnet checkpoint 2 {:08x}\n", crc32fast::hash(body));
     TRAINER.with_borrow_mut(|trainer| {
         let _ = trainer.load_checkpoint(body);
         let _ = trainer.load_checkpoint(&[first_line.as_bytes(), body].concat());

@@ -25,6 +25,9 @@ ADAM_DEFAULTS: dict[str, Any] = {
 # The engine's keys are `(id, name)`. A key of any other form gets this id, and a number as its name.
 _OTHER_KEYS = 2**64 - 1
 
+# The attributes of an `Optimizer` that show what it remembers.
+_MEMORY_PARTS = ["mom1", "mom2", "averages", "nr_update"]
+
 
 class Optimizer:
     """A rule for changing weights, and what it remembers of each array by its key.
@@ -141,7 +144,14 @@ class Optimizer:
         return _OTHER_KEYS, str(position)
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        memory = {part: getattr(self, part) for part in ["mom1", "mom2", "averages", "nr_update"]}
+        # A table is saved with its rows behind, so that a copy goes on with the original's bits.
+        tables = dict(self._engine.save_tables())
+        memory: dict[str, Any] = {"tables": tables}
+        for part in _MEMORY_PARTS:
+            entries = getattr(self, part)
+            if entries is not None:
+                entries = {key: entries[key] for key in entries if key not in tables}
+            memory[part] = entries
         fields = {name: value for name, value in vars(self).items() if name != "_engine"}
         return fields, memory
 
@@ -149,8 +159,10 @@ class Optimizer:
         fields, memory = state
         vars(self).update(fields)
         self._engine = _native.Optimizer()
-        for part, entries in memory.items():
-            setattr(self, part, entries)
+        for part in _MEMORY_PARTS:
+            setattr(self, part, memory[part])
+        for key, saved in memory.get("tables", {}).items():
+            self._engine.load_table(key, saved)
 
 
 class _Memory(MutableMapping[Any, Any]):

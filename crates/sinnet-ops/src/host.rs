@@ -82,7 +82,7 @@ impl HostBuffer {
     }
 
     /// The loan behind this buffer, if its values are lent and of type `T`.
-    fn loan<T: Element>(&self) -> Option<&dyn Loan<T>> {
+    pub(crate) fn loan<T: Element>(&self) -> Option<&dyn Loan<T>> {
         match T::view(self)? {
             Values::Lent(loan) => Some(loan.as_ref()),
             Values::Own(_) => None,

@@ -33,6 +33,8 @@ mod values;
 
 pub use activation::Activation;
 pub use backend::Device;
+#[doc(hidden)]
+pub use cpu::table;
 pub use cpu::threads::{num_threads, set_num_threads};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};

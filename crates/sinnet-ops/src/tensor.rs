@@ -229,6 +229,20 @@ impl Tensor {
         self.buffer.lender()
     }
 
+    /// Whether the values are lent, and something besides this tensor may still see or change them.
+    pub fn has_views(&self) -> bool {
+        if self.lender().is_none() {
+            return false;
+        }
+        // A view is made from a clone of the tensor. Clones are counted first, so that one that
+        // another thread is just turning into a view is found as one or the other.
+        if Arc::strong_count(&self.buffer) > 1 {
+            return true;
+        }
+        let Ok(host) = self.host() else { return true };
+        with_element!(self.dtype, T => host.loan::<T>().is_none_or(Loan::has_other_users))
+    }
+
     /// This tensor with values that nobody else can change. Copies only if they are lent.
     pub fn detached(&self) -> Result<Self> {
         if self.lender().is_none() {

@@ -22,6 +22,11 @@ pub trait Loan<T>: Send + Sync {
     /// The lender's way to run a write while no other thread reads or writes lent memory.
     fn exclusively(&self) -> Exclusively;
 
+    /// Whether anything but this loan can still reach the memory.
+    fn has_other_users(&self) -> bool {
+        true
+    }
+
     /// Lets the lender recognise its own loans.
     fn owner(&self) -> &dyn Any;
 }

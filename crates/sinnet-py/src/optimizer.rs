@@ -4,8 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use sinnet::ops::backend::StepState;
-use sinnet::{Error, Node, Optimize, Optimizer, ParamKey, Tensor};
+use pyo3::types::PyBytes;
+use sinnet::bindings::{self, Gradient, Memory, Weights};
+use sinnet::ops::table::Layout;
+use sinnet::{Error, Optimize, Optimizer, ParamKey, Tensor};
 
 use crate::calls::in_engine;
 use crate::convert::arrays::{Array, InPlace, make_live};
@@ -70,12 +72,12 @@ pub(crate) enum Statistic {
     Average,
 }
 
-impl Statistic {
-    fn of(self, state: &mut StepState) -> &mut Option<Tensor> {
-        match self {
-            Self::FirstMoment => &mut state.first_moment,
-            Self::SecondMoment => &mut state.second_moment,
-            Self::Average => &mut state.average,
+impl From<Statistic> for bindings::Statistic {
+    fn from(statistic: Statistic) -> Self {
+        match statistic {
+            Statistic::FirstMoment => Self::FirstMoment,
+            Statistic::SecondMoment => Self::SecondMoment,
+            Statistic::Average => Self::Average,
         }
     }
 }
@@ -95,8 +97,8 @@ impl PyOptimizer {
 
     /// Whether Python has had a view of anything that the optimizer remembers.
     fn has_lent_memory(&self) -> bool {
-        self.lock_in_engine().memory_mut().values().any(|(_, state)| {
-            let tensors = [&state.first_moment, &state.second_moment, &state.average];
+        self.lock_in_engine().memory_mut().values().any(|memory| {
+            let tensors = bindings::Statistic::ALL.map(|statistic| memory.tensor(statistic));
             tensors.into_iter().flatten().any(|tensor| tensor.lender().is_some())
         })
     }
@@ -125,11 +127,11 @@ impl PyOptimizer {
         })
     }
 
-    /// The sorted keys of the params whose count of steps and state pass `test`.
-    fn keys_where(&self, py: Python<'_>, test: impl Fn(u64, &mut StepState) -> bool) -> Vec<Key> {
+    /// The sorted keys of the params whose memory passes `test`.
+    fn keys_where(&self, py: Python<'_>, test: impl Fn(&Memory) -> bool) -> Vec<Key> {
         let mut keys = Vec::new();
-        for (key, (steps, state)) in self.lock(py).memory_mut().iter_mut() {
-            if test(*steps, state) {
+        for (key, memory) in self.lock(py).memory_mut().iter() {
+            if test(memory) {
                 keys.push((key.id, key.name.clone()));
             }
         }
@@ -154,17 +156,20 @@ impl Optimize for KeyedByModel<'_> {
         self.optimizer.update(&ParamKey::new(self.model_id, &key.name), weights, gradient)
     }
 
+    fn update_rows(
+        &mut self,
+        key: &ParamKey,
+        layout: Layout,
+        weights: &mut Weights,
+        gradient: &mut Gradient,
+    ) -> sinnet::Result<bool> {
+        let key = ParamKey::new(self.model_id, &key.name);
+        self.optimizer.update_rows(&key, layout, weights, gradient)
+    }
+
     fn is_built_in(&self) -> bool {
         true
     }
-}
-
-/// Whether Python has had a view of a param or gradient that an update of `node` would write to.
-fn has_lent_tensors(node: &Node) -> bool {
-    node.grad_names().iter().any(|name| {
-        let tensors = [node.maybe_get_param(name), node.maybe_get_grad(name)];
-        tensors.into_iter().flatten().any(|tensor| tensor.lender().is_some())
-    })
 }
 
 #[pymethods]
@@ -211,7 +216,8 @@ impl PyOptimizer {
         root: &PyNode,
         layers: Vec<(PyNode, u64)>,
     ) -> Result<()> {
-        let writes_lent = || layers.iter().any(|(PyNode(node), _)| has_lent_tensors(node));
+        let writes_lent =
+            || layers.iter().any(|(PyNode(node), _)| bindings::updates_lent_memory(node));
         self.run(py, settings, writes_lent, |optimizer| {
             for &(PyNode(ref node), model_id) in &layers {
                 node.update_own_params(&mut KeyedByModel { optimizer, model_id })
@@ -223,7 +229,7 @@ impl PyOptimizer {
 
     /// The keys of the params that have `statistic`.
     fn keys(&self, py: Python<'_>, statistic: Statistic) -> Vec<Key> {
-        self.keys_where(py, |_, state| statistic.of(state).is_some())
+        self.keys_where(py, |memory| memory.has(statistic.into()))
     }
 
     /// A live view of one param's `statistic`.
@@ -232,10 +238,10 @@ impl PyOptimizer {
         // wait until it is done.
         gate::alone(|| {
             let mut optimizer = self.lock(py);
-            let Some((_, state)) = optimizer.memory_mut().get_mut(&param_key(key)) else {
+            let Some(memory) = optimizer.memory_mut().get_mut(&param_key(key)) else {
                 return Ok(None);
             };
-            let Some(tensor) = statistic.of(state) else { return Ok(None) };
+            let Some(tensor) = memory.open(statistic.into())? else { return Ok(None) };
             make_live(tensor, Role::Other)?;
             Ok(Some(Array(tensor.clone())))
         })
@@ -251,25 +257,41 @@ impl PyOptimizer {
     ) -> Result<()> {
         let copy = value.map(|Array(value)| value.detached()).transpose()?;
         let mut optimizer = self.lock(py);
-        let (_, state) = optimizer.memory_mut().entry(param_key(key)).or_default();
-        *statistic.of(state) = copy;
+        let memory = optimizer.memory_mut().entry(param_key(key)).or_default();
+        Ok(memory.set(statistic.into(), copy)?)
+    }
+
+    /// All that is remembered of each table whose rows are behind.
+    fn save_tables<'py>(&self, py: Python<'py>) -> Result<Vec<(Key, Bound<'py, PyBytes>)>> {
+        let mut tables = Vec::new();
+        for (key, memory) in self.lock(py).memory_mut().iter() {
+            if memory.has_table() {
+                tables.push(((key.id, key.name.clone()), memory.to_bytes()?));
+            }
+        }
+        tables.sort();
+        Ok(tables.into_iter().map(|(key, bytes)| (key, PyBytes::new(py, &bytes))).collect())
+    }
+
+    /// Takes one item of what `save_tables` returned.
+    fn load_table(&self, py: Python<'_>, key: Key, bytes: &[u8]) -> Result<()> {
+        let memory = Memory::from_bytes(bytes)?;
+        self.lock(py).memory_mut().insert(param_key(key), memory);
         Ok(())
     }
 
     /// The keys of the params that have taken a step.
     fn stepped_keys(&self, py: Python<'_>) -> Vec<Key> {
-        self.keys_where(py, |steps, _| steps > 0)
+        self.keys_where(py, |memory| memory.steps > 0)
     }
 
     fn get_steps(&self, py: Python<'_>, key: Key) -> u64 {
-        self.lock(py).memory_mut().get(&param_key(key)).map_or(0, |(steps, _)| *steps)
+        self.lock(py).memory_mut().get(&param_key(key)).map_or(0, |memory| memory.steps)
     }
 
     fn set_steps(&self, py: Python<'_>, key: Key, steps: i64) -> Result<()> {
         let count = steps.try_into().map_err(|_| Error::mismatch("a count of 0 or more", steps))?;
-        let mut optimizer = self.lock(py);
-        let (steps, _) = optimizer.memory_mut().entry(param_key(key)).or_default();
-        *steps = count;
+        self.lock(py).memory_mut().entry(param_key(key)).or_default().steps = count;
         Ok(())
     }
 }

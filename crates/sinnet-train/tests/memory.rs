@@ -34,8 +34,8 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// The weights, their gradient, Adam's two moments and the average are five times the model.
-/// One more copy would make it six.
+/// The table's weights, Adam's two moments, the average, and the dense weights that are being saved
+/// are five times the model. One more copy would make it six.
 #[test]
 fn saving_and_resuming_make_no_copies_of_the_model() -> sinnet::Result<()> {
     let scratch = tempfile::tempdir()?;

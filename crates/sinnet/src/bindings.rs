@@ -5,9 +5,14 @@
 
 use std::sync::Arc;
 
+use sinnet_ops::table::Layout;
+
 pub use crate::format::msgpack::{decode, encode};
 pub use crate::layers::{IndexAttr, check_windows_are_padded};
-pub use crate::model::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
+pub use crate::model::{
+    Gradient, Weights, expect_known_gradient, has_unknown_gradients, unknown_gradient,
+};
+pub use crate::optimizer::{Memory, Statistic};
 pub use crate::pause::set_pause_hook;
 pub use crate::random::{next_global, with_random_seed};
 pub use crate::value::foreign::{Foreign, foreign, opaque};
@@ -155,6 +160,29 @@ pub fn change_gradient(
     node.update_grad(name, |_, gradient| change(gradient))
 }
 
+/// The rows of a param, if it is a table that may take lazy steps.
+pub fn table_layout(node: &Node, name: &str) -> Option<Layout> {
+    node.read().table_layout(name)
+}
+
+/// Like [`change_gradient`], but the gradient of a table may be just some rows.
+pub fn change_table_gradient(
+    node: &Node,
+    name: &str,
+    change: impl FnOnce(&mut Gradient) -> Result<()>,
+) -> Result<()> {
+    node.update_table_grad(name, |_, gradient| change(gradient))
+}
+
+/// Whether an update of `node` would write to memory that is lent.
+pub fn updates_lent_memory(node: &Node) -> bool {
+    node.read().params.values().any(|param| {
+        let Some(grad) = &param.grad else { return false };
+        let tensors = [param.value.as_ref().and_then(Weights::as_dense), grad.as_dense()];
+        tensors.into_iter().flatten().any(|tensor| tensor.lender().is_some())
+    })
+}
+
 /// Lets `change` replace a param, or its gradient, with a tensor of equal values, and returns that.
 /// It runs under the layer's lock.
 pub fn replace_tensor(
@@ -165,8 +193,12 @@ pub fn replace_tensor(
 ) -> Result<Tensor> {
     let mut state = node.write();
     if let Some(param) = state.params.get_mut(name) {
-        let slot = if is_grad { &mut param.grad } else { &mut param.value };
-        if let Some(tensor) = slot {
+        let dense = if is_grad {
+            param.grad.as_mut().map(Gradient::make_dense)
+        } else {
+            param.value.as_mut().map(Weights::make_dense)
+        };
+        if let Some(tensor) = dense.transpose()? {
             change(tensor)?;
             return Ok(tensor.clone());
         }

@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
 use sinnet::config::Registry;
-use sinnet::layers::{linear, noop};
-use sinnet::{AnyModel, DType, Error, Node, Ops, Order, Result, Shim, Tensor};
+use sinnet::layers::{Embed, linear, noop};
+use sinnet::{AnyModel, DType, Error, Model, Node, Ops, Optimizer, Order, Result, Shim, Tensor};
 use sinnet_train::{DataParallel, Ending, Event, Outcome, Trainer, Workers, load_config};
 
 use crate::sealed_backend::Sealed;
@@ -182,6 +182,58 @@ fn unused_rows_of_tables_are_not_sent() {
         worker.floats_sent.load(Ordering::Relaxed) as f64 / all as f64
     });
     assert!(sent[0] < 0.15, "{sent:?}");
+}
+
+/// Three tables side by side: two whose rows are sent as lists, and one with a flag for each row.
+fn tables() -> Result<Model<Tensor, Tensor>> {
+    let table = |rows| Embed::new(8, rows).build();
+    let model = table(100_000) | table(5000) | table(40_000);
+    model.seed_random(0);
+    model.initialize(&Tensor::new([1], vec![0])?, None)?;
+    Ok(model)
+}
+
+fn backward(model: &Model<Tensor, Tensor>, ids: &[i32]) -> Result<()> {
+    let (vectors, backprop) = model.begin_update(&Tensor::new([ids.len()], ids.to_vec())?)?;
+    backprop.call(vectors)?;
+    Ok(())
+}
+
+#[test]
+fn a_step_on_large_tables_sends_what_its_batch_touches() -> Result<()> {
+    // Two workers have some rows in common, and the third has no gradient.
+    let share = |rank: usize, step: i32| [[step, 7, 0], [step, 4999, 100 * step]][rank];
+    let alone = tables()?;
+    let mut adam = Optimizer::adam(0.01);
+    for step in 0..10 {
+        backward(&alone, &[share(0, step), share(1, step)].concat())?;
+        alone.finish_update(&mut adam)?;
+    }
+
+    let results = on_workers(3, |worker| {
+        let model = tables()?;
+        let parallel = DataParallel::new(&model, worker.clone())?;
+        let mut adam = Optimizer::adam(0.01);
+        for step in 0..10 {
+            if worker.rank < 2 {
+                backward(&model, &share(worker.rank, step))?;
+            }
+            // One worker's gradient may be dense while the others' are not.
+            if worker.rank == 1 && step % 2 == 0 {
+                let table = model.child(0)?;
+                table.set_grad("E", &table.get_grad("E")?)?;
+            }
+            parallel.sum_gradients()?;
+            model.finish_update(&mut adam)?;
+        }
+        // The flags of the small table, and five rows of each.
+        assert!(worker.floats_sent.load(Ordering::Relaxed) <= 10 * (5010 + 3 * 5 * 8));
+        Ok(weights(&model))
+    });
+    let results: Vec<Vec<f64>> = results.into_iter().collect::<Result<_>>()?;
+    assert!(results[0] == results[1] && results[0] == results[2]);
+    assert!(distance(&results[0], &weights(&alone)) < 1e-6);
+    Ok(())
 }
 
 #[test]

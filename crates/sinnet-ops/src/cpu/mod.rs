@@ -13,6 +13,7 @@ mod maxout;
 mod quantized;
 pub(crate) mod recycle;
 mod simd;
+pub mod table;
 pub(crate) mod threads;
 mod tuned;
 

@@ -3,13 +3,15 @@
 use super::{Ops, axes, float_type};
 use crate::backend::{HashedTable, Kernel, RowPairs};
 use crate::error::{expect, wrong_shape};
+use crate::reference::embed::hashed_rows;
+use crate::table::{Layout, Picks};
 use crate::{DType, Error, Result, Tensor};
 
 impl Ops {
     /// For each integer id, the sum of the four rows of `table` that its MurmurHash3 digest names:
     /// `(nV, nO)` and `(n)` or `(n, 1)` to `(n, nO)`.
     pub fn hash_embed(&self, table: &Tensor, ids: &Tensor, seed: u32) -> Result<Tensor> {
-        let size = hashed_table(table, seed)?;
+        let size = hashed_table(axes(table)?, seed)?;
         let ids = self.widen_ids(ids)?;
         let shape = [ids.len(), size.width];
         self.compute(Kernel::HashEmbed(size), &[table, &ids], shape, float_type(&[table])?)
@@ -23,7 +25,7 @@ impl Ops {
         ids: &Tensor,
         seed: u32,
     ) -> Result<()> {
-        let size = hashed_table(d_table, seed)?;
+        let size = hashed_table(axes(d_table)?, seed)?;
         let ids = self.widen_ids(ids)?;
         expect("gradient shape", &[ids.len(), size.width][..], dy.shape())?;
         float_type(&[d_table, dy])?;
@@ -58,6 +60,22 @@ impl Ops {
         self.add_rows(values, table, &pairs)
     }
 
+    /// The rows that [`hash_embed`](Self::hash_embed) sums for `ids`.
+    #[doc(hidden)]
+    pub fn hashed_picks(&self, layout: Layout, ids: &Tensor, seed: u32) -> Result<Picks> {
+        let size = hashed_table([layout.rows, layout.width], seed)?;
+        let ids = self.widen_ids(ids)?;
+        Ok(Picks::new(ids.as_slice::<u64>()?.iter().map(|&id| hashed_rows(size, id)).collect()))
+    }
+
+    /// The rows that [`gather_add`](Self::gather_add) reads for a vector of `indices`.
+    #[doc(hidden)]
+    pub fn indexed_picks(&self, layout: Layout, indices: &Tensor) -> Result<Picks> {
+        let [_] = axes(indices)?;
+        let pairs = index_pairs(indices, layout.rows)?;
+        Ok(Picks::new(pairs.into_iter().map(|(_, table_row)| [table_row]).collect()))
+    }
+
     /// `target[i] += source[j]` for each pair `(i, j)`. The caller has checked that those rows exist.
     pub(super) fn add_rows(
         &self,
@@ -88,8 +106,8 @@ impl Ops {
     }
 }
 
-fn hashed_table(table: &Tensor, seed: u32) -> Result<HashedTable> {
-    match axes(table)? {
+fn hashed_table(shape: [usize; 2], seed: u32) -> Result<HashedTable> {
+    match shape {
         [0, _] => Err(Error::Invalid("an embedding table needs at least one row".into())),
         [rows, width] => Ok(HashedTable { rows, width, seed }),
     }

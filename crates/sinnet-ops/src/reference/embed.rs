@@ -23,10 +23,16 @@ pub(super) fn widen_ids(ids: &HostBuffer, wide: &mut [u64]) -> Result<()> {
     Ok(())
 }
 
+/// The four rows of `id`.
+#[inline(always)]
+pub(crate) fn hashed_rows(table: HashedTable, id: u64) -> [u32; 4] {
+    murmur3_128(id, table.seed).map(|key| key % table.rows as u32)
+}
+
 /// Where the four rows of `id` start in the table.
 #[inline(always)]
 fn row_starts(table: HashedTable, id: u64) -> [usize; 4] {
-    murmur3_128(id, table.seed).map(|key| (key % table.rows as u32) as usize * table.width)
+    hashed_rows(table, id).map(|row| row as usize * table.width)
 }
 
 /// Writes the vector of each id to a row of `y`.

@@ -25,7 +25,7 @@ pub(crate) fn clip_factor(step: &Step, sum_of_squares: f64) -> f64 {
 /// The moments of rows without a gradient decay towards subnormal numbers, on which many CPUs are
 /// a hundred times slower. They are far too small to move a weight, so they become zero.
 #[inline(always)]
-fn flush_to_zero<F: Float>(moment: F) -> F {
+pub(crate) fn flush_to_zero<F: Float>(moment: F) -> F {
     if moment.abs() < F::of(1e-30) { F::zero() } else { moment }
 }
 

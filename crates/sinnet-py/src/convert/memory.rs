@@ -345,6 +345,11 @@ impl<T: Number> Loan<T> for Lent<T> {
         |write| gate::alone(write)
     }
 
+    fn has_other_users(&self) -> bool {
+        // Each array over the engine's memory has a handle to the block, and so has each tied param.
+        matches!(self.block.owner, Owner::Array(_)) || Arc::strong_count(&self.block) > 1
+    }
+
     fn owner(&self) -> &dyn Any {
         &self.block
     }

@@ -182,7 +182,7 @@ impl PyNode {
 
     fn inc_grad(&self, name: &str, grad: Array) -> Result<()> {
         let grad = self.checked_grad(name, grad)?;
-        if self.0.maybe_get_grad(name).is_none() {
+        if !self.0.has_grad(name) {
             // The layer keeps its first gradient, so that must not be the caller's memory.
             return self.named(self.0.set_grad(name, &grad.detached()?));
         }

@@ -6,9 +6,10 @@
 
 use std::ops::Range;
 
-use sinnet::{DType, Device, Error, Node, Result, Tensor};
+use sinnet::{DType, Device, Error, Node, Ops, Result, Tensor};
 
 use super::messages::{fail_together, gather, sum};
+use super::table::{Table, copy_scaled, select_rows};
 use super::trainable::{Trainable, Trainables};
 use super::workers::Workers;
 
@@ -30,7 +31,11 @@ pub(crate) fn check_models_match(model: &Node, workers: &dyn Workers) -> Result<
 /// Text that is equal for two models if they fill the buffers alike.
 fn describe_layout(model: &Node) -> Result<String> {
     let mut layout = String::new();
-    for trainable in Trainables::of(model)?.iter_mut() {
+    let mut trainables = Trainables::of(model)?;
+    for table in &trainables.tables {
+        layout += &format!("{:?}\n", table.layout);
+    }
+    for trainable in trainables.iter_mut() {
         let weights = &trainable.weights;
         let is_on_cpu = weights.device() == Device::Cpu;
         let is_host_f32 = trainable.is_host_f32();
@@ -66,11 +71,15 @@ pub(crate) fn combine_gradients(
         return Ok(());
     }
     let mut trainables = Trainables::of(model)?;
+    let mut tables = std::mem::take(&mut trainables.tables);
 
     // The first sum: the count of examples, the extras, and each tensor's flags.
     let own_count = example_count.unwrap_or(0) as f32;
     let mut header = vec![own_count];
     header.extend_from_slice(extras);
+    for table in &tables {
+        table.append_flags(&mut header);
+    }
     for trainable in trainables.iter_mut() {
         trainable.append_flags(&mut header)?;
     }
@@ -81,8 +90,9 @@ pub(crate) fn combine_gradients(
     extras.copy_from_slice(summed_extras);
 
     let factor = if example_count.is_some() { own_count / total_count.max(1.0) } else { 1.0 };
+    let flags = select_rows(&mut tables, flags, workers)?;
     let (mut sparse, dense_groups) = select_gradients(&mut trainables, flags);
-    sum_sparse(&mut sparse, factor, workers)?;
+    sum_sparse(&tables, &mut sparse, factor, workers)?;
     for group in dense_groups {
         sum_dense(group, factor, workers)?;
     }
@@ -119,22 +129,39 @@ fn select_gradients<'a>(
     (sparse, dense_groups)
 }
 
+/// Sums the selected parts of all `f32` gradients in main memory, in one buffer.
 fn sum_sparse(
+    tables: &[Table],
     gradients: &mut [SparseGradient<'_>],
     factor: f32,
     workers: &dyn Workers,
 ) -> Result<()> {
-    let len = gradients.iter().flat_map(|gradient| &gradient.ranges).map(Range::len).sum();
-    let mut buffer = Vec::with_capacity(len);
+    let tables_len: usize = tables.iter().map(Table::sent_len).sum();
+    let all_ranges = gradients.iter().flat_map(|gradient| &gradient.ranges);
+    let len = tables_len + all_ranges.map(Range::len).sum::<usize>();
+    let mut buffer = Ops::cpu().zeros([len], DType::F32)?;
+    let mut unwritten = buffer.as_mut_slice::<f32>()?;
+    for table in tables {
+        let (sent, later) = unwritten.split_at_mut(table.sent_len());
+        table.read_gradient(factor, sent)?;
+        unwritten = later;
+    }
     for SparseGradient { trainable, ranges } in gradients.iter_mut() {
         let values = trainable.gradient_or_zeros()?.as_slice::<f32>()?;
         for range in ranges.iter() {
-            buffer.extend(values[range.clone()].iter().map(|value| value * factor));
+            let (sent, later) = unwritten.split_at_mut(range.len());
+            copy_scaled(&values[range.clone()], factor, sent);
+            unwritten = later;
         }
     }
 
-    let total = sum(workers, Tensor::new([len], buffer)?)?.to_host()?;
+    let total = sum(workers, buffer)?.to_host()?;
     let mut unread = total.as_slice::<f32>()?;
+    for table in tables {
+        let (summed, later) = unread.split_at(table.sent_len());
+        table.write_gradient(summed)?;
+        unread = later;
+    }
     for SparseGradient { trainable, ranges } in gradients {
         let copy_back = |values: &mut [f32]| {
             for range in ranges.iter() {

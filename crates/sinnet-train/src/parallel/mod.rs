@@ -2,6 +2,7 @@
 
 mod gradients;
 mod messages;
+mod table;
 mod trainable;
 mod workers;
 

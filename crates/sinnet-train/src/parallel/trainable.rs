@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use sinnet::bindings::{all_shims, change_gradient};
+use sinnet::bindings::{all_shims, change_gradient, table_layout};
 use sinnet::{Error, Node, Order, Result, Shim, Tensor};
+
+use super::table::Table;
 
 /// For narrower rows, saying which are used would cost about as much as sending them.
 const MIN_SPARSE_ROW_WIDTH: usize = 16;
@@ -110,6 +112,8 @@ pub(super) struct Trainables {
     /// A list for each shim, in the order of [`all_shims`].
     of_shims: Vec<Vec<Trainable>>,
     params: Vec<Trainable>,
+    /// The params that are tables. [`iter_mut`](Self::iter_mut) leaves them out.
+    pub(super) tables: Vec<Table>,
 }
 
 impl Trainables {
@@ -119,15 +123,18 @@ impl Trainables {
             of_shims.push(shim_trainables(&*shim).map_err(|error| model.locate(&node, error))?);
         }
         let mut params = Vec::new();
+        let mut tables = Vec::new();
         for node in model.walk(Order::BreadthFirst) {
             for name in node.param_names() {
-                if let Some(weights) = node.maybe_get_param(&name) {
+                if let Some(layout) = table_layout(&node, &name) {
+                    tables.push(Table::new(node.clone(), name, layout)?);
+                } else if let Some(weights) = node.maybe_get_param(&name) {
                     let gradient = node.maybe_get_grad(&name);
                     params.push(Trainable { weights, gradient, param: Some((node.clone(), name)) });
                 }
             }
         }
-        Ok(Self { of_shims, params })
+        Ok(Self { of_shims, params, tables })
     }
 
     /// Each tensor, in an order that is the same on all workers.

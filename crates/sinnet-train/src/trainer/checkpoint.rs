@@ -3,7 +3,7 @@
 //! It has a line with the version and a checksum, a line of JSON, the weights, and the optimizer's
 //! state.
 //!
-//! The file is four times the size of the model, so it is never held in memory as a whole.
+//! The file is four or five times the size of the model, so it is never held in memory as a whole.
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 
@@ -16,7 +16,8 @@ use super::progress::Progress;
 use super::session::Session;
 use crate::folder::{CHECKPOINT_START, load_keeping_ties};
 
-const VERSION: u32 = 1;
+/// Version 1 is the same, except that it has no tables whose rows are behind.
+const VERSION: u32 = 2;
 /// Keeps a file that is no checkpoint from being read whole in search of a line's end.
 const MAX_FIRST_LINE_BYTES: u64 = 100;
 
@@ -140,7 +141,8 @@ fn read_first_line(input: &mut impl BufRead) -> Result<u32> {
     let line = read_line(&mut input.take(MAX_FIRST_LINE_BYTES))?;
     let numbers = line.trim_end().strip_prefix(CHECKPOINT_START).ok_or_else(corrupt)?;
     let (version, checksum) = numbers.split_once(' ').ok_or_else(corrupt)?;
-    if version.parse::<u32>().map_err(|_| corrupt())? != VERSION {
+    let version = version.parse::<u32>().map_err(|_| corrupt())?;
+    if !(1..=VERSION).contains(&version) {
         return Err(Error::invalid(format!(
             "a checkpoint of version {version} needs a newer Sinnet"
         )));

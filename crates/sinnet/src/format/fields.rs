@@ -33,6 +33,10 @@ impl Fields {
         Ok(Self(fields))
     }
 
+    pub(crate) fn contains(&self, key: &str) -> bool {
+        self.0.iter().any(|(name, _)| name == key)
+    }
+
     /// Removes the value of a key that must be there, and converts it.
     pub(crate) fn take<T>(
         &mut self,

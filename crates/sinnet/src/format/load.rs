@@ -8,7 +8,7 @@ use super::dict::{ModelDict, NodeDict};
 use super::msgpack;
 use super::save::encode_attr;
 use crate::model::version::VERSION;
-use crate::model::{State, expect_shape};
+use crate::model::{State, Weights, expect_shape};
 use crate::{Attr, Error, Node, Order, Result, Shim, Tensor};
 
 // The names are Thinc's, where loading fills a model that exists.
@@ -186,7 +186,7 @@ fn load_params(state: &mut State, saved: &NodeDict) -> Result<()> {
     for (name, value) in &saved.params {
         check_param(state, name, value.as_ref())?;
         let on_device = match value {
-            Some(value) => Some(state.ops.upload(value)?),
+            Some(value) => Some(Weights::Dense(state.ops.upload(value)?)),
             None => None,
         };
         state.params.entry(name.clone()).or_default().set(on_device);
@@ -207,7 +207,7 @@ fn check_param(state: &State, name: &str, saved: Option<&Tensor>) -> Result<()> 
     let is_checked_against_dims = state.check_declared_shape(name, saved)?;
     if !is_checked_against_dims {
         if let Some(current) = &param.value {
-            expect_shape(name, current.shape(), saved)?;
+            expect_shape(name, &current.shape(), saved)?;
         } else if param.declaration.is_some() {
             return Err(Error::invalid(format!("param {name:?} was saved without its dims")));
         } else {
@@ -216,7 +216,7 @@ fn check_param(state: &State, name: &str, saved: Option<&Tensor>) -> Result<()> 
         }
     }
 
-    match param.value.as_ref().map(Tensor::dtype) {
+    match param.value.as_ref().map(Weights::dtype) {
         Some(dtype) if dtype != saved.dtype() => {
             Err(Error::mismatch(format!("param {name:?} of {dtype}"), saved.dtype()))
         }

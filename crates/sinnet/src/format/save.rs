@@ -39,9 +39,12 @@ fn save_node(
     let mut saved = NodeDict {
         name: state.name,
         dims: state.dims.into_iter().collect(),
-        params: state.params.into_iter().map(|(name, param)| (name, param.value)).collect(),
         ..NodeDict::default()
     };
+    for (name, param) in state.params {
+        let value = param.value.map(|value| value.to_dense()).transpose()?;
+        saved.params.push((name, value));
+    }
     for (name, reference) in state.refs {
         let target = reference.target();
         // The target may have left the tree since the ref was set.

@@ -1,8 +1,10 @@
 //! The gradients of one layer's params.
 
+use sinnet_ops::table::RowGradient;
+
 use super::node::find;
 use super::params::expect_same_shape_and_type;
-use super::{Node, State};
+use super::{Gradient, Node, State, Weights, expect_memory};
 use crate::{Error, Ops, Result, Tensor};
 
 /// Which tensors of a param a change writes to.
@@ -36,26 +38,26 @@ impl Node {
 
     /// Whether a param has a gradient. One that an update has zeroed still counts.
     pub fn has_grad(&self, name: &str) -> bool {
-        self.maybe_get_grad(name).is_some()
+        self.read().params.get(name).is_some_and(|param| param.grad.is_some())
     }
 
     /// The gradient of a param.
     pub fn get_grad(&self, name: &str) -> Result<Tensor> {
         let state = self.read();
         let param = find(&state.params, "param", name)?;
-        param.grad.clone().ok_or_else(|| Error::unset("grad", name))
+        param.grad.as_ref().ok_or_else(|| Error::unset("grad", name))?.to_dense()
     }
 
     /// The gradient of a param, if it has one.
     pub fn maybe_get_grad(&self, name: &str) -> Option<Tensor> {
-        self.read().params.get(name)?.grad.clone()
+        Some(expect_memory(self.read().params.get(name)?.grad.as_ref()?.to_dense()))
     }
 
     /// Replaces the gradient of an allocated param, whose shape and type it must have.
     pub fn set_grad(&self, name: &str, grad: &Tensor) -> Result<()> {
         let mut state = self.write();
         let grad = state.checked_grad(name, grad)?;
-        state.params[name].grad = Some(grad);
+        state.params[name].grad = Some(Gradient::Dense(grad));
         Ok(())
     }
 
@@ -78,12 +80,29 @@ impl Node {
         name: &str,
         kernel: impl FnOnce(&Ops, &mut Tensor) -> Result<()>,
     ) -> Result<()> {
+        self.update_table_grad(name, |ops, grad| kernel(ops, grad.make_dense()?))
+    }
+
+    /// Like [`update_grad`](Self::update_grad), but the gradient of a table may be just some rows.
+    pub(crate) fn update_table_grad(
+        &self,
+        name: &str,
+        kernel: impl FnOnce(&Ops, &mut Gradient) -> Result<()>,
+    ) -> Result<()> {
         self.change_in_place(name, Writes::Gradient, |state| {
+            let layout = state.table_layout(name);
             let value = state.param_value(name)?.clone();
-            let grad = match &mut state.params[name].grad {
-                Some(grad) => grad,
-                empty => empty.insert(state.ops.zeros_like(&value)?),
+            let grad = match (&mut state.params[name].grad, layout) {
+                (Some(grad), _) => grad,
+                (empty, Some(layout)) => empty.insert(Gradient::Rows(RowGradient::new(layout))),
+                (empty, None) => {
+                    empty.insert(Gradient::Dense(state.ops.zeros(value.shape(), value.dtype())?))
+                }
             };
+            // The layer may have changed since those rows were added.
+            if matches!(grad, Gradient::Rows(rows) if Some(rows.layout()) != layout) {
+                grad.make_dense()?;
+            }
             kernel(&state.ops, grad)
         })
     }
@@ -97,9 +116,11 @@ impl Node {
     ) -> Result<()> {
         let mut state = self.write();
         let param = find(&state.params, "param", name)?;
+        let value = param.value.as_ref().and_then(Weights::as_dense);
+        let grad = param.grad.as_ref().and_then(Gradient::as_dense);
         let written = match writes {
-            Writes::Gradient => [None, param.grad.as_ref()],
-            Writes::ValueAndGradient => [param.value.as_ref(), param.grad.as_ref()],
+            Writes::Gradient => [None, grad],
+            Writes::ValueAndGradient => [value, grad],
         };
         let Some(run_alone) = written.into_iter().flatten().find_map(Tensor::exclusively) else {
             return change(&mut state);

@@ -9,6 +9,7 @@ mod params;
 mod placement;
 mod run;
 mod shim;
+mod storage;
 mod tree;
 mod unknown_gradient;
 mod update;
@@ -26,10 +27,12 @@ pub use lowering::{Fallback, Lowering};
 pub(crate) use node::{Forward, Init, Ref, State};
 pub use node::{Node, Presence};
 pub use params::ParamKey;
-pub(crate) use params::{Declaration, Param, expect_shape};
+pub(crate) use params::{Declaration, Param, TableLayout, expect_shape};
 pub(crate) use run::Wanted;
 pub use run::{Backprop, Mode};
 pub use shim::{Restore, Shim};
+pub(crate) use storage::expect_memory;
+pub use storage::{Gradient, Weights};
 pub use tree::Order;
 pub use unknown_gradient::{expect_known_gradient, has_unknown_gradients, unknown_gradient};
 pub use update::Optimize;
@@ -116,9 +119,20 @@ impl<In: Data, Out: Data> Model<In, Out> {
         initializer: Initializer,
     ) -> Self {
         let dims = dims.iter().map(|&dim| dim.to_owned()).collect();
-        let declaration = Declaration { dims, shape, initializer };
+        let declaration = Declaration { dims, shape, initializer, table_layout: None };
         let param = Param { value: None, grad: None, declaration: Some(declaration) };
         self.write().params.insert(name.into(), param);
+        self
+    }
+
+    /// Makes a declared param a table, of which a batch may touch only a few rows. The layer then uses
+    /// [`Node::table_weights`] and [`Node::update_table_grad`].
+    pub(crate) fn with_table(self, name: &str, layout: TableLayout) -> Self {
+        if let Some(Param { declaration: Some(declaration), .. }) =
+            self.write().params.get_mut(name)
+        {
+            declaration.table_layout = Some(layout);
+        }
         self
     }
 

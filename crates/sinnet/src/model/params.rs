@@ -1,9 +1,14 @@
 //! Declaring, allocating and setting one layer's params.
 
+use sinnet_ops::table::Layout;
+
 use super::node::find;
-use super::{Node, Presence, State};
+use super::{Gradient, Node, Presence, State, Weights, expect_memory};
 use crate::initializers::Initializer;
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
+
+/// A smaller table takes a dense step in less time than a lazy one needs for its bookkeeping.
+const MIN_TABLE_LEN: usize = 32 * 1024;
 
 /// Names one param of one layer, for as long as the process lasts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -24,8 +29,8 @@ impl ParamKey {
 
 #[derive(Clone, Default)]
 pub(crate) struct Param {
-    pub(crate) value: Option<Tensor>,
-    pub(crate) grad: Option<Tensor>,
+    pub(crate) value: Option<Weights>,
+    pub(crate) grad: Option<Gradient>,
     /// `None` for a param that was added by `set_param`, rather than declared by `with_param`.
     pub(crate) declaration: Option<Declaration>,
 }
@@ -37,18 +42,41 @@ pub(crate) struct Declaration {
     /// Computes the shape from the sizes of `dims`.
     pub(super) shape: fn(&[usize]) -> Vec<usize>,
     pub(super) initializer: Initializer,
+    /// `None` unless the param is a table.
+    pub(super) table_layout: Option<TableLayout>,
 }
 
+/// Finds the rows in a param of the given shape, if the layer as it is now reads it by rows.
+pub(crate) type TableLayout = fn(&State, &[usize]) -> Option<Layout>;
+
 impl Param {
-    /// The value and the gradient, where they are set.
-    pub(super) fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
-        self.value.iter_mut().chain(&mut self.grad)
+    /// Makes the value and the gradient dense, and returns those that are set.
+    pub(super) fn tensors_mut(&mut self) -> Result<Vec<&mut Tensor>> {
+        let mut tensors = Vec::new();
+        if let Some(value) = &mut self.value {
+            tensors.push(value.make_dense()?);
+        }
+        if let Some(grad) = &mut self.grad {
+            tensors.push(grad.make_dense()?);
+        }
+        Ok(tensors)
+    }
+
+    /// Makes this clone of a param independent of the original's optimizer, and of Python's views.
+    pub(super) fn detach(&mut self) -> Result<()> {
+        if let Some(value) = &mut self.value {
+            *value = Weights::Dense(value.to_dense()?.detached()?);
+        }
+        if let Some(Gradient::Dense(grad)) = &mut self.grad {
+            *grad = grad.detached()?;
+        }
+        Ok(())
     }
 
     /// Replaces the value, and drops a gradient that no longer fits it.
-    pub(crate) fn set(&mut self, value: Option<Tensor>) {
-        let grad_fits = match (&value, &self.grad) {
-            (Some(value), Some(grad)) => has_same_shape_and_type(value, grad),
+    pub(crate) fn set(&mut self, value: Option<Weights>) {
+        let grad_fits = match (&self.value, &value) {
+            (Some(old), Some(new)) => old.shape() == new.shape() && old.dtype() == new.dtype(),
             _ => false,
         };
         if !grad_fits {
@@ -58,21 +86,19 @@ impl Param {
     }
 }
 
-fn has_same_shape_and_type(left: &Tensor, right: &Tensor) -> bool {
-    left.shape() == right.shape() && left.dtype() == right.dtype()
-}
-
 /// Fails unless `actual`, which the error calls `what`, has the shape and type of `expected`.
 pub(super) fn expect_same_shape_and_type(
     what: &str,
-    expected: &Tensor,
+    expected: &Weights,
     actual: &Tensor,
 ) -> Result<()> {
-    if has_same_shape_and_type(expected, actual) {
+    if expected.shape() == actual.shape() && expected.dtype() == actual.dtype() {
         return Ok(());
     }
-    let describe = |tensor: &Tensor| format!("{} {:?}", tensor.dtype(), tensor.shape());
-    Err(Error::mismatch(format!("{what} to be {}", describe(expected)), describe(actual)))
+    Err(Error::mismatch(
+        format!("{what} to be {} {:?}", expected.dtype(), expected.shape()),
+        format!("{} {:?}", actual.dtype(), actual.shape()),
+    ))
 }
 
 /// Fails unless `value`, which is meant for the param `name`, has `shape`.
@@ -87,9 +113,27 @@ pub(crate) fn expect_shape(name: &str, shape: &[usize], value: &Tensor) -> Resul
 }
 
 impl State {
-    pub(super) fn param_value(&self, name: &str) -> Result<&Tensor> {
+    pub(crate) fn param_value(&self, name: &str) -> Result<&Weights> {
         let param = find(&self.params, "param", name)?;
         param.value.as_ref().ok_or_else(|| Error::unset("param", name))
+    }
+
+    /// The rows of the param `name`, if it is a table that may take lazy steps.
+    pub(crate) fn table_layout(&self, name: &str) -> Option<Layout> {
+        let param = self.params.get(name)?;
+        let find_layout = param.declaration.as_ref()?.table_layout?;
+        let value = param.value.as_ref()?;
+        let is_elsewhere =
+            value.as_dense().is_some_and(|dense| dense.device() != self.ops.device());
+        if !self.ops.is_tuned_cpu() || is_elsewhere || value.dtype() != DType::F32 {
+            return None;
+        }
+        let shape = value.shape();
+        let layout = find_layout(self, &shape)?;
+        if layout.shape() != shape || layout.value_count() < MIN_TABLE_LEN {
+            return None;
+        }
+        Some(layout)
     }
 
     /// Fails if the param `name` has a declared shape, and `value` has another. Returns whether
@@ -125,19 +169,45 @@ impl Node {
 
     /// The present values of an allocated param. Later updates do not change the returned tensor.
     pub fn get_param(&self, name: &str) -> Result<Tensor> {
-        self.read().param_value(name).cloned()
+        if let Weights::Dense(tensor) = self.read().param_value(name)? {
+            return Ok(tensor.clone());
+        }
+        // The dense copy takes the table's place, so that it is made only once until the next step.
+        let mut state = self.write();
+        match state.params.get_mut(name).and_then(|param| param.value.as_mut()) {
+            Some(value) => Ok(value.make_dense()?.clone()),
+            None => Err(Error::unset("param", name)),
+        }
     }
 
     /// A param, if it is allocated.
     pub fn maybe_get_param(&self, name: &str) -> Option<Tensor> {
-        self.read().params.get(name)?.value.clone()
+        if self.has_param(name) != Presence::Set {
+            return None;
+        }
+        Some(expect_memory(self.get_param(name)))
+    }
+
+    /// A table, for a layer that reads some of its rows.
+    pub(crate) fn table_weights(&self, name: &str) -> Result<Weights> {
+        let state = self.read();
+        // Once its optimizer is gone, a table is better off dense: that is smaller and faster to read.
+        if let Weights::Lazy(table) = state.param_value(name)?
+            && table.is_shared()
+            && state.table_layout(name) == Some(table.layout())
+        {
+            return Ok(Weights::Lazy(table.clone()));
+        }
+        drop(state);
+        Ok(Weights::Dense(self.get_param(name)?))
     }
 
     /// The shape of a param that is allocated, or whose dims are set.
     pub fn param_shape(&self, name: &str) -> Option<Vec<usize>> {
-        match self.maybe_get_param(name) {
-            Some(value) => Some(value.shape().to_vec()),
-            None => self.read().declared_shape(name),
+        let state = self.read();
+        match &state.params.get(name)?.value {
+            Some(value) => Some(value.shape()),
+            None => state.declared_shape(name),
         }
     }
 
@@ -152,7 +222,7 @@ impl Node {
         if let Some(value) = &value {
             state.check_declared_shape(name, value)?;
         }
-        state.params.entry(name.into()).or_default().set(value);
+        state.params.entry(name.into()).or_default().set(value.map(Weights::Dense));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Node, Order, Param};
+use super::{Node, Order};
 use crate::{Device, Ops, Result, get_ops};
 
 /// Moving a tree between devices. Its inputs must be where it is: see [`Ops::upload`].
@@ -28,8 +28,10 @@ impl Node {
         let mut uploaded = Vec::new();
         for node in self.walk(Order::BreadthFirst) {
             let mut params = node.read().params.clone();
-            for tensor in params.values_mut().flat_map(Param::tensors_mut) {
-                *tensor = ops_for(&node).upload(tensor)?;
+            for param in params.values_mut() {
+                for tensor in param.tensors_mut()? {
+                    *tensor = ops_for(&node).upload(tensor)?;
+                }
             }
             uploaded.push((node, params));
         }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Attr, Node, Param, Ref, Shim, State};
+use super::{Attr, Node, Ref, Shim, State};
 use crate::{Error, Result};
 
 /// An order in which to visit a tree. A shared layer comes once.
@@ -107,8 +107,8 @@ impl Node {
             state.shims = shims.cloned().collect();
             // With the original's random stream, the copy would get the same weights and masks.
             state.random = None;
-            for tensor in state.params.values_mut().flat_map(Param::tensors_mut) {
-                *tensor = tensor.detached()?;
+            for param in state.params.values_mut() {
+                param.detach()?;
             }
             copy_custom_attrs(&mut state).map_err(|error| self.locate(&node, error))?;
 

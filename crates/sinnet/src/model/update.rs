@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use sinnet_ops::table::Layout;
+
 use super::gradients::Writes;
 use super::params::expect_same_shape_and_type;
 use super::unknown_gradient::forget_unknown_gradients;
-use super::{Node, Order, ParamKey, Restore};
+use super::{Gradient, Node, Order, ParamKey, Restore, Weights};
 use crate::{Error, Result, Tensor};
 
 /// A rule for changing weights. Implement it for an optimizer of your own.
@@ -39,6 +41,19 @@ pub trait Optimize {
     fn is_built_in(&self) -> bool {
         false
     }
+
+    /// Offers a built-in optimizer a table, of which it may step only the rows that have a gradient.
+    /// If it returns `false`, it has taken no step, and [`update`](Self::update) follows.
+    #[doc(hidden)]
+    fn update_rows(
+        &mut self,
+        _key: &ParamKey,
+        _layout: Layout,
+        _weights: &mut Weights,
+        _gradient: &mut Gradient,
+    ) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// The params of a whole tree.
@@ -47,9 +62,11 @@ impl Node {
     pub fn get_gradients(&self) -> Vec<(ParamKey, Tensor, Tensor)> {
         let mut gradients = Vec::new();
         for node in self.walk(Order::BreadthFirst) {
-            for (name, param) in &node.read().params {
-                if let (Some(value), Some(grad)) = (&param.value, &param.grad) {
-                    gradients.push((ParamKey::new(node.id(), name), value.clone(), grad.clone()));
+            for name in node.grad_names() {
+                if let Some(value) = node.maybe_get_param(&name)
+                    && let Some(grad) = node.maybe_get_grad(&name)
+                {
+                    gradients.push((ParamKey::new(node.id(), name), value, grad));
                 }
             }
         }
@@ -85,11 +102,17 @@ impl Node {
     /// Updates a param under the lock, where no second handle to its tensors forces a copy.
     fn update_in_place(&self, key: &ParamKey, optimizer: &mut dyn Optimize) -> Result<()> {
         self.change_in_place(&key.name, Writes::ValueAndGradient, |state| {
+            let layout = state.table_layout(&key.name);
             let param = &mut state.params[&key.name];
-            if let (Some(value), Some(grad)) = (&mut param.value, &mut param.grad) {
-                optimizer.update(key, value, grad)?;
+            let (Some(value), Some(grad)) = (&mut param.value, &mut param.grad) else {
+                return Ok(());
+            };
+            if let Some(layout) = layout
+                && optimizer.update_rows(key, layout, value, grad)?
+            {
+                return Ok(());
             }
-            Ok(())
+            optimizer.update(key, value.make_dense()?, grad.make_dense()?)
         })
     }
 
@@ -128,7 +151,7 @@ impl Node {
 
     /// Sets a param, and returns the function that puts its old value back.
     fn swap_param(&self, name: String, value: &Tensor) -> Result<Restore> {
-        let original = self.get_param(&name)?;
+        let original = self.read().param_value(&name)?.clone();
         expect_same_shape_and_type(&format!("param {name:?}"), &original, value)?;
         self.set_param(&name, value.clone())?;
         let node = self.clone();

@@ -1,13 +1,16 @@
-//! The built-in optimizer. `rule` works out the numbers of one step, and `state` saves its memory.
+//! The built-in optimizer. `rule` works out the numbers of one step, `memory` takes it on one param,
+//! and `state` saves that memory.
 
+mod memory;
 mod rule;
 mod state;
 
 use std::collections::HashMap;
 
-use sinnet_ops::backend::StepState;
+pub use memory::{Memory, Statistic};
+use sinnet_ops::table::Layout;
 
-use crate::model::Optimize;
+use crate::model::{Gradient, Optimize, Weights, expect_memory};
 use crate::schedules::Schedule;
 use crate::{ParamKey, Result, Tensor};
 
@@ -16,6 +19,9 @@ use crate::{ParamKey, Result, Tensor};
 /// A step on one tensor adds the L2 penalty unless that is weight decay, clips the gradient's
 /// norm, moves the weights, zeroes the gradient, decays the weights, and updates their average.
 /// Each number may be a [`Schedule`], which [`step_schedules`](Self::step_schedules) advances.
+///
+/// On the CPU, a step on a large table costs only what its batch touches. Its other rows catch up when
+/// they are next read, to the values that they would have had up to rounding.
 ///
 /// ```
 /// let optimizer = sinnet::Optimizer::adam(0.001).l2(0.01).grad_clip(5.0);
@@ -37,7 +43,7 @@ pub struct Optimizer {
     /// The scores of all evaluations so far.
     scores: Vec<f64>,
     /// For each tensor, how often it has been updated, and its moments and average.
-    memory: HashMap<ParamKey, (u64, StepState)>,
+    memory: HashMap<ParamKey, Memory>,
 }
 
 impl Optimizer {
@@ -128,9 +134,9 @@ impl Optimizer {
     /// The moving average of each tensor's weights, for [`use_params`](crate::Node::use_params).
     pub fn averages(&self) -> HashMap<ParamKey, Tensor> {
         let mut averages = HashMap::new();
-        for (key, (_, state)) in &self.memory {
-            if let Some(average) = &state.average {
-                averages.insert(key.clone(), average.clone());
+        for (key, memory) in &self.memory {
+            if let Some(average) = memory.get(Statistic::Average).transpose() {
+                averages.insert(key.clone(), expect_memory(average));
             }
         }
         averages
@@ -149,7 +155,7 @@ impl Optimizer {
 
     /// For each tensor, how often it has been updated, and its moments and average.
     #[doc(hidden)]
-    pub fn memory_mut(&mut self) -> &mut HashMap<ParamKey, (u64, StepState)> {
+    pub fn memory_mut(&mut self) -> &mut HashMap<ParamKey, Memory> {
         &mut self.memory
     }
 }
@@ -172,14 +178,21 @@ impl Optimize for Optimizer {
         rate_scale: f64,
         l2_scale: f64,
     ) -> Result<()> {
-        let earlier_updates = self.memory.get(key).map_or(0, |(updates, _)| *updates);
-        let mut step = self.rule(earlier_updates + 1, rate_scale)?;
+        let mut step = self.next_rule(key, rate_scale)?;
         step.l2 *= l2_scale;
         step.decay *= l2_scale;
-        let (updates, state) = self.memory.entry(key.clone()).or_default();
-        weights.ops().step(&step, weights, gradient, state)?;
-        *updates += 1;
-        Ok(())
+        self.memory.entry(key.clone()).or_default().step_densely(&step, weights, gradient)
+    }
+
+    fn update_rows(
+        &mut self,
+        key: &ParamKey,
+        layout: Layout,
+        weights: &mut Weights,
+        gradient: &mut Gradient,
+    ) -> Result<bool> {
+        let step = self.next_rule(key, 1.0)?;
+        self.memory.entry(key.clone()).or_default().step_lazily(&step, layout, weights, gradient)
     }
 
     fn is_built_in(&self) -> bool {

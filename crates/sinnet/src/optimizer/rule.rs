@@ -6,7 +6,7 @@ use sinnet_ops::backend::{Adam, Step};
 
 use super::Optimizer;
 use crate::schedules::Schedule;
-use crate::{Error, Result};
+use crate::{Error, ParamKey, Result};
 
 /// The limit that the decay of the weights' moving average approaches, as in Thinc.
 const MAX_AVERAGE_DECAY: f64 = 0.9999;
@@ -28,8 +28,10 @@ impl Optimizer {
         Ok(())
     }
 
-    /// The rule for a tensor's update number `t`, counting from 1.
-    pub(super) fn rule(&self, t: u64, rate_scale: f64) -> Result<Step> {
+    /// The rule for the next update of the tensor `key`.
+    pub(super) fn next_rule(&self, key: &ParamKey, rate_scale: f64) -> Result<Step> {
+        // The number of that update, counting from 1.
+        let t = self.memory.get(key).map_or(0, |memory| memory.steps) + 1;
         let Settings { eps, beta1, beta2, learn_rate, l2, grad_clip } = self.settings()?;
         let learn_rate = rate_scale * learn_rate;
 

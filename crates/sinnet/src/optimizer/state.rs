@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 
-use sinnet_ops::backend::StepState;
+use sinnet_ops::table::{Layout, LazyTable, SavedTable};
 
-use super::Optimizer;
+use super::{Memory, Optimizer, Statistic};
 use crate::format::{Fields, msgpack, optional, to_map};
-use crate::{Attr, Error, Node, Order, ParamKey, Result};
+use crate::{Attr, Error, Node, Order, ParamKey, Result, Tensor};
 
 impl Optimizer {
     /// The moments and averages of `model`'s params, and the step and scores of the schedules. The
@@ -26,21 +26,16 @@ impl Optimizer {
             positions.insert(node.id(), position);
         }
         let mut entries = Vec::new();
-        for (key, (steps, state)) in &self.memory {
+        for (key, memory) in &self.memory {
             // The same optimizer may also have trained other models.
             let Some(&layer) = positions.get(&key.id) else { continue };
-            entries.push(Entry {
-                layer,
-                name: key.name.clone(),
-                steps: *steps,
-                state: state.clone(),
-            });
+            entries.push(Entry { layer, name: key.name.clone(), memory: memory.clone() });
         }
         // A hash map's order would make equal runs write different bytes.
         entries.sort_by_key(|entry| (entry.layer, entry.name.clone()));
 
         let scores = self.scores.iter().map(|&score| Attr::from(score)).collect();
-        let params = entries.into_iter().map(Entry::into_attr).collect();
+        let params = entries.into_iter().map(Entry::into_attr).collect::<Result<_>>()?;
         let file = to_map(&[
             ("step", Attr::from(self.step)),
             ("scores", Attr::List(scores)),
@@ -69,7 +64,7 @@ impl Optimizer {
         for saved in file.take("params", Vec::<Attr>::try_from)? {
             let entry = Entry::read(saved, &nodes)?;
             let key = ParamKey::new(nodes[entry.layer].id(), entry.name);
-            memory.insert(key, (entry.steps, entry.state));
+            memory.insert(key, entry.memory);
         }
         let step = file.take("step", step_count)?;
 
@@ -85,20 +80,14 @@ struct Entry {
     /// The layer's position in a breadth-first walk of the model.
     layer: usize,
     name: String,
-    steps: u64,
-    state: StepState,
+    memory: Memory,
 }
 
 impl Entry {
-    fn into_attr(self) -> Attr {
-        to_map(&[
-            ("layer", Attr::from(self.layer)),
-            ("name", self.name.into()),
-            ("steps", self.steps.into()),
-            ("first_moment", self.state.first_moment.into()),
-            ("second_moment", self.state.second_moment.into()),
-            ("average", self.state.average.into()),
-        ])
+    fn into_attr(self) -> Result<Attr> {
+        let mut fields = vec![("layer", Attr::from(self.layer)), ("name", self.name.into())];
+        fields.extend(self.memory.to_fields()?);
+        Ok(to_map(&fields))
     }
 
     /// Reads an entry, and checks it against the model whose layers are `nodes`.
@@ -109,18 +98,101 @@ impl Entry {
         let Some(node) = nodes.get(layer) else {
             return Err(Error::mismatch(format!("a layer below {}", nodes.len()), layer));
         };
-        let state = StepState {
-            first_moment: fields.take("first_moment", optional)?,
-            second_moment: fields.take("second_moment", optional)?,
-            average: fields.take("average", optional)?,
-        };
-        let tensors = [&state.first_moment, &state.second_moment, &state.average];
-        for tensor in tensors.into_iter().flatten() {
+        let memory = Memory::from_fields(&mut fields)?;
+        for tensor in Statistic::ALL.into_iter().filter_map(|statistic| memory.tensor(statistic)) {
             node.read().check_declared_shape(&name, tensor)?;
         }
-        let steps = fields.take("steps", step_count)?;
-        Ok(Self { layer, name, steps, state })
+        if let Some(table) = &memory.table
+            && let Some(declared) = node.read().declared_shape(&name)
+            && declared != table.layout().shape()
+        {
+            let expected = format!("param {name:?} of shape {declared:?}");
+            return Err(Error::mismatch(expected, format!("{:?}", table.layout().shape())));
+        }
+        Ok(Self { layer, name, memory })
     }
+}
+
+impl Memory {
+    /// All of this memory, for [`from_bytes`](Self::from_bytes).
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        msgpack::encode(&to_map(&self.to_fields()?))
+    }
+
+    /// Reads and checks what [`to_bytes`](Self::to_bytes) wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_fields(&mut Fields::new(msgpack::decode(bytes)?)?)
+    }
+
+    /// A lazy table is saved with its rows behind, since catching up rounds differently from going on.
+    /// The statistics in it have no keys of their own, so a reader that knows no tables fails.
+    fn to_fields(&self) -> Result<Vec<(&'static str, Attr)>> {
+        let table = self.unchanged_table()?;
+        let mut fields = vec![("steps", self.steps.into())];
+        for statistic in Statistic::ALL {
+            if !table.is_some_and(|table| table.has(statistic.part())) {
+                fields.push((key_of(statistic), self.get(statistic)?.into()));
+            }
+        }
+        if let Some(table) = table {
+            fields.push(("table", table_to_attr(table)?));
+        }
+        Ok(fields)
+    }
+
+    fn from_fields(fields: &mut Fields) -> Result<Self> {
+        let mut memory = Self::default();
+        if fields.contains("table") {
+            memory.table = Some(fields.take("table", table_from_attr)?);
+        }
+        for statistic in Statistic::ALL {
+            if !memory.has(statistic) {
+                *memory.slot(statistic) = fields.take(key_of(statistic), optional)?;
+            }
+        }
+        memory.steps = fields.take("steps", step_count)?;
+        Ok(memory)
+    }
+}
+
+fn key_of(statistic: Statistic) -> &'static str {
+    match statistic {
+        Statistic::FirstMoment => "first_moment",
+        Statistic::SecondMoment => "second_moment",
+        Statistic::Average => "average",
+    }
+}
+
+fn table_to_attr(table: &LazyTable) -> Result<Attr> {
+    let SavedTable { layout, eps, has_average, records, row_steps, history } = table.save()?;
+    Ok(to_map(&[
+        ("rows", Attr::from(layout.rows)),
+        ("width", layout.width.into()),
+        ("is_by_column", layout.is_by_column.into()),
+        ("eps", eps.into()),
+        ("has_average", has_average.into()),
+        ("records", Attr::List(records.into_iter().map(Attr::from).collect())),
+        ("row_steps", row_steps.into()),
+        ("history", history.into()),
+    ]))
+}
+
+fn table_from_attr(saved: Attr) -> Result<LazyTable> {
+    let mut fields = Fields::new(saved)?;
+    let layout = Layout {
+        rows: fields.take("rows", Attr::try_into)?,
+        width: fields.take("width", Attr::try_into)?,
+        is_by_column: fields.take("is_by_column", Attr::try_into)?,
+    };
+    let tensors = |list| Vec::<Attr>::try_from(list)?.into_iter().map(Tensor::try_from).collect();
+    Ok(LazyTable::load(SavedTable {
+        layout,
+        eps: fields.take("eps", optional)?,
+        has_average: fields.take("has_average", Attr::try_into)?,
+        records: fields.take("records", tensors)?,
+        row_steps: fields.take("row_steps", Attr::try_into)?,
+        history: fields.take("history", Attr::try_into)?,
+    })?)
 }
 
 /// Reads a number of steps. It must fit an `i64`, so that counting on cannot overflow.

@@ -9,6 +9,7 @@ mod files;
 mod gradients;
 mod imports;
 mod layers;
+mod lazy_steps;
 mod model;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;

@@ -6,6 +6,7 @@ use crate::config::checked::{count, required};
 use crate::initializers::Initializer;
 use crate::layers::Forward;
 use crate::lower::{Op, Traced, Type};
+use crate::model::{Gradient, Weights};
 use crate::{Attr, DType, Error, Lowering, Mode, Model, Node, Result, Tensor, Value};
 
 /// Embeds integer ids of any range in a small table `E` `(nV, nO)`: each id is hashed to four
@@ -67,15 +68,20 @@ fn lacks_seed(node: &Node) -> bool {
 }
 
 fn forward(node: &Node, ids: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
-    let table = node.get_param("E")?;
+    let table = node.table_weights("E")?;
     if lacks_seed(node) {
         return Err(Error::invalid("it has no seed: give it one, or initialize it"));
     }
     let seed = node.get_attr("seed")?;
     let ids = mode.keep(ids)?;
-    let vectors = node.ops().hash_embed(&table, &ids, seed)?;
-    finish_forward(node, ids.clone(), vectors, mode, move |ops, d_table, d_vectors| {
-        ops.backprop_hash_embed(d_table, d_vectors, &ids, seed)
+    let ops = node.ops();
+    let vectors = match table {
+        Weights::Dense(table) => ops.hash_embed(&table, &ids, seed)?,
+        Weights::Lazy(table) => table.sum_rows(&ops.hashed_picks(table.layout(), &ids, seed)?)?,
+    };
+    finish_forward(node, ids.clone(), vectors, mode, move |ops, d_table, d_vectors| match d_table {
+        Gradient::Dense(d_table) => ops.backprop_hash_embed(d_table, d_vectors, &ids, seed),
+        Gradient::Rows(rows) => rows.add(&ops.hashed_picks(rows.layout(), &ids, seed)?, d_vectors),
     })
 }
 

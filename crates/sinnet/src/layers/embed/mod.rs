@@ -6,6 +6,8 @@ mod plain;
 pub use hashed::HashEmbed;
 pub use plain::Embed;
 
+use sinnet_ops::table::Layout;
+
 use super::dropout::OwnDropout;
 use super::{Forward, ints_getitem};
 use crate::config::checked::Rate;
@@ -13,7 +15,8 @@ use crate::config::{Arguments, Registry};
 use crate::index::column_index;
 use crate::initializers::{Initializer, uniform_init};
 use crate::lower::expect_shape;
-use crate::{Backprop, Lowering, Mode, Model, Node, Ops, Result, Tensor};
+use crate::model::{Gradient, State, Weights};
+use crate::{Backprop, DType, Lowering, Mode, Model, Node, Ops, Result, Tensor};
 
 /// The settings of a table.
 #[derive(Clone, Debug)]
@@ -46,11 +49,11 @@ impl Table {
 
     /// Gives `layer` the table `E`, and puts the choice of a column in front of it.
     fn build(self, layer: Model<Tensor, Tensor>) -> Model<Tensor, Tensor> {
-        let mut model = layer.with_dim("nO", self.n_out).with_dim("nV", self.rows).with_param(
-            "E",
-            &["nV", "nO"],
-            self.initializer,
-        );
+        let mut model = layer
+            .with_dim("nO", self.n_out)
+            .with_dim("nV", self.rows)
+            .with_param("E", &["nV", "nO"], self.initializer)
+            .with_table("E", table_layout);
         if let Some(rate) = self.dropout {
             model.set_attr("dropout_rate", rate);
         }
@@ -60,6 +63,11 @@ impl Table {
         }
         model.with_attr("column", self.column)
     }
+}
+
+fn table_layout(_: &State, shape: &[usize]) -> Option<Layout> {
+    let &[rows, width] = shape else { return None };
+    Some(Layout { rows, width, is_by_column: false })
 }
 
 /// The builder methods that both layers have, for a struct with a field `table`.
@@ -95,7 +103,7 @@ fn finish_forward(
     ids: Tensor,
     vectors: Tensor,
     mode: Mode,
-    scatter: impl Fn(&Ops, &mut Tensor, &Tensor) -> sinnet_ops::Result<()> + Send + Sync + 'static,
+    scatter: impl Fn(&Ops, &mut Gradient, &Tensor) -> sinnet_ops::Result<()> + Send + Sync + 'static,
 ) -> Forward<Tensor, Tensor> {
     let node = node.clone();
     // Equal ids keep equal vectors under this mask, so training may compute each only once.
@@ -103,7 +111,7 @@ fn finish_forward(
     let y = dropout.apply(vectors)?;
     let backprop = move |dy| {
         let d_vectors = dropout.apply(dy)?;
-        node.update_grad("E", |ops, d_table| Ok(scatter(ops, d_table, &d_vectors)?))?;
+        node.update_table_grad("E", |ops, d_table| Ok(scatter(ops, d_table, &d_vectors)?))?;
         Ok(node.ops().zeros_like(&ids)?)
     };
     Ok((y, Backprop::new(backprop)))
@@ -111,6 +119,12 @@ fn finish_forward(
 
 /// The table, for a lowered graph.
 fn lowered_table(lowering: &Lowering<'_>, node: &Node) -> Result<Tensor> {
+    // A search for patterns reads only the table's width, so no row is brought up to date for it.
+    if lowering.is_for_training()
+        && let Weights::Lazy(table) = node.table_weights("E")?
+    {
+        return Ok(node.ops().zeros([1, table.layout().width], DType::F32)?);
+    }
     let table = lowering.param(node, "E")?;
     expect_shape(&table, &[table.rows(), table.width()])?;
     Ok(table)

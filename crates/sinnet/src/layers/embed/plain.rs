@@ -6,6 +6,7 @@ use crate::config::{Registry, Signature};
 use crate::initializers::Initializer;
 use crate::layers::Forward;
 use crate::lower::{Op, Traced, Type};
+use crate::model::{Gradient, Weights};
 use crate::{DType, Lowering, Mode, Model, Node, Result, Tensor, Value};
 
 /// Looks ids up in a table `E` `(nV, nO)`: ids `(...)`, or one column of `(n, k)`, to `(..., nO)`.
@@ -38,13 +39,22 @@ fn init(node: &Node, _: Option<&Value>, y: Option<&Value>) -> Result<()> {
 }
 
 fn forward(node: &Node, ids: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
-    let table = node.get_param("E")?;
+    let table = node.table_weights("E")?;
     let flat_ids = mode.keep(ids.reshape([ids.len()])?.to_host()?)?;
-    let rows = node.ops().gather_add(&table, &flat_ids)?;
+    let ops = node.ops();
+    let rows = match table {
+        Weights::Dense(table) => ops.gather_add(&table, &flat_ids)?,
+        Weights::Lazy(table) => table.sum_rows(&ops.indexed_picks(table.layout(), &flat_ids)?)?,
+    };
     let vectors = rows.reshape([ids.shape(), &[rows.width()]].concat())?;
     finish_forward(node, ids, vectors, mode, move |ops, d_table, d_vectors| {
         let d_rows = d_vectors.reshape([flat_ids.len(), d_vectors.width()])?;
-        ops.scatter_add(d_table, &flat_ids, &d_rows)
+        match d_table {
+            Gradient::Dense(d_table) => ops.scatter_add(d_table, &flat_ids, &d_rows),
+            Gradient::Rows(rows) => {
+                rows.add(&ops.indexed_picks(rows.layout(), &flat_ids)?, &d_rows)
+            }
+        }
     })
 }
 
