@@ -36,7 +36,7 @@ fn a_quantized_classifier_answers_as_the_full_one_does() {
     };
     assert!(on_threads(1) == on_threads(3));
 
-    let tight = "evaluate model digits.csv --quantize sample.csv --min-cosine 0.9999999";
+    let tight = "evaluate model digits.csv --quantize sample.csv --min-cosine 0.99999";
     let report = workspace.quantized(tight).report;
     assert!(report.contains("int16") && !report.contains("int8"), "{report}");
 }

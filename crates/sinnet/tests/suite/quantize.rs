@@ -135,10 +135,43 @@ fn only_the_sensitive_layer_stays_wider() -> Result<()> {
 }
 
 #[test]
-fn a_few_rows_allow_no_fewer_than_16_bits() -> Result<()> {
-    let plan = network()?.compile_quantized(&rows(3, 1))?;
-    assert_eq!(precisions(report(&plan)), [Precision::I16, Precision::I16, Precision::F32]);
-    assert!(report(&plan).to_string().contains("8 bits need a sample with 32 output rows"));
+fn a_few_different_rows_allow_no_fewer_than_16_bits() -> Result<()> {
+    let few = rows(3, 1);
+    let repeated = Tensor::new([300, WIDTH], few.to_vec::<f32>()?.repeat(100))?;
+    for sample in [few, repeated] {
+        let plan = network()?.compile_quantized(&sample)?;
+        assert_eq!(precisions(report(&plan)), [Precision::I16, Precision::I16, Precision::F32]);
+        assert!(report(&plan).to_string().contains("8 bits need 32 different output rows"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sample_without_close_calls_does_not_hide_a_classifiers_error() -> Result<()> {
+    // Large logits make the model sure of most rows, as training does.
+    let model = initialized(relu(WIDTH) >> softmax(4))?;
+    let last = model.child(1)?;
+    last.set_param("W", last.ops().scale(&last.get_param("W")?, 30.0)?)?;
+    let other = rows(2000, 2);
+    let expected = model.predict(&other)?;
+
+    let mut sure_rows = Vec::new();
+    for (row, probabilities) in expected.as_slice::<f32>()?.chunks(4).enumerate() {
+        if probabilities.iter().any(|&probability| probability > 0.999) {
+            sure_rows.push(row);
+        }
+    }
+    let sample = [model.ops().take_rows(&other, &sure_rows[..200])?];
+    let smallest_for = |min_cosine| {
+        let plan = model.compile_quantized_with(&sample, with_min_cosine(min_cosine))?;
+        assert_ne!(report(&plan).layers[0].precision, Precision::F32);
+        assert!(report(&plan).cosine > 0.999_99);
+        smallest_cosine(&expected, &plan.predict(&other)?)
+    };
+    // The sample looks as good in 8 bits, which the loose tolerance allows.
+    let in_8_bits = smallest_for(0.9)?;
+    assert!(in_8_bits < 0.999, "{in_8_bits}");
+    assert!(smallest_for(0.999)? > 0.999);
     Ok(())
 }
 
@@ -189,8 +222,8 @@ fn nothing_from_the_search_stays_in_the_plan() -> Result<()> {
     let model = tagger(48, &[1, 1], 2, 0.0)?;
     let x = sentences(20, 1)?;
     let sample = [x.clone(), x.clone()];
-    let plan = model.compile_quantized_with(&sample, with_min_cosine(0.999_999_9))?;
-    assert_eq!(precisions(report(&plan))[..3], [Precision::I16; 3]);
+    let plan = model.compile_quantized_with(&sample, with_min_cosine(0.999_999))?;
+    assert_eq!(precisions(report(&plan))[..3], [Precision::I16; 3], "{}", report(&plan));
 
     let stored = Quantization::from_json(&report(&plan).to_json()?)?;
     let never_run = model.compile()?.with_quantization(stored);
@@ -199,7 +232,7 @@ fn nothing_from_the_search_stays_in_the_plan() -> Result<()> {
         assert_eq!(plan.predict(&x)?.data(), expected.data());
     }
 
-    let again = model.compile_quantized_with(&sample, with_min_cosine(0.999_999_9))?;
+    let again = model.compile_quantized_with(&sample, with_min_cosine(0.999_999))?;
     assert_eq!(report(&again), report(&plan));
     Ok(())
 }

@@ -1,7 +1,10 @@
 //! Comparing a plan's outputs with the full model's, row by row.
 
+use std::collections::HashSet;
+
 use sinnet_ops::difference::{absolute_error, cosine};
 
+use super::ties::{OddsErrors, are_probabilities, is_saturated};
 use crate::{Error, Ops, Result, Tensor, Value};
 
 /// The cosine that stands for a difference with no angle, such as another shape or another integer.
@@ -12,19 +15,26 @@ const MISMATCH: f64 = -1.0;
 pub(super) struct Agreement {
     /// The smallest cosine of any row.
     pub(super) cosine: f64,
-    /// The sum of `1 - cosine` over all rows. It depends far less on chance than the smallest does.
+    /// The sum of `1 - cosine` over all rows.
     pub(super) total_distance: f64,
     /// The largest finite difference of any element.
     pub(super) largest_error: f64,
     /// The number of rows in which the full model has only finite numbers.
     pub(super) rows: usize,
-    /// How many of those are floats. Equal integers do not show how near they came to differing.
-    pub(super) float_rows: usize,
+    /// The errors of those rows that are probabilities.
+    pub(super) odds_errors: OddsErrors,
 }
 
 impl Agreement {
-    fn of_nothing() -> Self {
-        Self { cosine: 1.0, total_distance: 0.0, largest_error: 0.0, rows: 0, float_rows: 0 }
+    pub(super) fn of_nothing() -> Self {
+        let odds_errors = OddsErrors::default();
+        Self { cosine: 1.0, total_distance: 0.0, largest_error: 0.0, rows: 0, odds_errors }
+    }
+
+    /// A measure for ranking precisions, which depends far less on chance than the worst row does.
+    pub(super) fn usual_distance(&self) -> f64 {
+        let mean_distance = self.total_distance / self.rows.max(1) as f64;
+        mean_distance + (1.0 - self.odds_errors.worst_tie_cosine())
     }
 
     fn add_cosine(&mut self, cosine: f64) {
@@ -70,22 +80,23 @@ impl Agreement {
         let width = row_width(expected);
         let expected = expected.to_f64_vec()?;
         let actual = actual.to_f64_vec()?;
+        let has_probabilities = are_probabilities(&expected, width);
         for (expected, actual) in expected.chunks(width).zip(actual.chunks(width)) {
-            self.add_float_row(expected, actual, spread);
+            // A row with NaN or an infinity has no direction. The plan must not hide or cause one.
+            if is_finite(expected) != is_finite(actual) {
+                self.add_cosine(MISMATCH);
+            } else if is_finite(expected) {
+                self.add_finite_row(expected, actual, spread);
+                if has_probabilities {
+                    self.odds_errors.add(expected, actual);
+                }
+            }
         }
         Ok(())
     }
 
-    fn add_float_row(&mut self, expected: &[f64], actual: &[f64], spread: f64) {
-        // A row with NaN or an infinity has no direction. The plan must only not hide or cause one.
-        if is_finite(expected) != is_finite(actual) {
-            self.add_cosine(MISMATCH);
-        }
-        if !is_finite(expected) || !is_finite(actual) {
-            return;
-        }
+    fn add_finite_row(&mut self, expected: &[f64], actual: &[f64], spread: f64) {
         self.rows += 1;
-        self.float_rows += 1;
         for (&expected, &actual) in expected.iter().zip(actual) {
             let error = absolute_error(expected, actual).min(f64::MAX);
             self.largest_error = self.largest_error.max(error);
@@ -131,6 +142,31 @@ impl Reference {
     pub(super) fn new(batches: Vec<Expected>) -> Result<Self> {
         let spreads = spreads(&batches)?;
         Ok(Self { batches, spreads })
+    }
+
+    /// Whether at least `count` different rows would show a small error. Integers do not, since they
+    /// hide how near they came to differing, and neither do saturated probabilities.
+    pub(super) fn has_telling_rows(&self, count: usize) -> Result<bool> {
+        let mut different_rows: HashSet<Vec<u64>> = HashSet::new();
+        for part in self.batches.iter().flat_map(|batch| &batch.parts) {
+            let Part::Rows(rows) = part else { continue };
+            if !rows.dtype().is_float() {
+                continue;
+            }
+            let width = row_width(rows);
+            let values = rows.to_f64_vec()?;
+            let has_probabilities = are_probabilities(&values, width);
+            for row in values.chunks(width) {
+                if !is_finite(row) || (has_probabilities && is_saturated(row)) {
+                    continue;
+                }
+                different_rows.insert(row.iter().map(|value| value.to_bits()).collect());
+                if different_rows.len() >= count {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Compares each batch with what `predict` gives for that batch's position.
@@ -267,12 +303,22 @@ mod tests {
         let ids = |last: u64| Value::from(Tensor::new([1, 2], vec![u64::MAX, last]).unwrap());
         let text = |text: &str| Value::String(text.into());
         assert_eq!(agreement(ids(1), ids(1)).cosine, 1.0);
-        assert_eq!(agreement(ids(1), ids(1)).float_rows, 0);
         assert_eq!(agreement(ids(1), ids(2)).cosine, MISMATCH);
         assert_eq!(agreement(text("a"), text("a")).cosine, 1.0);
         assert_eq!(agreement(text("a"), text("b")).cosine, MISMATCH);
         assert_eq!(agreement(matrix(2, &[1.0; 2]), matrix(2, &[1.0; 4])).cosine, MISMATCH);
         assert_eq!(agreement(Value::List(vec![text("a")]), Value::List(vec![])).cosine, MISMATCH);
+    }
+
+    #[test]
+    fn only_different_rows_that_can_show_an_error_are_telling() {
+        let integers = Tensor::new([2, 1], vec![1u64, 2]).unwrap().into();
+        let floats = matrix(2, &[1.0, 2.0, 1.0, 2.0, f32::NAN, 0.0]);
+        let probabilities = matrix(2, &[0.25, 0.75, 1.0, 0.0]);
+        let output = Value::Tuple(vec![integers, floats, probabilities]);
+        let reference = Reference::new(vec![Expected::new(&output).unwrap()]).unwrap();
+        assert!(reference.has_telling_rows(2).unwrap());
+        assert!(!reference.has_telling_rows(3).unwrap());
     }
 
     #[test]

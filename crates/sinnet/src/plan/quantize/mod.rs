@@ -7,12 +7,13 @@
 mod compare;
 mod report;
 mod search;
+mod ties;
 
 use std::sync::Arc;
 
 use compare::{Agreement, Expected, Reference};
 pub use report::{Quantization, QuantizedLayer};
-use search::{Candidate, MIN_ROWS_FOR_8_BITS, Outcome, Search};
+use search::{Candidate, Outcome, Search};
 use sinnet_ops::fused::Precision;
 
 use super::precisions::{MatmulKey, Precisions, Recorder};
@@ -23,6 +24,8 @@ use crate::{Data, Device, Error, Model, Node, Order, Result, Value};
 const MIN_INPUT_WIDTH: usize = 32;
 /// With fewer weights for each input, turning the inputs into integers costs what they save.
 const MIN_WEIGHTS_PER_INPUT: usize = 32;
+/// Fewer output rows than this cannot show that 8 bits are safe.
+const MIN_ROWS_FOR_8_BITS: usize = 32;
 
 /// How [`compile_quantized_with`](Model::compile_quantized_with) makes a plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,14 +145,16 @@ impl<In: Data, Out: Data> Plan<In, Out> {
             self.use_precisions_of(&with_precisions(&layers, precisions));
             run_sample()
         };
-        let search = Search { candidates: &candidates, min_cosine, measure: &measure };
+        let allows_8_bits = reference.has_telling_rows(MIN_ROWS_FOR_8_BITS)?;
+        let search =
+            Search { candidates: &candidates, min_cosine, allows_8_bits, measure: &measure };
         let precisions = vec![Precision::F32; layers.len()];
         let best = search.run(Outcome { precisions, agreement: full_agreement })?;
 
         let mut layers = with_precisions(&layers, &best.precisions);
         for candidate in &candidates {
             let layer = &mut layers[candidate.index];
-            layer.reason = reason_for(candidate, layer.precision, &full_agreement);
+            layer.reason = reason_for(candidate, layer.precision, allows_8_bits);
         }
         let Agreement { cosine, largest_error, rows, .. } = best.agreement;
         Ok(Quantization { cosine, min_cosine, largest_error, rows, layers })
@@ -242,15 +247,15 @@ fn with_precisions(layers: &[QuantizedLayer], precisions: &[Precision]) -> Vec<Q
 }
 
 /// Why the search left a layer in `precision`, and no narrower one.
-fn reason_for(candidate: &Candidate, precision: Precision, full: &Agreement) -> Option<String> {
+fn reason_for(candidate: &Candidate, precision: Precision, allows_8_bits: bool) -> Option<String> {
     match precision {
         Precision::I8 => None,
         Precision::I16 if !candidate.gains_from_8_bits => {
             Some("8 bits would be no faster on this CPU".to_owned())
         }
-        Precision::I16 if full.float_rows < MIN_ROWS_FOR_8_BITS => {
-            Some(format!("8 bits need a sample with {MIN_ROWS_FOR_8_BITS} output rows of floats"))
-        }
+        Precision::I16 if !allows_8_bits => Some(format!(
+            "8 bits need {MIN_ROWS_FOR_8_BITS} different output rows that can show an error"
+        )),
         Precision::I16 => Some("8 bits are too inexact".to_owned()),
         Precision::F32 => Some("16 bits are too inexact".to_owned()),
     }

@@ -13,8 +13,6 @@ use crate::Result;
 /// The share of the tolerated `1 - cosine` that the sample may use. The rest is a margin for other
 /// inputs, among which some row will do worse than the sample's worst.
 const MAX_SHARE_OF_TOLERANCE: f64 = 0.5;
-/// Fewer output rows than this cannot show that 8 bits are safe.
-pub(super) const MIN_ROWS_FOR_8_BITS: usize = 32;
 
 /// A precision for each layer, and how the plan does with them.
 pub(super) struct Outcome {
@@ -35,6 +33,8 @@ pub(super) struct Candidate {
 pub(super) struct Search<'a> {
     pub(super) candidates: &'a [Candidate],
     pub(super) min_cosine: f64,
+    /// Whether the sample is large enough to show that 8 bits are safe.
+    pub(super) allows_8_bits: bool,
     /// Runs the sample with a precision for each layer.
     pub(super) measure: &'a dyn Fn(&[Precision]) -> Result<Agreement>,
 }
@@ -42,9 +42,8 @@ pub(super) struct Search<'a> {
 impl Search<'_> {
     /// Starts from `full`, in which all layers are in `f32`.
     pub(super) fn run(&self, full: Outcome) -> Result<Outcome> {
-        let has_enough_rows = full.agreement.float_rows >= MIN_ROWS_FOR_8_BITS;
         let best = self.narrow(full, Precision::F32, Precision::I16)?;
-        if !has_enough_rows {
+        if !self.allows_8_bits {
             return Ok(best);
         }
         self.narrow(best, Precision::I16, Precision::I8)
@@ -69,7 +68,7 @@ impl Search<'_> {
         for candidate in candidates {
             let alone = self.try_narrowing(&start, &[candidate], to)?;
             if self.is_safe(&alone) {
-                let error_per_work = alone.agreement.total_distance / candidate.work;
+                let error_per_work = alone.agreement.usual_distance() / candidate.work;
                 ranked.push((error_per_work, candidate));
             }
         }
@@ -100,7 +99,9 @@ impl Search<'_> {
     }
 
     fn is_safe(&self, outcome: &Outcome) -> bool {
-        1.0 - outcome.agreement.cosine <= MAX_SHARE_OF_TOLERANCE * (1.0 - self.min_cosine)
+        let Agreement { cosine, odds_errors, .. } = outcome.agreement;
+        let leaves_margin = 1.0 - cosine <= MAX_SHARE_OF_TOLERANCE * (1.0 - self.min_cosine);
+        leaves_margin && odds_errors.worst_tie_cosine() >= self.min_cosine
     }
 }
 
@@ -119,7 +120,7 @@ mod tests {
     }
 
     /// The chosen precisions for a tolerance of 0.99, and the number of times that the sample ran.
-    fn search(layers: &[Layer], rows: usize) -> (Vec<Precision>, usize) {
+    fn search(layers: &[Layer], allows_8_bits: bool) -> (Vec<Precision>, usize) {
         let runs = Cell::new(0);
         let measure = |precisions: &[Precision]| {
             runs.set(runs.get() + 1);
@@ -132,13 +133,7 @@ mod tests {
                 };
             }
             let cosine = 1.0 - distance;
-            Ok(Agreement {
-                cosine,
-                total_distance: distance,
-                largest_error: 0.0,
-                rows,
-                float_rows: rows,
-            })
+            Ok(Agreement { cosine, total_distance: distance, ..Agreement::of_nothing() })
         };
         let mut candidates = Vec::new();
         for (index, layer) in layers.iter().enumerate() {
@@ -146,7 +141,8 @@ mod tests {
         }
         let precisions = vec![F32; layers.len()];
         let full = Outcome { agreement: measure(&precisions).unwrap(), precisions };
-        let search = Search { candidates: &candidates, min_cosine: 0.99, measure: &measure };
+        let search =
+            Search { candidates: &candidates, min_cosine: 0.99, allows_8_bits, measure: &measure };
         (search.run(full).unwrap().precisions, runs.get())
     }
 
@@ -158,7 +154,7 @@ mod tests {
             Layer { work: 1.0, distance: 0.001 },
             Layer { work: 99.0, distance: 50.0 },
         ];
-        let (precisions, runs) = search(&layers, 100);
+        let (precisions, runs) = search(&layers, true);
         assert_eq!(precisions, [I16, I8, I8, F32]);
         assert!(runs <= 3 + 4 * layers.len(), "{runs}");
     }
@@ -166,7 +162,7 @@ mod tests {
     #[test]
     fn layers_that_all_do_well_are_narrowed_together() {
         let layers = [(); 20].map(|()| Layer { work: 1.0, distance: 1e-5 });
-        assert_eq!(search(&layers, 100), (vec![I8; 20], 3));
-        assert_eq!(search(&layers, MIN_ROWS_FOR_8_BITS - 1), (vec![I16; 20], 2));
+        assert_eq!(search(&layers, true), (vec![I8; 20], 3));
+        assert_eq!(search(&layers, false), (vec![I16; 20], 2));
     }
 }
