@@ -18,6 +18,7 @@ class Passes(NamedTuple):
     cache_rows: bool
     cache_windows: bool
     winograd: bool
+    fold_tables: bool = True
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Plan(Generic[InT, OutT]):
         cache_rows: bool = True,
         cache_windows: bool = True,
         winograd: bool = True,
+        fold_tables: bool = True,
         cache_bytes: int | None = None,
     ) -> None:
         if isinstance(quantize, bool):
@@ -76,7 +78,7 @@ class Plan(Generic[InT, OutT]):
 
         # The plan takes this model over. It is kept here, since Python's layers need their `Model`.
         self._model = model
-        self._passes = Passes(fuse, skip_padding, cache_rows, cache_windows, winograd)
+        self._passes = Passes(fuse, skip_padding, cache_rows, cache_windows, winograd, fold_tables)
         self._cache_bytes = cache_bytes
         if quantize is None:
             self._native = _native.Plan(model._node, self._passes, cache_bytes, None)

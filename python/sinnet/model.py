@@ -266,8 +266,8 @@ class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
         long as each output row for the sample keeps a cosine of `min_cosine` with the full model's. That
         is 0.995 by default. `Plan.quantization` reports the choice.
 
-        `fuse`, `skip_padding`, `cache_rows`, `cache_windows` or `winograd` set to `False` turns that pass
-        off, and `cache_bytes` bounds the cache.
+        `fuse`, `skip_padding`, `fold_tables`, `cache_rows`, `cache_windows` or `winograd` set to `False`
+        turns that pass off, and `cache_bytes` bounds the cache.
         """
         return Plan(self.copy(), quantize=quantize, min_cosine=min_cosine, **passes)
 

@@ -16,6 +16,7 @@ mod simd;
 pub mod table;
 pub(crate) mod threads;
 mod tuned;
+mod vector;
 
 use std::sync::Arc;
 

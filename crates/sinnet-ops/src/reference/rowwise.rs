@@ -126,8 +126,14 @@ pub(crate) fn softmax<F: Float>(width: usize, temperature: f64, x: &[F], y: &mut
         // Subtracting the largest value leaves the result alone, and keeps `exp` from overflowing.
         let largest = x.iter().copied().fold(F::neg_infinity(), F::max);
         for (y, &x) in y.iter_mut().zip(x) {
-            *y = ((x - largest) / F::of(temperature)).fast_exp();
+            *y = x - largest;
         }
+    }
+    // Rows are often narrow, and one loop over all of them fills its vectors.
+    for y in y.iter_mut() {
+        *y = (*y / F::of(temperature)).fast_exp();
+    }
+    for y in y.chunks_exact_mut(width) {
         let total = sum_of(y, y, |y, _| y);
         for y in y {
             *y /= total;

@@ -16,6 +16,7 @@ struct ChosenPasses {
     cache_rows: bool,
     cache_windows: bool,
     winograd: bool,
+    fold_tables: bool,
 }
 
 impl ChosenPasses {
@@ -26,6 +27,7 @@ impl ChosenPasses {
         passes.cache_rows = self.cache_rows;
         passes.cache_windows = self.cache_windows;
         passes.winograd = self.winograd;
+        passes.fold_tables = self.fold_tables;
         if let Some(cache_bytes) = cache_bytes {
             passes.cache_bytes = cache_bytes;
         }

@@ -165,7 +165,7 @@ impl RowCache {
 }
 
 /// Ids of any integer type. Hashed ids, the usual kind, are not copied.
-fn as_u64(ids: &Tensor) -> Result<Cow<'_, [u64]>> {
+pub(super) fn as_u64(ids: &Tensor) -> Result<Cow<'_, [u64]>> {
     if ids.dtype() == DType::U64 {
         return Ok(Cow::Borrowed(ids.as_slice()?));
     }

@@ -4,6 +4,7 @@ use std::iter::repeat_n;
 
 use sinnet_ops::fused::{Dense, Precision, RowChoice, Source, Tail};
 
+use super::cache::as_u64;
 use super::plain::leading_axes;
 use super::program::Slots;
 use crate::lower::Op;
@@ -22,22 +23,25 @@ impl PackedMatmul {
     pub(super) fn new(matmul: FusedMatmul, allows_winograd: bool) -> Result<Self> {
         let FusedMatmul { weights, bias, .. } = &matmul;
         let tail = tails_of(&matmul)?;
-        let dense = match matmul.cached_window {
-            Some(_) => Dense::for_precomputed_sides(weights, bias, matmul.radius(), tail)?,
-            None => Dense::new(weights, bias, matmul.radius(), tail, allows_winograd)?,
+        let dense = if let Some(embeddings) = &matmul.embeddings {
+            Dense::after_embeddings(weights, bias, tail, embeddings)?
+        } else if matmul.cached_window.is_some() {
+            Dense::for_precomputed_sides(weights, bias, matmul.radius(), tail)?
+        } else {
+            Dense::new(weights, bias, matmul.radius(), tail, allows_winograd)?
         };
         Ok(Self { matmul, dense })
     }
 
     /// Like [`new`](Self::new), for a step that multiplies in `precision`: see [`Dense::quantized`].
-    /// A step that reads cached windows multiplies nothing, and stays as it is.
+    /// A step that reads cached windows or folded tables multiplies nothing, and stays as it is.
     pub(super) fn quantized(
         matmul: FusedMatmul,
         allows_winograd: bool,
         precision: Precision,
         input_ranges: &[f32],
     ) -> Result<Self> {
-        if matmul.cached_window.is_some() {
+        if matmul.has_precomputed_products() {
             return Self::new(matmul, allows_winograd);
         }
         let dense = Dense::quantized(
@@ -60,6 +64,8 @@ impl PackedMatmul {
     pub(super) fn describe(&self) -> String {
         let method = if self.matmul.cached_window.is_some() {
             " from cached windows"
+        } else if self.matmul.embeddings.is_some() {
+            " from folded tables"
         } else if self.dense.has_winograd() {
             " by Winograd"
         } else {
@@ -79,7 +85,10 @@ impl PackedMatmul {
         let mut shape = leading_axes(x).to_vec();
         let rows = self.rows_to_compute(shape.iter().product(), slots)?;
         let addends = self.addends(None, slots)?;
-        let y = self.dense.run(Source::Whole(x.as_slice()?), &rows, &addends)?;
+        let y = match self.matmul.embeddings {
+            Some(_) => self.dense.run_on_ids(&as_u64(x)?, x.width(), &rows, &addends)?,
+            None => self.dense.run(Source::Whole(x.as_slice()?), &rows, &addends)?,
+        };
         shape.push(y.width());
         Ok(y.reshape(shape)?)
     }

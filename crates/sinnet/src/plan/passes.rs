@@ -13,6 +13,9 @@ pub struct Passes {
     pub fuse: bool,
     /// Computes only those pad rows of `with_array` that can affect a real row.
     pub skip_padding: bool,
+    /// Multiplies hashed embedding tables with the weights of the layer after them, once, in place
+    /// of multiplying each row's embeddings. The products take at most 64 MiB.
+    pub fold_tables: bool,
     /// Keeps what depends on a row of ids alone, for the next time that row comes.
     pub cache_rows: bool,
     /// Also keeps what that row contributes to the multiplication after the first window.
@@ -28,6 +31,7 @@ impl Default for Passes {
         Self {
             fuse: true,
             skip_padding: true,
+            fold_tables: true,
             cache_rows: true,
             cache_windows: true,
             winograd: true,
@@ -42,6 +46,7 @@ impl Passes {
         Self {
             fuse: false,
             skip_padding: false,
+            fold_tables: false,
             cache_rows: false,
             cache_windows: false,
             winograd: false,
@@ -60,6 +65,9 @@ impl Passes {
         }
         if self.skip_padding {
             optimized.skip_padding();
+        }
+        if self.fold_tables {
+            optimized.fold_tables();
         }
         if self.cache_rows || self.cache_windows {
             optimized = optimized.with_caches(self.cache_rows, self.cache_windows)?;

@@ -84,8 +84,9 @@ impl GraphSettings {
     }
 
     fn key(&self, matmul: &FusedMatmul) -> Option<MatmulKey> {
-        // This step only adds. The layer's multiplication is a step of the cache's own program.
-        if matmul.cached_window.is_some() {
+        // This step only adds. The layer's multiplication is a step of the cache's own program, or
+        // has been done on the tables.
+        if matmul.has_precomputed_products() {
             return None;
         }
         let layer = self.layer_of_step[matmul.origin]?;

@@ -20,11 +20,12 @@ fn only(enable: fn(&mut Passes)) -> Passes {
 }
 
 /// No pass, each alone, and all.
-fn pass_choices() -> [Passes; 7] {
+fn pass_choices() -> [Passes; 8] {
     [
         Passes::none(),
         only(|passes| passes.fuse = true),
         only(|passes| passes.skip_padding = true),
+        only(|passes| passes.fold_tables = true),
         only(|passes| passes.cache_rows = true),
         only(|passes| passes.cache_windows = true),
         only(|passes| passes.winograd = true),
@@ -139,6 +140,42 @@ fn each_pass_shows_in_the_plan_only_when_it_is_on() -> Result<()> {
         for mark in [FUSED, SKIPPED_PADDING, CACHED_ROWS, CACHED_WINDOWS, WINOGRAD] {
             assert_eq!(text.contains(mark), expected.contains(&mark), "{mark:?} in {text}");
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn wide_tables_are_folded_into_the_layer_after_them() -> Result<()> {
+    const FOLDED: &str = "from folded tables";
+    let is_folded = |model: &AnyModel, passes, x: &Value| -> Result<bool> {
+        Ok(model.compile_with(passes)?.describe(x)?.contains(FOLDED))
+    };
+    let x = Value::from(words(&[5, 0, 1, 70], 0));
+    for model in [tagger(67, &[1, 1], 2, 0.1)?.erase(), spacy_like_encoder(64, 1)?.erase()] {
+        for passes in pass_choices() {
+            assert_eq!(is_folded(&model, passes, &x)?, passes.fold_tables);
+            same(model.predict(&x), model.compile_with(passes)?.predict(&x))
+                .map_err(|error| error.at(format!("{passes:?}")))?;
+        }
+    }
+    assert!(!is_folded(&tagger(63, &[1], 1, 0.0)?.erase(), Passes::default(), &x)?);
+
+    // Tables of different sizes, whose columns are out of order, on signed ids with pad rows.
+    let table = |width, rows, column| HashEmbed::new(width, rows).column(column).seed(3).build();
+    let ids = Tensor::from_fn([9, 3], |at| at as i32 - 12)?;
+    let x = Value::from(Sequences::new(ids, &[4, 5])?);
+    let cases = [
+        ((table(64, 30, 2) | table(80, 7, 0)) >> relu(5), true),
+        (table(64, 30, 1) >> maxout(18, 2) >> expand_window(1), true),
+        // A window mixes rows, and these products would take more than 64 MiB.
+        (table(64, 30, 1) >> expand_window(1) >> relu(5), false),
+        (table(64, 4097, 1) >> relu(4096), false),
+    ];
+    for (layers, expected) in cases {
+        let model = Model::<Sequences, Sequences>::erase(with_array(layers, 3));
+        model.initialize(&x, None)?;
+        assert_eq!(is_folded(&model, Passes::default(), &x)?, expected);
+        same(model.predict(&x), model.compile()?.predict(&x))?;
     }
     Ok(())
 }
@@ -295,6 +332,32 @@ fn a_program_that_fails_is_an_error_even_if_its_layers_would_succeed() -> Result
         },
     );
     assert_fails(faulty.compile()?.predict(&random(&[5, 3], 0)), "the compiled plan failed");
+    Ok(())
+}
+
+#[test]
+fn a_batch_that_is_too_large_for_a_program_is_left_to_the_layers() -> Result<()> {
+    const RADIUS: usize = 1 << 15;
+    // Its steps make each row's whole window, only to pick the row out of it again.
+    let identity = Model::new("identity", |_, x: Tensor, _| Ok((x, Backprop::new(Ok))))
+        .with_lowering(|lowering, _, x| {
+            let x = x.tensor()?;
+            let wide = lowering.graph.type_of(x).with_width(2 * RADIUS + 1);
+            let windows = lowering.graph.push(Op::Window { radius: RADIUS }, [x], wide);
+            let middle = RADIUS as i64;
+            let index = vec![(..).into(), (middle..middle + 1).into()];
+            Ok(Traced::Tensor(lowering.graph.select(windows, index)?))
+        });
+    let plan = identity.compile()?;
+    let small = random(&[3, 1], 0);
+    let too_large = random(&[Tensor::MAX_LEN / RADIUS, 1], 1);
+    // The program still serves the batches that follow the large one.
+    for (x, is_compiled) in [(&small, true), (&too_large, false), (&small, true)] {
+        assert_eq!(&plan.predict(x)?, x);
+        let text = plan.describe(x)?;
+        assert_eq!(program_count(&text), 1, "{text}");
+        assert_eq!(text.contains("not compiled for this batch"), !is_compiled, "{text}");
+    }
     Ok(())
 }
 

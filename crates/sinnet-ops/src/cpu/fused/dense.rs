@@ -5,35 +5,38 @@
 //!
 //! 1. It computes the *candidates* of all its rows: every piece of every output, in the piece-major
 //!    order of [`maxout`]. Doing all rows at once makes good use of each panel of the weights.
-//! 2. It finishes the rows in smaller *groups*, which fit in the L1 cache: it picks the largest
-//!    pieces, applies the tail and writes the output.
+//! 2. It writes the largest pieces to the output.
+//! 3. It applies the tail there, in place.
 //!
-//! There are three ways to get the candidates, which [`Method`] lists.
+//! There are four ways to get the candidates, which [`Method`] lists.
 
-use super::rows::{RowChoice, Share, Tile, gather_windows, row_count, share_out};
+use rten_simd::SimdOp;
+
+use super::folded::{Embedding, FoldedTables, SumFoldedRows};
+use super::rows::{Output, RowChoice, Tile, gather_windows, row_count, runs, share_out};
+use super::sides::SumSides;
 use super::source::Source;
 use super::tail::{BoundTail, Tail};
 use super::weights::{Packing, Weights};
-use super::winograd::{InexactRow, Replacement, TILE_ROWS, Winograd};
+use super::winograd::{TILE_ROWS, TransformOutputs, Winograd};
 use crate::backend::DenseSize;
 use crate::cpu::gemm::Column;
 use crate::cpu::maxout;
 use crate::cpu::quantized::{IntegerKernel, Precision};
-use crate::cpu::recycle::{split_front, with_workspace};
+use crate::cpu::recycle::with_workspace;
 use crate::cpu::simd::vectorized;
-use crate::cpu::threads::for_each;
+use crate::cpu::threads::{for_each, num_threads};
 use crate::error::expect;
 use crate::ops::check_pieces;
-use crate::reference::elementwise;
 use crate::{DType, Error, Ops, Result, Tensor};
 
-/// Tiles in one task. The matmul takes six rows at a time, and this leaves it no remainder, whether it
-/// gets four rows for each tile or, with Winograd's algorithm, one.
-const TASK_TILES: usize = 12;
-/// Tiles in a group, whose rows are finished together.
-const GROUP_TILES: usize = 2;
+/// The tiles in a task are a multiple of this. The matmul takes six rows at a time, and is then left
+/// no remainder, whether it gets four rows for each tile or, with Winograd's algorithm, one.
+const MIN_TASK_TILES: usize = 6;
+/// With more tiles, a task's candidates would crowd the weights out of the L2 cache.
+const MAX_TASK_TILES: usize = 24;
 /// Winograd's weights are twice as large, and with fewer rows it does not pay to load them.
-const MIN_WINOGRAD_ROWS: usize = 32;
+const MIN_WINOGRAD_ROWS: usize = 10;
 /// With narrower inputs or outputs, Winograd's transforms cost more than they save.
 const MIN_WINOGRAD_WIDTH: usize = 16;
 
@@ -47,10 +50,12 @@ pub struct Dense {
     radius: usize,
     /// A bias for each candidate.
     bias: Vec<f32>,
-    /// `None` in a layer that runs only on precomputed sides.
+    /// `None` in a layer that runs only on precomputed sides, or on ids.
     weights: Option<Weights>,
     /// `None` unless Winograd's algorithm is allowed and suits this layer.
     winograd: Option<Winograd>,
+    /// Only in a layer that runs on ids.
+    folded: Option<FoldedTables>,
     precision: Precision,
     tail: Vec<Tail>,
 }
@@ -64,6 +69,8 @@ enum Method<'a> {
     Winograd { x: &'a [f32], weights: &'a Weights, winograd: &'a Winograd },
     /// Adds up results that the caller has computed with [`Dense::side_weights`].
     Precomputed { sides: &'a [Option<&'a [f32]>] },
+    /// Adds up the rows of the folded tables that each row of `ids` picks.
+    Folded { ids: &'a [u64], id_width: usize, folded: &'a FoldedTables },
 }
 
 impl Dense {
@@ -149,7 +156,32 @@ impl Dense {
         }
         let bias = (0..columns).map(|column| bias[maxout::unit_of_column(size, column)]).collect();
         let precision = Precision::F32;
-        Ok(Self { size, width, radius, bias, weights: None, winograd: None, precision, tail })
+        Ok(Self {
+            size,
+            width,
+            radius,
+            bias,
+            weights: None,
+            winograd: None,
+            folded: None,
+            precision,
+            tail,
+        })
+    }
+
+    /// Like [`new`](Self::new), for a layer without a window whose input is the concatenation of
+    /// `embeddings`. It multiplies their tables now, and takes ids: see [`run_on_ids`](Self::run_on_ids).
+    pub fn after_embeddings(
+        weights: &Tensor,
+        bias: &Tensor,
+        tail: Vec<Tail>,
+        embeddings: &[Embedding],
+    ) -> Result<Self> {
+        let layer = Self::for_precomputed_sides(weights, bias, 0, tail)?;
+        let weights = weights.as_slice()?;
+        let weights_of = |column| column_weights(layer.size, weights, column);
+        let folded = FoldedTables::new(layer.size, weights_of, embeddings)?;
+        Ok(Self { folded: Some(folded), ..layer })
     }
 
     /// Rearranges a window's weights, so that rows can be multiplied one by one and cached.
@@ -192,21 +224,50 @@ impl Dense {
         rows: &RowChoice,
         addends: &[Source<'_>],
     ) -> Result<Tensor> {
+        self.run_method(self.choose_method(source, rows)?, rows, addends)
+    }
+
+    /// [`run`](Self::run) for a layer from [`after_embeddings`](Self::after_embeddings). `ids` is
+    /// `(rows, id_width)`.
+    pub fn run_on_ids(
+        &self,
+        ids: &[u64],
+        id_width: usize,
+        rows: &RowChoice,
+        addends: &[Source<'_>],
+    ) -> Result<Tensor> {
+        let Some(folded) = &self.folded else {
+            return Err(Error::Invalid("this layer has no tables, so it takes no ids".into()));
+        };
+        expect("id count", rows.count() * id_width, ids.len())?;
+        folded.check_columns(id_width)?;
+        self.run_method(Method::Folded { ids, id_width, folded }, rows, addends)
+    }
+
+    fn run_method(
+        &self,
+        method: Method<'_>,
+        rows: &RowChoice,
+        addends: &[Source<'_>],
+    ) -> Result<Tensor> {
         let n_out = self.size.n_out;
-        let method = self.choose_method(source, rows)?;
         let tail = BoundTail::new(&self.tail, addends, rows.count(), n_out)?;
 
         // Winograd's algorithm computes four rows for every tile, so its tiles may as well be full.
         let fill_tiles = matches!(method, Method::Winograd { .. });
         let tiles = rows.tiles(TILE_ROWS, fill_tiles);
         let mut y = Ops::cpu().allocate([rows.count(), n_out], DType::F32)?;
-        let tasks = share_out(&tiles, tiles_per_task(tiles.len()), 0, y.as_mut_slice()?, n_out);
-        for_each(tasks.into_iter(), |task| match method {
-            Method::Direct { x, weights } => self.run_direct(x, weights, &tail, task),
-            Method::Winograd { x, weights, winograd } => {
-                self.run_winograd(x, weights, winograd, &tail, task)
-            }
-            Method::Precomputed { sides } => self.run_precomputed(sides, &tail, task),
+        let tasks = share_out(&tiles, tiles_per_task(tiles.len())?, 0, y.as_mut_slice()?, n_out);
+        for_each(tasks.into_iter(), |(tiles, first_row, values)| {
+            let mut output = Output { values, first_row, width: n_out };
+            output.zero_gaps(tiles);
+            self.write_largest_pieces(method, tiles, &mut output)?;
+            with_workspace([row_count(tiles) * n_out], |[spare]| {
+                for rows in runs(tiles) {
+                    tail.apply(rows.clone(), output.rows(rows), spare);
+                }
+                Ok(())
+            })
         })?;
         Ok(y)
     }
@@ -214,11 +275,6 @@ impl Dense {
     /// The number of candidates in a row.
     fn columns(&self) -> usize {
         self.bias.len()
-    }
-
-    /// The length of a buffer for the candidates of one group.
-    fn group_len(&self) -> usize {
-        GROUP_TILES * TILE_ROWS * self.columns()
     }
 
     /// Checks the input's shape, and decides how to compute the candidates.
@@ -245,187 +301,90 @@ impl Dense {
         }
     }
 
-    /// One task of [`Method::Direct`].
+    /// Writes the rows of `tiles` as they are before the tail.
+    fn write_largest_pieces(
+        &self,
+        method: Method<'_>,
+        tiles: &[Tile],
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        let size = self.size;
+        match method {
+            Method::Direct { x, weights } => self.run_direct(x, weights, tiles, output),
+            Method::Winograd { x, weights, winograd } => {
+                let lengths =
+                    [winograd.scratch_len(tiles.len()), winograd.components_len(tiles.len())];
+                let inexact_rows = with_workspace(lengths, |[scratch, components]| {
+                    let inexact_rows = winograd.multiply(tiles, x, scratch, components);
+                    TransformOutputs { size, tiles, components, output }.dispatch();
+                    Ok(inexact_rows)
+                })?;
+                for row in inexact_rows.of_zeros {
+                    self.keep_largest(&self.bias, output.rows(row..row + 1));
+                }
+                self.run_direct(x, weights, &inexact_rows.to_recompute, output)
+            }
+            Method::Precomputed { sides } => {
+                SumSides { size, radius: self.radius, bias: &self.bias, sides, tiles, output }
+                    .dispatch();
+                Ok(())
+            }
+            Method::Folded { ids, id_width, folded } => {
+                SumFoldedRows { size, bias: &self.bias, folded, ids, id_width, tiles, output }
+                    .dispatch();
+                Ok(())
+            }
+        }
+    }
+
+    /// [`write_largest_pieces`](Self::write_largest_pieces) for [`Method::Direct`].
     fn run_direct(
         &self,
         x: &[f32],
         weights: &Weights,
-        tail: &BoundTail<'_>,
-        (tiles, first_row, y): Share<'_>,
-    ) -> Result<()> {
-        let DenseSize { n_in, n_out, pieces, .. } = self.size;
-        let rows = row_count(tiles);
-        let has_unwanted_rows = y.len() > rows * n_out;
-        let lengths = [rows * n_in, rows * self.columns(), self.group_len()];
-        with_workspace(lengths, |[windows, mut candidates, spare]| {
-            if pieces == 1 && self.tail.is_empty() && !has_unwanted_rows {
-                // The candidates are the output.
-                self.multiply_windows(tiles, x, weights, windows, y);
-                return Ok(());
-            }
-            self.multiply_windows(tiles, x, weights, windows, candidates);
-            for group @ (group_tiles, ..) in share_out(tiles, GROUP_TILES, first_row, y, n_out) {
-                let len = row_count(group_tiles) * self.columns();
-                self.finish_group(split_front(&mut candidates, len), spare, tail, group);
-            }
-            Ok(())
-        })
-    }
-
-    /// Writes the candidates of the rows of `tiles`, of which there is at least one. `windows` is
-    /// scratch space for their windows.
-    fn multiply_windows(
-        &self,
         tiles: &[Tile],
-        x: &[f32],
-        weights: &Weights,
-        windows: &mut [f32],
-        candidates: &mut [f32],
-    ) {
-        let rows = row_count(tiles);
-        let start = tiles[0].rows.start;
-        let end = tiles[tiles.len() - 1].rows.end;
-        if self.radius == 0 && end - start == rows {
-            // With no window and no gaps between the tiles, there is nothing to gather.
-            weights.multiply_block(&x[start * self.width..end * self.width], candidates);
-        } else {
-            let windows = &mut windows[..rows * self.size.n_in];
-            vectorized!(gather_windows(tiles, x, self.width, self.radius, windows));
-            weights.multiply_block(windows, candidates);
-        }
-    }
-
-    /// One task of [`Method::Winograd`].
-    fn run_winograd(
-        &self,
-        x: &[f32],
-        weights: &Weights,
-        winograd: &Winograd,
-        tail: &BoundTail<'_>,
-        (tiles, first_row, y): Share<'_>,
+        output: &mut Output<'_>,
     ) -> Result<()> {
+        let (Some(first), Some(last)) = (tiles.first(), tiles.last()) else { return Ok(()) };
+        let all_rows = first.rows.start..last.rows.end;
+        let row_count = row_count(tiles);
+        let has_gaps = row_count < all_rows.len();
         let columns = self.columns();
-        let rows = row_count(tiles);
-        // The same scratch space serves Winograd's transform and then the direct method's windows.
-        let scratch_len = winograd.scratch_len(tiles.len()).max(rows * self.size.n_in);
-        let components_len = winograd.components_len(tiles.len());
-        let group_len = self.group_len();
-        let lengths = [scratch_len, components_len, rows * columns, group_len, group_len];
 
-        with_workspace(lengths, |[scratch, components, recomputed, candidates, spare]| {
-            let inexact_rows = winograd.multiply(tiles, x, scratch, components);
-            let mut exact_rows =
-                self.compute_exactly(&inexact_rows, x, weights, scratch, recomputed).peekable();
-
-            let groups = share_out(tiles, GROUP_TILES, first_row, y, self.size.n_out);
-            let mut rows_before = 0;
-            for (index, group @ (group_tiles, ..)) in groups.into_iter().enumerate() {
-                let first_tile = index * GROUP_TILES;
-                let tile_range = first_tile..first_tile + group_tiles.len();
-                winograd.write_outputs(tiles, tile_range, components, candidates);
-
-                let rows_after = rows_before + row_count(group_tiles);
-                while let Some(exact) = exact_rows.next_if(|exact| exact.index < rows_after) {
-                    let start = (exact.index - rows_before) * columns;
-                    candidates[start..][..columns].copy_from_slice(exact.candidates);
+        with_workspace(
+            [row_count * self.size.n_in, row_count * columns],
+            |[gathered, candidates]| {
+                let windows = if self.radius == 0 && !has_gaps {
+                    &x[all_rows.start * self.width..all_rows.end * self.width]
+                } else {
+                    vectorized!(gather_windows(tiles, x, self.width, self.radius, gathered));
+                    gathered
+                };
+                if self.size.pieces == 1 && !has_gaps {
+                    // The candidates are the output.
+                    weights.multiply_block(windows, output.rows(all_rows));
+                    return Ok(());
                 }
-                self.finish_group(candidates, spare, tail, group);
-                rows_before = rows_after;
-            }
-            Ok(())
-        })
+                weights.multiply_block(windows, candidates);
+                let mut rest = &candidates[..];
+                for rows in runs(tiles) {
+                    let (own, later) = rest.split_at(rows.len() * columns);
+                    self.keep_largest(own, output.rows(rows));
+                    rest = later;
+                }
+                Ok(())
+            },
+        )
     }
 
-    /// The right candidates for each of `inexact_rows`. Those that need a matmul get a single one
-    /// together, with `windows` as scratch space and `recomputed` for the result.
-    fn compute_exactly<'a>(
-        &'a self,
-        inexact_rows: &'a [InexactRow],
-        x: &[f32],
-        weights: &Weights,
-        windows: &mut [f32],
-        recomputed: &'a mut [f32],
-    ) -> impl Iterator<Item = ExactRow<'a>> + use<'a> {
-        let mut tiles = Vec::new();
-        for row in inexact_rows {
-            if let Replacement::Recompute(tile) = &row.replacement {
-                tiles.push(tile.clone());
-            }
-        }
-        let recomputed = &mut recomputed[..tiles.len() * self.columns()];
-        if !tiles.is_empty() {
-            self.multiply_windows(&tiles, x, weights, windows, recomputed);
-        }
-
-        let mut recomputed_rows = recomputed.chunks(self.columns());
-        inexact_rows.iter().map(move |row| {
-            let candidates = match row.replacement {
-                Replacement::Bias => &self.bias,
-                Replacement::Recompute(_) => recomputed_rows.next().unwrap_or_default(),
-            };
-            ExactRow { index: row.index, candidates }
-        })
-    }
-
-    /// One task of [`Method::Precomputed`].
-    fn run_precomputed(
-        &self,
-        sides: &[Option<&[f32]>],
-        tail: &BoundTail<'_>,
-        (tiles, first_row, y): Share<'_>,
-    ) -> Result<()> {
-        with_workspace([self.group_len(), self.group_len()], |[candidates, spare]| {
-            let groups = share_out(tiles, GROUP_TILES, first_row, y, self.size.n_out);
-            for group @ (group_tiles, ..) in groups {
-                vectorized!(self.sum_sides(group_tiles, sides, candidates));
-                self.finish_group(candidates, spare, tail, group);
-            }
-            Ok(())
-        })
-    }
-
-    /// Writes the candidates of each row of `tiles`: the bias, plus a term from each row of its window.
-    #[inline(always)]
-    fn sum_sides(&self, tiles: &[Tile], sides: &[Option<&[f32]>], candidates: &mut [f32]) {
-        let columns = self.columns();
-        let mut sums = candidates.chunks_exact_mut(columns);
-        for tile in tiles {
-            for (row, sum) in tile.rows.clone().zip(&mut sums) {
-                let terms = tile.window(row, self.radius).filter_map(|neighbour| {
-                    let all_sides = sides[neighbour]?;
-                    let side = neighbour + self.radius - row;
-                    Some(&all_sides[side * columns..][..columns])
-                });
-                sum_terms(&self.bias, terms, sum);
-            }
-        }
-    }
-
-    /// Picks the largest of a group's `candidates`, applies the tail and writes the group's output.
-    /// Both buffers are overwritten.
-    fn finish_group(
-        &self,
-        candidates: &mut [f32],
-        spare: &mut [f32],
-        tail: &BoundTail<'_>,
-        group @ (tiles, ..): Share<'_>,
-    ) {
-        let len = row_count(tiles) * self.size.n_out;
-        let spare = &mut spare[..len];
+    /// Writes a row of `y` for each row of `candidates`.
+    fn keep_largest(&self, candidates: &[f32], y: &mut [f32]) {
         if self.size.pieces == 1 {
-            tail.apply(&mut candidates[..len], spare, group);
+            y.copy_from_slice(candidates);
         } else {
-            vectorized!(maxout::max_of_pieces(self.size, candidates, spare));
-            tail.apply(spare, &mut candidates[..len], group);
+            vectorized!(maxout::max_of_pieces(self.size, candidates, y));
         }
     }
-}
-
-/// What replaces an [`InexactRow`].
-struct ExactRow<'a> {
-    /// Its position among the rows of its task.
-    index: usize,
-    candidates: &'a [f32],
 }
 
 /// The sizes of a layer with these weights, which must be `(nO, nP, nI)`.
@@ -446,31 +405,15 @@ fn column_weights(size: DenseSize, weights: &[f32], column: usize) -> &[f32] {
     &weights[unit * size.n_in..][..size.n_in]
 }
 
-/// With only a few tasks, two threads would get very unequal shares, so the tasks are then halved.
-fn tiles_per_task(tile_count: usize) -> usize {
-    let has_few_tasks = (TASK_TILES..4 * TASK_TILES).contains(&tile_count);
-    if has_few_tasks { TASK_TILES / 2 } else { TASK_TILES }
-}
-
-/// `sum = bias + terms[0] + terms[1] + ...`, added in that order.
-#[inline(always)]
-fn sum_terms<'a>(bias: &[f32], mut terms: impl Iterator<Item = &'a [f32]>, sum: &mut [f32]) {
-    // The terms are scattered over memory. Reading three in one loop overlaps their cache misses.
-    match [terms.next(), terms.next(), terms.next()] {
-        [Some(a), Some(b), Some(c)] => {
-            let columns = bias.iter().zip(a).zip(b.iter().zip(c));
-            for (sum, ((bias, a), (b, c))) in sum.iter_mut().zip(columns) {
-                *sum = bias + a + b + c;
-            }
-        }
-        fewer_than_three => {
-            sum.copy_from_slice(bias);
-            for term in fewer_than_three.into_iter().flatten() {
-                elementwise::accumulate(term, sum);
-            }
-        }
+/// Tasks are as large as they may be, as long as each thread gets a few, which evens out their loads.
+/// No result depends on this, since each tile is computed on its own.
+fn tiles_per_task(tile_count: usize) -> Result<usize> {
+    const TASKS_PER_THREAD: usize = 2;
+    let thread_count = num_threads()?;
+    // Waking another thread takes longer than a few tiles do.
+    if thread_count == 1 || tile_count < 2 * MIN_TASK_TILES {
+        return Ok(MAX_TASK_TILES);
     }
-    for term in terms {
-        elementwise::accumulate(term, sum);
-    }
+    let even_share = tile_count.div_ceil(TASKS_PER_THREAD * thread_count);
+    Ok(even_share.next_multiple_of(MIN_TASK_TILES).min(MAX_TASK_TILES))
 }

@@ -7,8 +7,11 @@
 pub(crate) mod block;
 mod copies;
 mod dense;
+mod folded;
 mod lstm;
+mod pieces;
 mod rows;
+mod sides;
 mod source;
 mod tail;
 #[cfg(test)]
@@ -18,6 +21,7 @@ mod winograd;
 
 pub use copies::join_rows;
 pub use dense::Dense;
+pub use folded::Embedding;
 pub use lstm::PackedLstm;
 pub use rows::RowChoice;
 pub use source::Source;

@@ -113,6 +113,37 @@ pub(super) fn row_count(tiles: &[Tile]) -> usize {
     tiles.iter().map(|tile| tile.rows.len()).sum()
 }
 
+/// The rows of `tiles`, with tiles that follow each other joined into one range.
+pub(super) fn runs(tiles: &[Tile]) -> impl Iterator<Item = Range<usize>> {
+    let runs = tiles.chunk_by(|tile, next| tile.rows.end == next.rows.start);
+    runs.map(|run| run[0].rows.start..run[run.len() - 1].rows.end)
+}
+
+/// The part of an output matrix that one task writes.
+pub(super) struct Output<'a> {
+    pub(super) values: &'a mut [f32],
+    pub(super) first_row: usize,
+    pub(super) width: usize,
+}
+
+impl Output<'_> {
+    /// Some rows, by their numbers in the whole matrix.
+    #[inline(always)]
+    pub(super) fn rows(&mut self, rows: Range<usize>) -> &mut [f32] {
+        &mut self.values[(rows.start - self.first_row) * self.width..][..rows.len() * self.width]
+    }
+
+    /// Zeroes the rows that are in none of `tiles`.
+    pub(super) fn zero_gaps(&mut self, tiles: &[Tile]) {
+        let mut gap_start = self.first_row;
+        for run in runs(tiles) {
+            self.rows(gap_start..run.start).fill(0.0);
+            gap_start = run.end;
+        }
+        self.values[(gap_start - self.first_row) * self.width..].fill(0.0);
+    }
+}
+
 /// `(tiles, first_row, output)`: some tiles, and the part of the output matrix that is theirs to
 /// write. That part starts at `first_row`, and includes the unwanted rows around the tiles.
 pub(super) type Share<'a> = (&'a [Tile], usize, &'a mut [f32]);

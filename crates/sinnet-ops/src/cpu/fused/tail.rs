@@ -1,8 +1,13 @@
 //! The row-wise operations that follow the matmul in a fused layer.
 
-use super::rows::{Share, Tile, spread};
+use std::ops::Range;
+
+use rten_simd::{Isa, SimdOp};
+
 use super::source::Source;
+use crate::backend::LAYER_NORM_EPSILON;
 use crate::cpu::simd::vectorized;
+use crate::cpu::vector::{Vector, for_each_span};
 use crate::error::expect;
 use crate::reference::{activation, elementwise, rowwise};
 use crate::{Activation, Result, Tensor};
@@ -39,8 +44,6 @@ impl Tail {
 /// A layer's [`Tail`]s, with the values that they read in one run.
 pub(super) struct BoundTail<'a> {
     steps: Vec<Step<'a>>,
-    /// The addend of a final [`Tail::Add`]. Adding it while the output is written saves a pass.
-    final_addend: Option<&'a [f32]>,
     width: usize,
 }
 
@@ -79,59 +82,113 @@ impl<'a> BoundTail<'a> {
                 }
             });
         }
-
-        let mut final_addend = None;
-        if let Some(&Step::Add(Source::Whole(addend))) = steps.last() {
-            final_addend = Some(addend);
-            steps.pop();
-        }
-        Ok(Self { steps, final_addend, width })
+        Ok(Self { steps, width })
     }
 
-    /// Applies the operations to `values`, the compact rows of a share's tiles, and writes the share's
-    /// output. `spare` is as long as `values`, and both are overwritten.
-    pub(super) fn apply<'b>(
-        &self,
-        mut values: &'b mut [f32],
-        mut spare: &'b mut [f32],
-        (tiles, first_row, output): Share<'_>,
-    ) {
+    /// Applies the operations to `values`, which are these `rows` of the output. `spare` is scratch
+    /// space of at least their length.
+    pub(super) fn apply(&self, rows: Range<usize>, values: &mut [f32], spare: &mut [f32]) {
         let width = self.width;
+        let spare = &mut spare[..values.len()];
         for step in &self.steps {
-            // Only adding works in place. The others write to `spare`, and then the two trade roles.
             match *step {
-                Step::Add(addend) => {
-                    vectorized!(add_rows(tiles, addend, width, values));
-                    continue;
-                }
+                Step::Add(addend) => vectorized!(add_rows(addend, rows.clone(), width, values)),
+                Step::LayerNorm { gain, bias } => LayerNorm { gain, bias, values }.dispatch(),
                 Step::Activate(function) => {
-                    vectorized!(activation::forward(function, values, spare));
-                }
-                Step::LayerNorm { gain, bias } => {
-                    vectorized!(rowwise::layer_norm(values, gain, bias, spare));
+                    spare.copy_from_slice(values);
+                    vectorized!(activation::forward(function, spare, values));
                 }
                 Step::Softmax { temperature } => {
-                    vectorized!(rowwise::softmax(width, temperature, values, spare));
+                    spare.copy_from_slice(values);
+                    vectorized!(rowwise::softmax(width, temperature, spare, values));
                 }
             }
-            std::mem::swap(&mut values, &mut spare);
         }
-        vectorized!(spread(tiles, values, self.final_addend, width, first_row, output));
     }
 }
 
-/// Adds the matching rows of `addend`, a full matrix, to the `compact` rows of `tiles`.
+/// Adds these `rows` of `addend` to `sums`.
 #[inline(always)]
-fn add_rows(tiles: &[Tile], addend: Source<'_>, width: usize, compact: &mut [f32]) {
-    let rows = tiles.iter().flat_map(|tile| tile.rows.clone());
-    for (row, sum) in rows.zip(compact.chunks_exact_mut(width)) {
-        match addend {
-            Source::Whole(values) => elementwise::accumulate(&values[row * width..], sum),
-            Source::Rows(rows) => {
-                if let Some(values) = rows[row] {
+fn add_rows(addend: Source<'_>, rows: Range<usize>, width: usize, sums: &mut [f32]) {
+    match addend {
+        Source::Whole(values) => elementwise::accumulate(&values[rows.start * width..], sums),
+        Source::Rows(all_rows) => {
+            for (row, sum) in all_rows[rows].iter().zip(sums.chunks_exact_mut(width)) {
+                if let Some(values) = row {
                     elementwise::accumulate(values, sum);
                 }
             }
         }
     }
+}
+
+/// [`rowwise::layer_norm`] in place.
+struct LayerNorm<'a> {
+    gain: &'a [f32],
+    bias: &'a [f32],
+    values: &'a mut [f32],
+}
+
+/// Within one row each pass needs the result of the pass before, so the CPU would idle without other
+/// rows to work on. This many take each pass together.
+const NORM_ROWS: usize = 8;
+
+impl SimdOp for LayerNorm<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let width = self.gain.len();
+        let bias = &self.bias[..width];
+        for group in self.values.chunks_mut(NORM_ROWS * width) {
+            let mut means = [0.0; NORM_ROWS];
+            for (mean, row) in means.iter_mut().zip(group.chunks_exact(width)) {
+                *mean = mean_of(isa, row);
+            }
+            let mut scales = [0.0; NORM_ROWS];
+            for ((scale, &mean), row) in
+                scales.iter_mut().zip(&means).zip(group.chunks_exact(width))
+            {
+                *scale = (variance_of(isa, row, mean) + LAYER_NORM_EPSILON as f32).sqrt().recip();
+            }
+            for ((row, &mean), &scale) in group.chunks_exact_mut(width).zip(&means).zip(&scales) {
+                for_each_span(
+                    isa,
+                    width,
+                    #[inline(always)]
+                    |span| {
+                        let normalized = (span.load(row) - mean) * scale;
+                        span.store(normalized.mul_add(span.load(self.gain), span.load(bias)), row);
+                    },
+                );
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn mean_of<I: Isa>(isa: I, row: &[f32]) -> f32 {
+    let mut sums = Vector::splat(isa, 0.0);
+    for_each_span(
+        isa,
+        row.len(),
+        #[inline(always)]
+        |span| sums = sums + span.load(row),
+    );
+    sums.sum() / row.len() as f32
+}
+
+#[inline(always)]
+fn variance_of<I: Isa>(isa: I, row: &[f32], mean: f32) -> f32 {
+    let mut squares = Vector::splat(isa, 0.0);
+    for_each_span(
+        isa,
+        row.len(),
+        #[inline(always)]
+        |span| {
+            let deviations = span.masked(span.load(row) - mean);
+            squares = deviations.mul_add(deviations, squares);
+        },
+    );
+    squares.sum() / row.len() as f32
 }

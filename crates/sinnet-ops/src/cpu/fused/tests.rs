@@ -64,6 +64,72 @@ fn a_layer_matches_its_separate_operations_in_every_precision() {
 }
 
 #[test]
+fn a_tail_matches_its_separate_operations_at_any_width() {
+    const WIDTH: usize = 19;
+    const ROWS: usize = 61;
+    let ops = Ops::cpu();
+    let x = random(&[ROWS, WIDTH], 3);
+    let windows = ops.seq2col(&Ragged::new(x.clone(), [ROWS]).unwrap(), 1).unwrap();
+    for n_out in [3, 4, 7, 8, 15, 16, 17, 32, 50] {
+        let weights = random(&[n_out, 3, 3 * WIDTH], 1);
+        let bias = random(&[n_out, 3], 2);
+        let gain = random(&[n_out], 4);
+        let shift = random(&[n_out], 5);
+        let addend = random(&[ROWS, n_out], 6);
+        let (largest, _) = ops.maxout(windows.data(), &weights, &bias).unwrap();
+        let normalized = ops.layer_norm(&largest, &gain, &shift).unwrap();
+        let expected = ops.softmax(&ops.add(&normalized, &addend).unwrap(), 2.0).unwrap();
+
+        let tail = vec![Tail::LayerNorm { gain, bias: shift }, Tail::Add, Tail::Softmax(2.0)];
+        let layer = Dense::new(&weights, &bias, 1, tail, true).unwrap();
+        let addends = [Source::Whole(addend.as_slice().unwrap())];
+        let source = Source::Whole(x.as_slice().unwrap());
+        let y = layer.run(source, &RowChoice::all(&[ROWS]), &addends).unwrap();
+        let error = relative_error(y.as_slice().unwrap(), expected.as_slice().unwrap());
+        assert!(error <= 1e-5, "{n_out}: {error}");
+    }
+}
+
+#[test]
+fn nan_in_any_piece_shows_in_its_output_alone() {
+    const WIDTH: usize = 20;
+    const ROWS: usize = 40;
+    let x = random(&[ROWS, WIDTH], 3);
+    let weights = random(&[WIDTH, 3, 3 * WIDTH], 1);
+    let sides = random(&[3 * 3 * WIDTH], 4);
+    let side_rows = [Some(sides.as_slice().unwrap()); ROWS];
+    for piece in 0..3 {
+        let mut bias = random(&[WIDTH, 3], 2);
+        bias.as_mut_slice().unwrap()[17 * 3 + piece] = f32::NAN;
+        let whole = Source::Whole(x.as_slice().unwrap());
+        for (source, allows_winograd) in
+            [(whole, false), (whole, true), (Source::Rows(&side_rows), false)]
+        {
+            let layer = Dense::new(&weights, &bias, 1, Vec::new(), allows_winograd).unwrap();
+            let y = layer.run(source, &RowChoice::all(&[ROWS]), &[]).unwrap();
+            for (index, value) in y.as_slice::<f32>().unwrap().iter().enumerate() {
+                assert_eq!(value.is_nan(), index % WIDTH == 17, "piece {piece}, value {index}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_layer_after_embeddings_checks_its_ids() {
+    let embeddings = [Embedding { table: random(&[9, 6], 3), seed: 0, id_column: 2 }];
+    let bias = random(&[4, 1], 2);
+    let layer =
+        |n_in| Dense::after_embeddings(&random(&[4, 1, n_in], 1), &bias, Vec::new(), &embeddings);
+    assert!(layer(7).err().unwrap().to_string().contains("width of the embeddings"));
+
+    let run =
+        |ids: &[u64], id_width| layer(6)?.run_on_ids(ids, id_width, &RowChoice::all(&[2]), &[]);
+    assert_eq!(run(&[0; 6], 3).unwrap().shape(), [2, 4]);
+    assert!(run(&[0; 5], 3).unwrap_err().to_string().contains("id count"));
+    assert!(run(&[0; 4], 2).unwrap_err().to_string().contains("column 2 of 2"));
+}
+
+#[test]
 fn rows_far_outside_the_ranges_are_multiplied_as_floats() {
     const WIDTH: usize = 40;
     const ROWS: usize = 64;

@@ -5,7 +5,7 @@
 //!
 //! 1. Transform each tile's six input rows into six linear combinations of them.
 //! 2. Multiply each of those *components* with a weight matrix of its own, made in advance.
-//! 3. Transform the six results into the four output rows.
+//! 3. Transform the six results into four rows of candidates, and keep their largest pieces.
 //!
 //! Between the stages, values are laid out as `(components, tiles, width)`. Stage 2 is then six
 //! ordinary matmuls, each over all the tiles of a task.
@@ -13,13 +13,15 @@
 //! In stage 3, the inputs outside an output's window cancel out, but their rounding errors do not.
 //! So stage 1 also lists the rows where those errors would matter, for the caller to replace.
 
-use std::ops::Range;
+use rten_simd::{Isa, SimdOp};
 
-use super::rows::Tile;
+use super::pieces::write_largest;
+use super::rows::{Output, Tile};
 use super::weights::{Packing, Weights};
 use crate::Result;
+use crate::backend::DenseSize;
 use crate::cpu::gemm::Column;
-use crate::cpu::simd::vectorized;
+use crate::cpu::vector::{Vector, for_each_span};
 
 /// Output rows in a tile.
 pub(super) const TILE_ROWS: usize = 4;
@@ -49,19 +51,13 @@ const MAX_MAGNITUDE_RATIO: f32 = 8.0;
 /// With larger inputs, a transform could overflow where the direct computation does not.
 const MAX_MAGNITUDE: f32 = 1e18;
 
-/// An output row that this algorithm cannot compute accurately.
-pub(super) struct InexactRow {
-    /// Its position among the rows of all the tiles given to [`Winograd::multiply`].
-    pub(super) index: usize,
-    pub(super) replacement: Replacement,
-}
-
-/// Where the right value of an [`InexactRow`] comes from.
-pub(super) enum Replacement {
-    /// Its window is all zeros, so the output is the bias.
-    Bias,
-    /// This tile, which has only that row, must be computed directly.
-    Recompute(Tile),
+/// The output rows that this algorithm cannot compute accurately.
+#[derive(Default)]
+pub(super) struct InexactRows {
+    /// Rows whose windows are all zeros, so that their candidates are the bias.
+    pub(super) of_zeros: Vec<usize>,
+    /// The other rows, each as a tile of its own. They must be computed directly.
+    pub(super) to_recompute: Vec<Tile>,
 }
 
 /// The transformed weights of a layer over windows of three rows.
@@ -109,17 +105,17 @@ impl Winograd {
         COMPONENTS * tile_count * self.columns
     }
 
-    /// Stages 1 and 2. Returns the rows whose outputs must be replaced, in order.
+    /// Stages 1 and 2. Returns the rows whose outputs must be replaced.
     pub(super) fn multiply(
         &self,
         tiles: &[Tile],
         x: &[f32],
         scratch: &mut [f32],
         components: &mut [f32],
-    ) -> Vec<InexactRow> {
+    ) -> InexactRows {
         let (zero_row, transformed) = scratch.split_at_mut(self.width);
         zero_row.fill(0.0);
-        let inexact_rows = vectorized!(transform_inputs(tiles, x, zero_row, transformed));
+        let inexact_rows = TransformInputs { tiles, x, zero_row, transformed }.dispatch();
 
         let inputs = transformed.chunks(tiles.len() * self.width);
         let outputs = components.chunks_mut(tiles.len() * self.columns);
@@ -127,18 +123,6 @@ impl Winograd {
             weights.multiply_block(input, output);
         }
         inexact_rows
-    }
-
-    /// Stage 3, for the range `group` of the `tiles` that [`multiply`](Self::multiply) was given.
-    /// It writes compact rows to `y`, which needs room for [`TILE_ROWS`] rows for each of those tiles.
-    pub(super) fn write_outputs(
-        &self,
-        tiles: &[Tile],
-        group: Range<usize>,
-        components: &[f32],
-        y: &mut [f32],
-    ) {
-        vectorized!(transform_outputs(tiles, group, components, self.columns, y));
     }
 }
 
@@ -158,25 +142,44 @@ fn transform_weights(factors: [f64; WINDOW_ROWS], weights: &[f32], target: &mut 
 }
 
 /// Stage 1: writes `transformed`, of `(components, tiles, width)`, and finds the inexact rows.
-#[inline(always)]
-fn transform_inputs(
-    tiles: &[Tile],
-    x: &[f32],
-    zero_row: &[f32],
-    transformed: &mut [f32],
-) -> Vec<InexactRow> {
-    let width = zero_row.len();
-    let mut inexact_rows = Vec::new();
-    let mut rows_before = 0;
-    for (tile_index, tile) in tiles.iter().enumerate() {
-        let inputs = input_rows(tile, x, zero_row);
-        let [t0, t1, t2, t3, t4, t5] =
-            strided_rows(&mut transformed[tile_index * width..], tiles.len() * width, width);
-        transform_input_rows(inputs, t0, t1, t2, t3, t4, t5);
-        find_inexact_rows(tile, inputs, rows_before, &mut inexact_rows);
-        rows_before += tile.rows.len();
+struct TransformInputs<'a> {
+    tiles: &'a [Tile],
+    x: &'a [f32],
+    zero_row: &'a [f32],
+    transformed: &'a mut [f32],
+}
+
+impl SimdOp for TransformInputs<'_> {
+    type Output = InexactRows;
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) -> InexactRows {
+        let Self { tiles, x, zero_row, transformed } = self;
+        let width = zero_row.len();
+        let mut inexact_rows = InexactRows::default();
+        for (tile_index, tile) in tiles.iter().enumerate() {
+            let rows = input_rows(tile, x, zero_row);
+            let mut magnitudes = [Vector::splat(isa, 0.0); COMPONENTS];
+            for_each_span(
+                isa,
+                width,
+                #[inline(always)]
+                |span| {
+                    let mut inputs = [Vector::splat(isa, 0.0); COMPONENTS];
+                    for row in 0..COMPONENTS {
+                        inputs[row] = span.load(rows[row]);
+                        magnitudes[row] = magnitudes[row].max_magnitude(inputs[row].abs());
+                    }
+                    for (component, values) in to_components(inputs).into_iter().enumerate() {
+                        let row = component * tiles.len() + tile_index;
+                        span.shifted(row * width).store(values, transformed);
+                    }
+                },
+            );
+            find_inexact_rows(tile, magnitudes, &mut inexact_rows);
+        }
+        inexact_rows
     }
-    inexact_rows
 }
 
 /// The six rows that start one before `tile`, with `zero_row` for those outside its sequence.
@@ -194,123 +197,107 @@ fn input_rows<'a>(tile: &Tile, x: &'a [f32], zero_row: &'a [f32]) -> [&'a [f32];
     rows
 }
 
-/// `N` rows of `width` values, which start `stride` values apart.
+/// Stage 1 for one span of a tile's six input rows.
 #[inline(always)]
-fn strided_rows<const N: usize>(
-    values: &mut [f32],
-    stride: usize,
-    width: usize,
-) -> [&mut [f32]; N] {
-    let mut chunks = values.chunks_mut(stride);
-    std::array::from_fn(|_| &mut chunks.next().unwrap_or_default()[..width])
+fn to_components<I: Isa>(inputs: [Vector<I>; COMPONENTS]) -> [Vector<I>; COMPONENTS] {
+    let [d0, d1, d2, d3, d4, d5] = inputs;
+    // Components 1 and 2 are the sum and the difference of one term in the even rows and one in the
+    // odd rows. So are components 3 and 4.
+    let even_12 = d4 - d2 * 4.0;
+    let odd_12 = d3 - d1 * 4.0;
+    let even_34 = d4 - d2;
+    let odd_34 = (d3 - d1) * 2.0;
+    [
+        (d0 - d2) * 4.0 + even_34,
+        even_12 + odd_12,
+        even_12 - odd_12,
+        even_34 + odd_34,
+        even_34 - odd_34,
+        (d1 - d3) * 4.0 + (d5 - d3),
+    ]
 }
 
-/// Stage 1 for one tile. The outputs are separate arguments, because that tells the compiler that
-/// they do not overlap, so it can vectorize the loop.
+/// Adds the inexact rows of `tile` to `found`. Each input row's largest magnitude is in some lane of
+/// its vector in `magnitudes`.
 #[inline(always)]
-fn transform_input_rows(
-    d: [&[f32]; COMPONENTS],
-    t0: &mut [f32],
-    t1: &mut [f32],
-    t2: &mut [f32],
-    t3: &mut [f32],
-    t4: &mut [f32],
-    t5: &mut [f32],
-) {
-    for i in 0..t0.len() {
-        let [d0, d1, d2, d3, d4, d5] = [d[0][i], d[1][i], d[2][i], d[3][i], d[4][i], d[5][i]];
-        // Components 1 and 2 are the sum and the difference of one term in the even rows and one in
-        // the odd rows. So are components 3 and 4.
-        let even_12 = d4 - 4.0 * d2;
-        let odd_12 = d3 - 4.0 * d1;
-        let even_34 = d4 - d2;
-        let odd_34 = 2.0 * (d3 - d1);
-        t0[i] = 4.0 * (d0 - d2) + even_34;
-        t1[i] = even_12 + odd_12;
-        t2[i] = even_12 - odd_12;
-        t3[i] = even_34 + odd_34;
-        t4[i] = even_34 - odd_34;
-        t5[i] = 4.0 * (d1 - d3) + (d5 - d3);
-    }
-}
-
-/// Adds the inexact rows of `tile` to `found`. The tile's first row has the index `first_index`.
-#[inline(always)]
-fn find_inexact_rows(
+fn find_inexact_rows<I: Isa>(
     tile: &Tile,
-    inputs: [&[f32]; COMPONENTS],
-    first_index: usize,
-    found: &mut Vec<InexactRow>,
+    magnitudes: [Vector<I>; COMPONENTS],
+    found: &mut InexactRows,
 ) {
-    // Magnitudes are compared by their bits. That keeps their order, and puts NaN above all numbers.
-    let mut row_magnitudes = [0; COMPONENTS];
-    for (magnitude, row) in row_magnitudes.iter_mut().zip(inputs) {
-        *magnitude = row.iter().fold(0, |max, value| value.abs().to_bits().max(max));
+    let mut windows = [magnitudes[0]; TILE_ROWS];
+    for (first, window) in windows.iter_mut().enumerate() {
+        *window = magnitudes[first]
+            .max_magnitude(magnitudes[first + 1])
+            .max_magnitude(magnitudes[first + 2]);
     }
-    let tile_magnitude = largest_magnitude(&row_magnitudes);
+    // The first and the last window cover all six rows.
+    let tile_magnitude = windows[0].max_magnitude(windows[TILE_ROWS - 1]).largest_magnitude();
 
-    let windows = row_magnitudes.windows(WINDOW_ROWS);
-    for (offset, (row, window)) in tile.rows.clone().zip(windows).enumerate() {
-        let window_magnitude = largest_magnitude(window);
+    for (row, window) in tile.rows.clone().zip(windows) {
         // NaN fails these comparisons, so it does not spread to windows that it is not in.
         let is_accurate = tile_magnitude <= MAX_MAGNITUDE
-            && tile_magnitude <= window_magnitude * MAX_MAGNITUDE_RATIO;
+            && (window * MAX_MAGNITUDE_RATIO).reaches(tile_magnitude);
         if is_accurate {
             continue;
         }
-        let replacement = if window_magnitude == 0.0 {
-            Replacement::Bias
+        if window.largest_magnitude() == 0.0 {
+            found.of_zeros.push(row);
         } else {
-            Replacement::Recompute(Tile { rows: row..row + 1, sequence: tile.sequence.clone() })
-        };
-        found.push(InexactRow { index: first_index + offset, replacement });
+            found.to_recompute.push(Tile { rows: row..row + 1, sequence: tile.sequence.clone() });
+        }
     }
 }
 
-/// The largest of some magnitudes, which are given by their bits.
-#[inline(always)]
-fn largest_magnitude(bits: &[u32]) -> f32 {
-    f32::from_bits(bits.iter().fold(0, |max, &bits| bits.max(max)))
+/// Stage 3: writes the rows of `tiles`, from the `components` that [`Winograd::multiply`] made for them.
+pub(super) struct TransformOutputs<'a, 'y> {
+    pub(super) size: DenseSize,
+    pub(super) tiles: &'a [Tile],
+    pub(super) components: &'a [f32],
+    pub(super) output: &'a mut Output<'y>,
 }
 
-/// Stage 3: see [`Winograd::write_outputs`].
-#[inline(always)]
-fn transform_outputs(
-    tiles: &[Tile],
-    group: Range<usize>,
-    components: &[f32],
-    columns: usize,
-    y: &mut [f32],
-) {
-    let mut rows_before = 0;
-    for tile_index in group {
-        let tile_components = std::array::from_fn(|component| {
-            &components[(component * tiles.len() + tile_index) * columns..][..columns]
-        });
-        // A short tile writes four rows too. The next tile overwrites the extra ones.
-        let [y0, y1, y2, y3] = strided_rows(&mut y[rows_before * columns..], columns, columns);
-        transform_output_rows(tile_components, y0, y1, y2, y3);
-        rows_before += tiles[tile_index].rows.len();
+impl SimdOp for TransformOutputs<'_, '_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { size, tiles, components, output } = self;
+        let columns = size.n_out * size.pieces;
+        for (tile_index, tile) in tiles.iter().enumerate() {
+            let mut rows: [&[f32]; COMPONENTS] = [&[]; COMPONENTS];
+            for (component, row) in rows.iter_mut().enumerate() {
+                *row = &components[(component * tiles.len() + tile_index) * columns..][..columns];
+            }
+            write_largest(
+                isa,
+                size,
+                output.rows(tile.rows.clone()),
+                #[inline(always)]
+                |span| {
+                    let mut products = [Vector::splat(isa, 0.0); COMPONENTS];
+                    for component in 0..COMPONENTS {
+                        products[component] = span.load(rows[component]);
+                    }
+                    from_components(products)
+                },
+            );
+        }
     }
 }
 
-/// Stage 3 for one tile, with separate outputs as in [`transform_input_rows`].
+/// Stage 3 for one span of a tile's six products.
 #[inline(always)]
-fn transform_output_rows(
-    m: [&[f32]; COMPONENTS],
-    y0: &mut [f32],
-    y1: &mut [f32],
-    y2: &mut [f32],
-    y3: &mut [f32],
-) {
-    for i in 0..y0.len() {
-        let sum_12 = m[1][i] + m[2][i];
-        let difference_12 = m[1][i] - m[2][i];
-        let sum_34 = m[3][i] + m[4][i];
-        let difference_34 = m[3][i] - m[4][i];
-        y0[i] = m[0][i] + sum_12 + sum_34;
-        y1[i] = difference_12 + 2.0 * difference_34;
-        y2[i] = sum_12 + 4.0 * sum_34;
-        y3[i] = difference_12 + 8.0 * difference_34 + m[5][i];
-    }
+fn from_components<I: Isa>(products: [Vector<I>; COMPONENTS]) -> [Vector<I>; TILE_ROWS] {
+    let [m0, m1, m2, m3, m4, m5] = products;
+    let sum_12 = m1 + m2;
+    let difference_12 = m1 - m2;
+    let sum_34 = m3 + m4;
+    let difference_34 = m3 - m4;
+    [
+        m0 + sum_12 + sum_34,
+        difference_12 + difference_34 * 2.0,
+        sum_12 + sum_34 * 4.0,
+        difference_12 + difference_34 * 8.0 + m5,
+    ]
 }

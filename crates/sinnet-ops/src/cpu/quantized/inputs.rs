@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use rten_simd::ops::{BitOps, IntOps};
+use rten_simd::{Isa, SimdOp};
+
 use super::layout::{Layout, Precision};
-use crate::cpu::simd::vectorized;
+use crate::cpu::vector::{Vector, for_each_span};
 
 /// Adding this leaves a number's nearest whole number in the low bits.
 const ROUNDER: f32 = (3 << 22) as f32;
@@ -37,34 +40,11 @@ impl Inputs {
         if self.words.len() < rows * step_count {
             self.words.resize(rows * step_count, 0);
         }
-        self.balanced.clear();
         self.balanced.resize(GROUP_ROWS * padded_depth, 0.0);
-
-        let max_input = layout.max_input(depth) as f32;
-        let rounder = ROUNDER + layout.input_offset as f32;
-        let groups = a.chunks(GROUP_ROWS * depth).zip(self.scales.chunks_mut(GROUP_ROWS));
-        let group_words = self.words.chunks_mut(GROUP_ROWS * step_count);
-        let balanced = &mut self.balanced[..];
-        vectorized!({
-            for ((a, scales), words) in groups.zip(group_words) {
-                let mut multipliers = [0.0; GROUP_ROWS];
-                for (row, scale) in scales.iter_mut().enumerate() {
-                    let target = &mut balanced[row * padded_depth..][..depth];
-                    let magnitude = balance_row(&a[row * depth..][..depth], factors, target);
-                    multipliers[row] = max_input / magnitude;
-                    *scale = if magnitude.is_finite() { magnitude / max_input } else { f32::NAN };
-                }
-                for row in 0..scales.len() {
-                    let values = &balanced[row * padded_depth..][..padded_depth];
-                    let words = &mut words[row * step_count..][..step_count];
-                    if layout.precision == Precision::I8 {
-                        round_row::<4>(values, multipliers[row], rounder, words);
-                    } else {
-                        round_row::<2>(values, multipliers[row], rounder, words);
-                    }
-                }
-            }
-        });
+        if depth < padded_depth {
+            self.balanced.fill(0.0);
+        }
+        RoundRows { inputs: self, layout, a, factors }.dispatch();
     }
 
     /// The runs of rows whose scale is above `max_scale`, or is NaN.
@@ -83,32 +63,89 @@ impl Inputs {
     }
 }
 
-/// Writes `row * factors`, and returns its largest magnitude.
-#[inline(always)]
-fn balance_row(row: &[f32], factors: &[f32], balanced: &mut [f32]) -> f32 {
-    // Magnitudes are compared by their bits. That keeps their order, and puts NaN above all numbers.
-    let mut largest = MIN_MAGNITUDE.to_bits();
-    for (balanced, (value, factor)) in balanced.iter_mut().zip(row.iter().zip(factors)) {
-        *balanced = value * factor;
-        largest = largest.max(balanced.abs().to_bits());
-    }
-    f32::from_bits(largest)
+/// The loops of [`Inputs::round`], once the buffers have their sizes.
+struct RoundRows<'a> {
+    inputs: &'a mut Inputs,
+    layout: Layout,
+    a: &'a [f32],
+    factors: &'a [f32],
 }
 
-/// Rounds `values * multiplier`, and puts one from each of their `PARTS` parts into each word.
-#[inline(always)]
-fn round_row<const PARTS: usize>(values: &[f32], multiplier: f32, rounder: f32, words: &mut [i32]) {
-    let step_count = words.len();
-    let bits = u32::BITS as usize / PARTS;
-    let mask = (1 << bits) - 1;
-    let parts: [&[f32]; PARTS] =
-        std::array::from_fn(|part| &values[part * step_count..][..step_count]);
-    for step in 0..step_count {
-        let mut word = 0;
-        for (part, values) in parts.iter().enumerate() {
-            let rounded = (values[step] * multiplier + rounder).to_bits();
-            word |= (rounded & mask) << (part * bits);
+impl SimdOp for RoundRows<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { inputs: Inputs { words, scales, balanced }, layout, a, factors } = self;
+        let depth = factors.len();
+        let step_count = layout.step_count(depth);
+        let padded_depth = step_count * layout.values_per_word();
+        let max_input = layout.max_input(depth) as f32;
+        let rounder = ROUNDER + layout.input_offset as f32;
+
+        let groups = a.chunks(GROUP_ROWS * depth).zip(scales.chunks_mut(GROUP_ROWS));
+        for ((a, scales), words) in groups.zip(words.chunks_mut(GROUP_ROWS * step_count)) {
+            let mut multipliers = [0.0; GROUP_ROWS];
+            for (row, scale) in scales.iter_mut().enumerate() {
+                let target = &mut balanced[row * padded_depth..][..depth];
+                let magnitude = balance_row(isa, &a[row * depth..][..depth], factors, target);
+                multipliers[row] = max_input / magnitude;
+                *scale = if magnitude.is_finite() { magnitude / max_input } else { f32::NAN };
+            }
+            for row in 0..scales.len() {
+                let values = &balanced[row * padded_depth..][..padded_depth];
+                let words = &mut words[row * step_count..][..step_count];
+                if layout.precision == Precision::I8 {
+                    round_row::<I, 4, 8>(isa, values, multipliers[row], rounder, words);
+                } else {
+                    round_row::<I, 2, 16>(isa, values, multipliers[row], rounder, words);
+                }
+            }
         }
-        words[step] = word.cast_signed();
     }
+}
+
+/// Writes `row * factors`, and returns its largest magnitude, which is NaN if any value is.
+#[inline(always)]
+fn balance_row<I: Isa>(isa: I, row: &[f32], factors: &[f32], balanced: &mut [f32]) -> f32 {
+    let mut magnitudes = Vector::splat(isa, MIN_MAGNITUDE);
+    for_each_span(
+        isa,
+        factors.len(),
+        #[inline(always)]
+        |span| {
+            let values = span.load(row) * span.load(factors);
+            span.store(values, balanced);
+            magnitudes = magnitudes.max_magnitude(values.abs());
+        },
+    );
+    magnitudes.largest_magnitude()
+}
+
+/// Rounds `values * multiplier` to `BITS` bits, and puts one from each of their `PARTS` parts into
+/// each word. The first part goes to the lowest bits.
+#[inline(always)]
+fn round_row<I: Isa, const PARTS: usize, const BITS: i32>(
+    isa: I,
+    values: &[f32],
+    multiplier: f32,
+    rounder: f32,
+    words: &mut [i32],
+) {
+    let ops = isa.i32();
+    let step_count = words.len();
+    let mask = ops.splat((1 << BITS) - 1);
+    for_each_span(
+        isa,
+        step_count,
+        #[inline(always)]
+        |span| {
+            let mut word = ops.zero();
+            for part in (0..PARTS).rev() {
+                let rounded = span.shifted(part * step_count).load(values) * multiplier + rounder;
+                word = ops.or(ops.shift_left::<BITS>(word), ops.and(rounded.to_bits(), mask));
+            }
+            span.store_words(word, words);
+        },
+    );
 }

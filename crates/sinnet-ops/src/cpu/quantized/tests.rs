@@ -73,6 +73,18 @@ fn every_instruction_set_gives_the_bits_of_plain_code() {
     }
 }
 
+/// Integer sums are exact, so the width of the vectors and the inputs' offset leave no trace.
+#[test]
+fn kernels_with_the_same_bounds_give_the_same_bits() {
+    let case = Case::random(13, 301, 70);
+    for kernel in kernels() {
+        let same_bounds =
+            |other: &IntegerKernel| other.layout().max_weight == kernel.layout().max_weight;
+        let first = kernels().into_iter().find(same_bounds).unwrap();
+        assert_eq!(case.multiply(kernel), case.multiply(first), "{:?}", kernel.layout());
+    }
+}
+
 #[test]
 fn products_are_close_to_the_exact_ones() {
     for kernel in kernels() {
@@ -96,6 +108,26 @@ fn the_largest_sums_neither_overflow_nor_saturate() {
             for (output, sign) in case.multiply(kernel).into_iter().zip([1.0, -1.0, -1.0, 1.0]) {
                 let ratio = output / (sign * depth as f32);
                 assert!((ratio - 1.0).abs() < 0.01, "{:?}, {depth}: {output}", kernel.layout());
+            }
+        }
+    }
+}
+
+/// Each row has the signs of one column, so every term of that sum pulls the same way.
+#[test]
+fn inputs_with_the_signs_of_their_weights_neither_overflow_nor_saturate() {
+    const WIDTH: usize = 7;
+    for kernel in kernels() {
+        for (depth, size) in [(5, 1e37), (96, 1e-30), (97, 1.0), (1030, 1e30)] {
+            let mut case = Case::random(WIDTH, depth, WIDTH);
+            case.weights.iter_mut().for_each(|weight| *weight = weight.signum());
+            case.a = case.weights.iter().map(|sign| sign * size).collect();
+            case.biases.fill(0.0);
+            case.ranges.fill(1.0);
+            let outputs = case.multiply(kernel);
+            for row in 0..WIDTH {
+                let ratio = outputs[row * WIDTH + row] / size / depth as f32;
+                assert!((ratio - 1.0).abs() < 1e-3, "{:?}, {depth}: {ratio}", kernel.layout());
             }
         }
     }

@@ -11,6 +11,8 @@
 //! That multiplies the integers in the word `input` with those in each word of `weights`, and adds
 //! the products to the matching sum.
 
+use std::hint::black_box;
+
 use super::inputs::Inputs;
 use super::layout::{Layout, PANEL_VECTORS};
 use super::panels::Panels;
@@ -72,9 +74,11 @@ impl Block<'_> {
                 scales,
                 biases,
             };
-            for first_row in (0..row_count).step_by(TILE_ROWS) {
+            let mut first_row = 0;
+            while first_row < row_count {
+                let rows = next_tile_rows::<TILE_ROWS>(row_count - first_row);
                 // The sums can live in registers only if their number is a constant.
-                match TILE_ROWS.min(row_count - first_row) {
+                match rows {
                     6 => self.multiply_tile::<V, LANES, 6>(&panel, first_row, add_products),
                     5 => self.multiply_tile::<V, LANES, 5>(&panel, first_row, add_products),
                     4 => self.multiply_tile::<V, LANES, 4>(&panel, first_row, add_products),
@@ -82,6 +86,7 @@ impl Block<'_> {
                     2 => self.multiply_tile::<V, LANES, 2>(&panel, first_row, add_products),
                     _ => self.multiply_tile::<V, LANES, 1>(&panel, first_row, add_products),
                 }
+                first_row += rows;
             }
         }
     }
@@ -93,11 +98,16 @@ impl Block<'_> {
         first_row: usize,
         add_products: impl Fn(V, i32, V) -> V,
     ) {
-        // Cutting the rows to length here removes the bounds checks from the main loop.
         let step_count = panel.steps.len();
         let mut inputs: [&[i32]; ROWS] = [&[]; ROWS];
         for (row, words) in inputs.iter_mut().enumerate() {
-            *words = &self.inputs.words[(first_row + row) * step_count..][..step_count];
+            *words = &self.inputs.words[(first_row + row) * step_count..];
+        }
+        // If the compiler sees that the rows are evenly spaced, it works out each one's address anew
+        // at every step. Cutting them to length afterwards removes the bounds checks from the loop.
+        let mut inputs = black_box(inputs);
+        for words in &mut inputs {
+            *words = &words[..step_count];
         }
 
         let mut sums = [load::<V, LANES>(panel.first_sums); ROWS];
@@ -150,6 +160,14 @@ impl<const LANES: usize> Panel<'_, LANES> {
         }
         outputs
     }
+}
+
+/// A tile of one or two rows has too few sums to keep the multipliers busy, so the last two tiles
+/// share their rows equally.
+#[inline(always)]
+fn next_tile_rows<const TILE_ROWS: usize>(rows_left: usize) -> usize {
+    let rows = if rows_left > TILE_ROWS { rows_left.div_ceil(2) } else { rows_left };
+    rows.min(TILE_ROWS)
 }
 
 /// `values` as rows that are as wide as a panel.

@@ -1,5 +1,7 @@
 //! A matrix multiplication together with the steps that the passes have fused into it.
 
+use sinnet_ops::fused::Embedding;
+
 use crate::Tensor;
 use crate::lower::{Id, Op};
 
@@ -22,6 +24,8 @@ pub(crate) struct FusedMatmul {
     pub(crate) margin: Option<Margin>,
     /// If this is set, `input` is a look-up in a cache, and not a tensor.
     pub(crate) cached_window: Option<CachedWindow>,
+    /// If this is set, `input` is a matrix of ids, and these embeddings of it are what is multiplied.
+    pub(crate) embeddings: Option<Vec<Embedding>>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,12 +83,18 @@ impl FusedMatmul {
             addends: Vec::new(),
             margin: None,
             cached_window: None,
+            embeddings: None,
         }
     }
 
     /// The radius of its window, which is 0 if it has none.
     pub(crate) fn radius(&self) -> usize {
         self.window.map_or(0, |window| window.radius)
+    }
+
+    /// Whether it only adds up products that were made before: in a cache, or from tables.
+    pub(crate) fn has_precomputed_products(&self) -> bool {
+        self.cached_window.is_some() || self.embeddings.is_some()
     }
 
     /// The sequences at whose ends its window stops.

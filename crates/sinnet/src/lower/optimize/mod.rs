@@ -5,6 +5,7 @@
 
 mod cache_rows;
 mod describe;
+mod fold_tables;
 mod fuse;
 mod ids_only;
 mod matmul;

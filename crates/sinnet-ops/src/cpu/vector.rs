@@ -1,0 +1,177 @@
+//! Arithmetic on one SIMD vector at a time, for kernels whose rows are short.
+//!
+//! The compiler vectorizes a plain loop for long slices: it takes four vectors a turn, and leaves the
+//! rest to narrower code. In a row of 96 values, that rest takes most of the time. A kernel that goes
+//! along a row with [`for_each_span`] has no such rest, unless the row ends inside a vector.
+//!
+//! Everything here must be inlined into the `eval` of a `SimdOp`, closures included.
+
+use std::ops::{Add, Mul, Sub};
+
+use rten_simd::ops::{BitOps, FloatOps, MaskOps, NumOps};
+use rten_simd::{Isa, Simd};
+
+/// The positions in a row that one vector covers.
+#[derive(Clone, Copy)]
+pub(super) struct Span<I> {
+    isa: I,
+    start: usize,
+    /// The vector's length, or less at the end of a row.
+    len: usize,
+}
+
+/// Calls `work` for each span of a row of `width` values, from left to right.
+#[inline(always)]
+pub(super) fn for_each_span<I: Isa>(isa: I, width: usize, mut work: impl FnMut(Span<I>)) {
+    let lanes = isa.f32().len();
+    for index in 0..width / lanes {
+        work(Span { isa, start: index * lanes, len: lanes });
+    }
+    let rest = width % lanes;
+    if rest > 0 {
+        work(Span { isa, start: width - rest, len: rest });
+    }
+}
+
+impl<I: Isa> Span<I> {
+    /// The span that is `offset` values further along the row.
+    #[inline(always)]
+    pub(super) fn shifted(self, offset: usize) -> Self {
+        Self { start: self.start + offset, ..self }
+    }
+
+    /// This span of `row`. Lanes beyond the span are zero.
+    #[inline(always)]
+    pub(super) fn load(self, row: &[f32]) -> Vector<I> {
+        let ops = self.isa.f32();
+        let values = &row[self.start..self.start + self.len];
+        let values = if self.len == ops.len() { ops.load(values) } else { ops.load_pad(values).0 };
+        Vector { isa: self.isa, values }
+    }
+
+    /// Writes this span of `row`.
+    #[inline(always)]
+    pub(super) fn store(self, vector: Vector<I>, row: &mut [f32]) {
+        let target = &mut row[self.start..self.start + self.len];
+        target.copy_from_slice(&vector.values.to_array().as_ref()[..self.len]);
+    }
+
+    /// Writes this span of a row of integers.
+    #[inline(always)]
+    pub(super) fn store_words(self, words: I::I32, row: &mut [i32]) {
+        let target = &mut row[self.start..self.start + self.len];
+        target.copy_from_slice(&words.to_array().as_ref()[..self.len]);
+    }
+
+    /// `vector`, with zeros in the lanes beyond this span.
+    #[inline(always)]
+    pub(super) fn masked(self, vector: Vector<I>) -> Vector<I> {
+        let ops = self.isa.f32();
+        if self.len == ops.len() {
+            return vector;
+        }
+        vector.with(ops.select(vector.values, ops.zero(), ops.first_n_mask(self.len)))
+    }
+}
+
+/// A register of `f32`.
+#[derive(Clone, Copy)]
+pub(super) struct Vector<I: Isa> {
+    isa: I,
+    values: I::F32,
+}
+
+impl<I: Isa> Vector<I> {
+    /// `value` in every lane.
+    #[inline(always)]
+    pub(super) fn splat(isa: I, value: f32) -> Self {
+        Self { isa, values: isa.f32().splat(value) }
+    }
+
+    #[inline(always)]
+    fn with(self, values: I::F32) -> Self {
+        Self { isa: self.isa, values }
+    }
+
+    /// The bits of each lane, as an integer.
+    #[inline(always)]
+    pub(super) fn to_bits(self) -> I::I32 {
+        self.values.reinterpret_cast()
+    }
+
+    /// `self * factor + term`, rounded once where the CPU can do that.
+    #[inline(always)]
+    pub(super) fn mul_add(self, factor: Self, term: Self) -> Self {
+        self.with(self.isa.f32().mul_add(self.values, factor.values, term.values))
+    }
+
+    #[inline(always)]
+    pub(super) fn abs(self) -> Self {
+        self.with(self.isa.f32().abs(self.values))
+    }
+
+    /// The larger of each two lanes, or NaN if either is.
+    #[inline(always)]
+    pub(super) fn max(self, other: Self) -> Self {
+        let ops = self.isa.f32();
+        let larger = ops.select(self.values, other.values, ops.ge(self.values, other.values));
+        let is_number = ops.eq(self.values, self.values);
+        self.with(ops.select(larger, self.values, is_number))
+    }
+
+    /// A faster [`max`](Self::max) for the results of [`abs`](Self::abs). It compares their bits,
+    /// which keeps their order and puts NaN above all numbers.
+    #[inline(always)]
+    pub(super) fn max_magnitude(self, other: Self) -> Self {
+        self.with(self.isa.i32().max(self.to_bits(), other.to_bits()).reinterpret_cast())
+    }
+
+    /// The largest lane, compared as in [`max_magnitude`](Self::max_magnitude).
+    #[inline(always)]
+    pub(super) fn largest_magnitude(self) -> f32 {
+        let mut largest = 0;
+        for &bits in self.to_bits().to_array().as_ref() {
+            largest = largest.max(bits);
+        }
+        f32::from_bits(largest.cast_unsigned())
+    }
+
+    /// Whether any lane is `bound` or more.
+    #[inline(always)]
+    pub(super) fn reaches(self, bound: f32) -> bool {
+        let ops = self.isa.f32();
+        self.isa.m32().any(ops.ge(self.values, ops.splat(bound)))
+    }
+
+    /// The sum of the lanes.
+    #[inline(always)]
+    pub(super) fn sum(self) -> f32 {
+        self.isa.f32().sum(self.values)
+    }
+}
+
+/// Defines an operator between two vectors, and between a vector and a number.
+macro_rules! operator {
+    ($trait:ident, $method:ident) => {
+        impl<I: Isa> $trait for Vector<I> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.with(self.isa.f32().$method(self.values, other.values))
+            }
+        }
+
+        impl<I: Isa> $trait<f32> for Vector<I> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f32) -> Self {
+                self.$method(Self::splat(self.isa, other))
+            }
+        }
+    };
+}
+operator!(Add, add);
+operator!(Sub, sub);
+operator!(Mul, mul);
