@@ -25,6 +25,8 @@ pub struct Block {
     pub mask: Option<DropoutMask>,
     /// Whether the input is added at the end.
     pub is_residual: bool,
+    /// Whether a backend may halve the multiplications with Winograd's algorithm, which rounds more.
+    pub allows_winograd: bool,
 }
 
 /// The params of a layer norm, or their gradients.
@@ -242,6 +244,7 @@ fn check_block(block: &Block, x: &Tensor, rows: &RowChoice) -> Result<DenseSize>
 
     let [row_count, width] = axes(x)?;
     expect("row count", rows.count(), row_count)?;
+    expect("sequence count", 1, rows.sequence_count())?;
     let window_rows = block.radius.saturating_mul(2).saturating_add(1);
     expect("width", n_in, width.saturating_mul(window_rows))?;
     if block.is_residual {
@@ -273,6 +276,7 @@ mod tests {
                 norm: None,
                 mask: None,
                 is_residual: false,
+                allows_winograd: false,
             };
             let error_of = |block, rows| ops.block(block, &x, rows).err().map(|e| e.to_string());
 

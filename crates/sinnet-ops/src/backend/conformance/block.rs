@@ -27,6 +27,7 @@ pub(super) fn run(suite: &mut Suite<'_>) {
         }
     }
     sizes(suite);
+    winograd(suite);
 }
 
 fn all_rows(suite: &mut Suite<'_>, stages: Stages) {
@@ -66,6 +67,30 @@ fn sizes(suite: &mut Suite<'_>) {
     }
 }
 
+/// Winograd's algorithm, with short tiles, windows of zeros, and small rows beside large ones.
+fn winograd(suite: &mut Suite<'_>) {
+    const LENGTHS: &[usize] = &[70, 1, 2, 3, 45, 18, 31];
+    const PAD: usize = 4;
+    let stages = Stages { has_norm: true, has_dropout: true, is_residual: true };
+    for (width, margin) in [(48, 0), (53, 2)] {
+        suite.case("block with Winograd's algorithm", (width, margin), |ops, inputs| {
+            let mut block = random_block(inputs, width, 1, stages)?;
+            block.allows_winograd = true;
+            // Multiples of a quarter would make ties, which this algorithm's rounding breaks.
+            block.weights = inputs.floats(block.weights.shape())?;
+            let row_count = LENGTHS.iter().sum();
+            let scales = inputs.one_of(&[row_count], &[0.01, 0.01, 1.0])?;
+            let real_rows = ops.scale_rows(&inputs.floats(&[row_count, width])?, &scales)?;
+            let x = ops.flatten(&Ragged::new(real_rows, LENGTHS)?, PAD)?;
+            let (y, state) =
+                ops.block(block, &x, &RowChoice::near_real_rows(LENGTHS, PAD, margin))?;
+            let dy = ops.flatten(&inputs.ragged(LENGTHS, width)?, PAD)?;
+            let real_y = ops.unflatten(&y, LENGTHS, PAD)?;
+            Ok(outputs(real_y.data().clone(), ops.backprop_block(&dy, &state)?))
+        });
+    }
+}
+
 /// A backend may skip the pad rows between sequences. That must change no other row, and no gradient.
 fn only_real_rows(suite: &mut Suite<'_>, stages: Stages) {
     const LENGTHS: &[usize] = &[3, 1, 0, 6];
@@ -90,6 +115,7 @@ fn random_block(inputs: &mut Inputs, width: usize, radius: usize, stages: Stages
         norm: None,
         mask: None,
         is_residual: stages.is_residual,
+        allows_winograd: false,
     };
     if stages.has_norm {
         block.norm = Some(Norm { gain: inputs.floats(&[width])?, bias: inputs.floats(&[width])? });

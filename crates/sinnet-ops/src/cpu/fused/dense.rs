@@ -122,7 +122,7 @@ impl Dense {
         allows_winograd: bool,
     ) -> Result<Self> {
         let size = self.size;
-        let weights_of = |column| column_weights(size, weights, column);
+        let weights_of = |column| maxout::column_weights(size, weights, column);
         let column_at = |column| Column { values: weights_of(column), bias: self.bias[column] };
         self.weights = Some(Weights::from_columns(packing, size.n_in, self.columns(), column_at)?);
         if allows_winograd && self.suits_winograd() {
@@ -179,7 +179,7 @@ impl Dense {
     ) -> Result<Self> {
         let layer = Self::for_precomputed_sides(weights, bias, 0, tail)?;
         let weights = weights.as_slice()?;
-        let weights_of = |column| column_weights(layer.size, weights, column);
+        let weights_of = |column| maxout::column_weights(layer.size, weights, column);
         let folded = FoldedTables::new(layer.size, weights_of, embeddings)?;
         Ok(Self { folded: Some(folded), ..layer })
     }
@@ -198,7 +198,7 @@ impl Dense {
         let mut values = Vec::with_capacity(weights.len());
         for side in 0..sides {
             for column in 0..columns {
-                let whole_window = column_weights(size, weights, column);
+                let whole_window = maxout::column_weights(size, weights, column);
                 values.extend_from_slice(&whole_window[side * width..][..width]);
             }
         }
@@ -397,12 +397,6 @@ fn layer_size(weights: &Tensor) -> Result<DenseSize> {
     };
     check_pieces(pieces)?;
     Ok(DenseSize { rows: 0, n_in, n_out, pieces })
-}
-
-/// The weights that compute the candidate in `column`.
-fn column_weights(size: DenseSize, weights: &[f32], column: usize) -> &[f32] {
-    let unit = maxout::unit_of_column(size, column);
-    &weights[unit * size.n_in..][..size.n_in]
 }
 
 /// Tasks are as large as they may be, as long as each thread gets a few, which evens out their loads.

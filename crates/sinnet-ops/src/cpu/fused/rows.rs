@@ -65,6 +65,10 @@ impl RowChoice {
         self.bounds[self.bounds.len() - 1]
     }
 
+    pub(crate) fn sequence_count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
     /// The number of wanted rows.
     pub fn wanted_count(&self) -> usize {
         self.wanted.iter().map(Range::len).sum()

@@ -21,7 +21,10 @@ use super::weights::{Packing, Weights};
 use crate::Result;
 use crate::backend::DenseSize;
 use crate::cpu::gemm::Column;
-use crate::cpu::vector::{Vector, for_each_span};
+use crate::cpu::recycle::{Scratch, split_front};
+use crate::cpu::simd::vectorized;
+use crate::cpu::threads::for_each;
+use crate::cpu::vector::{Span, Vector, for_each_span};
 
 /// Output rows in a tile.
 pub(super) const TILE_ROWS: usize = 4;
@@ -43,6 +46,8 @@ const WEIGHT_TRANSFORM: [[f64; WINDOW_ROWS]; COMPONENTS] = [
 const BIAS_COMPONENT: usize = 1;
 /// A component is at most this many times as large as the largest input of its tile.
 const MAX_INPUT_GAIN: f32 = 10.0;
+/// The columns whose weights one task transforms.
+const TASK_COLUMNS: usize = 48;
 
 /// Rounding errors are in proportion to the largest input of a tile. If that is more than this many
 /// times the largest input of a window, they could swamp the window's output, and a layer norm would
@@ -51,7 +56,7 @@ const MAX_MAGNITUDE_RATIO: f32 = 8.0;
 /// With larger inputs, a transform could overflow where the direct computation does not.
 const MAX_MAGNITUDE: f32 = 1e18;
 
-/// The output rows that this algorithm cannot compute accurately.
+/// The output rows that this algorithm cannot compute accurately, in order.
 #[derive(Default)]
 pub(super) struct InexactRows {
     /// Rows whose windows are all zeros, so that their candidates are the bias.
@@ -75,19 +80,30 @@ impl Winograd {
     pub(super) fn new<'a>(
         packing: Packing<'_>,
         width: usize,
-        weights_of: impl Fn(usize) -> &'a [f32],
+        weights_of: impl Fn(usize) -> &'a [f32] + Sync,
         bias: &[f32],
     ) -> Result<Self> {
         let packing = packing.with_gain(MAX_INPUT_GAIN);
         let columns = bias.len();
         let mut weights = Vec::with_capacity(COMPONENTS);
-        let mut transformed = vec![0.0; columns * width];
-        for (component, &factors) in WEIGHT_TRANSFORM.iter().enumerate() {
-            for (column, target) in transformed.chunks_exact_mut(width).enumerate() {
-                transform_weights(factors, weights_of(column), target);
-            }
+        // `(columns, components, width)`.
+        let mut transformed = Scratch::new(columns * COMPONENTS * width)?;
+        let tasks = transformed.chunks_mut(TASK_COLUMNS * COMPONENTS * width);
+        for_each(tasks.enumerate(), |(task, targets)| {
+            let targets = targets.chunks_exact_mut(COMPONENTS * width);
+            vectorized!(for (column, targets) in (task * TASK_COLUMNS..).zip(targets) {
+                let source = weights_of(column);
+                for (&factors, target) in
+                    WEIGHT_TRANSFORM.iter().zip(targets.chunks_exact_mut(width))
+                {
+                    transform_weights(factors, source, target);
+                }
+            });
+            Ok(())
+        })?;
+        for component in 0..COMPONENTS {
             weights.push(Weights::from_columns(packing, width, columns, |column| Column {
-                values: &transformed[column * width..][..width],
+                values: &transformed[(column * COMPONENTS + component) * width..][..width],
                 bias: if component == BIAS_COMPONENT { bias[column] } else { 0.0 },
             })?);
         }
@@ -124,10 +140,21 @@ impl Winograd {
         }
         inexact_rows
     }
+
+    /// Stage 3 for a caller that needs every piece: a row of `candidates` for each row of `tiles`.
+    pub(super) fn write_candidates(
+        &self,
+        tiles: &[Tile],
+        components: &[f32],
+        candidates: &mut [f32],
+    ) {
+        WriteCandidates { columns: self.columns, tiles, components, candidates }.dispatch();
+    }
 }
 
 /// Combines one column's weights for the left, middle and right row. It computes in `f64`, so that
 /// each result is rounded to `f32` only once.
+#[inline(always)]
 fn transform_weights(factors: [f64; WINDOW_ROWS], weights: &[f32], target: &mut [f32]) {
     let width = target.len();
     let left = &weights[..width];
@@ -265,31 +292,74 @@ impl SimdOp for TransformOutputs<'_, '_> {
         let Self { size, tiles, components, output } = self;
         let columns = size.n_out * size.pieces;
         for (tile_index, tile) in tiles.iter().enumerate() {
-            let mut rows: [&[f32]; COMPONENTS] = [&[]; COMPONENTS];
-            for (component, row) in rows.iter_mut().enumerate() {
-                *row = &components[(component * tiles.len() + tile_index) * columns..][..columns];
-            }
+            let products = products_of_tile(components, tile_index, columns);
             write_largest(
                 isa,
                 size,
                 output.rows(tile.rows.clone()),
                 #[inline(always)]
+                |span| from_components(span, products),
+            );
+        }
+    }
+}
+
+struct WriteCandidates<'a> {
+    columns: usize,
+    tiles: &'a [Tile],
+    components: &'a [f32],
+    candidates: &'a mut [f32],
+}
+
+impl SimdOp for WriteCandidates<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { columns, tiles, components, mut candidates } = self;
+        for (tile_index, tile) in tiles.iter().enumerate() {
+            let products = products_of_tile(components, tile_index, columns);
+            let target = split_front(&mut candidates, tile.rows.len() * columns);
+            for_each_span(
+                isa,
+                columns,
+                #[inline(always)]
                 |span| {
-                    let mut products = [Vector::splat(isa, 0.0); COMPONENTS];
-                    for component in 0..COMPONENTS {
-                        products[component] = span.load(rows[component]);
+                    let rows = from_components(span, products);
+                    for row in 0..TILE_ROWS {
+                        if row < tile.rows.len() {
+                            span.shifted(row * columns).store(rows[row], target);
+                        }
                     }
-                    from_components(products)
                 },
             );
         }
     }
 }
 
+/// One tile's rows in `components`, which is `(components, tiles, columns)`.
+#[inline(always)]
+fn products_of_tile(components: &[f32], tile_index: usize, columns: usize) -> [&[f32]; COMPONENTS] {
+    let component_len = components.len() / COMPONENTS;
+    let mut rows: [&[f32]; COMPONENTS] = [&[]; COMPONENTS];
+    for (component, row) in rows.iter_mut().enumerate() {
+        *row = &components[component * component_len + tile_index * columns..][..columns];
+    }
+    rows
+}
+
 /// Stage 3 for one span of a tile's six products.
 #[inline(always)]
-fn from_components<I: Isa>(products: [Vector<I>; COMPONENTS]) -> [Vector<I>; TILE_ROWS] {
-    let [m0, m1, m2, m3, m4, m5] = products;
+fn from_components<I: Isa>(
+    span: Span<I>,
+    products: [&[f32]; COMPONENTS],
+) -> [Vector<I>; TILE_ROWS] {
+    let m0 = span.load(products[0]);
+    let m1 = span.load(products[1]);
+    let m2 = span.load(products[2]);
+    let m3 = span.load(products[3]);
+    let m4 = span.load(products[4]);
+    let m5 = span.load(products[5]);
     let sum_12 = m1 + m2;
     let difference_12 = m1 - m2;
     let sum_34 = m3 + m4;

@@ -26,7 +26,10 @@ pub(in crate::cpu) fn forward(
     let y_blocks = y.chunks_mut(BLOCK_ROWS * size.n_out);
     let winner_blocks = winners.chunks_mut(BLOCK_ROWS * size.n_out);
     for_each(x_blocks.zip(y_blocks).zip(winner_blocks), |((x, y), winners)| {
-        forward_block(size, &packed, x.chunks_exact(size.n_in), y, winners)
+        let mut candidates = Scratch::new(y.len() * size.pieces)?;
+        packed.multiply_block(x, &mut candidates);
+        pick_winners(size, &candidates, y, winners);
+        Ok(())
     })
 }
 
@@ -37,39 +40,38 @@ pub(in crate::cpu) fn unit_of_column(size: DenseSize, column: usize) -> usize {
     output * size.pieces + piece
 }
 
+/// The weights that compute the candidate in `column`.
+pub(in crate::cpu) fn column_weights(size: DenseSize, w: &[f32], column: usize) -> &[f32] {
+    &w[unit_of_column(size, column) * size.n_in..][..size.n_in]
+}
+
 /// Packs the weights and biases in piece-major order.
 pub(in crate::cpu) fn pack(size: DenseSize, w: &[f32], b: &[f32]) -> Result<Packed> {
-    Packed::from_columns(size.n_in, size.n_out * size.pieces, |column| {
-        let unit = unit_of_column(size, column);
-        Column { values: &w[unit * size.n_in..][..size.n_in], bias: b[unit] }
+    Packed::from_columns(size.n_in, size.n_out * size.pieces, |column| Column {
+        values: column_weights(size, w, column),
+        bias: b[unit_of_column(size, column)],
     })
 }
 
-/// [`forward`] for one block of rows, on this thread, with the weights from [`pack`].
-pub(in crate::cpu) fn forward_block<'a>(
+/// Writes the largest piece of each output and its index, from piece-major rows of `candidates`.
+pub(in crate::cpu) fn pick_winners(
     size: DenseSize,
-    packed: &Packed,
-    x_rows: impl Iterator<Item = &'a [f32]> + Clone,
+    candidates: &[f32],
     y: &mut [f32],
     winners: &mut [u8],
-) -> Result<()> {
+) {
     let DenseSize { n_out, pieces, .. } = size;
-    let mut candidates = Scratch::new(y.len() * pieces)?;
-    packed.multiply_rows(x_rows, &mut candidates);
-
     let candidate_rows = candidates.chunks_exact(n_out * pieces);
     let output_rows = y.chunks_exact_mut(n_out).zip(winners.chunks_exact_mut(n_out));
     vectorized!({
         for (candidates, (y, winners)) in candidate_rows.zip(output_rows) {
-            pick_winners(candidates, y, winners);
+            pick_winners_in_row(candidates, y, winners);
         }
     });
-    Ok(())
 }
 
-/// Writes the largest piece of each output of one row, and its index.
 #[inline(always)]
-fn pick_winners(candidates: &[f32], y: &mut [f32], winners: &mut [u8]) {
+fn pick_winners_in_row(candidates: &[f32], y: &mut [f32], winners: &mut [u8]) {
     let n_out = y.len();
     y.copy_from_slice(&candidates[..n_out]);
     winners.fill(0);

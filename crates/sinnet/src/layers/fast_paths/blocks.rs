@@ -250,6 +250,8 @@ impl BlockLayers {
             norm: None,
             mask: None,
             is_residual: self.is_residual,
+            // Plans and exports are checked against `predict`, so that stays as exact as it can be.
+            allows_winograd: mode == Mode::Train,
         };
         if let Some(norm) = &self.norm {
             block.norm = Some(Norm { gain: param(norm, "G")?, bias: param(norm, "b")? });

@@ -6,21 +6,24 @@
 //! The wanted rows are cut into tiles of consecutive rows, and a fixed number of tiles is one task
 //! for a thread. A task takes its rows through all the stages, so that they stay in its cache.
 
-use super::rows::{RowChoice, Tile, row_count, share_out, spread};
-use crate::backend::{self, DenseSize, Mask};
-use crate::cpu::gemm::BLOCK_ROWS;
+mod candidates;
+
+use candidates::Candidates;
+
+use super::rows::{RowChoice, Tile, row_count, runs, share_out, spread};
+use super::winograd::TILE_ROWS;
+use crate::backend::{DenseSize, Mask};
 use crate::cpu::maxout;
 use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
 use crate::cpu::threads::for_each;
 use crate::ops::{Block, BlockGradients, Norm};
-use crate::reference::{elementwise, layout, rowwise};
+use crate::reference::{elementwise, rowwise};
 use crate::{DType, Ops, Result, Tensor};
 
-/// Short tiles make tasks of nearly equal size.
-const TILE_ROWS: usize = 2;
-/// A task has at most the rows that the maxout's kernel takes at once.
-const TASK_TILES: usize = BLOCK_ROWS / TILE_ROWS;
+/// Enough to repay loading the weights, and few enough for the threads' loads to be even. The matmul
+/// takes six rows at a time, and Winograd's algorithm gives it one for each tile.
+const TASK_TILES: usize = 18;
 
 /// What the backward pass needs from the forward pass.
 pub(crate) struct Saved {
@@ -62,10 +65,10 @@ impl<'a> NormAndDropout<'a> {
         Ok(Self { width, norm, mask })
     }
 
-    /// Applies both stages to the compact rows of `tiles`. `scratch` is twice as long as `best`.
+    /// Applies both stages to the compact rows of `tiles`. `scratch` is at least twice as long as `best`.
     #[inline(always)]
     fn forward<'s>(self, tiles: &[Tile], best: &'s [f32], scratch: &'s mut [f32]) -> &'s [f32] {
-        let (normalized, dropped) = scratch.split_at_mut(best.len());
+        let (normalized, dropped) = scratch[..2 * best.len()].split_at_mut(best.len());
         let mut values = best;
         if let Some(NormValues { gain, bias }) = self.norm {
             rowwise::layer_norm(values, gain, bias, normalized);
@@ -73,10 +76,10 @@ impl<'a> NormAndDropout<'a> {
         }
         if let Some(mask) = self.mask {
             let mut start = 0;
-            for tile in tiles {
-                let compact = start..start + tile.rows.len() * self.width;
+            for rows in runs(tiles) {
+                let compact = start..start + rows.len() * self.width;
                 start = compact.end;
-                let full_start = tile.rows.start * self.width;
+                let full_start = rows.start * self.width;
                 elementwise::dropout(
                     mask,
                     full_start,
@@ -93,9 +96,9 @@ impl<'a> NormAndDropout<'a> {
     #[inline(always)]
     fn backprop_dropout(self, tiles: &[Tile], dy: &[f32], compact: &mut [f32]) {
         let mut start = 0;
-        for tile in tiles {
-            let full_start = tile.rows.start * self.width;
-            let len = tile.rows.len() * self.width;
+        for rows in runs(tiles) {
+            let full_start = rows.start * self.width;
+            let len = rows.len() * self.width;
             let source = &dy[full_start..][..len];
             let target = &mut compact[start..][..len];
             match self.mask {
@@ -129,7 +132,7 @@ pub(crate) fn forward(
 ) -> Result<(Tensor, Saved)> {
     let DenseSize { rows: full_rows, n_out, .. } = full_size;
     let size = DenseSize { rows: rows.wanted_count(), ..full_size };
-    let packed_weights = maxout::pack(size, block.weights.as_slice()?, block.bias.as_slice()?)?;
+    let matmul = Candidates::new(block, size, x)?;
     let norm_and_dropout = NormAndDropout::of(block, full_rows, n_out)?;
     let residual = if block.is_residual { Some(x.as_slice()?) } else { None };
 
@@ -139,18 +142,17 @@ pub(crate) fn forward(
     let mut winners = vec![0; size.rows * n_out];
 
     let y_parts = share_out(&tiles, TASK_TILES, 0, y.as_mut_slice()?, n_out);
-    let saved_parts = split_by_task(&tiles, &mut best, n_out).into_iter().zip(split_by_task(
-        &tiles,
-        &mut winners,
-        n_out,
-    ));
+    let best_parts = split_by_task(&tiles, &mut best, n_out);
+    let winner_parts = split_by_task(&tiles, &mut winners, n_out);
+    let saved_parts = best_parts.into_iter().zip(winner_parts);
     for_each(y_parts.into_iter().zip(saved_parts), |(y_part, saved_part)| {
         let (tiles, first_row, y) = y_part;
         let (best, winners) = saved_part;
-        let windows = Windows::around(tiles, x, block.radius)?;
-        let window_of_each_row = rows_of(tiles).map(|row| windows.of(row));
-        maxout::forward_block(size, &packed_weights, window_of_each_row, best, winners)?;
-        let mut scratch = Scratch::new(2 * best.len())?;
+        // The later stages use the candidates' memory again, since it is in cache.
+        let mut scratch = Scratch::new(size.pieces.max(2) * best.len())?;
+        let candidates = &mut scratch[..size.pieces * best.len()];
+        matmul.write(tiles, candidates)?;
+        maxout::pick_winners(size, candidates, best, winners);
         vectorized!({
             let values = norm_and_dropout.forward(tiles, best, &mut scratch);
             spread(tiles, values, residual, n_out, first_row, y);
@@ -163,43 +165,6 @@ pub(crate) fn forward(
 /// The rows of the full matrix that `tiles` stand for.
 fn rows_of(tiles: &[Tile]) -> impl Iterator<Item = usize> + Clone {
     tiles.iter().flat_map(|tile| tile.rows.clone())
-}
-
-/// The windows around one task's rows. They are overlapping slices of the input, so nothing is
-/// copied but the few that reach beyond its ends.
-struct Windows<'a> {
-    x: &'a [f32],
-    width: usize,
-    radius: usize,
-    /// The windows that need zeros, each with its row.
-    padded: Vec<(usize, Vec<f32>)>,
-}
-
-impl<'a> Windows<'a> {
-    fn around(tiles: &[Tile], x: &'a Tensor, radius: usize) -> Result<Self> {
-        let row_count = x.rows();
-        let width = x.width();
-        let x = x.as_slice()?;
-        let mut padded = Vec::new();
-        for row in rows_of(tiles) {
-            if row < radius || row + radius >= row_count {
-                let mut window = vec![0.0; (2 * radius + 1) * width];
-                let shape = backend::Windows { width, radius, bounds: &[0, row_count] };
-                layout::seq2col(shape, row, x, &mut window);
-                padded.push((row, window));
-            }
-        }
-        Ok(Self { x, width, radius, padded })
-    }
-
-    fn of(&self, row: usize) -> &[f32] {
-        match self.padded.binary_search_by_key(&row, |(row, _)| *row) {
-            Ok(index) => &self.padded[index].1,
-            Err(_) => {
-                &self.x[(row - self.radius) * self.width..(row + self.radius + 1) * self.width]
-            }
-        }
-    }
 }
 
 /// The gradients of [`forward`]. `dy` is zero in the rows that were not wanted.
