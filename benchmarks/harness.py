@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,25 @@ def ratio(ours: list[float], theirs: list[float]) -> str:
     """The median and the range of the ratios within each round."""
     ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
     return f"{statistics.median(ratios):.2f} (from {min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def calls_per_second(action: Callable[[], object], seconds: float = 0.03) -> float:
+    """Call `action` once to warm up, and then for at least `seconds`."""
+    action()
+    count = 0
+    start = time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        action()
+        count += 1
+    return count / (time.perf_counter() - start)
+
+
+def numpy_blas_kernel() -> str:
+    """The kernel that numpy's OpenBLAS runs. One that is older than the CPU would make Sinnet look better."""
+    environment = os.environ | {"OPENBLAS_VERBOSE": "2"}
+    command = [sys.executable, "-c", "import numpy"]
+    report = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", check=True)
+    return report.stderr.strip().removeprefix("Core: ") or "unknown"
 
 
 def treebank(folder: Path, part: str) -> Path:

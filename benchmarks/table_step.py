@@ -72,7 +72,9 @@ def compare(layer: str, args: argparse.Namespace) -> None:
             own_times.append(training.milliseconds_per_step(args.steps))
     for rows, own_times in zip(args.rows, times, strict=True):
         median = statistics.median(own_times)
-        print(f"  {rows:9,} rows, lazy:  {median:6.2f} ms a step, over the first: {ratio(own_times, times[0])}")
+        print(
+            f"  {rows:9,} rows, lazy:  {median:6.2f} ms a step, over the first: {ratio(own_times, times[0])}"
+        )
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import ROOT, Command, Measurement, measure, ratio, treebank
+from harness import ROOT, Command, Measurement, measure, numpy_blas_kernel, ratio, treebank
 
 
 class Peer(NamedTuple):
@@ -149,6 +149,7 @@ def main() -> None:
         dev = treebank(args.data or scratch, "dev")
         peers = installed_peers(args.device)
         benchmark = Benchmark(args.build / "sinnet", args.device, peers, train, dev, scratch / "model")
+        print(f"numpy runs OpenBLAS's kernel for {numpy_blas_kernel()}.")
         benchmark.check_agreement()
         for threads in args.threads:
             rounds = [benchmark.run_round(threads) for _ in range(args.rounds)]

@@ -242,3 +242,30 @@ def test_without_a_usable_gpu_layers_stay_on_the_cpu():
         with pytest.raises(ValueError, match="driver is missing|no device cuda:1000000"):
             move(10**6)
     assert Linear().ops.name == "numpy"
+
+
+@pytest.mark.parametrize("first", ["dense", "own", "own around all"])
+def test_a_callback_for_params_gives_the_same_gradients_and_no_input_gradient(first):
+    def own(layer):
+        def forward(model, X, is_train):
+            Y, backprop = layer(X, is_train)
+            return Y, lambda dY: backprop(dY)
+
+        return api.Model("own", forward, layers=[layer], init=lambda model, X, Y: layer.initialize())
+
+    hidden = api.Maxout(4, 3)
+    output = api.Linear(2, 4)
+    model = api.chain(own(hidden) if first == "own" else hidden, output)
+    if first == "own around all":
+        model = own(model)
+    model.initialize()
+    X = floats(5, 3)
+
+    Y, backprop = model.begin_update(X)
+    assert backprop(Y).shape == X.shape
+    once = [layer.get_grad("W").copy() for layer in (hidden, output)]
+    Y, backprop = model.begin_update_for_params(X)
+    assert backprop(Y) is None
+    for layer, gradient in zip((hidden, output), once, strict=True):
+        assert gradient.any()
+        assert_allclose(layer.get_grad("W"), 2 * gradient, rtol=1e-5, atol=1e-6)
