@@ -80,13 +80,22 @@ def test_a_copy_needs_no_sample_and_gives_the_same_bits():
         assert (numpy.vstack(copied.predict(X)) == expected).all()
 
 
-def test_integer_outputs_must_be_equal():
-    best = Model("best", lambda model, X, is_train: (X.argmax(axis=1), None))
-    model = chain(network(), best)
+@pytest.mark.parametrize("decide", [lambda Y: Y.argmax(axis=1), lambda Y: Y[:, :1] > 0])
+def test_integer_and_boolean_outputs_must_be_equal(decide):
+    model = chain(network(), Model("decide", lambda model, X, is_train: (decide(X), None)))
     X = rows(200, 1)
     plan = model.compile(quantize=X)
     assert precisions(plan) == ["int16", "int16", "float32"]
     assert (plan.predict(X) == model.predict(X)).all()
+
+
+def test_a_model_whose_output_is_random_stays_in_floats():
+    random = numpy.random.default_rng(0)
+    noise = Model("noise", lambda model, X, is_train: (X + random.standard_normal(X.shape, "f"), None))
+    plan = chain(network(), noise).compile(quantize=rows(200, 1))
+    assert precisions(plan) == ["float32"] * 3
+    assert plan.quantization.cosine < 0.9
+    assert "even in float32" in plan.quantization.layers[0].reason
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sinnet_ops::difference::{absolute_error, cosine};
 
 use super::ties::{OddsErrors, are_probabilities, is_saturated};
-use crate::{Error, Ops, Result, Tensor, Value};
+use crate::{DType, Error, Ops, Result, Tensor, Value};
 
 /// The cosine that stands for a difference with no angle, such as another shape or another integer.
 const MISMATCH: f64 = -1.0;
@@ -68,8 +68,8 @@ impl Agreement {
 
     fn add_integers(&mut self, expected: &Tensor, actual: &Tensor) -> Result<()> {
         let width = row_width(expected);
-        let expected = expected.to_integers()?;
-        let actual = actual.to_integers()?;
+        let expected = whole_numbers(expected)?;
+        let actual = whole_numbers(actual)?;
         for (expected, actual) in expected.chunks(width).zip(actual.chunks(width)) {
             self.add_exact_row(expected == actual);
         }
@@ -219,6 +219,14 @@ fn push_parts(output: &Value, parts: &mut Vec<Part>) -> Result<()> {
 /// Rows lie along the last axis. In a vector, each element is a row.
 fn row_width(tensor: &Tensor) -> usize {
     if tensor.shape().len() < 2 { 1 } else { tensor.width().max(1) }
+}
+
+/// The values of a tensor of integers or booleans.
+fn whole_numbers(tensor: &Tensor) -> Result<Vec<i128>> {
+    if tensor.dtype() == DType::Bool {
+        return Ok(tensor.to_f64_vec()?.into_iter().map(|value| value as i128).collect());
+    }
+    Ok(tensor.to_integers()?)
 }
 
 fn is_finite(row: &[f64]) -> bool {

@@ -13,19 +13,16 @@ use std::sync::Arc;
 
 use compare::{Agreement, Expected, Reference};
 pub use report::{Quantization, QuantizedLayer};
-use search::{Candidate, Outcome, Search};
+use search::{Candidate, MIN_ROWS_FOR_8_BITS, Outcome, Search};
 use sinnet_ops::fused::Precision;
 
 use super::precisions::{MatmulKey, Precisions, Recorder};
 use super::{Passes, Plan};
 use crate::{Data, Device, Error, Model, Node, Order, Result, Value};
 
-/// With narrower inputs, turning each sum back into a float costs what integer products save.
-const MIN_INPUT_WIDTH: usize = 32;
-/// With fewer weights for each input, turning the inputs into integers costs what they save.
-const MIN_WEIGHTS_PER_INPUT: usize = 32;
-/// Fewer output rows than this cannot show that 8 bits are safe.
-const MIN_ROWS_FOR_8_BITS: usize = 32;
+/// Each input of a layer is turned into an integer, and each sum back into a float. With fewer
+/// multiplications than this for each of those, that costs more than integer products save.
+const MIN_PRODUCTS_PER_CONVERSION: usize = 20;
 
 /// How [`compile_quantized_with`](Model::compile_quantized_with) makes a plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -153,8 +150,7 @@ impl<In: Data, Out: Data> Plan<In, Out> {
 
         let mut layers = with_precisions(&layers, &best.precisions);
         for candidate in &candidates {
-            let layer = &mut layers[candidate.index];
-            layer.reason = reason_for(candidate, layer.precision, allows_8_bits);
+            layers[candidate.index].reason = search.reason_for(candidate, &best);
         }
         let Agreement { cosine, largest_error, rows, .. } = best.agreement;
         Ok(Quantization { cosine, min_cosine, largest_error, rows, layers })
@@ -234,8 +230,8 @@ impl RecordedLayers {
 }
 
 fn is_large_enough(key: MatmulKey) -> bool {
-    key.input_width >= MIN_INPUT_WIDTH
-        && key.weight_count / key.input_width >= MIN_WEIGHTS_PER_INPUT
+    let sums = key.weight_count / key.input_width;
+    key.weight_count >= MIN_PRODUCTS_PER_CONVERSION * (key.input_width + sums)
 }
 
 fn with_precisions(layers: &[QuantizedLayer], precisions: &[Precision]) -> Vec<QuantizedLayer> {
@@ -244,19 +240,4 @@ fn with_precisions(layers: &[QuantizedLayer], precisions: &[Precision]) -> Vec<Q
         layer.precision = precision;
     }
     layers
-}
-
-/// Why the search left a layer in `precision`, and no narrower one.
-fn reason_for(candidate: &Candidate, precision: Precision, allows_8_bits: bool) -> Option<String> {
-    match precision {
-        Precision::I8 => None,
-        Precision::I16 if !candidate.gains_from_8_bits => {
-            Some("8 bits would be no faster on this CPU".to_owned())
-        }
-        Precision::I16 if !allows_8_bits => Some(format!(
-            "8 bits need {MIN_ROWS_FOR_8_BITS} different output rows that can show an error"
-        )),
-        Precision::I16 => Some("8 bits are too inexact".to_owned()),
-        Precision::F32 => Some("16 bits are too inexact".to_owned()),
-    }
 }

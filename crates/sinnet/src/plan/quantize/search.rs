@@ -13,6 +13,8 @@ use crate::Result;
 /// The share of the tolerated `1 - cosine` that the sample may use. The rest is a margin for other
 /// inputs, among which some row will do worse than the sample's worst.
 const MAX_SHARE_OF_TOLERANCE: f64 = 0.5;
+/// Fewer output rows than this cannot show that 8 bits are safe.
+pub(super) const MIN_ROWS_FOR_8_BITS: usize = 32;
 
 /// A precision for each layer, and how the plan does with them.
 pub(super) struct Outcome {
@@ -42,11 +44,32 @@ pub(super) struct Search<'a> {
 impl Search<'_> {
     /// Starts from `full`, in which all layers are in `f32`.
     pub(super) fn run(&self, full: Outcome) -> Result<Outcome> {
+        if !self.is_safe(&full) {
+            return Ok(full);
+        }
         let best = self.narrow(full, Precision::F32, Precision::I16)?;
         if !self.allows_8_bits {
             return Ok(best);
         }
         self.narrow(best, Precision::I16, Precision::I8)
+    }
+
+    /// Why `candidate` has no narrower precision in the search's `result`.
+    pub(super) fn reason_for(&self, candidate: &Candidate, result: &Outcome) -> Option<String> {
+        let reason = match result.precisions[candidate.index] {
+            Precision::I8 => return None,
+            Precision::I16 if !candidate.gains_from_8_bits => {
+                "8 bits would be no faster on this CPU"
+            }
+            Precision::I16 if !self.allows_8_bits => &format!(
+                "8 bits need {MIN_ROWS_FOR_8_BITS} different output rows that can show an error"
+            ),
+            Precision::I16 => "8 bits are too inexact",
+            Precision::F32 if self.is_safe(result) => "16 bits are too inexact",
+            // A layer of the user's may give another output at each call, for one.
+            Precision::F32 => "the plan differs too much from the model even in float32",
+        };
+        Some(reason.to_owned())
     }
 
     /// Moves as many layers as is safe from the precision `from` to `to`.
