@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use sinnet_ops::backend::{Backend, Buffer, HostBuffer, Kernel, conformance};
+use sinnet_ops::fused::{Block, RowChoice};
 use sinnet_ops::{
     DType, Device, DropoutMask, Ops, Padded, Ragged, RandomStream, Result, Tensor, set_num_threads,
 };
@@ -57,13 +58,39 @@ fn results_do_not_depend_on_the_thread_count() -> Result<()> {
     let w = random(&[100, 3, 130], 2);
     let b = random(&[100, 3], 3);
     let gain = random(&[100], 4);
+    let block = Block {
+        radius: 1,
+        weights: random(&[100, 3, 390], 6),
+        bias: b.clone(),
+        norm: None,
+        mask: None,
+        is_residual: false,
+        allows_winograd: true,
+    };
+    let square = random(&[901, 901], 7);
     let run = |threads| -> Result<Vec<Tensor>> {
         set_num_threads(threads)?;
         let (y, winners) = ops.maxout(&x, &w, &b)?;
         let norm = ops.backprop_layer_norm(&random(y.shape(), 5), &y, &gain)?;
         let maxout = ops.backprop_maxout(&norm.input, &winners, &x, &w)?;
         let matmul = ops.gemm(&y, &x, true, false)?;
-        Ok(vec![y, norm.weights, norm.bias, maxout.input, maxout.weights, maxout.bias, matmul])
+        let (block_y, state) = ops.block(block.clone(), &x, &RowChoice::all(&[700]))?;
+        let d_block = ops.backprop_block(&norm.input, &state)?;
+
+        let mut results =
+            vec![y, norm.weights, norm.bias, maxout.input, maxout.weights, maxout.bias];
+        results.extend([matmul, block_y, d_block.input, d_block.weights, d_block.bias]);
+        for few_rows in [1, 3, 9] {
+            for is_transposed in [false, true] {
+                results.push(ops.gemm(
+                    &random(&[few_rows, 901], 8),
+                    &square,
+                    false,
+                    is_transposed,
+                )?);
+            }
+        }
+        Ok(results)
     };
     let alone = run(1)?;
     for threads in [2, 5, 16] {

@@ -5,6 +5,9 @@
 //! No result depends on the thread count. Either one task computes each output in a fixed order,
 //! or the work is cut into chunks of a fixed size whose sums are added in order.
 
+// A loop over a constant range is always unrolled, which keeps a kernel's arrays in registers.
+#![allow(clippy::needless_range_loop)]
+
 mod chunked;
 pub mod fused;
 mod gemm;

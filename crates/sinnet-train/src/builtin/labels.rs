@@ -1,7 +1,8 @@
 //! A model's labels, and whether a development file spells them as the training file does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use sinnet::{Error, Result};
 
 use super::item::{Item, given_labels};
@@ -20,7 +21,7 @@ pub(super) struct Labels {
 
 impl Labels {
     pub(super) fn new(names: Vec<String>) -> Result<Self> {
-        let mut classes = HashMap::new();
+        let mut classes = HashMap::default();
         for (class, name) in names.iter().enumerate() {
             if classes.insert(name.clone(), class).is_some() {
                 return Err(Error::invalid(format!("label {name:?} occurs twice")));

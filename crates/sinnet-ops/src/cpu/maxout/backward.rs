@@ -14,8 +14,9 @@ use crate::cpu::simd::vectorized;
 use crate::cpu::threads::{for_each, num_threads};
 use crate::reference::elementwise::accumulate;
 
-/// Rows of the input's gradient in one task.
-const TASK_ROWS: usize = 128;
+/// Limits on the rows in one task of the input's gradient.
+const MIN_TASK_ROWS: usize = 32;
+const MAX_TASK_ROWS: usize = 128;
 /// Limits on the outputs in one task of the weights' gradient.
 const MIN_TASK_OUTPUTS: usize = 8;
 const MAX_TASK_OUTPUTS: usize = 48;
@@ -71,8 +72,12 @@ impl Backward<'_> {
     ) -> Result<()> {
         let w = Strips::pack(self.cut(), w, 0)?;
         let width = w.cut.width();
-        for_each(dx.chunks_mut(TASK_ROWS * width).enumerate(), |(task, dx)| {
-            let first_row = task * TASK_ROWS;
+        // Each thread gets equally many tasks of one size. Their size changes no result.
+        let rows = dx.len() / width;
+        let task_count = rows.div_ceil(MAX_TASK_ROWS).next_multiple_of(num_threads()?);
+        let task_rows = rows.div_ceil(task_count).max(MIN_TASK_ROWS);
+        for_each(dx.chunks_mut(task_rows * width).enumerate(), |(task, dx)| {
+            let first_row = task * task_rows;
             self.input_gradient_task(&w, first_row, dx)?;
             if let Some(addend) = addend {
                 vectorized!(accumulate(&addend[first_row * width..], dx));
