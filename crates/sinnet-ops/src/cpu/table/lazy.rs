@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::catch_up::CatchUp;
 use super::gradient::RowGradient;
+use super::hints::prefetch;
 use super::history::{History, IdleStep};
 use super::layout::{Layout, Picks};
-use super::records::{Format, Part, Records, prefetch};
+use super::records::{Format, Part, Records};
 use crate::backend::Step;
 use crate::cpu::chunked::rows_per_chunk;
 use crate::cpu::simd::vectorized;

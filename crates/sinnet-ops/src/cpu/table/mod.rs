@@ -8,6 +8,7 @@
 
 mod catch_up;
 mod gradient;
+mod hints;
 mod history;
 mod layout;
 mod lazy;

@@ -3,7 +3,7 @@
 //! The weights of a row, its moments and its average lie side by side, as one record. In a large table
 //! every row is a miss in the caches and in the TLB, and so it is one miss rather than four.
 
-use crate::cpu::recycle::CACHE_LINE_LEN;
+use super::hints::{HUGE_PAGE_BYTES, zeros_on_huge_pages};
 use crate::error::expect;
 use crate::{Result, Tensor};
 
@@ -115,7 +115,7 @@ impl Records {
     pub(super) fn zeros(row_count: usize, record_len: usize) -> Result<Self> {
         let mut blocks = Vec::new();
         for shape in block_shapes(row_count, record_len) {
-            blocks.push(Tensor::from_fn(shape, |_| 0.0f32)?);
+            blocks.push(Tensor::new(shape, zeros_on_huge_pages(shape[0] * shape[1])?)?);
         }
         Ok(Self { record_len, rows_per_block: rows_per_block(row_count), blocks })
     }
@@ -124,13 +124,18 @@ impl Records {
     pub(super) fn from_blocks(
         row_count: usize,
         record_len: usize,
-        blocks: Vec<Tensor>,
+        mut blocks: Vec<Tensor>,
     ) -> Result<Self> {
         let shapes = block_shapes(row_count, record_len);
         expect("block count", shapes.len(), blocks.len())?;
-        for (shape, block) in shapes.iter().zip(&blocks) {
+        for (shape, block) in shapes.into_iter().zip(&mut blocks) {
             expect("a block of shape", &shape[..], block.shape())?;
-            block.as_slice::<f32>()?;
+            let values = block.as_slice::<f32>()?;
+            if size_of_val(values) > HUGE_PAGE_BYTES {
+                let mut moved = zeros_on_huge_pages(values.len())?;
+                moved.copy_from_slice(values);
+                *block = Tensor::new(shape, moved)?;
+            }
         }
         Ok(Self { record_len, rows_per_block: rows_per_block(row_count), blocks })
     }
@@ -173,25 +178,3 @@ impl Records {
         Ok(selected)
     }
 }
-
-/// Asks the CPU to fetch `values` into its cache, and does not wait for them.
-#[inline(always)]
-pub(super) fn prefetch(values: &[f32]) {
-    for line in values.chunks(CACHE_LINE_LEN) {
-        prefetch_line(&line[0]);
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-#[inline(always)]
-fn prefetch_line(value: &f32) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: every x86-64 CPU has this instruction, and it neither changes memory nor faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
-}
-
-/// Stable Rust has no prefetch for other CPUs.
-#[cfg(not(target_arch = "x86_64"))]
-#[inline(always)]
-fn prefetch_line(_: &f32) {}
