@@ -6,6 +6,7 @@ Run it through scripts/bench. docs/performance.md gives the method.
 import argparse
 import json
 import math
+import os
 import statistics
 import sys
 import tempfile
@@ -20,7 +21,7 @@ TORCHRUN: Command = [ROOT / "benchmarks/loopback_torchrun.py", "--nproc-per-node
 class Epoch(NamedTuple):
     words_per_second: float
     dev_accuracy: float
-    # What each worker sent.
+    # What each worker sent through sockets.
     bytes_per_step: float
 
 
@@ -52,7 +53,9 @@ def report(workers: int, epochs: list[Epoch]) -> None:
     speed = statistics.median(epoch.words_per_second for epoch in epochs)
     accuracy = statistics.median(epoch.dev_accuracy for epoch in epochs)
     megabytes = statistics.median(epoch.bytes_per_step for epoch in epochs) / 1e6
-    print(f"  {workers}: {speed:7,.0f} words/s, {accuracy:.2%} right, {megabytes:.2f} MB a step")
+    print(
+        f"  {workers}: {speed:7,.0f} words/s, {accuracy:.2%} right, {megabytes:.2f} MB a step through sockets"
+    )
 
 
 def compare(data: Path, batch_size: int, rounds: int) -> None:
@@ -74,7 +77,9 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with *train.conllu and *dev.conllu")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[64, 256, 1024])
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--sockets", action="store_true", help="share no memory, as on several machines")
     args = parser.parse_args()
+    os.environ["SINNET_SHARED_MEMORY"] = "0" if args.sockets else "1"
     for batch_size in args.batch_sizes:
         compare(args.data, batch_size, args.rounds)
 

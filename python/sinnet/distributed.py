@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from . import _native
+import numpy
+
+from . import _native, _shared_memory
 from ._frameworks import import_torch
 from .model import AnyModel
 
@@ -67,6 +69,7 @@ class _Group:
         self._group = group
         self.rank = 0
         self.count = 1
+        self.shared_memory: _shared_memory.SharedMemory | None = None
         if group is None and not _has_default_group():
             if not _is_one_of_several_workers():
                 return
@@ -77,16 +80,24 @@ class _Group:
         if self.rank < 0:
             raise ValueError("this process is no member of the group")
         self._takes_host_memory = "cpu" in distributed.get_backend_config(group)
+        if self._takes_host_memory:
+            self.shared_memory = _shared_memory.connect(self.rank, self.count, self._all_reduce)
 
     def sum(self, values: Any) -> Any:
         """The engine gives up `values`, so they are summed in place."""
+        if self.shared_memory is not None and isinstance(values, numpy.ndarray):
+            self.shared_memory.sum(values)
+        else:
+            self._all_reduce(values)
+        return values
+
+    def _all_reduce(self, values: Any) -> None:
         torch = import_torch()
         tensor = torch.from_dlpack(values)
         sent = tensor if tensor.is_cuda or self._takes_host_memory else tensor.cuda()
         torch.distributed.all_reduce(sent, group=self._group)
         if sent is not tensor:
             tensor.copy_(sent)
-        return values
 
 
 def _has_default_group() -> bool:

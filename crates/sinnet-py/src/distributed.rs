@@ -8,7 +8,7 @@ use sinnet_train::{DataParallel, Workers};
 
 use crate::bridge::bridge;
 use crate::calls::{in_engine, in_python};
-use crate::convert::arrays::Array;
+use crate::convert::arrays::{Array, InPlace};
 use crate::errors::Result;
 use crate::model::PyNode;
 use crate::ops::gpu_id;
@@ -19,6 +19,8 @@ struct Group {
     rank: usize,
     count: usize,
     sum: Py<PyAny>,
+    /// A `sinnet._shared_memory.SharedMemory`.
+    shared_memory: Option<Py<PyAny>>,
 }
 
 impl Workers for Group {
@@ -34,6 +36,23 @@ impl Workers for Group {
         in_python(|py| {
             let Array(sum) = self.sum.bind(py).call1((Array(values),))?.extract()?;
             Ok(sum)
+        })
+    }
+
+    fn shared_slots(&self, len: usize) -> sinnet::Result<Option<Vec<Tensor>>> {
+        let Some(memory) = &self.shared_memory else { return Ok(None) };
+        in_python(|py| {
+            let slots: Option<Vec<InPlace>> =
+                memory.bind(py).call_method1("next_slots", (len, "float32"))?.extract()?;
+            Ok(slots.map(|slots| slots.into_iter().map(|InPlace(slot)| slot).collect()))
+        })
+    }
+
+    fn wait_for_slots(&self, len: usize) -> sinnet::Result<()> {
+        let Some(memory) = &self.shared_memory else { return Ok(()) };
+        in_python(|py| {
+            memory.bind(py).call_method1("wait_for_others", (len, "float32"))?;
+            Ok(())
         })
     }
 }

@@ -7,7 +7,9 @@ import torch
 from sinnet._frameworks import import_mxnet
 from sinnet.api import (
     SGD,
+    Adam,
     CategoricalCrossentropy,
+    Embed,
     Linear,
     Model,
     MXNetWrapper,
@@ -102,6 +104,28 @@ def check_matches_one_process(middle, is_summed):
     assert_identical(model)
 
 
+def check_table(rows, width):
+    fix_random_seed(0)
+    alone = Embed(width, rows).initialize()
+    model = alone.copy()
+    parallel = DataParallel(model)
+    optimizers = {each: Adam(0.01) for each in (alone, model)}
+    for step in range(10):
+        ids = draw.integers(rows, size=rows // 3 if step == 5 else 9)
+        for each, own_ids in [(alone, ids), (model, parallel.share(ids))]:
+            vectors, backprop = each.begin_update(own_ids)
+            backprop(numpy.ones_like(vectors))
+        # In some steps, the gradient is memory that Python sees.
+        view = model.get_grad("E") if step in (2, 3) else None
+        parallel.sum_gradients()
+        assert view is None or (view == alone.get_grad("E")).all()
+        del view
+        for each, optimizer in optimizers.items():
+            each.finish_update(optimizer)
+    numpy.testing.assert_allclose(weights(model), weights(alone), rtol=0, atol=1e-5)
+    assert_identical(model)
+
+
 def check_one_overflow_skips_the_step_everywhere():
     scaler = PyTorchGradScaler(enabled=True)
     model = PyTorchWrapper_v2(torch.nn.Linear(16, 2), mixed_precision=True, grad_scaler=scaler)
@@ -127,6 +151,9 @@ def check_refusals():
 check_matches_one_process(lambda: Linear(16, 16), is_summed=True)
 check_matches_one_process(lambda: PyTorchWrapper(PartlyUsed()), is_summed=False)
 check_matches_one_process(mxnet_layer, is_summed=False)
+check_table(5000, 8)
+# Its largest batch does not fit in the shared memory at once.
+check_table(40_000, 200)
 check_one_overflow_skips_the_step_everywhere()
 check_refusals()
 print("checked", flush=True)

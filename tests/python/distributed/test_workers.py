@@ -106,7 +106,9 @@ def test_workers_with_other_data_stop(root, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
-def test_a_loop_of_ones_own():
+@pytest.mark.parametrize("shared_memory", ["0", "1"])
+def test_a_loop_of_ones_own(shared_memory, monkeypatch):
+    monkeypatch.setenv("SINNET_SHARED_MEMORY", shared_memory)
     assert printed(torchrun(HERE / "own_loop.py")).count("checked") == 2
 
 

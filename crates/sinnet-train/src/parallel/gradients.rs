@@ -6,10 +6,11 @@
 
 use std::ops::Range;
 
-use sinnet::{DType, Device, Error, Node, Ops, Result, Tensor};
+use sinnet::{DType, Device, Error, Node, Result, Tensor};
 
+use super::buffer::{copy_scaled, sum_buffer};
 use super::messages::{fail_together, gather, sum};
-use super::table::{Table, copy_scaled, select_rows};
+use super::table::{Table, select_rows};
 use super::trainable::{Trainable, Trainables};
 use super::workers::Workers;
 
@@ -139,38 +140,35 @@ fn sum_sparse(
     let tables_len: usize = tables.iter().map(Table::sent_len).sum();
     let all_ranges = gradients.iter().flat_map(|gradient| &gradient.ranges);
     let len = tables_len + all_ranges.map(Range::len).sum::<usize>();
-    let mut buffer = Ops::cpu().zeros([len], DType::F32)?;
-    let mut unwritten = buffer.as_mut_slice::<f32>()?;
-    for table in tables {
-        let (sent, later) = unwritten.split_at_mut(table.sent_len());
-        table.read_gradient(factor, sent)?;
-        unwritten = later;
-    }
-    for SparseGradient { trainable, ranges } in gradients.iter_mut() {
-        let values = trainable.gradient_or_zeros()?.as_slice::<f32>()?;
-        for range in ranges.iter() {
-            let (sent, later) = unwritten.split_at_mut(range.len());
-            copy_scaled(&values[range.clone()], factor, sent);
+    let mut summed = sum_buffer(workers, len, |mut unwritten| {
+        for table in tables {
+            let (sent, later) = unwritten.split_at_mut(table.sent_len());
+            table.read_gradient(factor, sent)?;
             unwritten = later;
         }
-    }
+        for SparseGradient { trainable, ranges } in gradients.iter_mut() {
+            let values = trainable.gradient_or_zeros()?.as_slice::<f32>()?;
+            for range in ranges.iter() {
+                let (sent, later) = unwritten.split_at_mut(range.len());
+                copy_scaled(&values[range.clone()], factor, sent);
+                unwritten = later;
+            }
+        }
+        Ok(())
+    })?;
 
-    let total = sum(workers, buffer)?.to_host()?;
-    let mut unread = total.as_slice::<f32>()?;
     for table in tables {
-        let (summed, later) = unread.split_at(table.sent_len());
-        table.write_gradient(summed)?;
-        unread = later;
+        table.write_gradient(&mut summed)?;
     }
     for SparseGradient { trainable, ranges } in gradients {
-        let copy_back = |values: &mut [f32]| {
-            for range in ranges.iter() {
-                let (summed, later) = unread.split_at(range.len());
-                values[range.clone()].copy_from_slice(summed);
-                unread = later;
-            }
-        };
-        trainable.change_gradient(|gradient| Ok(gradient.change_values(copy_back)?))?;
+        trainable.change_gradient(|gradient| {
+            let mut result = Ok(());
+            gradient.change_values(|values| {
+                result =
+                    ranges.iter().try_for_each(|range| summed.read(&mut values[range.clone()]));
+            })?;
+            result
+        })?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Training copies of one model on several workers, each on its share of every batch.
 
+mod buffer;
 mod gradients;
 mod messages;
 mod table;

@@ -4,6 +4,7 @@ use sinnet::bindings::{Gradient, change_table_gradient};
 use sinnet::ops::table::Layout;
 use sinnet::{Error, Node, Result};
 
+use super::buffer::{SummedBuffer, copy_scaled};
 use super::messages::gather;
 use super::workers::Workers;
 
@@ -63,15 +64,16 @@ impl Table {
         self.sent_rows.len() * self.layout.width
     }
 
-    /// Copies this worker's gradient of those rows, times `factor`, over the zeros of `sent`.
+    /// Copies this worker's gradient of those rows, times `factor`, to `sent`.
     pub(super) fn read_gradient(&self, factor: f32, sent: &mut [f32]) -> Result<()> {
         let targets = self.sent_rows.iter().zip(sent.chunks_exact_mut(self.layout.width));
         change_table_gradient(&self.node, &self.name, |gradient| {
             match gradient {
                 Gradient::Rows(rows) => {
                     for (&row, target) in targets {
-                        if let Some(values) = rows.row(row) {
-                            copy_scaled(values, factor, target);
+                        match rows.row(row) {
+                            Some(values) => copy_scaled(values, factor, target),
+                            None => target.fill(0.0),
                         }
                     }
                 }
@@ -89,23 +91,21 @@ impl Table {
     }
 
     /// Replaces the gradient of those rows. That of all others is zero already.
-    pub(super) fn write_gradient(&self, summed: &[f32]) -> Result<()> {
-        let write_dense = |dense: &mut [f32]| {
-            for (&row, values) in self.sent_rows.iter().zip(summed.chunks_exact(self.layout.width))
-            {
-                self.layout.write_rows(values, row as usize, dense);
-            }
-        };
+    pub(super) fn write_gradient(&self, summed: &mut SummedBuffer) -> Result<()> {
         change_table_gradient(&self.node, &self.name, |gradient| match gradient {
-            Gradient::Rows(rows) => Ok(rows.set_rows(&self.sent_rows, summed)?),
-            Gradient::Dense(dense) => Ok(dense.change_values(write_dense)?),
+            Gradient::Rows(rows) => summed.read(rows.replace_rows(&self.sent_rows)?),
+            Gradient::Dense(dense) => {
+                let mut values = vec![0.0; self.sent_len()];
+                summed.read(&mut values)?;
+                let rows = self.sent_rows.iter().zip(values.chunks_exact(self.layout.width));
+                let write_rows = |dense: &mut [f32]| {
+                    for (&row, row_values) in rows.clone() {
+                        self.layout.write_rows(row_values, row as usize, dense);
+                    }
+                };
+                Ok(dense.change_values(write_rows)?)
+            }
         })
-    }
-}
-
-pub(super) fn copy_scaled(values: &[f32], factor: f32, target: &mut [f32]) {
-    for (target, value) in target.iter_mut().zip(values) {
-        *target = value * factor;
     }
 }
 

@@ -17,6 +17,20 @@ pub trait Workers: Send + Sync {
     /// `u8`, `i64`, `f32` or `f64`. Only gradients can be on a GPU. Every worker must get the same
     /// bits, and an error rather than an endless wait if another has gone.
     fn sum(&self, values: Tensor) -> Result<Tensor>;
+
+    /// If the workers share memory with room for it, an `f32` vector of `len` for each, by rank. That
+    /// saves the copies of a [`sum`](Self::sum). A worker writes its own, calls
+    /// [`wait_for_slots`](Self::wait_for_slots), and may then read all until its next call of any kind.
+    #[doc(hidden)]
+    fn shared_slots(&self, _len: usize) -> Result<Option<Vec<Tensor>>> {
+        Ok(None)
+    }
+
+    /// Waits until every worker has written its slot of `len` values.
+    #[doc(hidden)]
+    fn wait_for_slots(&self, _len: usize) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A worker without others.

@@ -9,7 +9,7 @@ use super::layout::{Layout, Picks, is_nonzero};
 use crate::cpu::simd::vectorized;
 use crate::error::expect;
 use crate::reference::elementwise::accumulate;
-use crate::{DType, Ops, Result, Tensor};
+use crate::{DType, Error, Ops, Result, Tensor};
 
 /// The gradient of some rows of a table. That of all others is zero.
 #[derive(Clone, Debug)]
@@ -95,16 +95,19 @@ impl RowGradient {
         &mut self.values[position as usize * width..][..width]
     }
 
-    /// Replaces the whole gradient: `values` has a row for each of `rows`.
-    pub fn set_rows(&mut self, rows: &[u32], values: &[f32]) -> Result<()> {
-        let width = self.layout.width;
-        expect("value count", rows.len() * width, values.len())?;
+    /// Makes this a gradient of just `rows`, which must ascend. The caller must overwrite all their
+    /// values, which it returns: `(rows, width)`.
+    pub fn replace_rows(&mut self, rows: &[u32]) -> Result<&mut [f32]> {
         self.layout.check_rows(rows)?;
-        self.clear();
-        for (&row, row_values) in rows.iter().zip(values.chunks_exact(width)) {
-            self.row_mut(row).copy_from_slice(row_values);
+        if !rows.is_sorted_by(|row, next| row < next) {
+            return Err(Error::Invalid("the rows of a gradient must ascend".into()));
         }
-        Ok(())
+        self.rows.clear();
+        self.rows.extend_from_slice(rows);
+        self.positions.clear();
+        self.positions.extend(rows.iter().copied().zip(0..));
+        self.values.resize(rows.len() * self.layout.width, 0.0);
+        Ok(&mut self.values)
     }
 
     /// The rows that hold anything but zeros, in no particular order.
