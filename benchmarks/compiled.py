@@ -1,4 +1,4 @@
-"""Time compiled plans beside ONNX Runtime, and training beside Thinc, in turn.
+"""Time compiled plans beside ONNX Runtime, or training beside Thinc, in turn.
 
 Run it through scripts/bench. docs/performance.md gives the method.
 """
@@ -13,18 +13,14 @@ from xml.sax.saxutils import escape
 
 from harness import ROOT, Command, Measurement, measure, ratio, treebank
 
-# This runs in a child, so that numpy does not add to the memory of every side.
-AGREEMENT = """
-import sys, numpy
-ours, theirs = map(numpy.load, sys.argv[1:])
-assert abs(ours - theirs).max() <= 1e-4, f"the outputs differ by {abs(ours - theirs).max()}"
-"""
+# ONNX Runtime's own 8-bit quantization. It is shown beside the quantized plan, whatever its error.
+INT8_PEER = "int8.onnx"
 
 
 class Case(NamedTuple):
     workload: str
     batch_size: int
-    threads: int
+    threads: int = 1
     is_training: bool = False
 
     def __str__(self) -> str:
@@ -34,67 +30,83 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("tagger", batch_size=64, threads=1),
+    Case("tagger", batch_size=1),
+    Case("tagger", batch_size=8),
+    Case("tagger", batch_size=64),
+    Case("tagger", batch_size=256),
     Case("tagger", batch_size=64, threads=2),
-    Case("tagger", batch_size=1, threads=1),
-    Case("wide tagger", batch_size=64, threads=1),
-    Case("wide tagger", batch_size=64, threads=1, is_training=True),
-    Case("dense", batch_size=64, threads=1),
-    Case("dense", batch_size=64, threads=1, is_training=True),
-    Case("BiLSTM", batch_size=64, threads=1),
-    Case("BiLSTM", batch_size=64, threads=1, is_training=True),
+    Case("tagger 128", batch_size=64),
+    Case("wide tagger", batch_size=64),
+    Case("dense", batch_size=16),
+    Case("dense", batch_size=64),
+    Case("dense", batch_size=256),
+    Case("dense 256", batch_size=64),
+    Case("BiLSTM", batch_size=64),
+    Case("wide tagger", batch_size=64, is_training=True),
+    Case("dense", batch_size=64, is_training=True),
+    Case("BiLSTM", batch_size=64, is_training=True),
 ]
 
 
-def run_side(side: str, case: Case, folder: Path, dev: Path) -> Measurement:
+def run_side(side: str, case: Case, folder: Path, data: Path) -> Measurement:
     script = ROOT / "benchmarks/compiled_sides.py"
-    command: Command = [sys.executable, script, side, case.workload, str(case.batch_size), folder, dev]
+    command: Command = [sys.executable, script, side, case.workload, str(case.batch_size), folder, data]
     return measure(command, case.threads)
 
 
-def check_agreement(folder: Path, peers: list[str]) -> None:
-    """Fail unless each peer has saved the same predictions as the plan."""
-    for peer in peers:
-        measure([sys.executable, "-c", AGREEMENT, folder / "plan.npy", folder / f"{peer}.npy"], threads=1)
+def check_agreement(folder: Path, exact: list[str], quantized: list[str]) -> str:
+    """Fail unless the sides' predictions agree with the plan's. Returns a line for each quantized side."""
+    # This runs in a child, so that numpy does not add to the memory of every side.
+    script = ROOT / "benchmarks/compiled_agreement.py"
+    return measure([sys.executable, script, folder, "--exact", *exact, "--quantized", *quantized], 1).output
 
 
-def run_case(case: Case, folder: Path, dev: Path, rounds: int) -> float:
-    """Print each side's speed and memory, and return Sinnet's speed over the faster peer's."""
-    if case.is_training:
-        ours = "train-sinnet"
-        peers = ["train-thinc"]
-    else:
-        ours = "plan"
-        peers = sorted(file.name for file in folder.glob("*.onnx"))
+def run_case(case: Case, folder: Path, data: Path, rounds: int) -> dict[str, float]:
+    """Print each side's speed and memory. Returns Sinnet's speeds over the fastest float peer's, by title."""
+    ours = {"train-sinnet" if case.is_training else "plan": str(case)}
+    exports = sorted(file.name for file in folder.glob("*.onnx") if file.name != INT8_PEER)
+    peers = ["train-thinc"] if case.is_training else exports
+    quantized = []
+    if not case.is_training and (folder / INT8_PEER).exists():
+        ours["quantized"] = f"{case}, quantized"
+        quantized = ["quantized", INT8_PEER]
 
-    speeds: dict[str, list[float]] = {side: [] for side in [ours, *peers]}
+    speeds: dict[str, list[float]] = {side: [] for side in [*ours, *peers, *quantized]}
     megabytes = {}
-    for _ in range(rounds):
+    agreement = ""
+    for index in range(rounds):
         for side in speeds:
-            measurement = run_side(side, case, folder, dev)
+            measurement = run_side(side, case, folder, data)
             speeds[side].append(float(measurement.output))
             megabytes[side] = measurement.peak_megabytes
-        if not case.is_training:
-            check_agreement(folder, peers)
+        if index == 0 and not case.is_training:
+            agreement = check_agreement(folder, peers, quantized)
 
     print(f"{case}, median of {rounds} rounds:")
     for side, runs in speeds.items():
-        line = f"  {side:13} {statistics.median(runs):9,.0f} rows/s {megabytes[side]:5.0f} MB"
-        if side != ours:
-            line += f"  Sinnet is {ratio(speeds[ours], runs)} times as fast"
-        print(line, flush=True)
-    fastest_peer = max((speeds[peer] for peer in peers), key=statistics.median)
-    return statistics.median(our / their for our, their in zip(speeds[ours], fastest_peer, strict=True))
+        print(f"  {side:13} {statistics.median(runs):9,.0f} rows/s {megabytes[side]:5.0f} MB")
+    fastest_peer = max(peers, key=lambda peer: statistics.median(speeds[peer]))
+    pairs = [(side, fastest_peer) for side in ours]
+    if quantized:
+        pairs.append(("quantized", INT8_PEER))
+    for side, peer in pairs:
+        print(f"  {side} over {peer}: {ratio(speeds[side], speeds[peer])}")
+    print(agreement, end="", flush=True)
+    return {title: median_ratio(speeds[side], speeds[fastest_peer]) for side, title in ours.items()}
+
+
+def median_ratio(ours: list[float], theirs: list[float]) -> float:
+    return statistics.median(our / their for our, their in zip(ours, theirs, strict=True))
 
 
 def draw(ratios: dict[str, float], path: Path) -> None:
     """Write an SVG with a bar for each case, against a line at ONNX Runtime's speed."""
-    left = 230
+    left = 290
     # The width in pixels of a ratio of 1.
     scale = 380 / max(*ratios.values(), 1)
     height = 60 + 28 * len(ratios)
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{height}"'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}"'
         ' font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="10" y="22" font-weight="bold">Speed of a compiled plan over ONNX Runtime</text>',
@@ -116,25 +128,33 @@ def draw(ratios: dict[str, float], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with *dev.conllu")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("data", type=Path, help="a folder with *train.conllu and *dev.conllu")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--training", action="store_true", help="time training beside Thinc, in place of plans"
+    )
     parser.add_argument("--only", nargs="+", choices=sorted({case.workload for case in CASES}))
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the predictions' ratios in")
     args = parser.parse_args()
-    dev = treebank(args.data, "dev")
-    cases = [case for case in CASES if args.only is None or case.workload in args.only]
-    prediction_ratios = {}
+    if args.training and args.chart:
+        parser.error("--chart draws plans, so it does not go with --training")
+    for part in ["train", "dev"]:
+        treebank(args.data, part)
+    cases = [case for case in CASES if case.is_training == args.training]
+    if args.only:
+        cases = [case for case in cases if case.workload in args.only]
+    if not cases:
+        parser.error("none of those workloads is timed in training")
+    ratios = {}
     with tempfile.TemporaryDirectory() as scratch:
         for case in cases:
             folder = Path(scratch, case.workload)
             if not folder.exists():
                 folder.mkdir()
-                run_side("prepare", case, folder, dev)
-            speed_ratio = run_case(case, folder, dev, args.rounds)
-            if not case.is_training:
-                prediction_ratios[str(case)] = speed_ratio
+                run_side("prepare", case, folder, args.data)
+            ratios.update(run_case(case, folder, args.data, args.rounds))
     if args.chart:
-        draw(prediction_ratios, args.chart)
+        draw(ratios, args.chart)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """One side of the benchmark of compiled plans, in a process of its own. It prints its rows a second.
 
-Usage: compiled_sides.py SIDE WORKLOAD BATCH_SIZE FOLDER CONLLU
+Usage: compiled_sides.py SIDE WORKLOAD BATCH_SIZE FOLDER TREEBANK
 
-SIDE is `prepare`, `plan`, `train-sinnet`, `train-thinc`, or the name of an ONNX file in FOLDER.
+SIDE is `prepare`, `plan`, `quantized`, `train-sinnet`, `train-thinc`, or the name of an ONNX file in FOLDER.
 """
 
 import importlib
 import os
+import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -15,23 +16,55 @@ from typing import Any
 
 import numpy as np
 import torch_export
-from workloads import WORKLOADS, Workload, joined
+from harness import treebank
+from workloads import WORKLOADS, Workload, in_batches, joined
 
 # Training is slower, so it takes only the first batches.
 TRAINING_BATCHES = 16
+# A tagger with random weights has no clear tags for its quantized plan to agree on.
+EPOCHS_BEFORE_QUANTIZING = 2
+# The training sentences that a quantized plan gets as its sample.
+SAMPLE_SIZE = 500
 
 
-def prepare(workload: Workload, batches: list[Any], folder: Path) -> None:
-    """Save the model that all sides load, and its exports."""
+def prepare(workload: Workload, folder: Path, data: Path) -> None:
+    """Save the examples and the model that all sides load, and the model's other forms."""
     import sinnet.api
     import sinnet.onnx
 
+    examples = workload.read(treebank(data, "dev"))
+    (folder / "examples.pickle").write_bytes(pickle.dumps(examples, protocol=5))
+    batch = examples[:64]
     sinnet.api.fix_random_seed(0)
-    model = workload.build(sinnet.api).initialize(X=batches[0])
+    model = workload.build(sinnet.api).initialize(X=batch)
+    if workload.is_quantized:
+        sample = train_tagger(model, treebank(data, "train"))
+        (folder / "quantized.pickle").write_bytes(pickle.dumps(model.compile(quantize=sample)))
     model.to_disk(folder / "model.bin")
-    sinnet.onnx.export(model, batches[0], folder / "sinnet.onnx")
+
+    sinnet.onnx.export(model, batch, folder / "sinnet.onnx")
     if workload.tagger_depth is not None:
-        torch_export.export(model, batches[0], workload.tagger_depth, folder / "torch.onnx")
+        torch_export.export(model, batch, workload.tagger_depth, folder / "torch.onnx")
+    if workload.is_quantized:
+        torch_export.quantize(folder / "torch.onnx", folder / "int8.onnx")
+
+
+def train_tagger(model: Any, file: Path) -> list[Any]:
+    """Train `model` for a short while, and return a random sample of its training inputs."""
+    from tagger import Corpus, encode
+
+    from sinnet.api import Adam, SequenceCategoricalCrossentropy
+
+    corpus = Corpus(str(file), encode)
+    optimizer = Adam(0.001)
+    loss = SequenceCategoricalCrossentropy()
+    for _ in range(EPOCHS_BEFORE_QUANTIZING):
+        for inputs, classes in model.ops.multibatch(64, corpus.inputs, corpus.classes, shuffle=True):
+            guesses, backprop = model.begin_update(inputs)
+            backprop(loss.get_grad(guesses, classes))
+            model.finish_update(optimizer)
+    order = np.random.default_rng(0).permutation(len(corpus.inputs))
+    return [corpus.inputs[index] for index in order[:SAMPLE_SIZE]]
 
 
 def import_api(library: str) -> Any:
@@ -84,6 +117,10 @@ def open_side(side: str, workload: Workload, folder: Path) -> Callable[[Any], An
     if side == "plan":
         predict: Callable[[Any], Any] = load(import_api("sinnet"), workload, folder).compile().predict
         return predict
+    if side == "quantized":
+        # A pickle holds no cache, so the sample's words are not in it.
+        predict = pickle.loads((folder / "quantized.pickle").read_bytes()).predict
+        return predict
     if side.startswith("train-"):
         api = import_api(side.removeprefix("train-"))
         return trainer(api, load(api, workload, folder))
@@ -92,7 +129,7 @@ def open_side(side: str, workload: Workload, folder: Path) -> Callable[[Any], An
 
 def side_inputs(side: str, workload: Workload, batch: Any) -> Any:
     """A batch in the form that a side takes. This is not timed."""
-    if side == "torch.onnx":
+    if side in ["torch.onnx", "int8.onnx"]:
         assert workload.tagger_depth is not None
         return torch_export.inputs(batch, workload.tagger_depth)
     if side.endswith(".onnx"):
@@ -100,14 +137,15 @@ def side_inputs(side: str, workload: Workload, batch: Any) -> Any:
     return batch
 
 
-def main(side: str, name: str, batch_size: str, folder_name: str, file: str) -> None:
+def main(side: str, name: str, batch_size: str, folder_name: str, data: str) -> None:
     workload = WORKLOADS[name]
     folder = Path(folder_name)
-    batches = workload.batches(Path(file), int(batch_size))
     if side == "prepare":
-        prepare(workload, batches, folder)
+        prepare(workload, folder, Path(data))
         return
 
+    with open(folder / "examples.pickle", "rb") as file:
+        batches = in_batches(pickle.load(file), int(batch_size))
     is_training = side.startswith("train-")
     if is_training:
         batches = batches[:TRAINING_BATCHES]

@@ -68,3 +68,14 @@ def export(model: Any, sample: list[Any], depth: int, path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(Tagger().eval(), (), path, kwargs=given, dynamic_shapes=open_axes, verbose=False)
+
+
+def quantize(source: Path, target: Path) -> None:
+    """Write an export with 8-bit products, by ONNX Runtime's own dynamic quantization."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = onnx.load(source)
+    # The quantizer transposes the weights, and would then trip over their recorded shapes.
+    del model.graph.value_info[:]
+    quantize_dynamic(model, target, op_types_to_quantize=["MatMul"], per_channel=True)

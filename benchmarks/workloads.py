@@ -28,10 +28,9 @@ def tagger(api: Any, width: int, depth: int) -> Any:
     )
 
 
-def dense(api: Any) -> Any:
-    return api.chain(
-        api.Relu(128, 784), api.Relu(128, 128), api.Softmax(10, 128, init_W=api.glorot_uniform_init)
-    )
+def dense(api: Any, width: int) -> Any:
+    output = api.Softmax(10, width, init_W=api.glorot_uniform_init)
+    return api.chain(api.Relu(width, 784), api.Relu(width, width), output)
 
 
 def bilstm(api: Any) -> Any:
@@ -59,18 +58,22 @@ class Workload:
     read: Callable[[Path], Any]
     # Set for the taggers, which are also exported from PyTorch.
     tagger_depth: int | None = None
-
-    def batches(self, file: Path, size: int) -> list[Any]:
-        items = self.read(file)
-        return [items[start : start + size] for start in range(0, len(items), size)]
+    # Such a tagger is trained first, and is also timed as a quantized plan.
+    is_quantized: bool = False
 
 
 WORKLOADS = {
-    "tagger": Workload(partial(tagger, width=96, depth=4), read_ids, tagger_depth=4),
+    "tagger": Workload(partial(tagger, width=96, depth=4), read_ids, tagger_depth=4, is_quantized=True),
+    "tagger 128": Workload(partial(tagger, width=128, depth=4), read_ids, tagger_depth=4, is_quantized=True),
     "wide tagger": Workload(partial(tagger, width=256, depth=8), read_ids, tagger_depth=8),
-    "dense": Workload(dense, random_rows),
+    "dense": Workload(partial(dense, width=128), random_rows),
+    "dense 256": Workload(partial(dense, width=256), random_rows),
     "BiLSTM": Workload(bilstm, read_vectors),
 }
+
+
+def in_batches(examples: Any, size: int) -> list[Any]:
+    return [examples[start : start + size] for start in range(0, len(examples), size)]
 
 
 def joined(batch: Any) -> Any:
