@@ -14,8 +14,20 @@ const CACHE_LINE_BYTES: usize = 64;
 /// The number of `f32` in a cache line.
 pub(super) const CACHE_LINE_LEN: usize = CACHE_LINE_BYTES / size_of::<f32>();
 
-/// Smaller buffers are left to the system allocator.
-const MIN_KEPT_LEN: usize = 8 * 1024;
+/// Which buffers are worth keeping, and which of the kept ones may serve a request.
+#[derive(Clone, Copy)]
+struct Policy {
+    /// Smaller buffers are left to the system allocator.
+    min_len: usize,
+    /// The most that a buffer's capacity may be, in percent of the length that was asked for.
+    max_capacity_percent: usize,
+}
+
+/// A buffer may be held for long, so it must waste little.
+const LASTING: Policy = Policy { min_len: 8 * 1024, max_capacity_percent: 150 };
+/// The policy of [`with_short_lived_tensors`].
+const SHORT_LIVED: Policy = Policy { min_len: 256, max_capacity_percent: 800 };
+
 /// The most values that a thread keeps, in all its buffers together: 64 MiB.
 const MAX_KEPT_LEN: usize = 16 * 1024 * 1024;
 const MAX_KEPT_BUFFERS: usize = 64;
@@ -23,15 +35,34 @@ const MAX_KEPT_BUFFERS: usize = 64;
 const MAX_WORKSPACE_LEN: usize = 1024 * 1024;
 
 thread_local! {
+    static POLICY: Cell<Policy> = const { Cell::new(LASTING) };
     /// This thread's free buffers, oldest first.
     static KEPT: RefCell<VecDeque<Vec<f32>>> = const { RefCell::new(VecDeque::new()) };
     /// The memory behind [`with_workspace`], while it is not in use.
     static WORKSPACE: Cell<Option<Scratch>> = const { Cell::new(None) };
 }
 
+/// Runs `work`, whose tensors will soon be dropped. They may take freed buffers that are far larger
+/// than they need, so batches of many sizes share the same few.
+pub fn with_short_lived_tensors<R>(work: impl FnOnce() -> R) -> R {
+    with_policy(SHORT_LIVED, work)
+}
+
+fn with_policy<R>(policy: Policy, work: impl FnOnce() -> R) -> R {
+    /// Puts the earlier policy back, after a panic too.
+    struct Restore(Policy);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            POLICY.set(self.0);
+        }
+    }
+    let _restore = Restore(POLICY.replace(policy));
+    work()
+}
+
 /// A buffer of `len` arbitrary values.
 pub(crate) fn take(len: usize) -> Result<Vec<f32>> {
-    let mut values = if len < MIN_KEPT_LEN {
+    let mut values = if len < POLICY.get().min_len {
         try_zeros(len)?
     } else if let Some(kept) = take_kept(len) {
         kept
@@ -52,13 +83,20 @@ fn with_slack(len: usize) -> usize {
     len.next_multiple_of(step)
 }
 
-/// Takes the newest kept buffer that holds `len` values and wastes no more than half as many. The
-/// newest is the likeliest to be in cache.
+/// Takes a kept buffer that holds `len` values. Of those that waste little it takes the newest, which
+/// is the likeliest to be in cache. If there is none, it takes the smallest that the policy allows.
 fn take_kept(len: usize) -> Option<Vec<f32>> {
-    let capacities = len..=len + len / 2;
+    let fits = |policy: Policy, buffer: &Vec<f32>| {
+        (len..=len.saturating_mul(policy.max_capacity_percent) / 100).contains(&buffer.capacity())
+    };
+    let policy = POLICY.get();
     let found = KEPT.try_with(|kept| {
         let mut kept = kept.borrow_mut();
-        let index = kept.iter().rposition(|buffer| capacities.contains(&buffer.capacity()))?;
+        if let Some(index) = kept.iter().rposition(|buffer| fits(LASTING, buffer)) {
+            return kept.remove(index);
+        }
+        let allowed = (0..kept.len()).filter(|&index| fits(policy, &kept[index]));
+        let index = allowed.min_by_key(|&index| kept[index].capacity())?;
         kept.remove(index)
     });
     // While a thread exits, its list is already gone.
@@ -67,7 +105,7 @@ fn take_kept(len: usize) -> Option<Vec<f32>> {
 
 /// Keeps a buffer for a later [`take`] on this thread, and frees the oldest if there are too many.
 pub(crate) fn give_back(values: Vec<f32>) {
-    if !(MIN_KEPT_LEN..=MAX_KEPT_LEN).contains(&values.capacity()) {
+    if !(POLICY.get().min_len..=MAX_KEPT_LEN).contains(&values.capacity()) {
         return;
     }
     // While a thread exits, its list is already gone, and the buffer is simply freed.
@@ -133,7 +171,7 @@ pub(super) fn with_workspace<const N: usize, R>(
     let total_len = lengths.into_iter().map(padded).sum();
     let mut workspace = match WORKSPACE.take() {
         Some(workspace) if workspace.len >= total_len => workspace,
-        _ => Scratch::new(total_len)?,
+        _ => with_policy(LASTING, || Scratch::new(total_len))?,
     };
 
     let mut rest = &mut workspace[..];
@@ -152,4 +190,20 @@ pub(super) fn split_front<'a>(rest: &mut &'a mut [f32], len: usize) -> &'a mut [
     let (front, back) = std::mem::take(rest).split_at_mut(len);
     *rest = back;
     front
+}
+
+#[test]
+fn only_short_lived_tensors_take_a_far_larger_buffer() {
+    const LEN: usize = 2 * LASTING.min_len;
+    KEPT.with_borrow_mut(VecDeque::clear);
+    let large = take(4 * LEN).unwrap();
+    let address = large.as_ptr();
+    give_back(large);
+    let lasting = take(LEN).unwrap();
+    assert!(lasting.capacity() <= LEN + LEN / 2);
+
+    let short_lived = with_short_lived_tensors(|| take(LEN)).unwrap();
+    assert_eq!((short_lived.as_ptr(), short_lived.len()), (address, LEN));
+    give_back(short_lived);
+    assert_ne!(take(LEN).unwrap().as_ptr(), address);
 }

@@ -1,7 +1,7 @@
 //! The results that depend on a row of ids alone, kept for the next time that row comes.
 //!
-//! Most distinct words of a text come only once, and touching new memory for one costs more than
-//! computing it. So results are kept only from the second time that a row comes.
+//! Most distinct words of a text come only once or twice, and touching new memory for one costs about
+//! as much as computing it twice. So results are kept only from the third time that a row comes.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -17,6 +17,8 @@ use crate::{DType, Error, Ops, Result, Tensor};
 /// About what an entry takes besides its ids and values: its place in a table that has just grown, and
 /// the allocator's share.
 const ENTRY_BYTES: usize = 160;
+/// How often a row must have come for its results to be kept.
+const MIN_COUNT: usize = 3;
 
 pub(super) struct RowCache {
     /// From rows of ids to one or more matrices with as many rows: the cache's outputs.
@@ -25,8 +27,12 @@ pub(super) struct RowCache {
     table: RwLock<Table>,
 }
 
-/// A row of each output, one after another, or `None` for ids that have come only once.
-type Entry = Option<Arc<[f32]>>;
+enum Entry {
+    /// The row has come this often, which is too seldom to keep its results.
+    Counted(usize),
+    /// A row of each output, one after another.
+    Stored(Arc<[f32]>),
+}
 
 #[derive(Default)]
 struct Table {
@@ -57,7 +63,8 @@ enum Place {
 /// A row of ids that has no stored results.
 struct Miss {
     row: usize,
-    has_come_before: bool,
+    /// How often it came in earlier calls.
+    earlier_count: usize,
 }
 
 impl Found {
@@ -103,29 +110,29 @@ impl RowCache {
         }
 
         let distinct = DistinctRows::of(misses.iter().map(|miss| key_of(miss.row)));
-        let mut is_repeated = vec![false; distinct.count()];
-        for (position, (miss, &group)) in misses.iter().zip(&distinct.group_of_row).enumerate() {
+        let first_misses = distinct.first_occurrence.iter().map(|&position| &misses[position]);
+        let rows: Vec<usize> = first_misses.clone().map(|miss| miss.row).collect();
+        let mut counts: Vec<usize> = first_misses.map(|miss| miss.earlier_count).collect();
+        for (miss, &group) in misses.iter().zip(&distinct.group_of_row) {
             found.places[miss.row] = Place::Computed(group);
-            is_repeated[group] =
-                miss.has_come_before || distinct.first_occurrence[group] != position;
+            counts[group] += 1;
         }
-        let rows: Vec<usize> = distinct.first_occurrence.iter().map(|&at| misses[at].row).collect();
         found.computed = self.on_miss.run(vec![Ops::cpu().take_rows(ids, &rows)?])?;
         found.spans = side_by_side(&found.computed);
 
-        let repeated: Vec<usize> = (0..rows.len()).filter(|&group| is_repeated[group]).collect();
+        let frequent: Vec<usize> =
+            (0..rows.len()).filter(|&group| counts[group] >= MIN_COUNT).collect();
         let entry_len = found.spans.last().map_or(0, |span| span.end);
-        let key_bytes = rows.len() * (ENTRY_BYTES + width * size_of::<u64>());
-        let bytes = key_bytes + repeated.len() * entry_len * size_of::<f32>();
-        if bytes > self.max_bytes {
+        let most_bytes =
+            rows.len() * key_bytes(width) + frequent.len() * entry_len * size_of::<f32>();
+        if most_bytes > self.max_bytes {
             return Ok(found);
         }
-        let mut entries: Vec<(Box<[u64]>, Entry)> =
-            rows.iter().map(|&row| (key_of(row).into(), None)).collect();
-        for (&group, values) in repeated.iter().zip(join_rows(&found.computed, &repeated)?) {
-            entries[group].1 = Some(values);
+        let mut entries: Vec<Entry> = counts.into_iter().map(Entry::Counted).collect();
+        for (&group, values) in frequent.iter().zip(join_rows(&found.computed, &frequent)?) {
+            entries[group] = Entry::Stored(values);
         }
-        self.store(entries, &found.spans, bytes);
+        self.store(rows.into_iter().map(key_of).zip(entries), &found.spans, most_bytes);
         Ok(found)
     }
 
@@ -135,33 +142,64 @@ impl RowCache {
         let mut places = Vec::with_capacity(keys.len());
         let mut misses = Vec::new();
         for (row, key) in keys.enumerate() {
-            match table.entries.get(key) {
-                Some(Some(values)) => places.push(Place::Stored(values.clone())),
-                entry => {
-                    places.push(Place::Computed(0));
-                    misses.push(Miss { row, has_come_before: entry.is_some() });
+            let earlier_count = match table.entries.get(key) {
+                Some(Entry::Stored(values)) => {
+                    places.push(Place::Stored(values.clone()));
+                    continue;
                 }
-            }
+                Some(&Entry::Counted(count)) => count,
+                None => 0,
+            };
+            places.push(Place::Computed(0));
+            misses.push(Miss { row, earlier_count });
         }
         (Found { places, spans: table.spans.clone(), computed: Vec::new() }, misses)
     }
 
-    /// A full table starts anew. Common rows are back at once, and no row needs a count of its uses.
-    fn store(&self, entries: Vec<(Box<[u64]>, Entry)>, spans: &[Range<usize>], bytes: usize) {
+    /// Stores entries that take `most_bytes` if they are all new.
+    ///
+    /// A full table starts anew. Common rows are back at once, and stored rows need no count of their uses.
+    fn store<'a>(
+        &self,
+        entries: impl Iterator<Item = (&'a [u64], Entry)>,
+        spans: &[Range<usize>],
+        most_bytes: usize,
+    ) {
         let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
-        if table.bytes + bytes > self.max_bytes {
+        if table.bytes + most_bytes > self.max_bytes {
             *table = Table::default();
         }
-        for (key, values) in entries {
-            let entry = table.entries.entry(key).or_default();
-            // Another thread may have stored the values meanwhile.
-            if entry.is_none() {
-                *entry = values;
+        for (key, entry) in entries {
+            table.insert(key, entry);
+        }
+        if table.spans.is_empty() {
+            table.spans = spans.into();
+        }
+    }
+}
+
+impl Table {
+    fn insert(&mut self, key: &[u64], entry: Entry) {
+        let value_bytes = match &entry {
+            Entry::Counted(_) => 0,
+            Entry::Stored(values) => size_of_val::<[f32]>(values),
+        };
+        match self.entries.get_mut(key) {
+            // Another thread has stored the values meanwhile.
+            Some(Entry::Stored(_)) => return,
+            Some(counted) => *counted = entry,
+            None => {
+                self.entries.insert(key.into(), entry);
+                self.bytes += key_bytes(key.len());
             }
         }
-        table.spans = spans.into();
-        table.bytes += bytes;
+        self.bytes += value_bytes;
     }
+}
+
+/// What an entry for `width` ids takes without its values.
+fn key_bytes(width: usize) -> usize {
+    ENTRY_BYTES + width * size_of::<u64>()
 }
 
 /// Ids of any integer type. Hashed ids, the usual kind, are not copied.
@@ -181,4 +219,16 @@ fn side_by_side(matrices: &[Tensor]) -> Vec<Range<usize>> {
         start += matrix.width();
     }
     spans
+}
+
+#[test]
+fn a_key_and_its_values_are_each_counted_once() {
+    let stored = |value| Entry::Stored(Arc::from([value; 10]));
+    let mut table = Table::default();
+    for entry in [Entry::Counted(1), Entry::Counted(2), stored(1.0), stored(2.0), Entry::Counted(1)]
+    {
+        table.insert(&[7, 8], entry);
+    }
+    assert_eq!(table.bytes, key_bytes(2) + 10 * size_of::<f32>());
+    assert!(matches!(&table.entries[&[7, 8][..]], Entry::Stored(values) if values[0] == 1.0));
 }

@@ -82,15 +82,17 @@ impl PackedMatmul {
             return self.run_on_cache(window, slots);
         }
         let x = slots.tensor(self.matmul.input)?;
-        let mut shape = leading_axes(x).to_vec();
-        let rows = self.rows_to_compute(shape.iter().product(), slots)?;
+        let leading = leading_axes(x);
+        let rows = self.rows_to_compute(leading.iter().product(), slots)?;
         let addends = self.addends(None, slots)?;
         let y = match self.matmul.embeddings {
             Some(_) => self.dense.run_on_ids(&as_u64(x)?, x.width(), &rows, &addends)?,
             None => self.dense.run(Source::Whole(x.as_slice()?), &rows, &addends)?,
         };
-        shape.push(y.width());
-        Ok(y.reshape(shape)?)
+        if leading.len() == 1 {
+            return Ok(y);
+        }
+        Ok(y.reshape([leading, &[y.width()]].concat())?)
     }
 
     fn run_on_cache(&self, window: CachedWindow, slots: &Slots) -> Result<Tensor> {

@@ -1,6 +1,6 @@
 //! An optimized graph with its weights packed, ready to run.
 
-use sinnet_ops::fused::PackedLstm;
+use sinnet_ops::fused::{PackedLstm, with_short_lived_tensors};
 
 use super::cache::{Found, RowCache};
 use super::matmul::PackedMatmul;
@@ -116,10 +116,16 @@ impl Program {
             {
                 probe.record(slots.tensor(packed.matmul.input)?)?;
             }
-            slots.0[stage.id] = stage.kernel.run(&slots, &mut inputs)?;
-            for &id in &stage.last_reads {
-                slots.0[id] = Slot::Empty;
-            }
+            let mut run = || stage.kernel.run(&slots, &mut inputs);
+            // The caller may keep an output for long, so that gets a buffer of about its own size.
+            let is_output = self.outputs.contains(&stage.id);
+            let result = if is_output { run() } else { with_short_lived_tensors(run) };
+            slots.0[stage.id] = result?;
+            with_short_lived_tensors(|| {
+                for &id in &stage.last_reads {
+                    slots.0[id] = Slot::Empty;
+                }
+            });
         }
         self.outputs.iter().map(|&id| slots.tensor(id).cloned()).collect()
     }

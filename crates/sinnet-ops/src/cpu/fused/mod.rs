@@ -28,3 +28,4 @@ pub use source::Source;
 pub use tail::Tail;
 
 pub use super::quantized::Precision;
+pub use super::recycle::with_short_lived_tensors;

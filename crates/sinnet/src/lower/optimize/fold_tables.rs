@@ -18,10 +18,9 @@ const MAX_FOLDED_BYTES: usize = 64 << 20;
 impl OptimizedGraph {
     /// Gives its [`embeddings`](super::FusedMatmul::embeddings) to each multiplication that gains by it.
     pub(crate) fn fold_tables(&mut self) {
-        let use_counts = self.use_counts();
-        for id in 0..self.steps.len() {
+        for (id, use_count) in self.use_counts().into_iter().enumerate() {
             let Work::Matmul(matmul) = &self.steps[id] else { continue };
-            if use_counts[id] == 0 || matmul.window.is_some() {
+            if use_count == 0 || matmul.window.is_some() {
                 continue;
             }
             let Some((ids, embeddings)) = self.embeddings_in(matmul.input) else { continue };
