@@ -85,7 +85,8 @@ def run_case(case: Case, folder: Path, data: Path, rounds: int) -> dict[str, flo
     print(f"{case}, median of {rounds} rounds:")
     for side, runs in speeds.items():
         print(f"  {side:13} {statistics.median(runs):9,.0f} rows/s {megabytes[side]:5.0f} MB")
-    fastest_peer = max(peers, key=lambda peer: statistics.median(speeds[peer]))
+    first_side = next(iter(ours))
+    fastest_peer = min(peers, key=lambda peer: median_ratio(speeds[first_side], speeds[peer]))
     pairs = [(side, fastest_peer) for side in ours]
     if quantized:
         pairs.append(("quantized", INT8_PEER))
