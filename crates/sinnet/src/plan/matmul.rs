@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use sinnet_ops::fused::{Dense, Precision, RowChoice, Source, Tail};
+use sinnet_ops::fused::{Dense, Precision, Rounding, RowChoice, Source, Tail};
 
 use super::cache::as_u64;
 use super::plain::leading_axes;
@@ -33,13 +33,12 @@ impl PackedMatmul {
         Ok(Self { matmul, dense })
     }
 
-    /// Like [`new`](Self::new), for a step that multiplies in `precision`: see [`Dense::quantized`].
+    /// Like [`new`](Self::new), for a step that multiplies integers.
     /// A step that reads cached windows or folded tables multiplies nothing, and stays as it is.
     pub(super) fn quantized(
         matmul: FusedMatmul,
         allows_winograd: bool,
-        precision: Precision,
-        input_ranges: &[f32],
+        rounding: &Rounding,
     ) -> Result<Self> {
         if matmul.has_precomputed_products() {
             return Self::new(matmul, allows_winograd);
@@ -50,8 +49,7 @@ impl PackedMatmul {
             matmul.radius(),
             tails_of(&matmul)?,
             allows_winograd,
-            precision,
-            input_ranges,
+            rounding,
         )?;
         Ok(Self { matmul, dense })
     }

@@ -13,6 +13,7 @@ mod plain;
 mod precisions;
 mod program;
 mod quantize;
+mod ranges;
 mod segment;
 mod settings;
 mod values;

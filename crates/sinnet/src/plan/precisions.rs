@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use sinnet_ops::fused::Precision;
+use sinnet_ops::fused::{Precision, Rounding};
 
+use super::ranges::Ranges;
 use crate::lower::optimize::FusedMatmul;
 use crate::{Result, Tensor};
 
@@ -28,19 +29,11 @@ impl MatmulKey {
     }
 }
 
-/// How one matrix multiplication is packed.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Choice {
-    pub(super) precision: Precision,
-    /// The largest finite magnitude of each input column in the sample.
-    pub(super) input_ranges: Vec<f32>,
-}
-
 /// How a plan packs its matrix multiplications.
 #[derive(Clone)]
 pub(super) enum Precisions {
     /// Those that are not listed stay in `f32`.
-    Chosen(Arc<BTreeMap<MatmulKey, Choice>>),
+    Chosen(Arc<BTreeMap<MatmulKey, Rounding>>),
     /// All stay in `f32`, and tell a recorder about their inputs.
     Recording(Arc<Recorder>),
 }
@@ -62,8 +55,7 @@ pub(super) struct RecordedInput {
     pub(super) rows: usize,
     /// The narrowest precision from which this multiplication gains on this CPU.
     pub(super) narrowest: Precision,
-    /// The largest finite magnitude of each column.
-    pub(super) ranges: Vec<f32>,
+    pub(super) ranges: Ranges,
 }
 
 impl Recorder {
@@ -86,15 +78,11 @@ impl Probe {
         let values = x.as_slice::<f32>()?;
         let mut inputs = self.recorder.inputs.lock().unwrap_or_else(PoisonError::into_inner);
         let nothing_yet =
-            || RecordedInput { rows: 0, narrowest: self.narrowest, ranges: vec![0.0; width] };
+            || RecordedInput { rows: 0, narrowest: self.narrowest, ranges: Ranges::new(width) };
         let input = inputs.entry(self.key).or_insert_with(nothing_yet);
         for row in values.chunks(width.max(1)) {
             input.rows += 1;
-            for (range, value) in input.ranges.iter_mut().zip(row) {
-                if value.is_finite() {
-                    *range = range.max(value.abs());
-                }
-            }
+            input.ranges.add(row);
         }
         Ok(())
     }

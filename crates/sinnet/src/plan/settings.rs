@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{PoisonError, RwLock};
 
-use sinnet_ops::fused::Precision;
+use sinnet_ops::fused::{Precision, Rounding};
 
 use super::Passes;
 use super::matmul::PackedMatmul;
@@ -60,14 +60,9 @@ impl GraphSettings {
         let winograd = self.passes.winograd;
         if let Precisions::Chosen(choices) = &self.precisions
             && let Some(key) = self.key(&matmul)
-            && let Some(choice) = choices.get(&key)
+            && let Some(rounding) = choices.get(&key)
         {
-            return PackedMatmul::quantized(
-                matmul,
-                winograd,
-                choice.precision,
-                &choice.input_ranges,
-            );
+            return PackedMatmul::quantized(matmul, winograd, rounding);
         }
         PackedMatmul::new(matmul, winograd)
     }
@@ -77,9 +72,9 @@ impl GraphSettings {
         let Precisions::Recording(recorder) = &self.precisions else { return Ok(None) };
         let Some(key) = self.key(matmul) else { return Ok(None) };
         // A kernel that is asked for 8 bits takes more where they would be no faster.
-        let any_ranges = vec![1.0; key.input_width];
-        let winograd = self.passes.winograd;
-        let packed = PackedMatmul::quantized(matmul.clone(), winograd, Precision::I8, &any_ranges)?;
+        let input_ranges = vec![1.0; key.input_width];
+        let rounding = Rounding { precision: Precision::I8, input_ranges, checks_noise: false };
+        let packed = PackedMatmul::quantized(matmul.clone(), self.passes.winograd, &rounding)?;
         Ok(Some(Probe { recorder: recorder.clone(), key, narrowest: packed.precision() }))
     }
 

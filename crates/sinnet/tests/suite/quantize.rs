@@ -10,7 +10,7 @@ use sinnet::{
 use crate::data::floats;
 use crate::table::{self, LENGTHS};
 use crate::taggers::{spacy_like_encoder, tagger};
-use crate::{assert_fails, check_all, random};
+use crate::{assert_fails, check_all, compare, random};
 
 const WIDTH: usize = 64;
 const DEFAULT_MIN_COSINE: f64 = 0.995;
@@ -147,31 +147,43 @@ fn a_few_different_rows_allow_no_fewer_than_16_bits() -> Result<()> {
 }
 
 #[test]
-fn a_sample_without_close_calls_does_not_hide_a_classifiers_error() -> Result<()> {
+fn a_sample_without_close_calls_does_not_hide_a_classifiers_error() {
+    let heads = [
+        ("softmax", softmax(4)),
+        ("two softmaxes", multi_softmax(&[2, 3])),
+        ("sigmoids", sigmoid(3)),
+        ("one sigmoid", sigmoid(1)),
+    ];
+    check_all(heads.map(|(name, head)| (name.to_owned(), head)), check_close_calls);
+}
+
+fn check_close_calls(head: Model<Tensor, Tensor>) -> Result<()> {
     // Large logits make the model sure of most rows, as training does.
-    let model = initialized(relu(WIDTH) >> softmax(4))?;
+    let model = initialized(relu(WIDTH) >> head)?;
     let last = model.child(1)?;
     last.set_param("W", last.ops().scale(&last.get_param("W")?, 30.0)?)?;
     let other = rows(2000, 2);
     let expected = model.predict(&other)?;
 
     let mut sure_rows = Vec::new();
-    for (row, probabilities) in expected.as_slice::<f32>()?.chunks(4).enumerate() {
-        if probabilities.iter().any(|&probability| probability > 0.999) {
+    for (row, probabilities) in expected.as_slice::<f32>()?.chunks(expected.width()).enumerate() {
+        if probabilities.iter().all(|&probability| probability.min(1.0 - probability) < 1e-3) {
             sure_rows.push(row);
         }
     }
     let sample = [model.ops().take_rows(&other, &sure_rows[..200])?];
-    let smallest_for = |min_cosine| {
+    let largest_error_for = |min_cosine| -> Result<f64> {
         let plan = model.compile_quantized_with(&sample, with_min_cosine(min_cosine))?;
         assert_ne!(report(&plan).layers[0].precision, Precision::F32);
-        assert!(report(&plan).cosine > 0.999_99);
-        smallest_cosine(&expected, &plan.predict(&other)?)
+        assert!(report(&plan).largest_error < 1e-3);
+        let errors = model.ops().subtract(&expected, &plan.predict(&other)?)?.to_f64_vec()?;
+        Ok(errors.iter().fold(0.0, |largest, error| error.abs().max(largest)))
     };
-    // The sample looks as good in 8 bits, which the loose tolerance allows.
-    let in_8_bits = smallest_for(0.9)?;
-    assert!(in_8_bits < 0.999, "{in_8_bits}");
-    assert!(smallest_for(0.999)? > 0.999);
+    // The sample looks as good in 8 bits, which the loose tolerance allows. At a tie, an error of
+    // 0.022 is a cosine of 0.999.
+    let in_8_bits = largest_error_for(0.9)?;
+    assert!(in_8_bits > 0.022, "{in_8_bits}");
+    assert!(largest_error_for(0.999)? < 0.022);
     Ok(())
 }
 
@@ -260,14 +272,14 @@ fn another_kind_of_input_gets_the_same_precisions() -> Result<()> {
 }
 
 #[test]
-fn every_layer_and_kind_of_output_can_be_quantized() {
+fn every_layer_and_kind_of_output_can_be_compared() {
     check_all(table::rows(), |row| {
         let model = row.model(DType::F32)?;
-        let plan = model.compile_quantized(&row.input.make(&LENGTHS))?;
-        if report(&plan).cosine < DEFAULT_MIN_COSINE {
-            return Err(Error::invalid(report(&plan)));
-        }
-        Ok(())
+        let x = row.input.make(&LENGTHS);
+        let plan = model.compile_quantized(&x)?;
+        assert!(report(&plan).cosine >= DEFAULT_MIN_COSINE, "{}", report(&plan));
+        // These layers are too small for integers, so the plan must be as exact as any other.
+        compare("y", &floats(&model.predict(&x)?), &floats(&plan.predict(&x)?), 1e-4)
     });
 }
 
@@ -290,6 +302,7 @@ fn inputs_far_outside_the_sample_stay_right() -> Result<()> {
         ("times 1e30", changed(&usual, |_, value| value * 1e30)?),
         ("times 0.001", changed(&usual, |_, value| value * 1e-3)?),
         ("times 1e-30", changed(&usual, |_, value| value * 1e-30)?),
+        ("times 1e-35", changed(&usual, |_, value| value * 1e-35)?),
         ("all columns alike", rows(200, 3)),
         ("the zero column is large", with_column(0, 50.0)?),
         ("the tiny column is usual", with_column(1, 1.0)?),
@@ -316,6 +329,38 @@ fn inputs_far_outside_the_sample_stay_right() -> Result<()> {
             }
             Ok(())
         });
+    }
+    Ok(())
+}
+
+#[test]
+fn an_outlier_in_the_sample_does_not_pass_large_inputs_as_tried() -> Result<()> {
+    let model = initialized(chain![relu(WIDTH), relu(WIDTH), softmax(WIDTH)])?;
+    let mut sample = rows(200, 1);
+    for value in &mut sample.as_mut_slice::<f32>()?[..WIDTH] {
+        *value *= 1e4;
+    }
+    let plan = model.compile_quantized(&sample)?;
+    assert_eq!(report(&plan).layers[0].precision, Precision::I8);
+    let large = changed(&rows(1000, 2), |_, value| value * 100.0)?;
+    assert!(smallest_cosine(&model.predict(&large)?, &plan.predict(&large)?)? > DEFAULT_MIN_COSINE);
+    Ok(())
+}
+
+#[test]
+fn rows_whose_terms_cancel_stay_right() -> Result<()> {
+    // Each output's weights add up to zero, so an offset in all inputs changes nothing.
+    let model = initialized(linear(WIDTH))?;
+    let half = random(&[WIDTH * WIDTH / 2], 5).to_vec::<f32>()?;
+    let sign = |at: usize| if at.is_multiple_of(2) { 1.0 } else { -1.0 };
+    model.set_param("W", Tensor::from_fn([WIDTH, WIDTH], |at| sign(at) * half[at / 2])?)?;
+    model.set_param("b", Tensor::new([WIDTH], vec![0.0f32; WIDTH])?)?;
+    let plan = model.compile_quantized(&rows(200, 1))?;
+    assert_eq!(precisions(report(&plan)), [Precision::I8]);
+    for spread in [0.3, 0.1, 0.05, 0.03, 0.02, 0.01, 0.001] {
+        let x = changed(&rows(200, 2), |_, value| 0.9 + spread * value)?;
+        let found = smallest_cosine(&model.predict(&x)?, &plan.predict(&x)?)?;
+        assert!(found > DEFAULT_MIN_COSINE, "{spread}: {found}");
     }
     Ok(())
 }

@@ -13,11 +13,12 @@
 use rten_simd::SimdOp;
 
 use super::folded::{Embedding, FoldedTables, SumFoldedRows};
+use super::pieces::KeepLargest;
 use super::rows::{Output, RowChoice, Tile, gather_windows, row_count, runs, share_out};
 use super::sides::SumSides;
 use super::source::Source;
 use super::tail::{BoundTail, Tail};
-use super::weights::{Packing, Weights};
+use super::weights::{Packing, Rounding, Weights};
 use super::winograd::{TILE_ROWS, TransformOutputs, Winograd};
 use crate::backend::DenseSize;
 use crate::cpu::gemm::Column;
@@ -87,30 +88,26 @@ impl Dense {
         layer.with_weights(weights.as_slice()?, Packing::Floats, allows_winograd)
     }
 
-    /// Like [`new`](Self::new), for a layer that multiplies in `precision`. It uses more bits where
-    /// fewer would be no faster on this CPU, and [`precision`](Self::precision) says how many.
-    ///
-    /// `input_ranges` has the largest magnitude of each column of the input in a sample. It guides
-    /// the rounding. Larger inputs are not clipped, and far larger rows are multiplied in `f32`.
+    /// Like [`new`](Self::new), for a layer that multiplies integers. [`precision`](Self::precision)
+    /// says of how many bits.
     pub fn quantized(
         weights: &Tensor,
         bias: &Tensor,
         radius: usize,
         tail: Vec<Tail>,
         allows_winograd: bool,
-        precision: Precision,
-        input_ranges: &[f32],
+        rounding: &Rounding,
     ) -> Result<Self> {
         let layer = Self::for_precomputed_sides(weights, bias, radius, tail)?;
-        expect("range count", layer.width, input_ranges.len())?;
+        expect("range count", layer.width, rounding.input_ranges.len())?;
         // Winograd's algorithm halves the products, but magnifies rounding errors too much for 8 bits.
         let prefers_winograd =
             allows_winograd && layer.suits_winograd() && !IntegerKernel::IS_I8_OVER_TWICE_AS_FAST;
-        let precision = match precision {
+        let precision = match rounding.precision {
             Precision::I8 if prefers_winograd => Precision::I16,
             other => other,
         };
-        let packing = Packing::new(precision, layer.size.n_in, input_ranges);
+        let packing = Packing::new(precision, layer.size.n_in, rounding);
         let allows_winograd = allows_winograd && packing.precision() != Precision::I8;
         layer.with_weights(weights.as_slice()?, packing, allows_winograd)
     }
@@ -382,7 +379,7 @@ impl Dense {
         if self.size.pieces == 1 {
             y.copy_from_slice(candidates);
         } else {
-            vectorized!(maxout::max_of_pieces(self.size, candidates, y));
+            KeepLargest { size: self.size, candidates, y }.dispatch();
         }
     }
 }

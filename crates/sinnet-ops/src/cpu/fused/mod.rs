@@ -26,6 +26,7 @@ pub use lstm::PackedLstm;
 pub use rows::RowChoice;
 pub use source::Source;
 pub use tail::Tail;
+pub use weights::Rounding;
 
 pub use super::quantized::Precision;
 pub use super::recycle::with_short_lived_tensors;

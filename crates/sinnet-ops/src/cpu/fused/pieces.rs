@@ -1,7 +1,7 @@
-//! Picking the largest piece of each output, from candidates that never leave the registers.
+//! Picking the largest piece of each output, in registers.
 
-use rten_simd::Isa;
 use rten_simd::ops::BitOps;
+use rten_simd::{Isa, SimdOp};
 
 use crate::backend::DenseSize;
 use crate::cpu::recycle::CACHE_LINE_LEN;
@@ -36,6 +36,26 @@ pub(super) fn write_largest<I: Isa, const ROWS: usize>(
             }
         },
     );
+}
+
+/// Writes a row of `y` for each row of `candidates`.
+pub(super) struct KeepLargest<'a> {
+    pub(super) size: DenseSize,
+    pub(super) candidates: &'a [f32],
+    pub(super) y: &'a mut [f32],
+}
+
+impl SimdOp for KeepLargest<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { size, candidates, y } = self;
+        let candidate_rows = candidates.chunks_exact(size.pieces * size.n_out);
+        for (candidates, y) in candidate_rows.zip(y.chunks_exact_mut(size.n_out)) {
+            write_largest_of_sum(isa, size, candidates, &[], y);
+        }
+    }
 }
 
 /// Writes one row of outputs, whose candidates are `bias + terms[0] + terms[1] + ...`.

@@ -6,6 +6,10 @@ fn random(shape: &[usize], seed: u64) -> Tensor {
     Tensor::from_fn(shape, |_| random.normal() as f32).unwrap()
 }
 
+fn rounding(precision: Precision, width: usize) -> Rounding {
+    Rounding { precision, input_ranges: vec![3.0; width], checks_noise: true }
+}
+
 /// The size of the difference between two rows, over the size of the second.
 fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
     let differences = actual.iter().zip(expected).map(|(a, b)| (a - b) * (a - b));
@@ -26,15 +30,13 @@ fn a_layer_matches_its_separate_operations_in_every_precision() {
         let bias = random(&[N_OUT, pieces], 2);
         for precision in [Precision::F32, Precision::I16, Precision::I8] {
             let tail = vec![Tail::Activate(Activation::Relu)];
-            let ranges = [3.0; WIDTH];
             let layer = Dense::quantized(
                 &weights,
                 &bias,
                 radius,
                 tail,
                 allows_winograd,
-                precision,
-                &ranges,
+                &rounding(precision, WIDTH),
             );
             let layer = layer.unwrap();
             let tolerance = match layer.precision() {
@@ -143,7 +145,6 @@ fn rows_far_outside_the_ranges_are_multiplied_as_floats() {
         let weights = random(&[WIDTH, 1, (2 * radius + 1) * WIDTH], 1);
         let bias = random(&[WIDTH, 1], 2);
         let run = |precision| {
-            let ranges = [3.0; WIDTH];
             let tail = Vec::new();
             let layer = Dense::quantized(
                 &weights,
@@ -151,8 +152,7 @@ fn rows_far_outside_the_ranges_are_multiplied_as_floats() {
                 radius,
                 tail,
                 allows_winograd,
-                precision,
-                &ranges,
+                &rounding(precision, WIDTH),
             );
             let y = layer.unwrap().run(Source::Whole(&x), &RowChoice::all(&[ROWS]), &[]);
             y.unwrap().to_vec::<f32>().unwrap()
@@ -173,6 +173,7 @@ fn rows_far_outside_the_ranges_are_multiplied_as_floats() {
 fn a_quantized_layer_needs_a_range_for_each_input_column() {
     let weights = random(&[4, 1, 6], 1);
     let bias = random(&[4, 1], 2);
-    let layer = Dense::quantized(&weights, &bias, 1, Vec::new(), true, Precision::I16, &[1.0; 6]);
+    let layer =
+        Dense::quantized(&weights, &bias, 1, Vec::new(), true, &rounding(Precision::I16, 6));
     assert!(layer.err().unwrap().to_string().contains("range count"));
 }

@@ -4,14 +4,25 @@ use crate::Result;
 use crate::cpu::gemm::{Column, Packed};
 use crate::cpu::quantized::{IntegerKernel, Precision, Quantized};
 
+/// How a layer multiplies integers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rounding {
+    /// The layer uses more bits where so few would be no faster on this CPU.
+    pub precision: Precision,
+    /// The largest magnitude that is expected in each column of an input row. It guides the rounding.
+    /// Larger inputs are not clipped, and far larger rows are multiplied in `f32`.
+    pub input_ranges: Vec<f32>,
+    /// Whether a row whose products are hardly larger than their errors is multiplied in `f32` too.
+    pub checks_noise: bool,
+}
+
 /// The numbers that a layer's weights are to be packed as.
 #[derive(Clone, Copy)]
 pub(super) enum Packing<'a> {
     Floats,
     Integers {
         kernel: IntegerKernel,
-        /// The largest magnitude that is expected in each column of an input row.
-        ranges: &'a [f32],
+        rounding: &'a Rounding,
         /// The most by which a transform enlarges the rows before they are multiplied.
         gain: f32,
     },
@@ -20,9 +31,9 @@ pub(super) enum Packing<'a> {
 impl<'a> Packing<'a> {
     /// The packing for sums of up to `depth` terms. It has more bits than `precision` where this CPU
     /// has no kernel for so few.
-    pub(super) fn new(precision: Precision, depth: usize, ranges: &'a [f32]) -> Self {
+    pub(super) fn new(precision: Precision, depth: usize, rounding: &'a Rounding) -> Self {
         match IntegerKernel::choose(precision, depth) {
-            Some(kernel) => Self::Integers { kernel, ranges, gain: 1.0 },
+            Some(kernel) => Self::Integers { kernel, rounding, gain: 1.0 },
             None => Self::Floats,
         }
     }
@@ -31,7 +42,7 @@ impl<'a> Packing<'a> {
     pub(super) fn with_gain(self, gain: f32) -> Self {
         match self {
             Self::Floats => Self::Floats,
-            Self::Integers { kernel, ranges, .. } => Self::Integers { kernel, ranges, gain },
+            Self::Integers { kernel, rounding, .. } => Self::Integers { kernel, rounding, gain },
         }
     }
 
@@ -45,7 +56,7 @@ impl<'a> Packing<'a> {
 
 /// The right-hand matrix of a multiplication, `(depth, width)`, with a bias for each column.
 pub(super) struct Weights {
-    /// With `integers`, these multiply only the rows that are far outside the expected ranges.
+    /// With `integers`, these multiply only the rows for which those are too inexact.
     floats: Packed,
     integers: Option<Quantized>,
     depth: usize,
@@ -62,11 +73,11 @@ impl Weights {
         column_at: impl Fn(usize) -> Column<'a> + Sync,
     ) -> Result<Self> {
         let mut integers = None;
-        if let Packing::Integers { kernel, ranges, gain } = packing {
+        if let Packing::Integers { kernel, rounding, gain } = packing {
             let columns: Vec<_> = (0..width).map(&column_at).collect();
-            let ranges = ranges.iter().cycle().take(depth);
+            let ranges = rounding.input_ranges.iter().cycle().take(depth);
             let ranges: Vec<f32> = ranges.map(|range| gain * range).collect();
-            integers = Some(Quantized::new(kernel, &columns, &ranges)?);
+            integers = Some(Quantized::new(kernel, &columns, &ranges, rounding.checks_noise)?);
         }
         let floats = Packed::from_columns(depth, width, column_at)?;
         Ok(Self { floats, integers, depth, width })
@@ -75,9 +86,9 @@ impl Weights {
     /// `c = a self + bias`, on this thread.
     pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) {
         let Some(integers) = &self.integers else { return self.floats.multiply_block(a, c) };
-        for far_rows in integers.multiply_block(a, c) {
-            let a = &a[far_rows.start * self.depth..far_rows.end * self.depth];
-            let c = &mut c[far_rows.start * self.width..far_rows.end * self.width];
+        for rows in integers.multiply_block(a, c) {
+            let a = &a[rows.start * self.depth..rows.end * self.depth];
+            let c = &mut c[rows.start * self.width..rows.end * self.width];
             self.floats.multiply_block(a, c);
         }
     }

@@ -85,25 +85,6 @@ fn pick_winners_in_row(candidates: &[f32], y: &mut [f32], winners: &mut [u8]) {
     }
 }
 
-/// Writes the largest of two or more pieces for each row of `y`, without noting the winners.
-/// `candidates` has a piece-major row for each row of `y`.
-#[inline(always)]
-pub(in crate::cpu) fn max_of_pieces(size: DenseSize, candidates: &[f32], y: &mut [f32]) {
-    let DenseSize { n_out, pieces, .. } = size;
-    for (candidates, y) in candidates.chunks_exact(pieces * n_out).zip(y.chunks_exact_mut(n_out)) {
-        // Comparing the first two pieces directly saves copying the first.
-        let first_two = candidates.iter().zip(&candidates[n_out..]);
-        for (best, (&first, &second)) in y.iter_mut().zip(first_two) {
-            *best = select(win_mask(second, first), second, first);
-        }
-        for values in candidates.chunks_exact(n_out).skip(2) {
-            for (best, &value) in y.iter_mut().zip(values) {
-                *best = select(win_mask(value, *best), value, *best);
-            }
-        }
-    }
-}
-
 /// All ones if `value` replaces `best`, and otherwise all zeros.
 #[inline(always)]
 fn win_mask(value: f32, best: f32) -> u32 {

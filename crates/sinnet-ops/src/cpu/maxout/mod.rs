@@ -9,6 +9,4 @@ mod strips;
 mod weighted_sum;
 
 pub(super) use backward::Backward;
-pub(super) use forward::{
-    column_weights, forward, max_of_pieces, pack, pick_winners, unit_of_column,
-};
+pub(super) use forward::{column_weights, forward, pack, pick_winners, unit_of_column};

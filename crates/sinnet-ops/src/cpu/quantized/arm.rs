@@ -1,13 +1,13 @@
 //! Integer products with NEON, and with its dot products where the CPU has them.
 //!
-//! NEON has 32 registers of four words, so a [`Vector`] here is two of them.
+//! NEON has 32 registers of four words, so a [`Words`] here is two of them.
 
 use std::arch::aarch64::*;
 use std::arch::{asm, is_aarch64_feature_detected};
 use std::mem::transmute;
 
 use super::layout::Layout;
-use super::tile::{Block, Implementation, Vector};
+use super::tile::{Block, Implementation, Words};
 
 type Pair = [int32x4_t; 2];
 
@@ -70,7 +70,7 @@ fn sdot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
 }
 
 #[allow(unsafe_code)]
-impl Vector<8> for Pair {
+impl Words<8> for Pair {
     #[inline(always)]
     fn from_words(words: [i32; 8]) -> Self {
         // SAFETY: The types have one size, and any bits are valid for both.

@@ -1,7 +1,5 @@
 //! Rounding the input rows of a multiplication to integers.
 
-use std::ops::Range;
-
 use rten_simd::ops::{BitOps, IntOps};
 use rten_simd::{Isa, SimdOp};
 
@@ -19,10 +17,20 @@ const MIN_MAGNITUDE: f32 = 1e-33;
 pub(super) struct Inputs {
     /// `(rows, steps)`. What follows those is left over from earlier rows.
     pub(super) words: Vec<i32>,
-    /// For each row, what its integer 1 stands for. It is NaN for a row that is not finite.
+    /// For each row, what its integer 1 stands for. It is NaN for a row that is not finite, or that
+    /// is too small to scale.
     pub(super) scales: Vec<f32>,
+    pub(super) sizes: Vec<RowSizes>,
     /// The rows times their factors, each padded with zeros to a whole number of words.
     balanced: Vec<f32>,
+}
+
+/// Sums over one row, in units of its scale.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RowSizes {
+    pub(super) squares: f32,
+    /// The squares of what rounding changed.
+    pub(super) squared_errors: f32,
 }
 
 /// Rows are rounded this many at a time. Within one row each step needs the result of the step before,
@@ -37,6 +45,7 @@ impl Inputs {
         let step_count = layout.step_count(depth);
         let padded_depth = step_count * layout.values_per_word();
         self.scales.resize(rows, 0.0);
+        self.sizes.resize(rows, RowSizes::default());
         if self.words.len() < rows * step_count {
             self.words.resize(rows * step_count, 0);
         }
@@ -45,21 +54,6 @@ impl Inputs {
             self.balanced.fill(0.0);
         }
         RoundRows { inputs: self, layout, a, factors }.dispatch();
-    }
-
-    /// The runs of rows whose scale is above `max_scale`, or is NaN.
-    pub(super) fn rows_with_scale_above(&self, max_scale: f32) -> Vec<Range<usize>> {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for (row, &scale) in self.scales.iter().enumerate() {
-            if scale <= max_scale {
-                continue;
-            }
-            match runs.last_mut() {
-                Some(run) if run.end == row => run.end += 1,
-                _ => runs.push(row..row + 1),
-            }
-        }
-        runs
     }
 }
 
@@ -76,7 +70,7 @@ impl SimdOp for RoundRows<'_> {
 
     #[inline(always)]
     fn eval<I: Isa>(self, isa: I) {
-        let Self { inputs: Inputs { words, scales, balanced }, layout, a, factors } = self;
+        let Self { inputs: Inputs { words, scales, sizes, balanced }, layout, a, factors } = self;
         let depth = factors.len();
         let step_count = layout.step_count(depth);
         let padded_depth = step_count * layout.values_per_word();
@@ -84,21 +78,27 @@ impl SimdOp for RoundRows<'_> {
         let rounder = ROUNDER + layout.input_offset as f32;
 
         let groups = a.chunks(GROUP_ROWS * depth).zip(scales.chunks_mut(GROUP_ROWS));
-        for ((a, scales), words) in groups.zip(words.chunks_mut(GROUP_ROWS * step_count)) {
+        let results = words.chunks_mut(GROUP_ROWS * step_count).zip(sizes.chunks_mut(GROUP_ROWS));
+        for ((a, scales), (words, sizes)) in groups.zip(results) {
             let mut multipliers = [0.0; GROUP_ROWS];
+            let mut is_tiny = [false; GROUP_ROWS];
             for (row, scale) in scales.iter_mut().enumerate() {
                 let target = &mut balanced[row * padded_depth..][..depth];
                 let magnitude = balance_row(isa, &a[row * depth..][..depth], factors, target);
                 multipliers[row] = max_input / magnitude;
+                is_tiny[row] = magnitude == MIN_MAGNITUDE;
                 *scale = if magnitude.is_finite() { magnitude / max_input } else { f32::NAN };
             }
             for row in 0..scales.len() {
                 let values = &balanced[row * padded_depth..][..padded_depth];
                 let words = &mut words[row * step_count..][..step_count];
-                if layout.precision == Precision::I8 {
-                    round_row::<I, 4, 8>(isa, values, multipliers[row], rounder, words);
+                sizes[row] = if layout.precision == Precision::I8 {
+                    round_row::<I, 4, 8>(isa, values, multipliers[row], rounder, words)
                 } else {
-                    round_row::<I, 2, 16>(isa, values, multipliers[row], rounder, words);
+                    round_row::<I, 2, 16>(isa, values, multipliers[row], rounder, words)
+                };
+                if is_tiny[row] && sizes[row].squares > 0.0 {
+                    scales[row] = f32::NAN;
                 }
             }
         }
@@ -131,10 +131,12 @@ fn round_row<I: Isa, const PARTS: usize, const BITS: i32>(
     multiplier: f32,
     rounder: f32,
     words: &mut [i32],
-) {
+) -> RowSizes {
     let ops = isa.i32();
     let step_count = words.len();
     let mask = ops.splat((1 << BITS) - 1);
+    let mut squares = Vector::splat(isa, 0.0);
+    let mut squared_errors = Vector::splat(isa, 0.0);
     for_each_span(
         isa,
         step_count,
@@ -142,10 +144,15 @@ fn round_row<I: Isa, const PARTS: usize, const BITS: i32>(
         |span| {
             let mut word = ops.zero();
             for part in (0..PARTS).rev() {
-                let rounded = span.shifted(part * step_count).load(values) * multiplier + rounder;
+                let exact = span.shifted(part * step_count).load(values) * multiplier;
+                let rounded = exact + rounder;
+                let error = (rounded - rounder) - exact;
+                squares = exact.mul_add(exact, squares);
+                squared_errors = error.mul_add(error, squared_errors);
                 word = ops.or(ops.shift_left::<BITS>(word), ops.and(rounded.to_bits(), mask));
             }
             span.store_words(word, words);
         },
     );
+    RowSizes { squares: squares.sum(), squared_errors: squared_errors.sum() }
 }

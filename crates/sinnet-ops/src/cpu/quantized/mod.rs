@@ -9,7 +9,8 @@
 //! does not depend on the other rows. A row with a NaN or an infinity gives a row of NaN.
 //!
 //! A row's error grows with its scale, and a later softmax sees that error whole. So the rows that
-//! are far larger than expected are listed, for the caller to multiply in `f32`.
+//! are far larger than expected are listed, for the caller to multiply in `f32`. So are those whose
+//! products are hardly larger than their errors.
 //!
 //! | Module | Its job |
 //! |---|---|
@@ -17,6 +18,7 @@
 //! | [`balance`] | A factor for each input, which evens out inputs of different sizes |
 //! | [`inputs`] | Rounding the input rows |
 //! | [`panels`] | Rounding and packing the weights |
+//! | [`noise`] | Finding the rows whose products drown in the errors of rounding |
 //! | [`tile`] | The loops, for any instruction set |
 //! | [`kernel`] | The choice among the instruction sets, which have a module each |
 
@@ -26,6 +28,7 @@ mod balance;
 mod inputs;
 mod kernel;
 mod layout;
+mod noise;
 mod panels;
 mod portable;
 #[cfg(test)]
@@ -40,7 +43,9 @@ use std::ops::Range;
 use inputs::Inputs;
 pub(super) use kernel::IntegerKernel;
 pub use layout::Precision;
+use noise::NoiseCheck;
 use panels::Panels;
+use rten_simd::{Isa, SimdOp};
 use tile::Block;
 
 use super::gemm::Column;
@@ -62,6 +67,7 @@ pub(super) struct Quantized {
     panels: Panels,
     /// The largest scale of a row that is not far.
     max_scale: f32,
+    noise_check: Option<NoiseCheck>,
 }
 
 impl Quantized {
@@ -71,20 +77,56 @@ impl Quantized {
         kernel: IntegerKernel,
         columns: &[Column<'_>],
         ranges: &[f32],
+        checks_noise: bool,
     ) -> Result<Self> {
         let factors = balance::input_factors(columns, ranges, kernel.layout().precision);
         let panels = Panels::new(kernel.layout(), columns, &factors)?;
         let max_magnitude = MAX_GROWTH * balance::largest_input(ranges, &factors);
         let max_scale = max_magnitude / kernel.layout().max_input(ranges.len()) as f32;
-        Ok(Self { kernel, factors, panels, max_scale })
+        let noise_check =
+            if checks_noise { Some(NoiseCheck::new(columns, &factors, &panels)) } else { None };
+        Ok(Self { kernel, factors, panels, max_scale, noise_check })
     }
 
-    /// `c = a self + bias`, on this thread. Returns the runs of rows that are far, or not finite.
+    /// `c = a self + bias`, on this thread. Returns the runs of rows that are far, drowned in
+    /// noise, or not finite.
     pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) -> Vec<Range<usize>> {
         INPUTS.with_borrow_mut(|inputs| {
             inputs.round(self.kernel.layout(), a, &self.factors);
             self.kernel.multiply(Block { inputs, panels: &self.panels, c });
-            inputs.rows_with_scale_above(self.max_scale)
+            FindInexactRows { weights: self, inputs, c }.dispatch()
         })
+    }
+}
+
+struct FindInexactRows<'a> {
+    weights: &'a Quantized,
+    inputs: &'a Inputs,
+    c: &'a [f32],
+}
+
+impl SimdOp for FindInexactRows<'_> {
+    type Output = Vec<Range<usize>>;
+
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) -> Self::Output {
+        let Self { weights, inputs, c } = self;
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for (row, outputs) in c.chunks_exact(weights.panels.width).enumerate() {
+            let scale = inputs.scales[row];
+            let is_far = scale > weights.max_scale || scale.is_nan();
+            let is_drowned = match &weights.noise_check {
+                Some(check) => check.is_drowned(isa, scale, inputs.sizes[row], outputs),
+                None => false,
+            };
+            if !is_far && !is_drowned {
+                continue;
+            }
+            match runs.last_mut() {
+                Some(run) if run.end == row => run.end += 1,
+                _ => runs.push(row..row + 1),
+            }
+        }
+        runs
     }
 }

@@ -1,12 +1,12 @@
 //! Integer products in plain code: for CPUs that have no module here, and to test those that have.
 
 use super::layout::Layout;
-use super::tile::{Block, Implementation, Vector};
+use super::tile::{Block, Implementation, Words};
 
 pub(super) const I16: Implementation =
     Implementation { layout: Layout::i16(4), multiply: multiply_i16::<4> };
 
-impl<const LANES: usize> Vector<LANES> for [i32; LANES] {
+impl<const LANES: usize> Words<LANES> for [i32; LANES] {
     #[inline(always)]
     fn from_words(words: Self) -> Self {
         words

@@ -24,12 +24,17 @@ impl Case {
     }
 
     fn multiply(&self, kernel: IntegerKernel) -> Vec<f32> {
+        self.outputs_and_inexact_rows(kernel).0
+    }
+
+    fn outputs_and_inexact_rows(&self, kernel: IntegerKernel) -> (Vec<f32>, Vec<usize>) {
         let depth = self.ranges.len();
         let columns = self.weights.chunks(depth).zip(&self.biases);
         let columns: Vec<_> = columns.map(|(values, &bias)| Column { values, bias }).collect();
         let mut c = vec![f32::NAN; self.a.len() / depth * columns.len()];
-        Quantized::new(kernel, &columns, &self.ranges).unwrap().multiply_block(&self.a, &mut c);
-        c
+        let weights = Quantized::new(kernel, &columns, &self.ranges, true).unwrap();
+        let runs = weights.multiply_block(&self.a, &mut c);
+        (c, runs.into_iter().flatten().collect())
     }
 
     /// Checks each output against `f64`, in proportion to the size that a sum of its terms has when
@@ -198,6 +203,25 @@ fn values_that_are_not_finite_show_in_their_own_row_or_column() {
                 assert_eq!(output.is_nan(), index % 4 == 2);
             }
         }
+    }
+}
+
+#[test]
+fn only_rows_that_drown_in_noise_are_listed() {
+    const DEPTH: usize = 5000;
+    let mut case = Case::random(5, DEPTH, 70);
+    case.ranges.fill(4.0);
+    for column in case.weights.chunks_mut(DEPTH) {
+        let mean = column.iter().sum::<f32>() / DEPTH as f32;
+        column.iter_mut().for_each(|weight| *weight -= mean);
+    }
+    // Row 0 is usual, row 1 is zero, row 2 has a single value, row 3 cancels, and row 4 is tiny.
+    case.a[DEPTH..3 * DEPTH].fill(0.0);
+    case.a[2 * DEPTH + 7] = 1.0;
+    case.a[3 * DEPTH..4 * DEPTH].iter_mut().for_each(|value| *value = 2.0 + 1e-4 * *value);
+    case.a[4 * DEPTH..].iter_mut().for_each(|value| *value *= 1e-37);
+    for kernel in kernels() {
+        assert_eq!(case.outputs_and_inexact_rows(kernel).1, [3, 4], "{:?}", kernel.layout());
     }
 }
 

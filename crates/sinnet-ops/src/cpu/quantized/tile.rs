@@ -7,7 +7,7 @@
 //! 3. Steps along the depth. The tile's sums stay in registers throughout, and are scaled to `f32`
 //!    on their way out.
 //!
-//! An instruction set supplies a [`Vector`] and a function `add_products(sums, input, weights)`.
+//! An instruction set supplies a [`Words`] and a function `add_products(sums, input, weights)`.
 //! That multiplies the integers in the word `input` with those in each word of `weights`, and adds
 //! the products to the matching sum.
 
@@ -21,7 +21,7 @@ use super::panels::Panels;
 const MAX_TILE_ROWS: usize = 6;
 
 /// A register, or a few, with `LANES` words.
-pub(super) trait Vector<const LANES: usize>: Copy {
+pub(super) trait Words<const LANES: usize>: Copy {
     fn from_words(words: [i32; LANES]) -> Self;
     fn to_words(self) -> [i32; LANES];
 }
@@ -54,7 +54,7 @@ struct Panel<'a, const LANES: usize> {
 impl Block<'_> {
     /// Computes the output, in tiles of up to `TILE_ROWS` rows.
     #[inline(always)]
-    pub(super) fn multiply<V: Vector<LANES>, const LANES: usize, const TILE_ROWS: usize>(
+    pub(super) fn multiply<V: Words<LANES>, const LANES: usize, const TILE_ROWS: usize>(
         mut self,
         add_products: impl Fn(V, i32, V) -> V + Copy,
     ) {
@@ -92,7 +92,7 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn multiply_tile<V: Vector<LANES>, const LANES: usize, const ROWS: usize>(
+    fn multiply_tile<V: Words<LANES>, const LANES: usize, const ROWS: usize>(
         &mut self,
         panel: &Panel<'_, LANES>,
         first_row: usize,
@@ -145,7 +145,7 @@ impl Block<'_> {
 impl<const LANES: usize> Panel<'_, LANES> {
     /// The outputs that one row's sums stand for.
     #[inline(always)]
-    fn outputs<V: Vector<LANES>>(
+    fn outputs<V: Words<LANES>>(
         &self,
         sums: [V; PANEL_VECTORS],
         row_scale: f32,
@@ -179,7 +179,7 @@ fn panel_rows<T, const LANES: usize>(values: &[T]) -> &[[[T; LANES]; PANEL_VECTO
 }
 
 #[inline(always)]
-fn load<V: Vector<LANES>, const LANES: usize>(
+fn load<V: Words<LANES>, const LANES: usize>(
     words: &[[i32; LANES]; PANEL_VECTORS],
 ) -> [V; PANEL_VECTORS] {
     [V::from_words(words[0]), V::from_words(words[1])]

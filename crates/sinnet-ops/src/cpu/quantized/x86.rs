@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::layout::Layout;
-use super::tile::{Block, Implementation, Vector};
+use super::tile::{Block, Implementation, Words};
 
 /// `vpmaddubsw` adds two products in 16 bits, and saturates if they do not fit. With weights up to
 /// this they always fit: `2 * 255 * 64 < 2¹⁵`.
@@ -98,7 +98,7 @@ fn avx512_vnni_i8(block: Block<'_>) {
 }
 
 #[allow(unsafe_code)]
-impl Vector<8> for __m256i {
+impl Words<8> for __m256i {
     #[inline(always)]
     fn from_words(words: [i32; 8]) -> Self {
         // SAFETY: The types have one size, and any bits are valid for both.
@@ -113,7 +113,7 @@ impl Vector<8> for __m256i {
 }
 
 #[allow(unsafe_code)]
-impl Vector<16> for __m512i {
+impl Words<16> for __m512i {
     #[inline(always)]
     fn from_words(words: [i32; 16]) -> Self {
         // SAFETY: The types have one size, and any bits are valid for both.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use sinnet_ops::difference::{absolute_error, cosine};
 
-use super::ties::{OddsErrors, are_probabilities, is_saturated};
+use super::ties::{OddsErrors, Probabilities};
 use crate::{DType, Error, Ops, Result, Tensor, Value};
 
 /// The cosine that stands for a difference with no angle, such as another shape or another integer.
@@ -80,15 +80,15 @@ impl Agreement {
         let width = row_width(expected);
         let expected = expected.to_f64_vec()?;
         let actual = actual.to_f64_vec()?;
-        let has_probabilities = are_probabilities(&expected, width);
+        let probabilities = Probabilities::of(&expected, width);
         for (expected, actual) in expected.chunks(width).zip(actual.chunks(width)) {
             // A row with NaN or an infinity has no direction. The plan must not hide or cause one.
             if is_finite(expected) != is_finite(actual) {
                 self.add_cosine(MISMATCH);
             } else if is_finite(expected) {
                 self.add_finite_row(expected, actual, spread);
-                if has_probabilities {
-                    self.odds_errors.add(expected, actual);
+                if let Some(kind) = probabilities {
+                    self.odds_errors.add(kind, expected, actual);
                 }
             }
         }
@@ -155,9 +155,9 @@ impl Reference {
             }
             let width = row_width(rows);
             let values = rows.to_f64_vec()?;
-            let has_probabilities = are_probabilities(&values, width);
+            let probabilities = Probabilities::of(&values, width);
             for row in values.chunks(width) {
-                if !is_finite(row) || (has_probabilities && is_saturated(row)) {
+                if !is_finite(row) || probabilities.is_some_and(|kind| kind.is_saturated(row)) {
                     continue;
                 }
                 different_rows.insert(row.iter().map(|value| value.to_bits()).collect());

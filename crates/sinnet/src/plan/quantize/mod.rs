@@ -112,12 +112,12 @@ impl<In: Data, Out: Data> Plan<In, Out> {
     /// This plan, which nobody else may have yet, with precisions that were chosen for its model.
     #[doc(hidden)]
     pub fn with_quantization(self, quantization: Quantization) -> Self {
-        self.use_precisions_of(&quantization.layers);
+        self.use_precisions_of(&quantization.layers, true);
         Self { quantization: Some(Arc::new(quantization)), ..self }
     }
 
-    fn use_precisions_of(&self, layers: &[QuantizedLayer]) {
-        self.start_anew(Precisions::Chosen(Arc::new(report::choices(layers))));
+    fn use_precisions_of(&self, layers: &[QuantizedLayer], checks_noise: bool) {
+        self.start_anew(Precisions::Chosen(Arc::new(report::choices(layers, checks_noise))));
     }
 
     fn choose_precisions(
@@ -138,8 +138,9 @@ impl<In: Data, Out: Data> Plan<In, Out> {
         }
         let RecordedLayers { layers, candidates } = RecordedLayers::new(&self.model, &recorder);
 
+        // With the check for noise, a layer could pass by multiplying every row again in `f32`.
         let measure = |precisions: &[Precision]| {
-            self.use_precisions_of(&with_precisions(&layers, precisions));
+            self.use_precisions_of(&with_precisions(&layers, precisions), false);
             run_sample()
         };
         let allows_8_bits = reference.has_telling_rows(MIN_ROWS_FOR_8_BITS)?;
@@ -152,7 +153,8 @@ impl<In: Data, Out: Data> Plan<In, Out> {
         for candidate in &candidates {
             layers[candidate.index].reason = search.reason_for(candidate, &best);
         }
-        let Agreement { cosine, largest_error, rows, .. } = best.agreement;
+        self.use_precisions_of(&layers, true);
+        let Agreement { cosine, largest_error, rows, .. } = run_sample()?;
         Ok(Quantization { cosine, min_cosine, largest_error, rows, layers })
     }
 }
@@ -222,7 +224,7 @@ impl RecordedLayers {
                 precision: Precision::F32,
                 reason,
                 position: key.layer,
-                input_ranges: input.ranges,
+                input_ranges: input.ranges.of_usual_rows(),
             });
         }
         Self { layers, candidates }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sinnet_ops::fused::Precision;
+use sinnet_ops::fused::{Precision, Rounding};
 
-use crate::plan::precisions::{Choice, MatmulKey};
+use crate::plan::precisions::MatmulKey;
 use crate::{Error, Result};
 
 /// The precisions of a [quantized plan](crate::Model::compile_quantized), and its error on the
@@ -59,7 +59,10 @@ impl Quantization {
 }
 
 /// How to pack those of `layers` that are not in `f32`.
-pub(super) fn choices(layers: &[QuantizedLayer]) -> BTreeMap<MatmulKey, Choice> {
+pub(super) fn choices(
+    layers: &[QuantizedLayer],
+    checks_noise: bool,
+) -> BTreeMap<MatmulKey, Rounding> {
     let mut choices = BTreeMap::new();
     for layer in layers {
         if layer.precision == Precision::F32 {
@@ -71,7 +74,7 @@ pub(super) fn choices(layers: &[QuantizedLayer]) -> BTreeMap<MatmulKey, Choice> 
             weight_count: layer.weight_count,
         };
         let input_ranges = layer.input_ranges.clone();
-        choices.insert(key, Choice { precision: layer.precision, input_ranges });
+        choices.insert(key, Rounding { precision: layer.precision, input_ranges, checks_noise });
     }
     choices
 }
