@@ -14,7 +14,7 @@ from harness import ratio
 import sinnet
 from sinnet.api import Adam, Embed, HashEmbed, fix_random_seed
 
-LAYERS = {"Embed": Embed, "HashEmbed": HashEmbed}
+LAYERS: dict[str, Any] = {"Embed": Embed, "HashEmbed": HashEmbed}
 
 
 class Training:
