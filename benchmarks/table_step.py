@@ -73,7 +73,7 @@ def compare(layer: str, args: argparse.Namespace) -> None:
     for rows, own_times in zip(args.rows, times, strict=True):
         median = statistics.median(own_times)
         print(
-            f"  {rows:9,} rows, lazy:  {median:6.2f} ms a step, over the first: {ratio(own_times, times[0])}"
+            f"  {rows:9,} rows, usual: {median:6.2f} ms a step, over the first: {ratio(own_times, times[0])}"
         )
 
 

@@ -12,9 +12,9 @@ use crate::{Result, Tensor};
 /// Finding a row and what it has missed costs about as much as stepping so many more values.
 const ROW_OVERHEAD: usize = 24;
 /// A table becomes lazy if its touched rows, with their overhead, are at most this fraction of it.
-const MAX_FRACTION_TO_BECOME_LAZY: f64 = 0.6;
-/// Changing forms costs several dense steps, so it stays lazy until nearly all rows are touched.
-const MAX_FRACTION_TO_STAY_LAZY: f64 = 0.9;
+const MAX_FRACTION_TO_BECOME_LAZY: f64 = 0.3;
+/// Changing forms costs several dense steps, so it stays lazy a little past the break-even point.
+const MAX_FRACTION_TO_STAY_LAZY: f64 = 0.4;
 /// A table becomes lazy only at every so many steps. That limits the cost of changing forms for a
 /// program that rules out a lazy step again and again, say by editing the weights.
 const STEPS_PER_ATTEMPT: u64 = 8;
@@ -210,10 +210,9 @@ impl Memory {
     }
 
     fn max_touched_rows(&self, layout: Layout) -> usize {
-        if self.table.is_some() {
-            return (MAX_FRACTION_TO_STAY_LAZY * layout.rows as f64) as usize;
-        }
-        let affordable_values = MAX_FRACTION_TO_BECOME_LAZY * layout.value_count() as f64;
+        let fraction =
+            if self.has_table() { MAX_FRACTION_TO_STAY_LAZY } else { MAX_FRACTION_TO_BECOME_LAZY };
+        let affordable_values = fraction * layout.value_count() as f64;
         affordable_values as usize / (layout.width + ROW_OVERHEAD)
     }
 
