@@ -101,6 +101,24 @@ fn an_unfinished_run_is_replaced_only_with_overwrite() {
 }
 
 #[test]
+fn the_checkpoint_of_a_newer_sinnet_is_refused_without_advice_to_discard_it() {
+    let workspace = Workspace::new();
+    workspace.ok(&format!("{TRAIN} --output model"));
+    for start in ["sinnet checkpoint 3 00000000\n{}\n", "sinnet checkpoint 3\n"] {
+        workspace.write("model/checkpoint.bin", start);
+        let before = workspace.files("model");
+        for flag in ["", "--resume"] {
+            workspace.refuses(
+                &format!("{TRAIN} --output model {flag}"),
+                "model/checkpoint.bin: a checkpoint of version 3 needs a newer Sinnet: \
+                 upgrade to go on with its run, or train into another folder\n",
+            );
+        }
+        assert!(workspace.files("model") == before);
+    }
+}
+
+#[test]
 fn resuming_with_fewer_epochs_finishes_a_run() {
     let workspace = Workspace::new();
     interrupt(trainer(&workspace, "0"), &workspace, 20);

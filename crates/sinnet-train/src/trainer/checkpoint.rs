@@ -16,7 +16,8 @@ use super::progress::Progress;
 use super::session::Session;
 use crate::folder::{CHECKPOINT_START, load_keeping_ties};
 
-/// Version 1 is the same, except that it has no tables whose rows are behind.
+/// The version that is written. Version 1 is the same, except that it has no tables whose rows are
+/// behind. Each version has a checkpoint in `tests/fixtures`, which every later release must resume.
 const VERSION: u32 = 2;
 /// Keeps a file that is no checkpoint from being read whole in search of a line's end.
 const MAX_FIRST_LINE_BYTES: u64 = 100;
@@ -136,16 +137,33 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
     Ok(())
 }
 
+/// Fails if a newer Sinnet wrote the file, and for no other fault of its content.
+pub(super) fn refuse_newer_version(input: &mut impl BufRead) -> Result<()> {
+    let mut start = Vec::new();
+    input.take(MAX_FIRST_LINE_BYTES).read_to_end(&mut start)?;
+    check_not_newer(&String::from_utf8_lossy(&start))
+}
+
+/// Looks only at the version, since a newer one may have changed all that follows it.
+fn check_not_newer(start: &str) -> Result<()> {
+    let Some(rest) = start.strip_prefix(CHECKPOINT_START) else { return Ok(()) };
+    match rest.split_whitespace().next().map(str::parse::<u32>) {
+        Some(Ok(version)) if version > VERSION => Err(Error::invalid(format!(
+            "a checkpoint of version {version} needs a newer Sinnet: \
+             upgrade to go on with its run, or train into another folder"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 /// Checks the version, and returns the checksum.
 fn read_first_line(input: &mut impl BufRead) -> Result<u32> {
     let line = read_line(&mut input.take(MAX_FIRST_LINE_BYTES))?;
+    check_not_newer(&line)?;
     let numbers = line.trim_end().strip_prefix(CHECKPOINT_START).ok_or_else(corrupt)?;
     let (version, checksum) = numbers.split_once(' ').ok_or_else(corrupt)?;
-    let version = version.parse::<u32>().map_err(|_| corrupt())?;
-    if !(1..=VERSION).contains(&version) {
-        return Err(Error::invalid(format!(
-            "a checkpoint of version {version} needs a newer Sinnet"
-        )));
+    if !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {
+        return Err(corrupt());
     }
     u32::from_str_radix(checksum, 16).map_err(|_| corrupt())
 }

@@ -56,6 +56,12 @@ pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
         return Ok(Start::Anew);
     }
 
+    // The run of a newer Sinnet is not damaged, so it must not get the advice to discard it.
+    if !request.overwrite {
+        let file = folder::open_file(writer.folder(), CHECKPOINT)?;
+        checkpoint::refuse_newer_version(&mut BufReader::new(file))
+            .map_err(|error| error.at(writer.folder().join(CHECKPOINT).display()))?;
+    }
     let file = folder::open_file(writer.folder(), CHECKPOINT)?;
     match checkpoint::read_header(&mut BufReader::new(file)) {
         Ok(header) => decide_from_checkpoint(request, &header, writer),
