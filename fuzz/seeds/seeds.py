@@ -80,8 +80,9 @@ def main() -> None:
     model = api.registry.resolve(api.Config().from_str(layers))["model"].initialize(X=ids)
     write("model_file", [model.to_bytes(), (FIXTURES / "regressor/model.bin").read_bytes()])
 
-    checkpoint = (FIXTURES / "regressor/checkpoint.bin").read_bytes()
-    write("checkpoint", [checkpoint, checkpoint.partition(b"\n")[2]])
+    stored = sorted(ROOT.glob("tests/fixtures/checkpoints/version-*.bin"))
+    checkpoints = [path.read_bytes() for path in [FIXTURES / "regressor/checkpoint.bin", *stored]]
+    write("checkpoint", checkpoints + [checkpoint.partition(b"\n")[2] for checkpoint in checkpoints])
 
     header = '<ir_version: 8, opset_import: ["": 18, "own": 1]>'
     graphs = [onnx.parser.parse_model(header + graph).SerializeToString() for graph in GRAPHS]

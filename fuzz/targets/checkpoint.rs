@@ -2,6 +2,7 @@
 #![no_main]
 
 use std::cell::RefCell;
+use std::path::Path;
 
 use libfuzzer_sys::fuzz_target;
 use sinnet::Ops;
@@ -9,18 +10,25 @@ use sinnet::config::Registry;
 use sinnet_fuzz::fixture;
 use sinnet_train::{Trainer, load_config};
 
-fn trainer() -> Trainer {
+fn trainer(folder: &Path) -> Trainer {
     let no_overrides: [(&str, &str); 0] = [];
-    let config = load_config(fixture("regressor").join("config.cfg"), &no_overrides).unwrap();
+    let config = load_config(folder.join("config.cfg"), &no_overrides).unwrap();
     Trainer::new(&config, &Registry::new(), &Ops::cpu()).unwrap()
 }
 
-thread_local!(static TRAINER: RefCell<Trainer> = RefCell::new(trainer()));
+/// A checkpoint loads only into its own run. The second of these has a table that takes lazy steps.
+fn trainers() -> [Trainer; 2] {
+    [trainer(&fixture("regressor")), trainer(&fixture("../checkpoints"))]
+}
+
+thread_local!(static TRAINERS: RefCell<[Trainer; 2]> = RefCell::new(trainers()));
 
 fuzz_target!(|body: &[u8]| {
     let first_line = format!("sinnet checkpoint 2 {:08x}\n", crc32fast::hash(body));
-    TRAINER.with_borrow_mut(|trainer| {
-        let _ = trainer.load_checkpoint(body);
-        let _ = trainer.load_checkpoint(&[first_line.as_bytes(), body].concat());
+    TRAINERS.with_borrow_mut(|trainers| {
+        for trainer in trainers {
+            let _ = trainer.load_checkpoint(body);
+            let _ = trainer.load_checkpoint(&[first_line.as_bytes(), body].concat());
+        }
     });
 });

@@ -18,6 +18,7 @@ mod reruns;
 mod saved_files;
 mod saves;
 mod sealed_backend;
+mod stored_checkpoints;
 mod tagger;
 mod thinc;
 mod toy_data;

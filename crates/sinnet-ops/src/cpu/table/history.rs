@@ -73,6 +73,9 @@ impl IdleStep {
     }
 
     /// `None` if the closed form does not hold for such a step.
+    ///
+    /// The order of the numbers is part of the checkpoint's format. So are the limits: a stored step
+    /// outside them is refused, so they may widen but never narrow.
     pub(super) fn from_numbers(numbers: [f64; Self::NUMBER_COUNT]) -> Option<Self> {
         // A dense step rounds them so, and high powers of the betas would show the difference.
         let [beta1, beta2, learn_rate, decay, average_rate] = numbers.map(|x| f64::from(x as f32));

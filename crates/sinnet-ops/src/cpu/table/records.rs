@@ -9,6 +9,8 @@ use crate::{Result, Tensor};
 
 /// The records are cut into at most so many blocks. One tensor could not hold a large table four times
 /// over, and loading needs a second copy of a block.
+///
+/// Part of the checkpoint's format, as is [`block_shapes`]: blocks of other shapes are refused.
 const MAX_BLOCKS: usize = 32;
 
 /// One of the arrays that an optimizer's step updates.
@@ -41,7 +43,7 @@ impl<T> Row<T> {
     }
 }
 
-/// What a record holds.
+/// What a record holds. The order of its parts is part of the checkpoint's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Format {
     pub(super) width: usize,
