@@ -95,6 +95,17 @@ def test_a_write_through_a_passing_view_counts(view):
     assert_close((model, optimizer), (dense_model, dense_optimizer))
 
 
+def test_a_table_stays_lazy_while_a_row_is_zeroed_at_each_step():
+    model, optimizer = build()
+    dense_model, dense_optimizer = build()
+    for step in range(20):
+        for edited, stepper in [(model, optimizer), (dense_model, densely(dense_optimizer))]:
+            train(edited, stepper, [step])
+            edited.get_param("E")[:50] = 0
+        assert is_lazy(optimizer)
+    assert_close((model, optimizer), (dense_model, dense_optimizer))
+
+
 def test_reading_changes_no_later_bit():
     unread = build()
     train(*unread, range(20))

@@ -53,8 +53,8 @@ impl Weights {
     pub(crate) fn make_dense(&mut self) -> Result<&mut Tensor> {
         match self {
             Self::Dense(tensor) => Ok(tensor),
-            Self::Lazy(_) => {
-                *self = Self::Dense(self.to_dense()?);
+            Self::Lazy(table) => {
+                *self = Self::Dense(table.open(Part::Weights)?);
                 self.make_dense()
             }
         }

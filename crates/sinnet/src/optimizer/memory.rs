@@ -16,7 +16,7 @@ const MAX_FRACTION_TO_BECOME_LAZY: f64 = 0.3;
 /// Changing forms costs several dense steps, so it stays lazy a little past the break-even point.
 const MAX_FRACTION_TO_STAY_LAZY: f64 = 0.4;
 /// A table becomes lazy only at every so many steps. That limits the cost of changing forms for a
-/// program that rules out a lazy step again and again, say by editing the weights.
+/// program that rules out a lazy step again and again, say by editing the moments.
 const STEPS_PER_ATTEMPT: u64 = 8;
 
 /// One of the moving averages that an optimizer keeps for each param.
@@ -96,7 +96,12 @@ impl Memory {
 
     /// A statistic as a tensor that the caller may change.
     pub fn open(&mut self, statistic: Statistic) -> Result<Option<&mut Tensor>> {
-        *self.slot(statistic) = self.get(statistic)?;
+        if self.tensor(statistic).is_none()
+            && let Some(table) = &self.table
+            && table.has(statistic.part())
+        {
+            *self.slot(statistic) = Some(table.open(statistic.part())?);
+        }
         Ok(self.slot(statistic).as_mut())
     }
 
@@ -152,7 +157,7 @@ impl Memory {
         weights: &mut Weights,
         gradient: &mut Gradient,
     ) -> Result<bool> {
-        if !self.table_goes_on(rule, layout, weights)? {
+        if !self.table_goes_on(rule, layout)? {
             self.make_dense()?;
             if !LazyTable::supports(rule) || !self.steps.is_multiple_of(STEPS_PER_ATTEMPT) {
                 return Ok(false);
@@ -165,6 +170,7 @@ impl Memory {
         else {
             return Ok(false);
         };
+        self.take_over_edits(weights)?;
         let table = match self.table.take() {
             Some(table) => table,
             None => self.new_table(rule, layout, &weights.to_dense()?)?,
@@ -186,15 +192,18 @@ impl Memory {
         Ok(true)
     }
 
-    /// Whether there is a table that can take this step, and nothing but steps has changed it.
-    fn table_goes_on(&self, rule: &Step, layout: Layout, weights: &Weights) -> Result<bool> {
+    /// Whether there is a table that can take this step, and only steps have changed its statistics.
+    fn table_goes_on(&self, rule: &Step, layout: Layout) -> Result<bool> {
         let Some(table) = self.unchanged_table()? else { return Ok(false) };
-        if table.layout() != layout || !table.accepts(rule) {
-            return Ok(false);
-        }
+        Ok(table.layout() == layout && table.accepts(rule))
+    }
+
+    /// Gives the table, if there is one, whatever has changed in the layer's weights since its step.
+    fn take_over_edits(&mut self, weights: &Weights) -> Result<()> {
+        let Some(table) = &mut self.table else { return Ok(()) };
         match weights {
-            Weights::Lazy(own) if own.is_same(table) => Ok(true),
-            _ => Ok(table.equals(Part::Weights, &weights.to_dense()?)?),
+            Weights::Lazy(own) if own.is_same(table) => Ok(()),
+            _ => Ok(table.set_weights(&weights.to_dense()?)?),
         }
     }
 

@@ -115,6 +115,15 @@ impl Run {
         Ok(())
     }
 
+    /// Changes a value of a row that is often used, and one of a row that is not.
+    fn edit_weights(&mut self) -> Result<()> {
+        let mut weights = self.model.get_param(self.name())?;
+        let values = weights.as_mut_slice::<f32>()?;
+        values[1] = 0.0;
+        values[ROWS * WIDTH - 1] += 0.5;
+        self.model.set_param(self.name(), weights)
+    }
+
     fn last_step_was_lazy(&mut self) -> bool {
         let key = self.key();
         self.optimizer.memory_mut()[&key].has_table()
@@ -223,11 +232,12 @@ fn settings_without_a_closed_form_take_dense_steps() -> Result<()> {
 #[test]
 fn a_table_follows_changes_between_its_steps() {
     type Change = fn(&mut Run) -> Result<()>;
-    let changes: [(&str, Change); 6] = [
+    let changes: [(&str, Change); 7] = [
         ("new weights", |run| {
             let shape = run.model.param_shape(run.name()).unwrap();
             run.model.set_param(run.name(), random(&shape, 2))
         }),
+        ("a few new weights", Run::edit_weights),
         ("a gradient for every row", |run| {
             let shape = run.model.param_shape(run.name()).unwrap();
             run.model.inc_grad(run.name(), &random(&shape, 2))
@@ -260,6 +270,53 @@ fn a_table_follows_changes_between_its_steps() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn a_table_stays_lazy_and_resumes_exactly_while_it_is_edited() -> Result<()> {
+    for layer in LAYERS {
+        let optimizer = Optimizer::adam(0.01).l2(0.1);
+        let mut dense = Run::dense(layer, &optimizer)?;
+        let mut lazy = Run::new(layer, &optimizer)?;
+        let mut resumed = Run::new(layer, &optimizer)?;
+        for step in 0..12 {
+            for run in [&mut dense, &mut lazy, &mut resumed] {
+                run.train(step..step + 1, 12)?;
+                run.edit_weights()?;
+            }
+            assert!(lazy.last_step_was_lazy());
+            resumed = resumed.resumed(&optimizer)?;
+        }
+        expect_close(&dense, &lazy)?;
+        assert!(resumed.arrays()? == lazy.arrays()?);
+    }
+    Ok(())
+}
+
+#[test]
+fn huge_and_infinite_moments_decay_as_in_dense_steps() -> Result<()> {
+    let optimizer = Optimizer::adam(0.01).betas(0.1, 0.65).grad_clip(0.0);
+    // The square of the first overflows. Of the second's, 200 steps leave a fraction of 4e-38.
+    for (size, idle_steps) in [(1e25, 600), (1e19, 200)] {
+        let mut runs = [Run::dense(Layer::Embed, &optimizer)?, Run::new(Layer::Embed, &optimizer)?];
+        for run in &mut runs {
+            let gradient =
+                Tensor::from_fn([ROWS, WIDTH], |index| if index == 0 { size } else { 0.0f32 })?;
+            run.model.inc_grad("E", &gradient)?;
+            for _ in 0..=idle_steps {
+                run.finish_update()?;
+            }
+        }
+        assert!(runs[1].last_step_was_lazy());
+        for (dense, lazy) in runs[0].arrays()?.iter().zip(runs[1].arrays()?) {
+            let expected = dense.as_slice::<f32>()?[0];
+            let actual = lazy.as_slice::<f32>()?[0];
+            let is_close =
+                expected.is_finite() && (actual - expected).abs() <= 1e-4 * expected.abs();
+            assert!(actual == expected || is_close, "{actual}, not {expected}, after {size}");
+        }
+    }
+    Ok(())
 }
 
 #[test]

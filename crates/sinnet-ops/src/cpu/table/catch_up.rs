@@ -1,8 +1,13 @@
 //! Applying a [`Drift`] to the values of one row.
 
 use super::history::{Drift, TERMS};
-use super::records::Row;
+use super::records::{Part, Row};
+use crate::cpu::simd::MAX_LANES;
 use crate::reference::step::flush_to_zero;
+
+/// This fraction of any finite moment is flushed to zero. Yet an infinite moment stays so, as in dense
+/// steps, where a factor of zero would make it NaN.
+const MIN_MOMENT_KEPT: f64 = 1e-100;
 
 /// A [`Drift`] in `f32`.
 ///
@@ -10,8 +15,9 @@ use crate::reference::step::flush_to_zero;
 /// so close to 1 that their rounding would add up over a long run.
 pub(super) struct CatchUp {
     eps: f32,
-    first_kept: f32,
-    second_kept: f32,
+    /// These two are in `f64`, since a fraction too small for `f32` can leave much of a huge moment.
+    first_kept: f64,
+    second_kept: f64,
     weight_lost: f32,
     average_lost: f32,
     weight_in_average: f32,
@@ -53,13 +59,44 @@ fn narrow_all(polynomial: &[f64; TERMS]) -> [f32; TERMS] {
     narrowed
 }
 
+#[inline(always)]
+fn decayed(moment: f32, kept: f64) -> f32 {
+    narrow(f64::from(moment) * kept)
+}
+
+/// Sets each output to `function` of the inputs at its position.
+///
+/// It takes groups of a fixed size, since the compiler's own loop leaves much of a short row unvectorized.
+#[inline(always)]
+fn map_values<const N: usize>(
+    inputs: [&[f32]; N],
+    outputs: &mut [f32],
+    function: impl Fn([f32; N]) -> f32,
+) {
+    let (groups, rest) = outputs.as_chunks_mut::<MAX_LANES>();
+    let mut start = 0;
+    for group in groups {
+        let mut input_groups = [[0.0; MAX_LANES]; N];
+        for (input_group, input) in input_groups.iter_mut().zip(inputs) {
+            input_group.copy_from_slice(&input[start..start + MAX_LANES]);
+        }
+        for (lane, output) in group.iter_mut().enumerate() {
+            *output = function(std::array::from_fn(|input| input_groups[input][lane]));
+        }
+        start += MAX_LANES;
+    }
+    for (position, output) in (start..).zip(rest) {
+        *output = function(std::array::from_fn(|input| inputs[input][position]));
+    }
+}
+
 impl CatchUp {
     #[inline(always)]
     pub(super) fn new(drift: &Drift, eps: f32) -> Self {
         Self {
             eps,
-            first_kept: narrow(drift.first_kept),
-            second_kept: narrow(drift.root_kept * drift.root_kept),
+            first_kept: drift.first_kept.max(MIN_MOMENT_KEPT),
+            second_kept: (drift.root_kept * drift.root_kept).max(MIN_MOMENT_KEPT),
             weight_lost: narrow(1.0 - drift.weight_kept),
             average_lost: narrow(1.0 - drift.average_kept),
             weight_in_average: narrow(drift.weight_in_average),
@@ -99,6 +136,41 @@ impl CatchUp {
         }
     }
 
+    /// Writes the bits that [`apply`](Self::apply) would give one part of `row` to `values`.
+    #[inline(always)]
+    pub(super) fn read(&self, row: Row<&[f32]>, part: Part, values: &mut [f32]) {
+        let Row { weights, first, second, average } = row;
+        match part {
+            Part::FirstMoment => map_values([first], values, |[m]| decayed(m, self.first_kept)),
+            Part::SecondMoment => map_values([second], values, |[v]| decayed(v, self.second_kept)),
+            Part::Weights if first.is_empty() => {
+                map_values([weights], values, |[weight]| self.weight(weight, 0.0));
+            }
+            Part::Weights => map_values(
+                [weights, first, second],
+                values,
+                #[inline(always)]
+                |[weight, first, second]| {
+                    self.weight(weight, self.momentum(first, second).push(&self.weight_push))
+                },
+            ),
+            Part::Average if first.is_empty() => {
+                map_values([average, weights], values, |[average, weight]| {
+                    self.average(average, weight, 0.0)
+                });
+            }
+            Part::Average => map_values(
+                [average, weights, first, second],
+                values,
+                #[inline(always)]
+                |[average, weight, first, second]| {
+                    let push = self.momentum(first, second).push(&self.average_push);
+                    self.average(average, weight, push)
+                },
+            ),
+        }
+    }
+
     /// Brings `row` up to date.
     #[inline(always)]
     pub(super) fn apply(&self, row: &mut Row<&mut [f32]>) {
@@ -133,7 +205,7 @@ impl CatchUp {
 
     #[inline(always)]
     fn decay_moments(&self, first: &mut f32, second: &mut f32) {
-        *first = flush_to_zero(*first * self.first_kept);
-        *second = flush_to_zero(*second * self.second_kept);
+        *first = decayed(*first, self.first_kept);
+        *second = decayed(*second, self.second_kept);
     }
 }

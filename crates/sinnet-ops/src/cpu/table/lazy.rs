@@ -1,7 +1,9 @@
 //! A table whose rows take their steps only when they have a gradient.
 
+mod whole;
+
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::catch_up::CatchUp;
 use super::gradient::RowGradient;
@@ -28,6 +30,7 @@ const TILE_ROWS: usize = 64;
 /// that this costs each step no more than so many values.
 const VALUES_PER_HISTORY_STEP: usize = 2048;
 const MIN_HISTORY_LEN: usize = 512;
+/// Part of the checkpoint's format: a longer history is refused, so this may grow but never shrink.
 const MAX_HISTORY_LEN: usize = 32 * 1024;
 
 /// A table's weights and the statistics of its optimizer, of which some rows are steps behind.
@@ -47,6 +50,8 @@ struct Table {
     /// For each row, how many steps of the history its record has taken.
     row_steps: Vec<u32>,
     history: History,
+    /// For each [`Part`], what [`LazyTable::open`] has returned since the table last changed.
+    opened: [OnceLock<Tensor>; 4],
 }
 
 /// All the state of a [`LazyTable`].
@@ -103,7 +108,9 @@ impl LazyTable {
         }
         let row_steps = vec![0; layout.rows];
         let history = History::new();
-        Ok(Self(Arc::new(Table { layout, format, eps: eps_of(rule), records, row_steps, history })))
+        let eps = eps_of(rule);
+        let opened = Default::default();
+        Ok(Self(Arc::new(Table { layout, format, eps, records, row_steps, history, opened })))
     }
 
     /// The rows and the shape of the table.
@@ -134,36 +141,6 @@ impl LazyTable {
             && table.eps == eps_of(rule)
     }
 
-    /// The present values of a part that this table [has](Self::has), as a dense tensor.
-    pub fn to_dense(&self, part: Part) -> Result<Tensor> {
-        let layout = self.layout();
-        let mut dense = Ops::cpu().allocate(layout.shape(), DType::F32)?;
-        let values = dense.as_mut_slice::<f32>()?;
-        for rows in tiles(layout) {
-            layout.write_rows(&self.0.present_rows(part, rows.clone())?, rows.start, values);
-        }
-        Ok(dense)
-    }
-
-    /// Whether `dense` has the bits that [`to_dense`](Self::to_dense) would give.
-    pub fn equals(&self, part: Part, dense: &Tensor) -> Result<bool> {
-        let layout = self.layout();
-        let Ok(values) = dense.as_slice::<f32>() else { return Ok(false) };
-        if dense.shape() != layout.shape() {
-            return Ok(false);
-        }
-        for rows in tiles(layout) {
-            let own = self.0.present_rows(part, rows.clone())?;
-            let mut other = vec![0.0; own.len()];
-            layout.read_rows(values, rows.start, &mut other);
-            let pairs = own.iter().zip(&other);
-            if pairs.fold(0, |bits, (own, other)| bits | (own.to_bits() ^ other.to_bits())) != 0 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
     /// For each vector of `picks`, the sum of the present weights of its rows: `(n, width)`.
     pub fn sum_rows(&self, picks: &Picks) -> Result<Tensor> {
         let width = self.layout().width;
@@ -184,7 +161,7 @@ impl LazyTable {
         let Some(idle_step) = IdleStep::of(rule).filter(|_| self.accepts(rule)) else {
             return Err(Error::Invalid("this step must be taken on a dense table".into()));
         };
-        let table = Arc::make_mut(&mut self.0);
+        let table = self.table_mut();
         if table.history.steps().len() >= max_history_len(table.layout) {
             table.catch_up_all_rows()?;
         }
@@ -194,9 +171,16 @@ impl LazyTable {
         Ok(())
     }
 
+    /// The table, for a change that outdates the copies which were opened.
+    fn table_mut(&mut self) -> &mut Table {
+        let table = Arc::make_mut(&mut self.0);
+        table.opened = Default::default();
+        table
+    }
+
     /// The state from which [`load`](Self::load) makes a table that goes on with the same bits.
     pub fn save(&self) -> Result<SavedTable> {
-        let Table { layout, format, eps, records, row_steps, history } = &*self.0;
+        let Table { layout, format, eps, records, row_steps, history, .. } = &*self.0;
         let numbers = history.steps().iter().flat_map(|step| step.to_numbers()).collect();
         Ok(SavedTable {
             layout: *layout,
@@ -224,7 +208,8 @@ impl LazyTable {
             return Err(Error::Invalid("a row has taken more steps than its table".into()));
         }
         let eps = eps.unwrap_or(0.0);
-        Ok(Self(Arc::new(Table { layout, format, eps, records, row_steps, history })))
+        let opened = Default::default();
+        Ok(Self(Arc::new(Table { layout, format, eps, records, row_steps, history, opened })))
     }
 }
 
@@ -266,27 +251,6 @@ struct TouchedRow<'a> {
 }
 
 impl Table {
-    /// The present values of `part` in some rows.
-    fn present_rows(&self, part: Part, rows: Range<usize>) -> Result<Vec<f32>> {
-        if !self.format.has(part) {
-            return Err(Error::Invalid(format!("the table has no {part:?}")));
-        }
-        let mut values = Vec::with_capacity(rows.len() * self.layout.width);
-        let mut copy = vec![0.0; self.format.len()];
-        let records = self.records.select(rows.clone())?;
-        vectorized!({
-            for (record, &steps_taken) in records.iter().zip(&self.row_steps[rows]) {
-                copy.copy_from_slice(record);
-                let mut row = self.format.split_mut(&mut copy);
-                if let Some(catch_up) = catch_up_after(&self.history, steps_taken, self.eps) {
-                    catch_up.apply(&mut row);
-                }
-                values.extend_from_slice(row.into_part(part));
-            }
-        });
-        Ok(values)
-    }
-
     /// One chunk of [`LazyTable::sum_rows`].
     fn sum_rows(&self, rows: &[u32], rows_per_vector: usize, sums: &mut [f32]) -> Result<()> {
         let records = self.records.select(rows.iter().map(|&row| row as usize))?;
