@@ -82,7 +82,7 @@ pub(super) fn multiply<'a>(
     }
 }
 
-/// The same for at most [`TILE_ROWS`] rows.
+/// [`multiply`] for at most [`TILE_ROWS`] rows.
 fn multiply_band(a: &[&[f32]], b: Panels<'_>, start: Start<'_>, c: ViewMut<'_>) {
     // The sums can live in registers only if their number is a constant.
     match a.len() {
@@ -181,7 +181,10 @@ impl<const ROWS: usize> Band<'_, ROWS> {
         let first_panel = columns.start / (PANEL_VECTORS * lanes);
         let mut b_row = self.b.values.as_ptr().wrapping_add(first_panel * self.b.panel_stride);
         let a_rows: [*const f32; ROWS] = std::array::from_fn(|row| self.a[row].as_ptr());
-        for step in 0..self.a[0].len() {
+        let depth = self.a[0].len();
+        for step in 0..depth {
+            // The next band's rows usually follow these, and may have to come from main memory.
+            ops.prefetch(a_rows[ROWS - 1].wrapping_add(depth + step * ROWS));
             let mut b_vectors = [ops.zero(); VECTORS];
             for vector in 0..VECTORS {
                 let panel = vector / PANEL_VECTORS;
