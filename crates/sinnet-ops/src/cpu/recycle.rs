@@ -205,5 +205,6 @@ fn only_short_lived_tensors_take_a_far_larger_buffer() {
     let short_lived = with_short_lived_tensors(|| take(LEN)).unwrap();
     assert_eq!((short_lived.as_ptr(), short_lived.len()), (address, LEN));
     give_back(short_lived);
-    assert_ne!(take(LEN).unwrap().as_ptr(), address);
+    let lasting_again = take(LEN).unwrap();
+    assert_ne!(lasting_again.as_ptr(), address);
 }

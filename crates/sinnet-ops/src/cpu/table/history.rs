@@ -26,7 +26,7 @@ use std::sync::LazyLock;
 use crate::backend::Step;
 
 /// The number of coefficients of the polynomial in `u`.
-pub(super) const TERMS: usize = 6;
+pub(super) const TERMS: usize = 7;
 
 /// How fast `sqrt(second)` may decay, as a power of `beta1`. Up to here, the polynomial's error is that
 /// of `f32`. With a `beta1` of 0.9, it takes a `beta2` of 0.98 or more.
