@@ -119,8 +119,8 @@ def open_side(side: str, workload: Workload, folder: Path) -> Callable[[Any], An
         return predict
     if side == "quantized":
         # A pickle holds no cache, so the sample's words are not in it.
-        predict = pickle.loads((folder / "quantized.pickle").read_bytes()).predict
-        return predict
+        quantized: Callable[[Any], Any] = pickle.loads((folder / "quantized.pickle").read_bytes()).predict
+        return quantized
     if side.startswith("train-"):
         api = import_api(side.removeprefix("train-"))
         return trainer(api, load(api, workload, folder))

@@ -22,10 +22,10 @@ import numpy
 MAX_WORKERS = 8
 # For all slots together. It is half of what a Docker container has by default.
 FILE_BYTES = 32 * 1024 * 1024
-# As long as `torch.distributed` waits by default.
-TIMEOUT_SECONDS = 30 * 60
 # How long a worker polls before it sleeps. The others are seldom further behind.
 POLLING_SECONDS = 0.005
+# About 25 days, which is the most that `poll` takes.
+MAX_POLL_MILLISECONDS = 2**31 - 1
 PARENT_FOLDER = Path("/dev/shm")
 
 # Sums an array in place over all workers, by other means.
@@ -35,9 +35,10 @@ Sum = Callable[[Any], Any]
 class SharedMemory:
     """One worker's link to the others on its machine. `connect` makes it."""
 
-    def __init__(self, rank: int, count: int) -> None:
+    def __init__(self, rank: int, count: int, timeout_seconds: float) -> None:
         self._rank = rank
         self._count = count
+        self._timeout_seconds = timeout_seconds
         self._others = [other for other in range(count) if other != rank]
         self._readers: dict[int, int] = {}
         self._writers: dict[int, int] = {}
@@ -104,8 +105,8 @@ class SharedMemory:
             with contextlib.suppress(BrokenPipeError):
                 os.write(pipe, message)
         for other, pipe in self._readers.items():
-            if not _becomes_readable(pipe):
-                raise TimeoutError(f"worker {other} has not answered for {TIMEOUT_SECONDS} seconds")
+            if not _becomes_readable(pipe, self._timeout_seconds):
+                raise TimeoutError(f"worker {other} has not answered for {self._timeout_seconds:g} seconds")
             answer = os.read(pipe, len(message))
             if not answer:
                 raise ConnectionError(f"worker {other} has gone")
@@ -113,7 +114,7 @@ class SharedMemory:
                 raise ValueError(f"worker {other} sums {answer.decode().strip()}, and this one {what}")
 
 
-def _becomes_readable(pipe: int) -> bool:
+def _becomes_readable(pipe: int, timeout_seconds: float) -> bool:
     """Wait for a message or the pipe's end, and return `False` if neither comes in time."""
     poll = select.poll()
     poll.register(pipe, select.POLLIN)
@@ -123,10 +124,10 @@ def _becomes_readable(pipe: int) -> bool:
         if poll.poll(0):
             return True
         os.sched_yield()
-    return bool(poll.poll(TIMEOUT_SECONDS * 1000))
+    return bool(poll.poll(min(timeout_seconds * 1000, MAX_POLL_MILLISECONDS)))
 
 
-def connect(rank: int, count: int, sum_over_workers: Sum) -> SharedMemory | None:
+def connect(rank: int, count: int, sum_over_workers: Sum, timeout_seconds: float) -> SharedMemory | None:
     """Link all workers, each of which calls this. If any cannot share memory, all get `None`."""
     if not 2 <= count <= MAX_WORKERS:
         return None
@@ -146,7 +147,7 @@ def connect(rank: int, count: int, sum_over_workers: Sum) -> SharedMemory | None
         sum_over_workers(failures)
         return int(failures[0]) == 0
 
-    link = SharedMemory(rank, count)
+    link = SharedMemory(rank, count, timeout_seconds)
     create = link.create if rank == 0 else lambda _: None
     try:
         for action in [create, link.open_for_reading, link.open_for_writing]:
@@ -154,6 +155,6 @@ def connect(rank: int, count: int, sum_over_workers: Sum) -> SharedMemory | None
                 return None
         return link
     finally:
-        # Open files live on without their names, so nothing is left behind however the workers end.
+        # Open files live on without their names, so from here on a killed worker leaves nothing behind.
         if rank == 0:
             shutil.rmtree(folder, ignore_errors=True)

@@ -26,7 +26,8 @@ class DataParallel:
     `torchrun` launched this process. Otherwise there is one worker, and PyTorch is not needed.
 
     Every worker calls `sum_gradients` or `average_gradients` before each `finish_update`, even if it
-    had no rows.
+    had no rows. A view of a large table must be held by all workers or by none: it makes the table step
+    densely, which rounds differently.
     """
 
     def __init__(self, model: AnyModel, group: Any = None) -> None:
@@ -81,7 +82,8 @@ class _Group:
             raise ValueError("this process is no member of the group")
         self._takes_host_memory = "cpu" in distributed.get_backend_config(group)
         if self._takes_host_memory:
-            self.shared_memory = _shared_memory.connect(self.rank, self.count, self._all_reduce)
+            timeout = _timeout_seconds(group)
+            self.shared_memory = _shared_memory.connect(self.rank, self.count, self._all_reduce, timeout)
 
     def sum(self, values: Any) -> Any:
         """The engine gives up `values`, so they are summed in place."""
@@ -98,6 +100,17 @@ class _Group:
         torch.distributed.all_reduce(sent, group=self._group)
         if sent is not tensor:
             tensor.copy_(sent)
+
+
+def _timeout_seconds(group: Any) -> float:
+    """How long a group waits for a worker. PyTorch has no public way to ask, so this is its default if need be."""
+    torch = import_torch()
+    try:
+        backend = (group or torch.distributed.group.WORLD)._get_backend(torch.device("cpu"))
+        timeout = backend.options._timeout
+    except AttributeError:
+        timeout = torch.distributed.constants.default_pg_timeout
+    return float(timeout.total_seconds())
 
 
 def _has_default_group() -> bool:

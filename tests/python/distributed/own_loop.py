@@ -1,5 +1,8 @@
 """What each of two workers checks of `sinnet.distributed`, in one launch."""
 
+import datetime
+import os
+
 import numpy
 import pytest
 import torch
@@ -104,17 +107,18 @@ def check_matches_one_process(middle, is_summed):
     assert_identical(model)
 
 
-def check_table(rows, width):
+def check_table(rows, width, make_optimizer):
     fix_random_seed(0)
     alone = Embed(width, rows).initialize()
     model = alone.copy()
     parallel = DataParallel(model)
-    optimizers = {each: Adam(0.01) for each in (alone, model)}
+    optimizers = {each: make_optimizer(0.01) for each in (alone, model)}
     for step in range(10):
         ids = draw.integers(rows, size=rows // 3 if step == 5 else 9)
         for each, own_ids in [(alone, ids), (model, parallel.share(ids))]:
             vectors, backprop = each.begin_update(own_ids)
-            backprop(numpy.ones_like(vectors))
+            # Small whole numbers, whose sums are exact in any order.
+            backprop(((own_ids[:, None] + numpy.arange(width)) % 7 - 3).astype(vectors.dtype))
         # In some steps, the gradient is memory that Python sees.
         view = model.get_grad("E") if step in (2, 3) else None
         parallel.sum_gradients()
@@ -141,6 +145,15 @@ def check_one_overflow_skips_the_step_everywhere():
         assert_identical(model)
 
 
+def check_shared_memory_is_used_with_the_groups_timeout():
+    group = torch.distributed.new_group(timeout=datetime.timedelta(seconds=777))
+    link = DataParallel(Linear(2, 2).initialize(), group)._group.shared_memory
+    if os.environ["SINNET_SHARED_MEMORY"] == "0":
+        assert link is None
+    else:
+        assert link._timeout_seconds == 777
+
+
 def check_refusals():
     with pytest.raises(ValueError, match="workers 0 and 1 differ"):
         DataParallel(Linear(2 + RANK, 2).initialize())
@@ -151,9 +164,12 @@ def check_refusals():
 check_matches_one_process(lambda: Linear(16, 16), is_summed=True)
 check_matches_one_process(lambda: PyTorchWrapper(PartlyUsed()), is_summed=False)
 check_matches_one_process(mxnet_layer, is_summed=False)
-check_table(5000, 8)
+check_table(5000, 8, Adam)
+# Adam would hide a gradient of the wrong size.
+check_table(5000, 8, SGD)
 # Its largest batch does not fit in the shared memory at once.
-check_table(40_000, 200)
+check_table(40_000, 200, SGD)
+check_shared_memory_is_used_with_the_groups_timeout()
 check_one_overflow_skips_the_step_everywhere()
 check_refusals()
 print("checked", flush=True)

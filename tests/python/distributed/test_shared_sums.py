@@ -16,7 +16,6 @@ pytestmark = pytest.mark.skipif(not _shared_memory.PARENT_FOLDER.is_dir(), reaso
 def small_slots(tmp_path, monkeypatch):
     monkeypatch.setattr(_shared_memory, "PARENT_FOLDER", tmp_path)
     monkeypatch.setattr(_shared_memory, "FILE_BYTES", 16 * mmap.PAGESIZE)
-    monkeypatch.setattr(_shared_memory, "TIMEOUT_SECONDS", 60)
 
 
 def on_workers(count, body):
@@ -24,7 +23,7 @@ def on_workers(count, body):
         return list(pool.map(body, range(count)))
 
 
-def connect(count):
+def connect(count, timeout_seconds=60):
     barrier = threading.Barrier(count, timeout=60)
     parts = [None] * count
 
@@ -35,7 +34,7 @@ def connect(count):
             values[:] = sum(parts)
             barrier.wait()
 
-        return _shared_memory.connect(rank, count, sum_over_workers)
+        return _shared_memory.connect(rank, count, sum_over_workers, timeout_seconds)
 
     return on_workers(count, connect_one)
 
@@ -63,9 +62,8 @@ def test_a_worker_that_has_gone_is_an_error():
         links[0].sum(numpy.ones(3))
 
 
-def test_a_silent_worker_is_an_error(monkeypatch):
-    links = connect(2)
-    monkeypatch.setattr(_shared_memory, "TIMEOUT_SECONDS", 0)
+def test_a_silent_worker_is_an_error():
+    links = connect(2, timeout_seconds=0)
     with pytest.raises(TimeoutError, match="worker 1 has not answered"):
         links[0].sum(numpy.ones(3))
 
