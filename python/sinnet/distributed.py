@@ -103,7 +103,7 @@ class _Group:
 
 
 def _timeout_seconds(group: Any) -> float:
-    """How long a group waits for a worker. PyTorch has no public way to ask, so this is its default if need be."""
+    """How long a group waits for a worker. PyTorch has no public way to ask, so its default may stand in."""
     torch = import_torch()
     try:
         backend = (group or torch.distributed.group.WORLD)._get_backend(torch.device("cpu"))
