@@ -1,10 +1,11 @@
 //! Reading a whole part of a lazy table, and taking back what its reader has changed.
 
-use super::{LazyTable, TILE_ROWS, Table, catch_up_after, tiles};
+use super::{LazyTable, PREFETCH_DISTANCE, TILE_ROWS, Table, catch_up_after, tiles};
 use crate::cpu::chunked::rows_per_chunk;
 use crate::cpu::simd::vectorized;
 use crate::cpu::table::Part;
 use crate::cpu::table::catch_up::CatchUp;
+use crate::cpu::table::hints::prefetch;
 use crate::cpu::threads::for_each;
 use crate::error::expect;
 use crate::{DType, Error, Ops, Result, Tensor};
@@ -141,11 +142,19 @@ impl<'a> Reader<'a> {
         let Table { format, records, row_steps, .. } = self.table;
         let rows = first_row..first_row + values.len() / format.width;
         let records = records.select(rows.clone())?;
-        let sources = records.into_iter().zip(&row_steps[rows]);
+        let row_steps = &row_steps[rows];
+        let needed_len = match self.part {
+            Part::Average => format.len(),
+            _ => format.len_without_average(),
+        };
+        let rows_ahead = PREFETCH_DISTANCE.div_ceil(needed_len);
         vectorized!({
-            for ((record, &steps_taken), values) in sources.zip(values.chunks_mut(format.width)) {
-                let row = format.split(record);
-                match &self.catch_ups[steps_taken as usize] {
+            for (index, values) in values.chunks_mut(format.width).enumerate() {
+                if let Some(later) = records.get(index + rows_ahead) {
+                    prefetch(&later[..needed_len]);
+                }
+                let row = format.split(records[index]);
+                match &self.catch_ups[row_steps[index] as usize] {
                     Some(catch_up) => catch_up.read(row, self.part, values),
                     None => values.copy_from_slice(row.into_part(self.part)),
                 }
