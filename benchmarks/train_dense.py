@@ -19,6 +19,8 @@ from sinnet.api import Adam, Relu, Softmax, chain, fix_random_seed, glorot_unifo
 N_IN = 784
 N_CLASSES = 10
 LEARN_RATE = 1e-3
+# The two libraries add Adam's `eps` at different places. With one this small, that makes no difference.
+EPS = 1e-12
 CHECKED_STEPS = 5
 
 # Takes a step on inputs and their classes.
@@ -62,7 +64,7 @@ def torch_copy(model: Any) -> torch.nn.Sequential:
 
 def sinnet_step(model: Any) -> Step:
     # PyTorch's Adam neither clips nor averages.
-    optimizer = Adam(LEARN_RATE, grad_clip=0.0, use_averages=False)
+    optimizer = Adam(LEARN_RATE, eps=EPS, grad_clip=0.0, use_averages=False)
     one_hot = np.eye(N_CLASSES, dtype="f")
 
     def step(X: Any, classes: Any) -> None:
@@ -74,7 +76,7 @@ def sinnet_step(model: Any) -> Step:
 
 
 def torch_step(module: torch.nn.Module) -> Step:
-    optimizer = torch.optim.Adam(module.parameters(), lr=LEARN_RATE, fused=True)
+    optimizer = torch.optim.Adam(module.parameters(), lr=LEARN_RATE, eps=EPS, fused=True)
 
     def step(X: Any, classes: Any) -> None:
         torch.nn.functional.cross_entropy(module(X), classes).backward()
