@@ -6,7 +6,7 @@
 //! | CSV, TSV and JSON Lines | [`Table`], and [`NumberColumns`] for numbers | [`write_header`] and [`PendingRow`] |
 //! | CoNLL-U | [`conllu::Reader`] | [`conllu::Sentence::write`] |
 //!
-//! The readers keep each record as it was written, so a program can fill in one column and leave
+//! The readers keep each record as it was written, so a program can fill in some columns and leave
 //! the rest of the file unchanged.
 //!
 //! ```
@@ -15,14 +15,14 @@
 //! let input = "id;Text\n007;\"Hi; you\"\n";
 //! let mut table = Table::new(Lines::new(input.as_bytes(), "messages.csv"), &["text"], 1)?;
 //! let text = table.column("text")?;
-//! let length = table.optional_column("length")?;
+//! let length = [table.optional_column("length")?];
 //!
 //! let mut output = Vec::new();
 //! write_header(&table, &length, &mut output)?;
 //! while let Some(row) = table.next_row()? {
 //!     let value = table.text(&row, &text)?.len().to_string();
 //!     let row = PendingRow::new(&table, row, &length)?;
-//!     row.write("length", &value, Spelling::Literal, &mut output)?;
+//!     row.write(&[(&value, Spelling::Literal)], &mut output)?;
 //! }
 //! assert_eq!(output, b"id;Text;length\n007;\"Hi; you\";7\n");
 //! # Ok::<(), sinnet_base::Error>(())

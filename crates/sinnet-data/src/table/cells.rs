@@ -1,6 +1,7 @@
 //! Finding a table's columns by name, and reading their cells.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use sinnet_base::{Error, Result};
 
@@ -12,7 +13,7 @@ use crate::normalize::{composed, fold_name};
 /// A column of a [`Table`], looked up by its name.
 #[derive(Clone)]
 pub struct Column {
-    pub(super) name: String,
+    pub(super) name: Arc<str>,
     /// Its position in the header, or `None` if the table lacks it.
     pub(super) position: Option<usize>,
 }

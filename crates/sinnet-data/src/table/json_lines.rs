@@ -1,5 +1,6 @@
 //! The syntax of JSON Lines: an object on each line.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Write};
@@ -149,22 +150,15 @@ pub fn are_distinct_literals(labels: &[String]) -> bool {
     })
 }
 
-/// Writes the object with `new_json` as the value at `position`, or else under `new_key` at its end.
+/// Writes an object with these keys, and the JSON of their values.
 pub(super) fn write_object(
-    row: &Row,
-    position: Option<usize>,
-    new_key: &str,
-    new_json: &str,
+    keys: &[&str],
+    values: &[Cow<'_, str>],
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let entry = |key: &str, json: &str| format!("{}: {json}", Json::from(key));
     let mut entries = Vec::new();
-    for (index, (key, json)) in row.keys.iter().zip(&row.cells).enumerate() {
-        let is_replaced = position == Some(index);
-        entries.push(entry(key, if is_replaced { new_json } else { json }));
-    }
-    if position.is_none() {
-        entries.push(entry(new_key, new_json));
+    for (&key, json) in keys.iter().zip(values) {
+        entries.push(format!("{}: {json}", Json::from(key)));
     }
     write!(output, "{{{}}}", entries.join(", "))
 }

@@ -66,6 +66,11 @@ impl<'a> Table<'a> {
         self.header.names.iter().map(|name| name.trim())
     }
 
+    /// Whether the input is JSON Lines, rather than CSV or TSV.
+    pub fn is_json_lines(&self) -> bool {
+        matches!(self.syntax, Syntax::JsonLines)
+    }
+
     /// What stands between cells. JSON Lines have no delimiter, and a single column may have none.
     pub(super) fn delimiter(&self) -> Option<char> {
         match self.syntax {

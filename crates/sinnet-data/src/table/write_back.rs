@@ -1,7 +1,8 @@
-//! Writing a table back as it was read, except for one column that is filled in.
+//! Writing a table back as it was read, except for the columns that are filled in.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde_json::Value as Json;
 use sinnet_base::Result;
@@ -13,44 +14,83 @@ use super::reader::{Syntax, Table};
 use super::row::Row;
 use crate::number::DecimalMark;
 
-/// How a filled-in value is written.
+/// How a filled-in value is written. In JSON Lines, an empty value is `null` unless it is `Text`.
 #[derive(Clone, Copy)]
 pub enum Spelling {
     /// Text, which JSON gets as a string.
     Text,
-    /// A label such as `3` or `true`, which JSON gets without quotes.
+    /// A label such as `3` or `true`, which JSON gets without quotes, unless it replaces a string.
     Literal,
     /// A number with a decimal point. CSV and TSV get it with this decimal mark.
     Number(DecimalMark),
+    /// JSON, such as a list of labels. JSON Lines get it as it is, and CSV and TSV as text.
+    Json,
 }
 
-/// Writes the titles and the header, with `column` added if it is new. JSON Lines have neither.
-pub fn write_header(table: &Table<'_>, column: &Column, output: &mut dyn Write) -> io::Result<()> {
+/// Where a column's value goes in a row.
+enum Place {
+    /// In place of the cell at this position.
+    Replace(usize),
+    /// At the end. JSON Lines give it this key.
+    Append(Arc<str>),
+}
+
+impl Place {
+    fn new(position: Option<usize>, column: &Column) -> Self {
+        match position {
+            Some(position) => Self::Replace(position),
+            None => Self::Append(Arc::clone(&column.name)),
+        }
+    }
+}
+
+/// Writes the titles and the header, with those of `columns` added that are new. JSON Lines have
+/// neither. It is an error if a column is given twice.
+pub fn write_header(
+    table: &Table<'_>,
+    columns: &[Column],
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    check_distinct(columns)?;
     let Syntax::Delimited(dialect) = table.syntax else { return Ok(()) };
     let header = &table.header.row;
-    let name = match column.position {
-        Some(position) => Cow::from(&header.cells[position]),
-        None => quote(&column.name, output_delimiter(dialect)),
-    };
+    let mut cells = output_cells(header, dialect);
+    for column in columns.iter().filter(|column| column.position.is_none()) {
+        cells.push(quote(&column.name, output_delimiter(dialect)));
+    }
     output.write_all(header.skipped_before.as_bytes())?;
-    write_cells(header, dialect, column.position, &name, output)?;
+    write_cells(&cells, dialect, output)?;
     output.write_all(header.ending.as_bytes())
 }
 
-/// A row that waits for its value in one column. It does not borrow its table, so later rows can be
-/// read in the meantime.
+/// Of two values for one column, one would be lost.
+fn check_distinct(columns: &[Column]) -> io::Result<()> {
+    for (index, column) in columns.iter().enumerate() {
+        if columns[..index].iter().any(|earlier| earlier.is_named(&column.name)) {
+            let problem = format!("column {:?} would be filled in twice", column.name);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+        }
+    }
+    Ok(())
+}
+
+/// A row that waits for its values in some columns. It does not borrow its table, so later rows can
+/// be read in the meantime.
 pub struct PendingRow {
     row: Row,
-    /// The cell to replace. Without one, the value is added at the end.
-    position: Option<usize>,
+    /// One for each column.
+    places: Vec<Place>,
     syntax: Syntax,
 }
 
 impl PendingRow {
-    /// Prepares a row of `table` for a value in `column`.
-    pub fn new(table: &Table<'_>, row: Row, column: &Column) -> Result<Self> {
-        let position = table.position(&row, column)?;
-        Ok(Self { row, position, syntax: table.syntax })
+    /// Prepares a row of `table` for values in `columns`. Those that it lacks are added in order.
+    pub fn new(table: &Table<'_>, row: Row, columns: &[Column]) -> Result<Self> {
+        let mut places = Vec::new();
+        for column in columns {
+            places.push(Place::new(table.position(&row, column)?, column));
+        }
+        Ok(Self { row, places, syntax: table.syntax })
     }
 
     /// About how many bytes it holds.
@@ -59,41 +99,78 @@ impl PendingRow {
         self.row.skipped_before.len() + strings.map(|text| text.len() + 1).sum::<usize>()
     }
 
-    /// Writes the row with `value` in its column, whose name is `name`, after the blank lines that
-    /// came before it.
-    pub fn write(
-        &self,
-        name: &str,
-        value: &str,
-        spelling: Spelling,
-        output: &mut dyn Write,
-    ) -> io::Result<()> {
+    /// Writes the row with one value for each of its columns, after the blank lines that came
+    /// before it.
+    pub fn write(&self, values: &[(&str, Spelling)], output: &mut dyn Write) -> io::Result<()> {
+        if values.len() != self.places.len() {
+            let problem = format!("expected {} values, got {}", self.places.len(), values.len());
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+        }
         output.write_all(self.row.skipped_before.as_bytes())?;
         match self.syntax {
-            Syntax::Delimited(dialect) => {
-                let value = match spelling {
-                    Spelling::Number(DecimalMark::Comma) => &value.replace('.', ","),
-                    _ => value,
-                };
-                let cell = quote(value, output_delimiter(dialect));
-                write_cells(&self.row, dialect, self.position, &cell, output)?;
-            }
-            Syntax::JsonLines => {
-                let json = self.to_json(value, spelling);
-                json_lines::write_object(&self.row, self.position, name, &json, output)?;
-            }
+            Syntax::Delimited(dialect) => self.write_delimited(dialect, values, output)?,
+            Syntax::JsonLines => self.write_object(values, output)?,
         }
         output.write_all(self.row.ending.as_bytes())
     }
 
-    fn to_json(&self, value: &str, spelling: Spelling) -> String {
-        let replaces_string =
-            self.position.is_some_and(|position| json_lines::is_string(&self.row.cells[position]));
-        if replaces_string || matches!(spelling, Spelling::Text) {
-            Json::from(value).to_string()
-        } else {
-            value.to_owned()
+    fn write_delimited(
+        &self,
+        dialect: Dialect,
+        values: &[(&str, Spelling)],
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut cells = output_cells(&self.row, dialect);
+        for (place, &(value, spelling)) in self.places.iter().zip(values) {
+            let cell = to_cell(value, spelling, output_delimiter(dialect));
+            match *place {
+                Place::Replace(position) => cells[position] = cell,
+                Place::Append(_) => cells.push(cell),
+            }
         }
+        write_cells(&cells, dialect, output)
+    }
+
+    fn write_object(&self, values: &[(&str, Spelling)], output: &mut dyn Write) -> io::Result<()> {
+        let mut keys: Vec<&str> = self.row.keys.iter().map(String::as_str).collect();
+        let mut cells: Vec<Cow<'_, str>> = self.row.cells.iter().map(Cow::from).collect();
+        for (place, &(value, spelling)) in self.places.iter().zip(values) {
+            match place {
+                Place::Replace(position) => {
+                    let replaces_string = json_lines::is_string(&self.row.cells[*position]);
+                    cells[*position] = to_json(value, spelling, replaces_string);
+                }
+                Place::Append(key) => {
+                    keys.push(key);
+                    cells.push(to_json(value, spelling, false));
+                }
+            }
+        }
+        json_lines::write_object(&keys, &cells, output)
+    }
+}
+
+fn to_cell(value: &str, spelling: Spelling, delimiter: char) -> Cow<'_, str> {
+    match spelling {
+        Spelling::Number(DecimalMark::Comma) => {
+            quote(&value.replace('.', ","), delimiter).into_owned().into()
+        }
+        _ => quote(value, delimiter),
+    }
+}
+
+fn to_json(value: &str, spelling: Spelling, replaces_string: bool) -> Cow<'_, str> {
+    let is_string = match spelling {
+        Spelling::Text => true,
+        Spelling::Literal | Spelling::Number(_) => replaces_string && !value.is_empty(),
+        Spelling::Json => false,
+    };
+    if is_string {
+        Json::from(value).to_string().into()
+    } else if value.is_empty() {
+        "null".into()
+    } else {
+        value.into()
     }
 }
 
@@ -102,23 +179,16 @@ fn output_delimiter(dialect: Dialect) -> char {
     dialect.delimiter.unwrap_or(',')
 }
 
-/// Writes a row's cells with `new_cell` at `position`, or else at the end.
-fn write_cells(
-    row: &Row,
-    dialect: Dialect,
-    position: Option<usize>,
-    new_cell: &str,
-    output: &mut dyn Write,
-) -> io::Result<()> {
-    let delimiter = output_delimiter(dialect);
-    let mut cells: Vec<Cow<'_, str>> = match dialect.delimiter {
+/// A row's own cells, as they are written back.
+fn output_cells(row: &Row, dialect: Dialect) -> Vec<Cow<'_, str>> {
+    match dialect.delimiter {
         Some(_) => row.cells.iter().map(Cow::from).collect(),
         // The cell may have commas, which now need quotes.
-        None => vec![quote(&cell_text(row, 0), delimiter).into_owned().into()],
-    };
-    match position {
-        Some(position) => cells[position] = new_cell.into(),
-        None => cells.push(new_cell.into()),
+        None => vec![quote(&cell_text(row, 0), output_delimiter(dialect)).into_owned().into()],
     }
-    output.write_all(cells.join(delimiter.to_string().as_str()).as_bytes())
+}
+
+fn write_cells(cells: &[Cow<'_, str>], dialect: Dialect, output: &mut dyn Write) -> io::Result<()> {
+    let delimiter = output_delimiter(dialect).to_string();
+    output.write_all(cells.join(delimiter.as_str()).as_bytes())
 }

@@ -92,18 +92,18 @@ pub(super) fn fill_column(
     output: &mut dyn Write,
 ) -> Result<()> {
     let AnswerColumn { name, spelling } = answer_column;
-    let column = table.optional_column(name)?;
-    write_header(&table, &column, output).map_err(output_error)?;
+    let columns = [table.optional_column(name)?];
+    write_header(&table, &columns, output).map_err(output_error)?;
 
     let read_row = || {
         let Some(row) = table.next_row()? else { return Ok(None) };
         let item = read_item(&mut table, &row)?;
-        let record = PendingRow::new(&table, row, &column)?;
+        let record = PendingRow::new(&table, row, &columns)?;
         let is_last_available = !table.has_row();
         Ok(Some(Pending { bytes: record.size(), record, item, is_last_available }))
     };
     let write_row = |row: &PendingRow, answers: &[String], output: &mut dyn Write| {
-        row.write(name, &answers[0], spelling(), output)
+        row.write(&[(&answers[0], spelling())], output)
     };
     answer_records(read_row, answer, write_row, output)?;
 

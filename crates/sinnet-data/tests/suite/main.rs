@@ -1,0 +1,20 @@
+//! The readers and writers, through their public interface.
+
+mod write_back;
+
+use sinnet_data::{Lines, PendingRow, Spelling, Table, write_header};
+
+fn lines<'a>(input: &'a str, name: &str) -> Lines<'a> {
+    Lines::new(input.as_bytes(), name)
+}
+
+/// The table with the same `values` in every row, in the columns of these `names`.
+fn filled_in(mut table: Table<'_>, names: &[&str], values: &[(&str, Spelling)]) -> String {
+    let columns: Vec<_> = names.iter().map(|name| table.optional_column(name).unwrap()).collect();
+    let mut output = Vec::new();
+    write_header(&table, &columns, &mut output).unwrap();
+    while let Some(row) = table.next_row().unwrap() {
+        PendingRow::new(&table, row, &columns).unwrap().write(values, &mut output).unwrap();
+    }
+    String::from_utf8(output).unwrap() + &table.into_trailing_lines()
+}
