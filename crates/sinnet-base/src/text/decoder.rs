@@ -7,12 +7,15 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult};
 
+use super::compression;
 use super::encoding::Encoding;
 
 const BUFFER_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
+    /// Nothing has been read, so the source may yet turn out to be compressed.
+    Unopened,
     Reading,
     Ended,
     /// The bytes after the decoded text are not valid in the encoding.
@@ -22,6 +25,7 @@ enum State {
 /// The text of a stream of bytes, up to its end or to the first bytes that are not valid.
 pub(super) struct DecodedText<'a> {
     source: BufReader<Box<dyn Read + 'a>>,
+    allows_gzip: bool,
     decoder: Decoder,
     /// The piece of text that was decoded last.
     text: String,
@@ -34,16 +38,22 @@ impl<'a> DecodedText<'a> {
     pub(super) fn new(source: impl Read + 'a) -> Self {
         Self {
             source: BufReader::with_capacity(BUFFER_BYTES, Box::new(source)),
+            allows_gzip: true,
             decoder: Encoding::default().new_decoder(),
             text: String::with_capacity(BUFFER_BYTES),
             consumed: 0,
-            state: State::Reading,
+            state: State::Unopened,
         }
     }
 
     /// Must come before the first [`fill`](Self::fill).
     pub(super) fn set_encoding(&mut self, encoding: Encoding) {
         self.decoder = encoding.new_decoder();
+    }
+
+    /// Must come before the first [`fill`](Self::fill).
+    pub(super) fn refuse_gzip(&mut self) {
+        self.allows_gzip = false;
     }
 
     /// The name of the encoding in use, which a byte-order mark may have chosen.
@@ -68,6 +78,11 @@ impl<'a> DecodedText<'a> {
 
     /// Waits until some text has arrived. The result is empty only if no more will come.
     pub(super) fn fill(&mut self) -> io::Result<&str> {
+        if self.state == State::Unopened {
+            let source = std::mem::replace(self.source.get_mut(), Box::new(io::empty()));
+            *self.source.get_mut() = compression::unpacked(source, self.allows_gzip)?;
+            self.state = State::Reading;
+        }
         while self.arrived().is_empty() && self.state == State::Reading {
             let bytes = match self.source.fill_buf() {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,

@@ -37,12 +37,14 @@ impl Line {
 /// The lines of a text, ended by LF, CRLF or CR.
 ///
 /// The text is UTF-8, or UTF-16 with a byte-order mark, unless [`with_encoding`](Self::with_encoding)
-/// says otherwise.
+/// says otherwise. Input that starts as gzip does is unpacked.
 pub struct Lines<'a> {
     text: DecodedText<'a>,
     /// The option that errors suggest for naming another encoding, such as `--encoding`.
     encoding_option: Option<&'static str>,
     name: String,
+    /// Whether the input is an ordinary file, all of which has arrived.
+    is_file: bool,
     /// Includes those in `ahead`.
     lines_read: usize,
     /// Read ahead by [`peek_line`](Self::peek_line).
@@ -56,6 +58,7 @@ impl<'a> Lines<'a> {
             text: DecodedText::new(reader),
             encoding_option: None,
             name: name.into(),
+            is_file: false,
             lines_read: 0,
             ahead: VecDeque::new(),
         }
@@ -63,8 +66,10 @@ impl<'a> Lines<'a> {
 
     /// The lines of a file.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|error| Error::from(error).at(path.display()))?;
-        Ok(Self::new(file, &path.display().to_string()))
+        let locate = |error: io::Error| Error::from(error).at(path.display());
+        let file = File::open(path).map_err(locate)?;
+        let is_file = file.metadata().map_err(locate)?.is_file();
+        Ok(Self { is_file, ..Self::new(file, &path.display().to_string()) })
     }
 
     /// Sets the encoding, before any line is read. Errors tell the user to change it with `option`.
@@ -74,9 +79,17 @@ impl<'a> Lines<'a> {
         self
     }
 
-    /// Whether the name ends in one of these lower-case extensions, such as `".csv"`.
+    /// Makes gzip an error, for a caller that has checked the size of the input.
+    pub fn without_gzip(mut self) -> Self {
+        self.text.refuse_gzip();
+        self
+    }
+
+    /// Whether the name ends in one of these lower-case extensions, such as `".csv"`. A last `.gz`
+    /// does not count.
     pub fn has_extension(&self, extensions: &[&str]) -> bool {
         let name = self.name.to_lowercase();
+        let name = name.strip_suffix(".gz").unwrap_or(&name);
         extensions.iter().any(|extension| name.ends_with(extension))
     }
 
@@ -97,12 +110,21 @@ impl<'a> Lines<'a> {
 
     /// Whether a whole line that is not blank has arrived, so that reading it will not wait.
     pub fn has_line(&self) -> bool {
-        !self.ahead.is_empty() || self.arrived().iter().any(|&byte| byte == b'\n' || byte == b'\r')
+        self.ahead.iter().any(|line| !line.is_blank())
+            || self.arrived().iter().any(|&byte| byte == b'\n' || byte == b'\r')
     }
 
     /// Whether a whole paragraph, with the blank line that ends it, has arrived.
     pub fn has_paragraph(&self) -> bool {
-        self.arrived().windows(2).any(|pair| matches!(pair, b"\n\n" | b"\n\r" | b"\r\r"))
+        // A line of spaces and tabs is blank too.
+        let mut previous = 0;
+        for &byte in self.arrived().iter().filter(|&&byte| byte != b' ' && byte != b'\t') {
+            if matches!(&[previous, byte], b"\n\n" | b"\n\r" | b"\r\r") {
+                return true;
+            }
+            previous = byte;
+        }
+        false
     }
 
     /// The text that can be had without waiting, from its first character that is not white space.
@@ -125,6 +147,34 @@ impl<'a> Lines<'a> {
             self.ahead.push_back(line);
         }
         Ok(self.ahead.get(index))
+    }
+
+    /// Like [`peek_line`](Self::peek_line), but `None` if a pipe has yet to deliver the line.
+    pub fn peek_arrived(&mut self, index: usize) -> Result<Option<&Line>> {
+        while self.ahead.len() <= index && self.can_read_without_waiting() {
+            let Some(line) = self.read()? else { break };
+            self.ahead.push_back(line);
+        }
+        Ok(self.ahead.get(index))
+    }
+
+    fn can_read_without_waiting(&self) -> bool {
+        // What follows a last CR must be awaited, since it may be the LF of a CRLF.
+        let arrived = self.text.arrived();
+        self.is_file || arrived.strip_suffix('\r').unwrap_or(arrived).contains(['\n', '\r'])
+    }
+
+    /// How many blank lines come before the next that is not, if there is one. No line is consumed.
+    /// It is an error if there are a thousand.
+    pub fn first_filled_index(&mut self) -> Result<Option<usize>> {
+        for index in 0..MAX_SEARCHED_LINES {
+            let Some(line) = self.peek_line(index)? else { return Ok(None) };
+            if !line.is_blank() {
+                return Ok(Some(index));
+            }
+        }
+        let problem = format!("{MAX_SEARCHED_LINES} blank lines come before any data");
+        Err(self.locate(self.position() + 1, Error::invalid(problem)))
     }
 
     /// The first line that `is_wanted`, among the next thousand. No line is consumed.
@@ -163,6 +213,9 @@ impl<'a> Lines<'a> {
             )));
         }
         if text.contains('\0') {
+            if text.contains("\0ustar") {
+                return Err(Error::invalid("the file is a tar archive: unpack it first"));
+            }
             let problem = "the line has NUL characters, as UTF-16 without a byte-order mark does";
             return Err(self.wrong_encoding(problem, "utf-16le"));
         }

@@ -1,5 +1,6 @@
 //! Reading users' text files line by line, for configs and data alike.
 
+mod compression;
 mod decoder;
 mod encoding;
 mod lines;

@@ -18,7 +18,7 @@ pub(super) fn parse(bytes: &[u8], file: &str) -> Result<Section> {
         let message = format!("a config may be at most {MAX_SIZE} bytes long");
         return Err(Error::invalid(message).at(file));
     }
-    let mut lines = Lines::new(bytes, file);
+    let mut lines = Lines::new(bytes, file).without_gzip();
     let mut parser = Parser::default();
     while let Some(line) = lines.next_line()? {
         parser
