@@ -39,5 +39,6 @@ pub use normalize::{composed, fold_name};
 pub use number::DecimalMark;
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use table::{
-    Column, NumberColumns, PendingRow, Row, Spelling, Table, are_distinct_literals, write_header,
+    Column, KnownColumns, NumberColumns, PendingRow, Row, Spelling, Table, are_distinct_literals,
+    write_header,
 };

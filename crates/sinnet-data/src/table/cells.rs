@@ -31,7 +31,7 @@ impl Table<'_> {
     pub fn column(&self, name: &str) -> Result<Column> {
         let column = self.optional_column(name)?;
         if column.position.is_none() {
-            return Err(self.locate_header(Error::missing("column", name, &self.header.names)));
+            return Err(self.locate_header(self.header.missing_column(name)));
         }
         Ok(column)
     }
@@ -112,9 +112,7 @@ impl Table<'_> {
     /// Puts the file, the line and the column in front of an error's message.
     pub fn locate(&self, row: &Row, column: &Column, error: Error) -> Error {
         let place = match (self.syntax, column.position) {
-            (Syntax::Delimited(_), Some(position)) => {
-                format!("column {} ({:?})", position + 1, self.header.names[position])
-            }
+            (Syntax::Delimited(_), Some(position)) => self.header.describe_column(position),
             _ => format!("key {:?}", column.name),
         };
         self.locate_row(row, error.at(place))

@@ -13,6 +13,7 @@ mod row;
 mod write_back;
 
 pub use cells::Column;
+pub use delimited::KnownColumns;
 pub use json_lines::are_distinct_literals;
 pub use number_columns::NumberColumns;
 pub use reader::Table;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use sinnet_base::text::Lines;
 use sinnet_base::{Error, Result};
 
-use super::delimited::{self, Dialect};
+use super::delimited::{self, Dialect, KnownColumns};
 use super::header::Header;
 use super::json_lines;
 use super::row::Row;
@@ -40,22 +40,41 @@ impl<'a> Table<'a> {
             return Self::from_json_lines(lines, wanted);
         }
         let (header_row, dialect) = delimited::read_header(&mut lines, wanted, min_names)?;
-        Ok(Self {
-            lines,
-            syntax: Syntax::Delimited(dialect),
-            header: Header::from_row(header_row),
-            rows_ahead: VecDeque::new(),
-            skipped: String::new(),
-        })
+        Ok(Self::from_delimited(lines, dialect, Header::from_row(header_row, wanted)))
     }
 
-    fn from_json_lines(mut lines: Lines<'a>, wanted: &[&str]) -> Result<Self> {
+    /// A table in which every row is data, and whose columns are named `1`, `2` and so on. The
+    /// first rows show its delimiter. JSON Lines are read by their keys, as usual.
+    ///
+    /// If the columns of a training file are `known`, the rows must have them all, or all but the
+    /// answer. In that case its number is skipped, and a [`PendingRow`](super::PendingRow) inserts it.
+    pub fn without_header(mut lines: Lines<'a>, known: Option<KnownColumns>) -> Result<Self> {
+        if let Some(known) = known {
+            known.check()?;
+        }
+        if json_lines::is_json_lines(&mut lines)? {
+            let count = known.map_or(0, |known| known.count);
+            let numbers: Vec<String> = (1..=count).map(|number| number.to_string()).collect();
+            return Self::from_json_lines(lines, &numbers);
+        }
+        let dialect = delimited::find_dialect(&mut lines, known)?;
+        let first_line = lines.position() + lines.first_filled_index()?.unwrap_or(0) + 1;
+        let header = Header::numbered(first_line, dialect.width, known);
+        Ok(Self::from_delimited(lines, dialect, header))
+    }
+
+    fn from_delimited(lines: Lines<'a>, dialect: Dialect, header: Header) -> Self {
+        let syntax = Syntax::Delimited(dialect);
+        Self { lines, syntax, header, rows_ahead: VecDeque::new(), skipped: String::new() }
+    }
+
+    fn from_json_lines(mut lines: Lines<'a>, wanted: &[impl ToString]) -> Result<Self> {
         let mut skipped = String::new();
         let first_row = json_lines::read_row(&mut lines, &mut skipped)?;
         let header = match &first_row {
             Some(row) => Header::from_keys(row.line, row.keys.clone()),
             // A file with no objects lacks no key.
-            None => Header::from_keys(1, wanted.iter().map(|&name| name.to_owned()).collect()),
+            None => Header::from_keys(1, wanted.iter().map(ToString::to_string).collect()),
         };
         let rows_ahead = VecDeque::from_iter(first_row);
         Ok(Self { lines, syntax: Syntax::JsonLines, header, rows_ahead, skipped })

@@ -31,21 +31,26 @@ pub enum Spelling {
 enum Place {
     /// In place of the cell at this position.
     Replace(usize),
+    /// Before the cell at this position, where a training file with no header had its answer.
+    Insert(usize),
     /// At the end. JSON Lines give it this key.
     Append(Arc<str>),
 }
 
 impl Place {
-    fn new(position: Option<usize>, column: &Column) -> Self {
-        match position {
-            Some(position) => Self::Replace(position),
-            None => Self::Append(Arc::clone(&column.name)),
+    fn new(table: &Table<'_>, row: &Row, column: &Column) -> Result<Self> {
+        if let Some(position) = table.position(row, column)? {
+            return Ok(Self::Replace(position));
+        }
+        match table.header.absent_answer_position(&column.name) {
+            Some(position) => Ok(Self::Insert(position)),
+            None => Ok(Self::Append(Arc::clone(&column.name))),
         }
     }
 }
 
 /// Writes the titles and the header, with those of `columns` added that are new. JSON Lines have
-/// neither. It is an error if a column is given twice.
+/// neither, and nor has a table without a header. It is an error if a column is given twice.
 pub fn write_header(
     table: &Table<'_>,
     columns: &[Column],
@@ -53,6 +58,9 @@ pub fn write_header(
 ) -> io::Result<()> {
     check_distinct(columns)?;
     let Syntax::Delimited(dialect) = table.syntax else { return Ok(()) };
+    if !dialect.has_header {
+        return Ok(());
+    }
     let header = &table.header.row;
     let mut cells = output_cells(header, dialect);
     for column in columns.iter().filter(|column| column.position.is_none()) {
@@ -88,7 +96,7 @@ impl PendingRow {
     pub fn new(table: &Table<'_>, row: Row, columns: &[Column]) -> Result<Self> {
         let mut places = Vec::new();
         for column in columns {
-            places.push(Place::new(table.position(&row, column)?, column));
+            places.push(Place::new(table, &row, column)?);
         }
         Ok(Self { row, places, syntax: table.syntax })
     }
@@ -121,12 +129,18 @@ impl PendingRow {
         output: &mut dyn Write,
     ) -> io::Result<()> {
         let mut cells = output_cells(&self.row, dialect);
+        let mut inserted = None;
         for (place, &(value, spelling)) in self.places.iter().zip(values) {
             let cell = to_cell(value, spelling, output_delimiter(dialect));
             match *place {
                 Place::Replace(position) => cells[position] = cell,
+                Place::Insert(position) => inserted = Some((position, cell)),
                 Place::Append(_) => cells.push(cell),
             }
+        }
+        // This comes last, since it moves the cells after it.
+        if let Some((position, cell)) = inserted {
+            cells.insert(position, cell);
         }
         write_cells(&cells, dialect, output)
     }
@@ -140,6 +154,7 @@ impl PendingRow {
                     let replaces_string = json_lines::is_string(&self.row.cells[*position]);
                     cells[*position] = to_json(value, spelling, replaces_string);
                 }
+                Place::Insert(_) => unreachable!("the keys of JSON Lines are never numbered"),
                 Place::Append(key) => {
                     keys.push(key);
                     cells.push(to_json(value, spelling, false));

@@ -1,8 +1,20 @@
 //! The readers and writers, through their public interface.
 
+mod no_header;
 mod write_back;
 
+use std::io::{self, Read};
+
 use sinnet_data::{Lines, PendingRow, Spelling, Table, write_header};
+
+/// The rest of a pipe whose writer waits for an answer.
+struct SilentPipe;
+
+impl Read for SilentPipe {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        panic!("this read would wait for ever");
+    }
+}
 
 fn lines<'a>(input: &'a str, name: &str) -> Lines<'a> {
     Lines::new(input.as_bytes(), name)

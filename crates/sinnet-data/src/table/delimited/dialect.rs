@@ -19,10 +19,34 @@ pub(crate) struct Dialect {
     /// TSV as they do those of CSV, but most programs write TSV with no quoting at all.
     pub(super) allows_literal_quotes: bool,
     /// The number of cells in a row.
-    pub(super) width: usize,
+    pub(crate) width: usize,
+    /// Without a header, the columns go by their numbers.
+    pub(crate) has_header: bool,
 }
 
 impl Dialect {
+    /// The dialect of a table whose header has `width` cells when it is split at `delimiter`.
+    pub(super) fn new(delimiter: char, width: usize, lines: &Lines<'_>) -> Self {
+        if width > 1 {
+            let allows_literal_quotes = delimiter == '\t';
+            return Self {
+                delimiter: Some(delimiter),
+                allows_literal_quotes,
+                width,
+                has_header: true,
+            };
+        }
+        // One cell shows no delimiter, so only the file's name can tell CSV from TSV.
+        let delimiter = if lines.has_extension(&[".tsv", ".tab"]) { Some('\t') } else { None };
+        let allows_literal_quotes = !lines.has_extension(&[".csv"]);
+        Self { delimiter, allows_literal_quotes, width, has_header: true }
+    }
+
+    /// Like [`new`](Self::new), for a table that has only rows.
+    pub(super) fn without_header(delimiter: char, width: usize, lines: &Lines<'_>) -> Self {
+        Self { has_header: false, ..Self::new(delimiter, width, lines) }
+    }
+
     /// Reads the next row that is not blank. Blank rows gather in `skipped` until a row takes them.
     pub(crate) fn read_row(
         self,
@@ -36,7 +60,8 @@ impl Dialect {
             }
             let mut row = self.consume(peeked, lines)?;
             if row.cells.len() != self.width {
-                let expected = format!("{} cells, as in the header", self.width);
+                let source = if self.has_header { "the header" } else { "the other rows" };
+                let expected = format!("{} cells, as in {source}", self.width);
                 return Err(lines.locate(row.line, Error::mismatch(expected, row.cells.len())));
             }
             row.skipped_before = std::mem::take(skipped);
@@ -52,7 +77,9 @@ impl Dialect {
         if !self.allows_literal_quotes {
             return match split_quoted(lines, 0, self.delimiter, SearchLimit::None)? {
                 Split::Row(peeked) => Ok(Some(peeked)),
-                Split::BadQuotes(error) => Err(lines.locate(line_number, error)),
+                Split::BadQuotes(error) | Split::OpenQuote(error) => {
+                    Err(lines.locate(line_number, error))
+                }
             };
         }
         // Quotes count as quoting if that gives a row of the right width. Otherwise they are text.

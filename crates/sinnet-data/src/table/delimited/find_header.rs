@@ -150,7 +150,7 @@ impl Candidate {
 
     /// Consumes this row as the header, and all lines above it as titles.
     fn consume_as_header(self, lines: &mut Lines<'_>) -> Result<(Row, Dialect)> {
-        let dialect = self.dialect(lines);
+        let dialect = Dialect::new(self.delimiter, self.counts.total, lines);
         let title_count = self.peeked.row.line - 1 - lines.position();
         let mut titles = String::new();
         skip_lines(lines, title_count, &mut titles)?;
@@ -158,17 +158,6 @@ impl Candidate {
         let mut header = dialect.consume(self.peeked, lines)?;
         header.skipped_before = titles;
         Ok((header, dialect))
-    }
-
-    fn dialect(&self, lines: &Lines<'_>) -> Dialect {
-        let width = self.counts.total;
-        if width > 1 {
-            let allows_literal_quotes = self.delimiter == '\t';
-            return Dialect { delimiter: Some(self.delimiter), allows_literal_quotes, width };
-        }
-        // A header of one cell shows no delimiter, so only the file's name can tell CSV from TSV.
-        let delimiter = if lines.has_extension(&[".tsv", ".tab"]) { Some('\t') } else { None };
-        Dialect { delimiter, allows_literal_quotes: !lines.has_extension(&[".csv"]), width }
     }
 }
 

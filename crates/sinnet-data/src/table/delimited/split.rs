@@ -18,13 +18,15 @@ pub(super) struct PeekedRow {
 /// The outcome of splitting with CSV's rules for quotes.
 pub(super) enum Split {
     Row(PeekedRow),
-    /// A quote is never closed, or text follows a closing quote.
+    /// Text follows a closing quote.
     BadQuotes(Error),
+    /// A quote is not closed within the limit.
+    OpenQuote(Error),
 }
 
 /// When to stop looking for a closing quote.
 ///
-/// A caller that goes on after [`Split::BadQuotes`] sets a limit. Without one, the same lines would
+/// A caller that goes on after [`Split::OpenQuote`] sets a limit. Without one, the same lines would
 /// be searched again from every row.
 #[derive(Clone, Copy)]
 pub(super) enum SearchLimit {
@@ -67,7 +69,7 @@ pub(super) fn split_quoted(
         line_count += 1;
         byte_count += line.text.len() + 1;
         if let Err(error) = splitter.add_line(line) {
-            return Ok(splitter.bad_quotes(error));
+            return Ok(Split::BadQuotes(splitter.locate(error)));
         }
         if splitter.open_cell.is_none() {
             let cells = splitter.cells;
@@ -83,7 +85,7 @@ pub(super) fn split_quoted(
             break;
         }
     }
-    Ok(splitter.bad_quotes(Error::invalid("the quote is never closed")))
+    Ok(Split::OpenQuote(splitter.locate(Error::invalid("the quote is never closed"))))
 }
 
 /// Gathers the cells of one row from its lines.
@@ -145,7 +147,7 @@ impl Splitter {
     }
 
     /// Blames the cell that is being read.
-    fn bad_quotes(&self, error: Error) -> Split {
-        Split::BadQuotes(error.at(format!("column {}", self.cells.len() + 1)))
+    fn locate(&self, error: Error) -> Error {
+        error.at(format!("column {}", self.cells.len() + 1))
     }
 }
