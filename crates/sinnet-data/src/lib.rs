@@ -4,6 +4,8 @@
 //! |---|---|---|
 //! | Plain text | [`Lines`] | |
 //! | CSV, TSV and JSON Lines | [`Table`], and [`NumberColumns`] for numbers | [`write_header`] and [`PendingRow`] |
+//! | fastText's lines, which [`TextLayout`] tells from the two above | [`FastTextLine`] | [`FastTextLine::write`] |
+//! | Folders of text files | [`read_labelled_folder`] and [`read_text_files`] | |
 //! | CoNLL-U | [`conllu::Reader`] | [`conllu::Sentence::write`] |
 //!
 //! The readers keep each record as it was written, so a program can fill in some columns and leave
@@ -34,6 +36,7 @@ mod names;
 mod normalize;
 mod number;
 mod table;
+mod texts;
 
 pub use normalize::{composed, fold_name};
 pub use number::DecimalMark;
@@ -41,4 +44,8 @@ pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use table::{
     Column, KnownColumns, NumberColumns, PendingRow, Row, Spelling, Table, are_distinct_literals,
     write_header,
+};
+pub use texts::{
+    FastTextLine, LabelledFile, LabelledFolder, TextFile, TextLayout, read_labelled_folder,
+    read_text_files,
 };

@@ -46,7 +46,7 @@ impl<'de> Visitor<'de> for RawObjectVisitor {
 }
 
 /// Whether the input is JSON Lines, going by its name or else by its first character.
-pub(super) fn is_json_lines(lines: &mut Lines<'_>) -> Result<bool> {
+pub(crate) fn is_json_lines(lines: &mut Lines<'_>) -> Result<bool> {
     if lines.has_extension(&[".jsonl", ".ndjson", ".json"]) {
         return Ok(true);
     }

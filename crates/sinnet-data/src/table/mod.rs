@@ -14,7 +14,9 @@ mod write_back;
 
 pub use cells::Column;
 pub use delimited::KnownColumns;
+pub(crate) use delimited::{Reach, Surveys, has_header};
 pub use json_lines::are_distinct_literals;
+pub(crate) use json_lines::is_json_lines;
 pub use number_columns::NumberColumns;
 pub use reader::Table;
 pub use row::Row;

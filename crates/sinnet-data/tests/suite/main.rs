@@ -1,6 +1,8 @@
 //! The readers and writers, through their public interface.
 
+mod folders;
 mod no_header;
+mod texts;
 mod write_back;
 
 use std::io::{self, Read};

@@ -52,9 +52,10 @@ pub(crate) fn read_header(
     let mut titles = Vec::new();
     let mut likeliest = None;
     for offset in 0..MAX_TITLE_LINES {
-        let (headers, others): (Vec<_>, Vec<_>) = candidates_at(lines, offset)?
-            .into_iter()
-            .partition(|candidate| candidate.has_columns(wanted, min_names));
+        let (headers, others): (Vec<_>, Vec<_>) =
+            candidates_at(lines, offset, SearchLimit::Lines(MAX_TITLE_LINES))?
+                .into_iter()
+                .partition(|candidate| candidate.has_columns(wanted, min_names));
         if let Some(header) = widest(headers) {
             check_no_title_is_data(&titles, &header, lines)?;
             return header.consume_as_header(lines);
@@ -69,6 +70,38 @@ pub(crate) fn read_header(
     match likeliest {
         Some(header) => header.consume_as_header(lines),
         None => Err(Error::invalid("the table has no header row").at(lines.name())),
+    }
+}
+
+/// Whether a header with the `wanted` columns is among the lines that have arrived. No line is consumed.
+pub(crate) fn has_header(lines: &mut Lines<'_>, wanted: &[&str]) -> Result<bool> {
+    let limit = SearchLimit::ArrivedLines(MAX_TITLE_LINES);
+    for offset in 0..MAX_TITLE_LINES {
+        if lines.peek_arrived(offset)?.is_none() {
+            break;
+        }
+        for candidate in candidates_at(lines, offset, limit)? {
+            if candidate.has_columns(wanted, 1) && !is_sentence(&candidate, offset, lines)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Whether a candidate is like "Call, text, or write": it has spaces after its delimiters, and the
+/// line below it has another number of cells.
+fn is_sentence(candidate: &Candidate, offset: usize, lines: &mut Lines<'_>) -> Result<bool> {
+    let later_cells = &candidate.peeked.row.cells[1..];
+    let is_spaced = !later_cells.is_empty() && later_cells.iter().all(|cell| cell.starts_with(' '));
+    let below = offset + candidate.peeked.line_count;
+    if !is_spaced || lines.peek_arrived(below)?.is_none_or(|line| line.is_blank()) {
+        return Ok(false);
+    }
+    let limit = SearchLimit::ArrivedLines(MAX_TITLE_LINES);
+    match split_quoted(lines, below, Some(candidate.delimiter), limit)? {
+        Split::Row(peeked) => Ok(peeked.row.cells.len() != candidate.counts.total),
+        Split::BadQuotes(_) | Split::OpenQuote(_) => Ok(false),
     }
 }
 
@@ -87,7 +120,11 @@ fn fallback_rank(candidate: Option<&Candidate>) -> usize {
 }
 
 /// The ways to split the row that starts `offset` lines after the next one.
-fn candidates_at(lines: &mut Lines<'_>, offset: usize) -> Result<Vec<Candidate>> {
+fn candidates_at(
+    lines: &mut Lines<'_>,
+    offset: usize,
+    limit: SearchLimit,
+) -> Result<Vec<Candidate>> {
     let Some(line) = lines.peek_line(offset)? else { return Ok(Vec::new()) };
     // Excel's note of the delimiter, as in `sep=;`, is neither a header nor data.
     if line.text.strip_prefix("sep=").is_some_and(|delimiter| delimiter.len() == 1) {
@@ -96,7 +133,6 @@ fn candidates_at(lines: &mut Lines<'_>, offset: usize) -> Result<Vec<Candidate>>
     let unquoted_tsv = Candidate::new(split_literally(line, Some('\t')), '\t');
     let mut candidates = vec![unquoted_tsv];
     for delimiter in DELIMITERS {
-        let limit = SearchLimit::Lines(MAX_TITLE_LINES);
         if let Split::Row(peeked) = split_quoted(lines, offset, Some(delimiter), limit)? {
             candidates.push(Candidate::new(peeked, delimiter));
         }

@@ -35,6 +35,8 @@ pub(super) enum SearchLimit {
     Cells(usize),
     /// Once the row spans this many lines.
     Lines(usize),
+    /// Once the row spans this many lines, or a pipe has yet to deliver the next.
+    ArrivedLines(usize),
 }
 
 /// Splits one line at every delimiter, whatever quotes it has.
@@ -80,6 +82,9 @@ pub(super) fn split_quoted(
             SearchLimit::None => false,
             SearchLimit::Cells(max_cells) => splitter.cells.len() >= max_cells,
             SearchLimit::Lines(max_lines) => line_count >= max_lines,
+            SearchLimit::ArrivedLines(max_lines) => {
+                line_count >= max_lines || lines.peek_arrived(offset + line_count)?.is_none()
+            }
         };
         if is_at_limit || byte_count > MAX_RECORD_BYTES {
             break;

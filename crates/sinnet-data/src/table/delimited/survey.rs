@@ -190,13 +190,15 @@ impl Survey {
             && self.cells().all(|cell| after_opening_quote(cell).is_some())
     }
 
-    /// Whether each delimiter has a space after it, or is a comma between digits.
+    /// Whether each delimiter has a space or nothing after it, or is a comma between digits.
     fn may_be_punctuation(&self) -> bool {
         let is_digit = |character: char| character.is_ascii_digit();
         let mut neighbours = self.rows.iter().flat_map(|row| row.cells.array_windows());
         neighbours.all(|[left, right]| {
             let is_between_digits = left.ends_with(is_digit) && right.starts_with(is_digit);
-            right.starts_with(' ') || (self.delimiter == ',' && is_between_digits)
+            right.is_empty()
+                || right.starts_with(' ')
+                || (self.delimiter == ',' && is_between_digits)
         })
     }
 
