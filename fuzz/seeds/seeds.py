@@ -1,5 +1,6 @@
 """Writes the first inputs of each fuzz target to fuzz/corpus. It needs the sinnet and onnx packages."""
 
+import gzip
 import io
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,15 @@ SENTENCES = [
     "2\t'm\tbe\tAUX\t_\t_\t1\tcop\t_\t_\n2.1\tx\t_\t_\t_\t_\t_\t_\t_\t_\n\n",
     '# global.columns = ID FORM XPOS UPOS\r\n1\tCafé\tNN\tNOUN\r\n2\t""""\t_\t_\r\n',
     "The cat sleeps .\n\nA dog\n",
+    "#\tO\nOslo\tB-LOC\n\t\n2017\tO\n",
+    "-DOCSTART- -X- O\n\nEU NNP B-ORG\n",
+]
+
+TEXTS = [
+    "__label__a , a late goal __label__b\n\nwhere is it, please?\n",
+    '"3","A title, long","A ""text""\nin lines"\n',
+    'ham\t"Hi, you; there\nspam\twin\n',
+    "1,5;2,5\n0,5;3\n",
 ]
 
 TABLES = [
@@ -91,6 +101,8 @@ def main() -> None:
     write("onnx", [*graphs, exported.to_bytes()])
 
     write("conllu", in_both_encodings(SENTENCES))
+    texts = in_both_encodings(TEXTS)
+    write("texts", texts + [gzip.compress(text, mtime=0) for text in texts])
     write("tables", [bytes([name]) + table for name in range(4) for table in in_both_encodings(TABLES)])
 
     arrays = [rows, rows.T, rows.astype(">c8"), rows > 0, numpy.array(["é", "ab"]), numpy.array(b"ab")]

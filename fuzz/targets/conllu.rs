@@ -1,4 +1,4 @@
-//! CoNLL-U and plain text: `predict` loses no line.
+//! CoNLL-U, CoNLL and plain text: `predict` loses no line.
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
@@ -14,15 +14,16 @@ fn filled_lines(text: &str) -> usize {
 
 fuzz_target!(|bytes: &[u8]| {
     TAGGER.with(|tagger| {
-        let _ = tagger.evaluate(scratch_file("fuzz.conllu", bytes));
-        let _ = tagger.predict(bytes, "<stdin>", None, Vec::new());
+        for name in ["fuzz", "fuzz.conllu", "fuzz.conll"] {
+            let _ = tagger.evaluate(scratch_file(name, bytes));
 
-        let mut output = Vec::new();
-        if tagger.predict(bytes, "fuzz.conllu", None, &mut output).is_ok()
-            && let Ok(input) = str::from_utf8(bytes)
-        {
-            let output = String::from_utf8(output).unwrap();
-            assert!(filled_lines(&output) >= filled_lines(input));
+            let mut output = Vec::new();
+            if tagger.predict(bytes, name, None, &mut output).is_ok()
+                && let Ok(input) = str::from_utf8(bytes)
+            {
+                let output = String::from_utf8(output).unwrap();
+                assert!(filled_lines(&output) >= filled_lines(input));
+            }
         }
     });
 });

@@ -110,6 +110,8 @@ pub(crate) enum Command {
 pub(crate) enum Format {
     /// CoNLL-U.
     Conllu,
+    /// A word a line, with or without a tag after it.
+    Conll,
     /// A sentence a line, with spaces between words.
     Text,
 }
@@ -118,6 +120,7 @@ impl From<Format> for TextFormat {
     fn from(format: Format) -> Self {
         match format {
             Format::Conllu => Self::Conllu,
+            Format::Conll => Self::Conll,
             Format::Text => Self::Text,
         }
     }

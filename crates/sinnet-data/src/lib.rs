@@ -6,7 +6,7 @@
 //! | CSV, TSV and JSON Lines | [`Table`], and [`NumberColumns`] for numbers | [`write_header`] and [`PendingRow`] |
 //! | fastText's lines, which [`TextLayout`] tells from the two above | [`FastTextLine`] | [`FastTextLine::write`] |
 //! | Folders of text files | [`read_labelled_folder`] and [`read_text_files`] | |
-//! | CoNLL-U | [`conllu::Reader`] | [`conllu::Sentence::write`] |
+//! | CoNLL-U and CoNLL | [`conllu::Reader`] and [`conll::Reader`] | [`Sentence::write`] |
 //!
 //! The readers keep each record as it was written, so a program can fill in some columns and leave
 //! the rest of the file unchanged.
@@ -31,15 +31,18 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod conll;
 pub mod conllu;
 mod names;
 mod normalize;
 mod number;
+mod sentence;
 mod table;
 mod texts;
 
 pub use normalize::{composed, fold_name};
 pub use number::DecimalMark;
+pub use sentence::Sentence;
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use table::{
     Column, KnownColumns, NumberColumns, PendingRow, Row, Spelling, Table, are_distinct_literals,

@@ -1,6 +1,9 @@
-//! Training the tagger, and tagging CoNLL-U and plain text.
+//! Training the tagger, and tagging CoNLL-U, CoNLL and plain text.
 
 use std::io::{BufRead, BufReader, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 
 use crate::{Workspace, corpus};
 
@@ -73,6 +76,59 @@ fn conllu_plus_is_read_in_its_declared_order() {
     let output = workspace.pipe("predict tagger", short);
     assert!(output.starts_with("# global.columns = FORM UPOS\n# a comment\nOslo\tPROPN\n"));
     assert!(output.contains("\n#\t") && !output.contains('_'), "{output}");
+}
+
+/// The words and tags of a treebank, in two columns.
+fn two_columns(treebank: &str) -> String {
+    let mut text = String::new();
+    for line in treebank.lines().filter(|line| !line.starts_with('#')) {
+        if let [_, word, _, tag, ..] = line.split('\t').collect::<Vec<_>>()[..] {
+            text += &format!("{word}\t{tag}");
+        }
+        text.push('\n');
+    }
+    text
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn gzipped_conll_trains_the_same_model_as_conllu() {
+    let workspace = Workspace::new();
+    let dev = two_columns(&workspace.text("dev.conllu"));
+    workspace.write("train.gz", gzip(&two_columns(&workspace.text("train.conllu"))));
+    workspace.write("dev.txt", format!("-DOCSTART- O\n\n{}", dev.replace('\t', " ")));
+    let options = "--training.max_epochs 1 --network.width 8";
+    workspace.ok(&format!("{} --output treebank {options}", Workspace::TAGGER));
+    workspace.ok(&format!(
+        "train tagger.cfg --paths.train train.gz --paths.dev dev.txt --output model {options}"
+    ));
+    assert!(workspace.read("model/model.bin") == workspace.read("treebank/model.bin"));
+    assert_eq!(workspace.scores("model", "dev.txt"), workspace.scores("model", "dev.conllu"));
+
+    let packed = gzip(&dev);
+    workspace.write("cut.gz", &packed[..packed.len() - 1]);
+    workspace.refuses("evaluate model cut.gz", "cut.gz: the gzip file is cut off");
+}
+
+#[test]
+fn conll_comes_back_with_its_last_column_filled_in() {
+    let workspace = Workspace::with_models();
+    let words = "the\nfish\nfish\nOslo\n";
+    let tagged = "the\tDET\nfish\tNOUN\nfish\tVERB\nOslo\tPROPN\n";
+    let wrongly_tagged = words.replace('\n', "\tX\n");
+    assert_eq!(workspace.pipe("predict tagger", &wrongly_tagged), tagged);
+    assert_eq!(workspace.run("predict tagger", &gzip(&wrongly_tagged)).stdout, tagged.as_bytes());
+    assert_eq!(workspace.pipe("predict tagger --format conll", words), tagged);
+    workspace.write("words.conll.gz", gzip(words));
+    assert_eq!(workspace.ok("predict tagger words.conll.gz"), tagged);
+
+    let two_words = "the fish\na duck\n";
+    assert_eq!(workspace.pipe("predict tagger", two_words).matches('/').count(), 4);
 }
 
 #[test]

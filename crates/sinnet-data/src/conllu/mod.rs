@@ -22,4 +22,8 @@ mod reader;
 mod syntax;
 
 pub use detect::{is_conllu, looks_like_conllu};
-pub use reader::{Reader, Sentence};
+pub(crate) use detect::{is_meant_as_conllu, is_standard_row};
+pub use reader::Reader;
+pub(crate) use syntax::Layout;
+
+pub use crate::sentence::Sentence;

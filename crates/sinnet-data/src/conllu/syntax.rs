@@ -11,18 +11,15 @@ use crate::names::Names;
 pub(super) const STANDARD_COLUMNS: [&str; 10] =
     ["ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC"];
 
-/// A cell with no value.
-pub(super) const NO_VALUE: &str = "_";
-
 /// The positions of the cells that are read.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// The number of cells in a row.
     width: usize,
     /// CoNLL-U Plus may leave the IDs out.
     id: Option<usize>,
-    pub(super) form: usize,
-    pub(super) tag: usize,
+    form: usize,
+    tag: usize,
 }
 
 impl Layout {
@@ -38,6 +35,21 @@ impl Layout {
             form: required("FORM")?,
             tag: required(tag_column)?,
         })
+    }
+
+    pub(crate) fn word(self, line: &Line) -> Cow<'_, str> {
+        cell_text(line, self.form)
+    }
+
+    pub(crate) fn tag(self, line: &Line) -> Cow<'_, str> {
+        cell_text(line, self.tag)
+    }
+
+    /// The text of a word's line, with `tag` in the tag column.
+    pub(crate) fn with_tag(self, line: &Line, tag: &str) -> String {
+        let mut cells: Vec<&str> = line.text.split('\t').collect();
+        cells[self.tag] = tag;
+        cells.join("\t")
     }
 
     /// Checks a line, and tells whether it is a word. A word must have the ID `next_id`.
@@ -110,7 +122,7 @@ pub(super) fn declared_columns(line: &Line) -> Option<Vec<&str>> {
 }
 
 /// The text of one cell of a row.
-pub(super) fn cell_text(line: &Line, position: usize) -> Cow<'_, str> {
+fn cell_text(line: &Line, position: usize) -> Cow<'_, str> {
     let cell = line.text.split('\t').nth(position).unwrap_or_default().trim();
     // A spreadsheet quotes a cell that has a quote or a comma. Other quotes belong to the word.
     match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {

@@ -1,5 +1,6 @@
 //! The readers and writers, through their public interface.
 
+mod conll;
 mod folders;
 mod no_header;
 mod texts;

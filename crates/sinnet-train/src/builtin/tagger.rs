@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Tensor, Value};
-use sinnet_data::{composed, conllu};
+use sinnet_data::{Sentence, composed, conll, conllu};
 
 use super::format::{Answer, DataFormat};
 use super::item::Item;
@@ -36,12 +36,28 @@ impl TagColumn {
     }
 }
 
+/// Reads a file that has a line for each word.
+enum SentenceReader {
+    Conllu(conllu::Reader),
+    Conll(conll::Reader),
+}
+
+impl SentenceReader {
+    fn read(&mut self, lines: &mut Lines<'_>) -> Result<Option<Sentence>> {
+        match self {
+            Self::Conllu(reader) => reader.read(lines),
+            Self::Conll(reader) => reader.read(lines),
+        }
+    }
+}
+
 impl Tagger {
-    fn conllu_reader(&self) -> Result<conllu::Reader> {
-        conllu::Reader::new(match self.tag_column {
+    fn conllu_reader(&self) -> Result<SentenceReader> {
+        let tag_column = match self.tag_column {
             TagColumn::Upos => "UPOS",
             TagColumn::Xpos => "XPOS",
-        })
+        };
+        conllu::Reader::new(tag_column).map(SentenceReader::Conllu)
     }
 
     /// The item for a sentence, without tags.
@@ -55,13 +71,13 @@ impl Tagger {
         self.item(words).map_err(|error| lines.locate(lines.position(), error))
     }
 
-    fn tag_conllu(
+    fn tag_sentences(
         &self,
+        mut reader: SentenceReader,
         mut lines: Lines<'_>,
         answer: &Answer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
-        let mut reader = self.conllu_reader()?;
         let read_sentence = || {
             let Some(sentence) = reader.read(&mut lines)? else { return Ok(None) };
             Ok(Some(Pending {
@@ -71,7 +87,7 @@ impl Tagger {
                 is_last_available: !lines.has_paragraph(),
             }))
         };
-        answer_records(read_sentence, answer, conllu::Sentence::write, output)
+        answer_records(read_sentence, answer, Sentence::write, output)
     }
 
     /// `is_guess` says that the format was detected, and so may be wrong.
@@ -112,7 +128,11 @@ impl DataFormat for Tagger {
     }
 
     fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Item>> {
-        let mut reader = self.conllu_reader()?;
+        let mut reader = if conll::is_conll(&mut lines, true)? {
+            SentenceReader::Conll(conll::Reader::new(true))
+        } else {
+            self.conllu_reader()?
+        };
         let mut items = Vec::new();
         while let Some(sentence) = reader.read(&mut lines)? {
             let mut item = self.item_at(sentence.words(), &lines)?;
@@ -146,16 +166,26 @@ impl DataFormat for Tagger {
         answer: &Answer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
-        let is_conllu = match format {
-            Some(format) => format == TextFormat::Conllu,
-            None => conllu::is_conllu(&mut input)?,
+        let is_guess = format.is_none();
+        let format = match format {
+            Some(format) => format,
+            None => detect_format(&mut input)?,
         };
-        if is_conllu {
-            self.tag_conllu(input, answer, output)
-        } else {
-            self.tag_text(input, format.is_none(), answer, output)
-        }
+        let reader = match format {
+            TextFormat::Conllu => self.conllu_reader()?,
+            TextFormat::Conll => SentenceReader::Conll(conll::Reader::new(false)),
+            TextFormat::Text => return self.tag_text(input, is_guess, answer, output),
+        };
+        self.tag_sentences(reader, input, answer, output)
     }
+}
+
+/// The format of input that is to be tagged. No line is consumed.
+fn detect_format(lines: &mut Lines<'_>) -> Result<TextFormat> {
+    if conll::is_conll(lines, false)? {
+        return Ok(TextFormat::Conll);
+    }
+    Ok(if conllu::is_conllu(lines)? { TextFormat::Conllu } else { TextFormat::Text })
 }
 
 fn write_tagged_line(line: &Line, tags: &[String], output: &mut dyn Write) -> io::Result<()> {

@@ -15,6 +15,8 @@ pub enum TextFormat {
     Conllu,
     /// A sentence a line, with spaces between words. Each comes back as `word/TAG`.
     Text,
+    /// A word a line, with its tag in the last column. That column is filled in, or added.
+    Conll,
 }
 
 /// A data file or a stream, not yet opened. Read it as [text](Self::lines) or as
