@@ -47,6 +47,7 @@ from ._dense import (
     Maxout,
     Mish,
     MultiSoftmax,
+    Probabilities,
     Relu,
     ReluK,
     Sigmoid,
@@ -57,6 +58,7 @@ from ._dense import (
 from ._hooks import with_debug, with_nvtx_range, with_signpost_interval
 from ._ids import (
     Embed,
+    EmbedBag,
     HashEmbed,
     SparseLinear,
     SparseLinear_v2,
@@ -108,6 +110,7 @@ __all__ = [
     "Dish",
     "Dropout",
     "Embed",
+    "EmbedBag",
     "Gelu",
     "HardSigmoid",
     "HardSwish",
@@ -131,6 +134,7 @@ __all__ = [
     "PyTorchWrapper",
     "PyTorchWrapper_v2",
     "PyTorchWrapper_v3",
+    "Probabilities",
     "Relu",
     "ReluK",
     "Sigmoid",

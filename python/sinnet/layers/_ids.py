@@ -41,6 +41,12 @@ def HashEmbed(
     return build("HashEmbed.v1", locals())
 
 
+@registered("layers", "sinnet.EmbedBag.v1")
+def EmbedBag(nO: int | None = None, nV: int | None = None) -> Model[tuple[Any, Any, Any], Floats2d]:
+    """Sum rows of a table `E`, each times its value. It takes ids, values, and the number in each example."""
+    return build("sinnet.EmbedBag.v1", locals())
+
+
 @registered("layers", "SparseLinear.v2")
 def SparseLinear(nO: int | None = None, length: int = 2**18) -> Model[tuple[Any, Any, Any], Floats2d]:
     """A linear model over hashed keys. It takes keys, their values, and the number in each example."""

@@ -38,6 +38,12 @@ def softmax_activation() -> Model[Floats2d, Floats2d]:
     return build("softmax_activation.v1")
 
 
+@registered("layers", "sinnet.Probabilities.v1")
+def Probabilities(exclusive: bool = True) -> Model[Floats2d, Floats2d]:
+    """A softmax of each row, or a sigmoid of each value. Its callback takes the gradient at the logits."""
+    return build("sinnet.Probabilities.v1", locals())
+
+
 @registered("layers", "CauchySimilarity.v1")
 def CauchySimilarity(nI: int | None = None) -> Model[tuple[Floats2d, Floats2d], Floats1d]:
     """`1 / (1 + Σ W (a - b)²)` for each pair of rows."""

@@ -1,6 +1,7 @@
 //! Each step of a lowered graph as ONNX nodes.
 
 use sinnet::lower::{Op, Step, Type};
+use sinnet::ops::Reduction;
 use sinnet::ops::backend::LAYER_NORM_EPSILON;
 use sinnet::{Error, Ops, Result, Tensor};
 use sinnet_onnx::DataType;
@@ -31,7 +32,7 @@ pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) ->
         Op::Add => x + inputs[1],
         Op::Subtract => x - inputs[1],
         Op::Multiply => x * inputs[1],
-        Op::ScaleRows => x * inputs[1].reshape(&[x.size(0), builder.ints(&[1])]),
+        Op::ScaleRows => scale_rows(x, inputs[1]),
 
         // Layout.
         Op::Concat => builder.concat(inputs, -1),
@@ -46,6 +47,10 @@ pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) ->
 
         // Ids.
         Op::Embed(table) => embed(x, data_type, table)?,
+        Op::EmbedBag(table) => {
+            let terms = scale_rows(embed(x, data_type, table)?, inputs[1]);
+            Sequences::of_rows(terms, inputs[2]).reduce(terms, Reduction::Sum)
+        }
         Op::HashEmbed { table, seed } => {
             let weights = builder.weights(table)?;
             sum_lookups(weights, ids::hashed_rows(x, *seed, table.rows()))
@@ -109,6 +114,10 @@ fn matmul<'a>(x: Wire<'a>, weights: &Tensor, bias: &Tensor) -> Result<Wire<'a>> 
     let piece_widths = builder.ints(&vec![bias.rows() as i64; pieces]);
     let parts = builder.call("", "Split", &[y, piece_widths], &[("axis", (-1).into())], pieces);
     Ok(builder.node("Max", &parts, &[]))
+}
+
+fn scale_rows<'a>(x: Wire<'a>, factors: Wire<'a>) -> Wire<'a> {
+    x * factors.reshape(&[x.size(0), x.builder().ints(&[1])])
 }
 
 fn transposed(tensor: &Tensor, order: &[usize]) -> Result<sinnet_onnx::Tensor> {

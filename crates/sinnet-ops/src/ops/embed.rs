@@ -4,8 +4,8 @@ use super::{Ops, axes, float_type};
 use crate::backend::{HashedTable, Kernel, RowPairs};
 use crate::error::{expect, wrong_shape};
 use crate::reference::embed::hashed_rows;
-use crate::table::{Layout, Picks};
-use crate::{DType, Error, Result, Tensor};
+use crate::table::{Bags, Layout, Picks};
+use crate::{DType, Error, Ragged, Reduction, Result, Tensor};
 
 impl Ops {
     /// For each integer id, the sum of the four rows of `table` that its MurmurHash3 digest names:
@@ -58,6 +58,62 @@ impl Ops {
             std::mem::swap(first, second);
         }
         self.add_rows(values, table, &pairs)
+    }
+
+    /// For each bag of `lengths` ids, the sum of the rows of `table` that they name, each times its
+    /// value: `(nV, nO)`, `(n)` and `(n)` to `(bags, nO)`. A negative id counts from the end.
+    ///
+    /// The ids are checked in main memory, and may be on any device.
+    pub fn embed_bag(
+        &self,
+        table: &Tensor,
+        ids: &Tensor,
+        values: &Tensor,
+        lengths: &[usize],
+    ) -> Result<Tensor> {
+        let [rows, width] = axes(table)?;
+        let [id_count] = axes(ids)?;
+        expect("values of shape", &[id_count][..], values.shape())?;
+        if self.is_tuned_cpu() && float_type(&[table, values])? == DType::F32 {
+            let layout = Layout { rows, width, is_by_column: false };
+            return self.bags(layout, ids, values, lengths)?.sum_dense_rows(table);
+        }
+        let terms = self.scale_rows(&self.gather_add(table, ids)?, values)?;
+        let (sums, _) = self.reduce(Reduction::Sum, &Ragged::new(terms, lengths)?)?;
+        Ok(sums)
+    }
+
+    /// Adds the table's gradient in [`embed_bag`](Self::embed_bag) to `d_table`.
+    pub fn backprop_embed_bag(
+        &self,
+        d_table: &mut Tensor,
+        dy: &Tensor,
+        ids: &Tensor,
+        values: &Tensor,
+        lengths: &[usize],
+    ) -> Result<()> {
+        expect("gradient shape", &[lengths.len(), d_table.width()][..], dy.shape())?;
+        let d_rows = self.scale_rows(&self.repeat_rows(dy, lengths)?, values)?;
+        self.scatter_add(d_table, ids, &d_rows)
+    }
+
+    /// The arguments of [`embed_bag`](Self::embed_bag), for a table that has only some rows at hand.
+    #[doc(hidden)]
+    pub fn bags(
+        &self,
+        layout: Layout,
+        ids: &Tensor,
+        values: &Tensor,
+        lengths: &[usize],
+    ) -> Result<Bags> {
+        let [id_count] = axes(ids)?;
+        let rows = if ids.dtype() == DType::U32 {
+            ids.to_host()?
+        } else {
+            let pairs = index_pairs(ids, layout.rows)?;
+            Tensor::new([id_count], pairs.into_iter().map(|(_, table_row)| table_row).collect())?
+        };
+        Bags::new(rows, values.clone(), lengths)
     }
 
     /// The rows that [`hash_embed`](Self::hash_embed) sums for `ids`.

@@ -171,7 +171,8 @@ impl Ops {
     }
 
     /// Repeats row `i` of `x` `lengths[i]` times.
-    fn repeat_rows(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+    #[doc(hidden)]
+    pub fn repeat_rows(&self, x: &Tensor, lengths: &[usize]) -> Result<Tensor> {
         self.take_rows(x, &sequence_of_each_row(lengths))
     }
 

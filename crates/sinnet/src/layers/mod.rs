@@ -1,6 +1,6 @@
 //! The built-in layers and combinators.
 //!
-//! Each builds the same tree as its namesake in Thinc, node for node, because files are read by
+//! One that Thinc has too builds the same tree as there, node for node, because files are read by
 //! position. A width given as `None` is inferred by [`initialize`](crate::Model::initialize).
 
 // A layer's file has, in this order: its constructor, init, the forward function with its callback,
@@ -22,6 +22,7 @@ mod form;
 mod getitem;
 mod layer_norm;
 mod lstm;
+mod probabilities;
 mod reduce;
 mod remap_ids;
 mod sparse_linear;
@@ -44,11 +45,12 @@ pub use dense::{
     maxout, mish, multi_softmax, relu, relu_k, sigmoid, softmax, swish,
 };
 pub use dropout::dropout;
-pub use embed::{Embed, HashEmbed};
+pub use embed::{Embed, HashEmbed, embed_bag};
 pub use expand_window::expand_window;
 pub use getitem::{array_getitem, floats_getitem, ints_getitem};
 pub use layer_norm::layer_norm;
 pub use lstm::Lstm;
+pub use probabilities::probabilities;
 pub use reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
 pub use remap_ids::{premap_ids, remap_ids, remap_ids_v1};
 pub use sparse_linear::{sparse_linear, sparse_linear_v1};
@@ -88,6 +90,7 @@ pub(crate) fn register(registry: &mut Registry) {
     expand_window::register(registry);
     layer_norm::register(registry);
     lstm::register(registry);
+    probabilities::register(registry);
     reduce::register(registry);
     remap_ids::register(registry);
     sparse_linear::register(registry);

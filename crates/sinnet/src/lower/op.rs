@@ -62,6 +62,9 @@ pub enum Op {
     RestoreLeading,
     /// Looks ids up in a table.
     Embed(Tensor),
+    /// Inputs `ids, values, lengths`: for each sequence, the sum of the rows of a table that its ids
+    /// name, each times its value.
+    EmbedBag(Tensor),
     /// Sums the four rows of a table to which each id is hashed.
     HashEmbed {
         /// `(nV, nO)`.

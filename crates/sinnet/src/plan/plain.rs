@@ -35,6 +35,7 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
             let rows = ops.gather_add(table, &x.reshape([x.len()])?)?;
             rows.reshape([x.shape(), &[table.width()]].concat())?
         }
+        Op::EmbedBag(table) => ops.embed_bag(table, x, inputs[1], &sizes(inputs[2])?)?,
         Op::HashEmbed { table, seed } => ops.hash_embed(table, x, *seed)?,
         Op::Remap { entries, default } => {
             let value_of = |key| match entries.binary_search_by_key(&key, |&(key, _)| key) {

@@ -40,6 +40,8 @@ pub enum Input {
     Naturals,
     /// The keys, values and lengths that `SparseLinear` takes.
     Sparse,
+    /// The same with ids from 0 to 4.
+    Bags,
     /// A list of strings.
     Words,
     /// A list of lists of strings.
@@ -81,6 +83,10 @@ impl Input {
             Self::Naturals => Tensor::from_fn([rows, 2], |at| at as i64 % 5).unwrap().into(),
             Self::Sparse => {
                 (large_ids(&[rows]), random(&[rows], 1), int32_vector(lengths)).into_value()
+            }
+            Self::Bags => {
+                let ids = Tensor::from_fn([rows], |at| at as u32 * 3 % 5).unwrap();
+                (ids, random(&[rows], 1), int32_vector(lengths)).into_value()
             }
             Self::Words => words(rows).into_value(),
             Self::Sentences => {

@@ -18,8 +18,11 @@ struct Objective {
 
 fn objective(row: &Row, y: &Value) -> Result<Objective> {
     // A softmax's callback wants the gradient of cross-entropy at the logits.
-    if row.name().starts_with("Softmax") {
+    if row.name().starts_with("Softmax") || row.call["exclusive"] == true {
         return cross_entropy(y.rows()?);
+    }
+    if row.call["exclusive"] == false {
+        return binary_cross_entropy(y.rows()?);
     }
     if row.name() == "MultiSoftmax.v2" {
         return cross_entropy_of_two_groups(y.rows()?);
@@ -36,6 +39,14 @@ fn cross_entropy(y: &Tensor) -> Result<Objective> {
         value -= probabilities[class].ln();
     }
     let gradient = CategoricalCrossentropy::new().normalize(false).gradient(y, &classes)?;
+    Ok(Objective { value, gradient: gradient.into() })
+}
+
+/// For labels that all apply.
+fn binary_cross_entropy(y: &Tensor) -> Result<Objective> {
+    let probabilities = y.to_f64_vec()?;
+    let value = probabilities.iter().map(|probability| -probability.ln()).sum();
+    let gradient = Tensor::from_fn(y.shape(), |at| probabilities[at] - 1.0)?;
     Ok(Objective { value, gradient: gradient.into() })
 }
 

@@ -50,7 +50,7 @@ impl Row {
     }
 
     pub fn is_in_thinc(&self) -> bool {
-        !CORRECTED.contains(&self.name())
+        !CORRECTED.contains(&self.name()) && !self.name().starts_with("sinnet.")
     }
 }
 
@@ -136,6 +136,9 @@ fn dense_layers(table: &mut Table) {
     ] {
         table.add(call!(format!("{name}.v1"), "nO": 9), &[Floats, LargeFloats]);
     }
+    for exclusive in [true, false] {
+        table.add(call!("sinnet.Probabilities.v1", "exclusive": exclusive), &[Floats]);
+    }
     table.add_faulty(Fault::AllGradients, call!("Dish.v1", "nO": 4), &[Floats, LargeFloats]);
     table.add(call!("Relu.v1", "nO": 5, "dropout": 0.0, "normalize": true), &[Floats]);
     table.add(call!("ReluK.v1", "nO": 5, "k": 0.5, "dropout": 0.2), &[Floats]);
@@ -182,6 +185,9 @@ fn layers_for_ids(table: &mut Table) {
     for name in ["SparseLinear.v1", "SparseLinear.v2"] {
         // Thinc returns the values themselves as their gradient.
         table.add_faulty(Fault::InputGradient, call!(name, "nO": 3, "length": 15), &[Sparse]);
+    }
+    for width in [3, 21] {
+        table.add(call!("sinnet.EmbedBag.v1", "nO": width, "nV": 5), &[Bags]);
     }
     let words = json!({"cat": 1, "é": 2});
     table.add(

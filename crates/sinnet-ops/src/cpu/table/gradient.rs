@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::fast::RandomState;
 
+use super::bags::{Bags, add_scaled};
 use super::layout::{Layout, Picks, is_nonzero};
 use crate::cpu::simd::vectorized;
 use crate::error::expect;
@@ -67,6 +68,23 @@ impl RowGradient {
             for (rows, d_vector) in groups.zip(d_vectors) {
                 for &row in rows {
                     accumulate(d_vector, self.row_mut(row));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Adds each row of `d_sums` `(bags, width)` to the rows of that bag, times their factors.
+    pub fn add_bags(&mut self, bags: &Bags, d_sums: &Tensor) -> Result<()> {
+        let width = self.layout.width;
+        expect("gradient shape", &[bags.count(), width][..], d_sums.shape())?;
+        let rows = bags.rows(self.layout)?;
+        let factors = bags.factors()?;
+        let d_sums = d_sums.as_slice::<f32>()?.chunks_exact(width);
+        vectorized!({
+            for (bag, d_sum) in d_sums.enumerate() {
+                for pick in bags.range(bag) {
+                    add_scaled(factors[pick], d_sum, self.row_mut(rows[pick]));
                 }
             }
         });

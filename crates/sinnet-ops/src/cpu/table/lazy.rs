@@ -5,6 +5,7 @@ mod whole;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::bags::Bags;
 use super::catch_up::CatchUp;
 use super::gradient::RowGradient;
 use super::hints::prefetch;
@@ -155,6 +156,20 @@ impl LazyTable {
         Ok(sums)
     }
 
+    /// For each bag, the sum of the present weights of its rows, times their factors: `(bags, width)`.
+    pub fn sum_bags(&self, bags: &Bags) -> Result<Tensor> {
+        let width = self.layout().width;
+        let rows = bags.rows(self.layout())?;
+        if self.0.idle_weights_move() {
+            let picks = Picks::new(rows.iter().map(|&row| [row]).collect());
+            let present = self.sum_rows(&picks)?;
+            let present = present.as_slice::<f32>()?;
+            return bags.sum_rows(width, |pick| &present[pick * width..][..width]);
+        }
+        let records = self.0.records.select(rows.iter().map(|&row| row as usize))?;
+        bags.sum_rows(width, |pick| &records[pick][..width])
+    }
+
     /// Takes one step, as [`Ops::step`] would on the dense table, and zeroes the gradient.
     pub fn step(&mut self, rule: &Step, gradient: &mut RowGradient) -> Result<()> {
         expect("a gradient for", self.layout(), gradient.layout())?;
@@ -251,6 +266,13 @@ struct TouchedRow<'a> {
 }
 
 impl Table {
+    /// Whether the steps that a row has missed can have changed its weights. Under plain descent
+    /// with no decay, they change only its average.
+    fn idle_weights_move(&self) -> bool {
+        let Some(longest_drift) = self.history.drift_after(0) else { return false };
+        self.format.has_moments || longest_drift.weight_kept != 1.0
+    }
+
     /// One chunk of [`LazyTable::sum_rows`].
     fn sum_rows(&self, rows: &[u32], rows_per_vector: usize, sums: &mut [f32]) -> Result<()> {
         let records = self.records.select(rows.iter().map(|&row| row as usize))?;

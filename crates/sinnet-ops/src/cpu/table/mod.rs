@@ -6,6 +6,7 @@
 //!
 //! This is no part of the backend interface. Tables on other devices take dense steps.
 
+mod bags;
 mod catch_up;
 mod gradient;
 mod hints;
@@ -14,6 +15,7 @@ mod layout;
 mod lazy;
 mod records;
 
+pub use bags::Bags;
 pub use gradient::RowGradient;
 pub use layout::{Layout, Picks};
 pub use lazy::{LazyTable, SavedTable};

@@ -1,8 +1,10 @@
-//! Tables of vectors for integer ids, and what both kinds share.
+//! Tables of vectors for integer ids, and what they share.
 
+mod bag;
 mod hashed;
 mod plain;
 
+pub use bag::embed_bag;
 pub use hashed::HashEmbed;
 pub use plain::Embed;
 
@@ -70,7 +72,7 @@ fn table_layout(_: &State, shape: &[usize]) -> Option<Layout> {
     Some(Layout { rows, width, is_by_column: false })
 }
 
-/// The builder methods that both layers have, for a struct with a field `table`.
+/// The builder methods that `Embed` and `HashEmbed` have, for a struct with a field `table`.
 macro_rules! table_settings {
     () => {
         /// Reads this column of a matrix of ids. The layer is then a chain that starts with
@@ -131,6 +133,7 @@ fn lowered_table(lowering: &Lowering<'_>, node: &Node) -> Result<Tensor> {
 }
 
 pub(super) fn register(registry: &mut Registry) {
+    bag::register(registry);
     hashed::register(registry);
     plain::register(registry);
 }
