@@ -1,6 +1,7 @@
 //! The command line: its subcommands and options.
 
 use std::ffi::{OsStr, OsString};
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
@@ -67,11 +68,14 @@ pub(crate) enum Command {
         /// The model folder.
         #[arg(value_name = "DIR")]
         model: PathBuf,
-        /// The file to label [default: standard input]
+        /// The file to label, or a folder of texts [default: standard input]
         file: Option<PathBuf>,
-        /// A tagger's input format [default: told from the input]
+        /// The input's format; a text classifier takes only `text` [default: told from the input]
         #[arg(long)]
         format: Option<Format>,
+        /// Give a classifier's K likeliest labels, each with its probability.
+        #[arg(long, value_name = "K")]
+        top: Option<NonZero<usize>>,
         /// The file's encoding, such as windows-1252; a byte-order mark overrides it
         #[arg(long, value_name = "LABEL", default_value = "utf-8")]
         encoding: Encoding,
@@ -112,7 +116,7 @@ pub(crate) enum Format {
     Conllu,
     /// A word a line, with or without a tag after it.
     Conll,
-    /// A sentence a line, with spaces between words.
+    /// A text on each line.
     Text,
 }
 

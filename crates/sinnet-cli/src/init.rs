@@ -15,16 +15,19 @@ pub(crate) enum Template {
     /// The same with a bidirectional LSTM.
     #[value(alias = "tagger-bilstm")]
     TaggerBilstm,
-    /// A label for each text of a table or JSON Lines, with a CNN and attention.
+    /// Labels for each text, from its weighted n-grams of words and characters. Start with this one.
     #[value(alias = "text-classifier")]
     TextClassifier,
-    /// The same with a linear model of n-grams.
+    /// A label for each text, with a CNN and attention.
+    #[value(alias = "text-cnn")]
+    TextCnn,
+    /// A label for each text, from hashed n-grams of words, which need no vocabulary.
     #[value(alias = "text-ngrams")]
     TextNgrams,
-    /// A label for each row of a table of numbers.
+    /// A label for each row of a table.
     #[value(alias = "table-classifier")]
     TableClassifier,
-    /// A number for each row of a table of numbers.
+    /// A number for each row of a table.
     #[value(alias = "table-regressor")]
     TableRegressor,
 }
@@ -35,6 +38,7 @@ pub(crate) fn write(template: Template, output: Option<&Path>) -> Result<()> {
         Template::Tagger => include_str!("../../../examples/tagger.cfg"),
         Template::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
         Template::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),
+        Template::TextCnn => include_str!("../../../examples/text_cnn.cfg"),
         Template::TextNgrams => include_str!("../../../examples/text_ngrams.cfg"),
         Template::TableClassifier => include_str!("../../../examples/table_classifier.cfg"),
         Template::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),

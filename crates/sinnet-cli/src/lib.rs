@@ -86,8 +86,11 @@ fn execute(
             quantize.apply(&mut model)?;
             evaluate(&model, &data, json)?;
         }
-        Command::Predict { model, file, format, encoding, quantize } => {
+        Command::Predict { model, file, format, top, encoding, quantize } => {
             let mut model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
+            if let Some(count) = top {
+                model.set_top(count).map_err(|error| error.at("--top"))?;
+            }
             quantize.apply(&mut model)?;
             predict(&model, file.as_deref(), format.map(Into::into))?;
         }

@@ -11,12 +11,16 @@ use sinnet_train::{Ending, Epoch, Event, Metric, Outcome};
 const MAX_LISTED_LABELS: usize = 50;
 /// The width of the score's column, unless its heading is longer.
 const MIN_SCORE_WIDTH: usize = 12;
+const MIN_BEST_BY_WIDTH: usize = 8;
 
 /// A row for each epoch on standard output, and a bar on standard error if that is a terminal.
 pub(crate) struct Progress {
     bar: ProgressBar,
     /// The run's first event sets it.
     main_score: Metric,
+    /// The score that compares epochs, if it is not the main one.
+    best_by: Option<String>,
+    is_refitting: bool,
 }
 
 impl Progress {
@@ -25,7 +29,7 @@ impl Progress {
         let style =
             ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, main_score: Metric::new("score") }
+        Self { bar, main_score: Metric::new("score"), best_by: None, is_refitting: false }
     }
 
     pub(crate) fn show(&mut self, event: Event<'_>) {
@@ -34,7 +38,9 @@ impl Progress {
                 train,
                 dev,
                 labels,
+                notes,
                 main_score,
+                best_by,
                 steps_taken,
                 keeps_previous,
                 lost_epoch,
@@ -42,19 +48,30 @@ impl Progress {
                 ..
             } => {
                 self.main_score = main_score.clone();
+                self.best_by = best_by.filter(|&name| name != main_score.name()).map(String::from);
                 self.show_sizes(train, dev, workers);
                 self.show_labels(labels);
+                for note in notes {
+                    self.print(&printable(note));
+                }
                 self.show_folder_notes(steps_taken, keeps_previous, lost_epoch);
                 self.show_headings();
             }
             Event::Batch { epoch, done, total, .. } => self.show_batch(epoch, done, total),
             Event::Epoch(epoch) => self.show_epoch(epoch),
+            Event::Refit { train, epochs, .. } => {
+                self.is_refitting = true;
+                self.print(&format!(
+                    "\nEpoch {epochs} was the best. Training as long again, on all {train} examples."
+                ));
+            }
             _ => {}
         }
     }
 
     fn show_sizes(&self, train: usize, dev: usize, workers: usize) {
         let team = if workers > 1 { format!(" with {workers} workers") } else { String::new() };
+        let dev = if dev > 0 { dev.to_string() } else { "none".into() };
         self.print(&format!("Training on {train} examples{team}, evaluating on {dev}."));
     }
 
@@ -91,10 +108,18 @@ impl Progress {
         self.score_heading().chars().count().max(MIN_SCORE_WIDTH)
     }
 
+    /// The cell for the score that compares epochs, if that has a column of its own.
+    fn best_by_cell(&self, text: &str) -> String {
+        let Some(name) = &self.best_by else { return String::new() };
+        let width = name.chars().count().max(MIN_BEST_BY_WIDTH);
+        format!("  {text:>width$}")
+    }
+
     fn show_headings(&self) {
         let score = self.score_heading();
         let width = self.score_width();
-        self.print(&format!("\nepoch        loss  {score:>width$}  words/s  seconds"));
+        let best_by = self.best_by_cell(&printable(self.best_by.as_deref().unwrap_or_default()));
+        self.print(&format!("\nepoch        loss  {score:>width$}{best_by}   words/s  seconds"));
     }
 
     fn show_batch(&self, epoch: usize, done: usize, total: usize) {
@@ -110,36 +135,52 @@ impl Progress {
 
     fn show_epoch(&self, result: &Epoch) {
         let Epoch { epoch, loss, words_per_second, seconds, .. } = result;
-        let score = self.main_score.format(result.score.value());
+        let score = self.format_score(result).unwrap_or_default();
         let width = self.score_width();
+        let best_by = self.best_by.as_ref().and_then(|name| result.other_scores.get(name));
+        let best_by =
+            self.best_by_cell(&best_by.map_or(String::new(), |value| format!("{value:.4}")));
         let mark = if result.saved {
             "  saved"
+        } else if result.chosen {
+            "  best"
         } else if result.diverged {
             "  diverged"
         } else {
             ""
         };
         self.print(&format!(
-            "{epoch:5}  {loss:10.6}  {score:>width$}  {words_per_second:7.0}  {seconds:7.2}{mark}"
+            "{epoch:5}  {loss:10.6}  {score:>width$}{best_by}  {words_per_second:8.0}  {seconds:7.2}{mark}"
         ));
     }
 
     pub(crate) fn finish(&self, outcome: &Outcome, folder: &Path) {
         self.bar.finish_and_clear();
         self.print(match outcome.ending {
-            Ending::StoppedEarly => "\nStopped early, since the last epochs were no better.",
+            Ending::StoppedEarly if !self.is_refitting => {
+                "\nStopped early, since the last epochs were no better."
+            }
             Ending::Interrupted => {
                 "\nInterrupted, with a checkpoint saved. To go on, repeat the command with --resume, \
                  and without any --overwrite."
             }
             _ => "",
         });
-        if let Some(best) = &outcome.best {
-            let score = self.main_score.format(best.score.value());
-            let heading = self.score_heading();
-            let folder = printable(&folder.display().to_string());
-            self.print(&format!("Saved epoch {}, with {score} {heading}, to {folder}", best.epoch));
-        }
+        let Some(best) = &outcome.best else { return };
+        let folder = printable(&folder.display().to_string());
+        let epoch = best.epoch;
+        let heading = self.score_heading();
+        self.print(&match self.format_score(best) {
+            Some(score) if best.chosen => format!(
+                "Saved the model of all examples to {folder}. Without the held-out ones, epoch {epoch} had {score} {heading}."
+            ),
+            Some(score) => format!("Saved epoch {epoch}, with {score} {heading}, to {folder}"),
+            None => format!("Saved epoch {epoch} to {folder}"),
+        });
+    }
+
+    fn format_score(&self, epoch: &Epoch) -> Option<String> {
+        epoch.score.as_ref().map(|score| self.main_score.format(score.value()))
     }
 
     fn has_bar_started(&self) -> bool {

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sinnet::config::Registry;
+use sinnet::config::{Json, Registry};
 use sinnet::{Device, Error, Ops, Result};
 use sinnet_train::{Ending, Trainer, Workers, load_config};
 
@@ -24,6 +24,9 @@ pub(crate) struct Train {
     /// Start anew even if the folder's run is unfinished, and discard that run.
     #[arg(long, conflicts_with = "resume")]
     overwrite: bool,
+    /// Start from a trained folder's weights, and add any new labels; sets training.start_from.
+    #[arg(long, value_name = "DIR")]
+    from: Option<String>,
     #[arg(skip)]
     pub(crate) overrides: Vec<(String, String)>,
 }
@@ -74,7 +77,10 @@ fn join_workers(join: Option<Join>, device: Device) -> Result<Option<Arc<dyn Wor
 
 impl Train {
     /// Trains, and returns the exit code.
-    pub(crate) fn run(self, registry: &Registry, ops: &Ops, join: Option<Join>) -> Result<u8> {
+    pub(crate) fn run(mut self, registry: &Registry, ops: &Ops, join: Option<Join>) -> Result<u8> {
+        if let Some(folder) = self.from.take() {
+            self.overrides.push(("training.start_from".into(), Json::from(folder).to_string()));
+        }
         let config = load_config(&self.config, &self.overrides)?;
         // Joining comes before reading, so that the others notice if this worker stops on bad data.
         let workers = join_workers(join, ops.device())?;

@@ -41,12 +41,12 @@ mod table;
 mod texts;
 
 pub use normalize::{composed, fold_name};
-pub use number::DecimalMark;
+pub use number::{DecimalMark, is_number};
 pub use sentence::Sentence;
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use table::{
-    Column, KnownColumns, NumberColumns, PendingRow, Row, Spelling, Table, are_distinct_literals,
-    write_header,
+    Column, Gaps, KnownColumns, LabelList, NumberColumns, PendingRow, Row, Spelling, Table,
+    are_distinct_literals, write_header,
 };
 pub use texts::{
     FastTextLine, LabelledFile, LabelledFolder, TextFile, TextLayout, read_labelled_folder,

@@ -75,6 +75,11 @@ impl Reading {
     }
 }
 
+/// Whether `text` is a number with either decimal mark, or is `true` or `false`.
+pub fn is_number(text: &str) -> bool {
+    Reading::of(text) != Reading::NotANumber
+}
+
 /// The value of `text`, if it is a number with this decimal mark and is within the range of `f32`.
 fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
     let (sign, unsigned) = match text.strip_prefix(MINUS_SIGNS) {

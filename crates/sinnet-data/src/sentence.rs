@@ -100,13 +100,13 @@ impl Sentence {
     }
 
     /// Writes the sentence as it was read, but with these tags, one for each word.
-    pub fn write(&self, tags: &[String], output: &mut dyn Write) -> io::Result<()> {
+    pub fn write(&self, tags: &[impl AsRef<str>], output: &mut dyn Write) -> io::Result<()> {
         let mut tags = tags.iter();
         for (line, layout) in &self.lines {
             if let Some(layout) = layout
                 && let Some(tag) = tags.next()
             {
-                output.write_all(layout.with_tag(line, tag).as_bytes())?;
+                output.write_all(layout.with_tag(line, tag.as_ref()).as_bytes())?;
             } else {
                 output.write_all(line.text.as_bytes())?;
             }

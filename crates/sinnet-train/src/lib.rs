@@ -2,7 +2,7 @@
 //!
 //! This is what the `sinnet` command runs. A [`Task`] knows its data, models, losses and scores. A
 //! [`Trainer`] runs the training loop for any task, and a [`TrainedModel`] opens the folder that it
-//! wrote.
+//! wrote. [`load`] gives a [`Predictor`], which answers for strings and rows in memory.
 //!
 //! ```
 //! use sinnet::Ops;
@@ -28,6 +28,7 @@ mod config_file;
 mod folder;
 mod lookup;
 mod parallel;
+mod predictor;
 mod scores;
 mod task;
 mod trained;
@@ -35,11 +36,16 @@ mod trainer;
 
 pub use config_file::load_config;
 pub use parallel::{DataParallel, Workers};
-pub use scores::{ClassScores, LabelScores, Metric, NumberScores, Scores, printable};
+pub use predictor::{Predictor, load};
+pub use scores::{
+    ClassScores, Confusion, LabelScores, LabelSetScores, Metric, NumberScores, ProbabilityScores,
+    Scores, printable,
+};
 #[doc(inline)]
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use task::{
-    Example, Input, Losses, Sample, Task, TaskConfig, TaskState, TaskType, TextFormat, TrainingData,
+    Answer, Example, Input, Losses, Record, Sample, Task, TaskConfig, TaskState, TaskType,
+    TextFormat, TrainingData,
 };
 pub use trained::TrainedModel;
 pub use trainer::{DevScore, Ending, Epoch, Event, Outcome, Trainer, sketch_model};

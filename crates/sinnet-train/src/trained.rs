@@ -1,20 +1,23 @@
 //! A model folder that has been opened, to evaluate it or to predict with it.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::num::NonZero;
 use std::path::Path;
 
-use sinnet::config::Registry;
-use sinnet::{AnyModel, Error, Ops, Quantization, QuantizeOptions, Result, Value};
+use sinnet::config::{Config, Registry};
+use sinnet::{AnyModel, Error, ModelDict, Ops, Quantization, QuantizeOptions, Result, Value};
 use sinnet_base::text::Encoding;
 
-use crate::folder::{self, META, MODEL, SavedModel};
+use crate::folder::{self, CONFIG, META, MODEL, Meta, SavedModel};
 use crate::lookup::find_task;
 use crate::scores::Scores;
 use crate::task::{BuiltTask, Input, Task, TextFormat};
 
 /// A task with its trained models: the content of a model folder.
 pub struct TrainedModel {
-    built: BuiltTask,
+    pub(crate) built: BuiltTask,
+    config: Config,
     /// The encoding of the files that it is given.
     encoding: Encoding,
 }
@@ -24,17 +27,62 @@ impl TrainedModel {
     /// names, and its task unless that is built in.
     pub fn open(folder: impl AsRef<Path>, registry: &Registry, ops: &Ops) -> Result<Self> {
         let folder = folder.as_ref();
+        let SavedModel { meta, config, weights } = SavedModel::open(folder)?;
+        let read_weights = || folder::read_weights(weights.as_file());
+        Self::build(folder, meta, config, read_weights, registry, ops)
+    }
+
+    /// The model whose folder has these files, by name.
+    pub(crate) fn from_files(
+        files: &BTreeMap<String, Vec<u8>>,
+        registry: &Registry,
+        ops: &Ops,
+    ) -> Result<Self> {
+        let file = |name: &str| files.get(name).ok_or(Error::missing("file", name, files.keys()));
+        let mut meta = Meta::parse(file(META)?).map_err(|error| error.at(META))?;
+        for (name, content) in &mut meta.state.files {
+            *content = file(name)?.clone();
+        }
+        let config = Config::from_bytes(file(CONFIG)?, CONFIG)?;
+        let read_weights = || ModelDict::from_bytes(file(MODEL)?);
+        Self::build(Path::new(""), meta, config, read_weights, registry, ops)
+    }
+
+    /// The files that [`from_files`](Self::from_files) takes.
+    pub(crate) fn to_files(&self) -> Result<BTreeMap<String, Vec<u8>>> {
+        let meta = Meta::of(&self.built)?;
+        let mut files = BTreeMap::from([
+            (META.into(), meta.to_json()?.into_bytes()),
+            (CONFIG.into(), self.config.to_string().into_bytes()),
+            (MODEL.into(), self.model().to_bytes()?),
+        ]);
+        files.extend(meta.state.files);
+        Ok(files)
+    }
+
+    /// Errors name the files in `folder`.
+    fn build(
+        folder: &Path,
+        meta: Meta,
+        config: Config,
+        read_weights: impl FnOnce() -> Result<ModelDict>,
+        registry: &Registry,
+        ops: &Ops,
+    ) -> Result<Self> {
         let in_meta = |error: Error| error.at(folder.join(META).display());
         let in_weights = |error: Error| error.at(folder.join(MODEL).display());
-        let SavedModel { meta, config, weights } = SavedModel::open(folder)?;
-
         let task_type = find_task(&meta.task_name, registry).map_err(in_meta)?;
         let mut built = task_type.build_to_load(&config, registry)?;
         built.model.to_ops(ops)?;
-        let weights = folder::read_weights(weights.as_file()).map_err(in_weights)?;
+        let weights = read_weights().map_err(in_weights)?;
         folder::load_weights(&built.model, &weights).map_err(in_weights)?;
         built.task.load(&meta.state).map_err(in_meta)?;
-        Ok(Self { built, encoding: Encoding::default() })
+        Ok(Self { built, config, encoding: Encoding::default() })
+    }
+
+    /// Has [`predict`](Self::predict) write the `count` likeliest labels, each with its probability.
+    pub fn set_top(&mut self, count: NonZero<usize>) -> Result<()> {
+        self.built.task.set_top(count.get())
     }
 
     /// Sets the encoding of the input to [`evaluate`](Self::evaluate), [`predict`](Self::predict) and
@@ -64,6 +112,11 @@ impl TrainedModel {
         &*self.built.task
     }
 
+    /// The name of the task, as `task.name` gives it.
+    pub fn task_name(&self) -> &str {
+        &self.built.name
+    }
+
     /// The network. If the task has several models, they are its children, and it cannot run.
     pub fn model(&self) -> &AnyModel {
         &self.built.model
@@ -84,7 +137,7 @@ impl TrainedModel {
 
     /// The content of `meta.json`: the labels, and how inputs are made.
     pub fn meta_json(&self) -> Result<String> {
-        folder::Meta::of(&self.built)?.to_json()
+        Meta::of(&self.built)?.to_json()
     }
 
     /// Scores the model on a file that has the right answers.

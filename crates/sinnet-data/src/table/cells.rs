@@ -16,9 +16,16 @@ pub struct Column {
     pub(super) name: Arc<str>,
     /// Its position in the header, or `None` if the table lacks it.
     pub(super) position: Option<usize>,
+    may_be_absent: bool,
 }
 
 impl Column {
+    /// Has an object of JSON Lines that lacks this key count as having an empty cell. Otherwise that
+    /// is an error.
+    pub fn may_be_absent(self) -> Self {
+        Self { may_be_absent: true, ..self }
+    }
+
     /// Whether it has this name. Letter case and stray spaces do not matter.
     pub fn is_named(&self, name: &str) -> bool {
         fold_name(name) == fold_name(&self.name)
@@ -30,7 +37,7 @@ impl Table<'_> {
     /// A column that must exist.
     pub fn column(&self, name: &str) -> Result<Column> {
         let column = self.optional_column(name)?;
-        if column.position.is_none() {
+        if column.position.is_none() && !self.later_keys.contains_key(&fold_name(name)) {
             return Err(self.locate_header(self.header.missing_column(name)));
         }
         Ok(column)
@@ -40,12 +47,13 @@ impl Table<'_> {
     pub fn optional_column(&self, name: &str) -> Result<Column> {
         let position =
             self.header.positions.position(name).map_err(|error| self.locate_header(error))?;
-        Ok(Column { name: name.into(), position })
+        Ok(Column { name: name.into(), position, may_be_absent: false })
     }
 
-    /// The text of a cell, [`composed`] and without the spaces around it. An empty cell is an error.
+    /// The text of a cell, [`composed`] and without the spaces around it. It is empty for JSON's
+    /// `null` and Python's `NaN`, and for a key that [may be absent](Column::may_be_absent) and is.
     pub fn text(&self, row: &Row, column: &Column) -> Result<String> {
-        let position = self.required_position(row, column)?;
+        let Some(position) = self.cell_position(row, column)? else { return Ok(String::new()) };
         let text = match self.syntax {
             Syntax::Delimited(_) => delimited::cell_text(row, position),
             Syntax::JsonLines => {
@@ -53,26 +61,23 @@ impl Table<'_> {
                 Cow::Owned(text.map_err(|error| self.locate(row, column, error))?)
             }
         };
-        let text = text.trim();
-        if text.is_empty() {
-            return Err(self.locate(row, column, Error::invalid("the cell is empty")));
-        }
-        Ok(composed(text).into())
+        Ok(composed(text.trim()).into())
     }
 
-    /// Like [`text`](Self::text), for a cell that must be on one line.
-    pub fn label(&self, row: &Row, column: &Column) -> Result<String> {
-        let text = self.text(row, column)?;
-        if text.contains(['\n', '\r']) {
-            return Err(self.locate(row, column, Error::invalid("the cell spans lines")));
-        }
-        Ok(text)
+    /// The JSON of a cell, as it was written. `None` in CSV and TSV.
+    pub fn json<'r>(&self, row: &'r Row, column: &Column) -> Result<Option<&'r str>> {
+        let position = self.cell_position(row, column)?.filter(|_| self.is_json_lines());
+        Ok(position.map(|position| row.cells[position].as_str()))
     }
 
     /// Whether a cell is a JSON string. Other JSON values, and the cells of CSV and TSV, are not.
     pub fn is_json_string(&self, row: &Row, column: &Column) -> Result<bool> {
-        let cell = &row.cells[self.required_position(row, column)?];
-        Ok(matches!(self.syntax, Syntax::JsonLines) && json_lines::is_string(cell))
+        Ok(self.json(row, column)?.is_some_and(json_lines::is_string))
+    }
+
+    /// Whether the row has a cell for this column. Only an object of JSON Lines can lack one.
+    pub fn has_cell(&self, row: &Row, column: &Column) -> Result<bool> {
+        Ok(self.position(row, column)?.is_some())
     }
 
     /// Fails if the row has a value that the header gives no name for.
@@ -84,7 +89,7 @@ impl Table<'_> {
                 .map(|position| format!("column {} has no name: {REMEDY}", position + 1)),
             Syntax::JsonLines => self
                 .first_new_key(row)
-                .map(|key| format!("key {key:?} is not on the first line: {REMEDY}")),
+                .map(|key| format!("key {key:?} is not on the first lines: {REMEDY}")),
         };
         match problem {
             Some(problem) => Err(self.locate_row(row, Error::invalid(problem))),
@@ -101,10 +106,13 @@ impl Table<'_> {
         })
     }
 
-    /// The first key of an object that the file's first object lacks.
+    /// The first key of an object that is not among the [names](Self::names).
     fn first_new_key<'r>(&self, row: &'r Row) -> Option<&'r String> {
+        let is_known = |key: &str| {
+            self.header.positions.contains(key) || self.later_keys.contains_key(&fold_name(key))
+        };
         match row.own_positions {
-            Some(_) => row.keys.iter().find(|key| !self.header.positions.contains(key)),
+            Some(_) => row.keys.iter().find(|key| !is_known(key)),
             None => None,
         }
     }
@@ -128,9 +136,11 @@ impl Table<'_> {
         }
     }
 
-    fn required_position(&self, row: &Row, column: &Column) -> Result<usize> {
+    /// The same, but it fails if the row lacks a cell that it must have.
+    fn cell_position(&self, row: &Row, column: &Column) -> Result<Option<usize>> {
         match self.position(row, column)? {
-            Some(position) => Ok(position),
+            Some(position) => Ok(Some(position)),
+            None if column.may_be_absent => Ok(None),
             None => Err(self.locate_row(row, Error::missing("key", &column.name, &row.keys))),
         }
     }

@@ -120,7 +120,7 @@ pub(super) fn is_string(json: &str) -> bool {
     json.starts_with('"')
 }
 
-/// The text of a string, a number or a boolean. That of `null` is empty.
+/// The text of a string, a number or a boolean. That of `null` and of `NaN` is empty.
 pub(super) fn value_text(json: &str) -> Result<String> {
     if is_string(json) {
         return serde_json::from_str(json).map_err(Error::invalid);
@@ -128,11 +128,14 @@ pub(super) fn value_text(json: &str) -> Result<String> {
     if json.starts_with(['[', '{']) {
         return Err(Error::mismatch("text or a number", "a list or an object"));
     }
-    // `NaN` is how pandas writes a missing value, so it must not become a word or a label.
+    // `NaN` is how Python writes a missing value, so it must not become a word or a label.
+    if json == "null" || json == "NaN" {
+        return Ok(String::new());
+    }
     if NON_FINITE.iter().any(|(word, _)| json.contains(word)) {
         return Err(Error::mismatch("text or a finite number", json));
     }
-    Ok(if json == "null" { String::new() } else { json.to_owned() })
+    Ok(json.to_owned())
 }
 
 /// Whether labels can be written to JSON without quotes, and still be told apart: each is a

@@ -5,8 +5,10 @@
 
 mod cells;
 mod delimited;
+mod gaps;
 mod header;
 mod json_lines;
+mod label_list;
 mod number_columns;
 mod reader;
 mod row;
@@ -15,8 +17,10 @@ mod write_back;
 pub use cells::Column;
 pub use delimited::KnownColumns;
 pub(crate) use delimited::{Reach, Surveys, has_header};
+pub use gaps::Gaps;
 pub use json_lines::are_distinct_literals;
 pub(crate) use json_lines::is_json_lines;
+pub use label_list::LabelList;
 pub use number_columns::NumberColumns;
 pub use reader::Table;
 pub use row::Row;

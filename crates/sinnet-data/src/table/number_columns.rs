@@ -9,11 +9,15 @@
 use sinnet_base::{Error, Result};
 
 use super::cells::Column;
+use super::gaps::Gaps;
 use super::reader::{Syntax, Table};
 use super::row::Row;
 use crate::number::{DecimalMark, Reading};
 
 const REMEDY: &str = "write it without thousands separators, or with other than three decimals";
+
+const HINT_FOR_WORDS: &str =
+    ": add it to task.missing if it marks a gap, or its column to task.categories or task.exclude";
 
 /// How many rows may be held in memory while one that confirms the expected mark is searched for.
 /// The training file has no such limit.
@@ -46,8 +50,11 @@ struct NumberCell {
 }
 
 impl NumberCell {
-    fn read(table: &Table<'_>, row: &Row, column: &Column) -> Result<Self> {
+    fn read(table: &Table<'_>, row: &Row, column: &Column, gaps: &Gaps) -> Result<Self> {
         let text = table.text(row, column)?;
+        if gaps.contains(&text) {
+            return Ok(Self { text, reading: Reading::Plain(f64::NAN) });
+        }
         let mut reading = Reading::of(&text);
 
         // JSON's own numbers always have a point, and say nothing of the mark in its strings.
@@ -80,12 +87,14 @@ impl NumberCell {
     }
 }
 
-/// The mark that a delimiter suggests. Countries that write a decimal comma use semicolons.
-fn usual_mark(table: &Table<'_>) -> Option<DecimalMark> {
-    match table.delimiter() {
-        Some(',') => Some(DecimalMark::Point),
-        Some(';') => Some(DecimalMark::Comma),
-        _ => None,
+impl Table<'_> {
+    /// The mark that the delimiter suggests. Countries that write a decimal comma use semicolons.
+    pub fn usual_mark(&self) -> Option<DecimalMark> {
+        match self.delimiter() {
+            Some(',') => Some(DecimalMark::Point),
+            Some(';') => Some(DecimalMark::Comma),
+            _ => None,
+        }
     }
 }
 
@@ -104,6 +113,7 @@ fn usual_mark(table: &Table<'_>) -> Option<DecimalMark> {
 /// ```
 pub struct NumberColumns {
     columns: Vec<Column>,
+    gaps: Gaps,
     is_training_file: bool,
     /// The mark of the training file, if that had one and this is another file.
     training_mark: Option<DecimalMark>,
@@ -121,7 +131,13 @@ impl NumberColumns {
 
     /// For any other file. `training_mark` is the [`mark`](Self::mark) of the training file.
     pub fn new(columns: Vec<Column>, training_mark: Option<DecimalMark>) -> Self {
-        Self { columns, is_training_file: false, training_mark, shown: None, assumed: None }
+        let gaps = Gaps::default();
+        Self { columns, gaps, is_training_file: false, training_mark, shown: None, assumed: None }
+    }
+
+    /// Sets which cells stand for a missing value, in place of the usual ones.
+    pub fn with_gaps(self, gaps: Gaps) -> Self {
+        Self { gaps, ..self }
     }
 
     /// The mark with which the rows so far were read, if any needed one.
@@ -141,18 +157,19 @@ impl NumberColumns {
         self.training_mark.unwrap_or(DecimalMark::Point)
     }
 
-    /// The numbers of a row, one for each column. They are within the range of `f32`.
+    /// The numbers of a row, one for each column. They are within the range of `f32`, and a missing
+    /// one is NaN.
     ///
     /// This may read ahead in `table`, to settle what a number such as `1.234` means.
     pub fn read(&mut self, table: &mut Table<'_>, row: &Row) -> Result<Vec<f64>> {
         let mut cells = Vec::with_capacity(self.columns.len());
         for column in &self.columns {
-            cells.push(NumberCell::read(table, row, column)?);
+            cells.push(NumberCell::read(table, row, column, &self.gaps)?);
         }
         let context = RowContext {
             line: row.line,
             row_mark: cells.iter().find_map(NumberCell::shown_mark),
-            usual_mark: usual_mark(table),
+            usual_mark: table.usual_mark(),
         };
 
         if cells.iter().any(|cell| self.needs_later_rows(cell, context)) {
@@ -193,7 +210,7 @@ impl NumberColumns {
     fn mark_shown_by(&self, table: &Table<'_>, row: &Row) -> Option<MarkOnLine> {
         for column in &self.columns {
             // A bad cell is reported later, when its row is read.
-            let Ok(cell) = NumberCell::read(table, row, column) else { break };
+            let Ok(cell) = NumberCell::read(table, row, column, &self.gaps) else { break };
             if let Some(mark) = cell.shown_mark() {
                 return Some(MarkOnLine { mark, line: row.line });
             }
@@ -204,7 +221,8 @@ impl NumberColumns {
     fn value(&mut self, cell: &NumberCell, context: RowContext) -> Result<f64> {
         match cell.reading {
             Reading::NotANumber => {
-                Err(Error::mismatch("a finite number such as -1.5", cell.excerpt()))
+                let hint = if self.is_training_file { HINT_FOR_WORDS } else { "" };
+                Err(Error::mismatch("a finite number such as -1.5", cell.excerpt() + hint))
             }
             Reading::Plain(value) => Ok(value),
             Reading::Only(mark, value) => {

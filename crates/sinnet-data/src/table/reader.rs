@@ -1,6 +1,6 @@
 //! Reading a table row by row.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use sinnet_base::text::Lines;
 use sinnet_base::{Error, Result};
@@ -10,6 +10,7 @@ use super::header::Header;
 use super::json_lines;
 use super::row::Row;
 use crate::names::Names;
+use crate::normalize::fold_name;
 
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
@@ -24,6 +25,8 @@ pub struct Table<'a> {
     lines: Lines<'a>,
     pub(super) syntax: Syntax,
     pub(super) header: Header,
+    /// The keys that the first object of JSON Lines lacks, by their folded names.
+    pub(super) later_keys: BTreeMap<String, String>,
     /// Rows that have been read but not yet handed out.
     rows_ahead: VecDeque<Row>,
     /// The blank lines since the last row that was read.
@@ -65,7 +68,9 @@ impl<'a> Table<'a> {
 
     fn from_delimited(lines: Lines<'a>, dialect: Dialect, header: Header) -> Self {
         let syntax = Syntax::Delimited(dialect);
-        Self { lines, syntax, header, rows_ahead: VecDeque::new(), skipped: String::new() }
+        let later_keys = BTreeMap::new();
+        let rows_ahead = VecDeque::new();
+        Self { lines, syntax, header, later_keys, rows_ahead, skipped: String::new() }
     }
 
     fn from_json_lines(mut lines: Lines<'a>, wanted: &[impl ToString]) -> Result<Self> {
@@ -77,12 +82,30 @@ impl<'a> Table<'a> {
             None => Header::from_keys(1, wanted.iter().map(ToString::to_string).collect()),
         };
         let rows_ahead = VecDeque::from_iter(first_row);
-        Ok(Self { lines, syntax: Syntax::JsonLines, header, rows_ahead, skipped })
+        let later_keys = BTreeMap::new();
+        Ok(Self { lines, syntax: Syntax::JsonLines, header, later_keys, rows_ahead, skipped })
     }
 
-    /// The names of the columns, without the spaces around them.
+    /// The names of the columns, without the spaces around them. Those of JSON Lines are the keys of
+    /// the first object, and of any that have been [read ahead](Self::read_ahead).
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.header.names.iter().map(|name| name.trim())
+        self.header.names.iter().chain(self.later_keys.values()).map(|name| name.trim())
+    }
+
+    /// Reads up to `max_rows` rows for [`rows_ahead`](Self::rows_ahead) to show. None is consumed.
+    pub fn read_ahead(&mut self, max_rows: usize) -> Result<()> {
+        self.look_ahead(max_rows, |_, _| None::<()>)?;
+        for row in self.rows_ahead.iter().filter(|row| row.own_positions.is_some()) {
+            for key in row.keys.iter().filter(|key| !self.header.positions.contains(key)) {
+                self.later_keys.entry(fold_name(key)).or_insert_with(|| key.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows that [`next_row`](Self::next_row) will give next, as far as they have been read.
+    pub fn rows_ahead(&self) -> impl ExactSizeIterator<Item = &Row> + Clone {
+        self.rows_ahead.iter()
     }
 
     /// Whether the input is JSON Lines, rather than CSV or TSV.

@@ -9,9 +9,9 @@ use std::collections::HashMap;
 use sinnet::{ErrorKind, Result};
 
 use super::format::DataFormat;
-use super::item::{Item, given_labels};
+use super::item::{Item, given_labels, truths};
 use super::labels::Labels;
-use super::predictor::Predictor;
+use super::runner::Runner;
 
 const MAX_SAMPLE_SIZE: usize = 128;
 /// Small, so that the test needs no more memory than a step of training.
@@ -22,7 +22,7 @@ const BATCH_SIZE: usize = 8;
 const MAX_ERROR_GROWTH: f64 = 10.0;
 
 /// A label with a lower probability counts as ruled out. That takes logits that differ by 46.
-const MIN_PROBABILITY: f64 = 1e-20;
+const MIN_PROBABILITY: f32 = 1e-20;
 /// A classifier must not rule out the right label for this share of the rows.
 const MAX_RULED_OUT: f64 = 0.2;
 
@@ -34,13 +34,13 @@ pub(super) struct DivergenceTest {
 impl DivergenceTest {
     /// Sets the limit from a model that is still untrained.
     pub(super) fn new(
-        predictor: &Predictor<'_, impl DataFormat>,
+        runner: &Runner<'_, impl DataFormat>,
         labels: &Labels,
         train: &[&Item],
     ) -> Result<Self> {
         let sample = spread_sample(train);
-        let untrained = training_error(predictor, labels, &sample)?;
-        if predictor.format.target().is_some() {
+        let untrained = training_error(runner, labels, &sample)?;
+        if runner.format.target().is_some() {
             // Targets are standardized, so predicting the mean has a squared error of 1.
             return Ok(Self { limit: MAX_ERROR_GROWTH * untrained.max(1.0) });
         }
@@ -54,11 +54,11 @@ impl DivergenceTest {
     /// Judges the weights that the model has now.
     pub(super) fn has_diverged(
         &self,
-        predictor: &Predictor<'_, impl DataFormat>,
+        runner: &Runner<'_, impl DataFormat>,
         labels: &Labels,
         train: &[&Item],
     ) -> Result<bool> {
-        match training_error(predictor, labels, &spread_sample(train)) {
+        match training_error(runner, labels, &spread_sample(train)) {
             Ok(error) => Ok(error >= self.limit),
             // The untrained model took the same items, so it is the weights that overflow.
             Err(error) if matches!(error.kind(), ErrorKind::Invalid(_)) => {
@@ -78,24 +78,24 @@ fn spread_sample<'a>(train: &[&'a Item]) -> Vec<&'a Item> {
 /// A regression's mean squared error, or the share of rows for which a classifier rules out the
 /// right label.
 fn training_error(
-    predictor: &Predictor<'_, impl DataFormat>,
+    runner: &Runner<'_, impl DataFormat>,
     labels: &Labels,
     sample: &[&Item],
 ) -> Result<f64> {
     let mut errors = Vec::new();
     for batch in sample.chunks(BATCH_SIZE) {
-        let outputs = predictor.outputs(batch)?;
-        if let Some(target) = predictor.format.target() {
+        let outputs = runner.outputs(batch)?;
+        if let Some(target) = runner.format.target() {
             let truths = batch.iter().filter_map(|item| item.target);
             for (output, truth) in outputs.iter().zip(truths) {
-                errors.push((output - f64::from(target.encode(truth))).powi(2));
+                errors.push(f64::from(output - target.encode(truth)).powi(2));
             }
         } else {
-            let truths = batch.iter().flat_map(|item| &item.labels);
-            for (probabilities, truth) in outputs.chunks(predictor.width()).zip(truths) {
-                let Some(truth) = truth else { continue };
-                let is_ruled_out = probabilities[labels.class_of(truth)?] < MIN_PROBABILITY;
-                errors.push(f64::from(is_ruled_out));
+            for (probabilities, truth) in outputs.chunks(runner.width()).zip(truths(batch)) {
+                for label in truth.unwrap_or_default() {
+                    let is_ruled_out = probabilities[labels.class_of(label)?] < MIN_PROBABILITY;
+                    errors.push(f64::from(is_ruled_out));
+                }
             }
         }
     }

@@ -5,38 +5,57 @@ use std::io::Write;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sinnet::config::{Arguments, Signature};
-use sinnet::{Result, Tensor, Value};
+use sinnet::{Error, Result, Tensor, Value};
 
+use super::answers::Answerer;
 use super::item::Item;
-use super::scaled_column::ScaledColumn;
-use crate::{Lines, TextFormat};
+use super::table::ScaledColumn;
+use crate::{Input, Record, TaskState};
 
 /// Outside training, a batch ends once it has this many words or rows.
 pub(super) const PREDICTION_BATCH_SIZE: usize = 1024;
 
-/// Gives the answer, as text, for each output row of a batch.
-pub(super) type Answer<'a> = dyn Fn(&[&Item]) -> Result<Vec<String>> + 'a;
-
 /// How a task's files are read, turned into tensors, and written back. It is saved in `meta.json`.
+///
+/// The methods for training add to `notes` what the user should know of how the data was read.
 pub(super) trait DataFormat: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// Whether the model gives a row for each word, rather than one for each item.
+    const TAGS_WORDS: bool = false;
+
     /// Adds its keys of `[task]` to `base`.
     fn signature(base: Signature) -> Signature;
 
     fn new(settings: &Arguments<'_>) -> Result<Self>;
 
+    /// Keeps the features of a trained model, so that its weights mean what they did.
+    fn go_on_from(&mut self, trained: Self) -> Result<()>;
+
     /// Reads a file with answers.
-    fn read(&self, lines: Lines<'_>) -> Result<Vec<Item>>;
+    fn read(&self, input: Input<'_>) -> Result<Vec<Item>>;
 
     /// Reads the training file, from which it may learn which columns there are.
-    fn read_training(&mut self, lines: Lines<'_>) -> Result<Vec<Item>> {
-        self.read(lines)
+    fn read_training(&mut self, input: Input<'_>, _notes: &mut Vec<String>) -> Result<Vec<Item>> {
+        self.read(input)
     }
 
-    /// Learns what it needs from the training items, such as the mean of each column.
-    fn fit(&mut self, _train: &[&Item]) {}
+    /// An item for each record, without an answer.
+    fn read_records(&self, records: &[Record<'_>]) -> Result<Vec<Item>>;
 
-    /// Checks what was read from `meta.json`.
-    fn check(&self) -> Result<()> {
+    /// Learns what it needs from the training items, such as the mean of each column.
+    fn fit(&mut self, _train: &[&Item], _label_count: usize, _notes: &mut Vec<String>) {}
+
+    /// The number of different ids in the model's input, if they come from a vocabulary.
+    fn vocabulary_size(&self) -> Option<usize> {
+        None
+    }
+
+    /// Adds the files that it needs besides `meta.json`.
+    fn save_files(&self, state: TaskState) -> TaskState {
+        state
+    }
+
+    /// Checks what was read from `meta.json`, and reads its files.
+    fn finish_loading(&mut self, _state: &TaskState) -> Result<()> {
         Ok(())
     }
 
@@ -56,13 +75,20 @@ pub(super) trait DataFormat: Serialize + DeserializeOwned + Send + Sync + 'stati
         None
     }
 
-    /// Copies `input` to `output` with the answers filled in. `labels` are all that the model has.
+    /// Copies `input` to `output` with the answers filled in.
     fn write_answers(
         &self,
-        input: Lines<'_>,
-        format: Option<TextFormat>,
-        labels: &[String],
-        answer: &Answer<'_>,
+        input: Input<'_>,
+        answerer: &Answerer<'_>,
         output: &mut dyn Write,
     ) -> Result<()>;
+}
+
+/// Fails unless the config describes a word or a text as that of the trained folder did.
+pub(super) fn check_same_features(are_same: bool) -> Result<()> {
+    if !are_same {
+        let problem = "its features are not those of [task]: train with its config.cfg";
+        return Err(Error::invalid(problem));
+    }
+    Ok(())
 }

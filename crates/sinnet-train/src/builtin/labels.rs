@@ -30,34 +30,80 @@ impl Labels {
         Ok(Self { names, classes })
     }
 
-    /// The labels that some items have, sorted.
-    pub(super) fn of(items: &[&Item]) -> Result<Self> {
+    /// These labels, and after them the others that `items` have, sorted.
+    pub(super) fn extended_by(&self, items: &[&Item]) -> Result<Self> {
         let distinct: BTreeSet<&String> = given_labels(items).collect();
-        Self::new(distinct.into_iter().cloned().collect())
+        let added = distinct.into_iter().filter(|label| self.find(label).is_none());
+        Self::new(self.names.iter().chain(added).cloned().collect())
+    }
+
+    /// For the labels of a trained folder, notes on how those of its new training items differ.
+    pub(super) fn compare_with_new_data(&self, train: &[&Item]) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        if self.names.is_empty() {
+            return Ok(notes);
+        }
+        let present = Self::default().extended_by(train)?;
+        check_same_spelling(self, &present, "new")?;
+        let added = present.missing_from(self);
+        if !added.is_empty() {
+            notes.push(format!("New labels: {}.", list(added)));
+        }
+        let absent = self.missing_from(&present);
+        if !absent.is_empty() {
+            notes.push(format!(
+                "The new data has no example of {}, which the model will partly forget. Add some old examples to keep them.",
+                list(absent)
+            ));
+        }
+        Ok(notes)
     }
 
     pub(super) fn names(&self) -> &[String] {
         &self.names
     }
 
+    pub(super) fn find(&self, label: &str) -> Option<usize> {
+        self.classes.get(label).copied()
+    }
+
     pub(super) fn class_of(&self, label: &str) -> Result<usize> {
-        self.classes.get(label).copied().ok_or_else(|| Error::unknown("label", label, &self.names))
+        self.find(label).ok_or_else(|| Error::unknown("label", label, &self.names))
+    }
+
+    /// For each class, whether it is among `labels`.
+    pub(super) fn mask(&self, labels: &[String]) -> Vec<bool> {
+        let mut mask = vec![false; self.names.len()];
+        for class in labels.iter().filter_map(|label| self.find(label)) {
+            mask[class] = true;
+        }
+        mask
+    }
+
+    /// For each class, how often `items` have it.
+    pub(super) fn counts(&self, items: &[&Item]) -> Result<Vec<usize>> {
+        let mut counts = vec![0; self.names.len()];
+        for label in given_labels(items) {
+            counts[self.class_of(label)?] += 1;
+        }
+        Ok(counts)
     }
 
     /// Those of these labels that `other` lacks.
     fn missing_from(&self, other: &Self) -> Vec<&String> {
         self.names.iter().filter(|name| !other.classes.contains_key(*name)).collect()
     }
+}
 
-    /// The first few, for a message.
-    fn list(&self) -> String {
-        let mut shown: Vec<String> =
-            self.names.iter().take(MAX_LISTED).map(|name| format!("{name:?}")).collect();
-        if self.names.len() > MAX_LISTED {
-            shown.push("...".into());
-        }
-        shown.join(", ")
+/// The first few labels, for a message.
+fn list<'a>(labels: impl IntoIterator<Item = &'a String>) -> String {
+    let mut labels = labels.into_iter();
+    let mut shown: Vec<String> =
+        labels.by_ref().take(MAX_LISTED).map(|name| format!("{name:?}")).collect();
+    if labels.next().is_some() {
+        shown.push("...".into());
     }
+    shown.join(", ")
 }
 
 /// Fails if training has none of the development labels.
@@ -66,22 +112,22 @@ pub(super) fn check_any_known(train: &Labels, dev: &Labels) -> Result<()> {
     if !unseen.is_empty() && unseen.len() == dev.names.len() {
         return Err(Error::invalid(format!(
             "none of the development labels {} is among the training labels {}, so every epoch would score 0",
-            dev.list(),
-            train.list()
+            list(&dev.names),
+            list(&train.names)
         )));
     }
     Ok(())
 }
 
-/// Fails if the development file spells its labels in another way than training does, since right
-/// predictions would then count as wrong.
-pub(super) fn check_same_spelling(train: &Labels, dev: &Labels) -> Result<()> {
+/// Fails if `other` data, of the given `kind`, spells its labels in another way than training did.
+/// Right predictions would then count as wrong.
+pub(super) fn check_same_spelling(train: &Labels, other: &Labels, kind: &str) -> Result<()> {
     let only_in_train: HashMap<String, &String> =
-        train.missing_from(dev).into_iter().map(|label| (normalize(label), label)).collect();
-    for label in dev.missing_from(train) {
+        train.missing_from(other).into_iter().map(|label| (normalize(label), label)).collect();
+    for label in other.missing_from(train) {
         if let Some(trained) = only_in_train.get(&normalize(label)) {
             return Err(Error::invalid(format!(
-                "the development data has the label {label:?} where the training data has {trained:?}: labels are compared exactly"
+                "the {kind} data has the label {label:?} where the training data has {trained:?}: labels are compared exactly"
             )));
         }
     }
@@ -89,7 +135,7 @@ pub(super) fn check_same_spelling(train: &Labels, dev: &Labels) -> Result<()> {
 }
 
 /// Gives the same text for `1` and `1.0`, and for `True` and `true`.
-fn normalize(label: &str) -> String {
+pub(super) fn normalize(label: &str) -> String {
     match label.parse::<f64>() {
         Ok(number) if number.abs() < MAX_EXACT_NUMBER => number.to_string(),
         _ => label.to_lowercase(),

@@ -3,30 +3,38 @@
 //! This folder uses only what the crate exports, as a user's own task would. `tests/public_api.rs`
 //! shows that by compiling it outside the crate.
 //!
-//! All four tasks have one model, which gives a label or a number for each word or row. So they
+//! All four tasks have one model, which gives labels or a number for each word or row. So they
 //! are one [`Task`](crate::Task), [`Supervised`], over a [`DataFormat`](format::DataFormat) that
 //! knows the files and the features.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `tagger`, `text`, `table` | The formats: from files and records to items, and on to tensors |
+//! | `columns` | What all tasks on tables share: the header, the label's column, writing answers |
+//! | `objective` | The loss, and the calibration of probabilities |
+//! | `runner`, `scoring`, `answers` | From the model's output to scores and answers |
 
+mod answers;
+mod checks;
+mod columns;
 mod divergence;
 mod format;
 mod item;
-mod label_column;
 mod labels;
-mod loss;
-mod predictor;
-mod scaled_column;
+mod objective;
+mod runner;
+mod scoring;
 mod stream;
 mod supervised;
 mod table;
 mod tagger;
-mod text_classifier;
-mod tokenizer;
+mod text;
 mod word_features;
 
 use supervised::Supervised;
 use table::{TableClassifier, TableRegressor};
 use tagger::Tagger;
-use text_classifier::TextClassifier;
+use text::TextClassifier;
 
 use crate::TaskType;
 

@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use sinnet::{Error, Result};
-use sinnet_data::{PendingRow, Row, Spelling, Table, write_header};
 
-use super::format::{Answer, PREDICTION_BATCH_SIZE};
+use super::answers::{Answerer, RowAnswer};
+use super::format::PREDICTION_BATCH_SIZE;
 use super::item::Item;
-use crate::TextFormat;
 
 /// A batch also ends once its records hold this many bytes, however little the model reads of them.
 const MAX_BATCH_BYTES: usize = 1 << 20;
@@ -33,8 +32,8 @@ enum BatchEnd {
 /// Reads records, answers them in batches, and writes each with its answers.
 pub(super) fn answer_records<R>(
     mut read: impl FnMut() -> Result<Option<Pending<R>>>,
-    answer: &Answer<'_>,
-    write: impl Fn(&R, &[String], &mut dyn Write) -> io::Result<()>,
+    answerer: &Answerer<'_>,
+    write: impl Fn(&R, &[RowAnswer<'_>], &mut dyn Write) -> io::Result<()>,
     output: &mut dyn Write,
 ) -> Result<()> {
     loop {
@@ -43,7 +42,7 @@ pub(super) fn answer_records<R>(
         let end = read_batch(&mut read, &mut batch);
 
         let items: Vec<&Item> = batch.iter().map(|pending| &pending.item).collect();
-        let answers = answer(&items)?;
+        let answers = (answerer.answer)(&items)?;
         let mut start = 0;
         for pending in &batch {
             let own_answers = &answers[start..][..pending.item.output_rows()];
@@ -76,50 +75,6 @@ fn read_batch<R>(
     Ok(BatchEnd::EndOfInput)
 }
 
-/// The column of a table that gets the answers.
-pub(super) struct AnswerColumn<'a> {
-    pub(super) name: &'a str,
-    /// Asked as each answer is written, since the rows that were read may have changed it.
-    pub(super) spelling: &'a dyn Fn() -> Spelling,
-}
-
-/// Copies a table with one column filled in. `read_item` makes the model's input from a row.
-pub(super) fn fill_column(
-    mut table: Table<'_>,
-    answer_column: AnswerColumn<'_>,
-    mut read_item: impl FnMut(&mut Table<'_>, &Row) -> Result<Item>,
-    answer: &Answer<'_>,
-    output: &mut dyn Write,
-) -> Result<()> {
-    let AnswerColumn { name, spelling } = answer_column;
-    let columns = [table.optional_column(name)?];
-    write_header(&table, &columns, output).map_err(output_error)?;
-
-    let read_row = || {
-        let Some(row) = table.next_row()? else { return Ok(None) };
-        let item = read_item(&mut table, &row)?;
-        let record = PendingRow::new(&table, row, &columns)?;
-        let is_last_available = !table.has_row();
-        Ok(Some(Pending { bytes: record.size(), record, item, is_last_available }))
-    };
-    let write_row = |row: &PendingRow, answers: &[String], output: &mut dyn Write| {
-        row.write(&[(&answers[0], spelling())], output)
-    };
-    answer_records(read_row, answer, write_row, output)?;
-
-    output.write_all(table.into_trailing_lines().as_bytes()).map_err(output_error)?;
-    output.flush().map_err(output_error)
-}
-
-/// Only a tagger has a choice of formats.
-pub(super) fn refuse_format(format: Option<TextFormat>) -> Result<()> {
-    if format.is_some() {
-        let message = "this model reads tables and JSON Lines, so no text format applies";
-        return Err(Error::invalid(message));
-    }
-    Ok(())
-}
-
-fn output_error(error: io::Error) -> Error {
+pub(super) fn output_error(error: io::Error) -> Error {
     Error::from(error).at("cannot write the output")
 }

@@ -1,25 +1,29 @@
-//! The [`Task`] of one model that gives a label or a number for each word or row.
+//! The [`Task`] of one model that gives labels or a number for each word or row.
 
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::Signature;
-use sinnet::{AnyModel, DType, Error, Ops, Plan, Quantization, QuantizeOptions, Result, Value};
+use sinnet::{
+    AnyModel, DType, Error, Node, Ops, Order, Plan, Quantization, QuantizeOptions, Result, Tensor,
+    Value,
+};
 
+use super::answers::{AnswerKind, Answerer, RowAnswer, applying};
+use super::checks::{check_held_out_has_labels, check_labels, check_targets};
 use super::divergence::DivergenceTest;
 use super::format::DataFormat;
 use super::item::{Item, output_rows};
-use super::labels::{Labels, check_any_known, check_same_spelling};
-use super::loss;
-use super::predictor::Predictor;
+use super::labels::Labels;
+use super::objective::{BatchLoss, Calibration, Objective, regression};
+use super::runner::{Runner, compile, split_into_batches};
+use super::scoring::score;
 use crate::{
-    ClassScores, Example, Input, Losses, Metric, NumberScores, Sample, Scores, Task, TaskConfig,
-    TaskState, TaskType, TrainingData,
+    Answer, ClassScores, Epoch, Example, Input, LabelSetScores, Losses, Metric, NumberScores,
+    Record, Sample, Scores, Task, TaskConfig, TaskState, TaskType, TrainingData,
 };
 
-const LABEL_SMOOTHING: &str = "training.label_smoothing";
 /// The number of training items from which the model infers its dims.
 const INITIALIZATION_BATCH_SIZE: usize = 8;
 /// The number of made-up items in a [`Sample`].
@@ -30,36 +34,56 @@ pub(super) struct Supervised<F> {
     format: F,
     /// A regression has none.
     labels: Labels,
-    label_smoothing: f64,
+    objective: Objective,
+    notes: Vec<String>,
+    /// The number of labels that `predict` ranks, if it does.
+    top: Option<usize>,
     /// Only a task that is being trained has one.
     divergence: Option<DivergenceTest>,
     /// Only a task that is no longer trained has one.
-    quantized_plan: Option<Plan<Value, Value>>,
+    plan: Option<Plan<Value, Value>>,
 }
 
 /// The task's keys of `meta.json`.
 #[derive(Serialize, Deserialize)]
 struct Saved<F> {
     labels: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    multi_label: bool,
     #[serde(flatten)]
     format: F,
+}
+
+impl<F: DataFormat> Saved<F> {
+    fn read(state: &TaskState) -> Result<Self> {
+        let mut saved: Self = state.get()?;
+        if saved.labels.is_empty() != saved.format.target().is_some() {
+            return Err(Error::invalid("a regression has no labels, and any other task has some"));
+        }
+        saved.format.finish_loading(state)?;
+        Ok(saved)
+    }
 }
 
 impl<F: DataFormat> Supervised<F> {
     pub(super) fn task_type(name: &str) -> TaskType {
         // Every task has these two keys. Naming them here puts them first in a saved config.
         let base = Signature::new().required("name").optional("encoding", "utf-8");
-        TaskType::new(name, F::signature(base), Self::new).with_training_key("label_smoothing", 0.0)
+        Objective::add_keys(TaskType::new(name, F::signature(base), Self::new))
     }
 
     fn new(config: &TaskConfig<'_>) -> Result<Self> {
+        let format = F::new(config.settings())?;
+        let model: AnyModel = config.resolve("model")?;
         Ok(Self {
-            format: F::new(config.settings())?,
-            label_smoothing: read_label_smoothing(config)?,
-            model: config.resolve("model")?,
+            objective: Objective::new(config, &model)?,
+            format,
+            model,
             labels: Labels::default(),
+            notes: Vec::new(),
+            top: None,
             divergence: None,
-            quantized_plan: None,
+            plan: None,
         })
     }
 
@@ -67,16 +91,23 @@ impl<F: DataFormat> Supervised<F> {
         self.format.target().is_some()
     }
 
-    fn predictor(&self) -> Predictor<'_, F> {
-        Predictor::new(&self.model, &self.format, self.labels.names())
+    fn is_multi_label(&self) -> bool {
+        !self.is_regression() && self.objective.head.is_multi_label()
     }
 
-    /// The predictor for a whole file.
-    fn compiled_predictor(&self) -> Predictor<'_, F> {
-        match &self.quantized_plan {
-            Some(plan) => self.predictor().with_plan(plan.clone()),
-            None => self.predictor().compiled(),
+    fn runner(&self) -> Runner<'_, F> {
+        Runner {
+            model: &self.model,
+            format: &self.format,
+            labels: self.labels.names(),
+            is_multi_label: self.is_multi_label(),
+            plan: self.plan.as_ref(),
         }
+    }
+
+    /// The plan for a whole file.
+    fn plan_for_file(&self) -> Option<Plan<Value, Value>> {
+        self.plan.clone().or_else(|| compile(&self.model))
     }
 
     /// The items of a file that needs no answers. It is read just as `predict` reads its input.
@@ -86,63 +117,116 @@ impl<F: DataFormat> Supervised<F> {
             let with_rows = batch.iter().filter(|item| item.output_rows() > 0);
             items.borrow_mut().extend(with_rows.map(|&item| item.clone()));
             // The copy of the file is thrown away, so any answer will do.
-            Ok(vec!["0".to_owned(); output_rows(batch)])
+            Ok(vec![RowAnswer::One("0".into()); output_rows(batch)])
         };
-        let format = input.format();
         let labels = self.labels.names();
-        self.format.write_answers(input.lines()?, format, labels, &keep_items, &mut io::sink())?;
-        Ok(items.into_inner())
+        let answerer = Answerer { labels, kind: AnswerKind::One, answer: Box::new(keep_items) };
+        self.format.write_answers(input, &answerer, &mut io::sink())?;
+        Ok(items.take())
     }
 
-    /// Fails if the labels cannot be learnt, or cannot be scored on `dev`.
-    fn check_labels(&self, dev: &[&Item], data: &TrainingData<'_>) -> Result<()> {
-        let names = self.labels.names();
-        if names.len() < 2 {
-            let error =
-                Error::mismatch("two or more different labels to learn", format!("{names:?}"));
-            return Err(error.at(data.train_path.display()));
+    /// Adds the labels of `train` to any that a trained folder gave, and sets the loss up for them.
+    fn learn_labels(
+        &mut self,
+        train: &[&Item],
+        dev: &[&Item],
+        data: &TrainingData<'_>,
+    ) -> Result<()> {
+        let in_train_file = |error: Error| error.at(data.train_path.display());
+        self.notes.extend(self.labels.compare_with_new_data(train).map_err(in_train_file)?);
+        self.labels = self.labels.extended_by(train)?;
+        if train.iter().chain(dev).any(|item| item.label_set.is_some()) {
+            self.objective.head.make_multi_label().map_err(in_train_file)?;
+            self.notes.push("An example may have any number of labels.".into());
         }
-        let in_dev_file = |error: Error| error.at(dev_source(data).display());
-        let dev_labels = Labels::of(dev)?;
-        check_any_known(&self.labels, &dev_labels).map_err(in_dev_file)?;
-        // Within one file, a random split may well separate two rare labels that look alike.
-        if data.dev_path.is_some() {
-            check_same_spelling(&self.labels, &dev_labels).map_err(in_dev_file)?;
+        if F::TAGS_WORDS && self.is_multi_label() {
+            let error = Error::invalid("a word has one tag, so its labels must be exclusive");
+            return Err(data.config.locate("model", error));
         }
-        Ok(())
+        check_labels(&self.labels, self.is_multi_label(), dev, data)?;
+        self.objective.prepare(&self.labels, train, data.config)
     }
 
-    fn check_label_smoothing(&self) -> Result<()> {
-        if self.label_smoothing == 0.0 {
-            return Ok(());
-        }
-        if self.is_regression() {
-            return Err(Error::invalid("a regression has no labels to smooth"));
-        }
-        let count = self.labels.names().len();
-        if self.label_smoothing >= 1.0 - 1.0 / count as f64 {
-            let message =
-                format!("with {count} labels, the right one would not stay the likeliest");
-            return Err(Error::invalid(message));
-        }
-        Ok(())
+    /// The layers that have a row for each id of the vocabulary.
+    fn bag_layers(&self) -> Vec<Node> {
+        let mut layers = self.model.walk(Order::BreadthFirst);
+        layers.retain(|layer| layer.name() == "embed_bag");
+        layers
     }
 
     fn initialize_model(&self, train: &[&Item]) -> Result<()> {
+        if let Some(size) = self.format.vocabulary_size() {
+            for layer in self.bag_layers() {
+                layer.set_dim("nV", size).map_err(|error| self.model.locate(&layer, error))?;
+            }
+        }
         let batch = &train[..train.len().min(INITIALIZATION_BATCH_SIZE)];
-        let predictor = self.predictor();
-        let input = predictor.encode(batch)?;
+        let runner = self.runner();
+        let input = runner.encode(batch)?;
         let output = self.zero_output(&input, batch)?.to_ops(&self.model.ops())?;
         self.model.initialize(&input, &output)?;
         // An output of the wrong shape is best reported now, as a fault of the config.
-        predictor.outputs(batch)?;
+        runner.outputs(batch)?;
         Ok(())
     }
 
     /// Zeros in the shape of the model's output for `items`, whose encoding is `input`.
     fn zero_output(&self, input: &Value, items: &[&Item]) -> Result<Value> {
-        let rows = Ops::cpu().zeros([output_rows(items), self.predictor().width()], DType::F32)?;
+        let rows = Ops::cpu().zeros([output_rows(items), self.runner().width()], DType::F32)?;
         self.format.shape_output(input, rows)
+    }
+
+    /// Fails unless `meta.json` and the task's files belong to the loaded weights.
+    fn check_fits_model(&self, is_multi_label: bool) -> Result<()> {
+        if let Some(width) = self.model.maybe_get_dim("nO")
+            && width != self.runner().width()
+        {
+            let expected = format!("a label for each of the model's {width} outputs");
+            return Err(Error::mismatch(expected, self.labels.names().len()));
+        }
+        if is_multi_label != self.is_multi_label() {
+            return Err(Error::invalid("\"multi_label\" does not suit the model's last layer"));
+        }
+        let Some(size) = self.format.vocabulary_size() else { return Ok(()) };
+        for layer in self.bag_layers() {
+            let rows = layer.get_dim("nV")?;
+            if rows != size {
+                let expected = format!("a vocabulary with a line for each of the {rows} rows");
+                return Err(self.model.locate(&layer, Error::mismatch(expected, size)));
+            }
+        }
+        Ok(())
+    }
+
+    /// The answer for an item whose rows of the model's output are `rows`.
+    fn answer_for<'a>(&self, runner: &Runner<'a, F>, rows: &[f32]) -> Answer<'a> {
+        if let Some(target) = self.format.target() {
+            Answer::Number(target.decode(rows[0]))
+        } else if F::TAGS_WORDS {
+            Answer::Tags(rows.chunks(runner.width()).map(|row| runner.best_label(row)).collect())
+        } else if runner.is_multi_label {
+            Answer::Labels(applying(runner.labels, rows))
+        } else {
+            Answer::Label(runner.best_label(rows))
+        }
+    }
+
+    /// Calls `work` on the records' items, a batch at a time. Each batch is dropped afterwards, with
+    /// the features that were worked out for it.
+    fn for_each_batch(
+        &self,
+        records: &[Record<'_>],
+        mut work: impl FnMut(&[&Item]) -> Result<()>,
+    ) -> Result<()> {
+        let items = self.format.read_records(records)?;
+        let all: Vec<&Item> = items.iter().collect();
+        let lengths: Vec<usize> = split_into_batches(&all).into_iter().map(<[_]>::len).collect();
+        let mut items = items.into_iter();
+        for length in lengths {
+            let batch: Vec<Item> = items.by_ref().take(length).collect();
+            work(&batch.iter().collect::<Vec<_>>())?;
+        }
+        Ok(())
     }
 }
 
@@ -151,82 +235,158 @@ impl<F: DataFormat> Task for Supervised<F> {
         vec![self.model.clone()]
     }
 
+    fn go_on_from(&mut self, state: &TaskState) -> Result<()> {
+        let saved = Saved::<F>::read(state)?;
+        self.labels = Labels::new(saved.labels)?;
+        if saved.multi_label {
+            self.objective.head.make_multi_label()?;
+        }
+        self.format.go_on_from(saved.format)
+    }
+
     fn read(&self, input: Input<'_>) -> Result<Vec<Example>> {
         let name = input.name().to_owned();
-        into_examples(self.format.read(input.lines()?)?, &name)
+        into_examples(self.format.read(input)?, &name)
     }
 
     fn read_training(&mut self, input: Input<'_>) -> Result<Vec<Example>> {
         let name = input.name().to_owned();
-        into_examples(self.format.read_training(input.lines()?)?, &name)
+        into_examples(self.format.read_training(input, &mut self.notes)?, &name)
     }
 
     fn initialize(&mut self, data: &TrainingData<'_>) -> Result<()> {
         let train = Example::contents::<Item>(data.train)?;
         let dev = Example::contents::<Item>(data.dev)?;
         check_held_out_has_labels(&dev, data)?;
-        self.format.fit(&train);
         if self.is_regression() {
-            check_targets_vary(&train, "training", data.train_path)?;
-            check_targets_vary(&dev, "development", dev_source(data))?;
+            check_targets(&train, &dev, data)?;
+            self.objective.check_unused(data.config)?;
         } else {
-            self.labels = Labels::of(&train)?;
-            self.check_labels(&dev, data)?;
+            self.learn_labels(&train, &dev, data)?;
         }
-        self.check_label_smoothing().map_err(|error| data.config.locate(LABEL_SMOOTHING, error))?;
+        self.format.fit(&train, self.labels.names().len(), &mut self.notes);
         self.initialize_model(&train).map_err(|error| data.config.locate("model", error))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.notes.clone()
     }
 
     fn update(&self, batch: &[&Example]) -> Result<Losses> {
         let items = Example::contents::<Item>(batch)?;
-        let (guesses, backprop) = self.model.begin_update(&self.predictor().encode(&items)?)?;
-        let (gradient, loss) = match self.format.target() {
-            Some(target) => loss::regression(&guesses, &items, target)?,
-            None => loss::classification(&guesses, &items, &self.labels, self.label_smoothing)?,
+        let (guesses, backprop) = self.model.begin_update(&self.runner().encode(&items)?)?;
+        let BatchLoss { gradient, losses } = match self.format.target() {
+            Some(target) => regression(&guesses, &items, target)?,
+            None => self.objective.loss(&guesses, &items, &self.labels)?,
         };
         // The trainer stops at any other loss, so its gradient is of no use.
-        if loss.is_finite() {
+        if losses.total().is_finite() {
             backprop.call_for_params(gradient)?;
         }
-        Ok(loss.into())
+        Ok(losses)
     }
 
     fn main_score(&self) -> Metric {
-        if self.is_regression() { NumberScores::metric() } else { ClassScores::metric() }
+        if self.is_regression() {
+            NumberScores::metric()
+        } else if self.is_multi_label() {
+            LabelSetScores::metric()
+        } else {
+            ClassScores::metric()
+        }
     }
 
     fn evaluate(&self, examples: &[&Example]) -> Result<Scores> {
-        self.compiled_predictor().score(&Example::contents(examples)?)
+        let plan = self.plan_for_file();
+        let runner = Runner { plan: plan.as_ref(), ..self.runner() };
+        score(&runner, &self.labels, &Example::contents(examples)?)
+    }
+
+    fn evaluate_epoch(&self, dev: &[&Example]) -> Result<Scores> {
+        if !self.objective.calibrates {
+            return self.evaluate(dev);
+        }
+        let items = Example::contents(dev)?;
+        let calibration = self.objective.fit_calibration(&self.runner(), &self.labels, &items)?;
+        self.objective.head.set_calibration(calibration);
+        let scores = self.evaluate(dev);
+        self.objective.head.set_calibration(Calibration::NONE);
+        Ok(calibration.add_to(scores?))
+    }
+
+    fn set_calibration(&self, epoch: Option<&Epoch>) -> Result<()> {
+        if self.objective.calibrates {
+            let found = epoch.map(|epoch| Calibration::from_scores(&epoch.other_scores));
+            self.objective.head.set_calibration(found.unwrap_or(Calibration::NONE));
+        }
+        Ok(())
+    }
+
+    fn set_top(&mut self, count: usize) -> Result<()> {
+        if self.is_regression() || F::TAGS_WORDS {
+            return Err(Error::invalid("only a classifier of texts or rows ranks its labels"));
+        }
+        self.top = Some(count.min(self.labels.names().len()));
+        Ok(())
     }
 
     fn predict(&self, input: Input<'_>, output: &mut dyn Write) -> Result<()> {
-        let text_format = input.format();
-        let lines = input.lines()?;
-        let predictor = self.compiled_predictor();
-        let answer = |items: &[&Item]| predictor.answers(items);
-        self.format.write_answers(lines, text_format, predictor.labels, &answer, output)
+        let kind = match self.top {
+            Some(count) => AnswerKind::Top(count),
+            None if self.is_multi_label() => AnswerKind::Several,
+            None => AnswerKind::One,
+        };
+        let plan = self.plan_for_file();
+        let runner = Runner { plan: plan.as_ref(), ..self.runner() };
+        let answer = Box::new(|items: &[&Item]| runner.answers(items, kind));
+        self.format.write_answers(input, &Answerer { labels: runner.labels, kind, answer }, output)
+    }
+
+    fn compile(&mut self) -> Result<()> {
+        self.plan = self.plan_for_file();
+        Ok(())
+    }
+
+    fn answer(&self, records: &[Record<'_>]) -> Result<Vec<Answer<'_>>> {
+        let runner = self.runner();
+        let mut answers = Vec::with_capacity(records.len());
+        self.for_each_batch(records, |batch| {
+            let outputs = runner.outputs(batch)?;
+            let mut rest = &outputs[..];
+            for item in batch {
+                let (own, after) = rest.split_at(item.output_rows() * runner.width());
+                answers.push(self.answer_for(&runner, own));
+                rest = after;
+            }
+            Ok(())
+        })?;
+        Ok(answers)
+    }
+
+    fn probabilities(&self, records: &[Record<'_>]) -> Result<Tensor> {
+        if self.is_regression() {
+            return Err(Error::invalid("a regression gives numbers, which have no probabilities"));
+        }
+        let runner = self.runner();
+        let mut values = Vec::new();
+        self.for_each_batch(records, |batch| {
+            values.extend(runner.probabilities(batch)?);
+            Ok(())
+        })?;
+        Ok(Tensor::new([values.len() / runner.width(), runner.width()], values)?)
     }
 
     fn save(&self) -> Result<TaskState> {
-        TaskState::new(&Saved { labels: self.labels.names().to_vec(), format: &self.format })
+        let labels = self.labels.names().to_vec();
+        let saved = Saved { labels, multi_label: self.is_multi_label(), format: &self.format };
+        Ok(self.format.save_files(TaskState::new(&saved)?))
     }
 
     fn load(&mut self, state: &TaskState) -> Result<()> {
-        let saved: Saved<F> = state.get()?;
+        let saved = Saved::<F>::read(state)?;
         self.labels = Labels::new(saved.labels)?;
         self.format = saved.format;
-        let label_count = self.labels.names().len();
-        if (label_count == 0) != self.is_regression() {
-            return Err(Error::invalid("a regression has no labels, and any other task has some"));
-        }
-        self.format.check()?;
-        if let Some(width) = self.model.maybe_get_dim("nO")
-            && width != self.predictor().width()
-        {
-            let expected = format!("a label for each of the model's {width} outputs");
-            return Err(Error::mismatch(expected, label_count));
-        }
-        Ok(())
+        self.check_fits_model(saved.multi_label)
     }
 
     fn labels(&self) -> &[String] {
@@ -247,22 +407,22 @@ impl<F: DataFormat> Task for Supervised<F> {
         let name = sample.name().to_owned();
         let items = self.read_unlabelled(sample)?;
         let items: Vec<&Item> = items.iter().collect();
-        let plan = self.predictor().quantized_plan(&items, options);
+        let plan = self.runner().quantized_plan(&items, options);
         let plan = plan.map_err(|error| error.at(name))?;
         let report = plan.quantization().cloned();
-        self.quantized_plan = Some(plan);
+        self.plan = Some(plan);
         report.ok_or_else(|| Error::invalid("the quantized plan has no report"))
     }
 
     fn set_divergence_baseline(&mut self, train: &[&Example]) -> Result<()> {
         let train = Example::contents(train)?;
-        self.divergence = Some(DivergenceTest::new(&self.predictor(), &self.labels, &train)?);
+        self.divergence = Some(DivergenceTest::new(&self.runner(), &self.labels, &train)?);
         Ok(())
     }
 
     fn has_diverged(&self, train: &[&Example]) -> Result<bool> {
         let Some(test) = &self.divergence else { return Ok(false) };
-        test.has_diverged(&self.predictor(), &self.labels, &Example::contents(train)?)
+        test.has_diverged(&self.runner(), &self.labels, &Example::contents(train)?)
     }
 
     fn divergence_symptom(&self) -> &str {
@@ -274,15 +434,6 @@ impl<F: DataFormat> Task for Supervised<F> {
     }
 }
 
-fn read_label_smoothing(config: &TaskConfig<'_>) -> Result<f64> {
-    let smoothing: f64 = config.training_key("label_smoothing")?;
-    if !(0.0..1.0).contains(&smoothing) {
-        let error = Error::mismatch("a number from 0 to below 1", smoothing);
-        return Err(config.config().locate(LABEL_SMOOTHING, error));
-    }
-    Ok(smoothing)
-}
-
 /// Wraps the items of a file, at least one of which must have an answer.
 fn into_examples(items: Vec<Item>, file_name: &str) -> Result<Vec<Example>> {
     if !items.iter().any(Item::has_answer) {
@@ -292,31 +443,4 @@ fn into_examples(items: Vec<Item>, file_name: &str) -> Result<Vec<Example>> {
     // `collect` reuses the items' buffer, which is more than twice as large as the examples need.
     examples.shrink_to_fit();
     Ok(examples)
-}
-
-/// The file that the development examples came from.
-fn dev_source<'a>(data: &TrainingData<'a>) -> &'a Path {
-    data.dev_path.unwrap_or(data.train_path)
-}
-
-/// A development file always has labels, but the held-out sentences of a partly tagged file may not.
-fn check_held_out_has_labels(dev: &[&Item], data: &TrainingData<'_>) -> Result<()> {
-    if dev.iter().any(|item| item.has_answer()) {
-        return Ok(());
-    }
-    let error = Error::invalid(format!(
-        "holding out {} of {} examples leaves one side without labels: change it, or set paths.dev",
-        dev.len(),
-        dev.len() + data.train.len()
-    ));
-    Err(data.config.locate("training.dev_fraction", error))
-}
-
-/// `kind` says which rows these are, and `path` is their file.
-fn check_targets_vary(items: &[&Item], kind: &str, path: &Path) -> Result<()> {
-    if items.iter().all(|item| item.target == items[0].target) {
-        let message = format!("all {kind} rows have the same target, so R² cannot score them");
-        return Err(Error::invalid(message).at(path.display()));
-    }
-    Ok(())
 }

@@ -7,11 +7,12 @@ use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Tensor, Value};
 use sinnet_data::{Sentence, composed, conll, conllu};
 
-use super::format::{Answer, DataFormat};
+use super::answers::{Answerer, RowAnswer};
+use super::format::{DataFormat, check_same_features};
 use super::item::Item;
 use super::stream::{Pending, answer_records};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
-use crate::{Line, Lines, TextFormat};
+use crate::{Input, Line, Lines, Record, TextFormat};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tagger {
@@ -75,7 +76,7 @@ impl Tagger {
         &self,
         mut reader: SentenceReader,
         mut lines: Lines<'_>,
-        answer: &Answer<'_>,
+        answerer: &Answerer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
         let read_sentence = || {
@@ -87,7 +88,7 @@ impl Tagger {
                 is_last_available: !lines.has_paragraph(),
             }))
         };
-        answer_records(read_sentence, answer, Sentence::write, output)
+        answer_records(read_sentence, answerer, write_sentence, output)
     }
 
     /// `is_guess` says that the format was detected, and so may be wrong.
@@ -95,7 +96,7 @@ impl Tagger {
         &self,
         mut lines: Lines<'_>,
         is_guess: bool,
-        answer: &Answer<'_>,
+        answerer: &Answerer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
         let read_line = || {
@@ -111,11 +112,13 @@ impl Tagger {
                 is_last_available: !lines.has_line(),
             }))
         };
-        answer_records(read_line, answer, write_tagged_line, output)
+        answer_records(read_line, answerer, write_tagged_line, output)
     }
 }
 
 impl DataFormat for Tagger {
+    const TAGS_WORDS: bool = true;
+
     fn signature(base: Signature) -> Signature {
         base.optional("tag_column", "upos").optional("features", FEATURE_NAMES.to_vec())
     }
@@ -127,7 +130,12 @@ impl DataFormat for Tagger {
         })
     }
 
-    fn read(&self, mut lines: Lines<'_>) -> Result<Vec<Item>> {
+    fn go_on_from(&mut self, trained: Self) -> Result<()> {
+        check_same_features(self.features == trained.features)
+    }
+
+    fn read(&self, input: Input<'_>) -> Result<Vec<Item>> {
+        let mut lines = input.lines()?;
         let mut reader = if conll::is_conll(&mut lines, true)? {
             SentenceReader::Conll(conll::Reader::new(true))
         } else {
@@ -141,6 +149,18 @@ impl DataFormat for Tagger {
             if item.size > 0 {
                 items.push(item);
             }
+        }
+        Ok(items)
+    }
+
+    fn read_records(&self, records: &[Record<'_>]) -> Result<Vec<Item>> {
+        let mut items = Vec::with_capacity(records.len());
+        for (index, record) in records.iter().enumerate() {
+            let item = match record {
+                Record::Text(sentence) => self.item(sentence.split_whitespace()),
+                _ => Err(Error::invalid("a tagger takes sentences, not rows of a table")),
+            };
+            items.push(item.map_err(|error| Record::locate(index, error))?);
         }
         Ok(items)
     }
@@ -160,12 +180,12 @@ impl DataFormat for Tagger {
 
     fn write_answers(
         &self,
-        mut input: Lines<'_>,
-        format: Option<TextFormat>,
-        _labels: &[String],
-        answer: &Answer<'_>,
+        input: Input<'_>,
+        answerer: &Answerer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
+        let format = input.format();
+        let mut input = input.lines()?;
         let is_guess = format.is_none();
         let format = match format {
             Some(format) => format,
@@ -174,9 +194,9 @@ impl DataFormat for Tagger {
         let reader = match format {
             TextFormat::Conllu => self.conllu_reader()?,
             TextFormat::Conll => SentenceReader::Conll(conll::Reader::new(false)),
-            TextFormat::Text => return self.tag_text(input, is_guess, answer, output),
+            TextFormat::Text => return self.tag_text(input, is_guess, answerer, output),
         };
-        self.tag_sentences(reader, input, answer, output)
+        self.tag_sentences(reader, input, answerer, output)
     }
 }
 
@@ -188,9 +208,25 @@ fn detect_format(lines: &mut Lines<'_>) -> Result<TextFormat> {
     Ok(if conllu::is_conllu(lines)? { TextFormat::Conllu } else { TextFormat::Text })
 }
 
-fn write_tagged_line(line: &Line, tags: &[String], output: &mut dyn Write) -> io::Result<()> {
+fn tags_of<'a>(answers: &'a [RowAnswer<'_>]) -> Vec<&'a str> {
+    answers.iter().map(RowAnswer::first).collect()
+}
+
+fn write_sentence(
+    sentence: &Sentence,
+    answers: &[RowAnswer<'_>],
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    sentence.write(&tags_of(answers), output)
+}
+
+fn write_tagged_line(
+    line: &Line,
+    answers: &[RowAnswer<'_>],
+    output: &mut dyn Write,
+) -> io::Result<()> {
     let mut separator = "";
-    for (word, tag) in line.text.split_whitespace().zip(tags) {
+    for (word, tag) in line.text.split_whitespace().zip(tags_of(answers)) {
         write!(output, "{separator}{word}/{tag}")?;
         separator = " ";
     }

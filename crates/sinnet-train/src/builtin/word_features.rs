@@ -12,21 +12,21 @@ const MAX_WORDS: usize = 100_000;
 const MAX_SHAPE_RUN: usize = 4;
 
 /// How ids are made. `meta.json` holds it, so that other programs can make the same ones.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WordFeatures {
     hash: Hash,
     columns: Vec<Feature>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Hash {
     /// 64-bit FNV-1a of the UTF-8: a few lines in any language. `HashEmbed` does the mixing.
     #[serde(rename = "fnv1a64")]
     Fnv1a,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Feature {
     /// The word in lower case.

@@ -45,7 +45,7 @@ impl Meta {
     }
 
     /// Parses `meta.json`. The task's files are listed in the state, but are still empty.
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let json: Json = serde_json::from_slice(bytes).map_err(Error::invalid)?;
         check_version(&json["format_version"])?;
         let reserved = ReservedKeys::deserialize(&json).map_err(Error::invalid)?;

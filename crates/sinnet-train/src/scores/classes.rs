@@ -1,15 +1,16 @@
 //! The scores of a model that predicts labels.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::label_table::{LabelCounts, LabelScores, column_width, ratio, table};
 use super::{Metric, Scores, printable};
 
-/// The bounds of the width of the report's first column. The narrowest fits the word "label".
-const MIN_LABEL_WIDTH: usize = 5;
-const MAX_LABEL_WIDTH: usize = 60;
+/// The most confusions that the report lists.
+const MAX_LISTED_CONFUSIONS: usize = 10;
 
 /// How well predicted labels match the true ones. Scores run from 0 to 1. It converts into [`Scores`].
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,52 +18,30 @@ const MAX_LABEL_WIDTH: usize = 60;
 pub struct ClassScores {
     /// The share of labelled words or rows that were predicted right.
     pub accuracy: f64,
+    /// The mean F1 of the labels that the file has or the model predicted.
+    pub macro_f1: f64,
     /// The number of labelled words or rows.
     pub total: usize,
-    /// The number of words that have no label in the file, and so are not scored.
+    /// The number of words or rows that have no label in the file, and so are not scored.
     pub unlabelled: usize,
     /// Labels in the file that training never saw, sorted. They count as wrong.
     pub unseen_labels: Vec<String>,
     /// The scores of each label of the model or the file.
     pub labels: BTreeMap<String, LabelScores>,
+    /// Each kind of mistake, the commonest first.
+    pub confusions: Vec<Confusion>,
 }
 
-/// The scores of one label. A score with nothing to divide by is 0.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// How often one label was taken for another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct LabelScores {
-    /// The share of its predictions that were right.
-    pub precision: f64,
-    /// The share of its occurrences that were found.
-    pub recall: f64,
-    /// The harmonic mean of the two.
-    pub f1: f64,
-    /// How often the file has it.
-    pub support: usize,
-}
-
-/// How often one label was true, predicted, and both.
-#[derive(Default)]
-struct Counts {
-    is_known: bool,
-    actual: usize,
-    predicted: usize,
-    right: usize,
-}
-
-impl Counts {
-    fn scores(&self) -> LabelScores {
-        LabelScores {
-            precision: ratio(self.right, self.predicted),
-            recall: ratio(self.right, self.actual),
-            f1: ratio(2 * self.right, self.predicted + self.actual),
-            support: self.actual,
-        }
-    }
-}
-
-fn ratio(part: usize, whole: usize) -> f64 {
-    part as f64 / whole.max(1) as f64
+pub struct Confusion {
+    /// The file's label.
+    pub actual: String,
+    /// The model's.
+    pub predicted: String,
+    /// The number of words or rows.
+    pub count: usize,
 }
 
 impl ClassScores {
@@ -77,58 +56,72 @@ impl ClassScores {
         known: &'a [String],
         pairs: impl IntoIterator<Item = (Option<&'a str>, &'a str)>,
     ) -> Self {
-        let mut counts: BTreeMap<&str, Counts> = BTreeMap::new();
-        for label in known {
-            counts.entry(label).or_default().is_known = true;
-        }
-        let mut scores = Self::default();
-        let mut right = 0;
+        let mut counts = LabelCounts::new(known);
+        let mut mistakes: BTreeMap<(&str, &str), usize> = BTreeMap::new();
+        let mut unlabelled = 0;
         for (actual, predicted) in pairs {
             let Some(actual) = actual else {
-                scores.unlabelled += 1;
+                unlabelled += 1;
                 continue;
             };
-            scores.total += 1;
-            counts.entry(predicted).or_default().predicted += 1;
-            let actual_counts = counts.entry(actual).or_default();
-            actual_counts.actual += 1;
+            counts.of(predicted).predicted += 1;
+            counts.of(actual).actual += 1;
             if actual == predicted {
-                actual_counts.right += 1;
-                right += 1;
+                counts.of(actual).right += 1;
+            } else {
+                *mistakes.entry((actual, predicted)).or_default() += 1;
             }
         }
-        scores.accuracy = ratio(right, scores.total);
-        for (label, counts) in counts {
-            scores.labels.insert(label.into(), counts.scores());
-            if !counts.is_known {
-                scores.unseen_labels.push(label.into());
-            }
+
+        let mut confusions = Vec::new();
+        for ((actual, predicted), count) in mistakes {
+            confusions.push(Confusion {
+                actual: actual.into(),
+                predicted: predicted.into(),
+                count,
+            });
         }
-        scores
+        confusions.sort_by_key(|confusion| Reverse(confusion.count));
+        let all = counts.sum();
+        Self {
+            accuracy: ratio(all.right, all.actual),
+            macro_f1: counts.macro_f1(),
+            total: all.actual,
+            unlabelled,
+            unseen_labels: counts.unseen(),
+            labels: counts.scores(),
+            confusions,
+        }
     }
 
-    /// The accuracy, and a table with a row for each label.
+    /// The overall scores, a table with a row for each label, and the commonest confusions.
     fn report(&self) -> String {
-        let longest = self.labels.keys().map(|label| printable(label).chars().count()).max();
-        let width = longest.unwrap_or(0).clamp(MIN_LABEL_WIDTH, MAX_LABEL_WIDTH);
-        let mut lines = vec![
-            format!("accuracy {} of {}\n", Self::metric().format(self.accuracy), self.total),
-            format!("{:width$}  precision   recall       F1  support", "label"),
+        let percent = |value| Self::metric().format(value);
+        let accuracy = percent(self.accuracy);
+        let mut paragraphs = vec![
+            format!("accuracy {accuracy} of {}\nmacro F1 {}", self.total, percent(self.macro_f1)),
+            table(&self.labels, &self.unseen_labels),
         ];
-        for (label, row) in &self.labels {
-            let is_unseen = self.unseen_labels.binary_search(label).is_ok();
-            lines.push(format!(
-                "{label:width$}  {precision:8.2}%  {recall:6.2}%  {f1:6.2}%  {support:7}{note}",
-                label = printable(label),
-                precision = 100.0 * row.precision,
-                recall = 100.0 * row.recall,
-                f1 = 100.0 * row.f1,
-                support = row.support,
-                note = if is_unseen { "  not seen in training" } else { "" },
-            ));
+        if !self.confusions.is_empty() {
+            paragraphs.push(self.list_confusions());
         }
         if self.unlabelled > 0 {
-            lines.push(format!("\n{} words have no label and were not scored.", self.unlabelled));
+            let count = self.unlabelled;
+            paragraphs.push(format!("{count} words or rows have no label and were not scored."));
+        }
+        paragraphs.join("\n\n")
+    }
+
+    fn list_confusions(&self) -> String {
+        let listed = &self.confusions[..self.confusions.len().min(MAX_LISTED_CONFUSIONS)];
+        let width = column_width(listed.iter().map(|confusion| &confusion.actual));
+        let mut lines = vec![format!("times  {:width$}  was taken for", "label")];
+        for Confusion { actual, predicted, count } in listed {
+            lines.push(format!(
+                "{count:5}  {:width$}  {}",
+                printable(actual),
+                printable(predicted)
+            ));
         }
         lines.join("\n")
     }
@@ -139,10 +132,12 @@ impl From<ClassScores> for Scores {
         Self::new()
             .with_report(scores.report())
             .with("accuracy", scores.accuracy)
+            .with("macro_f1", scores.macro_f1)
             .with_detail("total", scores.total)
             .with_detail("unlabelled", scores.unlabelled)
             .with_detail("unseen_labels", scores.unseen_labels)
             .with_detail("labels", json!(scores.labels))
+            .with_detail("confusions", json!(scores.confusions))
     }
 }
 
@@ -155,6 +150,10 @@ fn scores_count_unseen_labels_as_wrong_and_skip_missing_ones() {
     );
     assert_eq!((scores.accuracy, scores.total, scores.unlabelled), (0.5, 4, 1));
     assert_eq!(scores.unseen_labels, ["c"]);
+    assert_eq!(scores.macro_f1, (2.0 / 3.0 + 0.5) / 3.0);
+    let confusion =
+        |actual: &str| Confusion { actual: actual.into(), predicted: "b".into(), count: 1 };
+    assert_eq!(scores.confusions, [confusion("a"), confusion("c")]);
     assert_eq!(
         scores.labels["a"],
         LabelScores { precision: 1.0, recall: 0.5, f1: 2.0 / 3.0, support: 2 }

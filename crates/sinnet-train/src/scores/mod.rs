@@ -1,12 +1,18 @@
 //! Named scores, and the usual ones for labels and for numbers.
 
 mod classes;
+mod label_sets;
+mod label_table;
 mod numbers;
+mod probabilities;
 
 use std::fmt;
 
-pub use classes::{ClassScores, LabelScores};
+pub use classes::{ClassScores, Confusion};
+pub use label_sets::LabelSetScores;
+pub use label_table::LabelScores;
 pub use numbers::NumberScores;
+pub use probabilities::ProbabilityScores;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use sinnet::config::Json;

@@ -15,6 +15,8 @@ pub struct NumberScores {
     pub mae: f64,
     /// The number of rows.
     pub total: usize,
+    /// The number of further rows that have no true number, and so are not scored.
+    pub unlabelled: usize,
 }
 
 impl NumberScores {
@@ -42,6 +44,7 @@ impl NumberScores {
             rmse: squared_error.sqrt(),
             mae: mean(errors().map(f64::abs)),
             total: pairs.len(),
+            unlabelled: 0,
         }
     }
 
@@ -54,7 +57,11 @@ impl NumberScores {
         // The model computes in f32, so further digits would be noise.
         let rmse = self.rmse as f32;
         let mae = self.mae as f32;
-        format!("R²    {r2} on {} rows\nRMSE  {rmse}\nMAE   {mae}", self.total)
+        let mut report = format!("R²    {r2} on {} rows\nRMSE  {rmse}\nMAE   {mae}", self.total);
+        if self.unlabelled > 0 {
+            report += &format!("\n\n{} rows have no target and were not scored.", self.unlabelled);
+        }
+        report
     }
 }
 
@@ -65,6 +72,7 @@ impl From<NumberScores> for Scores {
             .with_detail("rmse", scores.rmse)
             .with_detail("mae", scores.mae)
             .with_detail("total", scores.total)
+            .with_detail("unlabelled", scores.unlabelled)
             .with_report(scores.report())
     }
 }
@@ -77,13 +85,14 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 #[test]
 fn number_scores_compare_with_guessing_the_mean() {
     let scores = NumberScores::new(&[(1.0, 2.0), (5.0, 6.0)]);
-    assert_eq!(scores, NumberScores { r2: 0.75, rmse: 1.0, mae: 1.0, total: 2 });
+    assert_eq!(scores, NumberScores { r2: 0.75, rmse: 1.0, mae: 1.0, total: 2, unlabelled: 0 });
     assert!(NumberScores::new(&[(0.1, 0.3); 3]).r2.is_nan());
 }
 
 #[test]
 fn every_printed_number_has_a_name() {
-    let scores = Scores::from(NumberScores { r2: 0.5, rmse: 3.0, mae: 2.0, total: 7 });
+    let scores =
+        Scores::from(NumberScores { r2: 0.5, rmse: 3.0, mae: 2.0, total: 7, unlabelled: 0 });
     let numbers = ["r2", "rmse", "mae", "total"].map(|name| scores.get(name));
     assert_eq!(numbers, [0.5, 3.0, 2.0, 7.0].map(Some));
 }

@@ -7,13 +7,14 @@ use std::path::Path;
 use sinnet::{Error, Result};
 use sinnet_base::text::{Encoding, Lines};
 
-/// The format that `predict --format` asks for. Of the built-in tasks, only the tagger takes one.
+/// The format that `predict --format` asks for. A text classifier takes only `Text`, and a task
+/// on tables takes none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TextFormat {
     /// CoNLL-U. The tag column is filled in, and all else is kept.
     Conllu,
-    /// A sentence a line, with spaces between words. Each comes back as `word/TAG`.
+    /// A text on each line. A tagger splits it at spaces, and writes each word as `word/TAG`.
     Text,
     /// A word a line, with its tag in the last column. That column is filled in, or added.
     Conll,
@@ -75,6 +76,11 @@ impl<'a> Input<'a> {
     /// The format that the user asked for, if any.
     pub fn format(&self) -> Option<TextFormat> {
         self.format
+    }
+
+    /// The encoding that the user set, and the option that sets it, for errors to suggest.
+    pub fn encoding(&self) -> (Encoding, &'static str) {
+        (self.encoding, self.encoding_option)
     }
 
     /// Opens it as text, in the encoding that the user set.

@@ -17,7 +17,10 @@ const ONLY_LOSS: &str = "loss";
 /// assert_eq!(Losses::from(0.5).total(), 0.5);
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Losses(Vec<Loss>);
+pub struct Losses {
+    losses: Vec<Loss>,
+    count: Option<usize>,
+}
 
 #[derive(Clone, Debug)]
 struct Loss {
@@ -43,29 +46,41 @@ impl Losses {
 
     /// Adds a loss as Sinnet's loss functions give it: the sum of the squares of the gradient.
     pub fn with(mut self, name: &str, value: f64) -> Self {
-        self.0.push(Loss { name: name.into(), value, kind: Kind::SquaredGradient });
+        self.losses.push(Loss { name: name.into(), value, kind: Kind::SquaredGradient });
         self
     }
 
     /// Adds a loss that is a mean over the batch's examples. It differs from [`with`](Self::with)
     /// only in how the losses of several workers are combined.
     pub fn with_mean(mut self, name: &str, value: f64) -> Self {
-        self.0.push(Loss { name: name.into(), value, kind: Kind::Mean });
+        self.losses.push(Loss { name: name.into(), value, kind: Kind::Mean });
         self
+    }
+
+    /// Says that every loss is a mean over `count` things, such as labelled words. The epoch's loss
+    /// is then the mean over all of them, whatever the sizes of its batches.
+    pub fn over(self, count: usize) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
+    pub(crate) fn count(&self) -> Option<usize> {
+        self.count
     }
 
     /// The sum of all losses.
     pub fn total(&self) -> f64 {
-        self.0.iter().fold(0.0, |total, loss| total + loss.value)
+        self.losses.iter().fold(0.0, |total, loss| total + loss.value)
     }
 
     /// Turns the losses of a worker that took `fraction` of a batch's examples into its
-    /// contribution to the losses of the whole batch.
+    /// contribution to the losses of the whole batch. Losses that have a count become sums, to be
+    /// divided by the count of all workers.
     pub(crate) fn scale_to_share(&mut self, fraction: f64) {
-        for loss in &mut self.0 {
-            loss.value = match loss.kind {
-                Kind::SquaredGradient => loss.value * fraction * fraction,
-                Kind::Mean => loss.value * fraction,
+        for loss in &mut self.losses {
+            loss.value = match (self.count, loss.kind) {
+                (Some(count), _) => loss.value * count as f64,
+                (None, Kind::SquaredGradient) => loss.value * fraction * fraction,
+                (None, Kind::Mean) => loss.value * fraction,
             };
         }
     }
@@ -73,7 +88,7 @@ impl Losses {
     /// The losses to record beside the total.
     pub(crate) fn by_name(&self) -> BTreeMap<String, f64> {
         let mut named = BTreeMap::new();
-        for loss in self.0.iter().filter(|loss| loss.name != ONLY_LOSS) {
+        for loss in self.losses.iter().filter(|loss| loss.name != ONLY_LOSS) {
             *named.entry(loss.name.clone()).or_default() += loss.value;
         }
         named

@@ -3,6 +3,7 @@
 mod example;
 mod input;
 mod losses;
+mod record;
 mod registry;
 mod state;
 
@@ -12,13 +13,15 @@ use std::path::Path;
 pub use example::Example;
 pub use input::{Input, TextFormat};
 pub use losses::Losses;
+pub use record::{Answer, Record};
 pub(crate) use registry::BuiltTask;
 pub use registry::{TaskConfig, TaskType};
 use sinnet::config::Config;
-use sinnet::{AnyModel, Error, Quantization, QuantizeOptions, Result, Value};
+use sinnet::{AnyModel, Error, Quantization, QuantizeOptions, Result, Tensor, Value};
 pub use state::TaskState;
 
 use crate::scores::{Metric, Scores};
+use crate::trainer::Epoch;
 
 /// A problem to learn: its data, models, losses, scores and predictions.
 ///
@@ -30,6 +33,7 @@ use crate::scores::{Metric, Scores};
 /// | `train` | [`read_training`](Self::read_training), [`read`](Self::read) for a development file, [`initialize`](Self::initialize), [`update`](Self::update) for each batch, and after each epoch [`evaluate`](Self::evaluate) and [`save`](Self::save) |
 /// | `evaluate` | [`load`](Self::load), [`read`](Self::read), [`evaluate`](Self::evaluate) |
 /// | `predict` | [`load`](Self::load), [`predict`](Self::predict) |
+/// | A [`Predictor`](crate::Predictor) | [`load`](Self::load), [`compile`](Self::compile), and then [`answer`](Self::answer) or [`probabilities`](Self::probabilities) from any thread |
 ///
 /// With `--quantize`, [`quantize`](Self::quantize) is called right after `load`.
 ///
@@ -56,7 +60,8 @@ pub trait Task: Send + Sync {
     /// when several workers share a batch.
     fn update(&self, batch: &[&Example]) -> Result<Losses>;
 
-    /// The score by which epochs are compared. Higher must be better.
+    /// The score by which epochs are compared, unless `training.best_by` names another. Higher must
+    /// be better.
     fn main_score(&self) -> Metric;
 
     /// Scores the models on some examples. The scores must include the [main one](Self::main_score).
@@ -84,6 +89,53 @@ pub trait Task: Send + Sync {
     /// The labels that `train` lists at its start, and that `export` stores in an ONNX file.
     fn labels(&self) -> &[String] {
         &[]
+    }
+
+    /// Sentences that `train` prints at its start, such as how each column was read.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// [`evaluate`](Self::evaluate) after an epoch. Override it to fit something on the development
+    /// examples, such as a temperature, and return that among the scores.
+    fn evaluate_epoch(&self, dev: &[&Example]) -> Result<Scores> {
+        self.evaluate(dev)
+    }
+
+    /// Gives the models the attrs that [`evaluate_epoch`](Self::evaluate_epoch) found for `epoch`.
+    /// It is called just before they are saved, and then with `None` to restore those for training.
+    fn set_calibration(&self, _epoch: Option<&Epoch>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes over what [`save`](Self::save) gave for the folder that `training.start_from` names.
+    /// It is called before any data is read.
+    ///
+    /// After [`initialize`](Self::initialize), the trainer copies each saved param into the start of
+    /// the new one. So new labels, or new words of a vocabulary, must come after the old ones.
+    fn go_on_from(&mut self, _state: &TaskState) -> Result<()> {
+        Err(Error::invalid("this task cannot go on from a trained folder"))
+    }
+
+    /// Has [`predict`](Self::predict) write the `count` likeliest labels, each with its probability.
+    fn set_top(&mut self, _count: usize) -> Result<()> {
+        Err(Error::invalid("this task does not rank its answers"))
+    }
+
+    /// Prepares a loaded task for many small calls, as by compiling its models.
+    fn compile(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// An answer for each record. By default, [`predict`](Self::predict) gets a line for each and
+    /// must write one for each.
+    fn answer(&self, records: &[Record<'_>]) -> Result<Vec<Answer<'_>>> {
+        record::answer_by_lines(records, |input, output| self.predict(input, output))
+    }
+
+    /// For each record, the probability of each of the [`labels`](Self::labels): `(records, labels)`.
+    fn probabilities(&self, _records: &[Record<'_>]) -> Result<Tensor> {
+        Err(Error::invalid("this task gives no probabilities"))
     }
 
     /// A made-up batch for a task with one model. `export` and `inspect --plan` need it, and
@@ -126,9 +178,10 @@ pub trait Task: Send + Sync {
 /// What [`Task::initialize`] is given.
 #[non_exhaustive]
 pub struct TrainingData<'a> {
-    /// The examples to train on. There is at least one.
+    /// The examples to train on. There is at least one. With `training.refit`, those that are held
+    /// out at first are among them.
     pub train: &'a [&'a Example],
-    /// The examples to evaluate on. There is at least one.
+    /// The examples to evaluate on. There are none only if `training.dev_fraction` is 0.
     pub dev: &'a [&'a Example],
     /// The training file.
     pub train_path: &'a Path,

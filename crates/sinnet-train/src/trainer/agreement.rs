@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::Json;
 use sinnet::{Error, Result};
 
-use super::difference::{Difference, first_difference};
+use super::difference::{Difference, first_difference_either_way};
 use super::session::Session;
 use super::start::Request;
 use crate::parallel::{Workers, check_models_match, gather_json};
@@ -24,10 +24,7 @@ impl Setup {
         if self.version != first.version {
             return Some(format!("runs Sinnet {} instead of {}", self.version, first.version));
         }
-        // Each direction finds the settings that the other side lacks.
-        let difference = first_difference(&self.settings, &first.settings)
-            .or_else(|| first_difference(&first.settings, &self.settings).map(Difference::swapped));
-        if let Some(difference) = difference {
+        if let Some(difference) = first_difference_either_way(&self.settings, &first.settings) {
             let Difference { path, left: own, right: expected } = &difference;
             return Some(if difference.is_section() {
                 format!("has another {path}")
@@ -51,7 +48,7 @@ pub(super) fn check(session: &Session, request: &mut Request, workers: &dyn Work
     let own = Setup {
         version: env!("CARGO_PKG_VERSION").into(),
         settings: session.compared_sections()?,
-        data_checksum: session.data.checksum,
+        data_checksum: session.checksum,
         request: request.clone(),
     };
     let setups = gather_json(workers, &own)?;

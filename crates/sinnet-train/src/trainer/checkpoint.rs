@@ -1,7 +1,7 @@
 //! `checkpoint.bin`: all that a run needs to go on as if it had never stopped.
 //!
 //! It has a line with the version and a checksum, a line of JSON, the weights, and the optimizer's
-//! state.
+//! state. After a refit it ends with the JSON, since more epochs would have to start over anyway.
 //!
 //! The file is four or five times the size of the model, so it is never held in memory as a whole.
 
@@ -23,7 +23,7 @@ const VERSION: u32 = 2;
 const MAX_FIRST_LINE_BYTES: u64 = 100;
 
 /// Settings that decide only when a run stops or saves, and so may change on resuming.
-const FREE_SETTINGS: [&str; 3] = ["max_epochs", "patience", "checkpoint_minutes"];
+const FREE_SETTINGS: [&str; 4] = ["max_epochs", "patience", "min_gain", "checkpoint_minutes"];
 
 /// The second line of the file. The model and the optimizer's state follow it.
 #[derive(Serialize, Deserialize)]
@@ -61,14 +61,16 @@ pub(super) fn write(
     progress: &Progress,
     launchers: &[u32],
 ) -> Result<()> {
-    let model = session.model().to_dict()?;
+    let model = if progress.has_refitted() { None } else { Some(session.model().to_dict()?) };
     // The header has the size of the weights, so they are first written to nowhere.
     let mut measured = ChecksumWriter::new(io::sink());
-    model.write_to(&mut measured)?;
-    let ending = progress.ending(session.settings.max_epochs, session.settings.patience);
+    if let Some(model) = &model {
+        model.write_to(&mut measured)?;
+    }
+    let ending = progress.ending(&session.settings.stopping);
     let header = Header {
         settings: fixed_settings(session)?,
-        data_checksum: session.data.checksum,
+        data_checksum: session.checksum,
         progress: progress.clone(),
         model_bytes: measured.len,
         finished: Some(ending.is_some()),
@@ -80,8 +82,10 @@ pub(super) fn write(
     output.write_all(first_line(0).as_bytes())?;
     let mut rest = ChecksumWriter::new(&mut *output);
     writeln!(rest, "{}", serde_json::to_string(&header).map_err(Error::invalid)?)?;
-    model.write_to(&mut rest)?;
-    session.settings.optimizer.write_state(session.model(), &mut rest)?;
+    if let Some(model) = &model {
+        model.write_to(&mut rest)?;
+        session.settings.optimizer.write_state(session.model(), &mut rest)?;
+    }
     let checksum = rest.hasher.finalize();
     output.rewind()?;
     Ok(output.write_all(first_line(checksum).as_bytes())?)
@@ -111,10 +115,19 @@ pub(super) fn load(input: &mut (impl BufRead + Seek), session: &mut Session) -> 
     let optimizer_bytes = state_bytes.checked_sub(header.model_bytes).ok_or_else(corrupt)?;
     check_same_run(&header, session)?;
 
+    let progress = header.progress;
+    if progress.refit.is_some() && session.settings.stopping.ending(&progress.epochs).is_none() {
+        // The limits were raised, but the weights from before the refit are gone.
+        return Ok(Progress::default());
+    }
+    if progress.has_refitted() {
+        return Ok(progress);
+    }
+    session.is_refitting = progress.refit.is_some();
     let model = &session.built.model;
     load_keeping_ties(model, &ModelDict::read_from(input, header.model_bytes)?)?;
     session.settings.optimizer.read_state(model, input, optimizer_bytes)?;
-    Ok(header.progress)
+    Ok(progress)
 }
 
 fn check_same_run(header: &Header, session: &Session) -> Result<()> {
@@ -129,10 +142,14 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
             )
         }));
     }
-    if header.data_checksum != session.data.checksum {
-        return Err(Error::invalid(
-            "cannot resume, since the training or development data has changed",
-        ));
+    if header.data_checksum != session.checksum {
+        let source = match session.settings.start_from {
+            Some(_) => ", or the model that it starts from,",
+            None => "",
+        };
+        return Err(Error::invalid(format!(
+            "cannot resume, since the training or development data{source} has changed"
+        )));
     }
     Ok(())
 }

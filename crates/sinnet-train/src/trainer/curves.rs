@@ -6,7 +6,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use sinnet::{Error, Result};
 
-use super::events::Epoch;
+use super::events::{DevScore, Epoch};
 use crate::folder::CURVES_START;
 use crate::scores::Metric;
 
@@ -21,7 +21,7 @@ const MAX_VALUE: f64 = 1e30;
 
 type DrawingResult = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
-/// The loss and the development score by epoch, side by side, with the saved epoch marked.
+/// The loss and the development score by epoch, side by side, with the best epoch marked.
 pub(super) fn to_svg(epochs: &[Epoch], main_score: &Metric) -> Result<String> {
     let mut svg = CURVES_START.to_owned();
     draw_page(&mut svg, epochs, main_score).map_err(Error::custom)?;
@@ -33,11 +33,15 @@ fn draw_page(svg: &mut String, epochs: &[Epoch], main_score: &Metric) -> Drawing
     let (left, right) = page.split_horizontally(WIDTH / 2);
     page.fill(&WHITE)?;
     plot(&left, "Training loss", epochs, |epoch| epoch.loss)?;
+    if epochs.iter().any(|epoch| epoch.score.is_none()) {
+        return page.present();
+    }
+    let score_of = |epoch: &Epoch| epoch.score.as_ref().map_or(0.0, DevScore::value);
     let title = format!("Development {}", main_score.title());
     if main_score.is_fraction() {
-        plot(&right, &format!("{title}, %"), epochs, |epoch| 100.0 * epoch.score.value())?;
+        plot(&right, &format!("{title}, %"), epochs, |epoch| 100.0 * score_of(epoch))?;
     } else {
-        plot(&right, &title, epochs, |epoch| epoch.score.value())?;
+        plot(&right, &title, epochs, score_of)?;
     }
     page.present()
 }
@@ -52,7 +56,7 @@ fn plot(
     let stride = epochs.len() / MAX_POINTS + 1;
     let shown_epochs = epochs.iter().step_by(stride).chain(epochs.last());
     let points: Vec<(usize, f64)> = shown_epochs.map(point_of).collect();
-    let saved_point = epochs.iter().rfind(|epoch| epoch.saved).map(point_of);
+    let saved_point = epochs.iter().rfind(|epoch| epoch.saved || epoch.chosen).map(point_of);
 
     let x_range = 1..epochs.len().max(2);
     let y_range = range_with_margin(points.iter().chain(&saved_point).map(|(_, y)| *y));

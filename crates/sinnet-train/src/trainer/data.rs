@@ -1,67 +1,132 @@
 //! The training and development examples of a run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use sinnet::config::Config;
+use sinnet::config::{Config, Registry};
 use sinnet::{Error, Result};
 
 use super::random::{Purpose, stream};
 use super::settings::Settings;
-use crate::task::{BuiltTask, Example, Task};
+use crate::task::{BuiltTask, Example, Input, Task};
+
+/// Data that a program gives in place of the files that `[paths]` names.
+#[derive(Default)]
+pub(super) struct GivenInputs<'a> {
+    pub(super) train: Option<Input<'a>>,
+    pub(super) dev: Option<Input<'a>>,
+}
 
 pub(super) struct Data {
-    pub(super) train: Vec<Example>,
-    pub(super) dev: Vec<Example>,
+    /// The training examples, and then the development ones.
+    examples: Vec<Example>,
+    train_len: usize,
+    /// What errors call the training file.
+    pub(super) train_path: PathBuf,
+    /// The same for the development file, if there is one.
+    pub(super) dev_path: Option<PathBuf>,
     /// A checksum of all examples, which shows whether two runs have the same data.
     pub(super) checksum: u32,
 }
 
 impl Data {
     /// Has the task read the files. Without a development file, some examples are held out.
-    pub(super) fn read(task: &mut dyn Task, settings: &Settings, config: &Config) -> Result<Self> {
+    pub(super) fn read(
+        task: &mut dyn Task,
+        given: GivenInputs<'_>,
+        settings: &Settings,
+        config: &Config,
+        registry: &Registry,
+    ) -> Result<Self> {
         // Reading can take long, so both paths are checked first.
-        check_exists(&settings.train_path).map_err(|error| config.locate("paths.train", error))?;
-        if let Some(path) = &settings.dev_path {
-            check_exists(path).map_err(|error| config.locate("paths.dev", error))?;
-        }
-
-        let train_file = settings.input(&settings.train_path);
-        let mut train = BuiltTask::read_nonempty(train_file, |input| task.read_training(input))?;
-        let dev = match &settings.dev_path {
-            Some(path) => BuiltTask::read_nonempty(settings.input(path), |input| task.read(input))?,
-            None => hold_out(&mut train, settings)
-                .map_err(|error| config.locate("training.dev_fraction", error))?,
+        let train_file = existing_path(config, registry, "paths.train", given.train.is_some())?;
+        let dev_file = existing_path(config, registry, "paths.dev", given.dev.is_some())?;
+        let Some(train) = given.train.or(train_file.as_deref().map(|path| settings.input(path)))
+        else {
+            let error = Error::invalid("no training file is set: pass --paths.train FILE");
+            return Err(config.locate("paths.train", error));
         };
-        let checksum = checksum(&train, &dev);
-        Ok(Self { train, dev, checksum })
+        let dev = given.dev.or(dev_file.as_deref().map(|path| settings.input(path)));
+        let train_path = path_of(&train);
+        let dev_path = dev.as_ref().map(path_of);
+
+        let mut examples = BuiltTask::read_nonempty(train, |input| task.read_training(input))?;
+        let mut train_len = examples.len();
+        match dev {
+            Some(dev) => examples.extend(BuiltTask::read_nonempty(dev, |input| task.read(input))?),
+            None => {
+                train_len -= shuffle_to_hold_out(&mut examples, settings)
+                    .map_err(|error| config.locate("training.dev_fraction", error))?;
+            }
+        }
+        let checksum = checksum(&examples, train_len);
+        Ok(Self { examples, train_len, train_path, dev_path, checksum })
+    }
+
+    pub(super) fn train(&self) -> &[Example] {
+        &self.examples[..self.train_len]
+    }
+
+    pub(super) fn dev(&self) -> &[Example] {
+        &self.examples[self.train_len..]
+    }
+
+    /// Whether some examples of the training file are kept for development.
+    pub(super) fn has_held_out(&self) -> bool {
+        self.dev_path.is_none() && !self.dev().is_empty()
+    }
+
+    /// Every example of the training file, whether held out or not.
+    pub(super) fn training_file(&self) -> &[Example] {
+        if self.has_held_out() { &self.examples } else { self.train() }
     }
 }
 
-fn check_exists(path: &Path) -> Result<()> {
-    let Err(error) = path.metadata() else { return Ok(()) };
-    // In a config, a comment after a value becomes part of the value.
-    let has_comment = path.to_string_lossy().contains(" #");
-    let hint = if has_comment { " (a comment needs a line of its own)" } else { "" };
-    Err(Error::from(error).at(format!("{}{hint}", path.display())))
+fn path_of(input: &Input<'_>) -> PathBuf {
+    input.path().unwrap_or(Path::new(input.name())).into()
 }
 
-/// Shuffles `examples`, and removes and returns the development share of them.
-fn hold_out(examples: &mut Vec<Example>, settings: &Settings) -> Result<Vec<Example>> {
+/// The path at `key`, unless it is not set or `is_replaced` by data in memory.
+fn existing_path(
+    config: &Config,
+    registry: &Registry,
+    key: &str,
+    is_replaced: bool,
+) -> Result<Option<PathBuf>> {
+    if is_replaced || !config.contains(key) {
+        return Ok(None);
+    }
+    let Some(path) = registry.resolve::<Option<String>>(config, key)? else { return Ok(None) };
+    check_exists(&path).map_err(|error| config.locate(key, error))?;
+    Ok(Some(path.into()))
+}
+
+fn check_exists(path: &str) -> Result<()> {
+    if path.is_empty() {
+        return Err(Error::invalid("the path is empty"));
+    }
+    let Err(error) = Path::new(path).metadata() else { return Ok(()) };
+    // In a config, a comment after a value becomes part of the value.
+    let hint = if path.contains(" #") { " (a comment needs a line of its own)" } else { "" };
+    Err(Error::from(error).at(format!("{path}{hint}")))
+}
+
+/// Shuffles `examples`, and returns how many at the end are held out.
+fn shuffle_to_hold_out(examples: &mut [Example], settings: &Settings) -> Result<usize> {
     let total = examples.len();
     let held_out = (total as f64 * settings.dev_fraction).ceil() as usize;
-    if held_out == 0 || held_out == total {
+    if held_out == total {
         return Err(Error::invalid(format!(
             "holding out {held_out} of {total} examples leaves one side without labels: change it, or set paths.dev"
         )));
     }
     stream(settings.seed, Purpose::Split, 0).shuffle(examples);
-    Ok(examples.split_off(total - held_out))
+    Ok(held_out)
 }
 
-fn checksum(train: &[Example], dev: &[Example]) -> u32 {
+fn checksum(examples: &[Example], train_len: usize) -> u32 {
     let mut checksum = crc32fast::Hasher::new();
-    checksum.update(&(train.len() as u64).to_le_bytes());
-    for example in train.iter().chain(dev) {
+    checksum.update(&(train_len as u64).to_le_bytes());
+    for example in examples {
         example.add_to_checksum(&mut checksum);
     }
     checksum.finalize()

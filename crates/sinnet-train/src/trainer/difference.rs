@@ -15,7 +15,7 @@ impl Difference<'_> {
         self.left.is_object() || self.right.is_object()
     }
 
-    pub(super) fn swapped(self) -> Self {
+    fn swapped(self) -> Self {
         Self { path: self.path, left: self.right, right: self.left }
     }
 }
@@ -24,6 +24,14 @@ impl Difference<'_> {
 /// compared, so that a later Sinnet can add some.
 pub(super) fn first_difference<'a>(left: &'a Json, right: &'a Json) -> Option<Difference<'a>> {
     first_difference_at("", left, right)
+}
+
+/// The first setting that the two do not share, even if only one has it.
+pub(super) fn first_difference_either_way<'a>(
+    left: &'a Json,
+    right: &'a Json,
+) -> Option<Difference<'a>> {
+    first_difference(left, right).or_else(|| first_difference(right, left).map(Difference::swapped))
 }
 
 fn first_difference_at<'a>(path: &str, left: &'a Json, right: &'a Json) -> Option<Difference<'a>> {

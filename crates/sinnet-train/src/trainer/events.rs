@@ -14,16 +14,17 @@ const DEV_PREFIX: &str = "dev_";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Epoch {
-    /// Counted from 1.
+    /// Counted from 1. A refit counts from 1 again.
     pub epoch: usize,
     /// The sum of the task's losses, averaged over the batches.
     pub loss: f64,
     /// Each loss that the task named, averaged over the batches.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub losses: BTreeMap<String, f64>,
-    /// The main score on the development data, with averaged weights.
+    /// The main score on the development data, with averaged weights. A refit has none, and nor has
+    /// a run without development data.
     #[serde(flatten)]
-    pub score: DevScore,
+    pub score: Option<DevScore>,
     /// The task's other scores, but for any that are not finite.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub other_scores: BTreeMap<String, f64>,
@@ -31,8 +32,14 @@ pub struct Epoch {
     pub words_per_second: f64,
     /// The time spent on training, without evaluating and saving.
     pub seconds: f64,
-    /// Whether this epoch was the best so far, and so was saved.
+    /// Whether its weights were saved: it was the best so far, or it ended a refit.
     pub saved: bool,
+    /// Whether it was the best so far, in a run that saves only its refit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub chosen: bool,
+    /// Whether it belongs to the refit, which learns from the held-out examples too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refit: bool,
     /// Whether the task found that training had [diverged](crate::Task::has_diverged). Such an
     /// epoch is never saved, and a run that ends on one fails.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -104,8 +111,12 @@ pub enum Event<'a> {
         dev: usize,
         /// The task's [labels](crate::Task::labels), if it has any.
         labels: &'a [String],
-        /// The score by which epochs are compared.
+        /// What the task [has to say](crate::Task::notes) about its data.
+        notes: &'a [String],
+        /// The task's main score.
         main_score: &'a Metric,
+        /// The score that `training.best_by` names, if it compares epochs in place of the main one.
+        best_by: Option<&'a str>,
         /// The number of batches that a resumed run has already trained on.
         steps_taken: u64,
         /// Whether the run that the folder holds will be kept in its subfolder `previous`.
@@ -128,6 +139,14 @@ pub enum Event<'a> {
     },
     /// An epoch is evaluated and saved.
     Epoch(&'a Epoch),
+    /// The best number of epochs is known, and the model starts over to learn from all examples.
+    #[non_exhaustive]
+    Refit {
+        /// The number of examples, with those that were held out.
+        train: usize,
+        /// The number of epochs that it takes.
+        epochs: usize,
+    },
 }
 
 /// How a run ended.
@@ -136,7 +155,8 @@ pub enum Event<'a> {
 pub struct Outcome {
     /// Why it ended.
     pub ending: Ending,
-    /// The epoch whose weights the folder holds. Only an interrupted run can have none.
+    /// The epoch whose weights the folder holds, or after a refit the one that chose its length.
+    /// Only an interrupted run can have none.
     pub best: Option<Epoch>,
 }
 

@@ -2,12 +2,16 @@
 //!
 //! A `Session` is the task with its data and optimizer, and takes the steps. `Progress` is how far
 //! the run has come. `Output` evaluates and writes the model folder, on the first worker alone.
+//!
+//! With `training.refit`, a run has two parts. The first finds the best number of epochs on held-out
+//! examples, and saves no model. The second, the refit, starts over and learns from all examples.
 
 mod agreement;
 mod checkpoint;
 mod curves;
 mod data;
 mod difference;
+mod epoch;
 mod events;
 mod output;
 mod progress;
@@ -15,23 +19,27 @@ mod random;
 mod session;
 mod settings;
 mod sketch;
+mod source;
 mod start;
+mod stopping;
 
 use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use data::GivenInputs;
 pub use events::{DevScore, Ending, Epoch, Event, Outcome};
 use output::Output;
 use progress::Progress;
-use session::Session;
+use session::{FirstState, Session};
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, Ops, Result};
 pub use sketch::sketch_model;
 use start::Request;
 
 use crate::parallel::{Alone, Workers, broadcast, fail_together};
+use crate::task::Input;
 
 /// Whether an epoch ran to its end.
 #[derive(PartialEq)]
@@ -51,12 +59,26 @@ pub struct Trainer {
     workers: Arc<dyn Workers>,
     /// Whether the workers have agreed to stop before the next batch.
     is_stopping: bool,
+    /// Kept from the start of [`run`](Self::run) until the refit, if there is one.
+    first_state: Option<FirstState>,
 }
 
 impl Trainer {
     /// Checks the config, reads the data, and initializes the task's models on the device of `ops`.
     pub fn new(config: &Config, registry: &Registry, ops: &Ops) -> Result<Self> {
-        let session = Session::new(config, registry, ops)?;
+        Self::from_inputs(config, registry, ops, None, None)
+    }
+
+    /// Like [`new`](Self::new), with data that need not be in files. `train` and `dev` take the
+    /// place of `paths.train` and `paths.dev`, where they are given.
+    pub fn from_inputs<'a>(
+        config: &Config,
+        registry: &Registry,
+        ops: &Ops,
+        train: Option<Input<'a>>,
+        dev: Option<Input<'a>>,
+    ) -> Result<Self> {
+        let session = Session::new(config, registry, ops, GivenInputs { train, dev })?;
         Ok(Self {
             session,
             progress: Progress::default(),
@@ -65,6 +87,7 @@ impl Trainer {
             should_stop: Box::new(|| false),
             workers: Arc::new(Alone),
             is_stopping: false,
+            first_state: None,
         })
     }
 
@@ -117,7 +140,8 @@ impl Trainer {
     }
 
     /// Trains, and keeps the best epoch's averaged weights in the folder `output`.
-    /// After an error the folder still holds the best model so far.
+    /// After an error the folder still holds the best model so far. With `training.refit`, only the
+    /// last epoch of the refit is saved.
     ///
     /// A finished run in that folder moves to its subfolder `previous`. An unfinished one is an
     /// error, unless this run is to [`resume`](Self::resume) or [`overwrite`](Self::overwrite) it.
@@ -129,32 +153,40 @@ impl Trainer {
         self.begin(output.as_ref())?;
         self.report_start(&mut report);
 
-        let epochs_before = self.progress.epochs.len();
+        let epochs_before = self.progress.all_epochs().count();
         let ending = self.train(&mut report)?;
         if ending != Ending::Interrupted {
             self.check_not_diverged()?;
             // A resumed run may have had no epochs left, and so has saved nothing yet.
-            if self.progress.epochs.len() == epochs_before {
+            if self.progress.all_epochs().count() == epochs_before {
                 self.on_first_worker(|output, session, progress| {
                     output.save_finished(session, progress)
                 })?;
             }
         }
-        Ok(Outcome { ending, best: self.saved_epoch().cloned() })
+        let best = self.saved_epoch().and(self.progress.best()).cloned();
+        Ok(Outcome { ending, best })
     }
 
     /// Claims the folder on the first worker, and brings all workers to the same state.
     fn begin(&mut self, folder: &Path) -> Result<()> {
         let workers = self.workers.clone();
         agreement::check(&self.session, &mut self.request, &*workers)?;
+        if self.session.refits() {
+            self.first_state = Some(self.session.first_state()?);
+        }
         let output = if workers.rank() == 0 {
             Output::open(folder, &self.request, &mut self.session, &mut self.progress).map(Some)
         } else {
             Ok(None)
         };
         self.output = fail_together(&*workers, output)?;
+        self.follow_first_worker()
+    }
 
-        // The other workers start from a checkpoint of the first, whether or not that has resumed.
+    /// Has the other workers load a checkpoint of the first.
+    fn follow_first_worker(&mut self) -> Result<()> {
+        let workers = self.workers.clone();
         let state = broadcast(&*workers, || checkpoint::to_bytes(&self.session, &self.progress))?;
         let loaded = match state {
             Some(state) => self.load_checkpoint(&state),
@@ -166,10 +198,12 @@ impl Trainer {
     fn report_start(&self, report: &mut dyn FnMut(Event<'_>)) {
         let output = self.output.as_ref();
         report(Event::Start {
-            train: self.session.data.train.len(),
-            dev: self.session.data.dev.len(),
+            train: self.session.data.train().len(),
+            dev: self.session.data.dev().len(),
             labels: self.session.task().labels(),
+            notes: &self.session.task().notes(),
             main_score: &self.session.task().main_score(),
+            best_by: self.session.settings.stopping.best_by.as_deref(),
             steps_taken: self.session.steps_taken(),
             keeps_previous: output.is_some_and(Output::will_keep_previous),
             lost_epoch: output.and_then(Output::lost_epoch),
@@ -180,11 +214,14 @@ impl Trainer {
     /// Runs the epochs that are left.
     fn train(&mut self, report: &mut dyn FnMut(Event<'_>)) -> Result<Ending> {
         loop {
-            let settings = &self.session.settings;
-            if let Some(ending) = self.progress.ending(settings.max_epochs, settings.patience) {
+            let stopping = &self.session.settings.stopping;
+            if let Some(ending) = self.progress.ending(stopping) {
                 return Ok(ending);
             }
-            let epoch = self.progress.epochs.len() + 1;
+            if stopping.ending(&self.progress.epochs).is_some() {
+                self.begin_refit(report)?;
+            }
+            let epoch = self.progress.epoch();
             let end =
                 self.run_epoch(epoch, report).map_err(|error| self.stopped_in(epoch, error))?;
             if end == EpochEnd::Interrupted {
@@ -193,9 +230,21 @@ impl Trainer {
         }
     }
 
+    /// Goes back to the first weights, unless the refit is under way.
+    fn begin_refit(&mut self, report: &mut dyn FnMut(Event<'_>)) -> Result<()> {
+        let Some(first_state) = self.first_state.take() else { return Ok(()) };
+        if self.progress.refit.is_none() {
+            self.session.begin_refit(first_state)?;
+            self.progress.begin_refit();
+            self.follow_first_worker()?;
+        }
+        let epochs = self.progress.best().map_or(0, |best| best.epoch);
+        report(Event::Refit { train: self.session.learnt().len(), epochs });
+        Ok(())
+    }
+
     /// Trains on the rest of an epoch, evaluates and saves.
     fn run_epoch(&mut self, epoch: usize, report: &mut dyn FnMut(Event<'_>)) -> Result<EpochEnd> {
-        let mut last_saved = Instant::now();
         let batches = self.session.batches(epoch, self.progress.batches)?;
         for batch in batches.iter().skip(self.progress.batches) {
             // One worker can stop at once. Several must first hear of it, with the next gradients.
@@ -206,24 +255,17 @@ impl Trainer {
                 })?;
                 return Ok(EpochEnd::Interrupted);
             }
-            self.save_checkpoint_if_due(&mut last_saved)?;
+            if let Some(output) = &mut self.output {
+                output.save_checkpoint_if_due(&self.session, &self.progress)?;
+            }
             self.run_batch(batch, wants_to_stop)?;
             report(Event::Batch { epoch, done: self.progress.batches, total: batches.len() });
         }
         self.finish_epoch()?;
-        report(Event::Epoch(&self.progress.epochs[epoch - 1]));
-        Ok(EpochEnd::Finished)
-    }
-
-    fn save_checkpoint_if_due(&mut self, last_saved: &mut Instant) -> Result<()> {
-        let minutes_unsaved = last_saved.elapsed().as_secs_f64() / 60.0;
-        if let Some(output) = &mut self.output
-            && minutes_unsaved > self.session.settings.checkpoint_minutes
-        {
-            output.save_checkpoint(&self.session, &self.progress)?;
-            *last_saved = Instant::now();
+        if let Some(result) = self.progress.all_epochs().next_back() {
+            report(Event::Epoch(result));
         }
-        Ok(())
+        Ok(EpochEnd::Finished)
     }
 
     fn run_batch(&mut self, batch: &[usize], wants_to_stop: bool) -> Result<()> {
@@ -234,7 +276,7 @@ impl Trainer {
             .step(batch, &*self.workers, wants_to_stop)
             .map_err(|error| error.at(format!("batch {number}")))?;
         self.is_stopping = step.should_stop;
-        self.progress.record_batch(step.loss, step.named_losses, start.elapsed());
+        self.progress.record_batch(step, start.elapsed());
         Ok(())
     }
 
@@ -244,11 +286,11 @@ impl Trainer {
         self.on_first_worker(|output, session, progress| {
             output.finish_epoch(session, progress, worker_count)
         })?;
-        let write_result =
-            || serde_json::to_vec(&self.progress.epochs.last()).map_err(Error::invalid);
+        let last = self.progress.all_epochs().next_back();
+        let write_result = || serde_json::to_vec(&last).map_err(Error::invalid);
         if let Some(bytes) = broadcast(&*self.workers, write_result)? {
             let result: Epoch = serde_json::from_slice(&bytes).map_err(Error::invalid)?;
-            self.session.settings.optimizer.record_score(result.score.value());
+            self.session.record_score(&result, &self.progress.epochs);
             self.progress.record_epoch(result);
         }
         Ok(())
@@ -256,14 +298,15 @@ impl Trainer {
 
     /// A run that ends on a diverged epoch has failed.
     fn check_not_diverged(&self) -> Result<()> {
-        if !self.progress.epochs.last().is_some_and(|last| last.diverged) {
+        let Some(last) = self.progress.all_epochs().next_back() else { return Ok(()) };
+        if !last.diverged {
             return Ok(());
         }
         let symptom = self.session.task().divergence_symptom();
         let error = Error::invalid(format!(
             "training diverged, and the model {symptom}: try a lower learning rate"
         ));
-        Err(self.stopped_in(self.progress.epochs.len(), error))
+        Err(self.stopped_in(last.epoch, error))
     }
 
     /// Runs `work` on the first worker. The others wait for it, and hear of its error.
@@ -281,7 +324,7 @@ impl Trainer {
     /// The epoch whose weights the folder holds.
     fn saved_epoch(&self) -> Option<&Epoch> {
         let is_lost = self.output.as_ref().is_some_and(|output| output.lost_epoch().is_some());
-        if is_lost { None } else { self.progress.best() }
+        if is_lost { None } else { self.progress.saved() }
     }
 
     /// Says in an error where the run stopped, and which model the folder holds.

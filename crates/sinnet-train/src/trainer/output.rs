@@ -1,24 +1,20 @@
 //! The first worker's part of a run: evaluating, and keeping the model folder.
 
-use std::collections::BTreeMap;
 use std::io::BufReader;
 use std::path::Path;
+use std::time::Instant;
 
 use sinnet::bindings::check_windows_are_padded;
 use sinnet::{Error, Result};
 
-use super::events::{DevScore, Epoch};
+use super::events::Epoch;
 use super::progress::Progress;
 use super::session::Session;
 use super::start::{self, Request, Start};
-use super::{checkpoint, curves};
+use super::{checkpoint, curves, epoch};
 use crate::folder::{
     self, CHECKPOINT, CONFIG, CURVES, METRICS, MODEL, Meta, Save, Writer, check_weights,
 };
-use crate::task::Example;
-
-/// A floor under an epoch's time, so that its speed is finite.
-const MIN_SECONDS: f64 = 1e-9;
 
 pub(super) struct Output {
     writer: Writer,
@@ -26,6 +22,8 @@ pub(super) struct Output {
     launchers: Vec<u32>,
     /// While there is one, the next epoch is saved whatever its score.
     lost_model: Option<LostModel>,
+    /// When the last checkpoint was saved, or else when the run began.
+    last_checkpoint: Instant,
 }
 
 /// The best epoch's model, when the folder no longer has all of it.
@@ -54,7 +52,9 @@ impl Output {
         }
         session.set_divergence_baseline()?;
 
-        let mut output = Self { writer, launchers: request.launchers.clone(), lost_model: None };
+        let launchers = request.launchers.clone();
+        let mut output =
+            Self { writer, launchers, lost_model: None, last_checkpoint: Instant::now() };
         if start == Start::FromCheckpoint {
             output.resume(session, progress)?;
         }
@@ -88,17 +88,21 @@ impl Output {
     fn recover_model(
         &mut self,
         session: &Session,
-        progress: &Progress,
+        progress: &mut Progress,
         file: String,
     ) -> Result<()> {
-        let Some(best) = progress.best() else { return Ok(()) };
+        if progress.has_refitted() {
+            // Such a checkpoint has no weights, but the same run gives the same ones again.
+            *progress = Progress::default();
+        }
+        let Some(best) = progress.saved() else { return Ok(()) };
         let is_in_checkpoint = best.epoch == progress.epochs.len() && progress.batches == 0;
         if !is_in_checkpoint {
             self.lost_model = Some(LostModel { epoch: best.epoch, file });
             return Ok(());
         }
         let mut save = self.writer.begin()?;
-        with_averages(session, || add_model(&mut save, session))?;
+        with_averages(session, || add_model(&mut save, session, Some(best)))?;
         save.commit()
     }
 
@@ -123,9 +127,17 @@ impl Output {
         are_finite && session.model().can_from_dict(&weights, false)
     }
 
-    pub(super) fn save_checkpoint(&mut self, session: &Session, progress: &Progress) -> Result<()> {
-        let save = self.writer.begin()?;
-        commit_with_checkpoint(save, session, progress, &self.launchers)
+    pub(super) fn save_checkpoint_if_due(
+        &mut self,
+        session: &Session,
+        progress: &Progress,
+    ) -> Result<()> {
+        let minutes_unsaved = self.last_checkpoint.elapsed().as_secs_f64() / 60.0;
+        if minutes_unsaved > session.settings.checkpoint_minutes {
+            commit_with_checkpoint(self.writer.begin()?, session, progress, &self.launchers)?;
+            self.last_checkpoint = Instant::now();
+        }
+        Ok(())
     }
 
     pub(super) fn save_interrupted(
@@ -135,14 +147,14 @@ impl Output {
     ) -> Result<()> {
         // The weights of a part of an epoch are better than no model, but never replace one.
         let is_first_model =
-            !self.writer.has(MODEL) && progress.best().is_none() && progress.batches > 0;
+            !self.writer.has(MODEL) && progress.saved().is_none() && session.steps_taken() > 0;
         let mut save = self.writer.begin()?;
         if is_first_model {
             with_averages(session, || {
                 if session.has_diverged()? {
                     return Ok(());
                 }
-                add_model(&mut save, session)
+                add_model(&mut save, session, progress.best())
             })?;
         }
         commit_with_checkpoint(save, session, progress, &self.launchers)
@@ -155,35 +167,40 @@ impl Output {
         progress: &mut Progress,
         workers: usize,
     ) -> Result<()> {
-        let score_to_beat = match (progress.best(), &self.lost_model) {
-            (Some(best), None) => Some(best.score.value()),
-            _ => None,
-        };
+        let best = if self.lost_model.is_some() { None } else { progress.best() };
+        let is_last_of_refit = best.is_some_and(|best| best.epoch == progress.epoch());
         let mut save = self.writer.begin()?;
-        let result = with_averages(session, || {
-            let diverged = session.has_diverged()?;
-            let mut result = Epoch { diverged, ..evaluate(session, progress, workers)? };
-            result.saved =
-                !result.diverged && score_to_beat.is_none_or(|best| result.score.value() > best);
-            if result.saved {
-                add_model(&mut save, session)?;
-            }
-            Ok(result)
-        })?;
+        let result = if session.is_refitting && !is_last_of_refit {
+            // Nothing is scored or saved, so the averaged weights are not worked out.
+            epoch::assess(session, progress, workers)?
+        } else {
+            with_averages(session, || {
+                let mut result = epoch::assess(session, progress, workers)?;
+                let is_best = !result.diverged && is_better(&result, best, session);
+                result.chosen = is_best && session.refits() && !result.refit;
+                result.saved = is_best && !result.chosen;
+                if result.saved {
+                    let scored = if result.refit { best } else { Some(&result) };
+                    add_model(&mut save, session, scored)?;
+                }
+                Ok(result)
+            })?
+        };
         let has_new_model = result.saved;
-        session.settings.optimizer.record_score(result.score.value());
+        session.record_score(&result, &progress.epochs);
         // `progress` changes last, so that after a failed save it still names the epoch on the disk.
         let mut after = progress.clone();
         after.record_epoch(result);
 
-        // A run that has only diverged so far leaves the folder to whatever was there.
-        if after.best().is_some() {
+        // A run that has saved no model so far leaves the folder to whatever was there.
+        if after.saved().is_some() {
             if !has_new_model {
                 // A resumed run may have more epochs than the saved config says.
                 add_config(&mut save, session)?;
             }
             add_metrics(&mut save, session, &after)?;
             commit_with_checkpoint(save, session, &after, &self.launchers)?;
+            self.last_checkpoint = Instant::now();
         }
         if has_new_model {
             self.lost_model = None;
@@ -216,57 +233,34 @@ fn with_averages<R>(session: &Session, body: impl FnOnce() -> Result<R>) -> Resu
     })
 }
 
-/// Scores the present weights on the development data.
-fn evaluate(session: &Session, progress: &Progress, workers: usize) -> Result<Epoch> {
-    let scores = session.built.evaluate(&session.data.dev)?;
-    let score = DevScore { name: session.task().main_score().name().into(), value: scores.main() };
-    if !score.value.is_finite() {
-        let expected = format!("the main score {:?} to be a finite number", score.name);
-        return Err(Error::mismatch(expected, score.value));
-    }
-    let mut other_scores = BTreeMap::new();
-    for (name, value) in scores.iter() {
-        // JSON has no NaN or infinity.
-        if name != score.name && value.is_finite() {
-            other_scores.insert(name.to_owned(), value);
-        }
-    }
-
-    let batches = progress.batches as f64;
-    let mut losses = progress.named_losses.clone();
-    for loss in losses.values_mut() {
-        *loss /= batches;
-    }
-    let words: usize = session.data.train.iter().map(Example::size).sum();
-    Ok(Epoch {
-        epoch: progress.epochs.len() + 1,
-        loss: progress.loss / batches,
-        losses,
-        score,
-        other_scores,
-        words_per_second: words as f64 / progress.seconds.max(MIN_SECONDS),
-        seconds: progress.seconds,
-        saved: false,
-        diverged: false,
-        workers,
-    })
-}
-
 fn add_config(save: &mut Save<'_>, session: &Session) -> Result<()> {
     save.add_bytes(CONFIG, session.config.to_string().as_bytes())
 }
 
-/// Adds the files that a reader of the folder needs.
-fn add_model(save: &mut Save<'_>, session: &Session) -> Result<()> {
+/// An epoch without scores is always better, since it has learnt more.
+fn is_better(epoch: &Epoch, best: Option<&Epoch>, session: &Session) -> bool {
+    let stopping = &session.settings.stopping;
+    match (stopping.merit(epoch), best.and_then(|best| stopping.merit(best))) {
+        (Some(merit), Some(best_merit)) => merit > best_merit,
+        _ => true,
+    }
+}
+
+/// Adds the files that a reader of the folder needs. The model is calibrated as the scores of the
+/// epoch `scored` say.
+fn add_model(save: &mut Save<'_>, session: &Session, scored: Option<&Epoch>) -> Result<()> {
     add_config(save, session)?;
     save.add_meta(&Meta::of(&session.built)?)?;
-    let weights = session.model().to_dict()?;
+    session.task().set_calibration(scored)?;
+    let weights = session.model().to_dict();
+    session.task().set_calibration(None)?;
+    let weights = weights?;
     save.add(MODEL, |output| weights.write_to(output))
 }
 
 fn add_metrics(save: &mut Save<'_>, session: &Session, progress: &Progress) -> Result<()> {
     let mut lines = String::new();
-    for epoch in &progress.epochs {
+    for epoch in progress.all_epochs() {
         lines += &serde_json::to_string(epoch).map_err(Error::invalid)?;
         lines.push('\n');
     }

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use sinnet::bindings::with_random_seed;
 use sinnet::config::{Config, Json, Registry};
 use sinnet::schedules::{Schedule, minibatch};
-use sinnet::{AnyModel, Error, Ops, Result};
+use sinnet::{AnyModel, Error, ModelDict, Ops, Result};
 
-use super::data::Data;
+use super::data::{Data, GivenInputs};
+use super::events::Epoch;
 use super::random::{Purpose, stream};
 use super::settings::Settings;
+use super::source::Source;
 use crate::config_file::check_spelling;
+use crate::folder::load_keeping_ties;
 use crate::lookup::configured_task;
 use crate::parallel::{Workers, combine_gradients, gather_json, own_share};
 use crate::task::{BuiltTask, Example, Losses, Task, TrainingData};
@@ -21,6 +24,10 @@ pub(super) struct Session {
     pub(super) settings: Settings,
     pub(super) built: BuiltTask,
     pub(super) data: Data,
+    /// A checksum of the data, and of any trained weights that the run starts from.
+    pub(super) checksum: u32,
+    /// Whether batches come from the held-out examples too.
+    pub(super) is_refitting: bool,
 }
 
 /// What one step gave, over all workers.
@@ -28,13 +35,26 @@ pub(super) struct Step {
     /// The sum of the task's losses.
     pub(super) loss: f64,
     pub(super) named_losses: BTreeMap<String, f64>,
+    /// How much these losses count in the epoch's mean.
+    pub(super) weight: f64,
     /// Whether any worker was asked to stop.
     pub(super) should_stop: bool,
 }
 
+/// The weights and the optimizer's state before the first step, which a refit goes back to.
+pub(super) struct FirstState {
+    weights: Vec<u8>,
+    optimizer: Vec<u8>,
+}
+
 impl Session {
     /// Builds the task, has it read its data, and has it initialize its models.
-    pub(super) fn new(config: &Config, registry: &Registry, ops: &Ops) -> Result<Self> {
+    pub(super) fn new(
+        config: &Config,
+        registry: &Registry,
+        ops: &Ops,
+        inputs: GivenInputs<'_>,
+    ) -> Result<Self> {
         check_spelling(config)?;
         let mut config = registry.fill(config)?;
         let task_type = configured_task(&config, registry)?;
@@ -42,18 +62,71 @@ impl Session {
 
         let seed = stream(settings.seed, Purpose::Construction, 0).next_u64();
         let mut built = with_random_seed(seed, || task_type.build(&mut config, registry))?;
-        let data = Data::read(&mut *built.task, &settings, &config)?;
+        let mut source = None;
+        if let Some(folder) = &settings.start_from {
+            let in_source = |error| config.locate("training.start_from", error);
+            let opened = Source::open(folder, &built, &config, registry).map_err(in_source)?;
+            built.task.go_on_from(&opened.state).map_err(in_source)?;
+            source = Some(opened);
+        }
+        let data = Data::read(&mut *built.task, inputs, &settings, &config, registry)?;
 
-        built.model.to_ops(ops)?;
-        built.model.seed_random(stream(settings.seed, Purpose::Weights, 0).next_u64());
-        built.task.initialize(&TrainingData {
-            train: &data.train.iter().collect::<Vec<_>>(),
-            dev: &data.dev.iter().collect::<Vec<_>>(),
-            train_path: &settings.train_path,
-            dev_path: settings.dev_path.as_deref(),
-            config: &config,
-        })?;
-        Ok(Self { config, settings, built, data })
+        let checksum = data.checksum ^ source.as_ref().map_or(0, |source| source.checksum);
+        let mut session = Self { config, settings, built, data, checksum, is_refitting: false };
+        session.initialize(ops)?;
+        if let Some(source) = source {
+            let copied = source.copy_into(session.model());
+            copied.map_err(|error| session.config.locate("training.start_from", error))?;
+        }
+        Ok(session)
+    }
+
+    fn initialize(&mut self, ops: &Ops) -> Result<()> {
+        self.built.model.to_ops(ops)?;
+        self.built.model.seed_random(stream(self.settings.seed, Purpose::Weights, 0).next_u64());
+        let train = if self.refits() { self.data.training_file() } else { self.data.train() };
+        self.built.task.initialize(&TrainingData {
+            train: &train.iter().collect::<Vec<_>>(),
+            dev: &self.data.dev().iter().collect::<Vec<_>>(),
+            train_path: &self.data.train_path,
+            dev_path: self.data.dev_path.as_deref(),
+            config: &self.config,
+        })
+    }
+
+    /// Whether the run ends with a refit.
+    pub(super) fn refits(&self) -> bool {
+        self.settings.refit && self.data.has_held_out()
+    }
+
+    /// The examples that batches come from now.
+    pub(super) fn learnt(&self) -> &[Example] {
+        if self.is_refitting { self.data.training_file() } else { self.data.train() }
+    }
+
+    pub(super) fn first_state(&self) -> Result<FirstState> {
+        Ok(FirstState {
+            weights: self.model().to_bytes()?,
+            optimizer: self.settings.optimizer.state_to_bytes(self.model())?,
+        })
+    }
+
+    /// Starts over, to learn from all examples of the training file.
+    pub(super) fn begin_refit(&mut self, first: FirstState) -> Result<()> {
+        let model = &self.built.model;
+        load_keeping_ties(model, &ModelDict::from_bytes(&first.weights)?)?;
+        self.settings.optimizer.load_state(model, &first.optimizer)?;
+        self.is_refitting = true;
+        Ok(())
+    }
+
+    /// Tells schedules such as `plateau` how good an epoch was. `earlier` are the epochs that were
+    /// scored before it: a refit hears their scores again, and so has the same schedule.
+    pub(super) fn record_score(&mut self, epoch: &Epoch, earlier: &[Epoch]) {
+        let scored = if epoch.refit { earlier.get(epoch.epoch - 1) } else { Some(epoch) };
+        if let Some(merit) = scored.and_then(|scored| self.settings.stopping.merit(scored)) {
+            self.settings.optimizer.record_score(merit);
+        }
     }
 
     pub(super) fn task(&self) -> &dyn Task {
@@ -72,12 +145,12 @@ impl Session {
 
     /// Has the task measure the weights that the run starts from.
     pub(super) fn set_divergence_baseline(&mut self) -> Result<()> {
-        self.built.task.set_divergence_baseline(&self.data.train.iter().collect::<Vec<_>>())
+        self.built.task.set_divergence_baseline(&self.data.train().iter().collect::<Vec<_>>())
     }
 
     /// Asks the task about the weights that the models have now.
     pub(super) fn has_diverged(&self) -> Result<bool> {
-        self.task().has_diverged(&self.data.train.iter().collect::<Vec<_>>())
+        self.task().has_diverged(&self.data.train().iter().collect::<Vec<_>>())
     }
 
     /// The sections of the config on which two runs must agree to be the same run.
@@ -99,7 +172,7 @@ impl Session {
     /// All batches of an epoch, as indices of training examples. `batches_done` of them have been
     /// trained on already.
     pub(super) fn batches(&self, epoch: usize, batches_done: usize) -> Result<Vec<Vec<usize>>> {
-        let mut order: Vec<usize> = (0..self.data.train.len()).collect();
+        let mut order: Vec<usize> = (0..self.learnt().len()).collect();
         stream(self.settings.seed, Purpose::Order, epoch as u64).shuffle(&mut order);
 
         // The schedule of sizes counts steps from the start of the run, and `minibatch` from 0.
@@ -121,12 +194,13 @@ impl Session {
         workers: &dyn Workers,
         wants_to_stop: bool,
     ) -> Result<Step> {
-        let examples: Vec<&Example> = batch.iter().map(|&index| &self.data.train[index]).collect();
+        let examples: Vec<&Example> = batch.iter().map(|&index| &self.learnt()[index]).collect();
         let step = if workers.count() == 1 {
             let losses = self.add_gradients(&examples, 0)?;
             Step {
                 loss: losses.total(),
                 named_losses: losses.by_name(),
+                weight: losses.count().map_or(1.0, |count| count as f64),
                 should_stop: wants_to_stop,
             }
         } else {
@@ -170,17 +244,26 @@ impl Session {
 
         // These numbers are summed along with the gradients, which saves a round trip.
         let has_named_losses = !own_named_losses.is_empty();
-        let mut extras = [losses.total() as f32, wants_to_stop.into(), has_named_losses.into()];
+        let mut extras = [
+            losses.total() as f32,
+            losses.count().unwrap_or(0) as f32,
+            losses.count().is_some().into(),
+            wants_to_stop.into(),
+            has_named_losses.into(),
+        ];
         combine_gradients(self.model(), workers, Some(share.len()), &mut extras)?;
-        let [loss, workers_that_stop, workers_with_named_losses] = extras;
+        let [loss, count, workers_that_count, workers_that_stop, workers_with_named_losses] =
+            extras;
+        let weight = if workers_that_count > 0.0 { f64::from(count) } else { 1.0 };
 
         // Workers may have different names, so those take a message of their own. JSON has no NaN.
         let mut named_losses = BTreeMap::new();
         if workers_with_named_losses > 0.0 && loss.is_finite() {
             for (name, value) in gather_json(workers, &own_named_losses)?.into_iter().flatten() {
-                *named_losses.entry(name).or_default() += value;
+                *named_losses.entry(name).or_default() += value / weight.max(1.0);
             }
         }
-        Ok(Step { loss: loss.into(), named_losses, should_stop: workers_that_stop > 0.0 })
+        let loss = f64::from(loss) / weight.max(1.0);
+        Ok(Step { loss, named_losses, weight, should_stop: workers_that_stop > 0.0 })
     }
 }

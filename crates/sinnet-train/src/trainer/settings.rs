@@ -1,4 +1,4 @@
-//! The sections `[paths]` and `[training]`, and the encoding of the data files.
+//! The section `[training]`, and the encoding of the data files.
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -8,18 +8,19 @@ use sinnet::schedules::Schedule;
 use sinnet::{Error, Optimizer, Result};
 use sinnet_base::text::Encoding;
 
+use super::stopping::Stopping;
 use crate::task::{Input, TaskType};
 
 pub(super) struct Settings {
-    pub(super) train_path: PathBuf,
-    pub(super) dev_path: Option<PathBuf>,
-    /// The encoding of both files.
+    /// The encoding of the training and development files.
     encoding: Encoding,
     pub(super) dev_fraction: f64,
     pub(super) seed: u64,
-    pub(super) max_epochs: usize,
-    /// Zero stands for no early stopping.
-    pub(super) patience: usize,
+    pub(super) stopping: Stopping,
+    /// Whether to start over once the best epoch is known, and learn the held-out examples too.
+    pub(super) refit: bool,
+    /// The trained folder to go on from.
+    pub(super) start_from: Option<PathBuf>,
     pub(super) checkpoint_minutes: f64,
     pub(super) batch_size: Schedule,
     pub(super) optimizer: Optimizer,
@@ -36,14 +37,18 @@ impl Settings {
         let training = registry.resolve_section(config, "training", &signature)?;
         let settings = Self {
             seed: training.get("seed")?,
-            max_epochs: training.get::<NonZero<usize>>("max_epochs")?.get(),
-            patience: training.get("patience")?,
+            stopping: Stopping {
+                max_epochs: training.get::<NonZero<usize>>("max_epochs")?.get(),
+                patience: training.get("patience")?,
+                min_gain: training.get_with("min_gain", checked_fraction)?,
+                best_by: training.get("best_by")?,
+            },
+            refit: training.get("refit")?,
+            start_from: training.get::<Option<String>>("start_from")?.map(PathBuf::from),
             checkpoint_minutes: training.get_with("checkpoint_minutes", checked_minutes)?,
             batch_size: training.get_with("batch_size", checked_batch_size)?,
             dev_fraction: training.get_with("dev_fraction", checked_fraction)?,
             optimizer: training.get("optimizer")?,
-            train_path: read_train_path(config, registry)?,
-            dev_path: read_dev_path(config, registry)?,
             encoding: read_encoding(config, registry)?,
         };
         config.fill_defaults("training", &signature)?;
@@ -61,9 +66,13 @@ fn training_signature(task_type: &TaskType) -> Signature {
         .optional("seed", 0)
         .optional("max_epochs", 10)
         .optional("patience", 0)
+        .optional("min_gain", 0.0)
+        .optional("best_by", ())
         .optional("checkpoint_minutes", 5.0)
         .optional("batch_size", 64)
-        .optional("dev_fraction", 0.2);
+        .optional("dev_fraction", 0.2)
+        .optional("refit", false)
+        .optional("start_from", ());
     for (name, default) in task_type.training_keys() {
         signature = signature.optional(name, default.clone());
     }
@@ -84,26 +93,6 @@ fn checked_fraction(value: f64) -> Result<f64> {
         return Err(Error::mismatch("a number from 0 to below 1", value));
     }
     Ok(value)
-}
-
-fn read_train_path(config: &Config, registry: &Registry) -> Result<PathBuf> {
-    read_path(config, registry, "paths.train")?.ok_or_else(|| {
-        let error = Error::invalid("no training file is set: pass --paths.train FILE");
-        config.locate("paths.train", error)
-    })
-}
-
-fn read_dev_path(config: &Config, registry: &Registry) -> Result<Option<PathBuf>> {
-    if config.contains("paths.dev") { read_path(config, registry, "paths.dev") } else { Ok(None) }
-}
-
-fn read_path(config: &Config, registry: &Registry, key: &str) -> Result<Option<PathBuf>> {
-    match registry.resolve::<Option<String>>(config, key)? {
-        Some(path) if path.is_empty() => {
-            Err(config.locate(key, Error::invalid("the path is empty")))
-        }
-        path => Ok(path.map(PathBuf::from)),
-    }
 }
 
 fn read_encoding(config: &Config, registry: &Registry) -> Result<Encoding> {

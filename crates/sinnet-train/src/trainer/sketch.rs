@@ -3,6 +3,7 @@
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, Ops, Result};
 
+use super::data::GivenInputs;
 use super::session::Session;
 use crate::lookup::configured_task;
 use crate::task::{BuiltTask, Sample};
@@ -19,7 +20,8 @@ pub fn sketch_model(config: &Config, registry: &Registry) -> Result<(AnyModel, O
     }
     let has_training_file = config.get("paths.train").is_ok_and(|path| !path.is_null());
     if has_training_file {
-        return Ok((Session::new(config, registry, &Ops::cpu())?.built.model, None));
+        let session = Session::new(config, registry, &Ops::cpu(), GivenInputs::default())?;
+        return Ok((session.built.model, None));
     }
 
     let task_type = configured_task(config, registry)?;

@@ -8,6 +8,7 @@ use sinnet::config::Config;
 use sinnet::{Error, Result};
 
 use super::checkpoint::{self, Header};
+use super::stopping::Stopping;
 use crate::folder::{self, CHECKPOINT, CONFIG, Keep, METRICS, MODEL, PREVIOUS, Writer};
 
 /// What the caller has asked for.
@@ -120,9 +121,12 @@ fn is_finished(header: &Header, folder: &Path) -> bool {
 /// Whether the run is over by the `max_epochs` and `patience` of the folder's config.
 fn has_reached_saved_limits(header: &Header, folder: &Path) -> Result<bool> {
     let config = Config::from_bytes(&folder::read(folder, CONFIG)?, CONFIG)?;
-    let max_epochs = read_count(&config, "training.max_epochs")?;
-    let patience = read_count(&config, "training.patience")?;
-    Ok(header.progress.ending(max_epochs, patience).is_some())
+    let stopping = Stopping {
+        max_epochs: read_count(&config, "training.max_epochs")?,
+        patience: read_count(&config, "training.patience")?,
+        ..Stopping::default()
+    };
+    Ok(header.progress.ending(&stopping).is_some())
 }
 
 fn read_count(config: &Config, path: &str) -> Result<usize> {
@@ -134,5 +138,5 @@ fn read_count(config: &Config, path: &str) -> Result<usize> {
 /// Whether the checkpoint's run has saved no epoch yet, and lies beside the only copy of the model
 /// of the run before. Sinnet 0.1.0 left such folders when a second run was stopped early.
 fn has_unkept_earlier_model(header: &Header, writer: &Writer) -> bool {
-    header.progress.best().is_none() && writer.has(METRICS) && !writer.has(PREVIOUS)
+    header.progress.saved().is_none() && writer.has(METRICS) && !writer.has(PREVIOUS)
 }
