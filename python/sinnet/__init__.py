@@ -1,4 +1,8 @@
-"""Composable neural networks on a Rust engine, with Thinc's interface. Start from `sinnet.api`."""
+"""Composable neural networks on a Rust engine, with Thinc's interface.
+
+`train` and `load` give a model that answers for texts and rows. To build one from layers, start from
+`sinnet.api`.
+"""
 
 from . import _working_folder  # noqa: F401  (it must come before all other imports)
 
@@ -11,12 +15,22 @@ from ._lazy import lazy_names
 
 if TYPE_CHECKING:
     from ._from_thinc import from_thinc
+    from ._predictor import Predictor, load
+    from ._training import train
     from .config import registry
     from .tasks import Task
 
 __version__: str = _native.__version__
 __getattr__ = lazy_names(
-    __name__, {"Task": "sinnet.tasks", "from_thinc": "sinnet._from_thinc", "registry": "sinnet.config"}
+    __name__,
+    {
+        "Predictor": "sinnet._predictor",
+        "Task": "sinnet.tasks",
+        "from_thinc": "sinnet._from_thinc",
+        "load": "sinnet._predictor",
+        "registry": "sinnet.config",
+        "train": "sinnet._training",
+    },
 )
 
 
@@ -30,4 +44,14 @@ def num_threads() -> int:
     return _native.num_threads()
 
 
-__all__ = ["Task", "__version__", "from_thinc", "num_threads", "registry", "set_num_threads"]
+__all__ = [
+    "Predictor",
+    "Task",
+    "__version__",
+    "from_thinc",
+    "load",
+    "num_threads",
+    "registry",
+    "set_num_threads",
+    "train",
+]

@@ -12,8 +12,9 @@ import numpy
 from . import _native, model
 from ._arrays import draw_seed, writable
 from ._frameworks import import_cupy, is_on_other_stream
+from ._host import current_host, may_seed
 from ._plain_data import from_entries, to_plain
-from ._seeds import seed_function, seed_layer
+from ._seeds import seed_before_building, seed_layer
 from .backends import CupyOps, NumpyOps
 from .shims import Shim
 from .tasks import TaskError
@@ -21,45 +22,48 @@ from .types import Padded, Ragged
 from .util import get_width
 
 # The engine calls these too.
-__all__ = ["Padded", "Ragged", "draw_seed", "from_entries", "get_width", "seed_function", "to_plain"]
+__all__ = ["Padded", "Ragged", "draw_seed", "from_entries", "get_width", "to_plain"]
 
 # Layers.
-
-# While the command runs, the engine owns the tree, and this keeps the Models of its layers alive.
-# At other times it is `None`.
-command_models: dict[int, model.AnyModel] | None = None
 
 
 def model_of(node: _native.Node) -> model.AnyModel:
     found = model.model_of(node)
-    if command_models is not None:
-        command_models[node.id] = found
+    host = current_host()
+    if host is not None:
+        host.models[node.id] = found
     return found
 
 
-def _seed_in_command(seed: int | None, gpu_id: int | None = None) -> None:
-    """In the command, Python's generators follow the engine's, so that a config's seed and `--resume` hold.
+def seed_function(seed: int) -> None:
+    """Called before a config's function, which may draw random weights."""
+    if may_seed():
+        seed_before_building(seed)
 
-    In a user's own program, the generators are the user's to seed.
+
+def _seed_if_hosted(seed: int | None, gpu_id: int | None = None) -> None:
+    """In the trainer, Python's generators follow the engine's, so that a config's seed and resuming hold.
+
+    In a user's own loop, the generators are the user's to seed.
     """
-    if command_models is not None and seed is not None:
+    if seed is not None and current_host() is not None and may_seed():
         seed_layer(seed, gpu_id)
 
 
 def run_forward(node: _native.Node, X: Any, seed: int | None) -> tuple[Any, Any]:
     """Call a layer that is written in Python. Only a call in training has a seed."""
-    _seed_in_command(seed, node.gpu_id)
+    _seed_if_hosted(seed, node.gpu_id)
     result = model_of(node)(X, is_train=seed is not None)
     return model.expect_output_and_callback(result)
 
 
 def run_init(node: _native.Node, X: Any, Y: Any, seed: int) -> None:
-    _seed_in_command(seed, node.gpu_id)
+    _seed_if_hosted(seed, node.gpu_id)
     model_of(node).initialize(X=X, Y=Y)
 
 
 def run_initializer(initializer: Callable[..., Any], shape: tuple[int, ...], seed: int) -> Any:
-    _seed_in_command(seed)
+    _seed_if_hosted(seed)
     ops = NumpyOps()
     return ops.asarray(initializer(ops, shape))
 

@@ -46,7 +46,7 @@ class BuiltIn:
         from .layers._build import rebuild
 
         if self._recipe is None:
-            raise TypeError("a layer that the command built from its config cannot be pickled")
+            raise TypeError("a layer that the engine built from a config cannot be pickled")
         return rebuild, tuple(self._recipe)
 
 

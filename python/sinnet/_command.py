@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import _bridge, _native
-from ._functions import Function, describe, wrappers
-from ._lazy import BUILT_IN
+from . import _native
+from ._functions import Function
+from ._host import Host, Purpose
+from ._registered import for_engine, registered_by_user
 from ._seeds import running_code_files
-from ._task_adapter import describe_task
 from .onnx._evaluators import installed_library
 
 
@@ -20,36 +20,19 @@ def main() -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # The engine looks for ONNX Runtime only in environments that are active, and this one may not be.
     os.environ["ORT_DYLIB_PATH"] = os.fspath(installed_library() or "")
+    # It is never left, since the command's layers are needed until the process ends.
+    Host(Purpose.COMMAND).enter()
     sys.exit(_native.run_command(["sinnet", *sys.argv[1:]], _load))
 
 
 def _load(files: list[Path]) -> list[Function]:
     """Run the `--code` files, and return the functions that Python adds to the engine's registry."""
-    _bridge.command_models = {}
-    functions = wrappers()
-    if files:
-        functions += _functions_of(files)
-    return functions
-
-
-def _functions_of(files: list[Path]) -> list[Function]:
-    # These two are slow to import, and most commands need neither.
-    import catalogue
-
-    from .config import registry
-
+    if not files:
+        return for_engine({})
     with running_code_files():
         for file in files:
             _run_file(Path(file))
-    functions = []
-    for kind, table in vars(registry).items():
-        if isinstance(table, catalogue.Registry):
-            for name, function in table.get_all().items():
-                if kind == "tasks":
-                    functions.append(describe_task(name, function))
-                elif function is not BUILT_IN.get((kind, name)):
-                    functions.append(describe(kind, name, function))
-    return functions
+    return for_engine(registered_by_user())
 
 
 def _run_file(path: Path) -> None:

@@ -118,9 +118,27 @@ _seeded_by_user: set[str] = set()
 _SEED_OF_CODE_FILES = 0x5EED_C0DE_F11E
 
 
-def seed_function(seed: int) -> None:
+def seed_before_building(seed: int) -> None:
     """Seed the generators before the engine calls a config's function, which may draw random weights."""
     _seed_host_generators(seed, skip=_seeded_by_user)
+
+
+def snapshot_generators() -> Callable[[], None]:
+    """A function that restores the present state of `random`, and of numpy and PyTorch on the CPU."""
+    python_state = random.getstate()
+    numpy_state = numpy.random.get_state()
+    torch = sys.modules.get("torch")
+    torch_state = None if torch is None else torch.get_rng_state()
+    waiting_seeds = dict(_ON_IMPORT.seeds)
+
+    def restore() -> None:
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)
+        if torch is not None:
+            torch.set_rng_state(torch_state)
+        _ON_IMPORT.seeds = waiting_seeds
+
+    return restore
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """A user's `Task` as the trainer calls it from `task.rs`.
 
-This seeds the random generators, checks what the task returns, and prints the traceback of any exception.
+This seeds the random generators, checks what the task returns, and in the command prints the traceback
+of any exception.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from ._functions import Function, describe
+from ._host import Purpose, current_host, may_seed
 from ._seeds import seed_layer
 from .model import AnyModel, Model
 from .tasks import Example, Input, MeanLoss, Metric, Sample, Task, TaskError, TaskState, TrainingData
@@ -175,7 +177,7 @@ class TaskAdapter:
     def _calling(self, method: str, seed: int | None = None) -> Iterator[None]:
         """Around a call of the task. CuPy computes on the models' GPU, if they are on one."""
         model = self._models[0] if self._models else None
-        if seed is not None:
+        if seed is not None and may_seed():
             seed_layer(seed, None if model is None else model._node.gpu_id)
         device = contextlib.nullcontext() if model is None else model._on_own_gpu()
         with device, _reporting(self._name(method)):
@@ -223,13 +225,17 @@ class _EngineLines(Iterator[str]):
 def _reporting(action: str) -> Iterator[None]:
     """Print the traceback of an exception in the block, and raise a `TaskError` that sums it up.
 
-    The command prints only that one line, which is too little to find a bug by.
+    The command prints only that one line, which is too little to find a bug by. A program gets the
+    exception itself.
     """
     try:
         yield
     except TaskError:
         raise
     except Exception as error:
+        host = current_host()
+        if host is not None and host.purpose is not Purpose.COMMAND:
+            raise
         frames = _from_users_code(error.__traceback__)
         if frames is not None:
             traceback.print_exception(type(error), error, frames)

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from . import _native, _pickling
+from . import _native, _notebook, _pickling
 from ._attrs import change_attr_values, deserialize_attr, serialize_attr, set_dropout_rate
 from ._built_in import BuiltIn, built_in_of, unwatched
 from ._operators import Operators
@@ -341,6 +341,9 @@ class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook.card(type(self).__name__, _native.outline(self._node))
 
 
 def expect_output_and_callback(result: Any) -> tuple[Any, Any]:

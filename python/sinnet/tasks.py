@@ -1,7 +1,7 @@
-"""Tasks of your own, which the command trains, evaluates and predicts with.
+"""Tasks of your own, for the command and for `sinnet.train` and `sinnet.load`.
 
 Subclass `Task`, register the class with `@sinnet.registry.tasks("name")`, and give the command the file
-with `--code`. A config selects it with `name` in `[task]`.
+with `--code`, or import the file in your program. A config selects the task with `name` in `[task]`.
 """
 
 import abc
@@ -29,7 +29,7 @@ class Input:
         self._lines = iter(lines)
         #: What errors should call it.
         self.name = name
-        #: Where it is, for reading it in another way. It is `None` for standard input.
+        #: Where it is, for reading it in another way. It is `None` for standard input and data in memory.
         self.path = path
         #: The number of the last line that was read, from 1.
         self.line_number = 0
@@ -63,7 +63,12 @@ class Example(Generic[ContentT]):
 
 @dataclass(frozen=True)
 class TrainingData(Generic[ContentT]):
-    """What `Task.initialize` is given. `dev_path` is `None` if `dev` was held out from the training file."""
+    """What `Task.initialize` is given.
+
+    `dev_path` is `None` if `dev` was held out from the training file. With `training.refit`, those examples
+    are in `train` too. `dev` is empty if `training.dev_fraction` is 0, and `evaluate` is then never called.
+    For data in memory, the paths are only names, such as `<train>`.
+    """
 
     train: list[ContentT]
     dev: list[ContentT]
@@ -152,7 +157,10 @@ class Task(abc.ABC, Generic[ContentT]):
 
     @abc.abstractmethod
     def predict(self, input: Input) -> Iterable[str]:
-        """The lines to write for `input`, without their endings."""
+        """The lines to write for `input`, without their endings.
+
+        A `sinnet.Predictor` gives a line for each of its inputs, and needs a line back for each.
+        """
 
     def save(self) -> TaskState:
         """What a model folder must hold besides the config and the weights, such as a vocabulary."""

@@ -39,6 +39,10 @@ FIRST_LAYERS = {
     "attention": (lambda a: a.chain(a.with_list(a.noop()), a.ParametricAttention(), a.reduce_sum()), None),
     "Embed": (lambda a: a.Embed(2, 4), numpy.array([3, 1, 2])),
     "HashEmbed": (lambda a: a.HashEmbed(2, 40), numpy.array([3, 1, 2])),
+    "EmbedBag": (
+        lambda a: a.chain(a.EmbedBag(3, 4), a.Probabilities()),
+        (numpy.array([3, 1, 2], "uint64"), floats(3), numpy.array([2, 1], "i")),
+    ),
     "blocks": (lambda a: a.with_array(a.chain(a.expand_window(), a.Maxout(4, normalize=True))), floats(5, 4)),
 }
 

@@ -32,17 +32,34 @@ pub(crate) enum Template {
     TableRegressor,
 }
 
+impl Template {
+    fn text(self) -> &'static str {
+        match self {
+            Self::Tagger => include_str!("../../../examples/tagger.cfg"),
+            Self::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
+            Self::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),
+            Self::TextCnn => include_str!("../../../examples/text_cnn.cfg"),
+            Self::TextNgrams => include_str!("../../../examples/text_ngrams.cfg"),
+            Self::TableClassifier => include_str!("../../../examples/table_classifier.cfg"),
+            Self::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),
+        }
+    }
+}
+
+/// The name and the text of each config that `sinnet init` writes.
+pub fn templates() -> Vec<(String, &'static str)> {
+    let mut templates = Vec::new();
+    for template in Template::value_variants() {
+        if let Some(value) = template.to_possible_value() {
+            templates.push((value.get_name().to_owned(), template.text()));
+        }
+    }
+    templates
+}
+
 /// Writes a template to a new file, or else to standard output.
 pub(crate) fn write(template: Template, output: Option<&Path>) -> Result<()> {
-    let text = match template {
-        Template::Tagger => include_str!("../../../examples/tagger.cfg"),
-        Template::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
-        Template::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),
-        Template::TextCnn => include_str!("../../../examples/text_cnn.cfg"),
-        Template::TextNgrams => include_str!("../../../examples/text_ngrams.cfg"),
-        Template::TableClassifier => include_str!("../../../examples/table_classifier.cfg"),
-        Template::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),
-    };
+    let text = template.text();
     let Some(path) = output else { return Ok(io::stdout().write_all(text.as_bytes())?) };
     // Unlike `exists`, this also sees a link that leads nowhere.
     if path.symlink_metadata().is_ok() {

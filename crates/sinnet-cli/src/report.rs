@@ -13,8 +13,11 @@ const MAX_LISTED_LABELS: usize = 50;
 const MIN_SCORE_WIDTH: usize = 12;
 const MIN_BEST_BY_WIDTH: usize = 8;
 
-/// A row for each epoch on standard output, and a bar on standard error if that is a terminal.
-pub(crate) struct Progress {
+/// A printed row for each epoch, and a bar on standard error if that is a terminal.
+pub struct Progress {
+    print_line: Box<dyn Fn(&str)>,
+    /// The end of the sentence "To go on, ...", for a run that was interrupted.
+    how_to_resume: &'static str,
     bar: ProgressBar,
     /// The run's first event sets it.
     main_score: Metric,
@@ -24,15 +27,36 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    /// The command's, which prints to standard output.
     pub(crate) fn new() -> Self {
+        // A closed standard output is no reason to lose a training run, so errors are ignored.
+        let print_line = |text: &str| {
+            let _ = writeln!(io::stdout(), "{text}");
+        };
+        Self::printing_with(
+            print_line,
+            "repeat the command with --resume, and without any --overwrite",
+        )
+    }
+
+    /// One that gives each line to `print_line`. `how_to_resume` ends the sentence "To go on, ...".
+    pub fn printing_with(print_line: impl Fn(&str) + 'static, how_to_resume: &'static str) -> Self {
         let template = "{prefix} {wide_bar} {pos}/{len} batches, {eta} left";
         let style =
             ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { bar, main_score: Metric::new("score"), best_by: None, is_refitting: false }
+        Self {
+            print_line: Box::new(print_line),
+            how_to_resume,
+            bar,
+            main_score: Metric::new("score"),
+            best_by: None,
+            is_refitting: false,
+        }
     }
 
-    pub(crate) fn show(&mut self, event: Event<'_>) {
+    /// Shows one event of the run.
+    pub fn show(&mut self, event: Event<'_>) {
         match event {
             Event::Start {
                 train,
@@ -154,17 +178,17 @@ impl Progress {
         ));
     }
 
-    pub(crate) fn finish(&self, outcome: &Outcome, folder: &Path) {
+    /// Says how the run ended, and what `folder` holds.
+    pub fn finish(&self, outcome: &Outcome, folder: &Path) {
         self.bar.finish_and_clear();
-        self.print(match outcome.ending {
+        self.print(&match outcome.ending {
             Ending::StoppedEarly if !self.is_refitting => {
-                "\nStopped early, since the last epochs were no better."
+                "\nStopped early, since the last epochs were no better.".into()
             }
             Ending::Interrupted => {
-                "\nInterrupted, with a checkpoint saved. To go on, repeat the command with --resume, \
-                 and without any --overwrite."
+                format!("\nInterrupted, with a checkpoint saved. To go on, {}.", self.how_to_resume)
             }
-            _ => "",
+            _ => String::new(),
         });
         let Some(best) = &outcome.best else { return };
         let folder = printable(&folder.display().to_string());
@@ -187,10 +211,9 @@ impl Progress {
         self.bar.length().is_some()
     }
 
-    /// A closed standard output is no reason to lose a training run, so errors are ignored.
     fn print(&self, text: &str) {
-        let write = || writeln!(io::stdout(), "{text}");
+        let write = || (self.print_line)(text);
         // Suspending draws the bar, which has nothing to show before the first batch.
-        let _ = if self.has_bar_started() { self.bar.suspend(write) } else { write() };
+        if self.has_bar_started() { self.bar.suspend(write) } else { write() }
     }
 }

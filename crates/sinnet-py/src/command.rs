@@ -1,5 +1,6 @@
 //! The `sinnet` command, with the functions that `--code` files register.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use sinnet::config::Registry;
 use crate::calls::{in_engine, in_python};
 use crate::errors::Result;
 use crate::functions::{Function, keep_layer, register};
+use crate::model::PyNode;
 use crate::registry::BUILT_IN;
 
 /// Runs the command, and returns its exit code.
@@ -24,11 +26,29 @@ pub(crate) fn run_command(py: Python<'_>, arguments: Vec<OsString>, load: Py<PyA
     })
 }
 
+/// The configs that `sinnet init` writes, by name.
+#[pyfunction]
+pub(crate) fn config_templates() -> BTreeMap<String, &'static str> {
+    sinnet_cli::templates().into_iter().collect()
+}
+
+/// The table of a model's layers, as `sinnet inspect` prints it.
+#[pyfunction]
+pub(crate) fn outline(node: &PyNode) -> String {
+    sinnet_cli::outline_of(&node.0)
+}
+
 /// The built-in functions, and those that `files` register.
 fn registry_with_code(load: &Py<PyAny>, files: &[PathBuf]) -> sinnet::Result<Registry> {
     let functions: Vec<Function> =
         in_python(|py| Ok(load.bind(py).call1((files.to_vec(),))?.extract()?))?;
+    registry_with(functions)
+}
+
+/// The functions that the command knows, and these of Python's.
+pub(crate) fn registry_with(functions: Vec<Function>) -> sinnet::Result<Registry> {
     let mut registry = BUILT_IN.clone();
+    sinnet_export::register_layers(&mut registry);
     for function in functions {
         if function.kind == "tasks" {
             crate::task::register(&mut registry, function)?;

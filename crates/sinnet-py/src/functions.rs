@@ -121,7 +121,7 @@ pub fn register(
     Ok(())
 }
 
-/// The engine's layer behind a `Model`, which is kept alive for as long as the command runs.
+/// The engine's layer behind a `Model`, which the present `sinnet._host.Host` keeps alive.
 #[cfg(feature = "command")]
 pub(crate) fn keep_layer(model: &Bound<'_, PyAny>) -> Result<AnyModel> {
     let node = model.getattr("_node")?;

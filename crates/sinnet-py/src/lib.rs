@@ -24,9 +24,13 @@ mod model;
 mod onnx;
 mod ops;
 mod optimizer;
+#[cfg(feature = "command")]
+mod predictor;
 mod registry;
 #[cfg(feature = "command")]
 mod task;
+#[cfg(feature = "command")]
+mod trainer;
 
 use pyo3::prelude::*;
 
@@ -38,7 +42,7 @@ mod _native {
     #[cfg(feature = "command")]
     #[pymodule_export]
     use crate::{
-        command::run_command,
+        command::{config_templates, outline, run_command},
         distributed::PyDataParallel,
         onnx::{
             PyOnnxModel,
@@ -47,6 +51,8 @@ mod _native {
             rules::{PyExpr, PyRule},
             values::PyOnnxTensor,
         },
+        predictor::PyPredictor,
+        trainer::{PyTrainer, PyTrainingConfig},
     };
     #[pymodule_export]
     use crate::{

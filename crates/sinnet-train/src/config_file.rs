@@ -14,7 +14,14 @@ pub fn load_config(
     path: impl AsRef<Path>,
     overrides: &[(impl AsRef<str>, impl AsRef<str>)],
 ) -> Result<Config> {
-    let mut config = Config::from_disk(path)?;
+    with_overrides(Config::from_disk(path)?, overrides)
+}
+
+/// [`load_config`] for a config that has been parsed already.
+pub fn with_overrides(
+    mut config: Config,
+    overrides: &[(impl AsRef<str>, impl AsRef<str>)],
+) -> Result<Config> {
     for (key, text) in overrides {
         apply_override(&mut config, key.as_ref(), text.as_ref())?;
     }

@@ -35,6 +35,8 @@ mod trained;
 mod trainer;
 
 pub use config_file::load_config;
+#[doc(hidden)]
+pub use config_file::with_overrides;
 pub use parallel::{DataParallel, Workers};
 pub use predictor::{Predictor, load};
 pub use scores::{
