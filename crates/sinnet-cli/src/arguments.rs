@@ -9,6 +9,7 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use sinnet::Device;
 use sinnet_train::{Encoding, TextFormat};
 
+use crate::evaluate::Evaluate;
 use crate::init::Template;
 use crate::onnx;
 use crate::quantize::Quantize;
@@ -48,21 +49,7 @@ pub(crate) enum Command {
     )]
     Train(Train),
     /// Score a model on a labelled file.
-    Evaluate {
-        /// The model folder.
-        #[arg(value_name = "DIR")]
-        model: PathBuf,
-        /// A file in the format that the model was trained on.
-        data: PathBuf,
-        /// Print JSON instead of a table.
-        #[arg(long)]
-        json: bool,
-        /// The file's encoding, such as windows-1252; a byte-order mark overrides it
-        #[arg(long, value_name = "LABEL", default_value = "utf-8")]
-        encoding: Encoding,
-        #[command(flatten)]
-        quantize: Quantize,
-    },
+    Evaluate(Evaluate),
     /// Fill in the labels or numbers of a file, and print it in the format that it has.
     Predict {
         /// The model folder.

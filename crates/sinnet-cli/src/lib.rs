@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod drawing;
+mod evaluate;
 mod init;
 mod inspect;
 mod interrupt;
@@ -16,6 +18,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use arguments::{Cli, Command};
+#[doc(hidden)]
+pub use init::templates;
+#[doc(hidden)]
+pub use inspect::outline_of;
+#[doc(hidden)]
+pub use report::Progress;
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Ops, Result};
 use sinnet_export::Convert;
@@ -81,11 +89,7 @@ fn execute(
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
         Command::Train(arguments) => return arguments.run(registry, ops, join),
-        Command::Evaluate { model, data, json, encoding, quantize } => {
-            let mut model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
-            quantize.apply(&mut model)?;
-            evaluate(&model, &data, json)?;
-        }
+        Command::Evaluate(arguments) => arguments.run(registry, ops)?,
         Command::Predict { model, file, format, top, encoding, quantize } => {
             let mut model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
             if let Some(count) = top {
@@ -123,21 +127,15 @@ fn prepare_process(cli: &Cli) -> Result<Ops> {
     let device = if is_training { train::own_device(cli.device)? } else { cli.device };
     let ops = sinnet::get_ops(device)?;
 
-    let only_reads = matches!(cli.command, Command::Evaluate { .. } | Command::Predict { .. });
+    let only_reads = match &cli.command {
+        Command::Evaluate(arguments) => arguments.svg.is_none(),
+        Command::Predict { .. } => true,
+        _ => false,
+    };
     if !only_reads {
         interrupt::clean_up_on_signals()?;
     }
     Ok(ops)
-}
-
-fn evaluate(model: &TrainedModel, data: &Path, as_json: bool) -> Result<()> {
-    let scores = model.evaluate(data)?;
-    let text = if as_json {
-        serde_json::to_string_pretty(&scores).map_err(Error::invalid)?
-    } else {
-        scores.to_string()
-    };
-    Ok(writeln!(io::stdout(), "{text}")?)
 }
 
 /// Without a `file`, or with `-`, it reads standard input.

@@ -16,10 +16,11 @@ use std::path::Path;
 
 use layer::Layer;
 use sinnet::config::Registry;
-use sinnet::{Error, ModelDict, Ops, Result};
+use sinnet::{Error, ModelDict, Node, Ops, Result};
 use sinnet_train::{TrainedModel, load_config, sketch_model};
 use text::with_thousands_commas;
 
+use crate::drawing::Subject;
 use crate::report::printable;
 
 pub(crate) fn run(
@@ -52,13 +53,19 @@ pub(crate) fn run(
 
     let rows = outline::rows(&inspected.layers);
     if let Some(svg_path) = svg_path {
-        svg::save(&rows, svg_path).map_err(|error| error.at(svg_path.display()))?;
+        svg::draw(&rows).save(Subject::Model, svg_path)?;
     }
     writeln!(io::stdout(), "{}\n{}", outline::table(&rows), totals(&inspected.layers))?;
     if let Some(note) = inspected.note {
         writeln!(io::stdout(), "{}", printable(&note))?;
     }
     Ok(())
+}
+
+/// The table of a model's layers and its totals, as `inspect` prints them.
+pub fn outline_of(model: &Node) -> String {
+    let layers = Layer::all_of(model);
+    format!("{}\n{}", outline::table(&outline::rows(&layers)), totals(&layers))
 }
 
 #[derive(Clone, Copy, PartialEq)]

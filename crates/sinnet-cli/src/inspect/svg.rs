@@ -1,16 +1,9 @@
 //! The outline as a drawing: a box for each layer, hung below its parent.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
-
-use sinnet::{Error, Result};
-use sinnet_base::files::replace_file;
-
 use super::outline::Row;
+use crate::drawing::{Drawing, MARGIN, escape, text_width};
 
 // Sizes, in pixels.
-const MARGIN: usize = 12;
 const INDENT: usize = 28;
 const ROW_HEIGHT: usize = 30;
 const BOX_HEIGHT: usize = 22;
@@ -20,31 +13,8 @@ const BOX_PADDING: usize = 8;
 const DETAILS_GAP: usize = 10;
 /// From a box's top to the baseline of its text.
 const BASELINE: usize = 15;
-/// A little more than the width of a character in the monospaced font.
-const CHAR_WIDTH: usize = 8;
 
-/// How the first line of every drawing ends, by which an existing drawing is recognized.
-const FIRST_LINE_END: &str = "font-family=\"monospace\" font-size=\"13\">\n";
-const MAX_FIRST_LINE_BYTES: u64 = 200;
-
-pub(super) fn save(rows: &[Row], path: &Path) -> Result<()> {
-    // A slip such as `--svg model.bin` must not cost the model.
-    if path.is_file() && !is_empty_or_drawing(path)? {
-        return Err(Error::invalid(
-            "this file exists, and is no drawing of a model: remove it or choose another name",
-        ));
-    }
-    Ok(replace_file(path, draw(rows).as_bytes())?)
-}
-
-fn is_empty_or_drawing(path: &Path) -> Result<bool> {
-    let mut start = BufReader::new(File::open(path)?.take(MAX_FIRST_LINE_BYTES));
-    let mut first_line = Vec::new();
-    start.read_until(b'\n', &mut first_line)?;
-    Ok(first_line.is_empty() || first_line.ends_with(FIRST_LINE_END.as_bytes()))
-}
-
-fn draw(rows: &[Row]) -> String {
+pub(super) fn draw(rows: &[Row]) -> Drawing {
     let mut body = String::new();
     let mut width = 0;
     // The bottom edge of the box of each of the current row's ancestors.
@@ -62,11 +32,7 @@ fn draw(rows: &[Row]) -> String {
         let right = draw_row(row, left, top, &mut body);
         width = width.max(right + MARGIN);
     }
-    let height = rows.len() * ROW_HEIGHT + 2 * MARGIN;
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" {FIRST_LINE_END}\
-         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
-    )
+    Drawing { body, width, height: rows.len() * ROW_HEIGHT + 2 * MARGIN }
 }
 
 /// A line that goes down from the parent's box, and then right to the box at `left` and `top`.
@@ -98,16 +64,4 @@ fn draw_row(row: &Row, left: usize, top: usize, body: &mut String) -> usize {
         escape(&details)
     );
     details_left + text_width(&details)
-}
-
-fn text_width(text: &str) -> usize {
-    CHAR_WIDTH * text.chars().count()
-}
-
-/// Rows have no control characters. The only other characters that XML forbids are U+FFFE and U+FFFF.
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -1,6 +1,7 @@
 //! The command and the training run, end to end, in one program so that they link once.
 
 mod bad_input;
+mod confusions;
 #[cfg(feature = "cuda")]
 mod devices;
 mod digits;
