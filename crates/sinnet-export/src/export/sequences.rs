@@ -32,6 +32,16 @@ pub(super) struct Placement<'a> {
     pub(super) total_rows: Wire<'a>,
 }
 
+/// Sequences in blocks of equal size, which one batched operator can work on.
+pub(super) struct Blocks<'a> {
+    /// The number of blocks, as a vector of one.
+    pub(super) count: Wire<'a>,
+    /// Where each row lies in the joined blocks.
+    pub(super) placement: Placement<'a>,
+    /// The same sequences, with a row for each block.
+    pub(super) sequences: Sequences<'a>,
+}
+
 impl<'a> Placement<'a> {
     /// The longer array, with the rows of `x` at their destinations and zeros elsewhere.
     pub(super) fn place(&self, x: Wire<'a>, data_type: DataType) -> Wire<'a> {
@@ -199,6 +209,15 @@ impl<'a> Sequences<'a> {
     /// Undoes [`flatten`](Self::flatten).
     pub(super) fn unflatten(self, flat: Wire<'a>, pad: i64) -> Wire<'a> {
         flat.take(self.spread_apart(pad).destinations)
+    }
+
+    /// Cuts each sequence into blocks of `size` rows, of which its last may have room left.
+    pub(super) fn in_blocks(self, size: i64) -> Blocks<'a> {
+        let sequences = Self::new((self.lengths + (size - 1)) / size);
+        let first_block = sequences.starts.take(self.sequence_of_row);
+        let destinations = first_block * size + self.position_of_row;
+        let placement = Placement { destinations, total_rows: sequences.row_count * size };
+        Blocks { count: sequences.row_count, placement, sequences }
     }
 
     /// The rows to take, so that each sequence is reversed.

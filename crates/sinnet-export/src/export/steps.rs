@@ -14,6 +14,9 @@ use super::select::select;
 use super::sequences::{Sequences, plain_window};
 use crate::tensors::{to_onnx_tensor, to_onnx_type};
 
+/// The ids of a bag that one product sums. A larger block saves scattering, and wastes more on padding.
+const BAG_BLOCK_SIZE: i64 = 32;
+
 /// Writes the nodes of `step`, and returns its output. `x_type` is the type of its first input.
 pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) -> Result<Wire<'a>> {
     let x = inputs[0];
@@ -46,10 +49,9 @@ pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) ->
         Op::RestoreLeading => x.reshape(&[inputs[1].sizes(0, -1), output_width()]),
 
         // Ids.
-        Op::Embed(table) => embed(x, data_type, table)?,
+        Op::Embed(table) => builder.weights(table)?.take(table_rows(x, data_type, table)),
         Op::EmbedBag(table) => {
-            let terms = scale_rows(embed(x, data_type, table)?, inputs[1]);
-            Sequences::of_rows(terms, inputs[2]).reduce(terms, Reduction::Sum)
+            embed_bag(table, table_rows(x, data_type, table), inputs[1], inputs[2])?
         }
         Op::HashEmbed { table, seed } => {
             let weights = builder.weights(table)?;
@@ -134,16 +136,39 @@ fn layer_norm<'a>(x: Wire<'a>, gain: &Tensor, bias: &Tensor) -> Result<Wire<'a>>
     Ok(builder.node("LayerNormalization", &inputs, &[("epsilon", epsilon.into())]))
 }
 
-fn embed<'a>(ids: Wire<'a>, id_type: DataType, table: &Tensor) -> Result<Wire<'a>> {
-    let builder = ids.builder();
+/// Ids as the `int64` numbers of a table's rows.
+fn table_rows<'a>(ids: Wire<'a>, id_type: DataType, table: &Tensor) -> Wire<'a> {
+    let rows = ids.cast(DataType::I64);
     if id_type != DataType::U64 {
-        return Ok(builder.weights(table)?.take(ids.cast(DataType::I64)));
+        return rows;
     }
     // The cast makes a huge id negative, which would count from the end. Such an id is moved just past
     // the table, so that the run fails as it does in Sinnet.
-    let ids = ids.cast(DataType::I64);
-    let weights = builder.weights(table)?;
-    Ok(weights.take(ids.less(0i64).choose(table.rows() as i64, ids)))
+    rows.less(0i64).choose(table.rows() as i64, rows)
+}
+
+/// For each bag, the sum of its `rows` of `table`, each times its value.
+///
+/// ONNX sums by bag only with a scatter, which is slow and needs an index for every number. So each
+/// block of a bag is summed by a product first, and only those sums are scattered. The room that is
+/// left in a block has row 0 with the value 0.
+fn embed_bag<'a>(
+    table: &Tensor,
+    rows: Wire<'a>,
+    values: Wire<'a>,
+    lengths: Wire<'a>,
+) -> Result<Wire<'a>> {
+    let builder = rows.builder();
+    let blocks = Sequences::of_rows(rows, lengths).in_blocks(BAG_BLOCK_SIZE);
+    let rows = blocks.placement.place(rows, DataType::I64);
+    let rows = rows.reshape(&[blocks.count, builder.ints(&[BAG_BLOCK_SIZE])]);
+    let values = blocks.placement.place(values, DataType::F32);
+    let values = values.reshape(&[blocks.count, builder.ints(&[1, BAG_BLOCK_SIZE])]);
+
+    // `(blocks, 1, size)` times `(blocks, size, width)`.
+    let sums = values.binary("MatMul", builder.weights(table)?.take(rows));
+    let sums = sums.reshape(&[blocks.count, builder.ints(&[table.width() as i64])]);
+    Ok(blocks.sequences.reduce(sums, Reduction::Sum))
 }
 
 /// For `indices` of the shape `(n, lookups, ...)`, the sum of the items of `table` over the lookups.
