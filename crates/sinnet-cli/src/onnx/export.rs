@@ -1,12 +1,13 @@
 //! `sinnet export`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use sinnet::config::Registry;
 use sinnet::{Error, Ops, Result};
 use sinnet_export::{Convert, ExportOptions};
 use sinnet_onnx::{Evaluator, Model, OptimizationLevel};
-use sinnet_train::TrainedModel;
+use sinnet_train::{TaskState, TrainedModel};
 
 use super::options::EvaluatorArgs;
 use super::print;
@@ -36,10 +37,16 @@ impl Export {
         Model::check_output(&self.output)?;
         let trained = TrainedModel::open(&self.model, registry, ops)?;
         let labels = serde_json::to_string(trained.labels()).map_err(Error::invalid)?;
+        let state = trained.task().save()?;
+        let files = TaskFiles::of(&state)?;
 
         let mut options = ExportOptions::default();
-        options.metadata =
-            vec![("labels".into(), labels), ("sinnet.meta".into(), trained.meta_json()?)];
+        options.metadata = vec![
+            ("labels".into(), labels),
+            ("sinnet.meta".into(), trained.meta_json()?),
+            // As JSON they have no NUL, at which ONNX Runtime's C interface would cut them off.
+            ("sinnet.files".into(), serde_json::to_string(&files.texts).map_err(Error::invalid)?),
+        ];
         options.convert = convert;
         options.verify = !self.no_verify;
         if options.verify {
@@ -48,6 +55,11 @@ impl Export {
         let exported = sinnet_export::to_onnx(trained.model(), &trained.sample_input()?, &options)?;
         exported.save(&self.output)?;
 
+        for name in files.binary_names {
+            print(&format!(
+                "The task's file {name:?} is not text, so the export does not hold it."
+            ))?;
+        }
         let check = match &options.evaluator {
             Some(evaluator) => format!("checked with {}", evaluator.name()),
             None => "unchecked".to_owned(),
@@ -61,5 +73,28 @@ impl Export {
             Some(evaluator) => Ok(evaluator),
             None => Evaluator::find(OptimizationLevel::Off),
         }
+    }
+}
+
+/// The files that a task keeps in its folder, such as a vocabulary. A server needs them to make the input.
+#[derive(Default)]
+struct TaskFiles<'a> {
+    /// The content of each text file, by name.
+    texts: BTreeMap<&'a str, &'a str>,
+    /// ONNX's metadata holds only UTF-8, so these are left out.
+    binary_names: Vec<&'a str>,
+}
+
+impl<'a> TaskFiles<'a> {
+    fn of(state: &'a TaskState) -> Result<Self> {
+        let mut files = Self::default();
+        for name in state.file_names() {
+            if let Ok(text) = str::from_utf8(state.file(name)?) {
+                files.texts.insert(name, text);
+            } else {
+                files.binary_names.push(name);
+            }
+        }
+        Ok(files)
     }
 }
