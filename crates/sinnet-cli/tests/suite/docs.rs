@@ -1,4 +1,5 @@
-//! The commands and configs that the README and the manual show. Their Rust runs as doc tests.
+//! The commands and configs that the README and the manual show. Their Rust runs as doc tests,
+//! and `tests/python/test_tutorial.py` compares what the tutorial's commands print.
 
 use std::fs;
 
