@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import runpy
 import shutil
 import subprocess
 import sys
@@ -197,3 +198,5 @@ def test_a_table_regressor(root, messages):
     assert len(set(expected)) > len(rows) / 2
     for answers in serve("table_model", rows):
         assert answers == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(ValueError, match="not finite"):
+        runpy.run_path("serving.py")["table_model"]("model.onnx")([rows[0] | {"price": "inf"}])
