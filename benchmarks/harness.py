@@ -27,6 +27,11 @@ class Measurement(NamedTuple):
     peak_megabytes: float
 
 
+def command_path() -> Path:
+    """The release build of the command."""
+    return Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "release/sinnet")
+
+
 def measure(command: Command, threads: int) -> Measurement:
     """Run a command in a fresh process, in which every library gets this many threads."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))

@@ -100,8 +100,10 @@ class DigitsAutoencoder(sinnet.Task[Image]):
 
     def predict(self, input: Input) -> Iterator[str]:
         """A line with the digit of each row."""
-        next(input, None)  # the header
-        for row in input:
+        for index, row in enumerate(input):
+            # A file has a header, but the rows that a predictor passes on have none.
+            if index == 0 and row[:1].isalpha():
+                continue
             codes = self.encoder.predict(self.to_matrix([parse(row, input)]))
             yield str(self.classify(codes)[0])
 

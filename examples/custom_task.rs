@@ -167,8 +167,11 @@ impl Task for DigitsAutoencoder {
     /// Writes a line with the digit of each row.
     fn predict(&self, input: Input<'_>, output: &mut dyn Write) -> Result<()> {
         let mut lines = input.lines()?;
-        let _header = lines.next_line()?;
         while let Some(line) = lines.next_line()? {
+            // A file has a header, but the rows that a predictor passes on have none.
+            if line.number == 1 && line.text.starts_with(char::is_alphabetic) {
+                continue;
+            }
             let image =
                 Image::parse(&line.text).map_err(|error| lines.locate(line.number, error))?;
             let codes = self.encoder.predict(&self.encode(&[&image])?)?;

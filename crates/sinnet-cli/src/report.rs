@@ -196,7 +196,7 @@ impl Progress {
         let heading = self.score_heading();
         self.print(&match self.format_score(best) {
             Some(score) if best.chosen => format!(
-                "Saved the model of all examples to {folder}. Without the held-out ones, epoch {epoch} had {score} {heading}."
+                "Saved the model of all examples to {folder}. Before that, epoch {epoch} had {score} {heading}."
             ),
             Some(score) => format!("Saved epoch {epoch}, with {score} {heading}, to {folder}"),
             None => format!("Saved epoch {epoch} to {folder}"),

@@ -56,6 +56,6 @@ fn divergence_is_judged_against_the_weights_that_a_run_starts_from() -> Result<(
     }
     let scratch = tempfile::tempdir()?;
     let best = trainer.run(scratch.path(), |_| {})?.best.unwrap();
-    assert!(best.score.value() < -100.0, "the weights fit badly: {best:?}");
+    assert!(best.score.as_ref().unwrap().value() < -100.0, "the weights fit badly: {best:?}");
     Ok(())
 }

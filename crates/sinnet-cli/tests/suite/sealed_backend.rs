@@ -102,7 +102,7 @@ fn its_tensors_cannot_be_read_or_mixed_with_the_hosts() -> Result<()> {
 }
 
 #[test]
-fn the_tagger_trains_on_it_as_on_the_cpu_and_only_the_loss_leaves() -> sinnet::Result<()> {
+fn the_tagger_trains_on_it_as_on_the_cpu_and_only_its_output_leaves() -> sinnet::Result<()> {
     let workspace = Workspace::new();
     let data = workspace.path("dev.conllu").display().to_string();
     let overrides = [
@@ -122,13 +122,15 @@ fn the_tagger_trains_on_it_as_on_the_cpu_and_only_the_loss_leaves() -> sinnet::R
             downloads.push(bytes);
         }
     })?;
-    // Two doubles a step: the loss, and the count of guesses that are no probabilities.
-    assert_eq!(downloads, [16; 6]);
+    // A float for each word and each of the six tags.
+    let words = workspace.scores("sealed", "dev.conllu")["total"].as_u64().unwrap() as usize;
+    assert_eq!(downloads.len(), 6);
+    assert_eq!(downloads.iter().sum::<usize>(), words * 6 * 4);
 
     let sealed = outcome.best.unwrap();
     let cpu_loss = best_loss(&config, &Ops::cpu(), &workspace.path("cpu"))?;
     assert!((sealed.loss / cpu_loss - 1.0).abs() < 1e-4, "{} and {cpu_loss}", sealed.loss);
-    assert_eq!(workspace.scores("sealed", "dev.conllu")["accuracy"], sealed.score.value());
+    assert_eq!(workspace.scores("sealed", "dev.conllu")["accuracy"], sealed.score.unwrap().value());
     Ok(())
 }
 

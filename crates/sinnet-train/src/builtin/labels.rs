@@ -51,11 +51,12 @@ impl Labels {
         }
         let absent = self.missing_from(&present);
         if !absent.is_empty() {
-            notes.push(format!(
-                "The new data has no example of {}, which the model will partly forget. Add some old examples to keep them.",
-                list(absent)
-            ));
+            notes.push(format!("The new data has no example of {}.", list(absent)));
         }
+        notes.push(
+            "The model drifts towards the new data's shares of the labels, so keep each label's share true to life."
+                .into(),
+        );
         Ok(notes)
     }
 

@@ -194,7 +194,7 @@ impl DataFormat for Tagger {
         let reader = match format {
             TextFormat::Conllu => self.conllu_reader()?,
             TextFormat::Conll => SentenceReader::Conll(conll::Reader::new(false)),
-            TextFormat::Text => return self.tag_text(input, is_guess, answerer, output),
+            _ => return self.tag_text(input, is_guess, answerer, output),
         };
         self.tag_sentences(reader, input, answerer, output)
     }

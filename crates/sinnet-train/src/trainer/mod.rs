@@ -201,7 +201,7 @@ impl Trainer {
             train: self.session.data.train().len(),
             dev: self.session.data.dev().len(),
             labels: self.session.task().labels(),
-            notes: &self.session.task().notes(),
+            notes: &self.session.notes(),
             main_score: &self.session.task().main_score(),
             best_by: self.session.settings.stopping.best_by.as_deref(),
             steps_taken: self.session.steps_taken(),

@@ -94,6 +94,18 @@ impl Session {
         })
     }
 
+    /// What the user should know of the data before training starts.
+    pub(super) fn notes(&self) -> Vec<String> {
+        let mut notes = self.task().notes();
+        if self.settings.start_from.is_some() && self.data.has_held_out() {
+            notes.push(
+                "If the trained folder has learnt some of these examples, holding them out flatters it: set paths.dev to unseen ones."
+                    .into(),
+            );
+        }
+        notes
+    }
+
     /// Whether the run ends with a refit.
     pub(super) fn refits(&self) -> bool {
         self.settings.refit && self.data.has_held_out()

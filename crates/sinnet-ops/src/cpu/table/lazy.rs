@@ -3,7 +3,7 @@
 mod whole;
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::bags::Bags;
 use super::catch_up::CatchUp;
@@ -40,6 +40,16 @@ const MAX_HISTORY_LEN: usize = 32 * 1024;
 /// it was read. Cloning is cheap, and clones are copied on write.
 #[derive(Clone)]
 pub struct LazyTable(Arc<Table>);
+
+/// A [`LazyTable`] as it is now. Unlike a clone, it does not make the next step copy the table.
+pub struct WeakTable(Weak<Table>);
+
+impl WeakTable {
+    /// The table, unless it has changed since.
+    pub fn upgrade(&self) -> Option<LazyTable> {
+        self.0.upgrade().map(LazyTable)
+    }
+}
 
 #[derive(Clone)]
 struct Table {
@@ -132,6 +142,11 @@ impl LazyTable {
     /// Whether there is a clone of this table.
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
+    }
+
+    /// A handle that lasts until the table changes.
+    pub fn downgrade(&self) -> WeakTable {
+        WeakTable(Arc::downgrade(&self.0))
     }
 
     /// Whether [`step`](Self::step) takes `rule`.

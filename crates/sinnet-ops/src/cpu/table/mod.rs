@@ -18,5 +18,5 @@ mod records;
 pub use bags::Bags;
 pub use gradient::RowGradient;
 pub use layout::{Layout, Picks};
-pub use lazy::{LazyTable, SavedTable};
+pub use lazy::{LazyTable, SavedTable, WeakTable};
 pub use records::Part;

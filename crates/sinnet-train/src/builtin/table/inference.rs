@@ -44,7 +44,9 @@ pub(super) fn kind_of_words(cells: &[&str]) -> Words {
     if filled >= MIN_REPEATS * counts.len() && counts.len() <= FEW_CATEGORIES {
         return Words::Categories;
     }
-    let words: usize = cells.iter().map(|cell| cell.split_whitespace().count()).sum();
+    // A date with a time is not two words.
+    let pieces = cells.iter().flat_map(|cell| cell.split_whitespace());
+    let words = pieces.filter(|piece| piece.starts_with(char::is_alphabetic)).count();
     let repeats_much = filled >= 10 * counts.len();
     if words >= 2 * filled && !repeats_much {
         return Words::Text;

@@ -5,6 +5,7 @@ use std::num::NonZero;
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Data, Error, Ops, Result, Tensor, Value};
+use sinnet_data::composed;
 
 use super::ngrams::{NgramSizes, checked_char_ngrams, spaced_words};
 use super::tokenizer::Tokenizer;
@@ -124,7 +125,7 @@ impl Encoder {
             Self::Hashed { features, .. } if text.trim().is_empty() => {
                 features.item([""].into_iter())?
             }
-            Self::Hashed { features, .. } => features.item(tokenizer.split(text))?,
+            Self::Hashed { features, .. } => features.item(tokenizer.split(&composed(text)))?,
             Self::Weighted { .. } => {
                 let spaced = spaced_words(text);
                 let size = spaced.bytes().filter(|&byte| byte == b' ').count() - 1;

@@ -8,7 +8,6 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use sinnet::{Error, Result};
 
@@ -18,7 +17,7 @@ use crate::TaskState;
 /// Every bag has id 0 with this value, in place of a bias. A value of 1 would learn far faster than
 /// the n-grams do, and would make the steps unstable.
 const CONSTANT: f32 = 0.15;
-/// The room for a text's distinct n-grams to begin with. Longer texts make more.
+/// The room for a text's n-grams to begin with. Longer texts make more.
 const MAX_FIRST_CAPACITY: usize = 4096;
 
 /// The ids of a text's known n-grams, each with its weight.
@@ -36,8 +35,6 @@ pub(in crate::builtin) struct Vocabulary {
     file: String,
     /// The number of texts that it was learnt from.
     texts: usize,
-    /// The idf of an n-gram that is not listed: that of one which a single text had.
-    unknown_idf: f32,
     #[serde(skip)]
     entries: Entries,
 }
@@ -46,19 +43,12 @@ pub(in crate::builtin) struct Vocabulary {
 struct Entries {
     /// The content of the file. The n-gram on each line has the line's index for its id.
     lines: String,
-    count: usize,
-    /// The value of id 0.
-    constant: f32,
+    /// For each id. That of id 0 is the constant.
+    idf: Vec<f32>,
     /// For each [`Unit`]. An n-gram's hash stands for it: two of 64 bits do not collide in practice,
     /// and comparing the text would cost a second miss in the cache.
-    by_hash: [HashMap<u64, Entry>; 2],
+    ids_by_hash: [HashMap<u64, u32>; 2],
     hasher: RandomState,
-}
-
-#[derive(Clone, Copy)]
-struct Entry {
-    id: u32,
-    idf: f32,
 }
 
 /// An n-gram of the training texts.
@@ -79,15 +69,15 @@ impl Entries {
     }
 
     fn with_constant(constant: f32) -> Self {
-        Self { lines: format!("constant\t\t{constant}\n"), count: 1, constant, ..Self::default() }
+        Self { lines: format!("constant\t\t{constant}\n"), idf: vec![constant], ..Self::default() }
     }
 
     /// Gives an n-gram the next id. Returns whether it was new.
     fn index(&mut self, unit: Unit, ngram: &str, idf: f32) -> bool {
-        let entry = Entry { id: self.count as u32, idf };
-        self.count += 1;
+        let id = self.idf.len() as u32;
+        self.idf.push(idf);
         let hash = self.hash(ngram);
-        self.by_hash[unit as usize].insert(hash, entry).is_none()
+        self.ids_by_hash[unit as usize].insert(hash, id).is_none()
     }
 
     fn parse(content: &str) -> Result<Self> {
@@ -96,7 +86,7 @@ impl Entries {
             let added = entries.add_line(line);
             added.map_err(|error| error.at(format!("line {}", index + 1)))?;
         }
-        if entries.count == 0 {
+        if entries.idf.is_empty() {
             return Err(Error::invalid("the file is empty"));
         }
         Ok(Self { lines: content.into(), ..entries })
@@ -108,8 +98,10 @@ impl Entries {
         let (ngram, weight) = rest.split_once('\t').ok_or_else(refusal)?;
         let weight = weight.parse::<f32>().ok().filter(is_weight).ok_or_else(refusal)?;
         match Unit::ALL.into_iter().find(|unit| unit.name() == kind) {
-            None if kind == "constant" && self.count == 0 => *self = Self::with_constant(weight),
-            Some(unit) if self.count > 0 => {
+            None if kind == "constant" && self.idf.is_empty() => {
+                *self = Self::with_constant(weight)
+            }
+            Some(unit) if !self.idf.is_empty() => {
                 if !self.index(unit, ngram, weight) {
                     return Err(Error::invalid(format!("{ngram:?} is listed twice")));
                 }
@@ -128,12 +120,12 @@ impl Vocabulary {
     /// One that knows no n-grams yet, and will be saved as `file`.
     pub(in crate::builtin) fn new(sizes: NgramSizes, file: String) -> Self {
         let entries = Entries::with_constant(CONSTANT);
-        Self { sizes, file, texts: 0, unknown_idf: 1.0, entries }
+        Self { sizes, file, texts: 0, entries }
     }
 
     /// The number of ids, with that of the constant.
     pub(in crate::builtin) fn len(&self) -> usize {
-        self.entries.count
+        self.entries.idf.len()
     }
 
     /// Adds the `max_count` commonest new n-grams that at least `min_texts` of the texts have. Each
@@ -151,7 +143,6 @@ impl Vocabulary {
         candidates.truncate(max_count);
 
         self.texts += texts.len();
-        self.unknown_idf = self.idf(1);
         for Candidate { unit, ngram, texts, .. } in candidates {
             let idf = self.idf(texts);
             self.entries.index(unit, ngram, idf);
@@ -174,7 +165,7 @@ impl Vocabulary {
                 candidate.last_text = number;
             });
         }
-        found.retain(|hash, _| !self.entries.by_hash[unit as usize].contains_key(hash));
+        found.retain(|hash, _| !self.entries.ids_by_hash[unit as usize].contains_key(hash));
         found.into_values()
     }
 
@@ -184,36 +175,33 @@ impl Vocabulary {
     }
 
     /// The bag for a result of [`spaced_words`](super::spaced_words).
-    ///
-    /// Unknown n-grams count towards the norm. So a text of mostly unknown words has small values,
-    /// and the model is less sure of it.
     pub(in crate::builtin) fn bag(&self, spaced: &str) -> Bag {
+        let Entries { idf, ids_by_hash, .. } = &self.entries;
         let capacity = (3 * spaced.len()).min(MAX_FIRST_CAPACITY);
-        let mut counts: IndexMap<u64, u32, foldhash::fast::RandomState> =
-            IndexMap::with_capacity_and_hasher(capacity, Default::default());
+        let mut found = Vec::with_capacity(capacity);
         let mut bag =
             Bag { ids: Vec::with_capacity(capacity), values: Vec::with_capacity(capacity) };
         bag.ids.push(0);
-        bag.values.push(self.entries.constant);
+        bag.values.push(idf[0]);
 
         let units = self.sizes.units();
         for &unit in units {
-            counts.clear();
+            found.clear();
             self.sizes.for_each(unit, spaced, |ngram| {
-                *counts.entry(self.entries.hash(ngram)).or_default() += 1;
+                found.extend(ids_by_hash[unit as usize].get(&self.entries.hash(ngram)));
             });
+            found.sort_unstable();
 
             let start = bag.values.len();
             let mut sum_of_squares = 0.0;
-            for (hash, &count) in &counts {
-                let frequency = if count == 1 { 1.0 } else { 1.0 + (count as f32).ln() };
-                let entry = self.entries.by_hash[unit as usize].get(hash);
-                let value = frequency * entry.map_or(self.unknown_idf, |entry| entry.idf);
+            for repeats in found.chunk_by(u32::eq) {
+                let id = repeats[0];
+                let frequency =
+                    if repeats.len() == 1 { 1.0 } else { 1.0 + (repeats.len() as f32).ln() };
+                let value = frequency * idf[id as usize];
                 sum_of_squares += f64::from(value * value);
-                if let Some(entry) = entry {
-                    bag.ids.push(entry.id);
-                    bag.values.push(value);
-                }
+                bag.ids.push(id);
+                bag.values.push(value);
             }
             let factor = (sum_of_squares * units.len() as f64).sqrt().recip() as f32;
             for value in &mut bag.values[start..] {
@@ -230,9 +218,6 @@ impl Vocabulary {
     /// Checks what was read from `meta.json`, and reads the n-grams.
     pub(in crate::builtin) fn finish_loading(&mut self, state: &TaskState) -> Result<()> {
         self.sizes.check()?;
-        if !is_weight(&self.unknown_idf) {
-            return Err(Error::mismatch("an \"unknown_idf\" above 0", self.unknown_idf));
-        }
         let content = str::from_utf8(state.file(&self.file)?).map_err(Error::invalid);
         self.entries = content.and_then(Entries::parse).map_err(|error| error.at(&self.file))?;
         Ok(())
@@ -252,9 +237,9 @@ fn a_bag_has_the_documented_weights() {
 
     let bag = vocabulary.bag(" b a new a ");
     let twice = 1.0 + 2f32.ln();
-    let norm = (twice.powi(2) + 2.0 * rare_idf.powi(2)).sqrt();
-    assert_eq!(bag.ids, [0, 2, 1]);
-    for (value, expected) in bag.values.iter().zip([0.15, rare_idf / norm, twice / norm]) {
+    let norm = twice.hypot(rare_idf);
+    assert_eq!(bag.ids, [0, 1, 2]);
+    for (value, expected) in bag.values.iter().zip([0.15, twice / norm, rare_idf / norm]) {
         assert!((value - expected).abs() < 1e-6, "{value}, not {expected}");
     }
 }

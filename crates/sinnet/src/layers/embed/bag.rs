@@ -1,5 +1,7 @@
 //! A weighted sum of a table's rows for each example: a linear model over a vocabulary.
 
+use sinnet_ops::table::WeakTable;
+
 use super::{lowered_table, table_layout};
 use crate::config::checked::size;
 use crate::config::{Registry, Signature};
@@ -7,7 +9,7 @@ use crate::initializers::zero_init;
 use crate::layers::{Forward, sizes};
 use crate::lower::{Op, Traced, Type};
 use crate::model::{Gradient, Wanted, Weights};
-use crate::{Backprop, DType, Error, Lowering, Mode, Model, Node, Result, Tensor, Value};
+use crate::{Backprop, DType, Error, Lowering, Mode, Model, Node, Ops, Result, Tensor, Value};
 
 /// Ids `(n)`, a value for each id `(n)`, and the number of ids in each example.
 type Bags = (Tensor, Tensor, Tensor);
@@ -49,41 +51,60 @@ fn init(node: &Node, _: Option<&Value>, y: Option<&Value>) -> Result<()> {
     node.allocate_params()
 }
 
+/// The weights of a forward pass, on which the gradient of the values depends.
+enum KeptTable {
+    Dense(Tensor),
+    Lazy(WeakTable),
+}
+
+impl KeptTable {
+    fn rows(&self, ops: &Ops, ids: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Dense(table) => Ok(ops.gather_add(table, ids)?),
+            Self::Lazy(table) => {
+                let table = table.upgrade().ok_or_else(|| {
+                    Error::invalid(
+                        "the table has changed since the forward pass, so the gradient of the values is lost",
+                    )
+                })?;
+                Ok(table.sum_rows(&ops.indexed_picks(table.layout(), ids)?)?)
+            }
+        }
+    }
+}
+
 fn forward(node: &Node, (ids, values, lengths): Bags, mode: Mode) -> Forward<Bags, Tensor> {
     let node = node.clone();
     let ops = node.ops();
     let host_ids = mode.keep(ids.to_host()?)?;
     let values = mode.keep(values)?;
     let bag_sizes = sizes(&lengths)?;
-    let y = match node.table_weights("E")? {
-        Weights::Dense(table) => ops.embed_bag(&table, &host_ids, &values, &bag_sizes)?,
+    let (y, kept) = match node.table_weights("E")? {
+        Weights::Dense(table) => {
+            let y = ops.embed_bag(&table, &host_ids, &values, &bag_sizes)?;
+            (y, KeptTable::Dense(mode.keep(table)?))
+        }
         Weights::Lazy(table) => {
-            table.sum_bags(&ops.bags(table.layout(), &host_ids, &values, &bag_sizes)?)?
+            let y = table.sum_bags(&ops.bags(table.layout(), &host_ids, &values, &bag_sizes)?)?;
+            (y, KeptTable::Lazy(table.downgrade()))
         }
     };
 
     let backprop = move |dy: Tensor, wanted| {
-        node.update_table_grad("E", |ops, d_table| {
-            Ok(match d_table {
-                Gradient::Dense(d_table) => {
-                    ops.backprop_embed_bag(d_table, &dy, &host_ids, &values, &bag_sizes)?
-                }
-                Gradient::Rows(rows) => {
-                    let bags = ops.bags(rows.layout(), &host_ids, &values, &bag_sizes)?;
-                    rows.add_bags(&bags, &dy)?
-                }
-            })
+        node.update_table_grad("E", |ops, d_table| match d_table {
+            Gradient::Dense(d_table) => {
+                Ok(ops.backprop_embed_bag(d_table, &dy, &host_ids, &values, &bag_sizes)?)
+            }
+            Gradient::Rows(rows) => {
+                let bags = ops.bags(rows.layout(), &host_ids, &values, &bag_sizes)?;
+                Ok(rows.add_bags(&bags, &dy)?)
+            }
         })?;
         // The values are nearly always data, and their gradient costs as much as the rest.
         if wanted == Wanted::Params {
             return Ok(None);
         }
-        let found = match node.table_weights("E")? {
-            Weights::Dense(table) => ops.gather_add(&table, &host_ids)?,
-            Weights::Lazy(table) => {
-                table.sum_rows(&ops.indexed_picks(table.layout(), &host_ids)?)?
-            }
-        };
+        let found = kept.rows(&ops, &host_ids)?;
         let d_terms = ops.repeat_rows(&dy, &bag_sizes)?;
         let d_values = ops.row_dots(&d_terms, &found)?.reshape(values.shape())?;
         Ok(Some((ops.zeros_like(&ids)?, d_values, ops.zeros_like(&lengths)?)))
