@@ -25,7 +25,7 @@ const OVERRIDES: [(&str, &str); 5] = [
 
 /// The command that trains with [`OVERRIDES`].
 fn train(folder: &str) -> String {
-    let mut command = format!("train text_classifier.cfg --output {folder}");
+    let mut command = format!("train text_cnn.cfg --output {folder}");
     for (key, value) in OVERRIDES {
         command += &format!(" --{key} {value}");
     }
@@ -88,7 +88,7 @@ fn a_run_that_stops_every_few_batches_ends_as_an_unbroken_one() -> sinnet::Resul
     workspace.ok(&train("whole"));
     let data = workspace.path("texts.csv").display().to_string();
     let overrides = [&OVERRIDES[..], &[("paths.train", &data)]].concat();
-    let config = load_config(workspace.path("text_classifier.cfg"), &overrides)?;
+    let config = load_config(workspace.path("text_cnn.cfg"), &overrides)?;
     for round in 0.. {
         let asked = AtomicUsize::new(0);
         let trainer = Trainer::new(&config, &Registry::new(), &Ops::cpu())?.resume(true);

@@ -242,13 +242,12 @@ fn what_is_ambiguous_or_broken_is_located() {
         ("text", "text,label\na,b\nText, LABEL\n", "bad:3: the header is repeated here"),
         ("table", "Title\n\nx,z,label\n3,4,b\n", "bad:3: column \"y\" is missing"),
         ("text", "text,label\na,b\ntext,label\n", "bad:3: the header is repeated here"),
-        ("text", "text,label\n \" \",b\n", "bad:2: column 1 (\"text\"): the cell is empty"),
         (
             "text",
             "{\"text\": \"a\", \"label\": \"b\"}\n{\"text\": \"a\"}",
             "bad:2: key \"label\" is missing",
         ),
-        ("text", "{\"text\": \"a\", \"label\": null}", "bad:1: key \"label\": the cell is empty"),
+        ("text", "{\"text\": \"a\", \"label\": null}", "bad: the file has no labelled examples"),
         (
             "text",
             "{\"text\": [\"a\"], \"label\": 1}",

@@ -75,3 +75,38 @@ pub(crate) fn friedman(row_count: usize, seed: u64) -> String {
     }
     table
 }
+
+/// The text and the label of each row of [`texts`].
+pub(crate) fn text_rows(row_count: usize, seed: u64) -> Vec<(String, String)> {
+    let mut rows = Vec::new();
+    for line in texts(row_count, seed).lines().skip(1) {
+        let (text, label) = line.rsplit_once(',').unwrap();
+        rows.push((text.trim_matches('"').into(), label.into()));
+    }
+    rows
+}
+
+/// Passengers of a ship, as public tables have them: with an id, categories, text, and gaps of
+/// several kinds. Women, children and doctors are saved, so three kinds of column matter.
+pub(crate) fn passengers(row_count: usize, seed: u64) -> String {
+    let mut random = RandomStream::new(seed);
+    let mut table = String::from("PassengerId,Name,Sex,Age,Fare,Port,Ticket,label\n");
+    for id in 1..=row_count {
+        let title = pick(&["Dr", "Mx", "Mx", "Cook"], &mut random);
+        let sex = pick(&["female", "male", "male"], &mut random);
+        let age = pick(&[4, 9, 30, 41, 52, 63], &mut random) + random.below(3);
+        let has_age = random.below(6) > 0;
+        let is_saved = sex == "female" || title == "Dr" || (has_age && age < 18);
+
+        let surname = random.below(10_000);
+        let age =
+            if has_age { age.to_string() } else { pick(&["", "NA", "?"], &mut random).into() };
+        let fare = random.uniform(5.0, 90.0);
+        let port = pick(&["S", "S", "C", "Q", ""], &mut random);
+        let label = if is_saved { "saved" } else { "lost" };
+        table += &format!(
+            "{id},\"N{surname}, {title} Lee\",{sex},{age},{fare:.2},{port},T{seed}-{id},{label}\n"
+        );
+    }
+    table
+}

@@ -146,6 +146,17 @@ impl Workspace {
         self.ok(&format!("evaluate {model} {data} --json")).parse().unwrap()
     }
 
+    /// A folder's `meta.json`.
+    pub(crate) fn meta(&self, folder: &str) -> Json {
+        self.text(&format!("{folder}/meta.json")).parse().unwrap()
+    }
+
+    /// One number of what `evaluate --json` prints.
+    #[track_caller]
+    pub(crate) fn score(&self, model: &str, data: &str, name: &str) -> f64 {
+        self.scores(model, data)[name].as_f64().unwrap()
+    }
+
     /// Requires exit code 2 and a message of one line that contains `expected`.
     #[track_caller]
     pub(crate) fn refuses(&self, arguments: &str, expected: &str) {

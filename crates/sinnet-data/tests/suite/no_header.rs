@@ -55,7 +55,6 @@ fn errors_name_the_cause_and_the_place() {
         ("a,b;c\nd,e;f\n", None, "input:1: the rows can be split at commas as well as at"),
         ("a,b\nc,d\ne,f,g\n", None, "input:3: expected 2 cells, as in the other rows, got 3"),
         ("Title\na,b\nc,d\n", None, "input:1: expected 2 cells, as in the other rows, got 1"),
-        ("a,b\nc,\n", None, "input:2: column 2: the cell is empty"),
         ("\n", None, "input: the table has no rows"),
         (
             "\na,b\n",
@@ -114,8 +113,8 @@ fn the_answer_goes_where_the_training_file_had_it() {
     let mut table = Table::without_header(lines("a,\n", "input"), known(3, 2)).unwrap();
     assert!(table.names().eq(["1", "3"]));
     let row = table.next_row().unwrap().unwrap();
-    let error = table.text(&row, &table.column("3").unwrap()).unwrap_err();
-    assert_eq!(error.to_string(), "input:1: column 2: the cell is empty");
+    let error = table.locate(&row, &table.column("3").unwrap(), sinnet_base::Error::invalid("bad"));
+    assert_eq!(error.to_string(), "input:1: column 2: bad");
 }
 
 #[test]

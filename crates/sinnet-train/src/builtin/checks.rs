@@ -29,6 +29,7 @@ pub(super) fn check_held_out_has_labels(dev: &[&Item], data: &TrainingData<'_>) 
 pub(super) fn check_labels(
     labels: &Labels,
     is_multi_label: bool,
+    train: &[&Item],
     dev: &[&Item],
     data: &TrainingData<'_>,
 ) -> Result<()> {
@@ -45,6 +46,10 @@ pub(super) fn check_labels(
     // Within one file, a random split may well separate two rare labels that look alike.
     if data.dev_path.is_some() {
         check_same_spelling(labels, &dev_labels, "development").map_err(in_dev_file)?;
+    } else if !dev.is_empty() && labels.counts(train)?.iter().all(|&count| count == 1) {
+        return Err(in_dev_file(Error::invalid(
+            "no label occurs twice, so no held-out example could be right: check the label's column, or set training.dev_fraction to 0",
+        )));
     }
     Ok(())
 }

@@ -143,7 +143,7 @@ impl<F: DataFormat> Supervised<F> {
             let error = Error::invalid("a word has one tag, so its labels must be exclusive");
             return Err(data.config.locate("model", error));
         }
-        check_labels(&self.labels, self.is_multi_label(), dev, data)?;
+        check_labels(&self.labels, self.is_multi_label(), train, dev, data)?;
         self.objective.prepare(&self.labels, train, data.config)
     }
 

@@ -76,7 +76,7 @@ fn a_development_file_that_spells_its_labels_otherwise_is_refused() {
     workspace.write("unique.csv", "x,label\n1,a\n2,b\n3,c\n4,d\n5,e\n");
     workspace.refuses(
         "train table_classifier.cfg -o other --paths.train unique.csv",
-        "unique.csv: none of the development labels",
+        "unique.csv: no label occurs twice",
     );
 }
 

@@ -130,7 +130,6 @@ fn what_may_be_a_row_is_never_passed_over() {
     let cases = [
         ("soup\ntext\ngoal\n", "bad:1: this line may be data, but the header is line 2"),
         ("1,soup,\nid,text,note\n2,goal,x\n", "bad:1: this line may be data"),
-        ("text\nsoup\n\"\"\ngoal\n", "bad:3: column 1 (\"text\"): the cell is empty"),
         ("Text\n\nid,text\n1,soup\n", "bad:3: this line may be the header, but so may line 1"),
         ("id,text\n1,soup\ntext,id\ngoal,2\n", "bad:3: the header is repeated here"),
     ];
@@ -148,10 +147,10 @@ fn json_values_that_are_not_read_pass_through() {
         workspace.pipe("predict ngrams", &format!("{{{entries}}}\n")),
         format!("{{{entries}, \"label\": \"food\"}}\n")
     );
-    workspace.write("bad", r#"{"text": "soup", "label": NaN}"#);
+    workspace.write("bad", r#"{"text": "soup", "label": Infinity}"#);
     workspace.refuses(
         "evaluate ngrams bad",
-        "bad:1: key \"label\": expected text or a finite number, got NaN",
+        "bad:1: key \"label\": expected text or a finite number, got Infinity",
     );
 }
 

@@ -153,10 +153,10 @@ impl CrossEntropy {
 fn check_range(probabilities: &[f64]) -> Result<()> {
     let is_outside = |value: &&f64| **value < -MAX_ROUNDING || **value > 1.0 + MAX_ROUNDING;
     match probabilities.iter().find(is_outside) {
-        Some(&value) => Err(Error::mismatch(
-            "the model to end in a softmax, whose probabilities are from 0 to 1",
-            value as f32,
-        )),
+        Some(&value) => Err(Error::invalid(format!(
+            "cross-entropy needs probabilities, but a guess is {}: end the model with a softmax",
+            value as f32
+        ))),
         None => Ok(()),
     }
 }
