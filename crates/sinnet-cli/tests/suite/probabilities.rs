@@ -42,7 +42,8 @@ fn calibration_makes_the_probabilities_true_and_changes_no_answer() {
     workspace.write("test.csv", noisy_texts(3000, 3));
     // Smoothing makes the model far less sure than it should be.
     let train = format!(
-        "{TRAIN} train.csv --paths.dev dev.csv --training.max_epochs 1 --training.label_smoothing 0.3"
+        "{TRAIN} train.csv --paths.dev dev.csv --task.char_ngrams null --training.max_epochs 1 \
+         --training.optimizer.learn_rate 1 --training.label_smoothing 0.3"
     );
     workspace.ok(&format!("{train} --training.calibrate false"));
     let before = workspace.scores("model", "test.csv");

@@ -270,9 +270,10 @@ fn what_is_ambiguous_or_broken_is_located() {
         workspace.write("bad", content);
         workspace.refuses(&format!("evaluate {model} bad"), expected);
     }
-    workspace.write("bad", "{\"x\": 1, \"target\": 1}\n{\"x\": 1, \"y\": 2, \"target\": 1}");
+    let surveyed = "{\"x\": 1, \"target\": 1}\n".repeat(10_000);
+    workspace.write("bad", surveyed + "{\"x\": 1, \"y\": 2, \"target\": 1}");
     workspace.refuses(
         "train table_regressor.cfg -o m --paths.train bad",
-        "bad:2: key \"y\" is not on the first line",
+        "bad:10001: key \"y\" is not on the first lines",
     );
 }

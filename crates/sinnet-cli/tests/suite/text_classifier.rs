@@ -218,8 +218,10 @@ fn rare_labels_are_learnt_by_both_linear_configs() {
         ["we saw rain", "the rain today", "a very rain", "rain !", "rain , we saw", "the rain"];
     let rows: String = rare.map(|text| format!("\"{text}\",weather\n")).concat();
     workspace.write("rare.csv", texts(600, 1) + &rows);
-    workspace.write("dev.csv", texts(60, 2) + "today a rain,weather\n");
-    for config in ["text_classifier.cfg", "text_ngrams.cfg --paths.dev dev.csv"] {
+    for config in [
+        "text_classifier.cfg",
+        "text_ngrams.cfg --training.dev_fraction 0 --model.*.scores.length 4096",
+    ] {
         workspace.ok(&format!("train {config} -o model --paths.train rare.csv"));
         assert_eq!(workspace.pipe("predict model", "very rain\n"), "weather\tvery rain\n");
     }

@@ -18,7 +18,7 @@ const MAX_CATEGORIES: usize = 1000;
 /// The model's input is dense, so a text keeps only its commonest words and pairs of words.
 const TEXT_NGRAMS: NgramSizes = NgramSizes { ngrams: 2, char_ngrams: None };
 const MAX_TEXT_NGRAMS: usize = 2000;
-const MIN_NGRAM_ROWS: u32 = 3;
+const MIN_NGRAM_ROWS: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct WordColumn {
