@@ -155,6 +155,7 @@ fn describe_plan(model: &TrainedModel) -> Result<()> {
 /// Runs the Rust in the README and the manual as doc tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/classifiers.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
 #[doc = include_str!("../../../docs/tasks.md")]
