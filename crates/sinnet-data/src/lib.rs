@@ -41,7 +41,7 @@ mod table;
 mod texts;
 
 pub use normalize::{composed, fold_name};
-pub use number::{DecimalMark, is_number};
+pub use number::{DecimalMark, is_number, without_unit};
 pub use sentence::Sentence;
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use table::{

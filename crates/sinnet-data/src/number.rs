@@ -80,6 +80,15 @@ pub fn is_number(text: &str) -> bool {
     Reading::of(text) != Reading::NotANumber
 }
 
+/// A cell such as `-$1.50` or `53 %` without its unit. Any other stays as it is.
+pub fn without_unit(text: &str, unit: char) -> String {
+    match text.split_once(unit) {
+        Some((number, "")) => number.trim_end().into(),
+        Some((sign @ ("" | "-"), number)) => format!("{sign}{}", number.trim_start()),
+        _ => text.into(),
+    }
+}
+
 /// The value of `text`, if it is a number with this decimal mark and is within the range of `f32`.
 fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
     let (sign, unsigned) = match text.strip_prefix(MINUS_SIGNS) {

@@ -54,11 +54,11 @@ fn a_table_keeps_its_columns_and_gains_a_label() {
     let workspace = Workspace::new();
     workspace.write("old.csv", passengers(200, 1));
     workspace.write("new.csv", passengers(200, 2).replace("lost", "missing"));
-    let train = "train table_classifier.cfg -o model --training.max_epochs 30";
-    workspace.ok(&format!("{train} --paths.train old.csv"));
-    let report = workspace.ok(&format!("{train} --paths.train new.csv --from model"));
+    let train = "train table_classifier.cfg --training.max_epochs 30";
+    workspace.ok(&format!("{train} -o old --paths.train old.csv"));
+    let report = workspace.ok(&format!("{train} -o model --paths.train new.csv --from old"));
     assert!(report.contains("no example of \"lost\""), "{report}");
-    assert_eq!(workspace.meta("model")["features"], workspace.meta("model/previous")["features"]);
+    assert_eq!(workspace.meta("model")["features"], workspace.meta("old")["features"]);
     assert!(workspace.score("model", "new.csv", "accuracy") > 0.9);
 }
 
@@ -67,9 +67,12 @@ fn what_does_not_fit_the_trained_folder_is_refused() {
     let workspace = Workspace::with_models();
     let train = "train text_classifier.cfg --paths.train texts.csv";
     workspace.ok(&format!("{train} -o old"));
+    workspace.refuses(&format!("{train} -o old --from ./old"), "choose another output folder");
+    workspace.write("one.csv", "text,label\nrain,ash\nsnow,ash\n");
     workspace.write("loud.csv", texts(50, 1).replace("sport", "Sport"));
     for (options, expected) in [
         ("--from absent", "training.start_from: absent: there is no model folder"),
+        ("--from old --paths.train one.csv", "every example has the label \"ash\", so the model"),
         ("--from tagger", "expected a model of the task \"text_classifier\""),
         ("--from text", "train with text/config.cfg"),
         ("--from old --task.ngrams 3", "its features are not those of [task]"),

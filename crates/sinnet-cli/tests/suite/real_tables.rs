@@ -145,3 +145,36 @@ fn a_missing_number_counts_as_the_mean() {
     workspace.write("new.csv", "a,b,c,d,e\n,1,1,1,1\n");
     workspace.refuses("predict model new.csv", "new.csv:2: column 1 (\"a\"): the value is missing");
 }
+
+#[test]
+fn prices_dates_spellings_and_missing_labels_are_read_as_they_are_meant() {
+    let workspace = Workspace::new();
+    let mut table = String::from("price,share,sent,size,label\n");
+    for row in 0..200 {
+        let size = ["small", "large", "small", "large", "LARGE"][row % 5];
+        let label = if row % 50 == 7 { "NA".into() } else { (row / 100).to_string() };
+        let minute = row.max(5);
+        table +=
+            &format!("\"${row},000.50\",{} %,2024-05-01 08:{minute},{size},{label}\n", row % 9);
+    }
+    workspace.write("sales.csv", table.replace("$0,000", "$0"));
+    let report = workspace.ok(&format!("{TRAIN} sales.csv"));
+    for note in [
+        "2 labels: 0, 1\n",
+        "4 of 200 examples have no answer",
+        "Column price: numbers in $\n",
+        "Column share: numbers in %\n",
+        "Column size: 2 categories (large, small)\n",
+        "Column sent: left out",
+    ] {
+        assert!(report.contains(note), "{report} lacks {note}");
+    }
+    let output =
+        workspace.pipe("predict model", "price,share,size\n-$5,1%,small\n190000,1,small\n");
+    assert_eq!(output, "price,share,size,label\n-$5,1%,small,0\n190000,1,small,1\n");
+
+    workspace.write("ship.csv", passengers(40, 1).replacen(",lost\n", ",NA\n", 2));
+    let train = format!("{TRAIN} ship.csv {QUICK}");
+    assert!(workspace.ok(&train).contains("\"NA\" is learnt as a label"));
+    assert!(workspace.ok(&format!("{train} --task.missing NA")).contains("2 labels: lost, saved"));
+}

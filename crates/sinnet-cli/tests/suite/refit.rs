@@ -89,6 +89,7 @@ fn a_run_that_stops_every_few_batches_ends_as_an_unbroken_one() -> Result<()> {
                 assert!(round > 8);
                 break;
             }
+            assert!(!workspace.path("parts/model.bin").exists());
         }
         assert!(workspace.read("parts/model.bin") == workspace.read("whole/model.bin"), "{data}");
     }

@@ -42,6 +42,10 @@ fn workspace_with(version: u32, is_lazy: bool) -> Result<Workspace> {
 fn each_version_resumes_into_lazy_steps() -> Result<()> {
     for (version, is_lazy) in [(1, false), (2, true)] {
         let workspace = workspace_with(version, is_lazy)?;
+        workspace.refuses(
+            "train config.cfg -o model --resume --training.margin 1",
+            "training.margin was 0.0 and is now 1",
+        );
         let report = workspace.ok("train config.cfg -o model --resume --training.max_epochs 2");
         assert!(report.contains("Resuming"), "{report}");
         assert!(has_lazy_table(&workspace.read("model/checkpoint.bin")));

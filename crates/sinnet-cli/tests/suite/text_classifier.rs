@@ -65,6 +65,9 @@ fn a_file_without_a_header_gets_advice_that_works() {
         "sport,\"a late goal\"\n"
     );
     assert_eq!(workspace.pipe("predict model", "a late goal\n"), "sport\ta late goal\n");
+    // A word before a comma is no label's cell, which would be overwritten.
+    assert_eq!(workspace.pipe("predict model", "Soup,please\n"), "food\tSoup,please\n");
+    assert_eq!(workspace.pipe("predict model", "money,soup\n"), "food,soup\n");
 
     workspace.refuses(
         &format!("{TRAIN} texts.csv --task.label_column 2"),

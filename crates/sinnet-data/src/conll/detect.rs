@@ -16,7 +16,9 @@ pub fn is_conll(lines: &mut Lines<'_>, has_tags: bool) -> Result<bool> {
     let Some(first) = lines.first_where(is_word)? else { return Ok(is_named_conll) };
     let first_index = first.number - position - 1;
     let layout = Layout::of(first);
-    let has_single_words = layout.cells(first).into_iter().all(is_single_word);
+    // A word such as `New York` may have a space, where a tab sets it apart from its tag.
+    let cells = layout.cells(first);
+    let has_single_words = cells.into_iter().skip(1).all(is_single_word);
 
     let has_columns = if has_tags { layout.width > 1 } else { layout.has_tabs && has_single_words };
     if !(is_named_conll || has_columns) || conllu::is_meant_as_conllu(lines)? {

@@ -17,6 +17,7 @@ pub struct Column {
     /// Its position in the header, or `None` if the table lacks it.
     pub(super) position: Option<usize>,
     may_be_absent: bool,
+    pub(super) unit: Option<char>,
 }
 
 impl Column {
@@ -24,6 +25,11 @@ impl Column {
     /// is an error.
     pub fn may_be_absent(self) -> Self {
         Self { may_be_absent: true, ..self }
+    }
+
+    /// Lets its numbers have a sign such as `$` or `%` beside them, which is ignored.
+    pub fn set_unit(&mut self, unit: Option<char>) {
+        self.unit = unit;
     }
 
     /// Whether it has this name. Letter case and stray spaces do not matter.
@@ -47,7 +53,7 @@ impl Table<'_> {
     pub fn optional_column(&self, name: &str) -> Result<Column> {
         let position =
             self.header.positions.position(name).map_err(|error| self.locate_header(error))?;
-        Ok(Column { name: name.into(), position, may_be_absent: false })
+        Ok(Column { name: name.into(), position, may_be_absent: false, unit: None })
     }
 
     /// The text of a cell, [`composed`] and without the spaces around it. It is empty for JSON's

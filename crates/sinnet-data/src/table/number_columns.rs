@@ -12,7 +12,7 @@ use super::cells::Column;
 use super::gaps::Gaps;
 use super::reader::{Syntax, Table};
 use super::row::Row;
-use crate::number::{DecimalMark, Reading};
+use crate::number::{DecimalMark, Reading, without_unit};
 
 const REMEDY: &str = "write it without thousands separators, or with other than three decimals";
 
@@ -55,6 +55,10 @@ impl NumberCell {
         if gaps.contains(&text) {
             return Ok(Self { text, reading: Reading::Plain(f64::NAN) });
         }
+        let text = match column.unit {
+            Some(unit) => without_unit(&text, unit),
+            None => text,
+        };
         let mut reading = Reading::of(&text);
 
         // JSON's own numbers always have a point, and say nothing of the mark in its strings.

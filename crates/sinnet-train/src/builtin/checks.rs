@@ -54,6 +54,17 @@ pub(super) fn check_labels(
     Ok(())
 }
 
+/// Fails if an example has several labels or none, for a model that gives one.
+pub(super) fn check_one_label_each(items: &[Item]) -> Result<()> {
+    for (number, item) in (1..).zip(items) {
+        if let Some(labels) = &item.label_set {
+            let error = Error::mismatch("one label, as the model gives", format!("{labels:?}"));
+            return Err(error.at(format!("example {number}")));
+        }
+    }
+    Ok(())
+}
+
 /// Fails if a regression has nothing to learn, or R² nothing to divide by.
 pub(super) fn check_targets(train: &[&Item], dev: &[&Item], data: &TrainingData<'_>) -> Result<()> {
     check_targets_vary(train, "training", data.train_path)?;

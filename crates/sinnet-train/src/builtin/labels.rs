@@ -38,20 +38,30 @@ impl Labels {
     }
 
     /// For the labels of a trained folder, notes on how those of its new training items differ.
-    pub(super) fn compare_with_new_data(&self, train: &[&Item]) -> Result<Vec<String>> {
+    pub(super) fn compare_with_new_data(
+        &self,
+        train: &[&Item],
+        is_multi_label: bool,
+    ) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         if self.names.is_empty() {
             return Ok(notes);
         }
         let present = Self::default().extended_by(train)?;
         check_same_spelling(self, &present, "new")?;
+        if present.names.len() == 1 && !is_multi_label {
+            return Err(Error::invalid(format!(
+                "every example has the label {}, so the model would learn to give no other: add examples of the other labels",
+                list(&present.names)
+            )));
+        }
         let added = present.missing_from(self);
         if !added.is_empty() {
             notes.push(format!("New labels: {}.", list(added)));
         }
         let absent = self.missing_from(&present);
         if !absent.is_empty() {
-            notes.push(format!("The new data has no example of {}.", list(absent)));
+            notes.push(format!("The new data has no example of {}. The model will forget much of them, and no score below shows that.", list(absent)));
         }
         notes.push(
             "The model drifts towards the new data's shares of the labels, so keep each label's share true to life."

@@ -73,7 +73,10 @@ impl<'a, F: DataFormat> Runner<'a, F> {
         };
         let output = output.rows()?;
         self.check_shape(output.shape(), rows)?;
-        let values = output.to_host()?.to_float(DType::F32)?.to_vec::<f32>()?;
+        let values: Vec<f32> = match output.dtype() {
+            DType::F32 => output.to_vec()?,
+            _ => output.to_float(DType::F32)?.to_vec()?,
+        };
         if !values.iter().fold(true, |are_finite, value| are_finite & value.is_finite()) {
             return Err(Error::invalid(
                 "the model's output is not finite: its weights or inputs are too large",

@@ -1,6 +1,6 @@
 //! Comparing a model's answers with those of any number of items.
 
-use sinnet::{Error, Result};
+use sinnet::Result;
 
 use super::answers::{applying, argmax};
 use super::format::DataFormat;
@@ -43,10 +43,6 @@ fn score_classes(
     labels: &Labels,
     items: &[&Item],
 ) -> Result<Scores> {
-    if let Some(label_set) = items.iter().find_map(|item| item.label_set.as_ref()) {
-        let expected = "one label for each example, as in the training file";
-        return Err(Error::mismatch(expected, format!("{label_set:?}")));
-    }
     let mut pairs = Vec::new();
     let mut probabilities = ProbabilityScores::default();
     let mut has_probabilities = true;

@@ -11,7 +11,7 @@ use sinnet::{
 };
 
 use super::answers::{AnswerKind, Answerer, RowAnswer, applying};
-use super::checks::{check_held_out_has_labels, check_labels, check_targets};
+use super::checks::{check_held_out_has_labels, check_labels, check_one_label_each, check_targets};
 use super::divergence::DivergenceTest;
 use super::format::DataFormat;
 use super::item::{Item, output_rows};
@@ -36,6 +36,8 @@ pub(super) struct Supervised<F> {
     labels: Labels,
     objective: Objective,
     notes: Vec<String>,
+    /// Whether it comes from a model folder.
+    is_loaded: bool,
     /// The number of labels that `predict` ranks, if it does.
     top: Option<usize>,
     /// Only a task that is being trained has one.
@@ -81,6 +83,7 @@ impl<F: DataFormat> Supervised<F> {
             model,
             labels: Labels::default(),
             notes: Vec::new(),
+            is_loaded: false,
             top: None,
             divergence: None,
             plan: None,
@@ -133,12 +136,13 @@ impl<F: DataFormat> Supervised<F> {
         data: &TrainingData<'_>,
     ) -> Result<()> {
         let in_train_file = |error: Error| error.at(data.train_path.display());
-        self.notes.extend(self.labels.compare_with_new_data(train).map_err(in_train_file)?);
-        self.labels = self.labels.extended_by(train)?;
         if train.iter().chain(dev).any(|item| item.label_set.is_some()) {
             self.objective.head.make_multi_label().map_err(in_train_file)?;
             self.notes.push("An example may have any number of labels.".into());
         }
+        let changes = self.labels.compare_with_new_data(train, self.is_multi_label());
+        self.notes.extend(changes.map_err(in_train_file)?);
+        self.labels = self.labels.extended_by(train)?;
         if F::TAGS_WORDS && self.is_multi_label() {
             let error = Error::invalid("a word has one tag, so its labels must be exclusive");
             return Err(data.config.locate("model", error));
@@ -246,7 +250,12 @@ impl<F: DataFormat> Task for Supervised<F> {
 
     fn read(&self, input: Input<'_>) -> Result<Vec<Example>> {
         let name = input.name().to_owned();
-        into_examples(self.format.read(input)?, &name)
+        let items = self.format.read(input)?;
+        // While training, the development file may still make the model one of several labels.
+        if self.is_loaded && !self.is_multi_label() {
+            check_one_label_each(&items).map_err(|error| error.at(&name))?;
+        }
+        into_examples(items, &name)
     }
 
     fn read_training(&mut self, input: Input<'_>) -> Result<Vec<Example>> {
@@ -386,6 +395,7 @@ impl<F: DataFormat> Task for Supervised<F> {
         let saved = Saved::<F>::read(state)?;
         self.labels = Labels::new(saved.labels)?;
         self.format = saved.format;
+        self.is_loaded = true;
         self.check_fits_model(saved.multi_label)
     }
 

@@ -50,7 +50,11 @@ impl ProbabilityScores {
     }
 
     /// `scores` with both, as `log_loss` and `calibration_error`, and with a line in their report.
+    /// Nothing is added if there were no predictions.
     pub fn add_to(&self, mut scores: Scores) -> Scores {
+        if self.count == 0 {
+            return scores;
+        }
         let log_loss = self.log_loss();
         let error = self.calibration_error();
         if let Some(report) = &mut scores.report {

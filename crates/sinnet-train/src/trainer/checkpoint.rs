@@ -113,7 +113,13 @@ pub(super) fn load(input: &mut (impl BufRead + Seek), session: &mut Session) -> 
     let header: Header = serde_json::from_str(&header_line).map_err(Error::invalid)?;
     let state_bytes = rest.len.checked_sub(header_line.len()).ok_or_else(corrupt)?;
     let optimizer_bytes = state_bytes.checked_sub(header.model_bytes).ok_or_else(corrupt)?;
-    check_same_run(&header, session)?;
+    check_same_run(&header, session).map_err(|error| match header.finished {
+        // This is all that a run leaves which was killed before its first checkpoint.
+        Some(true) => Error::invalid(format!(
+            "{error}. The run in this folder is finished: to start another, leave out --resume"
+        )),
+        _ => error,
+    })?;
 
     let progress = header.progress;
     if progress.refit.is_some() && session.settings.stopping.ending(&progress.epochs).is_none() {
@@ -131,7 +137,16 @@ pub(super) fn load(input: &mut (impl BufRead + Seek), session: &mut Session) -> 
 }
 
 fn check_same_run(header: &Header, session: &Session) -> Result<()> {
-    if let Some(difference) = first_difference(&header.settings, &fixed_settings(session)?) {
+    // A checkpoint lacks the keys that a later Sinnet has added. Its run had their defaults.
+    let mut saved = header.settings.clone();
+    if let Some(training) = saved.get_mut("training").and_then(Json::as_object_mut) {
+        for (key, default) in &session.settings.defaults {
+            if !FREE_SETTINGS.contains(&key.as_str()) {
+                training.entry(key).or_insert(default.clone());
+            }
+        }
+    }
+    if let Some(difference) = first_difference(&saved, &fixed_settings(session)?) {
         let path = &difference.path;
         return Err(Error::invalid(if difference.is_section() {
             format!("cannot resume, since {path} has changed")

@@ -41,6 +41,11 @@ impl Output {
         session: &mut Session,
         progress: &mut Progress,
     ) -> Result<Self> {
+        let source = session.settings.start_from.as_ref();
+        if source.is_some_and(|source| same_file::is_same_file(source, folder).unwrap_or(false)) {
+            let problem = "the run would replace the model that it starts from, and could then not be resumed: choose another output folder";
+            return Err(session.config.locate("training.start_from", Error::invalid(problem)));
+        }
         let mut writer = Writer::open(folder)?;
         let start = start::decide(request, &mut writer)?;
         // A state that cannot be saved should not cost an epoch to find out.
@@ -145,16 +150,19 @@ impl Output {
         session: &Session,
         progress: &Progress,
     ) -> Result<()> {
-        // The weights of a part of an epoch are better than no model, but never replace one.
-        let is_first_model =
-            !self.writer.has(MODEL) && progress.saved().is_none() && session.steps_taken() > 0;
+        // The weights of a part of an epoch are better than no model, but never replace one. Those
+        // of a run with a refit may have just started over, and be far worse than its scores.
+        let is_first_model = !self.writer.has(MODEL)
+            && progress.saved().is_none()
+            && progress.batches > 0
+            && !session.refits();
         let mut save = self.writer.begin()?;
         if is_first_model {
             with_averages(session, || {
                 if session.has_diverged()? {
                     return Ok(());
                 }
-                add_model(&mut save, session, progress.best())
+                add_model(&mut save, session, None)
             })?;
         }
         commit_with_checkpoint(save, session, progress, &self.launchers)
@@ -176,7 +184,8 @@ impl Output {
         } else {
             with_averages(session, || {
                 let mut result = epoch::assess(session, progress, workers)?;
-                let is_best = !result.diverged && is_better(&result, best, session);
+                let is_best =
+                    !result.diverged && (result.refit || is_better(&result, best, session));
                 result.chosen = is_best && session.refits() && !result.refit;
                 result.saved = is_best && !result.chosen;
                 if result.saved {
@@ -237,7 +246,7 @@ fn add_config(save: &mut Save<'_>, session: &Session) -> Result<()> {
     save.add_bytes(CONFIG, session.config.to_string().as_bytes())
 }
 
-/// An epoch without scores is always better, since it has learnt more.
+/// Without development data, the later epoch counts as the better one.
 fn is_better(epoch: &Epoch, best: Option<&Epoch>, session: &Session) -> bool {
     let stopping = &session.settings.stopping;
     match (stopping.merit(epoch), best.and_then(|best| stopping.merit(best))) {

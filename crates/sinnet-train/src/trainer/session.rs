@@ -96,7 +96,11 @@ impl Session {
 
     /// What the user should know of the data before training starts.
     pub(super) fn notes(&self) -> Vec<String> {
-        let mut notes = self.task().notes();
+        let mut notes = Vec::new();
+        if let Some(folder) = &self.settings.start_from {
+            notes.push(format!("Going on from the weights in {}.", folder.display()));
+        }
+        notes.extend(self.task().notes());
         if self.settings.start_from.is_some() && self.data.has_held_out() {
             notes.push(
                 "If the trained folder has learnt some of these examples, holding them out flatters it: set paths.dev to unseen ones."

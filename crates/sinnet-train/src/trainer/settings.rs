@@ -3,7 +3,8 @@
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use sinnet::config::{Config, Registry, Signature};
+use serde_json::json;
+use sinnet::config::{Config, Json, Registry, Signature};
 use sinnet::schedules::Schedule;
 use sinnet::{Error, Optimizer, Result};
 use sinnet_base::text::Encoding;
@@ -24,6 +25,8 @@ pub(super) struct Settings {
     pub(super) checkpoint_minutes: f64,
     pub(super) batch_size: Schedule,
     pub(super) optimizer: Optimizer,
+    /// What each key of `[training]` is if the config does not set it.
+    pub(super) defaults: Vec<(String, Json)>,
 }
 
 impl Settings {
@@ -33,7 +36,8 @@ impl Settings {
         registry: &Registry,
         task_type: &TaskType,
     ) -> Result<Self> {
-        let signature = training_signature(task_type);
+        let defaults = defaults(task_type);
+        let signature = training_signature(&defaults);
         let training = registry.resolve_section(config, "training", &signature)?;
         let settings = Self {
             seed: training.get("seed")?,
@@ -50,6 +54,7 @@ impl Settings {
             dev_fraction: training.get_with("dev_fraction", checked_fraction)?,
             optimizer: training.get("optimizer")?,
             encoding: read_encoding(config, registry)?,
+            defaults,
         };
         config.fill_defaults("training", &signature)?;
         Ok(settings)
@@ -61,19 +66,27 @@ impl Settings {
     }
 }
 
-fn training_signature(task_type: &TaskType) -> Signature {
-    let mut signature = Signature::new()
-        .optional("seed", 0)
-        .optional("max_epochs", 10)
-        .optional("patience", 0)
-        .optional("min_gain", 0.0)
-        .optional("best_by", ())
-        .optional("checkpoint_minutes", 5.0)
-        .optional("batch_size", 64)
-        .optional("dev_fraction", 0.2)
-        .optional("refit", false)
-        .optional("start_from", ());
-    for (name, default) in task_type.training_keys() {
+/// Every key of `[training]` but the optimizer, with its default.
+fn defaults(task_type: &TaskType) -> Vec<(String, Json)> {
+    let own = [
+        ("seed", json!(0)),
+        ("max_epochs", json!(10)),
+        ("patience", json!(0)),
+        ("min_gain", json!(0.0)),
+        ("best_by", Json::Null),
+        ("checkpoint_minutes", json!(5.0)),
+        ("batch_size", json!(64)),
+        ("dev_fraction", json!(0.2)),
+        ("refit", json!(false)),
+        ("start_from", Json::Null),
+    ];
+    let own = own.into_iter().map(|(name, default)| (name.to_owned(), default));
+    own.chain(task_type.training_keys().iter().cloned()).collect()
+}
+
+fn training_signature(defaults: &[(String, Json)]) -> Signature {
+    let mut signature = Signature::new();
+    for (name, default) in defaults {
         signature = signature.optional(name, default.clone());
     }
     signature.required("optimizer")

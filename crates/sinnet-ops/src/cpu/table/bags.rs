@@ -107,13 +107,7 @@ impl Bags {
 /// `total += factor * x`.
 #[inline(always)]
 pub(super) fn add_scaled(factor: f32, x: &[f32], total: &mut [f32]) {
-    // Groups of a fixed size, since the compiler's own loop leaves much of a short row unvectorized.
-    let (x_groups, x_rest) = x.as_chunks::<MAX_LANES>();
-    let (total_groups, total_rest) = total.as_chunks_mut::<MAX_LANES>();
-    for (total, x) in total_groups.iter_mut().zip(x_groups) {
-        *total = std::array::from_fn(|lane| total[lane] + factor * x[lane]);
-    }
-    for (total, &x) in total_rest.iter_mut().zip(x_rest) {
+    for (total, &x) in total.iter_mut().zip(x) {
         *total += factor * x;
     }
 }

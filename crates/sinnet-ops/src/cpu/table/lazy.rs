@@ -344,6 +344,7 @@ impl Table {
                 for index in 0..chunk.len() {
                     if let Some(later) = chunk.get(index + rows_ahead) {
                         prefetch(later.record);
+                        prefetch(later.gradient);
                     }
                     let TouchedRow { record, gradient, steps_taken } = &mut chunk[index];
                     let mut row = format.split_mut(record);

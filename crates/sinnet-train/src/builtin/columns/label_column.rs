@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Json, Signature};
 use sinnet::{Error, Result};
-use sinnet_data::{Column, LabelList, Row, Spelling, Table, are_distinct_literals};
+use sinnet_data::{
+    Column, Gaps, LabelList, Row, Spelling, Table, are_distinct_literals, is_number,
+};
 
+use super::added_gaps;
 use crate::builtin::item::Item;
 
 #[derive(Serialize, Deserialize)]
@@ -19,6 +22,9 @@ pub(in crate::builtin) struct LabelColumn {
     /// Whether a cell such as `["a", "b"]` is a list, even in CSV or in a string of JSON.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     labels_are_lists: bool,
+    /// Cells that stand for a missing label, besides an empty one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    missing_labels: BTreeSet<String>,
     /// Whether the training file was JSON Lines with strings for labels.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     labels_are_strings: bool,
@@ -38,12 +44,49 @@ impl LabelColumn {
             }
             Ok(separator)
         })?;
-        Ok(Self { name, separator, labels_are_lists: false, labels_are_strings: false })
+        let missing_labels = added_gaps(settings)?.into_iter().collect();
+        Ok(Self {
+            name,
+            separator,
+            labels_are_lists: false,
+            missing_labels,
+            labels_are_strings: false,
+        })
     }
 
-    /// Tells from the rows that were read ahead whether the cells are lists. Ranges such as `[0, 10]`
-    /// are not: they have no quotes, and always as many items.
-    pub(in crate::builtin) fn survey(&mut self, table: &Table<'_>, column: &Column) -> Result<()> {
+    /// Learns from the rows that were read ahead how the cells are meant.
+    pub(in crate::builtin) fn survey(
+        &mut self,
+        table: &Table<'_>,
+        column: &Column,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        self.survey_lists(table, column)?;
+        if self.labels_are_lists {
+            return Ok(());
+        }
+        let cells: BTreeSet<String> =
+            table.rows_ahead().map(|row| table.text(row, column)).collect::<Result<_>>()?;
+        let cells = cells.into_iter().filter(|cell| !self.is_missing(cell));
+        let (gaps, labels): (Vec<_>, Vec<_>) =
+            cells.partition(|cell| Gaps::default().contains(cell));
+        // Among words, `NA` may be North America. Among numbers, it is how R writes a gap.
+        if labels.len() > 1 && labels.iter().all(|label| is_number(label)) {
+            self.missing_labels.extend(gaps);
+        } else if let Some(gap) = gaps.first() {
+            notes.push(format!(
+                "{gap:?} is learnt as a label. If it marks a missing one, add it to task.missing."
+            ));
+        }
+        Ok(())
+    }
+
+    fn is_missing(&self, cell: &str) -> bool {
+        cell.is_empty() || self.missing_labels.contains(cell)
+    }
+
+    /// Ranges such as `[0, 10]` are no lists: they have no quotes, and always as many items.
+    fn survey_lists(&mut self, table: &Table<'_>, column: &Column) -> Result<()> {
         let mut lengths = BTreeSet::new();
         let mut has_strings = false;
         for row in table.rows_ahead() {
@@ -52,7 +95,7 @@ impl LabelColumn {
                 return Ok(());
             }
             let text = table.text(row, column)?;
-            if !text.is_empty() {
+            if !self.is_missing(&text) {
                 let Some(list) = LabelList::parse(&text) else { return Ok(()) };
                 lengths.insert(list.labels.len());
                 has_strings |= list.has_strings;
@@ -84,6 +127,10 @@ impl LabelColumn {
             _ => table.text(row, column)?,
         };
         item.has_string_label = table.is_json_string(row, column)?;
+
+        if self.missing_labels.contains(&text) {
+            return Ok(());
+        }
 
         let labels = if is_json_list || (self.labels_are_lists && text.starts_with('[')) {
             let refusal = || in_cell(Error::mismatch("a list of labels", &text));

@@ -7,6 +7,7 @@ mod label_column;
 pub(super) use fill::{AnswerColumn, fill_columns};
 pub(super) use header::{ColumnKey, Header};
 pub(super) use label_column::LabelColumn;
+use sinnet::config::{Arguments, Json};
 use sinnet::{Error, Result};
 use sinnet_data::{Row, Table};
 
@@ -18,6 +19,19 @@ const MAX_SURVEYED_ROWS: usize = 10_000;
 /// A wide table shows fewer rows, since they are held in memory as text.
 const MAX_SURVEYED_CELLS: usize = 1 << 19;
 const MIN_SURVEYED_ROWS: usize = 100;
+
+/// The cells that `task.missing` says are missing values. They may be written as numbers.
+pub(super) fn added_gaps(settings: &Arguments<'_>) -> Result<Vec<String>> {
+    settings.get_with("missing", |json: Json| {
+        let values = if let Json::Array(values) = json { values } else { vec![json] };
+        let text = |value| match value {
+            Json::String(text) => Ok(text.trim().to_owned()),
+            Json::Number(number) => Ok(number.to_string()),
+            other => Err(Error::mismatch("texts or numbers", other)),
+        };
+        values.into_iter().map(text).collect()
+    })
+}
 
 /// Reads the rows from which to tell what the columns of a training file hold.
 pub(super) fn read_survey(table: &mut Table<'_>) -> Result<()> {

@@ -6,7 +6,7 @@ use sinnet_data::{Column, Gaps, Table, fold_name};
 
 use super::ScaledColumn;
 use super::features::{Features, cell_or_empty, word_cells};
-use super::inference::{Words, holds_numbers, kind_of_words, numbers_the_rows};
+use super::inference::{Words, common_unit, holds_numbers, kind_of_words, numbers_the_rows};
 use super::word_column::WordColumn;
 use crate::builtin::columns::ColumnKey;
 use crate::builtin::item::Item;
@@ -69,19 +69,6 @@ impl Choices {
         })
     }
 
-    /// The cells that `task.missing` adds to the usual ones. They may be written as numbers.
-    pub(super) fn gaps(settings: &Arguments<'_>) -> Result<Gaps> {
-        settings.get_with("missing", |json: Json| {
-            let values = if let Json::Array(values) = json { values } else { vec![json] };
-            let text = |value| match value {
-                Json::String(text) => Ok(text.trim().to_owned()),
-                Json::Number(number) => Ok(number.to_string()),
-                other => Err(Error::mismatch("texts or numbers", other)),
-            };
-            Ok(Gaps::with(values.into_iter().map(text).collect::<Result<_>>()?))
-        })
-    }
-
     pub(super) fn all_keys(&self) -> impl Iterator<Item = &ColumnKey> {
         [&self.features, &self.exclude, &self.numbers, &self.categories, &self.texts]
             .into_iter()
@@ -118,8 +105,10 @@ impl Choices {
                 .collect::<Result<_>>()?;
             let cells: Vec<&str> = cells.iter().map(String::as_str).collect();
             let is_words = lists(&self.categories, name) || lists(&self.texts, name);
-            if lists(&self.numbers, name) || (!is_words && holds_numbers(&cells)) {
-                features.numbers.push(ScaledColumn::new(name));
+            let unit = common_unit(&cells);
+            let is_numbers = unit.is_some() || holds_numbers(&cells);
+            if lists(&self.numbers, name) || (is_numbers && !is_words) {
+                features.numbers.push(ScaledColumn::new(name).with_unit(unit));
             } else {
                 features.words.push(WordColumn::of_categories(name));
             }

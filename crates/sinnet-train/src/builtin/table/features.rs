@@ -79,6 +79,9 @@ impl Features {
         let mut number_columns: Vec<Column> =
             self.names().into_iter().map(find).collect::<Result<_>>()?;
         let word_columns = number_columns.split_off(self.numbers.len());
+        for (column, feature) in number_columns.iter_mut().zip(&self.numbers) {
+            column.set_unit(feature.unit);
+        }
         number_columns.extend(target);
         let numbers = read_numbers(number_columns.clone()).with_gaps(self.gaps.clone());
         Ok(RowReader { features: self, number_columns, numbers, word_columns })

@@ -1,17 +1,30 @@
 //! Telling from a training file what its columns hold.
 
-use sinnet_data::{fold_name, is_number};
+use sinnet_data::{fold_name, is_number, without_unit};
 
 use super::word_column::{FEW_CATEGORIES, common_values, count_values};
 
+const UNITS: [char; 6] = ['%', '$', '€', '£', '¥', '₹'];
 /// So many different words among numbers may still be stray ones, such as `-` or `n.a.`.
 const MAX_STRAY_WORDS: usize = 10;
 /// Categories come up so many times each on average.
 const MIN_REPEATS: usize = 3;
+/// A column is of no use if fewer of its filled cells than this have a category.
+const MIN_LEARNABLE_SHARE: f64 = 0.2;
 /// A column of so many rows that counts from 0 or 1 does not do that by chance.
 const MIN_COUNTED_ROWS: usize = 10;
 /// The same from any start. Years are such a range too, but seldom one as long.
 const MIN_COUNTED_ROWS_FROM_ANY_START: usize = 300;
+
+/// The sign that all of some cells have before or after a number, as in `$1.50` or `53 %`.
+pub(super) fn common_unit(cells: &[&str]) -> Option<char> {
+    let mut filled = cells.iter().filter(|cell| !cell.is_empty()).peekable();
+    let unit = filled.peek()?.chars().find(|character| UNITS.contains(character))?;
+    let is_amount = |cell: &&&str| cell.contains(unit) && is_number(&without_unit(cell, unit));
+    // A few stray cells are errors, as they are among bare numbers.
+    let total = filled.clone().count();
+    if 2 * filled.filter(is_amount).count() > total { Some(unit) } else { None }
+}
 
 /// Whether cells, of which missing ones are empty, are meant as numbers. That may be so even if a
 /// few are not: those are then errors, since reading the column as words would lose its meaning.
@@ -52,11 +65,11 @@ pub(super) fn kind_of_words(cells: &[&str]) -> Words {
         return Words::Text;
     }
     let is_all_distinct = filled == counts.len() && filled >= MIN_COUNTED_ROWS;
-    if is_all_distinct || common_values(cells).is_empty() {
-        Words::Unique
-    } else {
-        Words::Categories
+    let learnable: usize = common_values(cells).iter().map(|(_, count)| count).sum();
+    if is_all_distinct || (learnable as f64) < MIN_LEARNABLE_SHARE * filled as f64 {
+        return Words::Unique;
     }
+    Words::Categories
 }
 
 /// Whether a column only tells the rows apart: it has a different whole number in each, and those

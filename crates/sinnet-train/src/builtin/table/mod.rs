@@ -19,11 +19,11 @@ pub(super) use scaled_column::ScaledColumn;
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Value};
-use sinnet_data::{Column, DecimalMark, Row, Table};
+use sinnet_data::{Column, DecimalMark, Gaps, Row, Table};
 
 use super::answers::Answerer;
 use super::columns::{
-    AnswerColumn, ColumnKey, Header, LabelColumn, fill_columns, read_rows, read_survey,
+    AnswerColumn, ColumnKey, Header, LabelColumn, added_gaps, fill_columns, read_rows, read_survey,
     table_of_records,
 };
 use super::format::DataFormat;
@@ -134,7 +134,7 @@ impl<O: OutputColumn> DataFormat for TableFormat<O> {
         let header = settings.get_with(O::KEY, |key| Header::new(&key, choices.all_keys()))?;
         let features = Features {
             numbers: choices.named_features().into_iter().map(ScaledColumn::new).collect(),
-            gaps: Choices::gaps(settings)?,
+            gaps: Gaps::with(added_gaps(settings)?),
             ..Features::default()
         };
         let standardize = settings.get("standardize")?;
@@ -165,7 +165,7 @@ impl<O: OutputColumn> DataFormat for TableFormat<O> {
         read_survey(&mut table)?;
         self.header.learn(&table, &output)?;
         if let Some(labels) = self.output.labels_mut() {
-            labels.survey(&table, &output)?;
+            labels.survey(&table, &output, notes)?;
         }
         let mut items = if self.training.are_features_fixed {
             notes.push("The columns are those of the trained folder, read as they were.".into());

@@ -11,10 +11,13 @@ pub(super) fn describe(features: &Features, left_out: &[LeftOut], train: &[&Item
     let mut plain_numbers = Vec::new();
     let mut notes = Vec::new();
     for (index, column) in features.numbers.iter().enumerate() {
-        match train.iter().filter(|item| item.numbers[index].is_nan()).count() {
-            0 => plain_numbers.push(column.name.as_str()),
-            gaps => notes.push(format!("Column {}: numbers; {gaps} missing", column.name)),
+        let gaps = train.iter().filter(|item| item.numbers[index].is_nan()).count();
+        if gaps == 0 && column.unit.is_none() {
+            plain_numbers.push(column.name.as_str());
+            continue;
         }
+        let unit = column.unit.map_or(String::new(), |unit| format!(" in {unit}"));
+        notes.push(format!("Column {}: numbers{unit}{}", column.name, describe_gaps(gaps)));
     }
     if !plain_numbers.is_empty() {
         notes.insert(0, describe_plain_numbers(&plain_numbers));
@@ -22,12 +25,8 @@ pub(super) fn describe(features: &Features, left_out: &[LeftOut], train: &[&Item
 
     for (index, column) in features.words.iter().enumerate() {
         let cells = word_cells(train, index);
-        let mut note = format!("Column {}: {}", column.name, column.describe(&cells));
-        let gaps = cells.iter().filter(|cell| cell.is_empty()).count();
-        if gaps > 0 {
-            note += &format!("; {gaps} missing");
-        }
-        notes.push(note);
+        let gaps = describe_gaps(cells.iter().filter(|cell| cell.is_empty()).count());
+        notes.push(format!("Column {}: {}{gaps}", column.name, column.describe(&cells)));
     }
     for LeftOut { name, reason } in left_out {
         notes.push(format!("Column {name}: left out, since {reason}"));
@@ -42,4 +41,8 @@ fn describe_plain_numbers(names: &[&str]) -> String {
         ..=MAX_LISTED_NUMBERS => format!("Columns {listed}: numbers"),
         count => format!("Columns {listed} and {} more: numbers", count - MAX_LISTED_NUMBERS),
     }
+}
+
+fn describe_gaps(count: usize) -> String {
+    if count == 0 { String::new() } else { format!("; {count} missing") }
 }

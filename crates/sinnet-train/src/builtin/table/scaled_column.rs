@@ -23,12 +23,26 @@ pub(in crate::builtin) struct ScaledColumn {
     /// Whether training met missing cells, so that a further input says if the cell is one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) flags_gaps: bool,
+    /// A sign such as `$` or `%` that its cells may have beside their number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) unit: Option<char>,
 }
 
 impl ScaledColumn {
     /// A column whose cells stay as they are, until it is [fitted](Self::fit).
     pub(super) fn new(name: &str) -> Self {
-        Self { name: name.trim().into(), mean: 0.0, scale: 1.0, fill: Some(0.0), flags_gaps: false }
+        Self {
+            name: name.trim().into(),
+            mean: 0.0,
+            scale: 1.0,
+            fill: Some(0.0),
+            flags_gaps: false,
+            unit: None,
+        }
+    }
+
+    pub(super) fn with_unit(self, unit: Option<char>) -> Self {
+        Self { unit, ..self }
     }
 
     /// Learns the mean and the standard deviation.

@@ -81,12 +81,28 @@ pub(super) fn count_values<'a>(cells: &[&'a str]) -> Vec<(&'a str, usize)> {
     counts
 }
 
-/// The values that are common enough to be learnt.
-pub(super) fn common_values(cells: &[&str]) -> Vec<String> {
-    let counts = count_values(cells);
+/// Counts `MALE` as `male`, if that is commoner. Single letters keep their case, as grades and codes do.
+fn merge_spellings(counts: Vec<(&str, usize)>) -> Vec<(&str, usize)> {
+    let mut merged: Vec<(&str, usize)> = Vec::new();
+    let mut positions = HashMap::default();
+    for (value, count) in counts {
+        let key = if value.chars().count() == 1 { value.to_owned() } else { value.to_lowercase() };
+        let position = *positions.entry(key).or_insert(merged.len());
+        if position == merged.len() {
+            merged.push((value, 0));
+        }
+        merged[position].1 += count;
+    }
+    merged.sort_by_key(|&(_, count)| Reverse(count));
+    merged
+}
+
+/// The values that are common enough to be learnt, with their counts.
+pub(super) fn common_values<'a>(cells: &[&'a str]) -> Vec<(&'a str, usize)> {
+    let counts = merge_spellings(count_values(cells));
     let min_rows = if counts.len() <= FEW_CATEGORIES { 1 } else { MIN_CATEGORY_ROWS };
     let common = counts.into_iter().filter(|&(_, count)| count >= min_rows);
-    common.take(MAX_CATEGORIES).map(|(value, _)| value.to_owned()).collect()
+    common.take(MAX_CATEGORIES).collect()
 }
 
 impl WordColumn {
@@ -103,7 +119,10 @@ impl WordColumn {
     /// Learns the categories or the vocabulary.
     pub(super) fn fit(&mut self, cells: &[&str]) {
         match &mut self.content {
-            Content::Categories(categories) => *categories = common_values(cells).into(),
+            Content::Categories(categories) => {
+                let names = common_values(cells).into_iter().map(|(value, _)| value.to_owned());
+                *categories = names.collect::<Vec<_>>().into();
+            }
             Content::Tfidf(vocabulary) => {
                 let texts: Vec<String> = cells.iter().map(|cell| spaced_words(cell)).collect();
                 let texts: Vec<&str> = texts.iter().map(String::as_str).collect();

@@ -1,6 +1,7 @@
 //! Labels for each text of a table, of JSON Lines, of fastText's lines or of a folder.
 
 mod encoder;
+mod entries;
 mod ngrams;
 mod reading;
 mod tokenizer;
@@ -74,9 +75,8 @@ impl TextClassifier {
 
 impl DataFormat for TextClassifier {
     fn signature(base: Signature) -> Signature {
-        Encoder::signature(LabelColumn::signature(
-            base.optional("text_column", DEFAULT_TEXT_COLUMN),
-        ))
+        let columns = LabelColumn::signature(base.optional("text_column", DEFAULT_TEXT_COLUMN));
+        Encoder::signature(columns.optional("missing", Json::Array(Vec::new())))
     }
 
     fn new(settings: &Arguments<'_>) -> Result<Self> {

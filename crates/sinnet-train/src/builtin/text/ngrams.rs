@@ -63,33 +63,66 @@ impl NgramSizes {
         if self.char_ngrams.is_some() { &Unit::ALL } else { &[Unit::Words] }
     }
 
-    /// Visits each n-gram of the result of [`spaced_words`], as often as it occurs.
-    pub(super) fn for_each<'a>(self, unit: Unit, spaced: &'a str, mut visit: impl FnMut(&'a str)) {
-        let spaces: Vec<usize> =
-            (0..spaced.len()).filter(|&at| spaced.as_bytes()[at] == b' ').collect();
-        match (unit, self.char_ngrams) {
-            (Unit::Words, _) => {
+    /// Visits each n-gram of a text, as often as it occurs.
+    pub(super) fn for_each<'a>(
+        self,
+        unit: Unit,
+        words: &Words<'a>,
+        mut visit: impl FnMut(&'a str),
+    ) {
+        let Words { spaced, spaces } = words;
+        match unit {
+            Unit::Words => {
                 for (index, &before) in spaces.iter().enumerate() {
                     for &after in spaces[index + 1..].iter().take(self.ngrams) {
                         visit(&spaced[before + 1..after]);
                     }
                 }
             }
-            (Unit::Chars, Some([fewest, most])) => {
-                let mut borders = Vec::with_capacity(32);
-                for around in spaces.windows(2) {
-                    let word = &spaced[around[0]..=around[1]];
-                    borders.clear();
-                    borders.extend((0..=word.len()).filter(|&at| word.is_char_boundary(at)));
-                    for length in fewest..=most {
-                        for (&start, &end) in borders.iter().zip(borders.iter().skip(length)) {
-                            visit(&word[start..end]);
-                        }
-                    }
+            Unit::Chars => {
+                for word in words.with_spaces() {
+                    self.for_each_in_word(word, &mut visit);
                 }
             }
-            (Unit::Chars, None) => {}
         }
+    }
+
+    /// Visits each n-gram of characters of one word, which has its spaces around it.
+    pub(super) fn for_each_in_word<'a>(self, word: &'a str, mut visit: impl FnMut(&'a str)) {
+        let Some([fewest, most]) = self.char_ngrams else { return };
+        for (start, _) in word.char_indices() {
+            let rest = &word[start..];
+            for (count, (last, character)) in (1..=most).zip(rest.char_indices()) {
+                if count >= fewest {
+                    visit(&rest[..last + character.len_utf8()]);
+                }
+            }
+        }
+    }
+}
+
+/// A result of [`spaced_words`], with the position of each space.
+pub(super) struct Words<'a> {
+    spaced: &'a str,
+    spaces: Vec<usize>,
+}
+
+impl<'a> Words<'a> {
+    pub(super) fn new(spaced: &'a str) -> Self {
+        // Each position is written, and kept only if it is a space. A branch would often be mispredicted.
+        let mut spaces = vec![0; spaced.len() / 2 + 2];
+        let mut count = 0;
+        for (position, byte) in spaced.bytes().enumerate() {
+            spaces[count] = position;
+            count += usize::from(byte == b' ');
+        }
+        spaces.truncate(count);
+        Self { spaced, spaces }
+    }
+
+    /// Each word, with the space before it and the one after it.
+    pub(super) fn with_spaces(&self) -> impl Iterator<Item = &'a str> {
+        self.spaces.windows(2).map(|around| &self.spaced[around[0]..=around[1]])
     }
 }
 
@@ -112,10 +145,10 @@ fn ngrams_are_as_documented() {
         let spaced = spaced_words(text);
         let mut found = Vec::new();
         let sizes = NgramSizes { ngrams: 2, char_ngrams: Some([3, 4]) };
-        sizes.for_each(unit, &spaced, |ngram| found.push(ngram));
+        sizes.for_each(unit, &Words::new(&spaced), |ngram| found.push(ngram));
         found.join("|")
     };
     assert_eq!(ngrams(Unit::Words, "A late\tgoal!"), "a|a late|late|late goal|goal|goal !|!");
-    assert_eq!(ngrams(Unit::Chars, "E\u{301}té a"), " ét|été|té | été|été | a ");
+    assert_eq!(ngrams(Unit::Chars, "E\u{301}té a"), " ét| été|été|été |té | a ");
     assert_eq!(ngrams(Unit::Words, " "), "");
 }

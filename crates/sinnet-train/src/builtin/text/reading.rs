@@ -53,7 +53,7 @@ impl TextClassifier {
         let label_column = table.column(&self.label_column.name)?;
         read_survey(table)?;
         self.header.learn(table, &label_column)?;
-        self.label_column.survey(table, &label_column)?;
+        self.label_column.survey(table, &label_column, notes)?;
         if self.text_columns.0.is_empty() {
             let others = table.names().filter(|name| !label_column.is_named(name));
             self.text_columns.0 = others.map(String::from).collect();

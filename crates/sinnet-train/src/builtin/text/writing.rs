@@ -29,6 +29,7 @@ impl TextClassifier {
         let mut lines = input.lines()?;
         let layout = match format {
             Some(_) => TextLayout::Plain,
+            None if self.are_sentences(&mut lines, answerer.labels)? => TextLayout::Plain,
             None => self.layout_of(&mut lines, false)?,
         };
         match layout {
@@ -38,14 +39,34 @@ impl TextClassifier {
         }
     }
 
+    /// Whether input that could be rows without a header is rather lines of text. In the line
+    /// `Hi, where is it?`, the first word would otherwise pass for a label, and be replaced.
+    fn are_sentences(&self, lines: &mut Lines<'_>, labels: &[String]) -> Result<bool> {
+        if !self.header.is_absent() || self.text_columns.0.len() > 1 {
+            return Ok(false);
+        }
+        if lines.has_extension(&[".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json"]) {
+            return Ok(false);
+        }
+        let Some(first) = lines.first_where(|line| !line.is_blank())? else { return Ok(false) };
+        let line = first.text.trim();
+        let has_syntax =
+            line.contains(['\t', '"']) || line.starts_with('{') || line.contains("__label__");
+        let is_label = |cell: &str| labels.iter().any(|label| label == cell.trim());
+        Ok(!has_syntax && !line.split([',', ';']).any(is_label))
+    }
+
     fn answer_table(
         &self,
         lines: Lines<'_>,
         answerer: &Answerer<'_>,
         output: &mut dyn Write,
     ) -> Result<()> {
+        let with_hint = |error: Error| {
+            Error::invalid(format!("{error}. If each line is a text, pass --format text"))
+        };
         let table = self.open_table(lines, false)?;
-        let text_columns = self.find_text_columns(&table)?;
+        let text_columns = self.find_text_columns(&table).map_err(with_hint)?;
         let mark = table.usual_mark().unwrap_or(DecimalMark::Point);
         let column = AnswerColumn {
             name: &self.label_column.name,
