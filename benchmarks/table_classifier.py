@@ -1,4 +1,4 @@
-"""The default table classifier beside scikit-learn, on generated tables with categories, gaps and an id column.
+"""The default table classifier beside scikit-learn, on generated tables with categories, gaps and ids.
 
 Usage: scripts/bench table_classifier [--first-seed N]
 """
@@ -50,18 +50,20 @@ def customers(count: int, seed: int, has_interactions: bool) -> pandas.DataFrame
     def with_gaps(values: Any, share: float, marker: str) -> Any:
         return numpy.where(random.random(count) < share, marker, numpy.asarray(values).astype(str))
 
-    return pandas.DataFrame({
-        "Id": numpy.arange(1, count + 1),
-        "age": with_gaps(age, 0.15, ""),
-        "income": with_gaps(income, 0.1, "NA"),
-        "months": months,
-        "visits": visits,
-        "noise": random.normal(size=count).round(3),
-        "plan": numpy.array(["free", "basic", "plus", "team"])[plan],
-        "channel": with_gaps(numpy.array(["web", "phone", "shop"])[channel], 0.05, "?"),
-        "region": [f"R{number}" for number in region],
-        "label": numpy.where(has_left, "left", "stayed"),
-    })
+    return pandas.DataFrame(
+        {
+            "Id": numpy.arange(1, count + 1),
+            "age": with_gaps(age, 0.15, ""),
+            "income": with_gaps(income, 0.1, "NA"),
+            "months": months,
+            "visits": visits,
+            "noise": random.normal(size=count).round(3),
+            "plan": numpy.array(["free", "basic", "plus", "team"])[plan],
+            "channel": with_gaps(numpy.array(["web", "phone", "shop"])[channel], 0.05, "?"),
+            "region": [f"R{number}" for number in region],
+            "label": numpy.where(has_left, "left", "stayed"),
+        }
+    )
 
 
 def sinnet_accuracy(train: Path, test: Path, folder: Path) -> float:
@@ -75,7 +77,9 @@ def peer_accuracy(classifier: Any, train: Path, test: Path) -> float:
     """scikit-learn is told which columns are numbers, which are categories and which to leave out."""
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
     categories = OneHotEncoder(handle_unknown="ignore")
-    pipeline = make_pipeline(make_column_transformer((numbers, NUMBERS), (categories, CATEGORIES)), classifier)
+    pipeline = make_pipeline(
+        make_column_transformer((numbers, NUMBERS), (categories, CATEGORIES)), classifier
+    )
     train_rows = pandas.read_csv(train)
     test_rows = pandas.read_csv(test)
     return float(pipeline.fit(train_rows, train_rows["label"]).score(test_rows, test_rows["label"]))
@@ -103,12 +107,16 @@ def main() -> None:
     first_seed = parser.parse_args().first_seed
     warnings.simplefilter("ignore", ConvergenceWarning)
 
-    print("| Table | Rows | Sinnet | Logistic regression | MLP | MLP that stops early |\n|---|---|---|---|---|---|")
+    print("| Table | Rows | Sinnet | Logistic regression | MLP | MLP that stops early |")
+    print("|---|---|---|---|---|---|")
     for has_interactions in [False, True]:
         for size in TRAINING_SIZES:
             runs = [accuracies(size, first_seed + table, has_interactions) for table in range(TABLES)]
             means = " | ".join(f"{statistics.mean(side):.1%}" for side in zip(*runs, strict=True))
-            print(f"| {'With interactions' if has_interactions else 'Linear'} | {size:,} | {means} |", flush=True)
+            print(
+                f"| {'With interactions' if has_interactions else 'Linear'} | {size:,} | {means} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

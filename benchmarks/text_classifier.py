@@ -1,4 +1,4 @@
-"""The default text classifier beside scikit-learn and fastText, on one thread: accuracy, training and predicting.
+"""The default text classifier beside scikit-learn and fastText, on one thread.
 
 Usage: scripts/bench text_classifier TRAIN.csv TEST.csv [--rounds N]
 
@@ -40,7 +40,9 @@ def train_sinnet(train: Path, folder: Path, *overrides: str) -> dict[str, float]
     config = ROOT / "examples/text_classifier.cfg"
     columns = ["--task.text_column", text_column, "--task.label_column", label_column]
     start = time.perf_counter()
-    run = measure([command_path(), "train", config, "-o", folder, "--paths.train", train, *columns, *overrides], 1)
+    run = measure(
+        [command_path(), "train", config, "-o", folder, "--paths.train", train, *columns, *overrides], 1
+    )
     seconds = time.perf_counter() - start
     size = sum(file.stat().st_size for file in folder.iterdir())
     return {"seconds": seconds, "peak": run.peak_megabytes, "size": size / 1e6}
@@ -160,11 +162,14 @@ def report(training: dict[str, list[dict[str, float]]], testing: dict[str, Any])
     print("| | Accuracy | Calibration error | Training | Peak memory | Model | A text of a list | A call |")
     print("|---|---|---|---|---|---|---|---|")
     for side, runs in training.items():
-        seconds, peak, size = (statistics.median(run[key] for run in runs) for key in ["seconds", "peak", "size"])
+        seconds, peak, size = (
+            statistics.median(run[key] for run in runs) for key in ["seconds", "peak", "size"]
+        )
         tested = testing[side]
         calibration = f"{tested['calibration']:.3f}" if "calibration" in tested else ""
         print(
-            f"| {side} | {tested['accuracy']:.2%} | {calibration} | {seconds:.2f} s | {peak:.0f} MB | {size:.1f} MB "
+            f"| {side} | {tested['accuracy']:.2%} | {calibration} "
+            f"| {seconds:.2f} s | {peak:.0f} MB | {size:.1f} MB "
             f"| {statistics.median(tested['list']):.1f} µs | {statistics.median(tested['single']):.1f} µs |"
         )
     print("\n| Sinnet's speed over | Training | Predicting a list | One text a call |\n|---|---|---|---|")
@@ -184,7 +189,10 @@ def compare(train: Path, test: Path, rounds: int) -> None:
             for peer in ["scikit-learn", "fastText"]:
                 training[peer].append(train_peer(peer, train, folder / peer))
             if number == rounds:
-                report(training, json.loads(measure([sys.executable, __file__, "--test", test, folder], 1).output))
+                report(
+                    training,
+                    json.loads(measure([sys.executable, __file__, "--test", test, folder], 1).output),
+                )
 
 
 def main() -> None:

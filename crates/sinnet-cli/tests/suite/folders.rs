@@ -25,6 +25,25 @@ fn folders_of_format_version_1_still_open() {
 }
 
 #[test]
+fn stored_folders_with_vocabularies_give_the_same_probabilities() {
+    let workspace = Workspace::with_models();
+    assert_eq!(
+        workspace.pipe("predict weighted --top 2", "I forgot my password, sorry\n"),
+        "account\t0.5441\tpayment\t0.2557\tI forgot my password, sorry\n"
+    );
+    let orders = "price,size,note\n$80,large,call me first\n,,please hurry\n";
+    assert_eq!(
+        workspace.pipe("predict columns --top 1", orders),
+        "price,size,note,label,label_score\n$80,large,call me first,express,0.8218\n,,please hurry,express,0.9783\n"
+    );
+
+    workspace.write("weighted.cfg", workspace.read("weighted/config.cfg"));
+    let stored = workspace.read("weighted/model.bin");
+    workspace.ok("train weighted.cfg -o weighted --resume --paths.train messages.csv");
+    assert!(workspace.read("weighted/model.bin") == stored);
+}
+
+#[test]
 fn the_saved_config_is_filled_in_and_trains_the_same_model() {
     let workspace = Workspace::new();
     workspace.ok(QUICK);

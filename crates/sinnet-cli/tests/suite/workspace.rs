@@ -55,7 +55,7 @@ impl Workspace {
     /// A workspace that also has each stored model of format version 1, under its own name.
     pub(crate) fn with_models() -> Self {
         let workspace = Self::new();
-        for model in ["tagger", "table", "text", "ngrams", "regressor"] {
+        for model in ["tagger", "table", "text", "ngrams", "regressor", "weighted", "columns"] {
             fs::create_dir(workspace.path(model)).unwrap();
             copy_files(&repository("tests/fixtures/format-1").join(model), &workspace.path(model));
         }

@@ -57,7 +57,9 @@ impl<'a, F: DataFormat> Runner<'a, F> {
 
     /// The model's input for a batch, on its device.
     pub(super) fn encode(&self, items: &[&Item]) -> Result<Value> {
-        self.format.encode(items)?.to_ops(&self.model.ops())
+        let input = self.format.encode(items)?;
+        let ops = self.model.ops();
+        if ops.is_tuned_cpu() { Ok(input) } else { input.to_ops(&ops) }
     }
 
     /// The rows of the model's output for a batch, one after another.

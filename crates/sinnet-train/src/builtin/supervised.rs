@@ -224,6 +224,9 @@ impl<F: DataFormat> Supervised<F> {
     ) -> Result<()> {
         let items = self.format.read_records(records)?;
         let all: Vec<&Item> = items.iter().collect();
+        if all.len() == 1 {
+            return work(&all);
+        }
         let lengths: Vec<usize> = split_into_batches(&all).into_iter().map(<[_]>::len).collect();
         let mut items = items.into_iter();
         for length in lengths {
