@@ -141,6 +141,23 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 }
 
 #[test]
+fn workers_refit_and_calibrate_as_one_process_does() -> Result<()> {
+    let workspace = Workspace::new();
+    let data = workspace.path("messages.csv").display().to_string();
+    let config = load_config(workspace.path("text_classifier.cfg"), &[("paths.train", data)])?;
+    let trainer = || Trainer::new(&config, &Registry::new(), &Ops::cpu()).unwrap();
+    let alone = run(trainer(), &workspace, "alone");
+    for own in on_workers(3, |worker| run(trainer().workers(worker), &workspace, "together")) {
+        let drift = distance(&own.last_weights, &alone.last_weights);
+        assert!(drift < 1e-3, "{drift}");
+    }
+    assert_eq!(workspace.metrics("together").last().unwrap()["refit"], true);
+    let log_loss = |folder| workspace.score(folder, "messages_test.csv", "log_loss");
+    assert!((log_loss("together") - log_loss("alone")).abs() < 1e-3);
+    Ok(())
+}
+
+#[test]
 fn workers_take_the_steps_of_one_process() {
     let workspace = workspace();
     // Most of the gradients are longer than this, so clipping before the sum would show.

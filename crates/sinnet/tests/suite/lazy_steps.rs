@@ -1,7 +1,7 @@
 //! Tables that step only the rows of their batch, beside the dense optimizer.
 
 use sinnet::bindings::Statistic;
-use sinnet::layers::{Embed, HashEmbed, sparse_linear};
+use sinnet::layers::{Embed, HashEmbed, embed_bag, sparse_linear};
 use sinnet::schedules::{Schedule, cyclic_triangular, warmup_linear};
 use sinnet::{
     AnyModel, Data, Node, Ops, Optimize, Optimizer, ParamKey, RandomStream, Result, Tensor, Value,
@@ -18,10 +18,11 @@ const WIDTH: usize = 19;
 enum Layer {
     Embed,
     HashEmbed,
+    EmbedBag,
     SparseLinear,
 }
 
-const LAYERS: [Layer; 3] = [Layer::Embed, Layer::HashEmbed, Layer::SparseLinear];
+const LAYERS: [Layer; 4] = [Layer::Embed, Layer::HashEmbed, Layer::EmbedBag, Layer::SparseLinear];
 
 /// Hides from a model that its optimizer is built in, which makes every step dense.
 struct DenseSteps<'a>(&'a mut Optimizer);
@@ -47,6 +48,7 @@ impl Run {
         let node: Node = match layer {
             Layer::Embed => Embed::new(WIDTH, ROWS).build().into(),
             Layer::HashEmbed => HashEmbed::new(WIDTH, ROWS).seed(1).build().into(),
+            Layer::EmbedBag => embed_bag(WIDTH, ROWS).into(),
             Layer::SparseLinear => sparse_linear(WIDTH, ROWS).into(),
         };
         let run = Self {
@@ -79,7 +81,7 @@ impl Run {
         let mut stream = RandomStream::new(step);
         let ids =
             Tensor::from_fn([len], |_| (ROWS as f64).powf(stream.uniform(0.0, 1.0)) as i64 - 1)?;
-        if let Layer::SparseLinear = self.layer {
+        if let Layer::EmbedBag | Layer::SparseLinear = self.layer {
             let lengths = Tensor::new([len], vec![1i32; len])?;
             return Ok((ids, random(&[len], step), lengths).into_value());
         }
@@ -454,4 +456,15 @@ fn the_state_of_another_table_or_a_damaged_one_is_refused() -> Result<()> {
     }
     assert!(refusals > 150, "{refusals}");
     Ok(())
+}
+
+#[test]
+fn a_bag_gives_no_gradient_for_its_values_from_weights_that_have_changed() -> Result<()> {
+    let mut run = Run::new(Layer::EmbedBag, &Optimizer::sgd(0.1))?;
+    run.train(0..2, 8)?;
+    let (y, backprop) = run.model.begin_update(&run.batch(2, 8)?)?;
+    run.train(3..4, 8)?;
+    assert!(run.last_step_was_lazy());
+    assert_fails(backprop.call(y.clone()), "the table has changed since the forward pass");
+    backprop.call_for_params(y)
 }

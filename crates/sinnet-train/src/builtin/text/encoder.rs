@@ -27,7 +27,7 @@ pub(super) enum Encoder {
     Hashed { features: WordFeatures, ngrams: Option<NonZero<usize>> },
     /// A bag of a vocabulary's n-grams, with TF-IDF weights.
     Weighted {
-        tfidf: Vocabulary,
+        tfidf: Box<Vocabulary>,
         #[serde(skip)]
         max_features: Option<NonZero<usize>>,
     },
@@ -38,7 +38,7 @@ pub(super) enum Encoder {
 struct SavedEncoder {
     features: Option<WordFeatures>,
     ngrams: Option<NonZero<usize>>,
-    tfidf: Option<Vocabulary>,
+    tfidf: Option<Box<Vocabulary>>,
 }
 
 impl TryFrom<SavedEncoder> for Encoder {
@@ -95,7 +95,10 @@ impl Encoder {
             return Ok(Self::Hashed { features, ngrams });
         }
         let sizes = NgramSizes { ngrams: ngrams.map_or(1, NonZero::get), char_ngrams };
-        Ok(Self::Weighted { tfidf: Vocabulary::new(sizes, VOCABULARY_FILE.into()), max_features })
+        Ok(Self::Weighted {
+            tfidf: Box::new(Vocabulary::new(sizes, VOCABULARY_FILE.into())),
+            max_features,
+        })
     }
 
     pub(super) fn go_on_from(&mut self, trained: Self) -> Result<()> {
