@@ -10,7 +10,8 @@ pub(super) struct Stopping {
     pub(super) max_epochs: usize,
     /// Zero stands for no early stopping.
     pub(super) patience: usize,
-    /// The share by which an epoch must beat the best one to start the `patience` anew.
+    /// By how much an epoch must beat the best one to start the `patience` anew, as a share of the
+    /// first epoch's score.
     pub(super) min_gain: f64,
     /// The score that compares epochs, if it is not the task's main one.
     pub(super) best_by: Option<String>,
@@ -49,11 +50,14 @@ impl Stopping {
     /// Counts from the highest score and not from the saved epoch, so that a run that is still
     /// recovering from an unstable start goes on.
     fn epochs_without_gain(&self, epochs: &[Epoch]) -> usize {
-        let mut highest: Option<f64> = None;
+        let mut merits = epochs.iter().filter_map(|epoch| self.merit(epoch));
+        let Some(mut highest) = merits.next() else { return 0 };
+        // A share of the best so far would let a loss that sinks towards 0 go on gaining for ever.
+        let min_gain = self.min_gain * highest.abs();
         let mut count = 0;
-        for merit in epochs.iter().filter_map(|epoch| self.merit(epoch)) {
-            if highest.is_none_or(|highest| merit > highest + self.min_gain * highest.abs()) {
-                highest = Some(merit);
+        for merit in merits {
+            if merit > highest + min_gain {
+                highest = merit;
                 count = 0;
             } else {
                 count += 1;
@@ -61,4 +65,20 @@ impl Stopping {
         }
         count
     }
+}
+
+#[test]
+fn a_loss_that_sinks_towards_zero_stops_gaining() {
+    let epoch = |number: usize| {
+        let line = serde_json::json!({
+            "epoch": number, "loss": 0.0, "dev_accuracy": 1.0, "words_per_second": 1.0,
+            "seconds": 1.0, "saved": false, "other_scores": {"log_loss": 1.0 / number as f64},
+        });
+        serde_json::from_value::<Epoch>(line).unwrap()
+    };
+    let epochs: Vec<Epoch> = (1..=7).map(epoch).collect();
+    let best_by = Some("log_loss".into());
+    let stopping = Stopping { max_epochs: 99, patience: 1, min_gain: 0.03, best_by };
+    assert_eq!(stopping.ending(&epochs[..6]), None);
+    assert_eq!(stopping.ending(&epochs), Some(Ending::StoppedEarly));
 }
