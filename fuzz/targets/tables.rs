@@ -7,7 +7,7 @@ use sinnet_train::TrainedModel;
 
 const NAMES: [&str; 4] = ["fuzz", "fuzz.csv", "fuzz.tsv", "fuzz.jsonl"];
 
-thread_local!(static MODELS: [TrainedModel; 2] = [trained("ngrams"), trained("table")]);
+thread_local!(static MODELS: [TrainedModel; 4] = ["ngrams", "weighted", "table", "columns"].map(trained));
 
 fuzz_target!(|bytes: &[u8]| {
     let Some((&choice, content)) = bytes.split_first() else { return };
