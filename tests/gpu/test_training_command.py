@@ -102,14 +102,14 @@ def predicted_fields(model, data, *options):
 
 @pytest.mark.parametrize(
     "example",
-    ["tagger", "tagger_bilstm", "text_classifier", "text_ngrams", "table_classifier", "table_regressor"],
+    sorted(config.stem for config in EXAMPLES.glob("*.cfg") if config.stem != "digits"),
 )
 def test_an_example_trains_and_predicts_as_on_the_cpu(example, other_gpu, tmp_path):
     config = EXAMPLES / f"{example}.cfg"
     data = write_data(tmp_path, example)
     model = tmp_path / "gpu"
     device = ["--device", f"cuda:{other_gpu.device_id}"]
-    narrow = [] if "ngrams" in example else ["--network.width", 8]
+    narrow = ["--network.width", 8] if "[network]" in config.read_text() else []
 
     losses = train(config, data, model, *device, *narrow)
     assert len(losses) == 2

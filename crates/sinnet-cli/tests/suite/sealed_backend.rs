@@ -140,6 +140,7 @@ fn every_other_example_trains_on_it_too() -> sinnet::Result<()> {
     let cases = [
         ("tagger_bilstm", "dev.conllu"),
         ("text_classifier", "texts.csv"),
+        ("text_cnn", "texts.csv"),
         ("text_ngrams", "texts.csv"),
         ("table_regressor", "table.csv"),
     ];

@@ -1,5 +1,10 @@
 //! The gradient of a table, kept only for the rows that have one.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use foldhash::fast::RandomState;
+
 use super::bags::{Bags, add_scaled};
 use super::layout::{Layout, Picks, is_nonzero};
 use crate::cpu::simd::vectorized;
@@ -15,15 +20,14 @@ pub struct RowGradient {
     rows: Vec<u32>,
     /// Their gradients, in the same order.
     values: Vec<f32>,
-    /// For every row of the table, its place in `rows` counted from 1, or 0 if it has none. The
-    /// system gives memory only to the parts of this that are written.
-    places: Vec<u32>,
+    /// The position of each row in `rows`.
+    positions: HashMap<u32, u32, RandomState>,
 }
 
 impl RowGradient {
     /// A gradient of zero.
     pub fn new(layout: Layout) -> Self {
-        Self { layout, rows: Vec::new(), values: Vec::new(), places: vec![0; layout.rows] }
+        Self { layout, rows: Vec::new(), values: Vec::new(), positions: HashMap::default() }
     }
 
     /// The given `rows` of a dense gradient.
@@ -89,7 +93,7 @@ impl RowGradient {
 
     /// The gradient of one row, if it has any.
     pub fn row(&self, row: u32) -> Option<&[f32]> {
-        let position = self.places.get(row as usize)?.checked_sub(1)? as usize;
+        let position = *self.positions.get(&row)? as usize;
         Some(&self.values[position * self.layout.width..][..self.layout.width])
     }
 
@@ -97,13 +101,16 @@ impl RowGradient {
     #[inline(always)]
     fn row_mut(&mut self, row: u32) -> &mut [f32] {
         let width = self.layout.width;
-        let place = &mut self.places[row as usize];
-        if *place == 0 {
-            self.rows.push(row);
-            self.values.resize(self.values.len() + width, 0.0);
-            *place = self.rows.len() as u32;
-        }
-        &mut self.values[(*place as usize - 1) * width..][..width]
+        let position = match self.positions.entry(row) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let position = self.rows.len() as u32;
+                self.rows.push(row);
+                self.values.resize(self.values.len() + width, 0.0);
+                *unknown.insert(position)
+            }
+        };
+        &mut self.values[position as usize * width..][..width]
     }
 
     /// Makes this a gradient of just `rows`, which must ascend. The caller must overwrite all their
@@ -113,11 +120,10 @@ impl RowGradient {
         if !rows.is_sorted_by(|row, next| row < next) {
             return Err(Error::Invalid("the rows of a gradient must ascend".into()));
         }
-        self.forget_rows();
+        self.rows.clear();
         self.rows.extend_from_slice(rows);
-        for (place, &row) in (1..).zip(rows) {
-            self.places[row as usize] = place;
-        }
+        self.positions.clear();
+        self.positions.extend(rows.iter().copied().zip(0..));
         self.values.resize(rows.len() * self.layout.width, 0.0);
         Ok(&mut self.values)
     }
@@ -141,16 +147,22 @@ impl RowGradient {
     /// The rows that hold anything but zeros, with their values, in the table's order. So a step
     /// depends on the gradient's values alone, and not on how they came together.
     pub(super) fn sorted_nonzero_rows(&mut self) -> Vec<(u32, &mut [f32])> {
-        // Bare numbers sort several times as fast as pairs do.
-        let mut order = self.rows.clone();
+        // Each row with its position, as one number. Those sort several times as fast as pairs do.
+        let mut order: Vec<u64> = self
+            .rows
+            .iter()
+            .zip(0..)
+            .map(|(&row, position)| u64::from(row) << 32 | position)
+            .collect();
         order.sort_unstable();
+
         let mut all_values: Vec<&mut [f32]> =
             self.values.chunks_exact_mut(self.layout.width).collect();
         let mut rows = Vec::with_capacity(order.len());
-        for row in order {
-            let values = std::mem::take(&mut all_values[self.places[row as usize] as usize - 1]);
+        for key in order {
+            let values = std::mem::take(&mut all_values[key as u32 as usize]);
             if is_nonzero(values) {
-                rows.push((row, values));
+                rows.push(((key >> 32) as u32, values));
             }
         }
         rows
@@ -158,13 +170,8 @@ impl RowGradient {
 
     /// Makes the gradient zero, and keeps its memory for the next batch.
     pub(super) fn clear(&mut self) {
-        self.forget_rows();
+        self.rows.clear();
         self.values.clear();
-    }
-
-    fn forget_rows(&mut self) {
-        for row in self.rows.drain(..) {
-            self.places[row as usize] = 0;
-        }
+        self.positions.clear();
     }
 }
