@@ -11,7 +11,7 @@
 //! assert!(sentence.words().eq(["Oslo"]));
 //!
 //! let mut output = Vec::new();
-//! sentence.write(&["B-LOC".into()], &mut output)?;
+//! sentence.write(&["B-LOC"], &mut output)?;
 //! assert_eq!(output, b"Oslo\tB-LOC\n");
 //! # Ok::<(), sinnet_base::Error>(())
 //! ```

@@ -12,7 +12,7 @@
 //! assert!(sentence.words().eq(["Hi"]));
 //!
 //! let mut output = Vec::new();
-//! sentence.write(&["INTJ".into()], &mut output)?;
+//! sentence.write(&["INTJ"], &mut output)?;
 //! assert!(output.ends_with(b"1\tHi\tINTJ\n\n"));
 //! # Ok::<(), sinnet_base::Error>(())
 //! ```
