@@ -35,7 +35,7 @@ pub use activation::Activation;
 pub use backend::Device;
 #[doc(hidden)]
 pub use cpu::table;
-pub use cpu::threads::{num_threads, set_num_threads};
+pub use cpu::threads::{map_in_parallel, num_threads, set_num_threads};
 pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 #[doc(hidden)]

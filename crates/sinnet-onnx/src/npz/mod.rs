@@ -1,6 +1,5 @@
 //! numpy's `.npz` files: a zip archive with an `.npy` file for each array.
 
-mod header;
 mod npy;
 
 use std::fs::File;

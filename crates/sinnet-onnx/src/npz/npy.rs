@@ -1,8 +1,8 @@
 //! One array as an `.npy` file: a header, then the elements.
 
+use sinnet_base::npy::{Header, decode_header, encode_header};
 use sinnet_base::{Error, Result};
 
-use super::header::{self, Header};
 use crate::fold::transpose;
 use crate::graph::{DataType, Tensor, element_count};
 
@@ -70,7 +70,7 @@ fn damaged() -> Error {
 }
 
 pub(super) fn decode(file: &[u8]) -> Result<Tensor> {
-    let (header, data) = header::decode(file).ok_or_else(damaged)?;
+    let (header, data) = decode_header(file).ok_or_else(damaged)?;
     let Header { type_code, mut shape, is_column_major } = header;
     let Some(element_type) = ElementType::parse(type_code) else {
         return Err(Error::invalid(format!("its type {type_code:?} is not numbers or text")));
@@ -142,7 +142,7 @@ fn decode_utf32(padded: &[u8]) -> Result<String> {
 pub(super) fn encode(tensor: &Tensor) -> Vec<u8> {
     let data_type = tensor.data_type();
     if let Some((code, _)) = NUMBER_CODES.iter().find(|(_, known)| *known == data_type) {
-        let mut file = header::encode(code, tensor.shape());
+        let mut file = encode_header(code, tensor.shape());
         file.extend_from_slice(tensor.bytes());
         return file;
     }
@@ -157,7 +157,7 @@ pub(super) fn encode(tensor: &Tensor) -> Vec<u8> {
 
 /// For a type that numpy lacks.
 fn encode_as_f32(tensor: &Tensor) -> Vec<u8> {
-    let mut file = header::encode("f4", tensor.shape());
+    let mut file = encode_header("f4", tensor.shape());
     for value in tensor.floats().unwrap_or_default() {
         file.extend((value as f32).to_le_bytes());
     }
@@ -167,7 +167,7 @@ fn encode_as_f32(tensor: &Tensor) -> Vec<u8> {
 fn encode_texts(texts: &[&str], shape: &[usize]) -> Vec<u8> {
     let longest = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0);
     let width = longest.max(1);
-    let mut file = header::encode(&format!("U{width}"), shape);
+    let mut file = encode_header(&format!("U{width}"), shape);
     for text in texts {
         let padded_end = file.len() + width * BYTES_PER_CHAR;
         file.extend(text.chars().flat_map(|c| u32::from(c).to_le_bytes()));
@@ -179,7 +179,7 @@ fn encode_texts(texts: &[&str], shape: &[usize]) -> Vec<u8> {
 /// For strings that are not all UTF-8.
 fn encode_byte_strings(tensor: &Tensor) -> Vec<u8> {
     let width = tensor.strings().map(<[u8]>::len).max().unwrap_or(1);
-    let mut file = header::encode(&format!("S{width}"), tensor.shape());
+    let mut file = encode_header(&format!("S{width}"), tensor.shape());
     for bytes in tensor.strings() {
         let padded_end = file.len() + width;
         file.extend_from_slice(bytes);

@@ -47,7 +47,12 @@ pub fn set_num_threads(count: usize) -> Result<()> {
 /// 1. the count given to [`set_num_threads`];
 /// 2. the environment variable `SINNET_NUM_THREADS`, where an invalid count is an error;
 /// 3. the number of cores, divided among the `LOCAL_WORLD_SIZE` workers that `torchrun` started.
+///
+/// Within [`map_in_parallel`] it is 1, since the other threads have items of their own.
 pub fn num_threads() -> Result<usize> {
+    if HAS_OWN_ITEM.get() {
+        return Ok(1);
+    }
     if THREAD_COUNT.load(Ordering::Relaxed) == 0 {
         let count = match std::env::var_os(THREAD_COUNT_VARIABLE) {
             Some(text) if !text.is_empty() => parse_thread_count(&text)?,
@@ -74,6 +79,40 @@ fn cores_per_worker() -> usize {
     let world_size = std::env::var("LOCAL_WORLD_SIZE").unwrap_or_default();
     let workers = world_size.parse().map_or(1, NonZero::<usize>::get);
     (cores / workers).clamp(1, MAX_THREADS)
+}
+
+/// The result of `work` for each item, in order. The items are shared among the threads of CPU kernels.
+///
+/// That is faster than sharing out each kernel, if there are enough items. A single item's kernels
+/// use all threads, as usual.
+pub fn map_in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Result<Vec<R>> {
+    if let [only] = items {
+        return Ok(vec![work(only)]);
+    }
+    let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
+    for_each(items.iter().zip(&mut results), |(item, result)| {
+        let _restore = RestoreFlag(HAS_OWN_ITEM.replace(true));
+        *result = Some(work(item));
+        Ok(())
+    })?;
+    Ok(results.into_iter().flatten().collect())
+}
+
+thread_local! {
+    /// Whether this thread is working on an item of [`map_in_parallel`].
+    static HAS_OWN_ITEM: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Gives [`HAS_OWN_ITEM`] its earlier value when dropped, and so after a panic too.
+struct RestoreFlag(bool);
+
+impl Drop for RestoreFlag {
+    fn drop(&mut self) {
+        HAS_OWN_ITEM.set(self.0);
+    }
 }
 
 /// Runs `work` on every task, in parallel. If tasks fail, it returns one of their errors.

@@ -88,6 +88,18 @@ impl<I: Isa> Vector<I> {
         Self { isa, values: isa.f32().splat(value) }
     }
 
+    /// The first values of `values`, which must fill a vector.
+    #[inline(always)]
+    pub(super) fn load(isa: I, values: &[f32]) -> Self {
+        Self { isa, values: isa.f32().load(values) }
+    }
+
+    /// Writes to `target`, which is as long as a vector.
+    #[inline(always)]
+    pub(super) fn store(self, target: &mut [f32]) {
+        target.copy_from_slice(self.values.to_array().as_ref());
+    }
+
     #[inline(always)]
     fn with(self, values: I::F32) -> Self {
         Self { isa: self.isa, values }

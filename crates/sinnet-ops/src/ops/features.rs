@@ -19,9 +19,10 @@ impl Ops {
     /// empty if `n` is zero or more than `count`.
     pub fn ngrams(&self, n: usize, keys: &Tensor) -> Result<Tensor> {
         axes::<1>(keys)?;
-        let keys: Vec<u64> = keys.to_integers()?.into_iter().map(|key| key as u64).collect();
-        let ids: Vec<u64> =
-            if n == 0 { Vec::new() } else { keys.windows(n).map(murmur2_64).collect() };
+        let keys: Vec<[u8; 8]> =
+            keys.to_integers()?.into_iter().map(|key| (key as u64).to_le_bytes()).collect();
+        let hash = |run: &[[u8; 8]]| murmur2_64(run.as_flattened(), 0);
+        let ids: Vec<u64> = if n == 0 { Vec::new() } else { keys.windows(n).map(hash).collect() };
         self.upload(&Tensor::new([ids.len()], ids)?)
     }
 

@@ -1,6 +1,6 @@
 //! Kernels that do the work of several operations, on `f32` in main memory.
 //!
-//! Their intermediate results stay in cache. [`Dense`] and [`PackedLstm`] serve prediction with fixed
+//! Their intermediate results stay in cache. [`Dense`], [`PackedLstm`] and [`SlotScorer`] serve prediction with fixed
 //! weights, which they pack once. They are no part of the backend interface, so other devices run the
 //! same work as separate operations. The `block` module is this CPU's kernel for `Ops::block`.
 
@@ -12,6 +12,7 @@ mod lstm;
 mod pieces;
 mod rows;
 mod sides;
+mod slots;
 mod source;
 mod tail;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use dense::Dense;
 pub use folded::Embedding;
 pub use lstm::PackedLstm;
 pub use rows::RowChoice;
+pub use slots::SlotScorer;
 pub use source::Source;
 pub use tail::Tail;
 pub use weights::Rounding;

@@ -3,7 +3,8 @@
 //!
 //! `npyz` panics or hangs on some damaged headers (test `damaged_headers_are_refused_at_once`).
 
-use crate::graph::MAX_RANK;
+/// The most axes of one of numpy's arrays.
+const MAX_RANK: usize = 64;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const QUOTES: [char; 2] = ['\'', '"'];
@@ -11,15 +12,18 @@ const QUOTES: [char; 2] = ['\'', '"'];
 /// The elements start at a multiple of this many bytes.
 const ALIGNMENT: usize = 64;
 
-pub(super) struct Header<'a> {
+/// What a file says about its array.
+pub struct Header<'a> {
     /// The byte order, the kind and the size of an element, such as `<f4`.
-    pub(super) type_code: &'a str,
-    pub(super) shape: Vec<usize>,
-    pub(super) is_column_major: bool,
+    pub type_code: &'a str,
+    /// The size of each axis.
+    pub shape: Vec<usize>,
+    /// Whether the first axis changes fastest.
+    pub is_column_major: bool,
 }
 
 /// A file's header and the bytes after it, or `None` if it has no valid header.
-pub(super) fn decode(file: &[u8]) -> Option<(Header<'_>, &[u8])> {
+pub fn decode_header(file: &[u8]) -> Option<(Header<'_>, &[u8])> {
     let (dict, data) = split_off_dict(file)?;
     let type_code = match value_onward(dict, "descr")?.strip_prefix(QUOTES) {
         Some(text) => text.split(QUOTES).next().unwrap_or_default(),
@@ -68,7 +72,7 @@ fn parse_shape(text: &str) -> Option<Vec<usize>> {
 }
 
 /// The header, in version 1.0, of a little-endian array in row-major order.
-pub(super) fn encode(kind_and_size: &str, shape: &[usize]) -> Vec<u8> {
+pub fn encode_header(kind_and_size: &str, shape: &[usize]) -> Vec<u8> {
     let sizes: String = shape.iter().map(|size| format!("{size}, ")).collect();
     let mut dict =
         format!("{{'descr': '<{kind_and_size}', 'fortran_order': False, 'shape': ({sizes})}}");

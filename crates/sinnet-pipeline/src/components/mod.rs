@@ -1,0 +1,140 @@
+//! spaCy's components. Each loads from its subfolder, and adds its annotations to documents.
+
+mod attribute_ruler;
+mod entity_ruler;
+mod lemmatizer;
+mod sentencizer;
+mod spancat;
+mod taggers;
+mod textcat;
+mod tok2vec;
+mod transitions;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+use sinnet::config::{Config, Registry};
+use sinnet::{AnyModel, Error, Result};
+use sinnet_text::{Doc, Label, Vocab};
+
+use crate::Pipeline;
+use crate::network::{Network, Unit};
+
+pub(crate) trait Component: Send + Sync {
+    /// Annotates a batch. No document's result may depend on the others, beyond rounding.
+    fn annotate(&self, docs: &mut [Doc]) -> Result<()>;
+
+    /// The labels that it can give.
+    fn labels(&self) -> Vec<Label> {
+        Vec::new()
+    }
+
+    fn network(&self) -> Option<&Network> {
+        None
+    }
+}
+
+type Load = fn(&Setup<'_>) -> Result<Arc<dyn Component>>;
+
+/// Each kind of component, under the name of its factory in spaCy.
+const FACTORIES: [(&str, Load); 15] = [
+    ("attribute_ruler", attribute_ruler::load),
+    ("entity_ruler", entity_ruler::load),
+    ("lemmatizer", lemmatizer::load),
+    ("morphologizer", taggers::load_morphologizer),
+    ("ner", transitions::load_ner),
+    ("parser", transitions::load_parser),
+    ("sentencizer", sentencizer::load),
+    ("senter", taggers::load_senter),
+    ("spancat", spancat::load_multilabel),
+    ("spancat_singlelabel", spancat::load_singlelabel),
+    ("tagger", taggers::load_tagger),
+    ("textcat", textcat::load),
+    ("textcat_multilabel", textcat::load),
+    ("tok2vec", tok2vec::load),
+    ("trainable_lemmatizer", lemmatizer::load_trainable),
+];
+
+pub(crate) fn factory_names() -> impl Iterator<Item = &'static str> {
+    FACTORIES.iter().map(|(name, _)| *name)
+}
+
+pub(crate) fn build(factory: &str, setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
+    match FACTORIES.iter().find(|(name, _)| *name == factory) {
+        Some((_, load)) => load(setup),
+        None => Err(Error::invalid(format!("Sinnet lacks the factory {factory:?}"))),
+    }
+}
+
+/// What a component is loaded from.
+pub(crate) struct Setup<'a> {
+    pub(crate) name: &'a str,
+    /// Its subfolder.
+    pub(crate) folder: PathBuf,
+    pub(crate) settings: &'a Json,
+    pub(crate) config: &'a Config,
+    pub(crate) registry: &'a Registry,
+    /// The pipeline up to this component.
+    pub(crate) earlier: &'a Pipeline,
+    /// The documents to quantize its network on, if any.
+    pub(crate) sample: &'a [Doc],
+}
+
+impl Setup<'_> {
+    fn vocab(&self) -> &Arc<Vocab> {
+        self.earlier.vocab()
+    }
+
+    /// The settings that `T` names. The others matter only to training and scoring.
+    fn settings<T: for<'de> Deserialize<'de>>(&self) -> Result<T> {
+        T::deserialize(self.settings).map_err(|error| Error::invalid(error).at("its settings"))
+    }
+
+    /// Its tree of layers, built from the config and with the weights of its file.
+    fn model(&self) -> Result<AnyModel> {
+        self.check_architectures(&self.settings["model"])?;
+        let path = format!("components.{}.model", self.name);
+        let model: AnyModel = self.registry.resolve(self.config, &path)?;
+        model.from_disk(self.folder.join("model"))?;
+        Ok(model)
+    }
+
+    /// The registry would suggest a similar name, but here the name is right and Sinnet lacks it.
+    fn check_architectures(&self, section: &Json) -> Result<()> {
+        if let Some(name) = section["@architectures"].as_str()
+            && !self.registry.names("architectures").contains(&name)
+        {
+            return Err(Error::invalid(format!("Sinnet lacks the architecture {name:?}")));
+        }
+        let mut subsections = section.as_object().into_iter().flat_map(|entries| entries.values());
+        subsections.try_for_each(|subsection| self.check_architectures(subsection))
+    }
+
+    /// `model` as a network that gives `width` values for each `unit`.
+    fn network(&self, model: AnyModel, unit: Unit, width: usize) -> Result<Network> {
+        Network::new(model, self.vocab(), unit, width, self.sample)
+    }
+}
+
+/// The position of the largest score, and the first of several such.
+fn best_class(scores: &[f32]) -> usize {
+    let mut best = 0;
+    let mut best_score = f32::NEG_INFINITY;
+    for (class, &score) in scores.iter().enumerate() {
+        if score > best_score {
+            best = class;
+            best_score = score;
+        }
+    }
+    best
+}
+
+/// Each of `labels` once, in alphabetical order.
+fn sorted_labels(labels: impl Iterator<Item = Label>) -> Vec<Label> {
+    let mut labels: Vec<Label> = labels.filter(|label| label.is_set()).collect();
+    labels.sort_unstable_by_key(|label| label.as_str());
+    labels.dedup();
+    labels
+}

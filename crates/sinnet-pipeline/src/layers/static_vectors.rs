@@ -1,0 +1,68 @@
+//! Each token's word vector, mapped to the network's width.
+
+use sinnet::initializers::glorot_uniform_init;
+use sinnet::layers::Index;
+use sinnet::lower::{Op, Storage, Traced, Type};
+use sinnet::{Backprop, DType, Lowering, Mode, Model, Node, Ragged, Result, Tensor};
+
+use super::input::{Input, TracedInput, bind, binding, required};
+use super::{Forward, lower_multiply, multiply};
+
+pub(crate) const STATIC_VECTORS: &str = "static_vectors";
+
+/// Where the word vectors are.
+#[derive(Clone, Debug)]
+pub(crate) enum VectorSource {
+    /// In the rows of `table` that this column of the input's ids names.
+    Table { table: Tensor, column: usize },
+    /// In the input itself.
+    Input,
+}
+
+/// `vector Wᵀ` for each token, with `W` `(nO, nM)`. The vectors themselves do not learn.
+pub(crate) fn static_vectors(width: usize) -> Model<Input, Ragged> {
+    Model::new(STATIC_VECTORS, forward)
+        .with_lowering(lower)
+        .with_dim("nO", width)
+        .with_dim("nM", None)
+        .with_param("W", &["nO", "nM"], glorot_uniform_init())
+        .with_attr("key_attr", "ORTH")
+}
+
+pub(crate) fn bind_vectors(node: &Node, source: VectorSource) {
+    bind(node, source);
+}
+
+fn forward(node: &Node, x: Input, _: Mode) -> Forward<Input, Ragged> {
+    let ops = node.ops();
+    let ids = required(&x.ids, "ids")?;
+    let vectors = match binding(node)? {
+        VectorSource::Input => required(&x.vectors, "word vectors")?,
+        VectorSource::Table { table, column } => {
+            let rows = ops.slice_columns(ids.data(), column..column + 1)?;
+            ops.gather_add(&table, &rows.reshape([rows.len()])?)?
+        }
+    };
+    let (y, backprop_weights) = multiply(node, vectors)?;
+    let backprop = move |dy: Ragged| {
+        backprop_weights.call(dy.data().clone())?;
+        x.zero_gradient()
+    };
+    Ok((Ragged::new(y, ids.lengths())?, Backprop::new(backprop)))
+}
+
+fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
+    let input = TracedInput::of(&x)?;
+    let (ids, lengths) = input.ids.stored_as(Storage::List)?;
+    let vectors = match binding(node)? {
+        VectorSource::Input => input.vectors.tensor()?,
+        VectorSource::Table { table, column } => {
+            let rows =
+                lowering.graph.select(ids, vec![Index::from(..), Index::At(column as i64)])?;
+            let output = Type::new(DType::F32, [None, Some(table.width())]);
+            lowering.graph.push(Op::Embed(table), [rows], output)
+        }
+    };
+    let rows = lower_multiply(lowering, node, vectors)?;
+    Ok(Traced::Rows { storage: Storage::Ragged, rows, lengths })
+}

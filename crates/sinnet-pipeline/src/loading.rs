@@ -1,0 +1,185 @@
+//! Opening a pipeline's folder. Nothing in it is run as code.
+
+use std::path::{Component as PathPart, Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+use sinnet::config::{Config, Registry};
+use sinnet::{Error, Result};
+use sinnet_text::files::read_json;
+use sinnet_text::{Attribute, Doc, Tokenizer, TokenizerRules, Vocab};
+
+use crate::architectures::LISTENER;
+use crate::components::{Component, Setup, build};
+use crate::selection::{Choice, check_unwanted};
+use crate::{ComponentInfo, Pipeline, find_pipeline, register_architectures};
+
+/// How to [load](load_with) a pipeline. Components are given by name.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// Components that are loaded but do not run.
+    pub disable: Vec<String>,
+    /// If this has any, the only components that run.
+    pub enable: Vec<String>,
+    /// Components that are not even loaded.
+    pub exclude: Vec<String>,
+    /// Typical texts, of a few thousand words in all. If there are any, the networks that label tokens
+    /// multiply integers where that changes little on these texts. That is faster, and no longer gives
+    /// exactly spaCy's annotations.
+    pub quantize: Vec<String>,
+}
+
+/// Opens a spaCy pipeline: a folder, or the name of an installed package.
+///
+/// It fails on any enabled part that Sinnet could not run as spaCy does.
+pub fn load(source: impl AsRef<Path>) -> Result<Pipeline> {
+    load_with(source, &LoadOptions::default())
+}
+
+/// [`load`], with a choice of components.
+pub fn load_with(source: impl AsRef<Path>, options: &LoadOptions) -> Result<Pipeline> {
+    let source = source.as_ref();
+    let Some(folder) = find_pipeline(source) else {
+        let message = "it is neither the folder of a spaCy pipeline nor an installed one";
+        return Err(Error::invalid(message).at(source.display()));
+    };
+    let folder = std::path::absolute(folder)?;
+    let config = Config::from_disk(folder.join("config.cfg"))?;
+    let section = NlpSection::read(&config).map_err(|error| error.at(source.display()))?;
+
+    let names: Vec<&str> = section.pipeline.iter().map(String::as_str).collect();
+    let [disable, enable, exclude] = [&options.disable, &options.enable, &options.exclude]
+        .map(|list| Vec::from_iter(list.iter().map(String::as_str)));
+    check_unwanted(&names, &exclude)?;
+    let unwanted = [disable, exclude.clone()].concat();
+    let choice = Choice::new(&names, &unwanted, &enable)?;
+
+    let mut loader = Loader::new(folder, config, &section.lang, &options.quantize)?;
+    for name in names.iter().filter(|name| !exclude.contains(name)) {
+        let is_on_by_default = !section.disabled.iter().any(|disabled| disabled == name);
+        loader.add(name, choice.is_enabled(name, is_on_by_default))?;
+    }
+    loader.pipeline.check_components()?;
+    Ok(loader.pipeline)
+}
+
+/// The config's section `[nlp]`.
+#[derive(Deserialize)]
+struct NlpSection {
+    lang: String,
+    pipeline: Vec<String>,
+    #[serde(default)]
+    disabled: Vec<String>,
+}
+
+impl NlpSection {
+    fn read(config: &Config) -> Result<Self> {
+        let section = config.get("nlp")?;
+        let stock_functions = [
+            ("tokenizer", "@tokenizers", "spacy.Tokenizer.v1"),
+            ("vectors", "@vectors", "spacy.Vectors.v1"),
+        ];
+        for (key, registry, stock) in stock_functions {
+            let function = &section[key][registry];
+            if !section[key].is_null() && function != stock {
+                let message = format!("Sinnet lacks the {key} {function}, and has only {stock:?}");
+                return Err(Error::invalid(message));
+            }
+        }
+        for key in ["before_creation", "after_creation", "after_pipeline_creation"] {
+            if !section[key].is_null() {
+                let function = &section[key]["@callbacks"];
+                let message = format!("nlp.{key} calls {function}, and Sinnet runs no Python");
+                return Err(Error::invalid(message));
+            }
+        }
+        serde_json::from_value(section).map_err(|error| Error::invalid(error).at("[nlp]"))
+    }
+}
+
+/// A pipeline while its components are added.
+struct Loader {
+    pipeline: Pipeline,
+    config: Config,
+    registry: Registry,
+    /// The texts to quantize on, as the components so far have annotated them.
+    sample: Vec<Doc>,
+}
+
+impl Loader {
+    fn new(folder: PathBuf, config: Config, language: &str, sample: &[String]) -> Result<Self> {
+        let meta = Arc::new(read_json(&folder.join("meta.json"))?);
+        let vocab = Vocab::from_disk(language, &folder.join("vocab"))?;
+        vocab.check_attribute(Attribute::Norm)?;
+        let rules_path = folder.join("tokenizer");
+        let rules = TokenizerRules::from_disk(&rules_path)?;
+        let tokenizer =
+            Tokenizer::new(vocab, rules).map_err(|error| error.at(rules_path.display()))?;
+
+        let sample = sample.iter().map(|text| tokenizer.tokenize(text)).collect::<Result<_>>()?;
+        let mut registry = Registry::new();
+        register_architectures(&mut registry);
+        let tokenizer = Arc::new(tokenizer);
+        let pipeline = Pipeline { folder, meta, tokenizer, components: Vec::new() };
+        Ok(Self { pipeline, config, registry, sample })
+    }
+
+    fn add(&mut self, name: &str, is_enabled: bool) -> Result<()> {
+        let mut settings = self.config.get(&format!("components.{name}"))?;
+        let factory = settings["factory"].as_str().unwrap_or_default().to_owned();
+        let upstream = find_upstream(&settings);
+        let loaded = self.load(name, &factory, is_enabled, &mut settings);
+        let loaded = loaded.map_err(|error| error.to_string());
+        let settings = Arc::new(settings);
+        let info =
+            ComponentInfo { name: name.into(), factory, settings, is_enabled, upstream, loaded };
+        self.pipeline.components.push(info);
+
+        if is_enabled && !self.sample.is_empty() {
+            self.pipeline.check_components()?;
+            let info = &self.pipeline.components[self.pipeline.components.len() - 1];
+            info.component()?.annotate(&mut self.sample).map_err(|error| info.locate(error))?;
+        }
+        Ok(())
+    }
+
+    /// Loads a component. `settings` gets those of its own file, which overrule the config's.
+    fn load(
+        &self,
+        name: &str,
+        factory: &str,
+        is_enabled: bool,
+        settings: &mut Json,
+    ) -> Result<Arc<dyn Component>> {
+        if !Path::new(name).components().eq([PathPart::Normal(name.as_ref())]) {
+            return Err(Error::invalid("its name is not that of a subfolder"));
+        }
+        let folder = self.pipeline.folder.join(name);
+        let own_file = folder.join("cfg");
+        if own_file.is_file()
+            && let Json::Object(all) = settings
+        {
+            all.extend(read_json::<serde_json::Map<_, _>>(&own_file)?);
+        }
+        let setup = Setup {
+            name,
+            folder,
+            settings,
+            config: &self.config,
+            registry: &self.registry,
+            earlier: &self.pipeline,
+            sample: if is_enabled { &self.sample } else { &[] },
+        };
+        build(factory, &setup)
+    }
+}
+
+/// The `upstream` of the listener in a component's config, if it has one.
+fn find_upstream(section: &Json) -> Option<String> {
+    if section["@architectures"] == LISTENER {
+        return Some(section["upstream"].as_str().unwrap_or("*").into());
+    }
+    section.as_object()?.values().find_map(find_upstream)
+}

@@ -1,0 +1,202 @@
+//! Running texts through a loaded pipeline.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use sinnet::ops::map_in_parallel;
+use sinnet::{Error, Result};
+use sinnet_text::{Doc, Label, Tokenizer, Vocab};
+
+use crate::batches::{Round, cut_into_batches};
+use crate::components::Component;
+
+/// A tokenizer and components, from [`load`](crate::load). Threads may share it, and a clone shares
+/// its weights.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub(crate) folder: PathBuf,
+    pub(crate) meta: Arc<Json>,
+    pub(crate) tokenizer: Arc<Tokenizer>,
+    pub(crate) components: Vec<ComponentInfo>,
+}
+
+/// One component of a [`Pipeline`].
+#[derive(Clone)]
+pub struct ComponentInfo {
+    pub(crate) name: String,
+    pub(crate) factory: String,
+    pub(crate) settings: Arc<Json>,
+    pub(crate) is_enabled: bool,
+    /// The name of the `tok2vec` that it listens to, which is `*` for any.
+    pub(crate) upstream: Option<String>,
+    /// The component, or why it cannot be loaded. That is an error only once it is enabled.
+    pub(crate) loaded: std::result::Result<Arc<dyn Component>, String>,
+}
+
+impl Pipeline {
+    /// The annotated document of one text.
+    pub fn process(&self, text: &str) -> Result<Doc> {
+        let mut docs = [self.tokenizer.tokenize(text)?];
+        self.annotate(&mut docs)?;
+        let [doc] = docs;
+        Ok(doc)
+    }
+
+    /// The documents of these texts, in order, computed on all threads.
+    pub fn process_all<T: AsRef<str> + Sync>(&self, texts: &[T]) -> Result<Vec<Doc>> {
+        let process_batch = |texts: &&[T]| -> Result<Vec<Doc>> {
+            let docs = texts.iter().map(|text| self.tokenizer.tokenize(text.as_ref()));
+            let mut docs = docs.collect::<Result<Vec<_>>>()?;
+            self.annotate(&mut docs)?;
+            Ok(docs)
+        };
+        let mut all_docs = Vec::with_capacity(texts.len());
+        for docs in map_in_parallel(&cut_into_batches(texts), process_batch)? {
+            all_docs.extend(docs?);
+        }
+        Ok(all_docs)
+    }
+
+    /// Like [`process_all`](Self::process_all), for a stream of any length. It reads a [`Round`]
+    /// ahead, and ends after the first error.
+    pub fn pipe<T: AsRef<str> + Sync>(
+        &self,
+        texts: impl IntoIterator<Item = T>,
+    ) -> impl Iterator<Item = Result<Doc>> {
+        let mut texts = texts.into_iter().fuse();
+        let mut ready = Vec::new().into_iter();
+        let mut has_failed = false;
+        std::iter::from_fn(move || {
+            if ready.len() == 0 && !has_failed {
+                match self.process_round(&mut texts) {
+                    Ok(docs) => ready = docs.into_iter(),
+                    Err(error) => {
+                        has_failed = true;
+                        return Some(Err(error));
+                    }
+                }
+            }
+            ready.next().map(Ok)
+        })
+    }
+
+    fn process_round<T: AsRef<str> + Sync>(
+        &self,
+        texts: &mut impl Iterator<Item = T>,
+    ) -> Result<Vec<Doc>> {
+        let mut round = Round::new()?;
+        let mut taken = Vec::new();
+        for text in texts {
+            let is_last = round.ends_with(text.as_ref());
+            taken.push(text);
+            if is_last {
+                break;
+            }
+        }
+        self.process_all(&taken)
+    }
+
+    /// Runs the enabled components on documents that have their tokens, as one batch.
+    pub fn annotate(&self, docs: &mut [Doc]) -> Result<()> {
+        if !docs.iter().all(|doc| Arc::ptr_eq(doc.vocab(), self.vocab())) {
+            return Err(Error::invalid("a document has the vocabulary of another pipeline"));
+        }
+        for info in self.enabled() {
+            info.component()?.annotate(docs).map_err(|error| info.locate(error))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn enabled(&self) -> impl Iterator<Item = &ComponentInfo> {
+        self.components.iter().filter(|info| info.is_enabled)
+    }
+
+    /// Its components in order, the disabled ones too.
+    pub fn components(&self) -> &[ComponentInfo] {
+        &self.components
+    }
+
+    /// Its tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.tokenizer
+    }
+
+    /// Its language, norms and word vectors.
+    pub fn vocab(&self) -> &Arc<Vocab> {
+        self.tokenizer.vocab()
+    }
+
+    /// The content of its `meta.json`, such as its `name`, `version` and `license`.
+    pub fn meta(&self) -> &Json {
+        &self.meta
+    }
+
+    /// The folder that it was loaded from, as an absolute path.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+impl ComponentInfo {
+    /// Its name in the pipeline.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its kind, such as `tagger`.
+    pub fn factory(&self) -> &str {
+        &self.factory
+    }
+
+    /// Whether it runs.
+    pub fn is_enabled(&self) -> bool {
+        self.is_enabled
+    }
+
+    /// The `tok2vec` whose output it reads, if any: a name, or `*` for whichever comes before it.
+    pub fn listens_to(&self) -> Option<&str> {
+        self.upstream.as_deref()
+    }
+
+    /// Why it cannot be enabled, if it is disabled and Sinnet cannot load it.
+    pub fn problem(&self) -> Option<&str> {
+        self.loaded.as_ref().err().map(String::as_str)
+    }
+
+    /// The labels that it can give.
+    pub fn labels(&self) -> Vec<Label> {
+        self.loaded.as_ref().map_or(Vec::new(), |component| component.labels())
+    }
+
+    /// Its settings: its section of the config, under what its own file `cfg` says.
+    pub fn settings(&self) -> &Json {
+        &self.settings
+    }
+
+    /// The number of weights in its network.
+    pub fn weight_count(&self) -> usize {
+        let network = self.loaded.as_ref().ok().and_then(|component| component.network());
+        network.map_or(0, |network| network.weight_count())
+    }
+
+    /// The steps of its network's compiled plan, if it has a network.
+    pub fn describe_plan(&self) -> Result<Option<String>> {
+        self.component()?.network().map(|network| network.describe()).transpose()
+    }
+
+    pub(crate) fn component(&self) -> Result<&dyn Component> {
+        self.loaded.as_deref().map_err(|problem| self.locate(Error::invalid(problem)))
+    }
+
+    pub(crate) fn locate(&self, error: Error) -> Error {
+        error.at(format!("component {:?}", self.name))
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pipeline({:?})", Vec::from_iter(self.enabled().map(ComponentInfo::name)))
+    }
+}
