@@ -15,6 +15,7 @@
 
 mod doc;
 pub mod files;
+pub mod formats;
 mod matcher;
 pub mod morphology;
 mod regex;

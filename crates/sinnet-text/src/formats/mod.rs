@@ -1,0 +1,5 @@
+//! Documents in the files that other programs read and write.
+
+pub mod conllu;
+pub mod docbin;
+pub mod html;
