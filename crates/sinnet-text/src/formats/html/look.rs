@@ -1,0 +1,70 @@
+//! The fonts and colours of the HTML view, and users' text made fit for it.
+
+use crate::Label;
+
+pub(super) const FONT: &str = "system-ui,Helvetica,Arial,sans-serif";
+/// The CSS of the label that follows an entity or a span.
+pub(super) const LABEL_STYLE: &str = "font-size:.7em;font-weight:700;letter-spacing:.04em";
+
+/// Colours of middle brightness, which show on both white and black.
+const PALETTE: [&str; 10] = [
+    "#3b82f6", "#f59e0b", "#10b981", "#ec4899", "#8b5cf6", "#06b6d4", "#ef4444", "#84cc16",
+    "#f97316", "#64748b",
+];
+/// The commonest types of entity, in the order of the palette, so that no two of them look alike.
+const USUAL_LABELS: [&[&str]; 8] = [
+    &["ORG"],
+    &["GPE"],
+    &["MONEY"],
+    &["PERSON", "PER"],
+    &["NORP", "MISC"],
+    &["DATE"],
+    &["LOC"],
+    &["CARDINAL"],
+];
+
+/// A label's colour, as `#rrggbb`. It is the same in every document.
+pub(super) fn color_of(label: Label) -> &'static str {
+    match USUAL_LABELS.iter().position(|names| names.contains(&label.as_str())) {
+        Some(index) => PALETTE[index],
+        None => PALETTE[(label.id() % PALETTE.len() as u64) as usize],
+    }
+}
+
+/// `text` as the content of an element of HTML or SVG, though not as the value of an attribute.
+/// Characters that XML forbids become U+FFFD.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '&' => escaped.push_str("&amp;"),
+            '<' => escaped.push_str("&lt;"),
+            '>' => escaped.push_str("&gt;"),
+            '\t' | '\n' | '\r' => escaped.push(character),
+            '\0'..='\u{1f}' | '\u{fffe}' | '\u{ffff}' => escaped.push('\u{fffd}'),
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// `text`, or its first `max_chars` characters and an ellipsis.
+pub(super) fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// The room for a text, in pixels. The viewer chooses the font, so this errs on the wide side.
+pub(super) fn text_width(text: &str, font_size: usize) -> usize {
+    let percent_of_size = |character: char| match character {
+        'i' | 'j' | 'l' | '.' | ',' | ':' | '\'' => 35,
+        'm' | 'w' | 'M' | 'W' => 100,
+        _ if character.is_uppercase() => 78,
+        // Latin, Greek, Cyrillic and punctuation.
+        '\0'..='\u{52f}' | '\u{1e00}'..='\u{206f}' => 64,
+        _ => 120,
+    };
+    (text.chars().map(percent_of_size).sum::<usize>() * font_size).div_ceil(100)
+}
