@@ -6,9 +6,16 @@ if [ ! -e "$environment/complete" ] || [ ! -x "$environment/bin/python" ]; then
   "${PYTHON:-python3}" -m venv --clear "$environment"
   "$environment/bin/python" -m pip install --quiet --no-compile --requirement scripts/requirements.txt
   "$environment/bin/python" -m pip install --quiet --no-compile --no-deps mxnet==1.9.1
-  "$environment/bin/python" scripts/install_spacy_model.py
   touch "$environment/complete"
 fi
+# The tests compare these with spaCy. One that is added here is installed without rebuilding the rest.
+for spacy_pipeline in en_core_web_sm de_core_news_sm; do
+  if [ ! -e "$environment/has-$spacy_pipeline" ]; then
+    "$environment/bin/python" scripts/install_spacy_model.py "$spacy_pipeline"
+    # Without `set -e` a failure comes here too, and must be tried again the next time.
+    [ $? -ne 0 ] || touch "$environment/has-$spacy_pipeline"
+  fi
+done
 # The packages are installed without bytecode, since most of it is never needed. Unless Python may
 # save it, each process compiles PyTorch anew.
 unset PYTHONDONTWRITEBYTECODE

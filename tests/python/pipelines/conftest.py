@@ -4,7 +4,8 @@ import functools
 
 import pytest
 import spacy
-from small_pipelines import RECIPES, sample_texts
+from parity import sample_texts
+from small_pipelines import RECIPES
 from small_training import label_sentences, train
 
 

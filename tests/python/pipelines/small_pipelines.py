@@ -3,10 +3,8 @@
 A recipe adds components to a blank pipeline. It may return a function to call after initialization.
 """
 
-import functools
-from pathlib import Path
-
 import numpy
+from parity import sample_texts
 from spacy.lookups import Lookups
 from spacy.vectors import Vectors
 
@@ -25,11 +23,6 @@ ENTITY_PATTERNS = [
     {"label": "MONEY", "pattern": [{"IS_CURRENCY": True}, {"LIKE_NUM": True, "OP": "+"}]},
     {"label": "PLACE", "pattern": [{"LOWER": {"IN": ["in", "at"]}}, {"LOWER": "the"}, {"IS_ALPHA": True}]},
 ]
-
-
-def sample_texts(language):
-    path = Path(__file__).resolve().parents[2] / "texts" / f"{language}.txt"
-    return path.read_text(encoding="utf-8").splitlines()
 
 
 def recipe(function):
@@ -313,14 +306,13 @@ def added_labels(nlp):
     add_tok2vec(nlp)
     parser = add_transitions(nlp, "parser")
     ner = add_transitions(nlp, "ner")
-    # Initialization would add every label of the examples, so it gets a few in their place.
-    counts = {move: {"DATE": 9, "NOUN": 4} for move in [1, 2, 3, 4]} | {5: {"": 1}}
-    ner.initialize = functools.partial(ner.initialize, labels=counts)
+    # Most labels are not in so few examples. The recognizer adds the rest as it meets them.
+    nlp.meta["examples_to_initialize_on"] = 3
 
     def add_labels():
-        for label in ["PROPN", "UNUSED", "PRON"]:
+        for label in ["UNUSED", "PERSON"]:
             ner.add_label(label)
-        for label in ["unused", "dative", "expl"]:
+        for label in ["unused", "amod", "dobj", "advmod", "aux"]:
             parser.add_label(label)
 
     return add_labels

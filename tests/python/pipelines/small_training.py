@@ -87,7 +87,8 @@ def train(recipe, sentences):
     nlp = spacy.blank("en")
     after_initialization = recipe(nlp)
     examples = [example_for(nlp, sentence) for sentence in sentences]
-    optimizer = nlp.initialize(lambda: examples)
+    first_examples = examples[: nlp.meta.get("examples_to_initialize_on")]
+    optimizer = nlp.initialize(lambda: first_examples)
     optimizer.learn_rate = LEARN_RATE
     if after_initialization is not None:
         after_initialization()
