@@ -10,13 +10,15 @@ mod textcat;
 mod tok2vec;
 mod transitions;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Error, Result};
+use sinnet::{AnyModel, Error, ModelDict, Result};
 use sinnet_text::{Doc, Label, Vocab};
 
 use crate::Pipeline;
@@ -97,7 +99,8 @@ impl Setup<'_> {
         self.check_architectures(&self.settings["model"])?;
         let path = format!("components.{}.model", self.name);
         let model: AnyModel = self.registry.resolve(self.config, &path)?;
-        model.from_disk(self.folder.join("model"))?;
+        let file = self.folder.join("model");
+        read_weights(&model, &file).map_err(|error| error.at(file.display()))?;
         Ok(model)
     }
 
@@ -116,6 +119,13 @@ impl Setup<'_> {
     fn network(&self, model: AnyModel, unit: Unit, width: usize) -> Result<Network> {
         Network::new(model, self.vocab(), unit, width, self.sample)
     }
+}
+
+/// Unlike `from_disk`, this does not hold the whole file in memory beside the weights.
+fn read_weights(model: &AnyModel, path: &Path) -> Result<()> {
+    let file = File::open(path)?;
+    let len = usize::try_from(file.metadata()?.len()).map_err(Error::invalid)?;
+    model.from_dict(&ModelDict::read_from(&mut BufReader::new(file), len)?)
 }
 
 /// The position of the largest score, and the first of several such.

@@ -8,9 +8,13 @@ use std::sync::{Arc, OnceLock};
 use features::Features;
 pub(crate) use pages::{Batch, Pages, Part};
 use sinnet::{
-    AnyModel, Data, Error, Node, Order, Plan, QuantizeOptions, Ragged, Result, Tensor, Value,
+    AnyModel, Data, Error, Node, Order, Passes, Plan, QuantizeOptions, Ragged, Result, Tensor,
+    Value,
 };
 use sinnet_text::{Doc, Span, Vocab};
+
+/// The memory of a network's cache of words. It holds about 4,000, which are most of any text.
+const CACHE_BYTES: usize = 16 << 20;
 
 /// What a network gives a row of scores for.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +38,15 @@ pub(crate) struct Network {
     is_compiled: OnceLock<()>,
 }
 
+/// A pipeline should start quickly and stay small.
+fn passes() -> Passes {
+    let mut passes = Passes::default();
+    // Folding would add half to the time and the memory of loading, and save under a tenth later.
+    passes.fold_tables = false;
+    passes.cache_bytes = CACHE_BYTES;
+    passes
+}
+
 impl Network {
     /// `model` has its weights, and should give `width` values for each `unit`. If there is a
     /// `sample`, a network for tokens is quantized on it.
@@ -54,7 +67,7 @@ impl Network {
                 window_radius = window_radius.saturating_add(layer.get_attr("window_size")?);
             }
         }
-        let plan = model.compile()?;
+        let plan = model.compile_with(passes())?;
         let vocab = vocab.clone();
         let is_compiled = OnceLock::new();
         let mut network =
@@ -72,7 +85,9 @@ impl Network {
             let texts = Part::texts(&batch.parts(tokens, self.window_radius, 0));
             inputs.push(self.features.input(&texts)?.into_value());
         }
-        self.plan = self.model.compile_quantized_with(&inputs, QuantizeOptions::default())?;
+        let mut options = QuantizeOptions::default();
+        options.passes = passes();
+        self.plan = self.model.compile_quantized_with(&inputs, options)?;
         Ok(())
     }
 
