@@ -73,3 +73,26 @@ pub(crate) fn cut_into_batches<T: AsRef<str>>(texts: &[T]) -> Vec<&[T]> {
     }
     batches
 }
+
+#[test]
+fn rounds_cut_a_stream_into_the_batches_of_the_whole() {
+    let texts: Vec<String> = (0..3000).map(|index| "a".repeat(index * 37 % 900)).collect();
+    let whole = cut_into_batches(&texts);
+    for thread_count in [1, 2, 5] {
+        let new_round =
+            || Round { batch: Batch::default(), bytes: 0, batch_count: 0, thread_count };
+        let mut round = new_round();
+        let mut batches = Vec::new();
+        let mut start = 0;
+        for (index, text) in texts.iter().enumerate() {
+            if round.ends_with(text) {
+                batches.extend(cut_into_batches(&texts[start..=index]));
+                start = index + 1;
+                round = new_round();
+            }
+        }
+        assert!(start > 0, "no round ended");
+        batches.extend(cut_into_batches(&texts[start..]));
+        assert_eq!(batches, whole);
+    }
+}

@@ -2,7 +2,7 @@
 
 use sinnet::config::{Arguments, Registry};
 use sinnet::layers::{linear, list2array, noop};
-use sinnet::{AnyModel, Backprop, Error, Mode, Model, Node, Result, Tensor, Value};
+use sinnet::{AnyModel, Backprop, DType, Error, Mode, Model, Node, Result, Tensor, Value};
 
 use super::{ARCHITECTURES, chain_of, required_and_outputs, with_refs};
 use crate::layers::precomputable_affine;
@@ -29,6 +29,7 @@ fn transition_model(args: &Arguments<'_>) -> Result<AnyModel> {
     let upper = if has_upper { linear(classes) } else { noop::<Tensor>() };
 
     let model = Model::new("parser_model", forward)
+        .with_init(init)
         .with_lowering(|lowering, node, x| {
             let vectors = lowering.child(0, &node.child(0)?, x)?;
             lowering.child(1, &node.child(1)?, vectors)
@@ -37,6 +38,14 @@ fn transition_model(args: &Arguments<'_>) -> Result<AnyModel> {
         .with_attr("has_upper", has_upper);
     model.set_children(vec![tok2vec.clone().into(), lower.clone().into(), upper.clone().into()])?;
     with_refs(model, &[("tok2vec", &tok2vec), ("lower", &lower), ("upper", &upper)])
+}
+
+fn init(node: &Node, x: Option<&Value>, _: Option<&Value>) -> Result<()> {
+    node.child(0)?.initialize(x, None)?;
+    let lower = node.child(1)?;
+    lower.initialize(None, None)?;
+    let hidden = node.ops().zeros([1, lower.get_dim("nO")?], DType::F32)?;
+    node.child(2)?.initialize(Some(&hidden.into()), None)
 }
 
 fn forward(node: &Node, x: Value, mode: Mode) -> Result<(Value, Backprop<Value, Value>)> {

@@ -3,7 +3,7 @@
 use sinnet::initializers::glorot_uniform_init;
 use sinnet::layers::Index;
 use sinnet::lower::{Op, Storage, Traced, Type};
-use sinnet::{Backprop, DType, Lowering, Mode, Model, Node, Ragged, Result, Tensor};
+use sinnet::{Backprop, DType, Data, Lowering, Mode, Model, Node, Ragged, Result, Tensor, Value};
 
 use super::input::{Input, TracedInput, bind, binding, required};
 use super::{Forward, lower_multiply, multiply};
@@ -22,6 +22,7 @@ pub(crate) enum VectorSource {
 /// `vector Wᵀ` for each token, with `W` `(nO, nM)`. The vectors themselves do not learn.
 pub(crate) fn static_vectors(width: usize) -> Model<Input, Ragged> {
     Model::new(STATIC_VECTORS, forward)
+        .with_init(init)
         .with_lowering(lower)
         .with_dim("nO", width)
         .with_dim("nM", None)
@@ -33,17 +34,25 @@ pub(crate) fn bind_vectors(node: &Node, source: VectorSource) {
     bind(node, source);
 }
 
-fn forward(node: &Node, x: Input, _: Mode) -> Forward<Input, Ragged> {
-    let ops = node.ops();
-    let ids = required(&x.ids, "ids")?;
-    let vectors = match binding(node)? {
-        VectorSource::Input => required(&x.vectors, "word vectors")?,
-        VectorSource::Table { table, column } => {
-            let rows = ops.slice_columns(ids.data(), column..column + 1)?;
-            ops.gather_add(&table, &rows.reshape([rows.len()])?)?
-        }
+fn init(node: &Node, x: Option<&Value>, _: Option<&Value>) -> Result<()> {
+    if let Some(x) = x {
+        node.set_dim("nM", vectors_of(node, &Input::from_value(x.clone())?)?.width())?;
+    }
+    node.allocate_params()
+}
+
+fn vectors_of(node: &Node, x: &Input) -> Result<Tensor> {
+    let VectorSource::Table { table, column } = binding(node)? else {
+        return required(&x.vectors, "word vectors");
     };
-    let (y, backprop_weights) = multiply(node, vectors)?;
+    let ops = node.ops();
+    let rows = ops.slice_columns(required(&x.ids, "ids")?.data(), column..column + 1)?;
+    Ok(ops.gather_add(&table, &rows.reshape([rows.len()])?)?)
+}
+
+fn forward(node: &Node, x: Input, _: Mode) -> Forward<Input, Ragged> {
+    let ids = required(&x.ids, "ids")?;
+    let (y, backprop_weights) = multiply(node, vectors_of(node, &x)?)?;
     let backprop = move |dy: Ragged| {
         backprop_weights.call(dy.data().clone())?;
         x.zero_gradient()

@@ -2,6 +2,8 @@
 
 mod features;
 mod pages;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, OnceLock};
 
