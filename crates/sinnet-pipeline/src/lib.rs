@@ -16,6 +16,7 @@
 mod architectures;
 mod batches;
 mod components;
+mod evaluation;
 mod layers;
 mod loading;
 mod location;

@@ -19,6 +19,7 @@ pub mod formats;
 mod matcher;
 pub mod morphology;
 mod regex;
+pub mod scores;
 mod tokenizer;
 mod vocab;
 

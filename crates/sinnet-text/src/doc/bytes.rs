@@ -22,6 +22,7 @@ struct Saved<'a> {
     language: &'a str,
     url_pattern: Option<&'a str>,
     tokens: Vec<SavedToken<'a>>,
+    has_unknown_spaces: bool,
     cats: Vec<(Label, f32)>,
     span_groups: Vec<SpanGroup>,
     tensor: Option<Rows>,
@@ -64,6 +65,7 @@ impl Doc {
             language: self.vocab.language().code(),
             url_pattern: self.vocab.url_pattern().map(Regex::source),
             tokens: self.tokens().map(SavedToken::new).collect(),
+            has_unknown_spaces: self.has_unknown_spaces,
             cats: self.cats.clone(),
             span_groups: self.span_groups.clone(),
             tensor,
@@ -113,6 +115,7 @@ impl Doc {
             doc.set_norm(index, &token.norm)?;
             *doc.annotation_mut(index) = token.annotation;
         }
+        doc.has_unknown_spaces = saved.has_unknown_spaces;
         doc.cats = saved.cats;
         for group in saved.span_groups {
             doc.set_span_group(group)?;

@@ -1,6 +1,7 @@
 //! A text with its tokens, and all that components have found out about them.
 
 mod bytes;
+mod derived;
 mod entities;
 mod json;
 mod noun_chunks;
@@ -40,6 +41,7 @@ pub struct Doc {
     tensor: Option<TokenVectors>,
     cats: Vec<(Label, f32)>,
     span_groups: Vec<SpanGroup>,
+    has_unknown_spaces: bool,
 }
 
 #[derive(Clone)]
@@ -158,6 +160,7 @@ impl Doc {
             tensor: None,
             cats: Vec::new(),
             span_groups: Vec::new(),
+            has_unknown_spaces: false,
         }
     }
 
@@ -169,6 +172,16 @@ impl Doc {
     /// The text, exactly as it was given.
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// Whether it was made from words alone, so that the spaces in its text are a guess.
+    pub fn has_unknown_spaces(&self) -> bool {
+        self.has_unknown_spaces
+    }
+
+    /// Says whether the spaces are a guess. Scoring then keeps the tokens, instead of tokenizing the text.
+    pub fn set_unknown_spaces(&mut self, are_unknown: bool) {
+        self.has_unknown_spaces = are_unknown;
     }
 
     /// The number of tokens.
