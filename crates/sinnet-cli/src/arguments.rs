@@ -1,18 +1,16 @@
 //! The command line: its subcommands and options.
 
 use std::ffi::{OsStr, OsString};
-use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 use sinnet::Device;
-use sinnet_train::{Encoding, TextFormat};
 
 use crate::evaluate::Evaluate;
 use crate::init::Template;
 use crate::onnx;
-use crate::quantize::Quantize;
+use crate::predict::Predict;
 use crate::train::Train;
 
 /// Train, evaluate and run neural networks, and compare and optimize ONNX models.
@@ -48,36 +46,19 @@ pub(crate) enum Command {
         after_help = "Any setting can be overridden, as in `--paths.train train.conllu --training.max_epochs 3`."
     )]
     Train(Train),
-    /// Score a model on a labelled file.
+    /// Score a model or a spaCy pipeline on a labelled file.
     Evaluate(Evaluate),
-    /// Fill in the labels or numbers of a file, and print it in the format that it has.
-    Predict {
-        /// The model folder.
-        #[arg(value_name = "DIR")]
-        model: PathBuf,
-        /// The file to label, or a folder of texts [default: standard input]
-        file: Option<PathBuf>,
-        /// The input's format; a text classifier takes only `text` [default: told from the input]
-        #[arg(long)]
-        format: Option<Format>,
-        /// Give a classifier's K likeliest labels, each with its probability.
-        #[arg(long, value_name = "K")]
-        top: Option<NonZero<usize>>,
-        /// The file's encoding, such as windows-1252; a byte-order mark overrides it
-        #[arg(long, value_name = "LABEL", default_value = "utf-8")]
-        encoding: Encoding,
-        #[command(flatten)]
-        quantize: Quantize,
-    },
-    /// Show a model's layers, dims and parameter counts, or summarize an ONNX file.
+    /// Fill in the labels or numbers of a file, or annotate texts with a spaCy pipeline.
+    Predict(Predict),
+    /// Show a model's layers, dims and parameter counts, or summarize a spaCy pipeline or an ONNX file.
     #[command(override_usage = "sinnet inspect <PATH> [OPTIONS] [--section.key <VALUE>]...")]
     Inspect {
-        /// A config, a model folder, a model file in Thinc's format, or an ONNX file.
+        /// A config, a model folder, a model file in Thinc's format, a spaCy pipeline, or an ONNX file.
         path: PathBuf,
         /// Also draw the tree.
         #[arg(long, value_name = "FILE")]
         svg: Option<PathBuf>,
-        /// Show the steps of a model folder's compiled plan instead.
+        /// Show the steps of a model folder's or a pipeline's compiled plan instead.
         #[arg(long, conflicts_with = "svg")]
         plan: bool,
         #[arg(skip)]
@@ -95,26 +76,6 @@ pub(crate) enum Command {
         after_help = "Writes nothing, and exits with 1, if the result differs, or with 3 if the check is inconclusive."
     )]
     Optimize(onnx::Optimize),
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Format {
-    /// CoNLL-U.
-    Conllu,
-    /// A word a line, with or without a tag after it.
-    Conll,
-    /// A text on each line.
-    Text,
-}
-
-impl From<Format> for TextFormat {
-    fn from(format: Format) -> Self {
-        match format {
-            Format::Conllu => Self::Conllu,
-            Format::Conll => Self::Conll,
-            Format::Text => Self::Text,
-        }
-    }
 }
 
 impl Cli {

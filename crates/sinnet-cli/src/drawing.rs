@@ -6,6 +6,7 @@ use std::path::Path;
 
 use sinnet::{Error, Result};
 use sinnet_base::files::replace_file;
+pub(crate) use sinnet_text::formats::html::escape;
 
 /// The blank space around a drawing, in pixels.
 pub(crate) const MARGIN: usize = 12;
@@ -89,13 +90,4 @@ pub(crate) fn char_width(character: char) -> usize {
 
 pub(crate) fn text_width(text: &str) -> usize {
     text.chars().map(char_width).sum()
-}
-
-/// `text` must be [printable](sinnet_train::printable). Besides control characters, XML forbids only
-/// U+FFFE and U+FFFF.
-pub(crate) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

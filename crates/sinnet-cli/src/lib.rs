@@ -3,18 +3,21 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod columns;
 mod drawing;
 mod evaluate;
 mod init;
 mod inspect;
 mod interrupt;
 mod onnx;
+mod pipeline;
+mod predict;
 mod quantize;
 mod report;
 mod train;
 
 use std::ffi::OsString;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use arguments::{Cli, Command};
@@ -27,7 +30,7 @@ pub use report::Progress;
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Ops, Result};
 use sinnet_export::Convert;
-use sinnet_train::{TextFormat, TrainedModel};
+use sinnet_train::TrainedModel;
 use train::Join;
 
 /// The exit code for bad input, the same as clap's for bad arguments.
@@ -85,19 +88,17 @@ fn execute(
 ) -> Result<u8> {
     sinnet_export::register_layers(&mut registry);
     let registry = &registry;
+    let pipeline_folder = pipeline::find(&cli)?;
     let ops = &prepare_process(&cli)?;
+    if let Some(folder) = pipeline_folder {
+        execute_with_pipeline(&cli.command, &folder)?;
+        return Ok(0);
+    }
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
         Command::Train(arguments) => return arguments.run(registry, ops, join),
         Command::Evaluate(arguments) => arguments.run(registry, ops)?,
-        Command::Predict { model, file, format, top, encoding, quantize } => {
-            let mut model = TrainedModel::open(model, registry, ops)?.with_encoding(encoding);
-            if let Some(count) = top {
-                model.set_top(count).map_err(|error| error.at("--top"))?;
-            }
-            quantize.apply(&mut model)?;
-            predict(&model, file.as_deref(), format.map(Into::into))?;
-        }
+        Command::Predict(arguments) => arguments.run(registry, ops)?,
         Command::Inspect { path, plan: true, overrides, .. } => {
             if !overrides.is_empty() {
                 let message = "--plan is for a model folder, which takes no overrides";
@@ -115,6 +116,19 @@ fn execute(
     Ok(0)
 }
 
+fn execute_with_pipeline(command: &Command, folder: &Path) -> Result<()> {
+    match command {
+        Command::Predict(arguments) => pipeline::predict(folder, arguments),
+        Command::Evaluate(arguments) => pipeline::evaluate(folder, arguments),
+        Command::Inspect { svg, plan, overrides, .. } => {
+            let has_overrides = !overrides.is_empty();
+            pipeline::refuse_options(&[("--svg", svg.is_some()), ("an override", has_overrides)])?;
+            pipeline::inspect(folder, *plan)
+        }
+        _ => unreachable!("the other subcommands refuse a pipeline"),
+    }
+}
+
 /// Sets up the threads and the handling of signals, and returns the operations of the device.
 fn prepare_process(cli: &Cli) -> Result<Ops> {
     if let Some(threads) = cli.threads {
@@ -129,22 +143,13 @@ fn prepare_process(cli: &Cli) -> Result<Ops> {
 
     let only_reads = match &cli.command {
         Command::Evaluate(arguments) => arguments.svg.is_none(),
-        Command::Predict { .. } => true,
+        Command::Predict(arguments) => arguments.output().is_none(),
         _ => false,
     };
     if !only_reads {
         interrupt::clean_up_on_signals()?;
     }
     Ok(ops)
-}
-
-/// Without a `file`, or with `-`, it reads standard input.
-fn predict(model: &TrainedModel, file: Option<&Path>, format: Option<TextFormat>) -> Result<()> {
-    let output = BufWriter::new(io::stdout().lock());
-    match file {
-        Some(path) if path != Path::new("-") => model.predict_file(path, format, output),
-        _ => model.predict(io::stdin().lock(), "<stdin>", format, output),
-    }
 }
 
 fn describe_plan(model: &TrainedModel) -> Result<()> {

@@ -11,10 +11,10 @@ use sinnet_train::{TrainedModel, printable};
 pub(crate) struct Quantize {
     /// Multiply in 8 or 16 bits where this file of typical inputs shows that it is safe; it needs no labels
     #[arg(long = "quantize", value_name = "SAMPLE_FILE")]
-    sample: Option<PathBuf>,
+    pub(crate) sample: Option<PathBuf>,
     /// The smallest cosine between a quantized output row and the full model's [default: 0.995]
     #[arg(long, value_name = "COSINE", requires = "sample", allow_negative_numbers = true)]
-    min_cosine: Option<f64>,
+    pub(crate) min_cosine: Option<f64>,
 }
 
 impl Quantize {

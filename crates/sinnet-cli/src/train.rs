@@ -76,6 +76,13 @@ fn join_workers(join: Option<Join>, device: Device) -> Result<Option<Arc<dyn Wor
 }
 
 impl Train {
+    /// The config, and the folder to start from if there is one.
+    pub(crate) fn inputs(&self) -> Vec<&Path> {
+        let mut inputs = vec![self.config.as_path()];
+        inputs.extend(self.from.as_deref().map(Path::new));
+        inputs
+    }
+
     /// Trains, and returns the exit code.
     pub(crate) fn run(mut self, registry: &Registry, ops: &Ops, join: Option<Join>) -> Result<u8> {
         if let Some(folder) = self.from.take() {

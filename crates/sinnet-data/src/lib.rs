@@ -49,6 +49,6 @@ pub use table::{
     are_distinct_literals, write_header,
 };
 pub use texts::{
-    FastTextLine, LabelledFile, LabelledFolder, TextFile, TextLayout, read_labelled_folder,
-    read_text_files,
+    FastTextLine, LabelledFile, LabelledFolder, TextFile, TextLayout, files_under,
+    read_labelled_folder, read_text_files,
 };

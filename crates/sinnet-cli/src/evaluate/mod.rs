@@ -14,6 +14,7 @@ use sinnet::{Error, Ops, Result};
 use sinnet_train::{Encoding, TrainedModel};
 
 use crate::drawing::{Drawing, Subject};
+use crate::pipeline::Components;
 use crate::quantize::Quantize;
 
 /// A matrix of more labels does not fit on a screen, and is mostly empty.
@@ -21,22 +22,23 @@ const MAX_MATRIX_LABELS: usize = 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Evaluate {
-    /// The model folder.
-    #[arg(value_name = "DIR")]
-    model: PathBuf,
-    /// A file in the format that the model was trained on.
-    data: PathBuf,
+    /// A model folder, or a spaCy pipeline: its folder, or the name of its installed package.
+    pub(crate) model: PathBuf,
+    /// A file in the format that the model was trained on. For a pipeline: CoNLL-U, a DocBin, or a folder of DocBins.
+    pub(crate) data: PathBuf,
     /// Print JSON instead of a table.
     #[arg(long)]
-    json: bool,
+    pub(crate) json: bool,
     /// Also draw which labels were taken for which.
     #[arg(long, value_name = "FILE")]
     pub(crate) svg: Option<PathBuf>,
     /// The file's encoding, such as windows-1252; a byte-order mark overrides it
     #[arg(long, value_name = "LABEL", default_value = "utf-8")]
-    encoding: Encoding,
+    pub(crate) encoding: Encoding,
     #[command(flatten)]
-    quantize: Quantize,
+    pub(crate) quantize: Quantize,
+    #[command(flatten)]
+    pub(crate) components: Components,
 }
 
 impl Evaluate {
@@ -47,6 +49,7 @@ impl Evaluate {
         }
         let mut model =
             TrainedModel::open(&self.model, registry, ops)?.with_encoding(self.encoding);
+        self.components.check_unused()?;
         self.quantize.apply(&mut model)?;
         let scores = model.evaluate(&self.data)?;
 

@@ -18,7 +18,7 @@ use layer::Layer;
 use sinnet::config::Registry;
 use sinnet::{Error, ModelDict, Node, Ops, Result};
 use sinnet_train::{TrainedModel, load_config, sketch_model};
-use text::with_thousands_commas;
+pub(crate) use text::{shortened, with_thousands_commas};
 
 use crate::drawing::Subject;
 use crate::report::printable;

@@ -2,6 +2,7 @@
 
 use super::layer::Layer;
 use super::text::{shortened, with_thousands_commas};
+use crate::columns::{Align, aligned};
 use crate::report::printable;
 
 /// Deeper levels are indented no further.
@@ -125,22 +126,10 @@ fn cell(text: &str) -> String {
 
 /// The rows in aligned columns, below a header.
 pub(super) fn table(rows: &[Row]) -> String {
-    let mut lines = vec![["layer", "dims", "params", "count"].map(String::from)];
+    let mut lines = vec![["layer", "dims", "params", "count"].map(String::from).to_vec()];
     for row in rows {
         let layer = format!("{}{}", row.branches, row.label);
-        lines.push([layer, row.dims.clone(), row.params.clone(), row.count.clone()]);
+        lines.push(vec![layer, row.dims.clone(), row.params.clone(), row.count.clone()]);
     }
-    let column_width =
-        |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
-    let [layer_width, dims_width, params_width, count_width] = std::array::from_fn(column_width);
-
-    let mut table = String::new();
-    for [layer, dims, params, count] in &lines {
-        let line = format!(
-            "{layer:layer_width$}  {dims:dims_width$}  {params:params_width$}  {count:>count_width$}"
-        );
-        table += line.trim_end();
-        table += "\n";
-    }
-    table
+    aligned(&lines, &[Align::Left, Align::Left, Align::Left, Align::Right])
 }

@@ -1,10 +1,10 @@
-//! Formatting that the outline and the ONNX summary share.
+//! Formatting that the outline and the summaries share.
 
 /// Longer text in one cell is cut short.
 const MAX_CELL_CHARS: usize = 80;
 
 /// `text`, or its start followed by `ellipsis` if it is too long for a cell.
-pub(super) fn shortened(text: &str, ellipsis: &str) -> String {
+pub(crate) fn shortened(text: &str, ellipsis: &str) -> String {
     match text.char_indices().nth(MAX_CELL_CHARS) {
         Some((end, _)) => format!("{}{ellipsis}", &text[..end]),
         None => text.to_owned(),
@@ -12,7 +12,7 @@ pub(super) fn shortened(text: &str, ellipsis: &str) -> String {
 }
 
 /// A number as in `1,500,768`.
-pub(super) fn with_thousands_commas(number: usize) -> String {
+pub(crate) fn with_thousands_commas(number: usize) -> String {
     if number < 1000 {
         return number.to_string();
     }

@@ -12,10 +12,10 @@ use super::print;
 pub(crate) struct Compare {
     /// An ONNX file.
     #[arg(value_name = "A")]
-    first: PathBuf,
+    pub(crate) first: PathBuf,
     /// Another.
     #[arg(value_name = "B")]
-    second: PathBuf,
+    pub(crate) second: PathBuf,
     /// Print JSON.
     #[arg(long)]
     json: bool,

@@ -16,7 +16,7 @@ use super::print;
 pub(crate) struct Export {
     /// The model folder.
     #[arg(value_name = "DIR")]
-    model: PathBuf,
+    pub(crate) model: PathBuf,
     /// The ONNX file to write.
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,

@@ -12,7 +12,7 @@ use super::print;
 pub(crate) struct Optimize {
     /// An ONNX file.
     #[arg(value_name = "IN")]
-    input: PathBuf,
+    pub(crate) input: PathBuf,
     /// The file to write, which may be the same.
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,

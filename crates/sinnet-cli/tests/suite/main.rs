@@ -15,6 +15,7 @@ mod long_runs;
 mod onnx;
 #[path = "../../../../tests/support/thinc.rs"]
 mod oracle;
+mod pipelines;
 mod probabilities;
 mod quantize;
 mod real_tables;

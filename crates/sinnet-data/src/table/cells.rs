@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde_json::Value as Json;
 use sinnet_base::{Error, Result};
 
 use super::reader::{Syntax, Table};
@@ -59,15 +60,45 @@ impl Table<'_> {
     /// The text of a cell, [`composed`] and without the spaces around it. It is empty for JSON's
     /// `null` and Python's `NaN`, and for a key that [may be absent](Column::may_be_absent) and is.
     pub fn text(&self, row: &Row, column: &Column) -> Result<String> {
-        let Some(position) = self.cell_position(row, column)? else { return Ok(String::new()) };
-        let text = match self.syntax {
-            Syntax::Delimited(_) => delimited::cell_text(row, position),
+        Ok(composed(self.exact_text(row, column)?.trim()).into())
+    }
+
+    /// Like [`text`](Self::text), but with every character as it was written.
+    pub fn exact_text<'r>(&self, row: &'r Row, column: &Column) -> Result<Cow<'r, str>> {
+        let Some(position) = self.cell_position(row, column)? else { return Ok("".into()) };
+        match self.syntax {
+            Syntax::Delimited(_) => Ok(delimited::cell_text(row, position)),
             Syntax::JsonLines => {
                 let text = json_lines::value_text(&row.cells[position]);
-                Cow::Owned(text.map_err(|error| self.locate(row, column, error))?)
+                text.map(Cow::Owned).map_err(|error| self.locate(row, column, error))
             }
+        }
+    }
+
+    /// The name and the JSON of each cell of a row, except that of `left_out`. The cells of CSV and
+    /// TSV are strings, and those with neither a name nor a text are skipped.
+    pub fn json_fields(
+        &self,
+        row: &Row,
+        left_out: Option<&Column>,
+    ) -> Result<Vec<(String, String)>> {
+        let skipped = match left_out {
+            Some(column) => self.position(row, column)?,
+            None => None,
         };
-        Ok(composed(text.trim()).into())
+        let mut fields = Vec::new();
+        for position in (0..row.cells.len()).filter(|&position| Some(position) != skipped) {
+            if self.is_json_lines() {
+                fields.push((row.keys[position].clone(), row.cells[position].clone()));
+                continue;
+            }
+            let name = self.header.names[position].trim();
+            let text = delimited::cell_text(row, position);
+            if !name.is_empty() || !text.is_empty() {
+                fields.push((name.to_owned(), Json::from(text).to_string()));
+            }
+        }
+        Ok(fields)
     }
 
     /// The JSON of a cell, as it was written. `None` in CSV and TSV.

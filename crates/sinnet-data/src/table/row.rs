@@ -24,6 +24,13 @@ pub struct Row {
     pub(super) ending: &'static str,
 }
 
+impl Row {
+    /// The number of the line that it starts on.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+}
+
 /// Consumes the next `count` lines, which hold no data, and appends them to `skipped`.
 pub(super) fn skip_lines(lines: &mut Lines<'_>, count: usize, skipped: &mut String) -> Result<()> {
     for _ in 0..count {

@@ -75,6 +75,11 @@ pub fn read_text_files(
     encoding: Encoding,
     encoding_option: &'static str,
 ) -> Result<impl Iterator<Item = Result<TextFile>> + use<>> {
+    Ok(files_under(path)?.map(move |file| read_file(file?, encoding, encoding_option)))
+}
+
+/// The paths of the files that [`read_text_files`] reads.
+pub fn files_under(path: &Path) -> Result<impl Iterator<Item = Result<PathBuf>> + use<>> {
     let is_folder =
         |entry: &Result<DirEntry>| matches!(entry, Ok(entry) if entry.file_type().is_dir());
     let entries = visible_entries(WalkDir::new(path));
@@ -82,7 +87,7 @@ pub fn read_text_files(
     if files.peek().is_none() {
         return Err(Error::invalid("the folder has no text files").at(path.display()));
     }
-    Ok(files.map(move |entry| read_file(entry?, encoding, encoding_option)))
+    Ok(files.map(|entry| ordinary_file(entry?)))
 }
 
 /// What lies under the walk's folder, sorted by name. Links are followed, and a loop is an error.
@@ -125,16 +130,16 @@ fn label_of(folder: &DirEntry) -> Result<String> {
     }
 }
 
-fn read_file(
-    entry: DirEntry,
-    encoding: Encoding,
-    encoding_option: &'static str,
-) -> Result<TextFile> {
+fn ordinary_file(entry: DirEntry) -> Result<PathBuf> {
     // Opening a named pipe would wait for ever.
     if !entry.file_type().is_file() {
         return Err(Error::invalid("this is not an ordinary file").at(entry.path().display()));
     }
-    let mut lines = Lines::open(entry.path())?.with_encoding(encoding, encoding_option);
+    Ok(entry.into_path())
+}
+
+fn read_file(path: PathBuf, encoding: Encoding, encoding_option: &'static str) -> Result<TextFile> {
+    let mut lines = Lines::open(&path)?.with_encoding(encoding, encoding_option);
     let mut text = String::new();
     while let Some(line) = lines.next_line()? {
         text.push_str(&line.text);
@@ -144,5 +149,5 @@ fn read_file(
         }
         text.push('\n');
     }
-    Ok(TextFile { path: entry.into_path(), text: composed(text.trim()).into() })
+    Ok(TextFile { path, text: composed(text.trim()).into() })
 }

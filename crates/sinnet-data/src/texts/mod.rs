@@ -5,5 +5,7 @@ mod folder;
 mod layout;
 
 pub use fasttext::FastTextLine;
-pub use folder::{LabelledFile, LabelledFolder, TextFile, read_labelled_folder, read_text_files};
+pub use folder::{
+    LabelledFile, LabelledFolder, TextFile, files_under, read_labelled_folder, read_text_files,
+};
 pub use layout::TextLayout;

@@ -1,0 +1,97 @@
+//! The subcommands for spaCy's pipelines.
+//!
+//! `predict` takes [`Record`](texts::Record)s from `texts`, and hands their documents to `output`.
+//! `evaluate` and `inspect` print tables.
+
+mod evaluate;
+mod inspect;
+mod options;
+mod output;
+mod predict;
+mod replacing;
+mod texts;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use evaluate::evaluate;
+pub(crate) use inspect::inspect;
+pub(crate) use options::{Components, Reading};
+pub(crate) use predict::predict;
+use sinnet::{Device, Error, Result};
+use sinnet_pipeline::find_pipeline;
+
+use crate::arguments::{Cli, Command};
+
+/// The folder of the pipeline that the command is to work on, if it is given one.
+///
+/// It fails if the subcommand, or one of the options that all share, is not for pipelines.
+pub(crate) fn find(cli: &Cli) -> Result<Option<PathBuf>> {
+    let source = match &cli.command {
+        Command::Predict(arguments) => &arguments.model,
+        Command::Evaluate(arguments) => &arguments.model,
+        Command::Inspect { path, .. } => path,
+        Command::Init { .. } => return Ok(None),
+        Command::Train(arguments) => return refuse_pipelines("train", &arguments.inputs()),
+        Command::Export(arguments) => return refuse_pipelines("export", &[&arguments.model]),
+        Command::Compare(arguments) => {
+            return refuse_pipelines("compare", &[&arguments.first, &arguments.second]);
+        }
+        Command::Optimize(arguments) => return refuse_pipelines("optimize", &[&arguments.input]),
+    };
+    let Some(folder) = folder_of(source) else {
+        check_is_no_missing_package(source)?;
+        return Ok(None);
+    };
+    if cli.device != Device::Cpu {
+        return Err(Error::invalid("a spaCy pipeline runs only on the CPU").at("--device"));
+    }
+    refuse_options(&[("--code", !cli.code.is_empty())])?;
+    Ok(Some(folder))
+}
+
+/// A file that exists wins over a package with its name.
+fn folder_of(source: &Path) -> Option<PathBuf> {
+    if source.is_file() { None } else { find_pipeline(source) }
+}
+
+/// Fails on a name that could be a package's, if there is nothing of that name.
+fn check_is_no_missing_package(source: &Path) -> Result<()> {
+    let is_bare_name = source.components().count() == 1 && source.extension().is_none();
+    if !is_bare_name || source.exists() {
+        return Ok(());
+    }
+    let problem = "there is no model folder of this name, and no such spaCy pipeline is installed. \
+        Give a folder's path, or activate the Python environment that has the pipeline";
+    Err(Error::invalid(problem).at(source.display()))
+}
+
+fn refuse_pipelines(subcommand: &str, inputs: &[&Path]) -> Result<Option<PathBuf>> {
+    let Some(source) = inputs.iter().find(|source| folder_of(source).is_some()) else {
+        return Ok(None);
+    };
+    let problem = format!(
+        "this is a spaCy pipeline, which `{subcommand}` does not take: \
+         only `predict`, `evaluate` and `inspect` do"
+    );
+    Err(Error::invalid(problem).at(source.display()))
+}
+
+/// Each option's name, with whether the user gave it.
+type GivenOptions<'a> = &'a [(&'a str, bool)];
+
+/// Fails if any of these options, which pipelines do not take, was given.
+pub(crate) fn refuse_options(options: GivenOptions<'_>) -> Result<()> {
+    refuse_first(options, "does not apply to a spaCy pipeline")
+}
+
+/// Fails if any of these options, which only pipelines take, was given.
+pub(crate) fn refuse_pipeline_options(options: GivenOptions<'_>) -> Result<()> {
+    refuse_first(options, "applies only to a spaCy pipeline, and this model is none")
+}
+
+fn refuse_first(options: GivenOptions<'_>, problem: &str) -> Result<()> {
+    match options.iter().find(|(_, is_given)| *is_given) {
+        Some((name, _)) => Err(Error::invalid(format!("{name} {problem}"))),
+        None => Ok(()),
+    }
+}

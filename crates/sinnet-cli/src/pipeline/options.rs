@@ -1,0 +1,126 @@
+//! The options that only pipelines take, and loading a pipeline as they say.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use sinnet::{Error, Result};
+use sinnet_pipeline::{LoadOptions, Pipeline, load_with};
+use sinnet_text::Vocab;
+use sinnet_train::Encoding;
+
+use super::evaluate::{is_annotated_file, read_gold};
+use super::texts::Texts;
+use super::{refuse_options, refuse_pipeline_options};
+use crate::quantize::Quantize;
+
+const HEADING: &str = "Options for spaCy pipelines";
+
+/// Which components run.
+#[derive(Args)]
+#[command(next_help_heading = HEADING)]
+pub(crate) struct Components {
+    /// Components not to run, as in `parser,ner`
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    disable: Vec<String>,
+    /// The only components to run
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    enable: Vec<String>,
+    /// Components not even to load
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    exclude: Vec<String>,
+}
+
+/// How the input is cut into texts.
+#[derive(Args, Default)]
+#[command(next_help_heading = HEADING)]
+pub(crate) struct Reading {
+    /// Read plain text, and make a document of each line, paragraph or file [default: told from the input]
+    #[arg(long, value_name = "UNIT", conflicts_with = "text_columns")]
+    pub(super) each: Option<Unit>,
+    /// Read a table or JSON Lines, and take this column; a number means that there is no header. Repeat it to join columns [default: text]
+    #[arg(long = "text-column", value_name = "NAME")]
+    pub(super) text_columns: Vec<String>,
+}
+
+/// How much of a plain text is one document.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Unit {
+    Line,
+    Paragraph,
+    File,
+}
+
+impl Reading {
+    /// Fails if any of these options was given for one of Sinnet's own models.
+    pub(crate) fn check_unused(&self) -> Result<()> {
+        refuse_pipeline_options(&[
+            ("--each", self.each.is_some()),
+            ("--text-column", !self.text_columns.is_empty()),
+        ])
+    }
+}
+
+impl Components {
+    /// Fails if any of these options was given for one of Sinnet's own models.
+    pub(crate) fn check_unused(&self) -> Result<()> {
+        refuse_pipeline_options(&[
+            ("--disable", !self.disable.is_empty()),
+            ("--enable", !self.enable.is_empty()),
+            ("--exclude", !self.exclude.is_empty()),
+        ])
+    }
+
+    /// Loads the pipeline. `reading` and `encoding` are for the sample to quantize on.
+    pub(super) fn load(
+        &self,
+        folder: &Path,
+        quantize: &Quantize,
+        reading: &Reading,
+        encoding: Encoding,
+    ) -> Result<Pipeline> {
+        refuse_options(&[("--min-cosine", quantize.min_cosine.is_some())])?;
+        let mut options = LoadOptions::default();
+        options.disable = trimmed(&self.disable);
+        options.enable = trimmed(&self.enable);
+        options.exclude = trimmed(&self.exclude);
+        if let Some(sample) = &quantize.sample {
+            options.quantize =
+                read_sample(sample, reading, encoding).map_err(|error| error.at("--quantize"))?;
+        }
+        let pipeline = load_with(folder, &options)?;
+        if quantize.sample.is_some() {
+            let count = options.quantize.len();
+            // A closed standard error is no reason to stop.
+            let _ = writeln!(
+                io::stderr(),
+                "quantized on {count} texts, so some annotations may differ from spaCy's"
+            );
+        }
+        Ok(pipeline)
+    }
+}
+
+fn trimmed(names: &[String]) -> Vec<String> {
+    names.iter().map(|name| name.trim().to_owned()).collect()
+}
+
+/// The texts of a file that `predict` or `evaluate` could read.
+fn read_sample(path: &Path, reading: &Reading, encoding: Encoding) -> Result<Vec<String>> {
+    let mut sample = Vec::new();
+    if is_annotated_file(path) {
+        // Only the texts are kept, so the language does not matter.
+        let docs = read_gold(path, &Vocab::blank("xx")?, encoding)?;
+        sample.extend(docs.iter().map(|doc| doc.text().to_owned()));
+    } else {
+        let mut texts = Texts::open(Some(path), reading, encoding)?;
+        while let Some(record) = texts.next_record()? {
+            sample.push(record.text);
+        }
+    }
+    sample.retain(|text| !text.trim().is_empty());
+    if sample.is_empty() {
+        return Err(Error::invalid("the file has no text").at(path.display()));
+    }
+    Ok(sample)
+}

@@ -1,0 +1,104 @@
+//! `sinnet predict`: its options, and its work with one of Sinnet's own models.
+
+use std::io::{self, BufWriter};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use sinnet::config::Registry;
+use sinnet::{Error, Ops, Result};
+use sinnet_train::{Encoding, TextFormat, TrainedModel};
+
+use crate::pipeline::{Components, Reading, refuse_pipeline_options};
+use crate::quantize::Quantize;
+
+#[derive(Args)]
+pub(crate) struct Predict {
+    /// A model folder, or a spaCy pipeline: its folder, or the name of its installed package.
+    pub(crate) model: PathBuf,
+    /// The file to label, or a folder of texts [default: standard input]
+    file: Option<PathBuf>,
+    /// For a model, the input's format [default: told from the input]. For a pipeline, the output's [default: told from --output, or jsonl]
+    #[arg(long)]
+    pub(crate) format: Option<Format>,
+    /// Give a classifier's K likeliest labels, each with its probability.
+    #[arg(long, value_name = "K")]
+    pub(crate) top: Option<NonZero<usize>>,
+    /// The file's encoding, such as windows-1252; a byte-order mark overrides it
+    #[arg(long, value_name = "LABEL", default_value = "utf-8")]
+    pub(crate) encoding: Encoding,
+    #[command(flatten)]
+    pub(crate) quantize: Quantize,
+    #[command(flatten)]
+    pub(crate) reading: Reading,
+    /// The file to write: .jsonl, .conllu, .spacy or .html [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) components: Components,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    /// CoNLL-U: a tagger's input, or a pipeline's output.
+    Conllu,
+    /// A tagger's input: a word a line, with or without a tag after it.
+    Conll,
+    /// A model's input: a text on each line.
+    Text,
+    /// A pipeline's output: a document on each line, as spaCy's JSON.
+    Jsonl,
+    /// A pipeline's output: spaCy's binary DocBin.
+    Docbin,
+    /// A pipeline's output: a page with entities and dependency arcs.
+    Html,
+}
+
+impl Format {
+    fn of_input(self) -> Result<TextFormat> {
+        match self {
+            Self::Conllu => Ok(TextFormat::Conllu),
+            Self::Conll => Ok(TextFormat::Conll),
+            Self::Text => Ok(TextFormat::Text),
+            Self::Jsonl | Self::Docbin | Self::Html => Err(Error::invalid(
+                "only a spaCy pipeline writes this format, and this model is none",
+            )
+            .at("--format")),
+        }
+    }
+}
+
+impl Predict {
+    /// The file to read, or `None` for standard input.
+    pub(crate) fn input(&self) -> Option<&Path> {
+        unless_dash(self.file.as_deref())
+    }
+
+    /// The file to write, or `None` for standard output.
+    pub(crate) fn output(&self) -> Option<&Path> {
+        unless_dash(self.output.as_deref())
+    }
+
+    pub(crate) fn run(&self, registry: &Registry, ops: &Ops) -> Result<()> {
+        let mut model =
+            TrainedModel::open(&self.model, registry, ops)?.with_encoding(self.encoding);
+        refuse_pipeline_options(&[("--output", self.output.is_some())])?;
+        self.reading.check_unused()?;
+        self.components.check_unused()?;
+        let format = self.format.map(Format::of_input).transpose()?;
+        if let Some(count) = self.top {
+            model.set_top(count).map_err(|error| error.at("--top"))?;
+        }
+        self.quantize.apply(&mut model)?;
+
+        let output = BufWriter::new(io::stdout().lock());
+        match self.input() {
+            Some(path) => model.predict_file(path, format, output),
+            None => model.predict(io::stdin().lock(), "<stdin>", format, output),
+        }
+    }
+}
+
+fn unless_dash(path: Option<&Path>) -> Option<&Path> {
+    path.filter(|&path| path != Path::new("-"))
+}
