@@ -1,21 +1,23 @@
 """Composable neural networks on a Rust engine, with Thinc's interface.
 
-`train` and `load` give a model that answers for texts and rows. To build one from layers, start from
-`sinnet.api`.
+`train` and `load` give a model that answers for texts and rows, and `load` also opens spaCy's pipelines.
+To build a model from layers, start from `sinnet.api`.
 """
 
 from . import _working_folder  # noqa: F401  (it must come before all other imports)
 
 # isort: split
 
-from typing import TYPE_CHECKING
-
 from . import _native
 from ._lazy import lazy_names
 
+# `typing` is slow to import, and type checkers go by this name alone.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._from_thinc import from_thinc
-    from ._predictor import Predictor, load
+    from ._load import load
+    from ._pipeline import Doc, Pipeline, Span, Token
+    from ._predictor import Predictor
     from ._training import train
     from .config import registry
     from .tasks import Task
@@ -24,10 +26,14 @@ __version__: str = _native.__version__
 __getattr__ = lazy_names(
     __name__,
     {
+        "Doc": "sinnet._pipeline",
+        "Pipeline": "sinnet._pipeline",
         "Predictor": "sinnet._predictor",
+        "Span": "sinnet._pipeline",
         "Task": "sinnet.tasks",
+        "Token": "sinnet._pipeline",
         "from_thinc": "sinnet._from_thinc",
-        "load": "sinnet._predictor",
+        "load": "sinnet._load",
         "registry": "sinnet.config",
         "train": "sinnet._training",
     },
@@ -45,8 +51,12 @@ def num_threads() -> int:
 
 
 __all__ = [
+    "Doc",
+    "Pipeline",
     "Predictor",
+    "Span",
     "Task",
+    "Token",
     "__version__",
     "from_thinc",
     "load",

@@ -1,10 +1,16 @@
 """Putting off the import of `catalogue`, which reads the metadata of every installed package."""
 
-import importlib
-from collections.abc import Callable
-from typing import Any, TypeVar
+from __future__ import annotations
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+import importlib
+
+# `import sinnet` runs this file, and `typing` alone would make that several times as slow.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # By kind and name. `sinnet.config` moves them into its registry.
 BUILT_IN: dict[tuple[str, str], Callable[..., Any]] = {}

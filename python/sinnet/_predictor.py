@@ -1,4 +1,4 @@
-"""`sinnet.load`, and the predictor that it gives."""
+"""The predictor that `sinnet.load` gives for a folder that Sinnet has trained."""
 
 import functools
 import json
@@ -20,7 +20,7 @@ _MAX_LABELS_IN_REPR = 5
 _MAX_LABELS_IN_NOTEBOOK = 100
 
 
-def load(folder: str | os.PathLike[str]) -> "Predictor":
+def load_predictor(folder: str | os.PathLike[str]) -> "Predictor":
     """Open a trained model folder on the current device. It may use any registered layers and tasks."""
     return _open(os.fsdecode(folder), registered_by_user())
 

@@ -13,7 +13,7 @@ import numpy
 
 from . import _native
 from ._host import Purpose, hosting
-from ._predictor import Predictor, load
+from ._predictor import Predictor, load_predictor
 from ._records import is_frame, to_lines, to_list
 from ._registered import for_engine, registered_by_user
 from ._state import kernels_of
@@ -69,7 +69,7 @@ def train(
         )
         with _stopping_on_ctrl_c(trainer):
             trainer.run(folder, resume, overwrite, _print_line if verbose else None)
-    return load(folder)
+    return load_predictor(folder)
 
 
 # The config.

@@ -16,6 +16,8 @@ thread_local! {
     static LAST_CHECK: Cell<Option<Instant>> = const { Cell::new(None) };
     /// The exception that a signal handler raised during this thread's call.
     static INTERRUPTION: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+    /// Whether this thread is inside `in_engine_without_pauses`.
+    static SKIPS_PAUSES: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs the engine's `work` without the GIL, beside other threads. Ctrl-C stops it between layers.
@@ -39,6 +41,23 @@ pub(crate) fn in_engine<R: Send, E: Into<Failure>>(
     result
 }
 
+/// Like [`in_engine`], for `work` in which the pool's threads run whole models.
+///
+/// Those threads have no place at the gate, so this one keeps its own until they are done. If it gave
+/// way between its layers, a `fork` could copy a lock that one of them holds. So `fork` and Ctrl-C
+/// wait for all of `work`, which should be short.
+#[cfg(feature = "command")]
+pub(crate) fn in_engine_without_pauses<R: Send, E: Into<Failure>>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<R, E> + Send,
+) -> Result<R> {
+    in_engine(py, || {
+        SKIPS_PAUSES.set(true);
+        let _resume = gate::Finally(|| SKIPS_PAUSES.set(false));
+        work()
+    })
+}
+
 /// Runs Python code from inside the engine. An exception becomes an error of the engine.
 pub fn in_python<R>(body: impl for<'py> FnOnce(Python<'py>) -> Result<R>) -> sinnet::Result<R> {
     Ok(gate::step_out(body)?)
@@ -46,7 +65,7 @@ pub fn in_python<R>(body: impl for<'py> FnOnce(Python<'py>) -> Result<R>) -> sin
 
 /// Runs between layers: lets a waiting thread have the engine alone, and checks for Ctrl-C.
 pub(crate) fn pause() -> sinnet::Result<()> {
-    if !gate::is_sharing() {
+    if !gate::is_sharing() || SKIPS_PAUSES.get() {
         return Ok(());
     }
     gate::give_way();

@@ -69,7 +69,7 @@ fn gate(_: Python<'_>) -> &'static Gate {
 }
 
 /// Calls a function when it is dropped, after a panic too.
-struct Finally<F: FnMut()>(F);
+pub(crate) struct Finally<F: FnMut()>(pub(crate) F);
 
 impl<F: FnMut()> Drop for Finally<F> {
     fn drop(&mut self) {

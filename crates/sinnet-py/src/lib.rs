@@ -25,6 +25,8 @@ mod onnx;
 mod ops;
 mod optimizer;
 #[cfg(feature = "command")]
+mod pipeline;
+#[cfg(feature = "command")]
 mod predictor;
 mod registry;
 #[cfg(feature = "command")]
@@ -50,6 +52,13 @@ mod _native {
             export::{onnx_layer, to_onnx},
             rules::{PyExpr, PyRule},
             values::PyOnnxTensor,
+        },
+        pipeline::{
+            doc::PyDoc,
+            morph::PyMorph,
+            nlp::{PyPipeline, find_pipeline},
+            span::PySpan,
+            token::PyToken,
         },
         predictor::PyPredictor,
         trainer::{PyTrainer, PyTrainingConfig},
@@ -84,6 +93,8 @@ mod _native {
         sinnet_base::installed::set_python_path(folders);
         sinnet::bindings::set_pause_hook(crate::calls::pause);
         crate::gate::install_fork_hooks(py)?;
+        #[cfg(feature = "command")]
+        crate::pipeline::add_token_attributes(py)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 
