@@ -41,8 +41,8 @@ def annotations(doc: Any) -> dict[str, Any]:
 
 
 def span_scores(doc: Any, key: str) -> list[float]:
-    # spaCy gives no scores to a document without candidates.
-    return [float(score) for score in doc.spans[key].attrs.get("scores", [])]
+    # spaCy has no scores for a document without candidates, and a column of them if spans have one label.
+    return [float(score) for score in numpy.ravel(doc.spans[key].attrs.get("scores", []))]
 
 
 def distance(left: dict[str, Any], right: dict[str, Any]) -> int:
@@ -64,7 +64,7 @@ def distance(left: dict[str, Any], right: dict[str, Any]) -> int:
 
 
 class Replay:
-    """A run of spaCy on the text of the document `target`, with the near-ties `to_flip` going the other way."""
+    """A run of spaCy on the text of the document `target`, with the near-ties `to_flip` reversed."""
 
     def __init__(self, nlp: Any, target: Any, to_flip: list[NearTie], max_margin: float) -> None:
         self.target = target
