@@ -1,13 +1,21 @@
-"""Writes the first inputs of each fuzz target to fuzz/corpus. It needs the sinnet and onnx packages."""
+"""Writes the first inputs of each fuzz target to fuzz/corpus.
+
+It needs the packages sinnet, onnx, spacy and en_core_web_sm.
+"""
 
 import gzip
 import io
+import pickle
+import pickletools
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy
 import onnx
 import onnx.parser
+import spacy
+from spacy.tokens import DocBin
 
 import sinnet.onnx
 from sinnet import api
@@ -63,6 +71,12 @@ TABLES = [
     '{"text": "a \\u00e9", "label": 1, "x": 0.5, "y": "1,5", "more": [NaN, {"a": null}]}\n',
 ]
 
+# Five patterns, a special case and a text.
+TOKENIZERS = [
+    "^[(¿]|^\\$\n[),.]$|(?<=[0-9])km$\n(?<=\\w)-(?=\\w)\n\n^https?://\\S+$\ndo|n't\n(I don't re-run  3km.)",
+    "^\\.{2,}\n(?:'s|!+)$\n(?<=['’])(?![0-9])\n(?iu)^[a-zé]+-là$\n\n:|-|)\nl'été-là :-)!! ...it's\n",
+]
+
 
 def write(target: str, seeds: list[bytes]) -> None:
     folder = ROOT / "fuzz/corpus" / target
@@ -79,6 +93,24 @@ def saved(save: Any, array: Any) -> bytes:
     file = io.BytesIO()
     save(file, array)
     return file.getvalue()
+
+
+def write_document_seeds() -> None:
+    text = "Zoë can't stay in Leeds.\nGo!"
+    doc = spacy.load("en_core_web_sm")(text)
+    doc.cats = {"TRAVEL": 1.0}
+    doc.spans["sc"] = [doc[0:2], *doc.ents]
+    doc.spans["sc"].attrs["scores"] = numpy.ones(len(doc.spans["sc"]), dtype="float32")
+    files = [DocBin(docs=[doc]), DocBin(["TAG"], docs=[doc, doc])]
+    write("docbin", [zlib.decompress(file.to_bytes()) for file in files])
+
+    operations = pickletools.genops(pickle.dumps(sinnet.load("en_core_web_sm")(text)))
+    pickled = [argument for _, argument, _ in operations if isinstance(argument, bytes)]
+    write("document", pickled + in_both_encodings(SENTENCES))
+
+    tokenizer: Any = spacy.blank("en").tokenizer
+    tokenizer.rules = {"don't": tokenizer.rules["don't"]}
+    write("tokenizer", [tokenizer.to_bytes(exclude=["vocab"]), *(seed.encode() for seed in TOKENIZERS)])
 
 
 def main() -> None:
@@ -108,6 +140,8 @@ def main() -> None:
     arrays = [rows, rows.T, rows.astype(">c8"), rows > 0, numpy.array(["é", "ab"]), numpy.array(b"ab")]
     savers = [numpy.save, numpy.savez, numpy.savez_compressed]
     write("arrays", [saved(save, array) for save in savers for array in arrays])
+
+    write_document_seeds()
 
 
 if __name__ == "__main__":
