@@ -11,7 +11,7 @@ use sinnet_text::files::read_json;
 use sinnet_text::{Attribute, Doc, Tokenizer, TokenizerRules, Vocab};
 
 use crate::architectures::LISTENER;
-use crate::components::{Component, Setup, build};
+use crate::components::{Component, Setup, build, needs_own_settings};
 use crate::selection::{Choice, check_unwanted};
 use crate::{ComponentInfo, Pipeline, find_pipeline, register_architectures};
 
@@ -158,7 +158,7 @@ impl Loader {
         }
         let folder = self.pipeline.folder.join(name);
         let own_file = folder.join("cfg");
-        if own_file.is_file()
+        if (own_file.is_file() || needs_own_settings(factory))
             && let Json::Object(all) = settings
         {
             all.extend(read_json::<serde_json::Map<_, _>>(&own_file)?);

@@ -63,6 +63,12 @@ pub(crate) fn factory_names() -> impl Iterator<Item = &'static str> {
     FACTORIES.iter().map(|(name, _)| *name)
 }
 
+/// Whether this kind of component keeps settings in a file `cfg` that the config does not have.
+pub(crate) fn needs_own_settings(factory: &str) -> bool {
+    let has_none = ["attribute_ruler", "lemmatizer", "sentencizer", "senter", "tok2vec"];
+    factory_names().any(|name| name == factory) && !has_none.contains(&factory)
+}
+
 pub(crate) fn build(factory: &str, setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
     match FACTORIES.iter().find(|(name, _)| *name == factory) {
         Some((_, load)) => load(setup),

@@ -12,7 +12,6 @@ use crate::files::read_msgpack;
 /// The rules of a [`Tokenizer`](super::Tokenizer), under spaCy's names. The patterns are Python's
 /// regular expressions.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct TokenizerRules {
     /// What is split off the start of a word.
     pub prefix_search: Option<String>,
@@ -27,7 +26,12 @@ pub struct TokenizerRules {
     /// The special cases: texts with the tokens that they become.
     pub exceptions: BTreeMap<String, Vec<SpecialToken>>,
     /// Whether the second pass looks only for special cases that the patterns above would split.
+    #[serde(default = "is_on_by_default")]
     pub faster_heuristics: bool,
+}
+
+fn is_on_by_default() -> bool {
+    true
 }
 
 /// A token of a special case.
@@ -48,7 +52,7 @@ impl Default for TokenizerRules {
             token_match: None,
             url_match: None,
             exceptions: BTreeMap::new(),
-            faster_heuristics: true,
+            faster_heuristics: is_on_by_default(),
         }
     }
 }
