@@ -41,7 +41,7 @@ def load(
     if pipeline_folder is not None:
         return Pipeline(pipeline_folder, disable, enable, exclude, quantize)  # type: ignore[return-value]
     if _as_package(path) and not os.path.lexists(path):
-        raise FileNotFoundError(f"{path}: there is no such folder, and no such spaCy pipeline is installed")
+        raise ValueError(f"{path}: there is no model folder of this name, nor an installed spaCy pipeline")
     if os.path.isdir(path) and (disable or enable or exclude or quantize is not None):
         raise ValueError(f"{path}: disable, enable, exclude and quantize are only for spaCy's pipelines")
 

@@ -46,6 +46,9 @@ class SpanGroup(list[Span]):
         indices = [index for span in self for index in range(span.start, span.end)]
         return len(set(indices)) < len(indices)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
 
 class DisabledPipes(list[str]):
     """The components that `select_pipes` has turned off."""

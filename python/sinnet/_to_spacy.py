@@ -22,7 +22,7 @@ def to_spacy(doc: Doc, vocab: Vocab) -> tokens.Doc:
     spaces = [bool(token.whitespace_) for token in doc]
     converted = tokens.Doc(vocab, words=words, spaces=spaces)
     if words:
-        rows = numpy.array([_annotations(token, vocab) for token in doc], dtype="uint64")
+        rows: Any = numpy.array([_annotations(token, vocab) for token in doc], dtype="uint64")
         # The sentences come last, since spaCy derives others from the heads.
         converted.from_array(_ATTRIBUTES[:-1], rows[:, :-1])
         converted.from_array(_ATTRIBUTES[-1:], rows[:, -1:])

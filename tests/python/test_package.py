@@ -9,7 +9,7 @@ import pytest
 import tagger
 from helpers import run_python
 
-from sinnet import _native
+from sinnet import _native, _pipeline
 from sinnet.api import Config, registry
 
 
@@ -32,9 +32,36 @@ def functions(holder, prefix=""):
     return found
 
 
+def run_stub(name):
+    stub = type(_native)(f"sinnet.{name}")
+    stub.__package__ = "sinnet"
+    exec("from __future__ import annotations\n" + (files("sinnet") / f"{name}.pyi").read_text(), vars(stub))
+    return stub
+
+
+def members(cls):
+    """The arguments of each public method, and `None` for each property."""
+    found = {}
+    for base in cls.__mro__:
+        found |= dict.fromkeys(inspect.get_annotations(base))
+    for name in dir(cls):
+        member = getattr(cls, name)
+        if not name.startswith("_"):
+            found[name] = list(inspect.signature(member).parameters) if callable(member) else None
+    return found
+
+
+@pytest.mark.parametrize("name", _pipeline.__all__)
+def test_the_stub_describes_pipelines_and_documents(name):
+    described = members(getattr(run_stub("_pipeline"), name))
+    actual = members(getattr(_pipeline, name))
+    assert described.keys() == actual.keys()
+    # The overloads of `pipe` leave no signature behind.
+    assert described | {"pipe": None} == actual | {"pipe": None}
+
+
 def test_the_stub_describes_the_engine():
-    stub = type(_native)("sinnet._native")
-    exec("from __future__ import annotations\n" + (files("sinnet") / "_native.pyi").read_text(), vars(stub))
+    stub = run_stub("_native")
     assert functions(stub) == functions(_native)
     assert len(functions(stub)) > 80
     assert (files("sinnet") / "py.typed").is_file()

@@ -113,9 +113,11 @@ impl DocStream {
         };
 
         let process = || self.pipeline.process_all(&inputs.texts);
-        let docs = match inputs.texts.len() {
-            1 => in_engine(py, process)?,
-            _ => in_engine_without_pauses(py, process)?,
+        let is_shared_out = inputs.texts.len() > 1 && sinnet::num_threads()? > 1;
+        let docs = if is_shared_out {
+            in_engine_without_pauses(py, process)?
+        } else {
+            in_engine(py, process)?
         };
         let mut contexts = inputs.contexts.into_iter();
         for doc in docs {

@@ -48,10 +48,13 @@ pub(super) fn similarity(span: Span<'_>, other: &Bound<'_, PyAny>) -> Result<f32
     let similarity = in_engine(py, || span.similarity(other))?;
 
     let warn = |message| PyErr::warn(py, &py.get_type::<PyUserWarning>(), message, 1);
-    let are_same_words = similarity == 1.0;
-    if !are_same_words && span.doc().vocab().vectors().is_none() {
+    // The same words are alike whatever their vectors are.
+    if similarity == 1.0 {
+        return Ok(similarity);
+    }
+    if span.doc().vocab().vectors().is_none() {
         warn(NO_WORD_VECTORS)?;
-    } else if !are_same_words && !(span.has_vector() && other.has_vector()) {
+    } else if !span.has_vector() || !other.has_vector() {
         warn(NO_KNOWN_WORD)?;
     }
     Ok(similarity)
