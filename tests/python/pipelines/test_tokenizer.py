@@ -34,6 +34,22 @@ def test_a_blank_pipeline_agrees_on_random_texts(language, tmp_path):
             getattr(nlp("10")[0], name)
 
 
+@pytest.mark.parametrize(
+    ("language", "number"),
+    [("en", "21st"), ("mk", "четврти"), ("kmr", "12emîn"), ("ti", "12ይ"), ("zh", "12。")],
+)
+def test_numbers_with_endings_are_found_or_refused(language, number, tmp_path):
+    blank = spacy.blank(language, config={"nlp": {"tokenizer": {"@tokenizers": "spacy.Tokenizer.v1"}}})
+    blank.tokenizer = Tokenizer(blank.vocab)
+    blank.to_disk(tmp_path)
+    assert blank(number)[0].like_num
+    token = sinnet.load(tmp_path)(number)[0]
+    try:
+        assert token.like_num
+    except ValueError as error:
+        assert "LIKE_NUM" in str(error)
+
+
 def test_a_tokenizer_that_was_saved_by_itself_loads(tmp_path):
     """Such a file has a copy of the vocabulary too."""
     blank = spacy.blank("xx")
