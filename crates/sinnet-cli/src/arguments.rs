@@ -1,7 +1,7 @@
 //! The command line: its subcommands and options.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -76,6 +76,18 @@ pub(crate) enum Command {
         after_help = "Writes nothing, and exits with 1, if the result differs, or with 3 if the check is inconclusive."
     )]
     Optimize(onnx::Optimize),
+}
+
+impl Command {
+    /// What it works on, if that may be either one of Sinnet's models or a spaCy pipeline.
+    pub(crate) fn model(&self) -> Option<&Path> {
+        match self {
+            Self::Predict(arguments) => Some(&arguments.model),
+            Self::Evaluate(arguments) => Some(&arguments.model),
+            Self::Inspect { path, .. } => Some(path),
+            _ => None,
+        }
+    }
 }
 
 impl Cli {

@@ -94,6 +94,9 @@ fn execute(
         execute_with_pipeline(&cli.command, &folder)?;
         return Ok(0);
     }
+    if let Some(model) = cli.command.model() {
+        pipeline::check_is_no_missing_package(model)?;
+    }
     match cli.command {
         Command::Init { task, output } => init::write(task, output.as_deref())?,
         Command::Train(arguments) => return arguments.run(registry, ops, join),

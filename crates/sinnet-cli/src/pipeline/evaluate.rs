@@ -23,7 +23,7 @@ pub(crate) fn evaluate(folder: &Path, arguments: &Evaluate) -> Result<()> {
     let gold = read_gold(data, pipeline.vocab(), *encoding)?;
     let scores = pipeline.evaluate(&gold).map_err(|error| error.at(data.display()))?;
 
-    let known = known_scores(&scores, &gold);
+    let known = known_scores(&scores);
     if known.keys().all(|key| key.starts_with("token_")) {
         let problem = "it has no annotation that an enabled component can be scored on";
         return Err(Error::invalid(problem).at(data.display()));
@@ -54,14 +54,11 @@ pub(super) fn read_gold(path: &Path, vocab: &Arc<Vocab>, encoding: Encoding) -> 
     conllu::read(lines, vocab)
 }
 
-/// The scores that the data has answers for. The others are `null`, or for categories zero.
-fn known_scores(scores: &Json, gold: &[Doc]) -> Scores {
-    let has_categories = gold.iter().any(|doc| !doc.cats().is_empty());
+/// The scores that the data has answers for.
+fn known_scores(scores: &Json) -> Scores {
     let mut known = scores.as_object().cloned().unwrap_or_default();
-    known.retain(|key, score| {
-        let has_value = score.is_number() || score.as_object().is_some_and(|rows| !rows.is_empty());
-        has_value && key != "speed" && (has_categories || !key.starts_with("cats_"))
-    });
+    let has_labels = |score: &Json| score.as_object().is_some_and(|labels| !labels.is_empty());
+    known.retain(|_, score| score.is_number() || has_labels(score));
     known
 }
 

@@ -12,7 +12,7 @@ use crate::columns::{Align, aligned};
 use crate::inspect::with_thousands_commas;
 
 /// A morphologizer has hundreds of long labels.
-const MAX_LISTED_LABELS: usize = 60;
+const MAX_LABEL_LINE_BYTES: usize = 400;
 
 /// With `shows_plan`, it prints the steps of each network instead.
 pub(crate) fn inspect(folder: &Path, shows_plan: bool) -> Result<()> {
@@ -136,10 +136,13 @@ fn label_line(component: &ComponentInfo) -> Option<String> {
     if labels.is_empty() {
         return None;
     }
-    let listed = labels.iter().take(MAX_LISTED_LABELS).map(|label| label.as_str());
-    let mut line = format!("{} labels: {}", component.name(), Vec::from_iter(listed).join(" "));
-    if labels.len() > MAX_LISTED_LABELS {
-        line += &format!(" and {} more", labels.len() - MAX_LISTED_LABELS);
+    let mut line = format!("{} labels:", component.name());
+    for (index, label) in labels.iter().enumerate() {
+        if line.len() > MAX_LABEL_LINE_BYTES {
+            line += &format!(" and {} more", with_thousands_commas(labels.len() - index));
+            break;
+        }
+        line += &format!(" {}", label.as_str());
     }
     Some(printable(&line) + "\n")
 }

@@ -26,22 +26,16 @@ use crate::arguments::{Cli, Command};
 ///
 /// It fails if the subcommand, or one of the options that all share, is not for pipelines.
 pub(crate) fn find(cli: &Cli) -> Result<Option<PathBuf>> {
-    let source = match &cli.command {
-        Command::Predict(arguments) => &arguments.model,
-        Command::Evaluate(arguments) => &arguments.model,
-        Command::Inspect { path, .. } => path,
-        Command::Init { .. } => return Ok(None),
-        Command::Train(arguments) => return refuse_pipelines("train", &arguments.inputs()),
-        Command::Export(arguments) => return refuse_pipelines("export", &[&arguments.model]),
-        Command::Compare(arguments) => {
-            return refuse_pipelines("compare", &[&arguments.first, &arguments.second]);
+    match &cli.command {
+        Command::Train(train) => refuse_pipelines("train", &train.inputs())?,
+        Command::Export(export) => refuse_pipelines("export", &[&export.model])?,
+        Command::Compare(compare) => {
+            refuse_pipelines("compare", &[&compare.first, &compare.second])?
         }
-        Command::Optimize(arguments) => return refuse_pipelines("optimize", &[&arguments.input]),
-    };
-    let Some(folder) = folder_of(source) else {
-        check_is_no_missing_package(source)?;
-        return Ok(None);
-    };
+        Command::Optimize(optimize) => refuse_pipelines("optimize", &[&optimize.input])?,
+        _ => {}
+    }
+    let Some(folder) = cli.command.model().and_then(folder_of) else { return Ok(None) };
     if cli.device != Device::Cpu {
         return Err(Error::invalid("a spaCy pipeline runs only on the CPU").at("--device"));
     }
@@ -54,8 +48,8 @@ fn folder_of(source: &Path) -> Option<PathBuf> {
     if source.is_file() { None } else { find_pipeline(source) }
 }
 
-/// Fails on a name that could be a package's, if there is nothing of that name.
-fn check_is_no_missing_package(source: &Path) -> Result<()> {
+/// For a model that is no pipeline: fails if nothing has its name, and that could be a package's.
+pub(crate) fn check_is_no_missing_package(source: &Path) -> Result<()> {
     let is_bare_name = source.components().count() == 1 && source.extension().is_none();
     if !is_bare_name || source.exists() {
         return Ok(());
@@ -65,9 +59,9 @@ fn check_is_no_missing_package(source: &Path) -> Result<()> {
     Err(Error::invalid(problem).at(source.display()))
 }
 
-fn refuse_pipelines(subcommand: &str, inputs: &[&Path]) -> Result<Option<PathBuf>> {
+fn refuse_pipelines(subcommand: &str, inputs: &[&Path]) -> Result<()> {
     let Some(source) = inputs.iter().find(|source| folder_of(source).is_some()) else {
-        return Ok(None);
+        return Ok(());
     };
     let problem = format!(
         "this is a spaCy pipeline, which `{subcommand}` does not take: \

@@ -81,7 +81,10 @@ impl Texts {
             Error::invalid(format!("{problem}{stop} {LAYOUT_ADVICE}"))
         };
         let is_named_as_table = lines.has_extension(&TABLE_EXTENSIONS);
-        let table = Table::new(lines, &[DEFAULT_COLUMN], 1).map_err(with_advice)?;
+        let table = match Table::new(lines, &[DEFAULT_COLUMN], 1) {
+            Err(error) if !is_named_as_table => return Err(with_advice(error)),
+            opened => opened?,
+        };
         let column = find_column(&table, DEFAULT_COLUMN).map_err(with_advice)?;
         if !is_named_as_table && !table.is_json_lines() && table.names().count() == 1 {
             let problem = Error::invalid("this line may be a header, or a text");

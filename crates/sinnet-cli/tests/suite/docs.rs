@@ -46,6 +46,8 @@ impl Invocation {
 fn the_commands_run() {
     let workspace = Workspace::new();
     workspace.write("model.onnx", crate::onnx::small_model("Relu"));
+    #[cfg(unix)]
+    crate::pipelines::link_english(&workspace, "en_core_web_sm");
     let script = blocks("sh").concat().replace("\\\n", "");
     let mut count = 0;
     for Invocation { input, arguments } in script.lines().filter_map(Invocation::parse) {
@@ -57,7 +59,9 @@ fn the_commands_run() {
         } else {
             workspace.pipe(&arguments, &input)
         };
-        assert_eq!(printed.is_empty(), arguments.starts_with("init "), "{arguments}");
+        let writes_only_a_file = arguments.starts_with("init ")
+            || (arguments.starts_with("predict ") && arguments.contains(" --output "));
+        assert_eq!(printed.is_empty(), writes_only_a_file, "{arguments}");
         count += 1;
     }
     assert!(count >= 6, "{count}");

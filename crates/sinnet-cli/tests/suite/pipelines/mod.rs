@@ -2,12 +2,16 @@
 
 mod options;
 mod reading;
+#[cfg(unix)]
 mod thinc;
 mod writing;
 
 use std::fs;
 
 use serde_json::{Value as Json, json};
+
+#[cfg(unix)]
+pub(crate) use thinc::link_english;
 
 use crate::Workspace;
 

@@ -23,10 +23,14 @@ fn package() -> PathBuf {
     PathBuf::from(String::from_utf8(output.stdout).unwrap().trim()).parent().unwrap().into()
 }
 
-/// A workspace in which `english` is a link to the package.
+/// Makes `name` a link to the package, so that the command finds it whatever is on `PATH`.
+pub(crate) fn link_english(workspace: &Workspace, name: &str) {
+    std::os::unix::fs::symlink(package(), workspace.path(name)).unwrap();
+}
+
 fn with_english() -> Workspace {
     let workspace = Workspace::new();
-    std::os::unix::fs::symlink(package(), workspace.path("english")).unwrap();
+    link_english(&workspace, "english");
     workspace
 }
 
