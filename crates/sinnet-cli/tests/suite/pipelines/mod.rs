@@ -38,14 +38,15 @@ fn with_rules() -> Workspace {
     let meta = json!({"lang": "en", "name": "rules", "version": "1.2.3", "license": "MIT"});
     workspace.write("rules/meta.json", meta.to_string());
 
-    // MessagePack: a map of one pair of strings, and an empty map.
-    workspace.write("rules/tokenizer", b"\x81\xadsuffix_search\xa6[.,!]$");
+    // These two are MessagePack, in which `\x80` is an empty map.
+    workspace.write("rules/tokenizer", b"\x82\xadsuffix_search\xa6[.,!]$\xaaexceptions\x80");
     workspace.write("rules/vocab/lookups.bin", b"\x80");
     let header = b"{'descr': '<f4', 'fortran_order': False, 'shape': (0, 0), }\n";
     let no_vectors = [&b"\x93NUMPY\x01\x00"[..], &[header.len() as u8, 0], header].concat();
     workspace.write("rules/vocab/vectors", no_vectors);
 
     workspace.write("rules/sentencizer.json", json!({"punct_chars": [".", "!"]}).to_string());
+    workspace.write("rules/places/cfg", json!({"overwrite": false}).to_string());
     let patterns = ["Oslo", "São Paulo"].map(|city| json!({"label": "GPE", "pattern": city}));
     workspace.write("rules/places/patterns.jsonl", format!("{}\n{}\n", patterns[0], patterns[1]));
     workspace
