@@ -95,6 +95,11 @@ impl Sentence {
         tags.map(|tag| if tag == NO_VALUE { None } else { Some(tag) })
     }
 
+    /// All its lines, comments too.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.lines.iter().map(|(line, _)| line)
+    }
+
     fn word_lines(&self) -> impl Iterator<Item = (&Line, WordLayout)> {
         self.lines.iter().filter_map(|(line, layout)| Some((line, (*layout)?)))
     }

@@ -119,8 +119,9 @@ def gold(tmp_path_factory, oracle, english_texts):
     unparsed = teacher.make_doc(english_texts[24][:40])
     unparsed.ents = [Span(unparsed, 0, 2, "ORG")]
     folder = tmp_path_factory.mktemp("gold")
-    DocBin(docs=[*docs[:12], unparsed, teacher.make_doc("")]).to_disk(folder / "a.spacy")
-    DocBin(docs=[*docs[12:], teacher.make_doc(english_texts[25])]).to_disk(folder / "b.spacy")
+    DocBin(docs=[*docs[:12], teacher.make_doc("")]).to_disk(folder / "a.spacy")
+    # Unparsed documents come last, since spaCy gets the arcs of all after one wrong.
+    DocBin(docs=[*docs[12:], unparsed, teacher.make_doc(english_texts[25])]).to_disk(folder / "b.spacy")
     return folder
 
 
@@ -128,6 +129,14 @@ def test_a_published_pipeline_gets_spacys_scores(oracle, gold):
     expected = spacy_scores(oracle("en_core_web_sm"), gold)
     assert all(0 < expected[key] < 1 for key in ["token_f", "morph_acc", "dep_las", "sents_f", "ents_f"])
     assert_equal_scores(sinnet_scores("en_core_web_sm", gold), expected)
+
+
+def test_an_unparsed_document_changes_no_attachment_score(oracle, english_texts, tmp_path):
+    nlp = oracle("en_core_web_sm")
+    docs = [nlp.make_doc(english_texts[1]), nlp("The cat sat on the mat and slept.")]
+    DocBin(docs=docs).to_disk(tmp_path / "gold.spacy")
+    scores = sinnet_scores("en_core_web_sm", tmp_path / "gold.spacy")
+    assert scores["dep_uas"] == scores["dep_las"] == 1
 
 
 @pytest.mark.parametrize(

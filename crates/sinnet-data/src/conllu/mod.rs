@@ -19,11 +19,13 @@
 
 mod detect;
 mod reader;
+mod row;
 mod syntax;
 
 pub use detect::{is_conllu, looks_like_conllu};
 pub(crate) use detect::{is_meant_as_conllu, is_standard_row};
 pub use reader::Reader;
+pub use row::{Column, Row};
 pub(crate) use syntax::Layout;
 
 pub use crate::sentence::Sentence;

@@ -122,7 +122,7 @@ pub(super) fn declared_columns(line: &Line) -> Option<Vec<&str>> {
 }
 
 /// The text of one cell of a row.
-fn cell_text(line: &Line, position: usize) -> Cow<'_, str> {
+pub(super) fn cell_text(line: &Line, position: usize) -> Cow<'_, str> {
     let cell = line.text.split('\t').nth(position).unwrap_or_default().trim();
     // A spreadsheet quotes a cell that has a quote or a comma. Other quotes belong to the word.
     match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {

@@ -19,9 +19,6 @@ pub(super) struct Arcs {
     by_relation: CountsByType,
     /// The predicted arcs with an end that is not within one gold token. They are all wrong.
     misaligned: usize,
-    /// The indices at which a gold token has had no relation. spaCy keeps them from one document to
-    /// the next, and passes over predictions there, so Sinnet must to give the same scores.
-    unannotated: HashSet<usize>,
     has_gold: bool,
 }
 
@@ -51,7 +48,6 @@ impl Arcs {
         let mut arcs = ArcSet::default();
         for token in example.gold.tokens() {
             if !token.dep().is_set() {
-                self.unannotated.insert(token.i());
                 continue;
             }
             self.has_gold = true;
@@ -67,7 +63,9 @@ impl Arcs {
         for word in example.predicted_words() {
             let Some(relation) = scored_relation(word) else { continue };
             match (example.gold_token(word), example.gold_token(word.head())) {
-                (Some(child), _) if self.unannotated.contains(&child.i()) => {}
+                // Nothing is known of this token. spaCy would also pass over its index in all later
+                // documents, and so count their right arcs there as missed.
+                (Some(child), _) if !child.dep().is_set() => {}
                 (Some(child), Some(head)) => {
                     arcs.insert((relation, (child.i(), head.i())));
                 }

@@ -43,12 +43,12 @@ impl LiftedLabels {
         for token in doc.tokens().filter(|token| !token.is_root()) {
             arcs.insert((token.head().i() as u32, token.i() as u32));
         }
-        for index in 0..doc.len() {
+        for (index, head) in heads.iter_mut().enumerate() {
             let Some(halves) = self.0.get(&doc.token(index).dep()) else { continue };
             if let Some(new_head) = find_below(doc, &arcs, index, halves.of_head) {
-                arcs.remove(&(heads[index] as u32, index as u32));
+                arcs.remove(&(*head as u32, index as u32));
                 arcs.insert((new_head as u32, index as u32));
-                heads[index] = new_head;
+                *head = new_head;
             }
             doc.annotation_mut(index).dep = halves.own;
         }

@@ -16,7 +16,6 @@
 
 mod contractions;
 mod reader;
-mod rows;
 mod writer;
 
 pub use reader::read;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use sinnet_base::{Error, Result};
 use sinnet_data::Lines;
+use sinnet_data::conllu::{Column, Reader, Row};
 
 use super::contractions::{self, Contraction};
-use super::rows::{Column, Row, RowReader};
 use super::{NO_SPACE_AFTER, NO_VALUE};
 use crate::morphology::normalize;
 use crate::{Annotation, Doc, Iob, Label, Vocab};
@@ -28,11 +28,12 @@ const PARTS_OF_SPEECH: [&str; 20] = [
 ///   with `--merge-subtokens`. So the text is the real one.
 /// - An entity's label may have any characters, not only capitals.
 pub fn read(mut lines: Lines<'_>, vocab: &Arc<Vocab>) -> Result<Vec<Doc>> {
-    let mut reader = RowReader::new()?;
+    let mut reader = Reader::new("FORM")?;
     let mut docs = Vec::new();
     let mut has_features = false;
     let mut has_entities = false;
-    while let Some(rows) = reader.read(&mut lines)? {
+    while let Some(sentence) = reader.read(&mut lines)? {
+        let rows = reader.rows(&sentence).map_err(|error| error.at(lines.name()))?;
         let (words, contractions) = parse_sentence(&rows, &lines)?;
         if words.is_empty() {
             continue;
@@ -40,7 +41,7 @@ pub fn read(mut lines: Lines<'_>, vocab: &Arc<Vocab>) -> Result<Vec<Doc>> {
         has_features |= rows.iter().any(|row| row.value(Column::Feats).is_some());
         has_entities |= rows.iter().any(|row| entity_tag(row).is_some());
         let doc = sentence_doc(words, &contractions, vocab);
-        docs.push(doc.map_err(|error| lines.locate(rows[0].line, error))?);
+        docs.push(doc.map_err(|error| lines.locate(rows[0].line_number(), error))?);
     }
 
     // Only the whole file shows whether these were annotated at all.
@@ -70,14 +71,14 @@ pub(super) struct Word {
 }
 
 /// The words of a sentence, and those of its multi-word tokens that their words do not spell.
-fn parse_sentence(rows: &[Row], lines: &Lines<'_>) -> Result<(Vec<Word>, Vec<Contraction>)> {
-    let is_word = |row: &&Row| !row.cell(Column::Id).contains(['-', '.']);
-    let word_rows: Vec<&Row> = rows.iter().filter(is_word).collect();
+fn parse_sentence(rows: &[Row<'_>], lines: &Lines<'_>) -> Result<(Vec<Word>, Vec<Contraction>)> {
+    let is_word = |row: &&Row<'_>| !row.cell(Column::Id).contains(['-', '.']);
+    let word_rows: Vec<&Row<'_>> = rows.iter().filter(is_word).collect();
     let has_lemmas = word_rows.iter().any(|row| row.value(Column::Lemma).is_some());
     let mut words: Vec<Word> = Vec::with_capacity(word_rows.len());
     for row in &word_rows {
         let word = parse_word(row, &words, word_rows.len());
-        let mut word = word.map_err(|error| lines.locate(row.line, error))?;
+        let mut word = word.map_err(|error| lines.locate(row.line_number(), error))?;
         if !has_lemmas && word.text != NO_VALUE {
             word.lemma.clear();
         }
@@ -91,7 +92,7 @@ fn parse_sentence(rows: &[Row], lines: &Lines<'_>) -> Result<(Vec<Word>, Vec<Con
         let range = first.parse::<usize>().unwrap_or(0).wrapping_sub(1)..last.parse().unwrap_or(0);
         if range.is_empty() || range.start < first_free || range.end > words.len() {
             let error = Error::invalid("the range overlaps another, or passes the sentence's end");
-            return Err(lines.locate(row.line, error));
+            return Err(lines.locate(row.line_number(), error));
         }
         first_free = range.end;
         for index in range.clone() {
@@ -105,7 +106,7 @@ fn parse_sentence(rows: &[Row], lines: &Lines<'_>) -> Result<(Vec<Word>, Vec<Con
     Ok((words, contractions))
 }
 
-fn parse_word(row: &Row, earlier: &[Word], word_count: usize) -> Result<Word> {
+fn parse_word(row: &Row<'_>, earlier: &[Word], word_count: usize) -> Result<Word> {
     let pos = row.value(Column::Upos);
     if let Some(pos) = pos
         && !PARTS_OF_SPEECH.contains(&pos)
@@ -148,7 +149,7 @@ fn parse_word(row: &Row, earlier: &[Word], word_count: usize) -> Result<Word> {
     })
 }
 
-fn has_space_after(row: &Row) -> bool {
+fn has_space_after(row: &Row<'_>) -> bool {
     !row.cell(Column::Misc).split('|').any(|part| part == NO_SPACE_AFTER)
 }
 
@@ -158,7 +159,7 @@ enum EntityTag<'a> {
 }
 
 /// The first part of MISC that is an IOB or BILUO tag.
-fn entity_tag(row: &Row) -> Option<EntityTag<'_>> {
+fn entity_tag<'a>(row: &'a Row<'_>) -> Option<EntityTag<'a>> {
     row.cell(Column::Misc).split('|').find_map(|part| {
         let tag = part.strip_prefix("NE=").or(part.strip_prefix("name=")).unwrap_or(part);
         match tag.split_once('-') {
