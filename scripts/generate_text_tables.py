@@ -72,6 +72,19 @@ def is_number(text: str, table: dict[str, Any]) -> bool:
     return has_digits or lower in table["words"]
 
 
+def explains_code(table: dict[str, Any], like_num: Callable[[str], bool]) -> bool:
+    """Whether the function uses no string and no method that the table lacks. Probes could miss one."""
+    code = like_num.__code__
+    constants = [item for value in code.co_consts for item in (value if type(value) is tuple else [value])]
+    strings = {item for item in constants if isinstance(item, str) and item != like_num.__doc__}
+    marks = table["signs"] + table["ignored"] + table["fraction_marks"]
+    methods = {"startswith", "replace", "isdigit", "count", "split", "lower"}
+    if table["endings"]:
+        methods.add("endswith")
+    word_lists = {name for name, value in like_num.__globals__.items() if isinstance(value, list | set)}
+    return strings <= {"", *marks, *table["endings"]} and set(code.co_names) <= methods | word_lists
+
+
 def number_table(like_num: Callable[[str], bool]) -> dict[str, Any] | None:
     """A language's test for numbers as a table, or None if it does more than a table can say."""
     listed = strings_in_module(like_num)
@@ -90,7 +103,7 @@ def number_table(like_num: Callable[[str], bool]) -> dict[str, Any] | None:
         probes += [word, word.upper(), word.title(), f"-{word}", f"{word}.", f"{word} {word}", f"1{word}"]
         probes += [f"{word}{end}" for end in ("a", "e", "n", "s", "th", word, f"-{word}")]
     agrees = all(is_number(probe, table) == bool(like_num(probe)) for probe in probes)
-    return table if agrees else None
+    return table if agrees and explains_code(table, like_num) else None
 
 
 def language_table(code: str) -> dict[str, Any]:

@@ -68,7 +68,15 @@ def test_the_stub_describes_the_engine():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/frameworks.md", "docs/onnx.md", "docs/onnx-rules.md"]
+    "page",
+    [
+        "README.md",
+        "docs/pipelines.md",
+        "docs/python.md",
+        "docs/frameworks.md",
+        "docs/onnx.md",
+        "docs/onnx-rules.md",
+    ],
 )
 def test_the_python_in_a_page_runs(page, root, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", (root / page).read_text(encoding="utf-8"), re.DOTALL)

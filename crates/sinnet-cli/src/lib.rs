@@ -164,6 +164,7 @@ fn describe_plan(model: &TrainedModel) -> Result<()> {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/classifiers.md")]
+#[doc = include_str!("../../../docs/pipelines.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
 #[doc = include_str!("../../../docs/tasks.md")]

@@ -15,6 +15,9 @@ use crate::components::{Component, Setup, build, needs_own_settings};
 use crate::selection::{Choice, check_unwanted};
 use crate::{ComponentInfo, Pipeline, find_pipeline, register_architectures};
 
+/// Fewer words would say nothing about how far quantizing changes the answers.
+const MIN_SAMPLE_WORDS: usize = 100;
+
 /// How to [load](load_with) a pipeline. Components are given by name.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -118,7 +121,13 @@ impl Loader {
         let tokenizer =
             Tokenizer::new(vocab, rules).map_err(|error| error.at(rules_path.display()))?;
 
-        let sample = sample.iter().map(|text| tokenizer.tokenize(text)).collect::<Result<_>>()?;
+        let sample = sample.iter().map(|text| tokenizer.tokenize(text));
+        let sample: Vec<Doc> = sample.collect::<Result<_>>()?;
+        let word_count: usize = sample.iter().map(Doc::len).sum();
+        if !sample.is_empty() && word_count < MIN_SAMPLE_WORDS {
+            let expected = format!("texts of {MIN_SAMPLE_WORDS} words or more to quantize on");
+            return Err(Error::mismatch(expected, word_count));
+        }
         let mut registry = Registry::new();
         register_architectures(&mut registry);
         let tokenizer = Arc::new(tokenizer);

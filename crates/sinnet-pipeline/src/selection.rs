@@ -24,6 +24,30 @@ impl Pipeline {
         Ok(selected)
     }
 
+    /// What a user should be told about this choice of components, though it runs as in spaCy.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        let mut has_tags = false;
+        let mut has_pos = false;
+        for info in self.enabled() {
+            match info.factory() {
+                "tagger" => has_tags = true,
+                "morphologizer" => has_pos = true,
+                "attribute_ruler" => has_pos |= has_tags,
+                "lemmatizer" if info.settings()["mode"] == "rule" && !has_pos => {
+                    warnings.push(format!(
+                        "{:?} needs parts of speech, from a morphologizer or from a tagger and an \
+                         attribute ruler. Without them a lemma is only the word in lower case: \
+                         enable those, or disable it too",
+                        info.name()
+                    ));
+                }
+                _ => {}
+            }
+        }
+        warnings
+    }
+
     /// Fails unless every enabled component can run. Compiles their networks, too, so that the
     /// threads of a first call do not each do that.
     pub(crate) fn check_components(&self) -> Result<()> {

@@ -275,3 +275,13 @@ def test_mistakes_are_explained_and_change_nothing(nlp, action, error, message):
     with pytest.raises(error, match=message):
         action(nlp)
     assert nlp.disabled == ["senter"]
+
+
+def test_a_lemmatizer_without_parts_of_speech_is_warned_of(recwarn):
+    nlp = sinnet.load("en_core_web_sm", exclude="ner")
+    nlp("Mice ran.", disable=["tagger", "lemmatizer"])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="needs parts of speech"):
+        assert nlp("Mice ran.", disable="attribute_ruler")[0].lemma_ == "mice"
+    with pytest.warns(UserWarning, match="needs parts of speech"):
+        sinnet.load("en_core_web_sm", exclude=["tagger", "ner"])

@@ -89,13 +89,16 @@ impl Components {
                 read_sample(sample, reading, encoding).map_err(|error| error.at("--quantize"))?;
         }
         let pipeline = load_with(folder, &options)?;
+        let mut notes = pipeline.warnings();
         if quantize.sample.is_some() {
             let count = options.quantize.len();
-            // A closed standard error is no reason to stop.
-            let _ = writeln!(
-                io::stderr(),
+            notes.push(format!(
                 "quantized on {count} texts, so some annotations may differ from spaCy's"
-            );
+            ));
+        }
+        for note in notes {
+            // A closed standard error is no reason to stop.
+            let _ = writeln!(io::stderr(), "{note}");
         }
         Ok(pipeline)
     }

@@ -79,6 +79,7 @@ impl PyPipeline {
             options.quantize = texts;
         }
         let pipeline = in_engine(py, || load_with(&folder, &options))?;
+        show_warnings(py, &pipeline)?;
         Ok(Self { options, current: Mutex::new(Arc::new(pipeline)) })
     }
 
@@ -272,7 +273,9 @@ impl PyPipeline {
         let pipeline = self.pipeline();
         let Some(Strings(disable)) = disable else { return Ok(pipeline) };
         let enable: [&str; 0] = [];
-        in_engine(py, || pipeline.select(&disable, &enable)).map(Arc::new)
+        let selected = in_engine(py, || pipeline.select(&disable, &enable))?;
+        show_warnings(py, &selected)?;
+        Ok(Arc::new(selected))
     }
 
     fn names_where(&self, is_wanted: impl Fn(&ComponentInfo) -> bool) -> Vec<String> {
@@ -303,9 +306,17 @@ impl PyPipeline {
         others.retain(|name| !running.contains(name));
         let pipeline = self.pipeline();
         let selected = in_engine(py, || pipeline.select(&others, running))?;
+        show_warnings(py, &selected)?;
         *self.slot() = Arc::new(selected);
         Ok(())
     }
+}
+
+fn show_warnings(py: Python<'_>, pipeline: &Pipeline) -> PyResult<()> {
+    for warning in pipeline.warnings() {
+        py.import("warnings")?.call_method1("warn", (warning,))?;
+    }
+    Ok(())
 }
 
 fn one_text<'a>(text: &'a Bound<'_, PyAny>) -> PyResult<&'a str> {

@@ -54,7 +54,10 @@ fn a_trained_pipeline_predicts_in_full_and_quantized() {
     assert_eq!(doc["tokens"][2]["lemma"], "buy");
     assert_eq!(doc["tokens"][0]["head"], 2);
 
-    let quantized = workspace.quantized("predict english in.txt --quantize in.txt");
+    workspace.refuses("predict english in.txt --quantize in.txt", "100 words or more");
+    let sample = std::fs::read_to_string(crate::repository("tests/texts/en.txt")).unwrap();
+    workspace.write("sample.txt", Vec::from_iter(sample.lines().take(15)).join("\n"));
+    let quantized = workspace.quantized("predict english in.txt --quantize sample.txt");
     assert_eq!(parse_lines(&quantized.output)[0]["ents"], doc["ents"]);
     workspace.write("blank.txt", "\n");
     workspace
