@@ -1,4 +1,4 @@
-"""Compare Sinnet with spaCy on its published pipelines, which are downloaded once (about 1 GB).
+"""Compare Sinnet with spaCy on its published pipelines, which are downloaded once (1.4 GB on disk).
 
 It fails if any tokens differ, if fewer than 99.5% of a pipeline's documents have an equal `to_json()`, or if
 a difference does not trace to a near-tie in spaCy's scores. First run:

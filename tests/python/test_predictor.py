@@ -9,11 +9,11 @@ import multiprocessing
 import pickle
 import shutil
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy
 import pandas
 import pytest
-from conftest import ROOT
 from helpers import run_python
 from numpy.testing import assert_allclose, assert_array_equal
 from test_command import run
@@ -23,7 +23,7 @@ from sinnet._labels import as_literals
 from sinnet._records import to_lines
 from sinnet.api import Linear, Relu, chain
 
-STORED = ROOT / "tests/fixtures/format-1"
+STORED = Path(__file__).resolve().parents[1] / "fixtures/format-1"
 TEXTS = ["a late goal", "soup with rice", "the bank's loan", "crème brûlée 🍮", "two\nlines", ""]
 
 

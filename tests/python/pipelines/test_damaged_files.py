@@ -79,6 +79,7 @@ def test_a_truncated_or_overwritten_file_is_named(victim):
     assert faults == {}
 
 
+@pytest.mark.filterwarnings("ignore:.*does not have any patterns")
 @pytest.mark.parametrize("damage", ["empty", "missing"])
 def test_a_lost_file_is_named_unless_spacy_does_without_it(damage, victim):
     folder, path = victim
