@@ -124,11 +124,12 @@ def language_table(code: str) -> dict[str, Any]:
 def shared_table() -> dict[str, Any]:
     candidates = [*ALL_CHARACTERS[:0x3000], *(mark * 2 for mark in ALL_CHARACTERS[:128])]
     table = {name: list(filter(getattr(lex_attrs, name), candidates)) for name in LISTED_ATTRIBUTES}
+    url_match: Any = tokenizer_exceptions.URL_MATCH
     return {
         **table,
         "norms": norm_exceptions.BASE_NORMS,
         "top_level_domains": sorted(lex_attrs._tlds),
-        "url_pattern_id": spacy.strings.hash_string(tokenizer_exceptions.URL_MATCH.__self__.pattern),
+        "url_pattern_id": spacy.strings.get_string_id(url_match.__self__.pattern),
     }
 
 

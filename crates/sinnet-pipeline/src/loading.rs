@@ -138,7 +138,14 @@ impl Loader {
     fn add(&mut self, name: &str, is_enabled: bool) -> Result<()> {
         let mut settings = self.config.get(&format!("components.{name}"))?;
         let factory = settings["factory"].as_str().unwrap_or_default().to_owned();
-        let upstream = find_upstream(&settings);
+        let mut upstream = find_upstream(&settings);
+        // The `tok2vec` was renamed. That does no harm, since a listener reads whichever ran last.
+        if upstream
+            .as_ref()
+            .is_some_and(|name| !self.config.contains(&format!("components.{name}")))
+        {
+            upstream = Some("*".into());
+        }
         let loaded = self.load(name, &factory, is_enabled, &mut settings);
         let loaded = loaded.map_err(|error| error.to_string());
         let settings = Arc::new(settings);

@@ -2,8 +2,25 @@
 
 use sinnet::{Error, Result};
 
-use crate::components::factory_names;
+use crate::components::{Component, factory_names};
 use crate::{ComponentInfo, Pipeline};
+
+/// The kinds of component that spaCy and its transformer packages have, and Sinnet lacks.
+const OTHER_FACTORIES: [&str; 13] = [
+    "beam_ner",
+    "beam_parser",
+    "curated_transformer",
+    "doc_cleaner",
+    "entity_linker",
+    "future_entity_ruler",
+    "merge_entities",
+    "merge_noun_chunks",
+    "merge_subtokens",
+    "span_finder",
+    "span_ruler",
+    "token_splitter",
+    "transformer",
+];
 
 impl Pipeline {
     /// This pipeline without the components in `disable`. If `enable` has any names, exactly those
@@ -24,12 +41,15 @@ impl Pipeline {
         Ok(selected)
     }
 
-    /// What a user should be told about this choice of components, though it runs as in spaCy.
+    /// What a user should be told about the enabled components, though they can run.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let mut has_tags = false;
         let mut has_pos = false;
         for info in self.enabled() {
+            if let Some(warning) = info.component().ok().and_then(Component::warning) {
+                warnings.push(format!("{:?}: {warning}", info.name()));
+            }
             match info.factory() {
                 "tagger" => has_tags = true,
                 "morphologizer" => has_pos = true,
@@ -137,7 +157,9 @@ impl<'a> Choice<'a> {
 /// Fails on a misspelt name among components to disable or exclude. The name of a kind of component
 /// is fine though the pipeline has none, so that one list can serve many pipelines.
 pub(crate) fn check_unwanted(names: &[&str], unwanted: &[&str]) -> Result<()> {
-    let is_known = |name: &str| names.contains(&name) || factory_names().any(|kind| kind == name);
+    let is_known = |name: &str| {
+        names.contains(&name) || factory_names().chain(OTHER_FACTORIES).any(|kind| kind == name)
+    };
     match unwanted.iter().find(|name| !is_known(name)) {
         Some(name) => Err(Error::unknown("component", name, names)),
         None => Ok(()),

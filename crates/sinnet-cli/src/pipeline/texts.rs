@@ -1,4 +1,4 @@
-//! The texts of a file, a folder or standard input, one at a time and exactly as they were written.
+//! The texts of a file, a folder or standard input, one at a time, neither trimmed nor normalized.
 
 use std::io;
 use std::path::{Path, PathBuf};

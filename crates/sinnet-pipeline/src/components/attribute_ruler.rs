@@ -8,7 +8,7 @@ use sinnet::{Error, Result};
 use sinnet_text::files::read_msgpack;
 use sinnet_text::{Attribute, Doc, Label, Matcher, morphology, symbol_name};
 
-use super::{Component, Setup};
+use super::{Component, Setup, in_text};
 
 struct AttributeRuler {
     matcher: Matcher,
@@ -54,6 +54,26 @@ impl AttributeRuler {
         self.actions.push(Action { index: rule.index, values: values.collect::<Result<_>>()? });
         Ok(())
     }
+
+    /// All rules match first, so none sees another's result. Then later rules win.
+    fn apply(&self, doc: &mut Doc) -> Result<()> {
+        for found in self.matcher.find(doc)? {
+            let action = &self.actions[found.rule];
+            let origin = if action.index < 0 { found.tokens.end } else { found.tokens.start };
+            let index = origin.checked_add_signed(action.index);
+            let Some(index) = index.filter(|index| found.tokens.contains(index)) else {
+                let text = doc.span(found.tokens).text();
+                let rule = found.rule + 1;
+                let message =
+                    format!("the match {text:?} of rule {rule} has no token {}", action.index);
+                return Err(Error::invalid(message));
+            };
+            for &(attribute, value) in &action.values {
+                set(doc, index, attribute, value)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn parse_value(name: &str, value: &Json) -> Result<(Attribute, Label)> {
@@ -75,22 +95,7 @@ fn parse_value(name: &str, value: &Json) -> Result<(Attribute, Label)> {
 impl Component for AttributeRuler {
     fn annotate(&self, docs: &mut [Doc]) -> Result<()> {
         for doc in docs {
-            // All rules match first, so none sees another's result. Then later rules win.
-            for found in self.matcher.find(doc) {
-                let action = &self.actions[found.rule];
-                let origin = if action.index < 0 { found.tokens.end } else { found.tokens.start };
-                let index = origin.checked_add_signed(action.index);
-                let Some(index) = index.filter(|index| found.tokens.contains(index)) else {
-                    let text = doc.span(found.tokens).text();
-                    let rule = found.rule + 1;
-                    let message =
-                        format!("the match {text:?} of rule {rule} has no token {}", action.index);
-                    return Err(Error::invalid(message));
-                };
-                for &(attribute, value) in &action.values {
-                    set(doc, index, attribute, value)?;
-                }
-            }
+            self.apply(doc).map_err(|error| in_text(doc, error))?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use sinnet::{Error, Result};
 use sinnet_base::text::Lines;
 use sinnet_text::{Attribute, Doc, Label, Matcher, PhraseMatcher, TokenRange};
 
-use super::{Component, Setup, sorted_labels};
+use super::{Component, Setup, in_text, sorted_labels};
 
 const STOCK_FUZZY_COMPARE: &str = "spacy.levenshtein_compare.v1";
 /// How many phrases are annotated at a time, if they must be.
@@ -24,6 +24,8 @@ struct EntityRuler {
     rules: Vec<(Label, Label)>,
     /// Whether its matches replace the entities that they overlap.
     overwrites: bool,
+    /// The phrases that are listed again with another label or id.
+    ambiguous: Vec<String>,
 }
 
 /// A line of `patterns.jsonl`.
@@ -54,6 +56,7 @@ pub(super) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
         phrase_attribute,
         rules: Vec::new(),
         overwrites: setup.settings["overwrite"] == true,
+        ambiguous: Vec::new(),
     };
 
     let mut phrases = Vec::new();
@@ -100,17 +103,20 @@ impl EntityRuler {
         };
         for ((rule, _), doc) in phrases.iter().zip(&docs) {
             expect_annotation(doc, attribute)?;
-            self.phrases.add(*rule, ids_of(doc, attribute)?);
+            let first_rule = self.phrases.add(*rule, ids_of(doc, attribute)?);
+            if self.rules[first_rule] != self.rules[*rule] {
+                self.ambiguous.push(doc.text().into());
+            }
         }
         Ok(())
     }
 
     /// The matches that become entities: the longest first, then the leftmost, then the first listed.
     fn choose(&self, doc: &Doc) -> Result<Vec<TokenRange>> {
-        for &attribute in self.matcher.attributes() {
+        for &attribute in self.matcher.compared_attributes() {
             expect_annotation(doc, attribute)?;
         }
-        let mut matches = self.matcher.find(doc);
+        let mut matches = self.matcher.find(doc)?;
         matches.extend(self.phrases.find(&ids_of(doc, self.phrase_attribute)?));
         matches.sort_by_key(|found| (Reverse(found.tokens.len()), found.tokens.start, found.rule));
 
@@ -142,7 +148,7 @@ fn ids_of(doc: &Doc, attribute: Attribute) -> Result<Vec<u64>> {
     doc.tokens().map(|token| token.id(attribute)).collect()
 }
 
-/// Fails if patterns read an attribute that no component has given, since they would never match.
+/// Fails, as spaCy does, if no component has given an attribute that a pattern must match.
 fn expect_annotation(doc: &Doc, attribute: Attribute) -> Result<()> {
     use Attribute::{Dep, Lemma, Morph, Pos, Tag};
 
@@ -158,10 +164,19 @@ fn expect_annotation(doc: &Doc, attribute: Attribute) -> Result<()> {
 impl Component for EntityRuler {
     fn annotate(&self, docs: &mut [Doc]) -> Result<()> {
         for doc in docs {
-            let entities = self.choose(doc)?;
+            let entities = self.choose(doc).map_err(|error| in_text(doc, error))?;
             doc.set_ents(&entities)?;
         }
         Ok(())
+    }
+
+    fn warning(&self) -> Option<String> {
+        let example = self.ambiguous.first()?;
+        Some(format!(
+            "{} of its phrases, such as {example:?}, repeat an earlier one with another label or id. \
+             Sinnet takes the first, where spaCy takes any of them",
+            self.ambiguous.len()
+        ))
     }
 
     fn labels(&self) -> Vec<Label> {

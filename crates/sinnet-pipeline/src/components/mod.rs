@@ -36,6 +36,11 @@ pub(crate) trait Component: Send + Sync {
     fn network(&self) -> Option<&Network> {
         None
     }
+
+    /// What a user should be told about it.
+    fn warning(&self) -> Option<String> {
+        None
+    }
 }
 
 type Load = fn(&Setup<'_>) -> Result<Arc<dyn Component>>;
@@ -132,6 +137,13 @@ fn read_weights(model: &AnyModel, path: &Path) -> Result<()> {
     let file = File::open(path)?;
     let len = usize::try_from(file.metadata()?.len()).map_err(Error::invalid)?;
     model.from_dict(&ModelDict::read_from(&mut BufReader::new(file), len)?)
+}
+
+/// `error`, with the start of the text that caused it, since that may be one of many.
+fn in_text(doc: &Doc, error: Error) -> Error {
+    const SHOWN_CHARACTERS: usize = 60;
+    let start: String = doc.text().chars().take(SHOWN_CHARACTERS).collect();
+    error.at(format!("the text that starts {start:?}"))
 }
 
 /// The position of the largest score, and the first of several such.

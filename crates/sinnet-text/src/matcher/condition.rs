@@ -102,6 +102,11 @@ impl Condition {
         self.attribute
     }
 
+    /// Whether it is a plain value, and no predicate.
+    pub(super) fn is_plain(&self) -> bool {
+        matches!(self.test, Test::Equals(_))
+    }
+
     /// The ids of all values that meet it, if it lists them.
     pub(super) fn only_values(&self) -> Option<Vec<u64>> {
         // A pattern and a token number this attribute's values differently.

@@ -11,9 +11,12 @@ use foldhash::HashMap;
 use pattern::{Pattern, Quantifier};
 pub use phrases::PhraseMatcher;
 use serde_json::Value as Json;
-use sinnet_base::Result;
+use sinnet_base::{Error, Result};
 
 use crate::{Attribute, Doc, Vocab};
+
+const MAX_MATCHES: usize = 4_000_000;
+const MAX_MATCHES_PER_TOKEN: usize = 64;
 
 /// A place where a rule's pattern fits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,15 +38,14 @@ pub struct Match {
 /// matcher.add(0, &json!([{"LIKE_NUM": true}, {"LOWER": {"IN": ["km", "miles"]}}]))?;
 ///
 /// let doc = Doc::from_words(vocab, [("Only", true), ("ten", true), ("miles", false)])?;
-/// assert_eq!(matcher.find(&doc), [Match { rule: 0, tokens: 1..3 }]);
+/// assert_eq!(matcher.find(&doc)?, [Match { rule: 0, tokens: 1..3 }]);
 /// # Ok::<(), sinnet_base::Error>(())
 /// ```
 pub struct Matcher {
     vocab: Arc<Vocab>,
     /// Each with its rule.
     patterns: Vec<(usize, Pattern)>,
-    /// The attributes that the patterns read.
-    attributes: Vec<Attribute>,
+    compared_attributes: Vec<Attribute>,
     /// The patterns whose first token must have some value, by that attribute and value. A token
     /// then tries only the few patterns that it can start.
     indexed: HashMap<(Attribute, u64), Vec<usize>>,
@@ -58,7 +60,7 @@ impl Matcher {
         Self {
             vocab,
             patterns: Vec::new(),
-            attributes: Vec::new(),
+            compared_attributes: Vec::new(),
             indexed: HashMap::default(),
             indexed_attributes: Vec::new(),
             unindexed: Vec::new(),
@@ -69,8 +71,8 @@ impl Matcher {
     /// Sinnet would not match as spaCy does.
     pub fn add(&mut self, rule: usize, pattern: &Json) -> Result<()> {
         let pattern = Pattern::parse(pattern, &self.vocab)?;
-        for attribute in pattern.attributes() {
-            add_once(&mut self.attributes, attribute);
+        for attribute in pattern.compared_attributes() {
+            add_once(&mut self.compared_attributes, attribute);
         }
         let position = self.patterns.len();
         match pattern.first_values() {
@@ -86,13 +88,17 @@ impl Matcher {
         Ok(())
     }
 
-    /// The attributes that its patterns read.
-    pub fn attributes(&self) -> &[Attribute] {
-        &self.attributes
+    /// The attributes that its patterns compare with a plain value, as in `{"POS": "NOUN"}`.
+    pub fn compared_attributes(&self) -> &[Attribute] {
+        &self.compared_attributes
     }
 
     /// Every distinct match, ordered by rule, start and end.
-    pub fn find(&self, doc: &Doc) -> Vec<Match> {
+    ///
+    /// A repeat such as `+` matches every part of a run of tokens, so a run of thousands has millions
+    /// of matches. It fails with more than four million, and 64 for each token.
+    pub fn find(&self, doc: &Doc) -> Result<Vec<Match>> {
+        let limit = MAX_MATCHES + MAX_MATCHES_PER_TOKEN * doc.len();
         let mut matches = Vec::new();
         let mut search = Search::default();
         for token in doc.tokens() {
@@ -106,11 +112,15 @@ impl Matcher {
                 search.run(pattern, doc, start, |end| {
                     matches.push(Match { rule: *rule, tokens: start..end });
                 });
+                if matches.len() > limit {
+                    let message = format!("the patterns pass the limit of {limit} matches");
+                    return Err(Error::invalid(message));
+                }
             }
         }
         matches.sort_unstable_by_key(|found| (found.rule, found.tokens.start, found.tokens.end));
         matches.dedup();
-        matches
+        Ok(matches)
     }
 }
 

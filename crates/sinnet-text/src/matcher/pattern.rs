@@ -76,8 +76,10 @@ impl Pattern {
         Ok(Self { steps })
     }
 
-    pub(super) fn attributes(&self) -> impl Iterator<Item = Attribute> {
-        self.steps.iter().flat_map(|step| step.conditions.iter().map(Condition::attribute))
+    /// The attributes that it compares with a plain value.
+    pub(super) fn compared_attributes(&self) -> impl Iterator<Item = Attribute> {
+        let conditions = self.steps.iter().flat_map(|step| step.conditions.iter());
+        conditions.filter(|condition| condition.is_plain()).map(Condition::attribute)
     }
 
     /// An attribute, and the values of which the first token of any match has one.

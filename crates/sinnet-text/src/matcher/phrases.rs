@@ -25,7 +25,8 @@ pub struct PhraseMatcher {
 
 impl PhraseMatcher {
     /// Adds a phrase, whose matches will have the number `rule`. An empty one never matches.
-    pub fn add(&mut self, rule: usize, phrase: impl IntoIterator<Item = u64>) {
+    /// Returns the first rule that has this phrase.
+    pub fn add(&mut self, rule: usize, phrase: impl IntoIterator<Item = u64>) -> usize {
         let mut node = ROOT;
         for id in phrase {
             let new_node = self.edges.len() + 1;
@@ -35,6 +36,7 @@ impl PhraseMatcher {
         if rules.last() != Some(&rule) {
             rules.push(rule);
         }
+        rules[0]
     }
 
     /// Every place where a phrase is among `ids`, ordered by start.

@@ -78,10 +78,14 @@ impl Tokenizer {
                 cache.append(chunk, bytes.start, split, &mut pieces);
             }
         });
-        let pieces = self.special_cases.restore(text, pieces);
+        let has_new_start = self.special_cases.restore(text, &mut pieces);
 
         let tokens = pieces.iter().map(|piece| (piece.bytes.clone(), piece.orth));
         let mut doc = Doc::from_ranges(self.vocab.clone(), text.into(), tokens);
+        // spaCy forgets that such a token starts a sentence, and patterns can see that.
+        if has_new_start {
+            doc.annotation_mut(0).sent_start = None;
+        }
         for (index, piece) in pieces.iter().enumerate() {
             if let Some(norm) = piece.norm {
                 doc.set_norm(index, self.special_cases.norm(norm))?;

@@ -71,11 +71,12 @@ impl SpecialCases {
     }
 
     /// Replaces the tokens that together spell a special case, such as the `:)` in `ok:)!`.
-    pub(super) fn restore(&self, text: &str, pieces: Vec<Piece>) -> Vec<Piece> {
+    /// Returns whether the first token is among them.
+    pub(super) fn restore(&self, text: &str, pieces: &mut Vec<Piece>) -> bool {
         let ids: Vec<u64> = pieces.iter().map(|piece| piece.orth).collect();
         let mut matches = self.torn_apart.find(&ids);
         if matches.is_empty() {
-            return pieces;
+            return false;
         }
 
         matches.sort_by_key(|found| (Reverse(found.tokens.len()), found.tokens.start));
@@ -92,6 +93,7 @@ impl SpecialCases {
 
         let mut restored = Vec::with_capacity(pieces.len());
         let mut copied = 0;
+        let mut has_new_start = false;
         for tokens in kept {
             let start = pieces[tokens.start].bytes.start;
             let end = pieces[tokens.end - 1].bytes.end;
@@ -100,8 +102,10 @@ impl SpecialCases {
             restored.extend_from_slice(&pieces[copied..tokens.start]);
             restored.extend(special.iter().map(|piece| piece.shifted(start)));
             copied = tokens.end;
+            has_new_start |= tokens.start == 0;
         }
         restored.extend_from_slice(&pieces[copied..]);
-        restored
+        *pieces = restored;
+        has_new_start
     }
 }
