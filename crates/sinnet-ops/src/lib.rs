@@ -14,6 +14,7 @@
 //! ```
 
 mod activation;
+mod argmax;
 #[doc(hidden)]
 pub mod backend;
 mod cpu;
@@ -32,6 +33,7 @@ mod tensor;
 mod values;
 
 pub use activation::Activation;
+pub use argmax::argmax;
 pub use backend::Device;
 #[doc(hidden)]
 pub use cpu::table;

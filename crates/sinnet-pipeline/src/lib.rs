@@ -1,6 +1,6 @@
 //! spaCy's trained pipelines, run from their own folders: raw text in, spaCy's annotations out.
 //!
-//! ```no_run
+//! ```
 //! let nlp = sinnet_pipeline::load("en_core_web_sm")?;
 //! let doc = nlp.process("Apple is buying a startup in London.")?;
 //! for entity in doc.ents() {

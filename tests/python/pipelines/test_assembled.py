@@ -68,3 +68,14 @@ def test_a_listener_reads_a_tok2vec_that_was_renamed(english_texts, tmp_path):
 def test_one_list_can_disable_components_of_any_pipeline():
     nlp = sinnet.load("en_core_web_sm", enable="ner", disable=["transformer", "entity_linker", "textcat"])
     assert nlp.pipe_names == ["ner"]
+
+
+def test_weights_that_are_not_finite_are_refused(tmp_path):
+    nlp = spacy.blank("en")
+    tagger = nlp.add_pipe("tagger")
+    tagger.add_label("NN")
+    nlp.initialize()
+    tagger.model.get_ref("softmax").get_param("b")[0] = float("nan")
+    nlp.to_disk(tmp_path)
+    with pytest.raises(ValueError, match=r'tagger.model: a param "b" has values that are not finite'):
+        sinnet.load(tmp_path)

@@ -136,7 +136,16 @@ impl Setup<'_> {
 fn read_weights(model: &AnyModel, path: &Path) -> Result<()> {
     let file = File::open(path)?;
     let len = usize::try_from(file.metadata()?.len()).map_err(Error::invalid)?;
-    model.from_dict(&ModelDict::read_from(&mut BufReader::new(file), len)?)
+    let saved = ModelDict::read_from(&mut BufReader::new(file), len)?;
+    // Scores of NaN would give every token the first label, and no error.
+    for (name, param) in saved.nodes.iter().flat_map(|node| &node.params) {
+        if let Some(param) = param
+            && !param.ops().sum_squares(param)?.is_finite()
+        {
+            return Err(Error::invalid(format!("a param {name:?} has values that are not finite")));
+        }
+    }
+    model.from_dict(&saved)
 }
 
 /// `error`, with the start of the text that caused it, since that may be one of many.
@@ -144,19 +153,6 @@ fn in_text(doc: &Doc, error: Error) -> Error {
     const SHOWN_CHARACTERS: usize = 60;
     let start: String = doc.text().chars().take(SHOWN_CHARACTERS).collect();
     error.at(format!("the text that starts {start:?}"))
-}
-
-/// The position of the largest score, and the first of several such.
-fn best_class(scores: &[f32]) -> usize {
-    let mut best = 0;
-    let mut best_score = f32::NEG_INFINITY;
-    for (class, &score) in scores.iter().enumerate() {
-        if score > best_score {
-            best = class;
-            best_score = score;
-        }
-    }
-    best
 }
 
 /// Each of `labels` once, in alphabetical order.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
+use sinnet::ops::argmax;
 use sinnet::{Error, Ragged, Result, Tensor};
 use sinnet_text::{Doc, Label, SpanGroup, TokenRange};
 
-use super::{Component, Setup, best_class};
+use super::{Component, Setup};
 use crate::network::{Batch, Network, Part, Unit};
 
 /// The most tokens in a candidate.
@@ -165,7 +166,7 @@ impl SpanCategorizer {
                 && self.settings.threshold.is_none_or(|least| scores[class] >= least)
         };
         if self.settings.max_positive == Some(1) {
-            return [best_class(scores)].into_iter().filter(passes).collect();
+            return [argmax(scores)].into_iter().filter(passes).collect();
         }
         let mut classes: Vec<usize> = (0..label_count).filter(passes).collect();
         if let Some(most) = self.settings.max_positive {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use serde::Deserialize;
+use sinnet::ops::argmax;
 use sinnet::{Error, Result};
 use sinnet_text::{Annotation, Doc, Label, morphology, symbol_name};
 
-use super::{Component, Setup, best_class};
+use super::{Component, Setup};
 use crate::network::{Network, Unit};
 
 struct Tagger {
@@ -93,8 +94,7 @@ impl Component for Tagger {
         // The network may read the very labels that are set here, so all are predicted first.
         let mut guesses: Vec<u32> = Vec::new();
         self.network.for_each_part(docs, |_, rows| {
-            guesses
-                .extend(rows.chunks(self.network.width()).map(|scores| best_class(scores) as u32));
+            guesses.extend(rows.chunks(self.network.width()).map(|scores| argmax(scores) as u32));
             Ok(())
         })?;
         let mut guesses = guesses.into_iter();

@@ -3,7 +3,7 @@
 //! The `regex` crate lacks look-around, which every language's rules need, and a backtracking engine
 //! can take exponential time. So a pattern is parsed (`parse`), compiled to an automaton (`program`),
 //! and run by following all its paths at once (`search`). One search takes time linear in the text,
-//! unless a look-ahead has no bound on its length. Matches have Python's priorities.
+//! unless a look-around has no bound on its length. Matches have Python's priorities.
 //!
 //! There are no captures. What needs them, such as a back-reference, is refused.
 

@@ -58,19 +58,6 @@ pub(super) struct Answerer<'a> {
     pub(super) answer: Box<AnswerBatch<'a>>,
 }
 
-/// The position of the largest value, or of the first of several.
-pub(super) fn argmax(values: &[f32]) -> usize {
-    let mut best = 0;
-    let mut best_value = f32::NEG_INFINITY;
-    for (index, &value) in values.iter().enumerate() {
-        if value > best_value {
-            best = index;
-            best_value = value;
-        }
-    }
-    best
-}
-
 /// The labels that apply, the likeliest first.
 pub(super) fn applying<'a>(labels: &'a [String], probabilities: &[f32]) -> Vec<&'a str> {
     let mut classes: Vec<usize> =

@@ -1,8 +1,9 @@
 //! Running a model on items.
 
+use sinnet::ops::argmax;
 use sinnet::{AnyModel, DType, Error, Order, Passes, Plan, QuantizeOptions, Result, Value};
 
-use super::answers::{AnswerKind, RowAnswer, applying, argmax, likeliest};
+use super::answers::{AnswerKind, RowAnswer, applying, likeliest};
 use super::format::{DataFormat, PREDICTION_BATCH_SIZE};
 use super::item::{Item, output_rows};
 

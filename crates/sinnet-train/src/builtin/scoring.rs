@@ -1,8 +1,9 @@
 //! Comparing a model's answers with those of any number of items.
 
 use sinnet::Result;
+use sinnet::ops::argmax;
 
-use super::answers::{applying, argmax};
+use super::answers::applying;
 use super::format::DataFormat;
 use super::item::{Item, truths};
 use super::labels::Labels;

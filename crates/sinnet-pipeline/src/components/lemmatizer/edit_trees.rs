@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Deserialize;
+use sinnet::ops::argmax;
 use sinnet::{Error, Result};
 use sinnet_text::files::{read_msgpack, read_with};
 use sinnet_text::{Attribute, Doc, Token, string_id, symbol_name};
 
-use crate::components::{Component, Setup, best_class};
+use crate::components::{Component, Setup};
 use crate::network::{Network, Unit};
 
 /// The number that stands for no tree.
@@ -195,7 +196,7 @@ impl EditTreeLemmatizer {
         }
         let mut scores = Cow::Borrowed(scores);
         for _ in 0..self.top_k.min(scores.len()) {
-            let class = best_class(&scores);
+            let class = argmax(&scores);
             let mut lemma = String::new();
             if self.trees.apply(self.tree_of_class[class], token.text(), &mut lemma).is_some() {
                 return Some(lemma);
