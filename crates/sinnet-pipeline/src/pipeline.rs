@@ -1,12 +1,13 @@
 //! Running texts through a loaded pipeline.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 use sinnet::ops::map_in_parallel;
-use sinnet::{Error, Result};
+use sinnet::{Error, ErrorKind, Result};
 use sinnet_text::{Doc, Label, Tokenizer, Vocab};
 
 use crate::batches::{Round, cut_into_batches};
@@ -59,43 +60,50 @@ impl Pipeline {
         Ok(all_docs)
     }
 
-    /// Like [`process_all`](Self::process_all), for a stream of any length. It reads a [`Round`]
-    /// ahead, and ends after the first error.
+    /// Like [`process_all`](Self::process_all), but a text that fails does not cost the documents
+    /// before it. They come with its error, so their number is that text's position.
+    pub fn process_until_error<T: AsRef<str> + Sync>(&self, texts: &[T]) -> (Vec<Doc>, Result<()>) {
+        match self.process_all(texts) {
+            Ok(docs) => (docs, Ok(())),
+            // Ctrl-C, for one, is no text's fault.
+            Err(error) if matches!(error.kind(), ErrorKind::Custom(_)) => (Vec::new(), Err(error)),
+            // A batch fails as a whole, so only the texts one by one can show where.
+            Err(_) => {
+                let mut docs = Vec::new();
+                for text in texts {
+                    match self.process(text.as_ref()) {
+                        Ok(doc) => docs.push(doc),
+                        Err(error) => return (docs, Err(error)),
+                    }
+                }
+                (docs, Ok(()))
+            }
+        }
+    }
+
+    /// The documents of a stream of any length, in order. It reads a [`Round`] ahead, and ends with
+    /// the error of the first text that fails.
     pub fn pipe<T: AsRef<str> + Sync>(
         &self,
         texts: impl IntoIterator<Item = T>,
     ) -> impl Iterator<Item = Result<Doc>> {
         let mut texts = texts.into_iter().fuse();
-        let mut ready = Vec::new().into_iter();
+        let mut ready = VecDeque::new();
         let mut has_failed = false;
         std::iter::from_fn(move || {
-            if ready.len() == 0 && !has_failed {
-                match self.process_round(&mut texts) {
-                    Ok(docs) => ready = docs.into_iter(),
-                    Err(error) => {
-                        has_failed = true;
-                        return Some(Err(error));
-                    }
+            if ready.is_empty() && !has_failed {
+                let (docs, outcome) = match read_round(&mut texts) {
+                    Ok(round) => self.process_until_error(&round),
+                    Err(error) => (Vec::new(), Err(error)),
+                };
+                ready.extend(docs.into_iter().map(Ok));
+                if let Err(error) = outcome {
+                    has_failed = true;
+                    ready.push_back(Err(error));
                 }
             }
-            ready.next().map(Ok)
+            ready.pop_front()
         })
-    }
-
-    fn process_round<T: AsRef<str> + Sync>(
-        &self,
-        texts: &mut impl Iterator<Item = T>,
-    ) -> Result<Vec<Doc>> {
-        let mut round = Round::new()?;
-        let mut taken = Vec::new();
-        for text in texts {
-            let is_last = round.ends_with(text.as_ref());
-            taken.push(text);
-            if is_last {
-                break;
-            }
-        }
-        self.process_all(&taken)
     }
 
     /// Runs the enabled components on documents that have their tokens, as one batch.
@@ -137,6 +145,19 @@ impl Pipeline {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
+}
+
+fn read_round<T: AsRef<str>>(texts: &mut impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let mut round = Round::new()?;
+    let mut taken = Vec::new();
+    for text in texts {
+        let is_last = round.ends_with(text.as_ref());
+        taken.push(text);
+        if is_last {
+            break;
+        }
+    }
+    Ok(taken)
 }
 
 impl ComponentInfo {

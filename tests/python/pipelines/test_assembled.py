@@ -1,5 +1,9 @@
 """Pipelines that users put together from rules and from parts of others."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 import spacy
 from parity import compare
@@ -35,8 +39,16 @@ def test_only_a_plain_value_needs_its_annotation(tmp_path):
     assert entities(sinnet.load(tmp_path)("the US")) == entities(oracle("the US")) == [("US", "GPE")]
 
     saved_ruler(tmp_path, [{"label": "PET", "pattern": [{"LEMMA": "dog"}]}])
+    docs = sinnet.load(tmp_path).pipe(["", "dogs bark", ""])
+    assert next(docs).text == ""
     with pytest.raises(ValueError, match=r'starts "dogs bark".*read LEMMA'):
-        list(sinnet.load(tmp_path).pipe(["", "dogs bark"]))
+        next(docs)
+    assert list(docs) == []
+
+    command = [sys.executable, "-m", "sinnet", "predict", tmp_path, "--each", "line"]
+    result = subprocess.run(command, input="\ndogs bark\n", capture_output=True, encoding="utf-8")
+    assert result.returncode != 0 and "input:2" in result.stderr
+    assert [json.loads(line)["text"] for line in result.stdout.splitlines()] == [""]
 
 
 def test_a_phrase_with_two_labels_is_warned_of(tmp_path):

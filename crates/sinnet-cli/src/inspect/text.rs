@@ -5,10 +5,7 @@ const MAX_CELL_CHARS: usize = 80;
 
 /// `text`, or its start followed by `ellipsis` if it is too long for a cell.
 pub(crate) fn shortened(text: &str, ellipsis: &str) -> String {
-    match text.char_indices().nth(MAX_CELL_CHARS) {
-        Some((end, _)) => format!("{}{ellipsis}", &text[..end]),
-        None => text.to_owned(),
-    }
+    sinnet_base::text::shortened(text, MAX_CELL_CHARS, ellipsis)
 }
 
 /// A number as in `1,500,768`.

@@ -64,7 +64,7 @@ struct Job {
     /// Whether whoever writes the input may be waiting for the answers so far.
     is_interactive: bool,
     format: OutputFormat,
-    /// What a page is called.
+    /// What a page and errors call the input.
     title: String,
 }
 
@@ -82,8 +82,9 @@ impl Job {
             let mut records = Vec::new();
             // An error waits until the records before the bad one are written.
             let end = self.read_round(&mut records);
-            let docs = self.pipeline.process_all(&records)?;
+            let (docs, outcome) = self.pipeline.process_until_error(&records);
             output.write_round(&records, &docs)?;
+            outcome.map_err(|error| error.at(records[docs.len()].place(&self.title)))?;
             if let RoundEnd::EndOfInput = end? {
                 return output.finish();
             }

@@ -5,12 +5,11 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use sinnet::{Error, Result};
-use sinnet_data::{Lines, conllu};
 use sinnet_text::formats::html::PAGE_SIGNATURE;
 
 use super::output::OutputFormat;
 
-/// Fails if the file at `path` is one of `inputs`, or is of another kind than what would replace it.
+/// Fails if the file at `path` is one of `inputs`, or is not an earlier output in this format.
 /// A slip such as `--output texts.jsonl` must not cost the user's data.
 pub(super) fn check_output(
     path: &Path,
@@ -32,22 +31,16 @@ fn find_problem(path: &Path, format: OutputFormat, inputs: &[Option<&Path>]) -> 
     if real_inputs.any(|input| real_path.starts_with(input)) {
         return Err(Error::invalid("this file is also an input: choose another name"));
     }
-    if has_format(path, format)? {
+    if is_earlier_output(path, format)? {
         return Ok(());
     }
-    let kind = match format {
-        OutputFormat::JsonLines => "annotated documents in JSON Lines",
-        OutputFormat::Conllu => "CoNLL-U",
-        OutputFormat::DocBin => "a DocBin",
-        OutputFormat::Html => "a page that this command made",
-    };
-    Err(Error::invalid(format!(
-        "this file exists, and is not {kind}: remove it or choose another name"
-    )))
+    Err(Error::invalid(
+        "this file exists, and may be data of your own: remove it or choose another name",
+    ))
 }
 
-/// An empty file has every format.
-fn has_format(path: &Path, format: OutputFormat) -> Result<bool> {
+/// Whether the file is empty, or starts as only this command's output in that format does.
+fn is_earlier_output(path: &Path, format: OutputFormat) -> Result<bool> {
     let mut file = BufReader::new(File::open(path)?);
     let start = file.fill_buf()?;
     if start.is_empty() {
@@ -55,14 +48,22 @@ fn has_format(path: &Path, format: OutputFormat) -> Result<bool> {
     }
     Ok(match format {
         OutputFormat::Html => start.starts_with(PAGE_SIGNATURE.as_bytes()),
-        // The header of zlib, at each level of compression.
-        OutputFormat::DocBin => matches!(start, [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]),
-        OutputFormat::Conllu => conllu::is_conllu(&mut Lines::new(file, "")).unwrap_or(false),
+        // Nothing tells predictions from gold annotations.
+        OutputFormat::DocBin => false,
+        OutputFormat::Conllu => has_numbered_start(&String::from_utf8_lossy(start)),
         OutputFormat::JsonLines => {
             let mut line = Vec::new();
             file.read_until(b'\n', &mut line)?;
             let line = String::from_utf8_lossy(&line);
-            line.contains(r#""tokens":[{"id":0,"start":0,"#) || line.contains(r#""tokens":[]"#)
+            let is_empty_doc = line.contains(r#""text":"","ents":[],"sents":[],"#);
+            is_empty_doc || line.contains(r#""tokens":[{"id":0,"start":0,"#)
         }
     })
+}
+
+/// Whether CoNLL-U starts with `# newdoc id = 7` and `# sent_id = 7-1`, for any number.
+fn has_numbered_start(text: &str) -> bool {
+    let Some(rest) = text.strip_prefix("# newdoc id = ") else { return false };
+    let Some((id, rest)) = rest.split_once('\n') else { return false };
+    id.parse::<usize>().is_ok() && rest.starts_with(&format!("# sent_id = {id}-1\n"))
 }

@@ -25,6 +25,13 @@ pub(super) struct Record {
     pub(super) fields: Vec<(String, String)>,
 }
 
+impl Record {
+    /// Where it is in the input of this name, for an error.
+    pub(super) fn place(&self, input: &str) -> String {
+        format!("{input}:{}", self.line)
+    }
+}
+
 impl AsRef<str> for Record {
     fn as_ref(&self) -> &str {
         &self.text

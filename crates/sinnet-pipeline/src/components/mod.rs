@@ -151,7 +151,7 @@ fn read_weights(model: &AnyModel, path: &Path) -> Result<()> {
 /// `error`, with the start of the text that caused it, since that may be one of many.
 fn in_text(doc: &Doc, error: Error) -> Error {
     const SHOWN_CHARACTERS: usize = 60;
-    let start: String = doc.text().chars().take(SHOWN_CHARACTERS).collect();
+    let start = sinnet_base::text::shortened(doc.text(), SHOWN_CHARACTERS, "");
     error.at(format!("the text that starts {start:?}"))
 }
 

@@ -26,7 +26,7 @@ pub(super) struct DocStream {
     max_round_size: usize,
     read_count: usize,
     ready: VecDeque<Py<PyAny>>,
-    /// The exception that reading raised. It waits for the documents before it.
+    /// The exception for the first bad item. It waits for the documents before it.
     failure: Option<Py<PyAny>>,
 }
 
@@ -102,7 +102,7 @@ impl DocStream {
         py.check_signals()?;
 
         let mut inputs = Inputs::default();
-        let has_more = match self.read_round(&mut items, &mut inputs) {
+        let mut has_more = match self.read_round(&mut items, &mut inputs) {
             Ok(has_more) => has_more,
             Err(error) if error.is_instance_of::<PyException>(py) => {
                 self.failure = Some(error.into_value(py).into_any());
@@ -112,13 +112,19 @@ impl DocStream {
             Err(error) => return Err(error.into()),
         };
 
-        let process = || self.pipeline.process_all(&inputs.texts);
+        let process =
+            || -> sinnet::Result<_> { Ok(self.pipeline.process_until_error(&inputs.texts)) };
         let is_shared_out = inputs.texts.len() > 1 && sinnet::num_threads()? > 1;
-        let docs = if is_shared_out {
+        let (docs, outcome) = if is_shared_out {
             in_engine_without_pauses(py, process)?
         } else {
             in_engine(py, process)?
         };
+        if let Err(error) = outcome {
+            // This text comes before any item that could not be read.
+            self.failure = Some(PyErr::from(Failure::from(error)).into_value(py).into_any());
+            has_more = false;
+        }
         let mut contexts = inputs.contexts.into_iter();
         for doc in docs {
             let output = match contexts.next() {

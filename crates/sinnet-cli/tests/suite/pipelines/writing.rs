@@ -15,7 +15,9 @@ fn the_extension_chooses_the_format_and_a_second_run_replaces_the_file() {
     for (format, extension) in formats {
         let printed = workspace.run(&format!("predict rules in.txt --format {format}"), b"").stdout;
         let name = format!("out.{extension}");
-        for _ in 0..2 {
+        // A DocBin is never replaced.
+        let runs = if format == "docbin" { 1 } else { 2 };
+        for _ in 0..runs {
             assert_eq!(workspace.ok(&format!("predict rules in.txt --output {name}")), "");
             assert!(workspace.read(&name) == printed, "{format}");
         }
@@ -31,6 +33,23 @@ fn the_extension_chooses_the_format_and_a_second_run_replaces_the_file() {
     let docs = docbin::read(&workspace.path("out.spacy"), &Vocab::blank("en").unwrap()).unwrap();
     assert!(docs.iter().map(|doc| doc.text()).eq(TEXTS.lines()));
     assert_eq!(docs[2].ents()[0].text(), "São Paulo");
+}
+
+#[test]
+fn gold_data_in_the_outputs_format_is_not_replaced() {
+    let workspace = with_rules();
+    workspace.write("in.txt", TEXTS);
+    workspace.write(
+        "gold.conllu",
+        "# newdoc id = a\n# sent_id = a-1\n1\tHi\t_\t_\t_\t_\t0\troot\t_\t_\n\n",
+    );
+    workspace.write("gold.jsonl", "{\"text\":\"Hi\",\"tokens\":[],\"answer\":\"accept\"}\n");
+    workspace.ok("predict rules in.txt -o gold.spacy");
+    for name in ["gold.conllu", "gold.jsonl", "gold.spacy"] {
+        let before = workspace.read(name);
+        workspace.refuses(&format!("predict rules in.txt -o {name}"), "this file exists");
+        assert!(workspace.read(name) == before, "{name}");
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Where the words and arcs of a sentence go, in pixels.
 
-use super::look::{shortened, text_width};
+use sinnet_base::text::shortened;
+
+use super::look::text_width;
 use crate::{Label, Span, Token};
 
 pub(super) const WORD_SIZE: usize = 16;
@@ -28,7 +30,7 @@ impl Word {
     /// Its width is at least `min_width`, and it is yet to be placed.
     fn new(token: Token<'_>, min_width: usize) -> Self {
         let text = match token.text() {
-            text if !token.is_space() => shortened(text, MAX_WORD_CHARS),
+            text if !token.is_space() => shortened(text, MAX_WORD_CHARS, "…"),
             text if text.contains('\n') => "↵".into(),
             _ => "␣".into(),
         };

@@ -48,14 +48,6 @@ pub fn escape(text: &str) -> String {
     escaped
 }
 
-/// `text`, or its first `max_chars` characters and an ellipsis.
-pub(super) fn shortened(text: &str, max_chars: usize) -> String {
-    match text.char_indices().nth(max_chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 /// The room for a text, in pixels. The viewer chooses the font, so this errs on the wide side.
 pub(super) fn text_width(text: &str, font_size: usize) -> usize {
     let percent_of_size = |character: char| match character {

@@ -1,6 +1,8 @@
 //! The lists under a document's text: its categories and its groups of spans.
 
-use super::look::{LABEL_STYLE, color_of, escape, shortened};
+use sinnet_base::text::shortened;
+
+use super::look::{LABEL_STYLE, color_of, escape};
 use crate::{Doc, Span};
 
 /// Spans may overlap, so their whole texts could take room that is quadratic in the document.
@@ -43,7 +45,7 @@ pub(super) fn append_span_groups(html: &mut String, shown: Span<'_>) {
                 "<span style=\"{CHIP_STYLE};background:{}33\"><bdi>{}</bdi> \
                  <span style=\"{LABEL_STYLE}\">{}</span>",
                 color_of(range.label),
-                escape(&shortened(doc.span_of(range).text(), MAX_SPAN_CHARS)),
+                escape(&shortened(doc.span_of(range).text(), MAX_SPAN_CHARS, "…")),
                 escape(range.label.as_str())
             );
             if let Some(score) = group.scores.get(index) {
