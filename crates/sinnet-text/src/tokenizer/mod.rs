@@ -4,6 +4,7 @@
 //! split on its own (`chunk`). A second pass finds the special cases that this has torn apart
 //! (`special_cases`).
 
+mod built_in;
 mod cache;
 mod chunk;
 mod rules;

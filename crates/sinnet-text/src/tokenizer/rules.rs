@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use sinnet_base::{Error, Result};
 
 use crate::Attribute;
-use crate::files::read_msgpack;
+use crate::files::{from_msgpack, read_with};
 
 /// The rules of a [`Tokenizer`](super::Tokenizer), under spaCy's names. The patterns are Python's
 /// regular expressions.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TokenizerRules {
     /// What is split off the start of a word.
     pub prefix_search: Option<String>,
@@ -35,11 +35,13 @@ fn is_on_by_default() -> bool {
 }
 
 /// A token of a special case.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
 pub struct SpecialToken {
     /// Its text.
     pub orth: String,
     /// Its norm, if the case gives it one.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub norm: Option<String>,
 }
 
@@ -60,7 +62,18 @@ impl Default for TokenizerRules {
 impl TokenizerRules {
     /// Reads a pipeline's file `tokenizer`.
     pub fn from_disk(path: &Path) -> Result<Self> {
-        read_msgpack(path)
+        read_with(path, Self::from_bytes)
+    }
+
+    /// Reads the content of such a file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        from_msgpack(bytes)
+    }
+
+    /// The content of a file `tokenizer`, with which spaCy gives the same tokens. It has every key,
+    /// so that none of spaCy's defaults for the language stays in force.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        rmp_serde::to_vec_named(self).map_err(Error::invalid)
     }
 }
 
