@@ -1,6 +1,7 @@
 //! A text with its tokens, and all that components have found out about them.
 
 mod bytes;
+mod concatenate;
 mod derived;
 mod entities;
 mod json;
