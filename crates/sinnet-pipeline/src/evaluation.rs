@@ -3,18 +3,22 @@
 use serde_json::Value as Json;
 use sinnet::ops::map_in_parallel;
 use sinnet::{Error, Result};
-use sinnet_text::scores::{Metric, Scorer};
+use sinnet_text::scores::{Comparison, Metric, Scorer};
 use sinnet_text::{Attribute, Doc, Label};
 
 use crate::batches::{Round, cut_into_batches};
 use crate::{ComponentInfo, Pipeline};
 
 /// A gold document, which batches measure by its text.
-struct Gold<'a>(&'a Doc);
+struct Gold<'a> {
+    /// Its position among all gold documents.
+    index: usize,
+    doc: &'a Doc,
+}
 
 impl AsRef<str> for Gold<'_> {
     fn as_ref(&self) -> &str {
-        self.0.text()
+        self.doc.text()
     }
 }
 
@@ -25,39 +29,58 @@ impl Pipeline {
     /// The pipeline gets each document's raw text, or its tokens if its spaces are unknown. Empty
     /// documents are left out. A component with a scorer that is not spaCy's own is an error.
     pub fn evaluate(&self, gold: &[Doc]) -> Result<Json> {
-        let mut metrics = vec![Metric::Tokens];
-        for info in self.enabled() {
-            metrics.extend(metrics_of(info).map_err(|error| info.locate(error))?);
-        }
-        let mut scorer = Scorer::new(metrics);
+        Ok(self.evaluate_with(gold, |_, _| {})?.scores())
+    }
 
+    /// Like [`evaluate`](Self::evaluate), but it returns the scorer with its counts, and shows each
+    /// prediction to `inspect`: in order, with the index of its gold document.
+    pub fn evaluate_with(
+        &self,
+        gold: &[Doc],
+        mut inspect: impl FnMut(usize, &Comparison<'_>),
+    ) -> Result<Scorer> {
+        let mut scorer = Scorer::new(self.scored_metrics()?);
         let mut round = Round::new()?;
         let mut waiting = Vec::new();
-        for doc in gold.iter().filter(|doc| !doc.is_empty()) {
-            waiting.push(Gold(doc));
+        for (index, doc) in gold.iter().enumerate().filter(|(_, doc)| !doc.is_empty()) {
+            waiting.push(Gold { index, doc });
             if round.ends_with(doc.text()) {
-                self.score_round(&waiting, &mut scorer)?;
+                self.score_round(&waiting, &mut scorer, &mut inspect)?;
                 waiting.clear();
                 round = Round::new()?;
             }
         }
-        self.score_round(&waiting, &mut scorer)?;
-        Ok(scorer.scores())
+        self.score_round(&waiting, &mut scorer, &mut inspect)?;
+        Ok(scorer)
     }
 
-    fn score_round(&self, gold: &[Gold<'_>], scorer: &mut Scorer) -> Result<()> {
+    /// What [`evaluate`](Self::evaluate) measures: the tokens, and what the enabled components set.
+    pub fn scored_metrics(&self) -> Result<Vec<Metric>> {
+        let mut metrics = vec![Metric::Tokens];
+        for info in self.enabled() {
+            metrics.extend(metrics_of(info).map_err(|error| info.locate(error))?);
+        }
+        Ok(metrics)
+    }
+
+    fn score_round(
+        &self,
+        gold: &[Gold<'_>],
+        scorer: &mut Scorer,
+        inspect: &mut impl FnMut(usize, &Comparison<'_>),
+    ) -> Result<()> {
         let batches = cut_into_batches(gold);
         let predictions = map_in_parallel(&batches, |batch| self.predict(batch))?;
         for (batch, predicted) in batches.iter().zip(predictions) {
-            for (Gold(gold), predicted) in batch.iter().zip(predicted?) {
-                scorer.add(&predicted, gold)?;
+            for (gold, predicted) in batch.iter().zip(predicted?) {
+                inspect(gold.index, &scorer.compare(&predicted, gold.doc)?);
             }
         }
         Ok(())
     }
 
     fn predict(&self, batch: &[Gold<'_>]) -> Result<Vec<Doc>> {
-        let docs = batch.iter().map(|Gold(gold)| self.without_annotations(gold));
+        let docs = batch.iter().map(|gold| self.without_annotations(gold.doc));
         let mut docs = docs.collect::<Result<Vec<_>>>()?;
         self.annotate(&mut docs)?;
         Ok(docs)

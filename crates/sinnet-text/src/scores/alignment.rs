@@ -44,6 +44,15 @@ impl TokenAlignment {
     pub fn of(&self, tokens: Range<usize>) -> &[usize] {
         &self.targets[self.starts[tokens.start]..self.starts[tokens.end]]
     }
+
+    /// The source's tokens, from the first to the last that touches these tokens of the target.
+    pub fn sources_of(&self, tokens: Range<usize>) -> Range<usize> {
+        let first = self.targets.partition_point(|&target| target < tokens.start);
+        let end = self.targets.partition_point(|&target| target < tokens.end);
+        let source_at = |position| self.starts.partition_point(|&start| start <= position) - 1;
+        let start = source_at(first);
+        if first == end { start..start } else { start..source_at(end - 1) + 1 }
+    }
 }
 
 /// The pairs of tokens that share a character, in order.

@@ -1,8 +1,9 @@
 //! Attachment scores of a dependency parse.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::counts::{Counts, CountsByType};
+use super::counts::{Counts, CountsByType, Summary};
+use super::mistakes::{Differences, Item};
 use super::{Example, Scores, Tally};
 use crate::characters::lower;
 use crate::{Label, Token};
@@ -10,8 +11,8 @@ use crate::{Label, Token};
 /// The relations of punctuation, which is not scored.
 const IGNORED_RELATIONS: [&str; 2] = ["p", "punct"];
 
-/// Relations, each with the gold indices of a token and its head.
-type ArcSet = HashSet<(&'static str, (usize, usize))>;
+/// Arcs, by their relations and the gold indices of a token and its head.
+type ArcSet = HashMap<(&'static str, (usize, usize)), Item>;
 
 #[derive(Default)]
 pub(super) struct Arcs {
@@ -23,18 +24,25 @@ pub(super) struct Arcs {
 }
 
 impl Tally for Arcs {
-    fn add(&mut self, example: &Example<'_>) {
+    fn add(&mut self, example: &Example<'_>) -> Differences {
         let gold = self.gold_arcs(example);
-        let predicted = self.predicted_arcs(example);
-        self.by_relation.add_sets(&predicted, &gold);
+        let (predicted, misaligned) = predicted_arcs(example);
+        self.misaligned += misaligned.len();
         self.unlabelled.add_sets(&without_relations(&predicted), &without_relations(&gold));
+        let mut differences = self.by_relation.add_items(predicted, gold);
+        differences.predicted.extend(misaligned);
+        differences
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = self.by_relation.summary();
+        summary.total = self.with_misaligned(summary.total);
+        summary
     }
 
     fn report(&self, scores: &mut Scores) {
-        let f_score = |mut counts: Counts| {
-            if self.has_gold {
-                counts.false_positives += self.misaligned;
-            }
+        let f_score = |aligned: Counts| {
+            let counts = self.with_misaligned(aligned);
             counts.unless_empty(counts.f_score())
         };
         scores.insert("dep_uas".into(), f_score(self.unlabelled));
@@ -44,6 +52,13 @@ impl Tally for Arcs {
 }
 
 impl Arcs {
+    fn with_misaligned(&self, mut counts: Counts) -> Counts {
+        if self.has_gold {
+            counts.false_positives += self.misaligned;
+        }
+        counts
+    }
+
     fn gold_arcs(&mut self, example: &Example<'_>) -> ArcSet {
         let mut arcs = ArcSet::default();
         for token in example.gold.tokens() {
@@ -52,28 +67,35 @@ impl Arcs {
             }
             self.has_gold = true;
             if let Some(relation) = scored_relation(token) {
-                arcs.insert((relation, (token.i(), token.head().i())));
+                let item = Item::gold(relation, token.as_span());
+                arcs.insert((relation, (token.i(), token.head().i())), item);
             }
         }
         arcs
     }
+}
 
-    fn predicted_arcs(&mut self, example: &Example<'_>) -> ArcSet {
-        let mut arcs = ArcSet::default();
-        for word in example.predicted_words() {
-            let Some(relation) = scored_relation(word) else { continue };
-            match (example.gold_token(word), example.gold_token(word.head())) {
-                // Nothing is known of this token. spaCy would also pass over its index in all later
-                // documents, and so count their right arcs there as missed.
-                (Some(child), _) if !child.dep().is_set() => {}
-                (Some(child), Some(head)) => {
-                    arcs.insert((relation, (child.i(), head.i())));
-                }
-                _ => self.misaligned += 1,
+/// The predicted arcs between gold tokens, and the misaligned ones.
+fn predicted_arcs(example: &Example<'_>) -> (ArcSet, Vec<Item>) {
+    let mut arcs = ArcSet::default();
+    let mut misaligned = Vec::new();
+    for word in example.predicted_words() {
+        let Some(relation) = scored_relation(word) else { continue };
+        match (example.gold_token(word), example.gold_token(word.head())) {
+            // Nothing is known of this token. spaCy would also pass over its index in all later
+            // documents, and so count their right arcs there as missed.
+            (Some(child), _) if !child.dep().is_set() => {}
+            (Some(child), Some(head)) => {
+                let item = Item::predicted_word(relation, word, child);
+                arcs.insert((relation, (child.i(), head.i())), item);
+            }
+            _ => {
+                let gold_tokens = example.gold_range(word.as_span()).unwrap_or_default();
+                misaligned.push(Item::predicted(relation, word.as_span(), gold_tokens));
             }
         }
-        arcs
     }
+    (arcs, misaligned)
 }
 
 /// A token's relation in lower case, unless it is punctuation.
@@ -83,5 +105,5 @@ fn scored_relation(token: Token<'_>) -> Option<&'static str> {
 }
 
 fn without_relations(arcs: &ArcSet) -> HashSet<(usize, usize)> {
-    arcs.iter().map(|&(_, ends)| ends).collect()
+    arcs.keys().map(|&(_, ends)| ends).collect()
 }

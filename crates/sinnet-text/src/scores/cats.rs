@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 use serde_json::{Value as Json, json};
 
-use super::counts::Counts;
+use super::counts::{Counts, Summary};
+use super::mistakes::{Differences, Item};
 use super::{Example, Scores, Tally};
 use crate::{Doc, Label};
 
@@ -90,13 +91,14 @@ impl Cats {
 }
 
 impl Tally for Cats {
-    fn add(&mut self, example: &Example<'_>) {
+    fn add(&mut self, example: &Example<'_>) -> Differences {
         self.has_gold |= !example.gold.cats().is_empty();
         let scores = self.values(example.predicted);
         let truths = self.values(example.gold);
         let best_predicted = self.best_class(example.predicted);
         let best_gold = self.best_class(example.gold);
 
+        let mut differences = Differences::default();
         for (index, class) in self.classes.iter_mut().enumerate() {
             let score = scores[index].unwrap_or(0.0);
             let truth = truths[index].unwrap_or(0.0);
@@ -107,17 +109,34 @@ impl Tally for Cats {
                 Choice::AtLeast { threshold } => (f64::from(score) >= threshold, truth > 0.0),
             };
             class.outcomes.push(Outcome { score, truth });
+            let item = Item { label: class.label.as_str(), tokens: 0..0, gold_tokens: 0..0 };
             match (is_predicted, is_true) {
                 (true, true) => class.counts.true_positives += 1,
-                (true, false) => class.counts.false_positives += 1,
-                (false, true) => class.counts.false_negatives += 1,
+                (true, false) => {
+                    class.counts.false_positives += 1;
+                    differences.predicted.push(item);
+                }
+                (false, true) => {
+                    class.counts.false_negatives += 1;
+                    differences.gold.push(item);
+                }
                 (false, false) => {}
             }
         }
+        differences
+    }
+
+    fn summary(&self) -> Summary {
+        if !self.has_gold {
+            return Summary::default();
+        }
+        let by_label = self.classes.iter().map(|class| (class.label.as_str(), class.counts));
+        let total = Counts::sum(self.classes.iter().map(|class| class.counts));
+        Summary { total, by_label: by_label.collect() }
     }
 
     fn report(&self, scores: &mut Scores) {
-        let micro = Counts::sum(self.classes.iter().map(|class| class.counts));
+        let micro = self.summary().total;
         let macro_f = self.mean(|class| class.counts.f_score());
         let macro_auc = self.mean(|class| class.area_under_curve().unwrap_or(0.0));
         let (score, description) = match (self.positive_class(), &self.choice) {

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use serde_json::{Value as Json, json};
 
 use super::Scores;
+use super::mistakes::{Differences, Item};
 
 /// How many things were found, invented and missed.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Counts {
-    pub(super) true_positives: usize,
-    pub(super) false_positives: usize,
-    pub(super) false_negatives: usize,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    /// Predicted, and gold.
+    pub true_positives: usize,
+    /// Predicted, but not gold.
+    pub false_positives: usize,
+    /// Gold, but not predicted.
+    pub false_negatives: usize,
 }
 
 impl Counts {
@@ -38,15 +42,23 @@ impl Counts {
         self.true_positives + self.false_positives + self.false_negatives == 0
     }
 
-    pub(super) fn precision(self) -> f64 {
+    /// How many things the gold documents have.
+    pub fn gold(self) -> usize {
+        self.true_positives + self.false_negatives
+    }
+
+    /// The share of the predictions that are right.
+    pub fn precision(self) -> f64 {
         ratio(self.true_positives, self.true_positives + self.false_positives)
     }
 
-    pub(super) fn recall(self) -> f64 {
-        ratio(self.true_positives, self.true_positives + self.false_negatives)
+    /// The share of the gold things that were found.
+    pub fn recall(self) -> f64 {
+        ratio(self.true_positives, self.gold())
     }
 
-    pub(super) fn f_score(self) -> f64 {
+    /// The harmonic mean of precision and recall.
+    pub fn f_score(self) -> f64 {
         let errors = self.false_positives + self.false_negatives;
         ratio(2 * self.true_positives, 2 * self.true_positives + errors)
     }
@@ -72,6 +84,21 @@ fn ratio(part: usize, whole: usize) -> f64 {
     if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
 }
 
+/// The counts behind the scores of one metric.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// All zero if no gold document had the annotation.
+    pub total: Counts,
+    /// Empty for things that have no labels, or very many, as lemmas do.
+    pub by_label: Vec<(&'static str, Counts)>,
+}
+
+impl From<Counts> for Summary {
+    fn from(total: Counts) -> Self {
+        Self { total, by_label: Vec::new() }
+    }
+}
+
 /// The counts of each type of thing, such as each label of entities.
 #[derive(Default)]
 pub(super) struct CountsByType(BTreeMap<&'static str, Counts>);
@@ -82,21 +109,31 @@ impl CountsByType {
         self.0.entry(name).or_default()
     }
 
-    /// Counts things that are each paired with their type.
-    pub(super) fn add_sets<T: Eq + Hash>(
+    /// Counts items under their labels, and returns those whose keys only one side has.
+    pub(super) fn add_items<K: Eq + Hash>(
         &mut self,
-        predicted: &HashSet<(&'static str, T)>,
-        gold: &HashSet<(&'static str, T)>,
-    ) {
-        for (name, _) in predicted.intersection(gold) {
-            self.of(name).true_positives += 1;
+        predicted: HashMap<K, Item>,
+        mut gold: HashMap<K, Item>,
+    ) -> Differences {
+        let mut differences = Differences::default();
+        for (key, item) in predicted {
+            if gold.remove(&key).is_some() {
+                self.of(item.label).true_positives += 1;
+            } else {
+                self.of(item.label).false_positives += 1;
+                differences.predicted.push(item);
+            }
         }
-        for (name, _) in predicted.difference(gold) {
-            self.of(name).false_positives += 1;
+        for item in gold.into_values() {
+            self.of(item.label).false_negatives += 1;
+            differences.gold.push(item);
         }
-        for (name, _) in gold.difference(predicted) {
-            self.of(name).false_negatives += 1;
-        }
+        differences
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        let by_label = self.0.iter().map(|(&name, &counts)| (name, counts)).collect();
+        Summary { total: self.total(), by_label }
     }
 
     pub(super) fn total(&self) -> Counts {

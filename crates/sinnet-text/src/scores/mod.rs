@@ -20,14 +20,20 @@ mod alignment;
 mod arcs;
 mod cats;
 mod counts;
+mod mistakes;
 mod spans;
 mod tokens;
 
+use std::ops::Range;
+
 pub use alignment::TokenAlignment;
+pub use counts::{Counts, Summary};
+use mistakes::Differences;
+pub use mistakes::{Comparison, Item, Mistake, MistakeKind};
 use serde_json::{Map, Value as Json};
 use sinnet_base::Result;
 
-use crate::{Attribute, Doc, Label, Token};
+use crate::{Attribute, Doc, Label, Span, Token};
 
 /// What is scored. Each gives the keys that spaCy has for it.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,25 +74,64 @@ pub enum Metric {
     },
 }
 
+impl Metric {
+    /// The key of its scores by label, if it has any.
+    pub fn per_label_key(&self) -> Option<String> {
+        match self {
+            Self::Tokens | Self::Accuracy(_) | Self::Sentences => None,
+            Self::Features => Some("morph_per_feat".into()),
+            Self::Arcs => Some("dep_las_per_type".into()),
+            Self::Entities => Some("ents_per_type".into()),
+            Self::Spans { key, .. } => Some(format!("spans_{key}_per_type")),
+            Self::ExclusiveCats { .. } | Self::MultilabelCats { .. } => {
+                Some("cats_f_per_type".into())
+            }
+        }
+    }
+
+    fn has_same_keys(&self, other: &Self) -> bool {
+        self == other || self.per_label_key().is_some_and(|key| Some(key) == other.per_label_key())
+    }
+}
+
 /// Counts what is right and wrong, a document at a time.
 pub struct Scorer {
+    metrics: Vec<Metric>,
+    /// One for each metric.
     tallies: Vec<Box<dyn Tally>>,
 }
 
 impl Scorer {
     /// A scorer that has seen no document. Where two metrics have the same keys, the later one counts.
     pub fn new(metrics: impl IntoIterator<Item = Metric>) -> Self {
-        Self { tallies: metrics.into_iter().map(tally_for).collect() }
+        let mut distinct: Vec<Metric> = Vec::new();
+        for metric in metrics {
+            match distinct.iter_mut().find(|earlier| earlier.has_same_keys(&metric)) {
+                Some(earlier) => *earlier = metric,
+                None => distinct.push(metric),
+            }
+        }
+        let tallies = distinct.iter().cloned().map(tally_for).collect();
+        Self { metrics: distinct, tallies }
     }
 
     /// Counts one document. Both must have the same text, but for case and whitespace.
     pub fn add(&mut self, predicted: &Doc, gold: &Doc) -> Result<()> {
+        self.compare(predicted, gold)?;
+        Ok(())
+    }
+
+    /// Counts one document as [`add`](Self::add) does, and returns what was counted as wrong.
+    pub fn compare<'a>(&'a mut self, predicted: &'a Doc, gold: &'a Doc) -> Result<Comparison<'a>> {
         let alignment = TokenAlignment::new(predicted, gold)?;
         let example = Example { predicted, gold, alignment };
-        for tally in &mut self.tallies {
-            tally.add(&example);
-        }
-        Ok(())
+        let differences = self.tallies.iter_mut().map(|tally| tally.add(&example)).collect();
+        Ok(Comparison { example, metrics: &self.metrics, differences })
+    }
+
+    /// Each metric, with the counts behind its scores. Those of arcs are for `dep_las`.
+    pub fn summaries(&self) -> impl Iterator<Item = (&Metric, Summary)> {
+        self.metrics.iter().zip(self.tallies.iter().map(|tally| tally.summary()))
     }
 
     /// An object with spaCy's keys. A score is null if no gold document had its annotation.
@@ -103,7 +148,10 @@ type Scores = Map<String, Json>;
 
 /// The running counts of one metric.
 trait Tally: Send {
-    fn add(&mut self, example: &Example<'_>);
+    /// Counts one document, and returns its false positives and false negatives.
+    fn add(&mut self, example: &Example<'_>) -> Differences;
+
+    fn summary(&self) -> Summary;
 
     fn report(&self, scores: &mut Scores);
 }
@@ -140,6 +188,11 @@ impl<'a> Example<'a> {
         self.predicted.tokens().filter(|token| !token.is_space())
     }
 
+    /// From the first to the last gold token that a predicted span touches, if it touches any.
+    fn gold_range(&self, predicted: Span<'_>) -> Option<Range<usize>> {
+        covering_range(self.alignment.of(predicted.start()..predicted.end()))
+    }
+
     /// The gold token in which a predicted one lies, unless it touches several or none.
     fn gold_token(&self, predicted: Token<'_>) -> Option<Token<'a>> {
         match self.alignment.of(predicted.i()..predicted.i() + 1) {
@@ -147,4 +200,9 @@ impl<'a> Example<'a> {
             _ => None,
         }
     }
+}
+
+/// From the first to the last of these sorted indices.
+fn covering_range(indices: &[usize]) -> Option<Range<usize>> {
+    Some(*indices.first()?..*indices.last()? + 1)
 }

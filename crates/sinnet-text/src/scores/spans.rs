@@ -2,30 +2,36 @@
 
 use std::ops::Range;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
-use super::counts::{Counts, CountsByType};
-use super::{Example, Scores, Tally};
+use super::counts::{CountsByType, Summary};
+use super::mistakes::{Differences, Item};
+use super::{Example, Scores, Tally, covering_range};
 use crate::characters::{Kind, lower};
 use crate::{Attribute, Doc, Iob, Span};
 
-/// Labels, each with a range of gold tokens.
-type SpanSet = HashSet<(&'static str, Range<usize>)>;
+/// Spans, by their labels and their ranges of gold tokens.
+type SpanSet = HashMap<(&'static str, Range<usize>), Item>;
 
 #[derive(Default)]
 pub(super) struct Sentences {
-    counts: Counts,
+    /// All have the empty label.
+    counts: CountsByType,
 }
 
 impl Tally for Sentences {
-    fn add(&mut self, example: &Example<'_>) {
-        let Ok(gold) = example.gold.sents() else { return };
+    fn add(&mut self, example: &Example<'_>) -> Differences {
+        let Ok(gold) = example.gold.sents() else { return Differences::default() };
         let predicted = example.predicted.sents().unwrap_or_default();
-        self.counts.add_sets(&in_gold_tokens(example, &predicted, false), &span_set(&gold));
+        self.counts.add_items(in_gold_tokens(example, &predicted, false), span_set(&gold))
+    }
+
+    fn summary(&self) -> Summary {
+        self.counts.total().into()
     }
 
     fn report(&self, scores: &mut Scores) {
-        self.counts.report("sents", scores);
+        self.counts.total().report("sents", scores);
     }
 }
 
@@ -35,29 +41,36 @@ pub(super) struct Entities {
 }
 
 impl Tally for Entities {
-    fn add(&mut self, example: &Example<'_>) {
+    fn add(&mut self, example: &Example<'_>) -> Differences {
+        let mut differences = Differences::default();
         if !example.gold.has_annotation(Attribute::EntIob) {
-            return;
+            return differences;
         }
         let mut unmatched = span_set(&example.gold.ents());
         for entity in example.predicted.ents() {
             let label = entity.label().as_str();
             let counts = self.by_label.of(label);
-            let aligned = example.alignment.of(entity.start()..entity.end());
-            let Some(tokens) = covering_range(aligned) else { continue };
+            let Some(tokens) = example.gold_range(entity) else { continue };
             // Where the truth is unknown, a prediction is neither right nor wrong.
             if tokens.clone().any(|index| example.gold.token(index).ent_iob() == Iob::Unset) {
                 continue;
             }
-            if unmatched.remove(&(label, tokens)) {
+            if unmatched.remove(&(label, tokens.clone())).is_some() {
                 counts.true_positives += 1;
             } else {
                 counts.false_positives += 1;
+                differences.predicted.push(Item::predicted(label, entity, tokens));
             }
         }
-        for (label, _) in unmatched {
-            self.by_label.of(label).false_negatives += 1;
+        for item in unmatched.into_values() {
+            self.by_label.of(item.label).false_negatives += 1;
+            differences.gold.push(item);
         }
+        differences
+    }
+
+    fn summary(&self) -> Summary {
+        self.by_label.summary()
     }
 
     fn report(&self, scores: &mut Scores) {
@@ -85,15 +98,19 @@ impl Group {
 }
 
 impl Tally for Group {
-    fn add(&mut self, example: &Example<'_>) {
-        let Some(gold) = self.spans_in(example.gold) else { return };
+    fn add(&mut self, example: &Example<'_>) -> Differences {
+        let Some(gold) = self.spans_in(example.gold) else { return Differences::default() };
         let predicted = self.spans_in(example.predicted).unwrap_or_default();
         // A label is listed even if none of its spans can be aligned.
         for span in &predicted {
             self.by_label.of(span.label().as_str());
         }
         let aligned = in_gold_tokens(example, &predicted, self.allow_overlap);
-        self.by_label.add_sets(&aligned, &span_set(&gold));
+        self.by_label.add_items(aligned, span_set(&gold))
+    }
+
+    fn summary(&self) -> Summary {
+        self.by_label.summary()
     }
 
     fn report(&self, scores: &mut Scores) {
@@ -104,7 +121,8 @@ impl Tally for Group {
 }
 
 fn span_set(spans: &[Span<'_>]) -> SpanSet {
-    spans.iter().map(|span| (span.label().as_str(), span.start()..span.end())).collect()
+    let items = spans.iter().map(|&span| Item::gold(span.label().as_str(), span));
+    items.map(|item| ((item.label, item.tokens.clone()), item)).collect()
 }
 
 /// Predicted spans as ranges of gold tokens. One that no such range spells is left out.
@@ -120,17 +138,13 @@ fn in_gold_tokens(example: &Example<'_>, spans: &[Span<'_>], allow_overlap: bool
         if spelling(example.gold.span(tokens.clone())) != spelling(span) {
             continue;
         }
-        aligned.insert((span.label().as_str(), tokens));
+        let label = span.label().as_str();
+        aligned.insert((label, tokens.clone()), Item::predicted(label, span, tokens));
         for index in indices {
             is_taken[index] = true;
         }
     }
     aligned
-}
-
-/// From the first to the last of these sorted indices.
-fn covering_range(indices: &[usize]) -> Option<Range<usize>> {
-    Some(*indices.first()?..*indices.last()? + 1)
 }
 
 /// A span's text in lower case, without spaces and without whitespace at its ends.

@@ -1,8 +1,9 @@
 //! Scores of single tokens: their borders, their attributes and their features.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::counts::{Counts, CountsByType};
+use super::counts::{Counts, CountsByType, Summary};
+use super::mistakes::{Differences, Item};
 use super::{Example, Scores, Tally};
 use crate::morphology::fields;
 use crate::{Attribute, Doc, Token};
@@ -15,10 +16,10 @@ pub(super) struct Tokenization {
 }
 
 impl Tally for Tokenization {
-    fn add(&mut self, example: &Example<'_>) {
+    fn add(&mut self, example: &Example<'_>) -> Differences {
         // Such a document was not tokenized, but given its gold tokens.
         if example.gold.has_unknown_spaces() {
-            return;
+            return Differences::default();
         }
         for word in example.predicted_words() {
             match example.gold_token(word) {
@@ -27,6 +28,12 @@ impl Tally for Tokenization {
             }
         }
         self.exact.add_sets(&word_offsets(example.predicted), &word_offsets(example.gold));
+        // They are not listed. Where one costs another score, it is among that metric's mistakes.
+        Differences::default()
+    }
+
+    fn summary(&self) -> Summary {
+        self.exact.into()
     }
 
     fn report(&self, scores: &mut Scores) {
@@ -44,35 +51,54 @@ fn word_offsets(doc: &Doc) -> HashSet<(usize, usize)> {
 /// What spaCy calls accuracy is an F-score, since the two sides may have different tokens.
 pub(super) struct Accuracy {
     attribute: Attribute,
-    counts: Counts,
+    by_tag: CountsByType,
 }
 
 impl Accuracy {
     pub(super) fn new(attribute: Attribute) -> Self {
-        Self { attribute, counts: Counts::default() }
+        Self { attribute, by_tag: CountsByType::default() }
+    }
+
+    /// The label under which a token is counted. Other attributes have too many values to list.
+    fn label_of(&self, token: Token<'_>) -> &'static str {
+        match self.attribute {
+            Attribute::Tag => token.tag().as_str(),
+            Attribute::Pos => token.pos().as_str(),
+            _ => "",
+        }
     }
 }
 
 impl Tally for Accuracy {
-    fn add(&mut self, example: &Example<'_>) {
+    fn add(&mut self, example: &Example<'_>) -> Differences {
         let value = |token: Token<'_>| token.unchecked_id(self.attribute);
-        let annotated = example.gold.tokens().filter(|&token| value(token) != 0);
-        let gold = annotated.map(|token| (token.i(), value(token))).collect();
-
-        let mut predicted = HashSet::default();
+        let mut gold = HashMap::default();
+        for token in example.gold.tokens().filter(|&token| value(token) != 0) {
+            let item = Item::gold(self.label_of(token), token.as_span());
+            gold.insert((token.i(), value(token)), item);
+        }
+        let mut predicted = HashMap::default();
         for word in example.predicted_words() {
             if let Some(truth) = example.gold_token(word)
                 && value(truth) != 0
             {
-                predicted.insert((truth.i(), value(word)));
+                let item = Item::predicted_word(self.label_of(word), word, truth);
+                predicted.insert((truth.i(), value(word)), item);
             }
         }
-        self.counts.add_sets(&predicted, &gold);
+        self.by_tag.add_items(predicted, gold)
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = self.by_tag.summary();
+        summary.by_label.retain(|(label, _)| !label.is_empty());
+        summary
     }
 
     fn report(&self, scores: &mut Scores) {
         let key = format!("{}_acc", self.attribute.name().to_lowercase());
-        scores.insert(key, self.counts.unless_empty(self.counts.f_score()));
+        let counts = self.by_tag.total();
+        scores.insert(key, counts.unless_empty(counts.f_score()));
     }
 }
 
@@ -83,21 +109,29 @@ pub(super) struct Features {
 }
 
 impl Tally for Features {
-    fn add(&mut self, example: &Example<'_>) {
-        let mut gold = HashSet::default();
+    fn add(&mut self, example: &Example<'_>) -> Differences {
+        let mut gold = HashMap::default();
         for token in example.gold.tokens() {
-            gold.extend(fields(token.morph()).map(|(field, values)| (field, (token.i(), values))));
+            for (field, values) in fields(token.morph()) {
+                gold.insert((token.i(), field, values), Item::gold(field, token.as_span()));
+            }
         }
-        let mut predicted = HashSet::default();
+        let mut predicted = HashMap::default();
         for word in example.predicted_words() {
             if let Some(truth) = example.gold_token(word)
                 && !truth.morph().is_empty()
             {
-                let features = fields(word.morph());
-                predicted.extend(features.map(|(field, values)| (field, (truth.i(), values))));
+                for (field, values) in fields(word.morph()) {
+                    let item = Item::predicted_word(field, word, truth);
+                    predicted.insert((truth.i(), field, values), item);
+                }
             }
         }
-        self.by_field.add_sets(&predicted, &gold);
+        self.by_field.add_items(predicted, gold)
+    }
+
+    fn summary(&self) -> Summary {
+        self.by_field.summary()
     }
 
     fn report(&self, scores: &mut Scores) {

@@ -2,7 +2,7 @@
 
 use sinnet_base::text::shortened;
 
-use super::look::text_width;
+use super::look::{short_label, text_width};
 use crate::{Label, Span, Token};
 
 pub(super) const WORD_SIZE: usize = 16;
@@ -69,7 +69,7 @@ impl Arc {
 }
 
 fn label_width(label: Label) -> usize {
-    text_width(label.as_str(), LABEL_SIZE)
+    text_width(&short_label(label.as_str()), LABEL_SIZE)
 }
 
 /// The arcs within a sentence, ordered by their last words. Of two that overlap, one is higher.

@@ -1,6 +1,10 @@
 //! The fonts and colours of the HTML view, and users' text made fit for it.
 
+use sinnet_base::text::shortened;
+
 use crate::Label;
+
+const MAX_LABEL_CHARS: usize = 60;
 
 pub(super) const FONT: &str = "system-ui,Helvetica,Arial,sans-serif";
 /// The CSS of the label that follows an entity or a span.
@@ -29,6 +33,11 @@ pub(super) fn color_of(label: Label) -> &'static str {
         Some(index) => PALETTE[index],
         None => PALETTE[(label.id() % PALETTE.len() as u64) as usize],
     }
+}
+
+/// A label, or its start if it is very long.
+pub(super) fn short_label(label: &str) -> String {
+    shortened(label, MAX_LABEL_CHARS, "…")
 }
 
 /// `text` as the content of an element of HTML or SVG, though not as the value of an attribute.

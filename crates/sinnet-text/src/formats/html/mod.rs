@@ -24,6 +24,7 @@ macro_rules! append {
 
 mod layout;
 mod look;
+mod mistakes;
 mod scores;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ mod tree;
 
 pub use look::escape;
 use look::{FONT, LABEL_STYLE, color_of};
+pub use mistakes::{MISTAKES_SIGNATURE, MistakesPage};
 use tree::Tree;
 
 use crate::{Attribute, Doc, Span};
@@ -38,7 +40,7 @@ use crate::{Attribute, Doc, Span};
 /// How many tokens [`preview`] shows.
 const PREVIEW_TOKENS: usize = 1000;
 
-/// How every page starts, by which a program can recognize one.
+/// How every page of documents starts, by which a program can recognize one.
 pub const PAGE_SIGNATURE: &str = "<!DOCTYPE html>\n<meta name=\"generator\" content=\"Sinnet\">\n";
 /// What follows the last entry of a page.
 pub const PAGE_END: &str = "</main>\n";
@@ -78,9 +80,13 @@ pub fn fragment_up_to(doc: &Doc, max_tokens: usize) -> String {
 
 /// The start of a page. Each [`page_entry`] follows it, and then [`PAGE_END`].
 pub fn page_start(title: &str) -> String {
+    start_with_style(PAGE_SIGNATURE, title, "")
+}
+
+fn start_with_style(signature: &str, title: &str, more_style: &str) -> String {
     let title = escape(title);
     format!(
-        "{PAGE_SIGNATURE}<meta charset=\"utf-8\">\n\
+        "{signature}<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n\
          <title>{title}</title>\n<style>\n\
          :root{{color-scheme:light dark}}\n\
@@ -89,7 +95,7 @@ pub fn page_start(title: &str) -> String {
          h2{{font-size:.8em;font-weight:400;opacity:.7;margin:0;overflow-wrap:anywhere}}\n\
          section{{border-top:1px solid #8884;padding:1em 0;\
          content-visibility:auto;contain-intrinsic-size:auto 16em}}\n\
-         </style>\n<main>\n<h1>{title}</h1>\n"
+         {more_style}</style>\n<main>\n<h1>{title}</h1>\n"
     )
 }
 

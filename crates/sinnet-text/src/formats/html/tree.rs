@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::layout::{Arc, LABEL_SIZE, MARGIN, WORD_SIZE, Word, place_words, stack_arcs};
-use super::look::{FONT, color_of, escape};
+use super::look::{FONT, color_of, escape, short_label};
 use crate::{Label, Span};
 
 // Sizes, in pixels.
@@ -26,6 +26,9 @@ pub(super) struct Tree {
     entities: Vec<Entity>,
     /// The height at which the arrows end.
     floor: usize,
+    /// The positions of the words that stand out with their arcs.
+    marked: Vec<usize>,
+    mark_color: &'static str,
 }
 
 struct Entity {
@@ -49,7 +52,19 @@ impl Tree {
             Some(levels) => MARGIN + LABEL_SIZE + levels * LEVEL_HEIGHT,
             None => MARGIN,
         };
-        Self { words, arcs, entities: entities.collect(), floor }
+        Self {
+            words,
+            arcs,
+            entities: entities.collect(),
+            floor,
+            marked: Vec::new(),
+            mark_color: "",
+        }
+    }
+
+    /// Draws the words at these positions in the sentence, and the arcs to them, in a colour.
+    pub(super) fn with_marked(self, marked: Vec<usize>, mark_color: &'static str) -> Self {
+        Self { marked, mark_color, ..self }
     }
 
     pub(super) fn width(&self) -> usize {
@@ -72,7 +87,14 @@ impl Tree {
             self.height()
         );
         self.append_entities(&mut svg);
-        self.append_arcs(&mut svg);
+        let (marked, plain): (Vec<&Arc>, Vec<&Arc>) =
+            self.arcs.iter().partition(|arc| self.marked.contains(&arc.dependent));
+        self.append_arcs(&mut svg, &plain, ".55");
+        if !marked.is_empty() {
+            append!(svg, "<g color=\"{0}\" fill=\"{0}\" font-weight=\"700\">", self.mark_color);
+            self.append_arcs(&mut svg, &marked, "1");
+            svg += "</g>\n";
+        }
         self.append_words(&mut svg);
         svg + "</svg>"
     }
@@ -91,21 +113,21 @@ impl Tree {
                 BOX_BOTTOM - BOX_TOP,
                 left + width / 2,
                 self.floor + ENTITY_BASELINE,
-                escape(entity.label.as_str())
+                escape(&short_label(entity.label.as_str()))
             );
         }
     }
 
     /// All lines are one path, so that they do not get darker where they share a stretch.
-    fn append_arcs(&self, svg: &mut String) {
-        if self.arcs.is_empty() {
+    fn append_arcs(&self, svg: &mut String, arcs: &[&Arc], opacity: &str) {
+        if arcs.is_empty() {
             return;
         }
         let floor = self.floor;
         let mut lines = String::new();
         let mut arrows = String::new();
         let mut labels = String::new();
-        for arc in &self.arcs {
+        for arc in arcs {
             let direction = if arc.head < arc.dependent { 1 } else { -1 };
             let from = self.words[arc.head].center() as isize + direction * HEAD_OFFSET;
             let to = self.words[arc.dependent].center() as isize;
@@ -121,12 +143,12 @@ impl Tree {
                 floor - 7
             );
             append!(arrows, "M{to} {floor}l-3.5 -7h7z");
-            let label = escape(arc.label.as_str());
+            let label = escape(&short_label(arc.label.as_str()));
             append!(labels, "<text x=\"{}\" y=\"{}\">{label}</text>", (from + to) / 2, top - 4);
         }
         append!(
             svg,
-            "<g opacity=\".55\"><path fill=\"none\" stroke=\"currentColor\" stroke-width=\"1.3\" \
+            "<g opacity=\"{opacity}\"><path fill=\"none\" stroke=\"currentColor\" stroke-width=\"1.3\" \
              d=\"{lines}\"/><path d=\"{arrows}\"/></g>\n<g opacity=\".85\">{labels}</g>\n"
         );
     }
@@ -136,15 +158,21 @@ impl Tree {
         let tag_baseline = self.floor + TAG_BASELINE;
         let mut texts = String::new();
         let mut tags = String::new();
-        for word in &self.words {
+        for (position, word) in self.words.iter().enumerate() {
             let x = word.center();
-            let weight = if word.is_root { " font-weight=\"700\"" } else { "" };
+            let mut style = String::new();
+            if word.is_root {
+                style += " font-weight=\"700\"";
+            }
+            if self.marked.contains(&position) {
+                append!(style, " fill=\"{}\"", self.mark_color);
+            }
             let text = escape(&word.text);
-            append!(texts, "<text x=\"{x}\" y=\"{word_baseline}\"{weight}>{text}</text>");
+            append!(texts, "<text x=\"{x}\" y=\"{word_baseline}\"{style}>{text}</text>");
             append!(
                 tags,
                 "<text x=\"{x}\" y=\"{tag_baseline}\">{}</text>",
-                escape(word.tag.as_str())
+                escape(&short_label(word.tag.as_str()))
             );
         }
         append!(svg, "<g font-size=\"{WORD_SIZE}\">{texts}</g>\n<g opacity=\".7\">{tags}</g>\n");
