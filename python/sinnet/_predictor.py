@@ -8,7 +8,7 @@ from typing import Any
 from . import _native, _notebook
 from ._host import Purpose, hosting
 from ._labels import Label, as_literals
-from ._records import Lines, to_lines
+from ._records import Lines, to_lines, to_sentences
 from ._registered import UserFunctions, for_engine, registered_by_user
 from ._state import kernels_of
 from .backends import get_current_ops
@@ -59,6 +59,8 @@ class Predictor(_native.Predictor):
 
     def _convert(self, inputs: Any) -> Lines:
         """The engine calls this for all inputs but a list of strings."""
+        if self.task == "tagger":
+            return to_sentences(inputs, "<inputs>")
         return to_lines(inputs, "<inputs>", self._name_column)
 
     def _name_column(self, column: Any) -> str:

@@ -9,13 +9,16 @@ import json
 import math
 import numbers
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy
 
 # Gives the text of a column's name.
 NameColumn = Callable[[Any], str]
+
+# What may hold the words of a sentence.
+_LISTS = (list, tuple, numpy.ndarray)
 
 
 class Lines(NamedTuple):
@@ -24,6 +27,8 @@ class Lines(NamedTuple):
     strings: list[str]
     # Whether they are objects of JSON, and not texts.
     are_rows: bool
+    # A tagger's lists of words, in place of the strings.
+    sentences: Sequence[list[str]] = ()
 
 
 def to_lines(inputs: Any, name: str, name_column: NameColumn = str) -> Lines:
@@ -45,6 +50,23 @@ def to_lines(inputs: Any, name: str, name_column: NameColumn = str) -> Lines:
             expected += " or a dict of columns" if number == 1 else ", like the inputs before it"
             raise TypeError(f"{name}:{number}: expected {expected}, got {type(item).__name__}")
     return Lines(strings, are_rows)
+
+
+def to_sentences(inputs: Any, name: str) -> Lines:
+    """A tagger's inputs, which are all texts or all lists of words."""
+    if is_frame(inputs):
+        return to_lines(inputs, name)
+    items = to_list(inputs, name)
+    if not items or not isinstance(items[0], _LISTS):
+        return to_lines(items, name)
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, _LISTS):
+            expected = "a list of words, like the inputs before it"
+            raise TypeError(f"{name}:{number}: expected {expected}, got {type(item).__name__}")
+        for word in item:
+            if not isinstance(word, str):
+                raise TypeError(f"{name}:{number}: expected words as strings, got {type(word).__name__}")
+    return Lines([], are_rows=False, sentences=[list(item) for item in items])
 
 
 def is_frame(data: Any) -> bool:

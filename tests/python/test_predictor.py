@@ -66,7 +66,8 @@ def test_a_stored_tagger_answers_as_the_command_does(tmp_path):
     (tmp_path / "text.txt").write_text("The cat sleeps .\n")
     written = run("predict", STORED / "tagger", tmp_path / "text.txt").stdout
     tagger = sinnet.load(STORED / "tagger")
-    assert tagger.predict(["The cat sleeps .", ""]) == [[word.split("/")[1] for word in written.split()], []]
+    tagged = [tuple(word.split("/")) for word in written.split()]
+    assert tagger.predict(["The cat sleeps .", ""]) == [tagged, []]
     assert tagger.predict_proba(["The cat", "sleeps"]).shape == (3, len(tagger.labels))
 
 

@@ -46,6 +46,8 @@ pub(crate) enum Format {
     Conll,
     /// A model's input: a text on each line.
     Text,
+    /// A tagger's input: a sentence on each line, with spaces between all its words. It is not tokenized.
+    Words,
     /// A pipeline's output: a document on each line, as spaCy's JSON.
     Jsonl,
     /// A pipeline's output: spaCy's binary DocBin.
@@ -60,6 +62,7 @@ impl Format {
             Self::Conllu => Ok(TextFormat::Conllu),
             Self::Conll => Ok(TextFormat::Conll),
             Self::Text => Ok(TextFormat::Text),
+            Self::Words => Ok(TextFormat::Words),
             Self::Jsonl | Self::Docbin | Self::Html => Err(Error::invalid(
                 "only a spaCy pipeline writes this format, and this model is none",
             )

@@ -61,6 +61,8 @@ impl PyPredictor {
     /// A list with an answer for each input: a label, a list of labels or of tags, or a number.
     ///
     /// The inputs are strings, or the rows of a table as dicts or as a pandas frame.
+    ///
+    /// A tagger answers a string with pairs of a word and its tag, and a list of words with tags.
     fn predict<'py>(
         slf: &Bound<'py, Self>,
         inputs: &Bound<'py, PyAny>,
@@ -68,7 +70,8 @@ impl PyPredictor {
         let py = slf.py();
         let this = slf.get();
         let inputs = Inputs::of(slf, inputs)?;
-        let records = inputs.records()?;
+        let words = inputs.words()?;
+        let records = inputs.records(&words)?;
         let answers = this.run(py, || this.predictor.predict(records))?;
         let mut objects = Vec::with_capacity(answers.len());
         for answer in answers {
@@ -79,11 +82,12 @@ impl PyPredictor {
 
     /// A float32 array with a row for each input, and a column for each of `labels`.
     ///
-    /// A tagger gives a row for each word of all its inputs.
+    /// A tagger gives a row for each word of all its inputs, which should be lists of words.
     fn predict_proba(slf: &Bound<'_, Self>, inputs: &Bound<'_, PyAny>) -> Result<Array> {
         let this = slf.get();
         let inputs = Inputs::of(slf, inputs)?;
-        let records = inputs.records()?;
+        let words = inputs.words()?;
+        let records = inputs.records(&words)?;
         this.run(slf.py(), || this.predictor.predict_proba(records)).map(Array)
     }
 
@@ -139,6 +143,10 @@ impl PyPredictor {
                 let objects = labels.into_iter().map(|label| self.label_object(py, label));
                 PyList::new(py, objects)?.into_any().unbind()
             }
+            Answer::TaggedWords(words) => {
+                let pairs = words.into_iter().map(|(word, tag)| (word, self.label_object(py, tag)));
+                PyList::new(py, pairs)?.into_any().unbind()
+            }
             Answer::Number(number) => number.into_py_any(py)?,
             Answer::Text(line) => line.into_py_any(py)?,
             other => return Err(Error::invalid(format!("Python has no form of {other:?}")).into()),
@@ -160,6 +168,8 @@ impl PyPredictor {
 struct Inputs<'py> {
     strings: Vec<Bound<'py, PyString>>,
     are_rows: bool,
+    /// A tagger's lists of words. If there are any, there are no `strings`.
+    sentences: Vec<Vec<Bound<'py, PyString>>>,
 }
 
 impl<'py> Inputs<'py> {
@@ -177,17 +187,31 @@ impl<'py> Inputs<'py> {
         for item in list {
             strings.push(item.cast_into::<PyString>().ok()?);
         }
-        Some(Self { strings, are_rows: false })
+        Some(Self { strings, are_rows: false, sentences: Vec::new() })
     }
 
-    /// They borrow each string's own UTF-8.
-    fn records(&self) -> Result<Vec<Record<'_>>> {
-        let mut records = Vec::with_capacity(self.strings.len());
+    /// The words of each of the `sentences`.
+    fn words(&self) -> Result<Vec<Vec<&str>>> {
+        let mut words = Vec::with_capacity(self.sentences.len());
+        for (index, sentence) in self.sentences.iter().enumerate() {
+            let texts = sentence.iter().map(|word| text_of(word, index));
+            words.push(texts.collect::<sinnet::Result<_>>()?);
+        }
+        Ok(words)
+    }
+
+    /// They borrow each string's own UTF-8. `words` is what [`words`](Self::words) gave.
+    fn records<'a>(&'a self, words: &'a [Vec<&'a str>]) -> Result<Vec<Record<'a>>> {
+        let mut records: Vec<Record<'a>> = words.iter().map(|words| Record::Words(words)).collect();
         for (index, string) in self.strings.iter().enumerate() {
-            let text = string.to_str();
-            let text = text.map_err(|error| Record::locate(index, Error::invalid(error)))?;
+            let text = text_of(string, index)?;
             records.push(if self.are_rows { Record::Json(text) } else { Record::Text(text) });
         }
         Ok(records)
     }
+}
+
+/// The UTF-8 of a string in the input at `index`. A lone surrogate has none.
+fn text_of<'a>(string: &'a Bound<'_, PyString>, index: usize) -> sinnet::Result<&'a str> {
+    string.to_str().map_err(|error| Record::locate(index, Error::invalid(error)))
 }

@@ -42,7 +42,7 @@ impl OutputFormat {
             (Some(Format::Conllu), _) | (None, "conllu") => Ok(Self::Conllu),
             (Some(Format::Docbin), _) | (None, "spacy") => Ok(Self::DocBin),
             (Some(Format::Html), _) | (None, "html" | "htm") => Ok(Self::Html),
-            (Some(Format::Text | Format::Conll), _) => Err(Error::invalid(
+            (Some(Format::Text | Format::Words | Format::Conll), _) => Err(Error::invalid(
                 "with a spaCy pipeline, --format names the output: jsonl, conllu, docbin or html. \
                  To read a text from each line, pass --each line",
             )),

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use sinnet_train::{Answer, Record};
 
 use crate::{Workspace, corpus};
 
@@ -140,6 +141,32 @@ fn text_keeps_its_lines_across_batches() {
     assert_eq!(workspace.pipe("predict tagger", ""), "");
     assert!(workspace.pipe("predict tagger", "#tag Oslo").starts_with("#tag/"));
     assert!(workspace.pipe("predict tagger --format text", "1\tfish").starts_with("1/"));
+}
+
+#[test]
+fn raw_text_is_tokenized_unless_it_is_given_as_words() -> sinnet::Result<()> {
+    let workspace = Workspace::new();
+    let train = format!("{} --training.max_epochs 1 --network.width 8", Workspace::TAGGER);
+    workspace.ok(&format!("{train} --output model"));
+    let text = "Oslo's  fish, a duck.\r\n";
+    let tagged = workspace.pipe("predict model", text);
+    assert_eq!(
+        tagged,
+        workspace.pipe("predict model --format words", "Oslo 's fish , a duck .\r\n")
+    );
+    assert_eq!(workspace.pipe("predict model --format words", text).matches('/').count(), 4);
+
+    let pairs = tagged.split_whitespace().filter_map(|pair| pair.split_once('/'));
+    let (words, tags): (Vec<&str>, Vec<&str>) = pairs.unzip();
+    let tagged_words = words.iter().map(|word| word.to_string()).zip(tags.clone()).collect();
+    let predictor = sinnet_train::load(workspace.path("model"))?;
+    let answers = predictor.predict([Record::Text(text), Record::Words(&words)])?;
+    assert_eq!(answers, [Answer::TaggedWords(tagged_words), Answer::Tags(tags)]);
+
+    workspace.write("model/tokenizer", "no rules");
+    workspace.refuses("predict model", "the file `tokenizer`: the data is damaged");
+    workspace.refuses(&format!("{train} --output other --task.language eng"), "unknown language");
+    Ok(())
 }
 
 #[test]

@@ -41,6 +41,11 @@ pub(super) trait DataFormat: Serialize + DeserializeOwned + Send + Sync + 'stati
     /// An item for each record, without an answer.
     fn read_records(&self, records: &[Record<'_>]) -> Result<Vec<Item>>;
 
+    /// Fails unless the caller can tell what each row of the records' probabilities stands for.
+    fn check_rows_are_known(&self, _records: &[Record<'_>]) -> Result<()> {
+        Ok(())
+    }
+
     /// Learns what it needs from the training items, such as the mean of each column.
     fn fit(&mut self, _train: &[&Item], _label_count: usize, _notes: &mut Vec<String>) {}
 

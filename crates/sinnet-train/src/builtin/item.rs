@@ -13,7 +13,7 @@ pub(super) struct Item {
     /// A row's cells in the columns of numbers. A missing one is NaN.
     pub(super) numbers: Vec<f64>,
     /// A row's cells in the columns of words, of which a missing one is empty. For a model with a
-    /// vocabulary, the one text.
+    /// vocabulary, the one text. For a [`Record::Text`](crate::Record::Text) to tag, its words.
     pub(super) texts: Vec<String>,
     /// That text's n-grams, once they have been looked up.
     pub(super) bag: OnceLock<Bag>,

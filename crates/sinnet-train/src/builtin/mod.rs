@@ -30,6 +30,7 @@ mod table;
 mod tagger;
 mod text;
 mod word_features;
+mod word_splitter;
 
 use supervised::Supervised;
 use table::{TableClassifier, TableRegressor};

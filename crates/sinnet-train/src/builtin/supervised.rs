@@ -19,6 +19,7 @@ use super::labels::Labels;
 use super::objective::{BatchLoss, Calibration, Objective, regression};
 use super::runner::{Runner, compile, split_into_batches};
 use super::scoring::score;
+use super::tagger::show_words;
 use crate::{
     Answer, ClassScores, Epoch, Example, Input, LabelSetScores, Losses, Metric, NumberScores,
     Record, Sample, Scores, Task, TaskConfig, TaskState, TaskType, TrainingData,
@@ -367,7 +368,8 @@ impl<F: DataFormat> Task for Supervised<F> {
             let mut rest = &outputs[..];
             for item in batch {
                 let (own, after) = rest.split_at(item.output_rows() * runner.width());
-                answers.push(self.answer_for(&runner, own));
+                let record = records[answers.len()];
+                answers.push(show_words(self.answer_for(&runner, own), record, item));
                 rest = after;
             }
             Ok(())
@@ -379,6 +381,7 @@ impl<F: DataFormat> Task for Supervised<F> {
         if self.is_regression() {
             return Err(Error::invalid("a regression gives numbers, which have no probabilities"));
         }
+        self.format.check_rows_are_known(records)?;
         let runner = self.runner();
         let mut values = Vec::new();
         self.for_each_batch(records, |batch| {

@@ -12,12 +12,22 @@ use super::format::{DataFormat, check_same_features};
 use super::item::Item;
 use super::stream::{Pending, answer_records};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
-use crate::{Input, Line, Lines, Record, TextFormat};
+use super::word_splitter::{ANY_LANGUAGE, WordSplitter};
+use crate::{Answer, Input, Line, Lines, Record, TaskState, TextFormat};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tagger {
     tag_column: TagColumn,
     features: WordFeatures,
+    /// It is saved as a file.
+    #[serde(skip)]
+    splitter: WordSplitter,
+}
+
+/// A line of plain text.
+struct SplitLine {
+    line: Line,
+    words: Vec<String>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -91,10 +101,18 @@ impl Tagger {
         answer_records(read_sentence, answerer, write_sentence, output)
     }
 
+    /// The item for raw text, which keeps its words for the answer.
+    fn item_of_text(&self, text: &str) -> Result<Item> {
+        let words = self.splitter.split(text)?;
+        let item = self.item(words.iter())?;
+        Ok(Item { texts: words, ..item })
+    }
+
     /// `is_guess` says that the format was detected, and so may be wrong.
     fn tag_text(
         &self,
         mut lines: Lines<'_>,
+        splitter: &WordSplitter,
         is_guess: bool,
         answerer: &Answerer<'_>,
         output: &mut dyn Write,
@@ -105,10 +123,12 @@ impl Tagger {
                 let problem = "this looks like a row of CoNLL-U, but the input began as plain text: fix its start, or pass --format";
                 return Err(lines.locate(line.number, Error::invalid(problem)));
             }
+            let words = splitter.split(&line.text);
+            let words = words.map_err(|error| lines.locate(line.number, error))?;
             Ok(Some(Pending {
-                item: self.item_at(line.text.split_whitespace(), &lines)?,
+                item: self.item_at(words.iter(), &lines)?,
                 bytes: line.text.len(),
-                record: line,
+                record: SplitLine { line, words },
                 is_last_available: !lines.has_line(),
             }))
         };
@@ -120,13 +140,16 @@ impl DataFormat for Tagger {
     const TAGS_WORDS: bool = true;
 
     fn signature(base: Signature) -> Signature {
-        base.optional("tag_column", "upos").optional("features", FEATURE_NAMES.to_vec())
+        base.optional("tag_column", "upos")
+            .optional("features", FEATURE_NAMES.to_vec())
+            .optional("language", ANY_LANGUAGE)
     }
 
     fn new(settings: &Arguments<'_>) -> Result<Self> {
         Ok(Self {
             tag_column: settings.get_with("tag_column", TagColumn::from_name)?,
             features: settings.get_with("features", WordFeatures::from_names)?,
+            splitter: settings.get_with("language", WordSplitter::for_language)?,
         })
     }
 
@@ -157,12 +180,36 @@ impl DataFormat for Tagger {
         let mut items = Vec::with_capacity(records.len());
         for (index, record) in records.iter().enumerate() {
             let item = match record {
-                Record::Text(sentence) => self.item(sentence.split_whitespace()),
+                Record::Text(sentence) => self.item_of_text(sentence),
+                Record::Words(words) => self.item(words.iter()),
                 _ => Err(Error::invalid("a tagger takes sentences, not rows of a table")),
             };
             items.push(item.map_err(|error| Record::locate(index, error))?);
         }
         Ok(items)
+    }
+
+    /// A caller who has only the text would match the rows with what stands between its spaces.
+    fn check_rows_are_known(&self, records: &[Record<'_>]) -> Result<()> {
+        for (index, record) in records.iter().enumerate() {
+            if let Record::Text(text) = record
+                && self.splitter.split(text)? != WordSplitter::Spaces.split(text)?
+            {
+                let problem = "the probabilities have a row for each word, and not all of this \
+                    text's words have spaces between them: pass the list of words that `predict` shows";
+                return Err(Record::locate(index, Error::invalid(problem)));
+            }
+        }
+        Ok(())
+    }
+
+    fn save_files(&self, state: TaskState) -> TaskState {
+        self.splitter.save(state)
+    }
+
+    fn finish_loading(&mut self, state: &TaskState) -> Result<()> {
+        self.splitter = WordSplitter::load(state)?;
+        Ok(())
     }
 
     fn encode(&self, items: &[&Item]) -> Result<Value> {
@@ -194,7 +241,10 @@ impl DataFormat for Tagger {
         let reader = match format {
             TextFormat::Conllu => self.conllu_reader()?,
             TextFormat::Conll => SentenceReader::Conll(conll::Reader::new(false)),
-            _ => return self.tag_text(input, is_guess, answerer, output),
+            TextFormat::Words => {
+                return self.tag_text(input, &WordSplitter::Spaces, is_guess, answerer, output);
+            }
+            _ => return self.tag_text(input, &self.splitter, is_guess, answerer, output),
         };
         self.tag_sentences(reader, input, answerer, output)
     }
@@ -206,6 +256,16 @@ fn detect_format(lines: &mut Lines<'_>) -> Result<TextFormat> {
         return Ok(TextFormat::Conll);
     }
     Ok(if conllu::is_conllu(lines)? { TextFormat::Conllu } else { TextFormat::Text })
+}
+
+/// Pairs the tags of raw text with its words, which only the tagger knows. Any other answer stays.
+pub(super) fn show_words<'a>(answer: Answer<'a>, record: Record<'_>, item: &Item) -> Answer<'a> {
+    match (answer, record) {
+        (Answer::Tags(tags), Record::Text(_)) => {
+            Answer::TaggedWords(item.texts.iter().cloned().zip(tags).collect())
+        }
+        (answer, _) => answer,
+    }
 }
 
 fn tags_of<'a>(answers: &'a [RowAnswer<'_>]) -> Vec<&'a str> {
@@ -221,12 +281,12 @@ fn write_sentence(
 }
 
 fn write_tagged_line(
-    line: &Line,
+    SplitLine { line, words }: &SplitLine,
     answers: &[RowAnswer<'_>],
     output: &mut dyn Write,
 ) -> io::Result<()> {
     let mut separator = "";
-    for (word, tag) in line.text.split_whitespace().zip(tags_of(answers)) {
+    for (word, tag) in words.iter().zip(tags_of(answers)) {
         write!(output, "{separator}{word}/{tag}")?;
         separator = " ";
     }

@@ -14,10 +14,12 @@ use sinnet_base::text::{Encoding, Lines};
 pub enum TextFormat {
     /// CoNLL-U. The tag column is filled in, and all else is kept.
     Conllu,
-    /// A text on each line. A tagger splits it at spaces, and writes each word as `word/TAG`.
+    /// A text on each line. A tagger tokenizes it, and writes each word as `word/TAG`.
     Text,
     /// A word a line, with its tag in the last column. That column is filled in, or added.
     Conll,
+    /// A sentence on each line, with spaces between all its words. A tagger splits it only there.
+    Words,
 }
 
 /// A data file or a stream, not yet opened. Read it as [text](Self::lines) or as

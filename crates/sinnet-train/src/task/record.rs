@@ -13,8 +13,10 @@ const NAME: &str = "<inputs>";
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Record<'a> {
-    /// A text to classify, or a sentence to tag, with spaces between its words.
+    /// A text to classify, or a sentence to tokenize and tag.
     Text(&'a str),
+    /// The words of a sentence to tag.
+    Words(&'a [&'a str]),
     /// A row of a table, as a JSON object on one line. Its keys are the columns.
     Json(&'a str),
 }
@@ -23,7 +25,10 @@ impl Record<'_> {
     /// The records as an input with a line for each, which `lines` holds.
     pub fn as_lines<'a>(records: &[Self], lines: &'a mut String) -> Result<Input<'a>> {
         for (index, record) in records.iter().enumerate() {
-            let (Self::Text(line) | Self::Json(line)) = record;
+            let (Self::Text(line) | Self::Json(line)) = record else {
+                let error = Error::invalid("only a tagger takes a list of words");
+                return Err(Self::locate(index, error));
+            };
             if line.contains(['\n', '\r']) {
                 let error = Error::invalid("this task takes inputs of one line");
                 return Err(Self::locate(index, error));
@@ -60,8 +65,10 @@ pub enum Answer<'a> {
     Label(&'a str),
     /// All labels that apply, if a text may have several. They are sorted by falling probability.
     Labels(Vec<&'a str>),
-    /// A tagger's tag for each word.
+    /// A tagger's tag for each of the [`Words`](Record::Words) that it was given.
     Tags(Vec<&'a str>),
+    /// The words that a tagger found in a [`Text`](Record::Text), each with its tag.
+    TaggedWords(Vec<(String, &'a str)>),
     /// A regression's number.
     Number(f64),
     /// The line that a task of your own wrote.

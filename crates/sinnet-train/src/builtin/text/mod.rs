@@ -127,6 +127,7 @@ impl DataFormat for TextClassifier {
         for (index, record) in records.iter().enumerate() {
             let item = match record {
                 Record::Text(text) => self.item(text),
+                Record::Words(_) => Err(Error::mismatch("a text", "a list of words")),
                 _ => Err(Error::mismatch("a text, as the first input is", "a row")),
             };
             items.push(item.map_err(|error| Record::locate(index, error))?);
