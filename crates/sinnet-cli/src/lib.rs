@@ -145,7 +145,7 @@ fn prepare_process(cli: &Cli) -> Result<Ops> {
     let ops = sinnet::get_ops(device)?;
 
     let only_reads = match &cli.command {
-        Command::Evaluate(arguments) => arguments.svg.is_none(),
+        Command::Evaluate(arguments) => arguments.writes_no_file(),
         Command::Predict(arguments) => arguments.output().is_none(),
         _ => false,
     };

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -23,8 +24,8 @@ def run(*arguments):
     return subprocess.run(command, capture_output=True, encoding="utf-8")
 
 
-def sinnet_scores(pipeline, path):
-    result = run("evaluate", pipeline, path, "--json")
+def sinnet_scores(pipeline, path, *options):
+    result = run("evaluate", pipeline, path, "--json", *options)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
@@ -146,6 +147,42 @@ def test_each_kind_of_component_gets_spacys_scores(oracle, trained, gold, name):
     assert_equal_scores(sinnet_scores(trained(name), gold), spacy_scores(oracle(trained(name)), gold))
 
 
+def f_scores_on(page):
+    """The F-score of each section, from its count of gold items and the mistakes that it lists."""
+    scores = {}
+    for section in page.split('<h2 id="')[1:]:
+        title = re.search(">(.*)</h2>", section)[1]
+        gold_count = int(re.search(r"All labels.*<td>(\d+)", section)[1])
+        spurious, missed = map(int, re.search(r"All kinds<td>\d+<td>(\d+)<td>(\d+)", section).groups())
+        found = gold_count - missed
+        scores[title] = 2 * found / (2 * found + spurious + missed)
+    return scores
+
+
+SECTION_SCORES = {
+    "Entities": "ents_f",
+    "Text categories": "cats_micro_f",
+    "Dependencies": "dep_las",
+    "Tags": "tag_acc",
+    "Parts of speech": "pos_acc",
+    "Morphology": "morph_acc",
+    "Lemmas": "lemma_acc",
+    "Sentences": "sents_f",
+} | {f"Spans in “{key}”": f"spans_{key}_f" for key in SPAN_KEYS}
+
+
+@pytest.mark.parametrize("name", ["en_core_web_sm", "textcat", "textcat_multilabel", "spancat_options"])
+def test_the_mistakes_on_the_page_add_up_to_spacys_scores(oracle, trained, gold, tmp_path, name):
+    pipeline = name if name == "en_core_web_sm" else trained(name)
+    result = run("evaluate", pipeline, gold, "--mistakes", tmp_path / "page.html")
+    assert result.returncode == 0, result.stderr
+    scores = spacy_scores(oracle(pipeline), gold)
+    expected = {title: scores[key] for title, key in SECTION_SCORES.items() if scores.get(key) is not None}
+    assert expected
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert f_scores_on(page) == pytest.approx(expected, abs=TOLERANCE)
+
+
 def test_the_positive_label_and_the_threshold_count(trained, gold, tmp_path):
     nlp = spacy.load(trained("textcat_multilabel"))
     nlp.get_pipe("textcat_multilabel").cfg["threshold"] = 0.3
@@ -211,6 +248,16 @@ def test_conllu_is_scored_as_if_spacy_had_converted_it(oracle, tmp_path, rows, m
     DocBin(docs=docs).to_disk(tmp_path / "gold.spacy")
     expected = spacy_scores(oracle("en_core_web_sm"), tmp_path / "gold.spacy")
     assert_equal_scores(sinnet_scores("en_core_web_sm", tmp_path / "gold.conllu"), expected)
+
+
+def test_sentences_are_joined_as_spacy_converts_them(oracle, tmp_path):
+    lines = [line if line.startswith("#") else line.replace(" ", "\t") for line in TREEBANK.splitlines()]
+    text = ("\n".join(lines) + "\n\n") * 4
+    (tmp_path / "gold.conllu").write_text(text)
+    DocBin(docs=conllu_to_docs(text, n_sents=3, no_print=True)).to_disk(tmp_path / "gold.spacy")
+    expected = spacy_scores(oracle("en_core_web_sm"), tmp_path / "gold.spacy")
+    actual = sinnet_scores("en_core_web_sm", tmp_path / "gold.conllu", "--sentences-per-doc", 3)
+    assert_equal_scores(actual, expected)
 
 
 def test_a_scorer_may_be_absent_but_not_a_custom_one(trained, gold, tmp_path):

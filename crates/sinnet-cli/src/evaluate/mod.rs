@@ -14,7 +14,7 @@ use sinnet::{Error, Ops, Result};
 use sinnet_train::{Encoding, TrainedModel};
 
 use crate::drawing::{Drawing, Subject};
-use crate::pipeline::Components;
+use crate::pipeline::{Components, Scoring};
 use crate::quantize::Quantize;
 
 /// A matrix of more labels does not fit on a screen, and is mostly empty.
@@ -24,7 +24,7 @@ const MAX_MATRIX_LABELS: usize = 20;
 pub(crate) struct Evaluate {
     /// A model folder, or a spaCy pipeline: its folder, or the name of its installed package.
     pub(crate) model: PathBuf,
-    /// A file in the format that the model was trained on. For a pipeline: CoNLL-U, a DocBin, or a folder of DocBins.
+    /// A file in the format that the model was trained on. For a pipeline: a file or folder of CoNLL-U, CoNLL columns, JSON Lines or DocBin.
     pub(crate) data: PathBuf,
     /// Print JSON instead of a table.
     #[arg(long)]
@@ -39,9 +39,15 @@ pub(crate) struct Evaluate {
     pub(crate) quantize: Quantize,
     #[command(flatten)]
     pub(crate) components: Components,
+    #[command(flatten)]
+    pub(crate) scoring: Scoring,
 }
 
 impl Evaluate {
+    pub(crate) fn writes_no_file(&self) -> bool {
+        self.svg.is_none() && self.scoring.mistakes.is_none()
+    }
+
     pub(crate) fn run(self, registry: &Registry, ops: &Ops) -> Result<()> {
         // Evaluating may take long, so a name that will be refused is refused first.
         if let Some(path) = &self.svg {
@@ -50,6 +56,7 @@ impl Evaluate {
         let mut model =
             TrainedModel::open(&self.model, registry, ops)?.with_encoding(self.encoding);
         self.components.check_unused()?;
+        self.scoring.check_unused()?;
         self.quantize.apply(&mut model)?;
         let scores = model.evaluate(&self.data)?;
 

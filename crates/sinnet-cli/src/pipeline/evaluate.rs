@@ -1,57 +1,62 @@
-//! `sinnet evaluate` with a pipeline: spaCy's scores on DocBin or CoNLL-U.
+//! `sinnet evaluate` with a pipeline: spaCy's scores, and a page of the mistakes.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::{Map, Value as Json};
 use sinnet::{Error, Result};
-use sinnet_data::{Encoding, Lines};
-use sinnet_text::formats::{conllu, docbin};
-use sinnet_text::{Doc, Vocab};
+use sinnet_base::files::replace_file;
+use sinnet_text::Doc;
+use sinnet_text::formats::html::MistakesPage;
+use sinnet_text::scores::Scorer;
 
+use super::gold::Gold;
+use super::replacing::check_mistakes_page;
 use super::{Reading, refuse_options};
 use crate::columns::{Align, aligned};
 use crate::evaluate::Evaluate;
+
+const ALIGNMENTS: [Align; 5] =
+    [Align::Left, Align::Right, Align::Right, Align::Right, Align::Right];
 
 type Scores = Map<String, Json>;
 
 pub(crate) fn evaluate(folder: &Path, arguments: &Evaluate) -> Result<()> {
     refuse_options(&[("--svg", arguments.svg.is_some())])?;
-    let Evaluate { data, components, quantize, encoding, .. } = arguments;
+    let Evaluate { model, data, components, quantize, encoding, scoring, .. } = arguments;
+    // Evaluating may take long, so a name that will be refused is refused first.
+    if let Some(path) = &scoring.mistakes {
+        check_mistakes_page(path)?;
+    }
     let pipeline = components.load(folder, quantize, &Reading::default(), *encoding)?;
-    let gold = read_gold(data, pipeline.vocab(), *encoding)?;
-    let scores = pipeline.evaluate(&gold).map_err(|error| error.at(data.display()))?;
+    let sentences_per_doc = scoring.sentences_per_doc.map_or(1, NonZeroUsize::get);
+    let gold = Gold::read(data, &pipeline, *encoding, sentences_per_doc)?;
 
+    let mut page = MistakesPage::default();
+    let outcome = pipeline.evaluate_with(&gold.docs, |doc, comparison| {
+        if scoring.mistakes.is_some() {
+            page.add(comparison, |token| gold.place(doc, token));
+        }
+    });
+    let scorer = outcome.map_err(|error| error.at(data.display()))?;
+    let scores = scorer.scores();
     let known = known_scores(&scores);
     if known.keys().all(|key| key.starts_with("token_")) {
         let problem = "it has no annotation that an enabled component can be scored on";
         return Err(Error::invalid(problem).at(data.display()));
     }
-    let text = if arguments.json { format!("{scores:#}") } else { tables(&known, &gold) };
+
+    if let Some(path) = &scoring.mistakes {
+        let title = format!("Mistakes of {} on {}", model.display(), data.display());
+        let html = page.to_html(&title, &scorer);
+        replace_file(path, html.as_bytes())
+            .map_err(|error| Error::from(error).at(path.display()))?;
+    }
+    let text =
+        if arguments.json { format!("{scores:#}") } else { tables(&known, &scorer, &gold.docs) };
     Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    Lines::new(io::empty(), &path.to_string_lossy()).has_extension(extensions)
-}
-
-/// Whether its name is that of DocBin or CoNLL-U.
-pub(super) fn is_annotated_file(path: &Path) -> bool {
-    has_extension(path, &[".spacy", ".conllu", ".conllup"])
-}
-
-/// The documents of a CoNLL-U file, of a DocBin, or of a folder of DocBins.
-pub(super) fn read_gold(path: &Path, vocab: &Arc<Vocab>, encoding: Encoding) -> Result<Vec<Doc>> {
-    if path.is_dir() || has_extension(path, &[".spacy"]) {
-        return docbin::read(path, vocab);
-    }
-    let mut lines = Lines::open(path)?.with_encoding(encoding, "--encoding");
-    if !sinnet_data::conllu::is_conllu(&mut lines)? {
-        let problem = "a pipeline is scored on CoNLL-U, or on a DocBin whose name ends in .spacy";
-        return Err(Error::invalid(problem).at(path.display()));
-    }
-    conllu::read(lines, vocab)
 }
 
 /// The scores that the data has answers for.
@@ -63,13 +68,13 @@ fn known_scores(scores: &Json) -> Scores {
 }
 
 /// The overall scores, and then a table for each score that has labels. The names are spaCy's.
-fn tables(scores: &Scores, gold: &[Doc]) -> String {
+fn tables(scores: &Scores, scorer: &Scorer, gold: &[Doc]) -> String {
     let mut single_rows = vec![vec!["score".to_owned(), "value".to_owned()]];
     let mut triple_rows = vec![f1_headings("score")];
     let mut label_tables = Vec::new();
     for (key, score) in scores {
         if let Json::Object(labels) = score {
-            label_tables.push(label_rows(key, labels));
+            label_tables.push(label_rows(key, labels, scorer));
             continue;
         }
         // Precision, recall and F1 have keys such as `ents_p`, `ents_r` and `ents_f`.
@@ -88,24 +93,40 @@ fn tables(scores: &Scores, gold: &[Doc]) -> String {
     for rows in [single_rows, triple_rows].into_iter().chain(label_tables) {
         if rows.len() > 1 {
             text += "\n";
-            text += &aligned(&rows, &[Align::Left, Align::Right, Align::Right, Align::Right]);
+            text += &aligned(&rows, &ALIGNMENTS);
         }
     }
     text
 }
 
 /// Headings, and a row for each label in the order of the alphabet.
-fn label_rows(key: &str, labels: &Scores) -> Vec<Vec<String>> {
-    let has_f1 = labels.values().any(Json::is_object);
+fn label_rows(key: &str, labels: &Scores, scorer: &Scorer) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
-    for (label, score) in labels {
-        let cells = if has_f1 { vec![&score["p"], &score["r"], &score["f"]] } else { vec![score] };
-        rows.push(row(label, &cells));
-    }
+    let headings = match gold_counts(key, scorer) {
+        Some(counts) => {
+            for (label, score) in labels {
+                let mut cells = row(label, &[&score["p"], &score["r"], &score["f"]]);
+                cells.push(counts[label.as_str()].to_string());
+                rows.push(cells);
+            }
+            [f1_headings(key), vec!["gold".into()]].concat()
+        }
+        None => {
+            rows.extend(labels.iter().map(|(label, score)| row(label, &[score])));
+            vec![key.into(), "value".into()]
+        }
+    };
     rows.sort();
-    let headings = if has_f1 { f1_headings(key) } else { vec![key.into(), "value".into()] };
     rows.insert(0, headings);
     rows
+}
+
+/// How many gold items each label has, if `key` is that of precision, recall and F1 by label.
+fn gold_counts(key: &str, scorer: &Scorer) -> Option<HashMap<&'static str, usize>> {
+    let mut summaries = scorer.summaries();
+    let (_, summary) =
+        summaries.find(|(metric, _)| metric.per_label_key().as_deref() == Some(key))?;
+    Some(summary.by_label.iter().map(|&(label, counts)| (label, counts.gold())).collect())
 }
 
 fn f1_headings(first: &str) -> Vec<String> {

@@ -1,9 +1,10 @@
 //! The subcommands for spaCy's pipelines.
 //!
 //! `predict` takes [`Record`](texts::Record)s from `texts`, and hands their documents to `output`.
-//! `evaluate` and `inspect` print tables.
+//! `evaluate` scores the documents from `gold`. It and `inspect` print tables.
 
 mod evaluate;
+mod gold;
 mod inspect;
 mod options;
 mod output;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use evaluate::evaluate;
 pub(crate) use inspect::inspect;
-pub(crate) use options::{Components, Reading};
+pub(crate) use options::{Components, Reading, Scoring};
 pub(crate) use predict::predict;
 use sinnet::{Device, Error, Result};
 use sinnet_pipeline::find_pipeline;

@@ -1,15 +1,15 @@
 //! The options that only pipelines take, and loading a pipeline as they say.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use sinnet::{Error, Result};
 use sinnet_pipeline::{LoadOptions, Pipeline, load_with};
-use sinnet_text::Vocab;
 use sinnet_train::Encoding;
 
-use super::evaluate::{is_annotated_file, read_gold};
+use super::gold;
 use super::texts::Texts;
 use super::{refuse_options, refuse_pipeline_options};
 use crate::quantize::Quantize;
@@ -41,6 +41,28 @@ pub(crate) struct Reading {
     /// Read a table or JSON Lines, and take this column; a number means that there is no header. Repeat it to join columns [default: text]
     #[arg(long = "text-column", value_name = "NAME")]
     pub(super) text_columns: Vec<String>,
+}
+
+/// What `evaluate` scores, and what else it writes.
+#[derive(Args)]
+#[command(next_help_heading = HEADING)]
+pub(crate) struct Scoring {
+    /// Also write a page of HTML that shows the mistakes in their context
+    #[arg(long, value_name = "FILE")]
+    pub(crate) mistakes: Option<PathBuf>,
+    /// Join this many sentences of CoNLL-U or CoNLL columns into a document, so that the pipeline must also find them [default: 1]
+    #[arg(long, value_name = "N")]
+    pub(super) sentences_per_doc: Option<NonZeroUsize>,
+}
+
+impl Scoring {
+    /// Fails if any of these options was given for one of Sinnet's own models.
+    pub(crate) fn check_unused(&self) -> Result<()> {
+        refuse_pipeline_options(&[
+            ("--mistakes", self.mistakes.is_some()),
+            ("--sentences-per-doc", self.sentences_per_doc.is_some()),
+        ])
+    }
 }
 
 /// How much of a plain text is one document.
@@ -96,11 +118,15 @@ impl Components {
                 "quantized on {count} texts, so some annotations may differ from spaCy's"
             ));
         }
-        for note in notes {
-            // A closed standard error is no reason to stop.
-            let _ = writeln!(io::stderr(), "{note}");
-        }
+        print_notes(&notes);
         Ok(pipeline)
+    }
+}
+
+pub(super) fn print_notes(notes: &[String]) {
+    for note in notes {
+        // A closed standard error is no reason to stop.
+        let _ = writeln!(io::stderr(), "{note}");
     }
 }
 
@@ -111,10 +137,8 @@ fn trimmed(names: &[String]) -> Vec<String> {
 /// The texts of a file that `predict` or `evaluate` could read.
 fn read_sample(path: &Path, reading: &Reading, encoding: Encoding) -> Result<Vec<String>> {
     let mut sample = Vec::new();
-    if is_annotated_file(path) {
-        // Only the texts are kept, so the language does not matter.
-        let docs = read_gold(path, &Vocab::blank("xx")?, encoding)?;
-        sample.extend(docs.iter().map(|doc| doc.text().to_owned()));
+    if gold::is_annotated_file(path) || gold::is_columns_file(path) {
+        sample = gold::read_texts(path, encoding)?;
     } else {
         let mut texts = Texts::open(Some(path), reading, encoding)?;
         while let Some(record) = texts.next_record()? {

@@ -1,13 +1,39 @@
-//! Which existing files `predict --output` may replace.
+//! Which existing files `predict --output` and `evaluate --mistakes` may replace.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use sinnet::{Error, Result};
-use sinnet_text::formats::html::PAGE_SIGNATURE;
+use sinnet_text::formats::html::{MISTAKES_SIGNATURE, PAGE_SIGNATURE};
 
 use super::output::OutputFormat;
+
+const NOT_OURS: &str =
+    "this file exists, and may be data of your own: remove it or choose another name";
+
+/// Fails if `path` is in no folder, or names a file that is neither empty nor a page of mistakes.
+pub(super) fn check_mistakes_page(path: &Path) -> Result<()> {
+    find_page_problem(path).map_err(|error| error.at(path.display()))
+}
+
+fn find_page_problem(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Err(Error::invalid("this is a folder, and --mistakes names a file"));
+    }
+    if path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
+        return Err(Error::invalid("its folder does not exist"));
+    }
+    if !path.is_file() {
+        return Ok(());
+    }
+    let mut start = Vec::new();
+    File::open(path)?.take(MISTAKES_SIGNATURE.len() as u64).read_to_end(&mut start)?;
+    if start.is_empty() || start == MISTAKES_SIGNATURE.as_bytes() {
+        return Ok(());
+    }
+    Err(Error::invalid(NOT_OURS))
+}
 
 /// Fails if the file at `path` is one of `inputs`, or is not an earlier output in this format.
 /// A slip such as `--output texts.jsonl` must not cost the user's data.
@@ -34,9 +60,7 @@ fn find_problem(path: &Path, format: OutputFormat, inputs: &[Option<&Path>]) -> 
     if is_earlier_output(path, format)? {
         return Ok(());
     }
-    Err(Error::invalid(
-        "this file exists, and may be data of your own: remove it or choose another name",
-    ))
+    Err(Error::invalid(NOT_OURS))
 }
 
 /// Whether the file is empty, or starts as only this command's output in that format does.

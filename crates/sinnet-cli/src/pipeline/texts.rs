@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use sinnet::{Error, Result};
 use sinnet_data::{Column, Encoding, Lines, Table, TextLayout, files_under};
 
-use super::evaluate::is_annotated_file;
+use super::gold::is_annotated_file;
 use super::options::{Reading, Unit};
 
 const DEFAULT_COLUMN: &str = "text";

@@ -1,5 +1,6 @@
 //! The command with spaCy's pipelines. Only the tests in `thinc` need a trained one, and Python.
 
+mod mistakes;
 mod options;
 mod reading;
 #[cfg(unix)]

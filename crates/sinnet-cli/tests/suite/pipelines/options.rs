@@ -61,7 +61,9 @@ fn options_that_do_not_apply_are_refused() {
     for option in options.into_iter().chain(["-o a.jsonl", "--format html"]) {
         workspace.refuses(&format!("predict text texts.csv {option}"), "a spaCy pipeline");
     }
-    workspace.refuses("evaluate text texts.csv --disable a", "only to a spaCy pipeline");
+    for option in ["--disable a", "--mistakes a.html", "--sentences-per-doc 1"] {
+        workspace.refuses(&format!("evaluate text texts.csv {option}"), "only to a spaCy pipeline");
+    }
 }
 
 #[test]
@@ -71,14 +73,15 @@ fn evaluate_scores_what_the_file_has_answers_for() {
     workspace.write("rules/places/patterns.jsonl", r#"{"label": "GPE", "pattern": "Oslo"}"#);
     assert_eq!(workspace.score("rules", "gold.spacy", "ents_r"), 0.5);
     let tables = squeezed(&workspace.ok("evaluate rules gold.spacy"));
-    for row in ["2 documents, 10 tokens", "ents 100.00% 50.00% 66.67%", "GPE 100.00% 50.00% 66.67%"]
+    for row in
+        ["2 documents, 10 tokens", "ents 100.00% 50.00% 66.67%", "GPE 100.00% 50.00% 66.67% 2"]
     {
         assert!(tables.lines().any(|line| line == row), "{tables}");
     }
 
     workspace.pipe("predict rules -o bare.spacy --disable places", "We left Oslo. Go!\n");
     workspace.refuses("evaluate rules bare.spacy --enable places", "bare.spacy: ");
-    workspace.refuses("evaluate rules texts.csv", "scored on CoNLL-U, or on a DocBin");
+    workspace.refuses("evaluate rules texts.csv", "texts.csv");
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_trained_pipeline_agrees_with_its_own_output() {
     for file in ["own.conllu", "own.spacy"] {
         workspace.pipe(&format!("predict english -o {file}"), SENTENCE);
         let tables = squeezed(&workspace.ok(&format!("evaluate english {file}")));
-        for row in ["tag_acc 100.00%", "dep_las 100.00%", "nsubj 100.00% 100.00% 100.00%"] {
+        for row in ["tag_acc 100.00%", "dep_las 100.00%", "nsubj 100.00% 100.00% 100.00% 1"] {
             assert!(tables.lines().any(|line| line == row), "{tables}");
         }
     }
