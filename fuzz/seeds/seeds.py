@@ -7,6 +7,7 @@ import gzip
 import io
 import pickle
 import pickletools
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -131,6 +132,10 @@ def main() -> None:
     rows = numpy.ones((2, 3), dtype="float32")
     exported = sinnet.onnx.export(api.Maxout(2, normalize=True).initialize(X=rows), rows)
     write("onnx", [*graphs, exported.to_bytes()])
+
+    page = (ROOT / "docs/annotations.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```(?:json|conll)\n(.*?)```", page, re.DOTALL)
+    write("annotations", [text.encode() for text in examples + SENTENCES])
 
     write("conllu", in_both_encodings(SENTENCES))
     texts = in_both_encodings(TEXTS)

@@ -21,5 +21,6 @@ mod reader;
 mod syntax;
 
 pub use detect::is_conll;
-pub use reader::Reader;
+pub use reader::{Reader, line_numbers};
 pub(crate) use syntax::Layout;
+pub use syntax::is_word;

@@ -43,3 +43,8 @@ impl Reader {
         Ok(Some(WordLayout::Conll(layout)))
     }
 }
+
+/// The number of the line of each word in a sentence that a [`Reader`] gave.
+pub fn line_numbers(sentence: &Sentence) -> impl Iterator<Item = usize> {
+    sentence.lines().filter(|line| is_word(line)).map(|line| line.number)
+}

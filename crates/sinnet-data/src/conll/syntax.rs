@@ -10,7 +10,8 @@ const DOCUMENT_START: &str = "-DOCSTART-";
 
 const PADDING: [char; 2] = [' ', '\t'];
 
-pub(super) fn is_word(line: &Line) -> bool {
+/// Whether a line has a word, and so is neither blank nor the start of a document.
+pub fn is_word(line: &Line) -> bool {
     !line.is_blank() && line.text.split_whitespace().next() != Some(DOCUMENT_START)
 }
 

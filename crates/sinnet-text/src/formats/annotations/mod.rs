@@ -1,12 +1,36 @@
-//! Gold documents from the files that people have.
+//! Gold documents from the files that people have: DocBin, CoNLL-U, CoNLL columns, and the JSON of
+//! spaCy, Prodigy, doccano and Label Studio. `docs/annotations.md` describes them.
+//!
+//! What is wrong is an error with its file and line. What can be mended is, and a note says so.
+//!
+//! ```
+//! use sinnet_data::Lines;
+//! use sinnet_text::formats::annotations::{self, ReadOptions};
+//! use sinnet_text::{Tokenizer, TokenizerRules, Vocab};
+//!
+//! let tokenizer = Tokenizer::new(Vocab::blank("en")?, TokenizerRules::default())?;
+//! let file = r#"{"text": "Off to Oslo", "entities": [[6, 11, "CITY"]]}"#;
+//! let lines = Lines::new(file.as_bytes(), "train.jsonl");
+//! let gold = annotations::read_lines(lines, &tokenizer, &ReadOptions::default())?;
+//! assert_eq!(gold.docs[0].ents()[0].text(), "Oslo");
+//! assert_eq!(gold.notes[1], r#"  train.jsonl:1: " Oslo" (CITY)"#);
+//! # Ok::<(), sinnet_base::Error>(())
+//! ```
+
+mod checks;
+mod collection;
+mod columns;
+mod files;
+mod json;
+mod notes;
 
 use std::path::Path;
 
-use sinnet_base::{Error, Result};
+use collection::Collection;
+use sinnet_base::Result;
 use sinnet_data::{Encoding, Lines};
 
-use super::{conllu, docbin};
-use crate::{Alignment, Doc, Label, TokenRange, Tokenizer};
+use crate::{Doc, Tokenizer};
 
 /// How annotations are read.
 #[derive(Clone, Debug)]
@@ -47,56 +71,28 @@ pub struct Annotations {
     pub notes: Vec<String>,
 }
 
-/// Reads a file, or the files under a folder.
+/// Reads a file, or the files under a folder in the order of their paths.
+///
+/// A DocBin's name ends in `.spacy`. Other formats are told by their content. Of a folder that has
+/// DocBins, only those are read. `tokenizer` splits the texts that come without tokens.
 pub fn read(path: &Path, tokenizer: &Tokenizer, options: &ReadOptions) -> Result<Annotations> {
-    if path.is_dir() || path.extension() == Some("spacy".as_ref()) {
-        let docs = docbin::read(path, tokenizer.vocab())?;
-        let places = (1..=docs.len()).map(|n| format!("{}, document {n}", path.display())).collect();
-        return Ok(Annotations { docs, places, are_sentences: false, notes: Vec::new() });
+    let mut collection = Collection::new(tokenizer, options);
+    if path.is_dir() {
+        files::read_folder(path, &mut collection)?;
+    } else {
+        files::read_file(path, &mut collection)?;
     }
-    let lines = Lines::open(path)?.with_encoding(options.encoding, options.encoding_option);
-    read_lines(lines, tokenizer, options)
+    collection.finish().map_err(|error| error.at(path.display()))
 }
 
-/// Reads any format but DocBin. The encoding is the one that `lines` has.
+/// Reads any format but DocBin. The encoding is the one that `lines` has, whatever `options` says.
 pub fn read_lines(
-    mut lines: Lines<'_>,
+    lines: Lines<'_>,
     tokenizer: &Tokenizer,
-    _options: &ReadOptions,
+    options: &ReadOptions,
 ) -> Result<Annotations> {
     let name = lines.name().to_owned();
-    if sinnet_data::conllu::is_conllu(&mut lines)? {
-        let docs = conllu::read(lines, tokenizer.vocab())?;
-        let places = (1..=docs.len()).map(|n| format!("{name}, sentence {n}")).collect();
-        return Ok(Annotations { docs, places, are_sentences: true, notes: Vec::new() });
-    }
-    let mut docs = Vec::new();
-    let mut places = Vec::new();
-    while let Some(line) = lines.next_line()? {
-        if !line.is_blank() {
-            let doc = json_doc(&line.text, tokenizer);
-            docs.push(doc.map_err(|error| lines.locate(line.number, error))?);
-            places.push(format!("{name}:{}", line.number));
-        }
-    }
-    Ok(Annotations { docs, places, are_sentences: false, notes: Vec::new() })
-}
-
-fn json_doc(line: &str, tokenizer: &Tokenizer) -> Result<Doc> {
-    #[derive(serde::Deserialize)]
-    struct Record {
-        text: String,
-        entities: Vec<(usize, usize, Label)>,
-    }
-    let record: Record = serde_json::from_str(line).map_err(Error::invalid)?;
-    let mut doc = tokenizer.tokenize(&record.text)?;
-    let mut entities = Vec::new();
-    for (start, end, label) in record.entities {
-        let Some(span) = doc.char_span(start..end, Alignment::Strict) else {
-            return Err(Error::invalid("the span misses token borders"));
-        };
-        entities.push(TokenRange::new(span.start()..span.end(), label));
-    }
-    doc.set_ents(&entities)?;
-    Ok(doc)
+    let mut collection = Collection::new(tokenizer, options);
+    files::read_text(lines, &mut collection)?;
+    collection.finish().map_err(|error| error.at(name))
 }

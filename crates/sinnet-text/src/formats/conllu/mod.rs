@@ -19,6 +19,7 @@ mod reader;
 mod writer;
 
 pub use reader::read;
+pub(crate) use reader::read_numbered;
 pub use writer::{write, write_numbered};
 
 /// A cell with no value.

@@ -27,7 +27,12 @@ const PARTS_OF_SPEECH: [&str; 20] = [
 /// - A multi-word token that its words do not spell, such as `zum` for `zu dem`, is one token, as
 ///   with `--merge-subtokens`. So the text is the real one.
 /// - An entity's label may have any characters, not only capitals.
-pub fn read(mut lines: Lines<'_>, vocab: &Arc<Vocab>) -> Result<Vec<Doc>> {
+pub fn read(lines: Lines<'_>, vocab: &Arc<Vocab>) -> Result<Vec<Doc>> {
+    Ok(read_numbered(lines, vocab)?.into_iter().map(|(_, doc)| doc).collect())
+}
+
+/// The same, each with the line of its first row.
+pub(crate) fn read_numbered(mut lines: Lines<'_>, vocab: &Arc<Vocab>) -> Result<Vec<(usize, Doc)>> {
     let mut reader = Reader::new("FORM")?;
     let mut docs = Vec::new();
     let mut has_features = false;
@@ -41,11 +46,12 @@ pub fn read(mut lines: Lines<'_>, vocab: &Arc<Vocab>) -> Result<Vec<Doc>> {
         has_features |= rows.iter().any(|row| row.value(Column::Feats).is_some());
         has_entities |= rows.iter().any(|row| entity_tag(row).is_some());
         let doc = sentence_doc(words, &contractions, vocab);
-        docs.push(doc.map_err(|error| lines.locate(rows[0].line_number(), error))?);
+        let line = rows[0].line_number();
+        docs.push((line, doc.map_err(|error| lines.locate(line, error))?));
     }
 
     // Only the whole file shows whether these were annotated at all.
-    for doc in &mut docs {
+    for (_, doc) in &mut docs {
         for index in 0..doc.len() {
             let annotation = doc.annotation_mut(index);
             if !has_features {
