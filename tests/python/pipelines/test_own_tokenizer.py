@@ -1,4 +1,4 @@
-"""Sinnet's own tokenizer rules: spaCy cuts by them as Sinnet does, and a tagger takes raw text through them."""
+"""Sinnet's own tokenizer rules: spaCy cuts by them as Sinnet does, and a tagger splits raw text by them."""
 
 import functools
 import pickle
