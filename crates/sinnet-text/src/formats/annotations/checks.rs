@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 use sinnet_base::Result;
+use sinnet_data::composed;
 
 use super::collection::Collection;
 use super::notes::{Notes, Problem, quote, quote_span};
@@ -110,7 +111,7 @@ impl<'a> Spellings<'a> {
         if !self.seen.insert(label) {
             return;
         }
-        let folded = label.as_str().trim().to_lowercase();
+        let folded = composed(label.as_str().trim()).to_lowercase();
         let (first, first_place) = *self.first.entry(folded).or_insert((label, place));
         if first != label {
             notes.add(Problem::SimilarLabels, place, || {

@@ -28,9 +28,10 @@ pub(super) fn read_folder(folder: &Path, collection: &mut Collection) -> Result<
     // DocBins are often beside the files that they were made from.
     let has_docbins = files.iter().any(|file| has_extension(file, "spacy"));
     for file in files {
-        let is_wanted = match has_docbins {
-            true => has_extension(&file, "spacy"),
-            false => may_have_annotations(&file, collection)?,
+        let is_wanted = if has_docbins {
+            has_extension(&file, "spacy")
+        } else {
+            may_have_annotations(&file, collection)?
         };
         if is_wanted {
             read_file(&file, collection)?;

@@ -21,6 +21,7 @@ pub(super) enum Problem {
     Unannotated,
     PartlyAnnotated,
     UnreadPart,
+    GuessedChoice,
     Utf16Offsets,
     UnclearOffsets,
     Moved,
@@ -53,6 +54,10 @@ impl Problem {
                 ("Answers about one suggested entity", "The other entities in them are unknown")
             }
             Self::UnreadPart => ("Annotations of other kinds", "They are not read"),
+            Self::GuessedChoice => (
+                "Strings of JSON-MIN that may be choices or imported fields",
+                "If the guess is wrong, export as JSON",
+            ),
             Self::Utf16Offsets => {
                 ("Records whose offsets count UTF-16 units", "They are read that way")
             }
@@ -84,10 +89,7 @@ impl Problem {
             Self::EntitiesAsSpans => {
                 ("DocBins without the span group", "Their entities are taken as its spans")
             }
-            Self::SimilarLabels => (
-                "Labels that differ from another only in case or whitespace",
-                "They are kept apart",
-            ),
+            Self::SimilarLabels => ("Labels that look like another", "They are kept apart"),
         }
     }
 }

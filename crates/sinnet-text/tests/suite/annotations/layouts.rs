@@ -130,6 +130,11 @@ fn the_choices_of_json_min_are_told_from_imported_fields() {
     assert_eq!(each(&gold, cats), ["A=1 B=0", "A=1 B=1", "A=0 B=1", ""]);
     assert_eq!(each(&gold, iob), ["?"; 4]);
     assert_eq!(gold.places[3], "gold:4, record 4");
+    let guesses = [
+        r#"gold:1, record 1: "mood" is read as a category"#,
+        r#"gold:3, record 3: "source" is not read as a category"#,
+    ];
+    assert_eq!(notes(&gold)[3..], guesses);
 }
 
 #[test]

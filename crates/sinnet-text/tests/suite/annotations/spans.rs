@@ -113,4 +113,7 @@ fn categories_that_look_alike_are_noted() {
     let gold =
         read("{\"text\": \"a\", \"label\": \"Sport\"}\n{\"text\": \"b\", \"label\": \"sport \"}");
     assert_eq!(notes(&gold)[1], r#"gold:2: "sport " beside "Sport" at gold:1"#);
+
+    let gold = read(r#"{"text": "a", "label": ["caf\u00e9", "cafe\u0301"]}"#);
+    assert_eq!(notes(&gold)[0], "Labels that look like another: 1");
 }

@@ -134,7 +134,7 @@ pub(super) fn parse_minimal(
     place: &str,
     notes: &mut Notes,
 ) -> Result<Option<Record>> {
-    let (imported, results) = split_row(row);
+    let Row { imported, results, doubtful } = split_row(row);
     let text = text_in(imported, None)?;
     if is_set(row, "was_cancelled") {
         notes.add(Problem::Cancelled, place, || quote(text));
@@ -145,6 +145,9 @@ pub(super) fn parse_minimal(
     }
 
     let mut record = Record { text: text.into(), ..Record::default() };
+    for (key, guess) in doubtful {
+        notes.add(Problem::GuessedChoice, place, || format!("{} is {guess}", quote(key)));
+    }
     for (key, value) in results {
         let locate = |error: Error| error.at(quote(key));
         if value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty) {
@@ -170,32 +173,45 @@ fn has_spans(value: &Json) -> bool {
     value[0].get("labels").is_some()
 }
 
-type Fields<'a> = Vec<(&'a String, &'a Json)>;
+/// The fields of a row of JSON-MIN, but for Label Studio's own.
+#[derive(Default)]
+struct Row<'a> {
+    imported: Vec<(&'a String, &'a Json)>,
+    results: Vec<(&'a String, &'a Json)>,
+    /// The keys that may be of either kind, each with what it is taken for.
+    doubtful: Vec<(&'a str, &'static str)>,
+}
 
-/// A row's imported fields, and its results.
-///
 /// A single choice is a string like any imported one. But a row has the imported fields first, then
 /// `id`, the results and `annotator`. Where a program has sorted the keys, the name must tell.
-fn split_row(row: &Object) -> (Fields<'_>, Fields<'_>) {
+fn split_row(row: &Object) -> Row<'_> {
     let position = |wanted: &str| row.keys().position(|key| key == wanted);
     let last_imported = position("id").max(position("text"));
     let is_ordered = last_imported.is_some() && last_imported < position("annotator");
 
-    let mut imported = Vec::new();
-    let mut results = Vec::new();
+    let mut fields = Row::default();
     for (index, (key, value)) in row.iter().enumerate() {
         if OWN_KEYS.contains(&key.as_str()) {
             continue;
         }
-        let is_result = match is_ordered {
-            true => Some(index) > last_imported,
-            false => CHOICE_KEYS.contains(&key.as_str()) || value.get("choices").is_some(),
+        let has_usual_name = CHOICE_KEYS.contains(&key.as_str());
+        let is_result = if is_ordered {
+            Some(index) > last_imported
+        } else {
+            has_usual_name || value.get("choices").is_some()
         };
         if is_result || has_spans(value) {
-            results.push((key, value));
+            fields.results.push((key, value));
         } else {
-            imported.push((key, value));
+            fields.imported.push((key, value));
+        }
+        if value.is_string() && !has_usual_name && key != "text" {
+            if is_result {
+                fields.doubtful.push((key, "read as a category"));
+            } else if !is_ordered {
+                fields.doubtful.push((key, "not read as a category"));
+            }
         }
     }
-    (imported, results)
+    fields
 }
