@@ -10,6 +10,10 @@ use sinnet_base::files::replace_file;
 #[derive(Clone, Copy, ValueEnum)]
 #[value(rename_all = "snake_case")]
 pub(crate) enum Template {
+    /// Named entities in raw text, as a spaCy pipeline.
+    Ner,
+    /// Sentences, tags and dependencies in raw text, as a spaCy pipeline.
+    Parser,
     /// A tag for each word of CoNLL-U, with a CNN.
     Tagger,
     /// The same with a bidirectional LSTM.
@@ -35,6 +39,8 @@ pub(crate) enum Template {
 impl Template {
     fn text(self) -> &'static str {
         match self {
+            Self::Ner => include_str!("../../../examples/ner.cfg"),
+            Self::Parser => include_str!("../../../examples/parser.cfg"),
             Self::Tagger => include_str!("../../../examples/tagger.cfg"),
             Self::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
             Self::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),

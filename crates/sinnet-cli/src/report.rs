@@ -11,7 +11,7 @@ use sinnet_train::{Ending, Epoch, Event, Metric, Outcome};
 const MAX_LISTED_LABELS: usize = 50;
 /// The width of the score's column, unless its heading is longer.
 const MIN_SCORE_WIDTH: usize = 12;
-const MIN_BEST_BY_WIDTH: usize = 8;
+const MIN_OTHER_SCORE_WIDTH: usize = 8;
 
 /// A printed row for each epoch, and a bar on standard error if that is a terminal.
 pub struct Progress {
@@ -21,8 +21,10 @@ pub struct Progress {
     bar: ProgressBar,
     /// The run's first event sets it.
     main_score: Metric,
-    /// The score that compares epochs, if it is not the main one.
-    best_by: Option<String>,
+    /// The scores that have a column beside the main one.
+    other_scores: Vec<Metric>,
+    /// What the run counts: `epoch` or `step`.
+    unit: &'static str,
     is_refitting: bool,
 }
 
@@ -50,7 +52,8 @@ impl Progress {
             how_to_resume,
             bar,
             main_score: Metric::new("score"),
-            best_by: None,
+            other_scores: Vec::new(),
+            unit: "epoch",
             is_refitting: false,
         }
     }
@@ -64,6 +67,8 @@ impl Progress {
                 labels,
                 notes,
                 main_score,
+                shown_scores,
+                counts_steps,
                 best_by,
                 steps_taken,
                 keeps_previous,
@@ -72,7 +77,10 @@ impl Progress {
                 ..
             } => {
                 self.main_score = main_score.clone();
-                self.best_by = best_by.filter(|&name| name != main_score.name()).map(String::from);
+                self.other_scores = shown_scores.to_vec();
+                self.other_scores
+                    .extend(best_by.filter(|&name| name != main_score.name()).map(Metric::new));
+                self.unit = if counts_steps { "step" } else { "epoch" };
                 self.show_sizes(train, dev, workers);
                 self.show_labels(labels);
                 for note in notes {
@@ -85,8 +93,9 @@ impl Progress {
             Event::Epoch(epoch) => self.show_epoch(epoch),
             Event::Refit { train, epochs, .. } => {
                 self.is_refitting = true;
+                let unit = if self.unit == "step" { "Step" } else { "Epoch" };
                 self.print(&format!(
-                    "\nEpoch {epochs} was the best. Training as long again, on all {train} examples."
+                    "\n{unit} {epochs} was the best. Training as long again, on all {train} examples."
                 ));
             }
             _ => {}
@@ -118,8 +127,9 @@ impl Progress {
             self.print("The folder's last run will be kept in its subfolder `previous`.");
         }
         if let Some(epoch) = lost_epoch {
+            let unit = self.unit;
             self.print(&format!(
-                "The model of epoch {epoch} is missing or damaged. Only a later epoch can take its place."
+                "The model of {unit} {epoch} is missing or damaged. Only a later {unit} can take its place."
             ));
         }
     }
@@ -132,25 +142,32 @@ impl Progress {
         self.score_heading().chars().count().max(MIN_SCORE_WIDTH)
     }
 
-    /// The cell for the score that compares epochs, if that has a column of its own.
-    fn best_by_cell(&self, text: &str) -> String {
-        let Some(name) = &self.best_by else { return String::new() };
-        let width = name.chars().count().max(MIN_BEST_BY_WIDTH);
-        format!("  {text:>width$}")
+    /// A cell for each of the other scores.
+    fn other_cells(&self, text_for: impl Fn(&Metric) -> String) -> String {
+        let mut cells = String::new();
+        for metric in &self.other_scores {
+            let width = metric.title().chars().count().max(MIN_OTHER_SCORE_WIDTH);
+            cells += &format!("  {:>width$}", text_for(metric));
+        }
+        cells
     }
 
     fn show_headings(&self) {
         let score = self.score_heading();
         let width = self.score_width();
-        let best_by = self.best_by_cell(&printable(self.best_by.as_deref().unwrap_or_default()));
-        self.print(&format!("\nepoch        loss  {score:>width$}{best_by}   words/s  seconds"));
+        let others = self.other_cells(|metric| printable(metric.title()));
+        self.print(&format!(
+            "\n{:>5}        loss  {score:>width$}{others}   words/s  seconds",
+            self.unit
+        ));
     }
 
     fn show_batch(&self, epoch: usize, done: usize, total: usize) {
         // A resumed run may begin in the middle of an epoch.
         let is_new_epoch = done == 1 || !self.has_bar_started();
         if is_new_epoch {
-            self.bar.set_prefix(format!("epoch {epoch}"));
+            let prefix = if self.unit == "step" { "evaluation" } else { "epoch" };
+            self.bar.set_prefix(format!("{prefix} {epoch}"));
             self.bar.set_length(total as u64);
             self.bar.reset();
         }
@@ -158,12 +175,16 @@ impl Progress {
     }
 
     fn show_epoch(&self, result: &Epoch) {
-        let Epoch { epoch, loss, words_per_second, seconds, .. } = result;
+        let Epoch { loss, words_per_second, seconds, .. } = result;
+        let epoch = result.position();
         let score = self.format_score(result).unwrap_or_default();
         let width = self.score_width();
-        let best_by = self.best_by.as_ref().and_then(|name| result.other_scores.get(name));
-        let best_by =
-            self.best_by_cell(&best_by.map_or(String::new(), |value| format!("{value:.4}")));
+        let others = self.other_cells(|metric| {
+            result
+                .other_scores
+                .get(metric.name())
+                .map_or(String::new(), |&value| metric.format(value))
+        });
         let mark = if result.saved {
             "  saved"
         } else if result.chosen {
@@ -174,7 +195,7 @@ impl Progress {
             ""
         };
         self.print(&format!(
-            "{epoch:5}  {loss:10.6}  {score:>width$}{best_by}  {words_per_second:8.0}  {seconds:7.2}{mark}"
+            "{epoch:5}  {loss:10.6}  {score:>width$}{others}  {words_per_second:8.0}  {seconds:7.2}{mark}"
         ));
     }
 
@@ -183,7 +204,7 @@ impl Progress {
         self.bar.finish_and_clear();
         self.print(&match outcome.ending {
             Ending::StoppedEarly if !self.is_refitting => {
-                "\nStopped early, since the last epochs were no better.".into()
+                format!("\nStopped early, since the last {}s were no better.", self.unit)
             }
             Ending::Interrupted => {
                 format!("\nInterrupted, with a checkpoint saved. To go on, {}.", self.how_to_resume)
@@ -192,14 +213,14 @@ impl Progress {
         });
         let Some(best) = &outcome.best else { return };
         let folder = printable(&folder.display().to_string());
-        let epoch = best.epoch;
+        let epoch = best.name();
         let heading = self.score_heading();
         self.print(&match self.format_score(best) {
             Some(score) if best.chosen => format!(
-                "Saved the model of all examples to {folder}. Before that, epoch {epoch} had {score} {heading}."
+                "Saved the model of all examples to {folder}. Before that, {epoch} had {score} {heading}."
             ),
-            Some(score) => format!("Saved epoch {epoch}, with {score} {heading}, to {folder}"),
-            None => format!("Saved epoch {epoch} to {folder}"),
+            Some(score) => format!("Saved {epoch}, with {score} {heading}, to {folder}"),
+            None => format!("Saved {epoch} to {folder}"),
         });
     }
 

@@ -4,8 +4,10 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::json;
 use sinnet::config::{Json, Registry};
 use sinnet::{Device, Error, Ops, Result};
+use sinnet_pipeline::training::is_pipeline_config;
 use sinnet_train::{Ending, Trainer, Workers, load_config};
 
 use crate::interrupt::Watch;
@@ -14,7 +16,7 @@ use crate::report::Progress;
 #[derive(clap::Args)]
 pub(crate) struct Train {
     /// The config file.
-    config: PathBuf,
+    pub(crate) config: PathBuf,
     /// The model folder to write.
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
@@ -24,9 +26,12 @@ pub(crate) struct Train {
     /// Start anew even if the folder's run is unfinished, and discard that run.
     #[arg(long, conflicts_with = "resume")]
     overwrite: bool,
-    /// Start from a trained folder's weights, and add any new labels; sets training.start_from.
+    /// Start from a trained folder or a spaCy pipeline, and add any new labels; sets training.start_from.
     #[arg(long, value_name = "DIR")]
     from: Option<String>,
+    /// For a spaCy config: take the tokenizer's rules from this pipeline.
+    #[arg(long, value_name = "PIPELINE")]
+    tokenizer: Option<String>,
     #[arg(skip)]
     pub(crate) overrides: Vec<(String, String)>,
 }
@@ -76,19 +81,23 @@ fn join_workers(join: Option<Join>, device: Device) -> Result<Option<Arc<dyn Wor
 }
 
 impl Train {
-    /// The config, and the folder to start from if there is one.
-    pub(crate) fn inputs(&self) -> Vec<&Path> {
-        let mut inputs = vec![self.config.as_path()];
-        inputs.extend(self.from.as_deref().map(Path::new));
-        inputs
-    }
-
     /// Trains, and returns the exit code.
     pub(crate) fn run(mut self, registry: &Registry, ops: &Ops, join: Option<Join>) -> Result<u8> {
         if let Some(folder) = self.from.take() {
             self.overrides.push(("training.start_from".into(), Json::from(folder).to_string()));
         }
-        let config = load_config(&self.config, &self.overrides)?;
+        let mut config = load_config(&self.config, &self.overrides)?;
+        if let Some(source) = &self.tokenizer {
+            if !is_pipeline_config(&config) {
+                return Err(Error::invalid(
+                    "--tokenizer applies only to a spaCy pipeline's config",
+                ));
+            }
+            config.set(
+                "nlp.tokenizer",
+                json!({"@tokenizers": "sinnet.Tokenizer.v1", "source": source}),
+            )?;
+        }
         // Joining comes before reading, so that the others notice if this worker stops on bad data.
         let workers = join_workers(join, ops.device())?;
         let mut trainer =

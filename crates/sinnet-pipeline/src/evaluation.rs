@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 use sinnet::ops::map_in_parallel;
 use sinnet::{Error, Result};
 use sinnet_text::scores::{Comparison, Metric, Scorer};
-use sinnet_text::{Attribute, Doc, Label};
+use sinnet_text::{Attribute, Doc, Label, Tokenizer};
 
 use crate::batches::{Round, cut_into_batches};
 use crate::{ComponentInfo, Pipeline};
@@ -80,19 +80,20 @@ impl Pipeline {
     }
 
     fn predict(&self, batch: &[Gold<'_>]) -> Result<Vec<Doc>> {
-        let docs = batch.iter().map(|gold| self.without_annotations(gold.doc));
+        let docs = batch.iter().map(|gold| without_annotations(gold.doc, self.tokenizer()));
         let mut docs = docs.collect::<Result<Vec<_>>>()?;
         self.annotate(&mut docs)?;
         Ok(docs)
     }
+}
 
-    fn without_annotations(&self, gold: &Doc) -> Result<Doc> {
-        if !gold.has_unknown_spaces() {
-            return self.tokenizer().tokenize(gold.text());
-        }
-        let words = gold.tokens().map(|token| (token.text(), !token.whitespace().is_empty()));
-        Doc::from_words(self.vocab().clone(), words)
+/// What a pipeline gets of a gold document: its text, or its tokens if its spaces are unknown.
+pub(crate) fn without_annotations(gold: &Doc, tokenizer: &Tokenizer) -> Result<Doc> {
+    if !gold.has_unknown_spaces() {
+        return tokenizer.tokenize(gold.text());
     }
+    let words = gold.tokens().map(|token| (token.text(), !token.whitespace().is_empty()));
+    Doc::from_words(tokenizer.vocab().clone(), words)
 }
 
 /// What a component's scorer measures.

@@ -17,12 +17,14 @@ mod architectures;
 mod batches;
 mod components;
 mod evaluation;
+mod files;
 mod layers;
 mod loading;
 mod location;
 mod network;
 mod pipeline;
 mod selection;
+pub mod training;
 
 pub use architectures::register_architectures;
 pub use batches::Round;

@@ -1,22 +1,29 @@
 //! Opening a pipeline's folder. Nothing in it is run as code.
 
+use std::fs;
 use std::path::{Component as PathPart, Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
-use sinnet::config::{Config, Registry};
+use sinnet::config::Config;
 use sinnet::{Error, Result};
+use sinnet_base::files::COMMITTED;
 use sinnet_text::files::read_json;
 use sinnet_text::{Attribute, Doc, Tokenizer, TokenizerRules, Vocab};
 
-use crate::architectures::LISTENER;
+use crate::architectures::find_upstream;
 use crate::components::{Component, Setup, build, needs_own_settings};
+use crate::files::Files;
 use crate::selection::{Choice, check_unwanted};
-use crate::{ComponentInfo, Pipeline, find_pipeline, register_architectures};
+use crate::{ComponentInfo, Pipeline, find_pipeline};
 
 /// Fewer words would say nothing about how far quantizing changes the answers.
 const MIN_SAMPLE_WORDS: usize = 100;
+/// How often, and how far apart, a folder is tried while a training run is saving to it.
+const MAX_ATTEMPTS: usize = 20;
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// How to [load](load_with) a pipeline. Components are given by name.
 #[derive(Clone, Debug, Default)]
@@ -44,11 +51,41 @@ pub fn load(source: impl AsRef<Path>) -> Result<Pipeline> {
 /// [`load`], with a choice of components.
 pub fn load_with(source: impl AsRef<Path>, options: &LoadOptions) -> Result<Pipeline> {
     let source = source.as_ref();
+    let folder = folder_of(source)?;
+    read_one_save(&folder, || load_folder(&folder, source, options))
+}
+
+/// The absolute path of the folder of the pipeline that `source` names.
+pub(crate) fn folder_of(source: &Path) -> Result<PathBuf> {
     let Some(folder) = find_pipeline(source) else {
         let message = "it is neither the folder of a spaCy pipeline nor an installed one";
         return Err(Error::invalid(message).at(source.display()));
     };
-    let folder = std::path::absolute(folder)?;
+    Ok(std::path::absolute(folder)?)
+}
+
+/// Calls `read` until no training run has changed the folder meanwhile. The files of two saves would
+/// fit together, and give wrong answers.
+pub(crate) fn read_one_save<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
+    let is_being_saved = || folder.join(COMMITTED).exists();
+    // Every save of a model changes this file.
+    let meta = || fs::read(folder.join("meta.json")).ok();
+    for _ in 0..MAX_ATTEMPTS {
+        let meta_before = meta();
+        if !is_being_saved() {
+            let result = read();
+            if !is_being_saved() && meta() == meta_before {
+                return result;
+            }
+        }
+        std::thread::sleep(PAUSE);
+    }
+    let problem = "a training run is saving to this folder, or was killed while it did. \
+        Try again, or repeat its command with --resume";
+    Err(Error::invalid(problem).at(folder.display()))
+}
+
+fn load_folder(folder: &Path, source: &Path, options: &LoadOptions) -> Result<Pipeline> {
     let config = Config::from_disk(folder.join("config.cfg"))?;
     let section = NlpSection::read(&config).map_err(|error| error.at(source.display()))?;
 
@@ -59,7 +96,11 @@ pub fn load_with(source: impl AsRef<Path>, options: &LoadOptions) -> Result<Pipe
     let unwanted = [disable, exclude.clone()].concat();
     let choice = Choice::new(&names, &unwanted, &enable)?;
 
-    let mut loader = Loader::new(folder, config, &section.lang, &options.quantize)?;
+    let meta = Arc::new(read_json(&folder.join("meta.json"))?);
+    let tokenizer = Arc::new(read_tokenizer(folder, &section.lang)?);
+    let sample = tokenize_sample(&tokenizer, &options.quantize)?;
+    let pipeline = Pipeline { folder: folder.into(), meta, tokenizer, components: Vec::new() };
+    let mut loader = Loader { pipeline, config: &config, files: Files::Folder(folder), sample };
     for name in names.iter().filter(|name| !exclude.contains(name)) {
         let is_on_by_default = !section.disabled.iter().any(|disabled| disabled == name);
         loader.add(name, choice.is_enabled(name, is_on_by_default))?;
@@ -68,17 +109,37 @@ pub fn load_with(source: impl AsRef<Path>, options: &LoadOptions) -> Result<Pipe
     Ok(loader.pipeline)
 }
 
+fn read_tokenizer(folder: &Path, language: &str) -> Result<Tokenizer> {
+    let vocab = Vocab::from_disk(language, &folder.join("vocab"))?;
+    vocab.check_attribute(Attribute::Norm)?;
+    let rules_path = folder.join("tokenizer");
+    let rules = TokenizerRules::from_disk(&rules_path)?;
+    Tokenizer::new(vocab, rules).map_err(|error| error.at(rules_path.display()))
+}
+
+/// The documents of the texts to quantize on.
+fn tokenize_sample(tokenizer: &Tokenizer, texts: &[String]) -> Result<Vec<Doc>> {
+    let sample: Vec<Doc> =
+        texts.iter().map(|text| tokenizer.tokenize(text)).collect::<Result<_>>()?;
+    let word_count: usize = sample.iter().map(Doc::len).sum();
+    if !sample.is_empty() && word_count < MIN_SAMPLE_WORDS {
+        let expected = format!("texts of {MIN_SAMPLE_WORDS} words or more to quantize on");
+        return Err(Error::mismatch(expected, word_count));
+    }
+    Ok(sample)
+}
+
 /// The config's section `[nlp]`.
 #[derive(Deserialize)]
-struct NlpSection {
-    lang: String,
-    pipeline: Vec<String>,
+pub(crate) struct NlpSection {
+    pub(crate) lang: String,
+    pub(crate) pipeline: Vec<String>,
     #[serde(default)]
-    disabled: Vec<String>,
+    pub(crate) disabled: Vec<String>,
 }
 
 impl NlpSection {
-    fn read(config: &Config) -> Result<Self> {
+    pub(crate) fn read(config: &Config) -> Result<Self> {
         let section = config.get("nlp")?;
         let stock_functions = [
             ("tokenizer", "@tokenizers", "spacy.Tokenizer.v1"),
@@ -103,39 +164,16 @@ impl NlpSection {
 }
 
 /// A pipeline while its components are added.
-struct Loader {
-    pipeline: Pipeline,
-    config: Config,
-    registry: Registry,
+pub(crate) struct Loader<'a> {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) config: &'a Config,
+    pub(crate) files: Files<'a>,
     /// The texts to quantize on, as the components so far have annotated them.
-    sample: Vec<Doc>,
+    pub(crate) sample: Vec<Doc>,
 }
 
-impl Loader {
-    fn new(folder: PathBuf, config: Config, language: &str, sample: &[String]) -> Result<Self> {
-        let meta = Arc::new(read_json(&folder.join("meta.json"))?);
-        let vocab = Vocab::from_disk(language, &folder.join("vocab"))?;
-        vocab.check_attribute(Attribute::Norm)?;
-        let rules_path = folder.join("tokenizer");
-        let rules = TokenizerRules::from_disk(&rules_path)?;
-        let tokenizer =
-            Tokenizer::new(vocab, rules).map_err(|error| error.at(rules_path.display()))?;
-
-        let sample = sample.iter().map(|text| tokenizer.tokenize(text));
-        let sample: Vec<Doc> = sample.collect::<Result<_>>()?;
-        let word_count: usize = sample.iter().map(Doc::len).sum();
-        if !sample.is_empty() && word_count < MIN_SAMPLE_WORDS {
-            let expected = format!("texts of {MIN_SAMPLE_WORDS} words or more to quantize on");
-            return Err(Error::mismatch(expected, word_count));
-        }
-        let mut registry = Registry::new();
-        register_architectures(&mut registry);
-        let tokenizer = Arc::new(tokenizer);
-        let pipeline = Pipeline { folder, meta, tokenizer, components: Vec::new() };
-        Ok(Self { pipeline, config, registry, sample })
-    }
-
-    fn add(&mut self, name: &str, is_enabled: bool) -> Result<()> {
+impl Loader<'_> {
+    pub(crate) fn add(&mut self, name: &str, is_enabled: bool) -> Result<()> {
         let mut settings = self.config.get(&format!("components.{name}"))?;
         let factory = settings["factory"].as_str().unwrap_or_default().to_owned();
         let mut upstream = find_upstream(&settings);
@@ -172,19 +210,12 @@ impl Loader {
         if !Path::new(name).components().eq([PathPart::Normal(name.as_ref())]) {
             return Err(Error::invalid("its name is not that of a subfolder"));
         }
-        let folder = self.pipeline.folder.join(name);
-        let own_file = folder.join("cfg");
-        if (own_file.is_file() || needs_own_settings(factory))
-            && let Json::Object(all) = settings
-        {
-            all.extend(read_json::<serde_json::Map<_, _>>(&own_file)?);
-        }
+        add_own_settings(settings, self.files, name)?;
         let setup = Setup {
             name,
-            folder,
+            files: self.files,
             settings,
-            config: &self.config,
-            registry: &self.registry,
+            config: self.config,
             earlier: &self.pipeline,
             sample: if is_enabled { &self.sample } else { &[] },
         };
@@ -192,10 +223,14 @@ impl Loader {
     }
 }
 
-/// The `upstream` of the listener in a component's config, if it has one.
-fn find_upstream(section: &Json) -> Option<String> {
-    if section["@architectures"] == LISTENER {
-        return Some(section["upstream"].as_str().unwrap_or("*").into());
+/// Adds to a component's section of the config what its own file `cfg` says, which overrules it.
+pub(crate) fn add_own_settings(settings: &mut Json, files: Files<'_>, name: &str) -> Result<()> {
+    let own_file = files.file(&format!("{name}/cfg"));
+    let is_needed = needs_own_settings(settings["factory"].as_str().unwrap_or_default());
+    if (own_file.exists() || is_needed)
+        && let Json::Object(all) = settings
+    {
+        all.extend(own_file.json::<serde_json::Map<_, _>>()?);
     }
-    section.as_object()?.values().find_map(find_upstream)
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use sinnet::config::{Config, Json, parse_value};
 use sinnet::{Error, Result};
+use sinnet_pipeline::training::{fill_defaults, is_pipeline_config};
 
 /// Reads a config file and applies overrides such as `("training.max_epochs", "3")`.
 ///
@@ -22,6 +23,9 @@ pub fn with_overrides(
     mut config: Config,
     overrides: &[(impl AsRef<str>, impl AsRef<str>)],
 ) -> Result<Config> {
+    if is_pipeline_config(&config) {
+        fill_defaults(&mut config)?;
+    }
     for (key, text) in overrides {
         apply_override(&mut config, key.as_ref(), text.as_ref())?;
     }
@@ -54,7 +58,7 @@ fn check_new_key(config: &Config, key: &str) -> Result<()> {
     let Ok(Json::Object(existing)) = config.get(section) else { return Ok(()) };
     let is_call = existing.keys().any(|key| key.starts_with('@'));
     // These sections have signatures, which check their keys later.
-    if is_call || section == "training" || section == "task" {
+    if is_call || ["training", "task", "training.score_weights"].contains(&section) {
         return Ok(());
     }
     let error = Error::unknown(format!("[{section}] key"), name, existing.keys());

@@ -28,6 +28,7 @@ mod config_file;
 mod folder;
 mod lookup;
 mod parallel;
+mod pipeline;
 mod predictor;
 mod scores;
 mod task;

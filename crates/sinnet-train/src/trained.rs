@@ -41,7 +41,7 @@ impl TrainedModel {
         let file = |name: &str| files.get(name).ok_or(Error::missing("file", name, files.keys()));
         let mut meta = Meta::parse(file(META)?).map_err(|error| error.at(META))?;
         for (name, content) in &mut meta.state.files {
-            *content = file(name)?.clone();
+            *content = file(name)?.clone().into();
         }
         let config = Config::from_bytes(file(CONFIG)?, CONFIG)?;
         let read_weights = || ModelDict::from_bytes(file(MODEL)?);
@@ -56,7 +56,7 @@ impl TrainedModel {
             (CONFIG.into(), self.config.to_string().into_bytes()),
             (MODEL.into(), self.model().to_bytes()?),
         ]);
-        files.extend(meta.state.files);
+        files.extend(meta.state.files.into_iter().map(|(name, content)| (name, content.to_vec())));
         Ok(files)
     }
 

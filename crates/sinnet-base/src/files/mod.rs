@@ -4,3 +4,6 @@ mod new_file;
 pub mod temporary;
 
 pub use new_file::{NewFile, replace_file, replace_file_with};
+
+/// The hidden subfolder that holds a model folder's new files while they are moved into place.
+pub const COMMITTED: &str = ".sinnet-committed";

@@ -28,7 +28,10 @@ use crate::arguments::{Cli, Command};
 /// It fails if the subcommand, or one of the options that all share, is not for pipelines.
 pub(crate) fn find(cli: &Cli) -> Result<Option<PathBuf>> {
     match &cli.command {
-        Command::Train(train) => refuse_pipelines("train", &train.inputs())?,
+        Command::Train(train) if folder_of(&train.config).is_some() => {
+            let problem = "this is a spaCy pipeline, and `train` takes a config: to go on from it, name it with --from";
+            return Err(Error::invalid(problem).at(train.config.display()));
+        }
         Command::Export(export) => refuse_pipelines("export", &[&export.model])?,
         Command::Compare(compare) => {
             refuse_pipelines("compare", &[&compare.first, &compare.second])?
@@ -66,7 +69,7 @@ fn refuse_pipelines(subcommand: &str, inputs: &[&Path]) -> Result<()> {
     };
     let problem = format!(
         "this is a spaCy pipeline, which `{subcommand}` does not take: \
-         only `predict`, `evaluate` and `inspect` do"
+         only `predict`, `evaluate`, `inspect` and `train --from` do"
     );
     Err(Error::invalid(problem).at(source.display()))
 }

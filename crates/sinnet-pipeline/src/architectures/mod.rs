@@ -9,12 +9,21 @@ mod textcat;
 mod tok2vec;
 mod transitions;
 
-use sinnet::config::{Registry, Signature};
+use std::sync::LazyLock;
+
+use sinnet::config::{Config, Json, Registry, Signature};
 use sinnet::layers::{chain, maxout};
-use sinnet::{AnyModel, Model, Node, Result, Tensor};
-pub(crate) use tok2vec::LISTENER;
+use sinnet::{AnyModel, Error, Model, Node, Result, Tensor};
 
 const ARCHITECTURES: &str = "architectures";
+const LISTENER: &str = "spacy.Tok2VecListener.v1";
+
+/// It has none of a program's own layers, since a pipeline's folder must open anywhere.
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let mut registry = Registry::new();
+    register_architectures(&mut registry);
+    registry
+});
 
 /// Adds spaCy's networks to a registry, under `@architectures` and `@layers`.
 ///
@@ -26,6 +35,36 @@ pub fn register_architectures(registry: &mut Registry) {
     textcat::register(registry);
     tok2vec::register(registry);
     transitions::register(registry);
+}
+
+/// The tree of layers that `config` has for the component `name`, without weights.
+pub(crate) fn build_model(config: &Config, name: &str) -> Result<AnyModel> {
+    let path = format!("components.{name}.model");
+    check_architectures(&config.get(&path)?)?;
+    REGISTRY.resolve(config, &path)
+}
+
+/// The registry would suggest a similar name, but here the name is right and Sinnet lacks it.
+fn check_architectures(section: &Json) -> Result<()> {
+    if let Some(name) = section["@architectures"].as_str()
+        && !REGISTRY.names(ARCHITECTURES).contains(&name)
+    {
+        return Err(Error::invalid(format!("Sinnet lacks the architecture {name:?}")));
+    }
+    let mut subsections = section.as_object().into_iter().flat_map(|entries| entries.values());
+    subsections.try_for_each(check_architectures)
+}
+
+pub(crate) fn is_listener(section: &Json) -> bool {
+    section["@architectures"] == LISTENER
+}
+
+/// The `upstream` of the listener in a component's config, if it has one.
+pub(crate) fn find_upstream(section: &Json) -> Option<String> {
+    if is_listener(section) {
+        return Some(section["upstream"].as_str().unwrap_or("*").into());
+    }
+    section.as_object()?.values().find_map(find_upstream)
 }
 
 fn required(keys: &[&str]) -> Signature {

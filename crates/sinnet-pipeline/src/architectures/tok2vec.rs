@@ -6,10 +6,8 @@ use sinnet::layers::{
 };
 use sinnet::{AnyModel, Attr, Error, Ragged, Result, Sequences};
 
-use super::{ARCHITECTURES, chain_of, normalized_maxout, required, with_refs};
+use super::{ARCHITECTURES, LISTENER, chain_of, normalized_maxout, required, with_refs};
 use crate::layers::{extract_features, listener, static_vectors};
-
-pub(crate) const LISTENER: &str = "spacy.Tok2VecListener.v1";
 
 /// The seed of the first attribute's table. The others follow it.
 const FIRST_SEED: u32 = 8;
@@ -33,7 +31,8 @@ fn multi_hash_embed(
         ));
     }
     let tables = rows.iter().enumerate().map(|(column, &rows)| {
-        HashEmbed::new(width, rows).column(column).seed(FIRST_SEED + column as u32).build()
+        let seed = FIRST_SEED + column as u32;
+        HashEmbed::new(width, rows).column(column).seed(seed).dropout(0.0).build()
     });
     let features = extract_features(attributes);
     let embed = with_array::<Ragged>(concatenate(tables), 0);

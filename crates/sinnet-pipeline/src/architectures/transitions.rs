@@ -1,6 +1,7 @@
 //! The network of the parser and of the entity recognizer.
 
 use sinnet::config::{Arguments, Registry};
+use sinnet::initializers::zero_init;
 use sinnet::layers::{linear, list2array, noop};
 use sinnet::{AnyModel, Backprop, DType, Error, Mode, Model, Node, Result, Tensor, Value};
 
@@ -26,7 +27,11 @@ fn transition_model(args: &Arguments<'_>) -> Result<AnyModel> {
     let tok2vec = chain_of([&encoder, &list2array(), &linear(hidden_width)]);
     let lower_width = if has_upper { Some(hidden_width) } else { classes };
     let lower = precomputable_affine(lower_width, hidden_width, slots, args.get("maxout_pieces")?);
-    let upper = if has_upper { linear(classes) } else { noop::<Tensor>() };
+    let mut upper = noop::<Tensor>();
+    if has_upper {
+        upper = linear(classes);
+        upper.set_initializer("W", zero_init())?;
+    }
 
     let model = Model::new("parser_model", forward)
         .with_init(init)

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use sinnet::{Error, Result};
-use sinnet_text::files::read_msgpack;
 use sinnet_text::{Attribute, Doc, Label, Matcher, morphology, symbol_name};
 
 use super::{Component, Setup, in_text};
@@ -31,16 +30,18 @@ struct SavedRule {
 }
 
 pub(super) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
-    let path = setup.folder.join("patterns");
+    let file = setup.file("patterns");
     // An attribute may be named by its id, and going through JSON turns such keys into digits.
-    let saved: Vec<serde_value::Value> = read_msgpack(&path)?;
+    let saved: Vec<serde_value::Value> = file.msgpack()?;
     let mut ruler =
         AttributeRuler { matcher: Matcher::new(setup.vocab().clone()), actions: Vec::new() };
     for (position, rule) in saved.iter().enumerate() {
         let rule =
             serde_json::to_value(rule).and_then(serde_json::from_value).map_err(Error::invalid);
         let added = rule.and_then(|rule| ruler.add(rule));
-        added.map_err(|error| error.at(format!("{}, rule {}", path.display(), position + 1)))?;
+        added.map_err(|error| {
+            error.at(format!("{}, rule {}", file.path().display(), position + 1))
+        })?;
     }
     Ok(Arc::new(ruler))
 }

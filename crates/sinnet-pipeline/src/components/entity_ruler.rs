@@ -60,7 +60,9 @@ pub(super) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
     };
 
     let mut phrases = Vec::new();
-    let mut lines = Lines::open(&setup.folder.join("patterns.jsonl"))?;
+    let file = setup.file("patterns.jsonl");
+    let (reader, _) = file.open()?;
+    let mut lines = Lines::new(reader, &file.path().to_string_lossy());
     while let Some(line) = lines.next_line()? {
         if !line.is_blank() {
             ruler

@@ -2,26 +2,25 @@
 
 mod attribute_ruler;
 mod entity_ruler;
-mod lemmatizer;
+pub(crate) mod lemmatizer;
 mod sentencizer;
-mod spancat;
+pub(crate) mod spancat;
 mod taggers;
 mod textcat;
 mod tok2vec;
-mod transitions;
+pub(crate) mod transitions;
 
-use std::fs::File;
-use std::io::BufReader;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
-use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Error, ModelDict, Result};
+use sinnet::config::Config;
+use sinnet::{AnyModel, Error, Result};
 use sinnet_text::{Doc, Label, Vocab};
 
 use crate::Pipeline;
+use crate::architectures::build_model;
+use crate::files::{File, Files};
 use crate::network::{Network, Unit};
 
 pub(crate) trait Component: Send + Sync {
@@ -84,11 +83,10 @@ pub(crate) fn build(factory: &str, setup: &Setup<'_>) -> Result<Arc<dyn Componen
 /// What a component is loaded from.
 pub(crate) struct Setup<'a> {
     pub(crate) name: &'a str,
-    /// Its subfolder.
-    pub(crate) folder: PathBuf,
+    /// Those of the whole pipeline.
+    pub(crate) files: Files<'a>,
     pub(crate) settings: &'a Json,
     pub(crate) config: &'a Config,
-    pub(crate) registry: &'a Registry,
     /// The pipeline up to this component.
     pub(crate) earlier: &'a Pipeline,
     /// The documents to quantize its network on, if any.
@@ -100,30 +98,19 @@ impl Setup<'_> {
         self.earlier.vocab()
     }
 
+    /// A file in its subfolder.
+    fn file(&self, name: &str) -> File<'_> {
+        self.files.file(&format!("{}/{name}", self.name))
+    }
+
     /// The settings that `T` names. The others matter only to training and scoring.
     fn settings<T: for<'de> Deserialize<'de>>(&self) -> Result<T> {
-        T::deserialize(self.settings).map_err(|error| Error::invalid(error).at("its settings"))
+        parse_settings(self.settings)
     }
 
     /// Its tree of layers, built from the config and with the weights of its file.
     fn model(&self) -> Result<AnyModel> {
-        self.check_architectures(&self.settings["model"])?;
-        let path = format!("components.{}.model", self.name);
-        let model: AnyModel = self.registry.resolve(self.config, &path)?;
-        let file = self.folder.join("model");
-        read_weights(&model, &file).map_err(|error| error.at(file.display()))?;
-        Ok(model)
-    }
-
-    /// The registry would suggest a similar name, but here the name is right and Sinnet lacks it.
-    fn check_architectures(&self, section: &Json) -> Result<()> {
-        if let Some(name) = section["@architectures"].as_str()
-            && !self.registry.names("architectures").contains(&name)
-        {
-            return Err(Error::invalid(format!("Sinnet lacks the architecture {name:?}")));
-        }
-        let mut subsections = section.as_object().into_iter().flat_map(|entries| entries.values());
-        subsections.try_for_each(|subsection| self.check_architectures(subsection))
+        load_model(self.config, self.name, &self.file("model"))
     }
 
     /// `model` as a network that gives `width` values for each `unit`.
@@ -132,20 +119,15 @@ impl Setup<'_> {
     }
 }
 
-/// Unlike `from_disk`, this does not hold the whole file in memory beside the weights.
-fn read_weights(model: &AnyModel, path: &Path) -> Result<()> {
-    let file = File::open(path)?;
-    let len = usize::try_from(file.metadata()?.len()).map_err(Error::invalid)?;
-    let saved = ModelDict::read_from(&mut BufReader::new(file), len)?;
-    // Scores of NaN would give every token the first label, and no error.
-    for (name, param) in saved.nodes.iter().flat_map(|node| &node.params) {
-        if let Some(param) = param
-            && !param.ops().sum_squares(param)?.is_finite()
-        {
-            return Err(Error::invalid(format!("a param {name:?} has values that are not finite")));
-        }
-    }
-    model.from_dict(&saved)
+pub(crate) fn parse_settings<T: for<'de> Deserialize<'de>>(settings: &Json) -> Result<T> {
+    T::deserialize(settings).map_err(|error| Error::invalid(error).at("its settings"))
+}
+
+/// The tree of layers that `config` has for the component `name`, with the weights of `file`.
+pub(crate) fn load_model(config: &Config, name: &str, file: &File<'_>) -> Result<AnyModel> {
+    let model = build_model(config, name)?;
+    model.from_dict(&file.weights()?).map_err(|error| file.locate(error))?;
+    Ok(model)
 }
 
 /// `error`, with the start of the text that caused it, since that may be one of many.
@@ -156,7 +138,7 @@ fn in_text(doc: &Doc, error: Error) -> Error {
 }
 
 /// Each of `labels` once, in alphabetical order.
-fn sorted_labels(labels: impl Iterator<Item = Label>) -> Vec<Label> {
+pub(crate) fn sorted_labels(labels: impl Iterator<Item = Label>) -> Vec<Label> {
     let mut labels: Vec<Label> = labels.filter(|label| label.is_set()).collect();
     labels.sort_unstable_by_key(|label| label.as_str());
     labels.dedup();

@@ -6,7 +6,6 @@ use foldhash::HashSet;
 use serde::Deserialize;
 use sinnet::Result;
 use sinnet_text::Doc;
-use sinnet_text::files::read_json;
 
 use super::{Component, Setup};
 
@@ -20,7 +19,8 @@ struct Sentencizer {
 
 pub(super) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
     // It has a file where the others have a folder.
-    Ok(Arc::new(read_json::<Sentencizer>(&setup.folder.with_extension("json"))?))
+    let file = setup.files.file(&format!("{}.json", setup.name));
+    Ok(Arc::new(file.json::<Sentencizer>()?))
 }
 
 impl Component for Sentencizer {

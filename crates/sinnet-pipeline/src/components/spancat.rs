@@ -65,7 +65,7 @@ fn load(setup: &Setup<'_>, extra_classes: usize) -> Result<Arc<dyn Component>> {
     Ok(Arc::new(SpanCategorizer { network, settings, sizes }))
 }
 
-fn suggested_sizes(suggester: &Json) -> Result<Vec<usize>> {
+pub(crate) fn suggested_sizes(suggester: &Json) -> Result<Vec<usize>> {
     #[derive(Deserialize)]
     #[serde(tag = "@misc")]
     enum Suggester {

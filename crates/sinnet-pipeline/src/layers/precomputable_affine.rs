@@ -1,6 +1,6 @@
 //! The first half of a parser's hidden layer, which does not depend on the parser's state.
 
-use sinnet::initializers::{glorot_uniform_init, zero_init};
+use sinnet::initializers::{normal_init, zero_init};
 use sinnet::lower::Traced;
 use sinnet::{Model, Tensor};
 
@@ -18,6 +18,8 @@ pub(crate) fn precomputable_affine(
     pieces: usize,
 ) -> Model<Tensor, Tensor> {
     let with_leading_one = |dims: &[usize]| [&[1], dims].concat();
+    // With these weights, the sum over all slots has the variance of an input.
+    let first_weights = normal_init(1.0 / ((slots * n_in) as f64).sqrt());
     Model::new("precomputable_affine", |node, x, _| multiply(node, x))
         .with_lowering(|lowering, node, x| {
             Ok(Traced::Tensor(lower_multiply(lowering, node, x.tensor()?)?))
@@ -26,7 +28,7 @@ pub(crate) fn precomputable_affine(
         .with_dim("nI", n_in)
         .with_dim("nF", slots)
         .with_dim("nP", pieces)
-        .with_param("W", &["nF", "nO", "nP", "nI"], glorot_uniform_init())
+        .with_param("W", &["nF", "nO", "nP", "nI"], first_weights)
         .with_param("b", &["nO", "nP"], zero_init())
-        .with_shaped_param("pad", &["nF", "nO", "nP"], with_leading_one, zero_init())
+        .with_shaped_param("pad", &["nF", "nO", "nP"], with_leading_one, normal_init(1.0))
 }

@@ -3,6 +3,7 @@
 use sinnet::initializers::glorot_uniform_init;
 use sinnet::layers::Index;
 use sinnet::lower::{Op, Storage, Traced, Type};
+use sinnet::ops::DropoutMask;
 use sinnet::{Backprop, DType, Data, Lowering, Mode, Model, Node, Ragged, Result, Tensor, Value};
 
 use super::input::{Input, TracedInput, bind, binding, required};
@@ -28,6 +29,7 @@ pub(crate) fn static_vectors(width: usize) -> Model<Input, Ragged> {
         .with_dim("nM", None)
         .with_param("W", &["nO", "nM"], glorot_uniform_init())
         .with_attr("key_attr", "ORTH")
+        .with_attr("dropout_rate", 0.0)
 }
 
 pub(crate) fn bind_vectors(node: &Node, source: VectorSource) {
@@ -50,11 +52,22 @@ fn vectors_of(node: &Node, x: &Input) -> Result<Tensor> {
     Ok(ops.gather_add(&table, &rows.reshape([rows.len()])?)?)
 }
 
-fn forward(node: &Node, x: Input, _: Mode) -> Forward<Input, Ragged> {
+fn forward(node: &Node, x: Input, mode: Mode) -> Forward<Input, Ragged> {
     let ids = required(&x.ids, "ids")?;
     let (y, backprop_weights) = multiply(node, vectors_of(node, &x)?)?;
+    let rate = if mode.is_train() { node.get_attr("dropout_rate")? } else { 0.0 };
+    let mut mask = None;
+    if rate > 0.0 {
+        mask = Some(DropoutMask::new(rate, &mut node.random())?.whole_columns());
+    }
+    let ops = node.ops();
+    let drop_columns = move |values: &Tensor| match &mask {
+        Some(mask) => ops.dropout(values, mask),
+        None => Ok(values.clone()),
+    };
+    let y = drop_columns(&y)?;
     let backprop = move |dy: Ragged| {
-        backprop_weights.call(dy.data().clone())?;
+        backprop_weights.call_for_params(drop_columns(dy.data())?)?;
         x.zero_gradient()
     };
     Ok((Ragged::new(y, ids.lengths())?, Backprop::new(backprop)))

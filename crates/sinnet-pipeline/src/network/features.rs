@@ -15,7 +15,7 @@ use crate::layers::{
 const MAX_NGRAM_SIZE: usize = 100;
 
 /// What the layers at a network's start ask for.
-pub(super) struct Features {
+pub(crate) struct Features {
     vocab: Arc<Vocab>,
     columns: Vec<Column>,
     has_floret_vectors: bool,
@@ -40,7 +40,7 @@ struct Ngrams {
 
 impl Features {
     /// Finds what `model` reads, and tells its layers where that will be in the input.
-    pub(super) fn bind(model: &Node, vocab: &Arc<Vocab>) -> Result<Self> {
+    pub(crate) fn bind(model: &Node, vocab: &Arc<Vocab>) -> Result<Self> {
         let mut features = Self {
             vocab: vocab.clone(),
             columns: Vec::new(),
@@ -124,7 +124,7 @@ impl Features {
         self.vocab.vectors().ok_or_else(missing)
     }
 
-    pub(super) fn context_width(&self) -> Option<usize> {
+    pub(crate) fn context_width(&self) -> Option<usize> {
         self.context_width
     }
 
@@ -142,7 +142,16 @@ impl Features {
 
 /// Making an input.
 impl Features {
-    pub(super) fn input(&self, texts: &[Span<'_>]) -> Result<Input> {
+    pub(crate) fn input(&self, texts: &[Span<'_>]) -> Result<Input> {
+        self.input_with_context(texts, None)
+    }
+
+    /// A listener gets `given_context`, if there is one, in place of the documents' own vectors.
+    pub(crate) fn input_with_context(
+        &self,
+        texts: &[Span<'_>],
+        given_context: Option<&Sequences>,
+    ) -> Result<Input> {
         let lengths: Vec<usize> = texts.iter().map(|text| text.len()).collect();
         let token_count = lengths.iter().sum();
         let tokens = || texts.iter().flat_map(|text| text.tokens());
@@ -155,7 +164,10 @@ impl Features {
             input.vectors = Some(floret_vectors(self.vectors()?, tokens(), token_count)?);
         }
         if let Some(width) = self.context_width {
-            input.context = Some(Sequences::new(context(texts, token_count, width)?, &lengths)?);
+            input.context = Some(match given_context {
+                Some(given) => given.clone(),
+                None => Sequences::new(context(texts, token_count, width)?, &lengths)?,
+            });
         }
         if let Some(ngrams) = self.ngrams {
             input.ngrams = Some(ngrams.count(texts)?);

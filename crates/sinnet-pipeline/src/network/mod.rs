@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::{Arc, OnceLock};
 
-use features::Features;
+pub(crate) use features::Features;
 pub(crate) use pages::{Batch, Pages, Part};
 use sinnet::{
     AnyModel, Data, Error, Node, Order, Passes, Plan, QuantizeOptions, Ragged, Result, Tensor,

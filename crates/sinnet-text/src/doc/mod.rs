@@ -6,6 +6,7 @@ mod derived;
 mod entities;
 mod json;
 mod noun_chunks;
+mod slice;
 mod span;
 mod token;
 mod tree;

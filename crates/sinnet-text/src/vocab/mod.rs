@@ -51,15 +51,26 @@ impl Vocab {
 
     /// Reads the subfolder `vocab` of a pipeline.
     pub fn from_disk(language: &str, folder: &Path) -> Result<Arc<Self>> {
+        Self::from_folders(language, Some(folder), Some(folder))
+    }
+
+    /// A vocabulary with the norms of one subfolder `vocab` and the vectors of another, or without them.
+    pub fn from_folders(
+        language: &str,
+        norms_folder: Option<&Path>,
+        vectors_folder: Option<&Path>,
+    ) -> Result<Arc<Self>> {
         #[derive(serde::Deserialize)]
         struct Lookups {
             #[serde(default)]
             lexeme_norm: HashMap<u64, String>,
         }
         let language = Language::named(language)?;
-        let lookups: Lookups = read_msgpack(&folder.join("lookups.bin"))?;
-        let vectors = Vectors::from_disk(folder)?;
-        let norms = lookups.lexeme_norm;
+        let mut norms = HashMap::default();
+        if let Some(folder) = norms_folder {
+            norms = read_msgpack::<Lookups>(&folder.join("lookups.bin"))?.lexeme_norm;
+        }
+        let vectors = vectors_folder.map(Vectors::from_disk).transpose()?.flatten();
         Ok(Arc::new(Self { language, norms, vectors, url_pattern: OnceLock::new() }))
     }
 

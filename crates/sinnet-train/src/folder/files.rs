@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use sinnet::{Error, Result};
+pub(super) use sinnet_base::files::COMMITTED;
 
 pub(crate) const CONFIG: &str = "config.cfg";
 pub(crate) const MODEL: &str = "model.bin";
@@ -12,13 +13,13 @@ pub(crate) const META: &str = "meta.json";
 pub(crate) const METRICS: &str = "metrics.jsonl";
 pub(crate) const CURVES: &str = "curves.svg";
 pub(crate) const CHECKPOINT: &str = "checkpoint.bin";
-/// The files of every task. A task may add its own, which `meta.json` lists.
+/// The files of every task, but that a pipeline has no `model.bin`. A task may add its own, which
+/// `meta.json` lists.
 pub(super) const STANDARD_FILES: [&str; 6] = [CONFIG, MODEL, META, METRICS, CURVES, CHECKPOINT];
 
 /// The subfolder that holds the run before.
 pub(crate) const PREVIOUS: &str = "previous";
 pub(super) const STAGING: &str = ".sinnet-staging";
-pub(super) const COMMITTED: &str = ".sinnet-committed";
 
 /// The first bytes of two files. They show that Sinnet wrote them even where no `meta.json` does.
 pub(crate) const CHECKPOINT_START: &str = "sinnet checkpoint ";

@@ -1,5 +1,6 @@
 //! `meta.json`: the folder's format, the task's name, and the task's own state.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -8,6 +9,7 @@ use sinnet::config::Json;
 use sinnet::{Error, Result};
 
 use super::files::{META, PREVIOUS, STANDARD_FILES, read};
+use crate::pipeline;
 use crate::task::{BuiltTask, TaskState};
 
 const FORMAT_VERSION: u64 = 1;
@@ -39,9 +41,15 @@ impl Meta {
             return Err(Error::invalid(message));
         }
         for name in state.file_names() {
-            check_file_name(name)?;
+            check_file_name(name, &built.name)?;
         }
         Ok(Self { task_name: built.name.clone(), state })
+    }
+
+    /// Records the scores of a pipeline, where spaCy has them, and the step that it is from.
+    pub(crate) fn set_performance(&mut self, scores: &BTreeMap<String, f64>, step: u64) {
+        self.state.fields.insert("performance".into(), serde_json::json!(scores));
+        self.state.fields.insert("training_steps".into(), step.into());
     }
 
     /// Parses `meta.json`. The task's files are listed in the state, but are still empty.
@@ -52,8 +60,8 @@ impl Meta {
         let mut state = TaskState::new(&json)?;
         state.fields.retain(|key, _| !RESERVED_KEYS.contains(&key.as_str()));
         for name in reserved.files {
-            check_file_name(&name)?;
-            state.files.insert(name, Vec::new());
+            check_file_name(&name, &reserved.task)?;
+            state.files.insert(name, Default::default());
         }
         Ok(Self { task_name: reserved.task, state })
     }
@@ -86,8 +94,16 @@ fn check_version(version: &Json) -> Result<()> {
 }
 
 /// A task's file must lie in the folder itself, and be no other file's name on any system. Some
-/// systems ignore case and final dots.
-fn check_file_name(name: &str) -> Result<()> {
+/// systems ignore case and final dots. A pipeline's files have the names of its components, and
+/// may lie in subfolders.
+fn check_file_name(name: &str, task: &str) -> Result<()> {
+    if task == pipeline::NAME {
+        return name.to_ascii_lowercase().split('/').try_for_each(check_plain_name);
+    }
+    check_plain_name(name)
+}
+
+fn check_plain_name(name: &str) -> Result<()> {
     let is_plain = name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_' | '.'));
     if name.is_empty() || !is_plain || name.starts_with('.') || name.ends_with('.') {
         return Err(Error::mismatch(
@@ -109,6 +125,12 @@ pub(super) fn has_our_meta(folder: &Path) -> bool {
     serde_json::from_slice::<Json>(&bytes).is_ok_and(|meta| meta["generator"] == GENERATOR)
 }
 
+/// Whether this content of a `meta.json` is that of a pipeline that Sinnet trained.
+pub(super) fn is_of_pipeline(meta: &[u8]) -> bool {
+    serde_json::from_slice::<ReservedKeys>(meta)
+        .is_ok_and(|keys| keys.generator == GENERATOR && keys.task == pipeline::NAME)
+}
+
 /// The task's files that the folder's `meta.json` lists. There are none if that is missing,
 /// damaged or another program's.
 pub(crate) fn listed_task_files(folder: &Path) -> Vec<String> {
@@ -118,8 +140,8 @@ pub(crate) fn listed_task_files(folder: &Path) -> Vec<String> {
 /// [`listed_task_files`] for the content of a `meta.json`.
 pub(super) fn task_files_in(meta: &[u8]) -> Vec<String> {
     match serde_json::from_slice::<ReservedKeys>(meta) {
-        Ok(ReservedKeys { generator, mut files, .. }) if generator == GENERATOR => {
-            files.retain(|name| check_file_name(name).is_ok());
+        Ok(ReservedKeys { generator, task, mut files }) if generator == GENERATOR => {
+            files.retain(|name| check_file_name(name, &task).is_ok());
             files
         }
         _ => Vec::new(),

@@ -30,6 +30,10 @@ impl SavedModel {
             let error = Error::invalid("there is no model folder of this name");
             return Err(error.at(folder.display()));
         }
+        if sinnet_pipeline::find_pipeline(folder).is_some() {
+            let error = Error::invalid("this is a spaCy pipeline, and not the model of a task");
+            return Err(error.at(folder.display()));
+        }
         let files = OpenFiles::of_one_save(folder)?;
 
         let meta_path = folder.join(META);
@@ -42,7 +46,7 @@ impl SavedModel {
                     Error::invalid(format!("{META} lists this file, but it cannot be opened"));
                 return Err(error.at(path.display()));
             };
-            *content = read_to_end(file.as_file(), &path)?;
+            *content = read_to_end(file.as_file(), &path)?.into();
         }
 
         let config_path = folder.join(CONFIG);

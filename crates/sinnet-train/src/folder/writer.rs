@@ -1,16 +1,18 @@
 //! Saving to a model folder.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sinnet::{Error, Result};
 use sinnet_base::files::NewFile;
 use sinnet_base::files::temporary::{Temporary, uninterrupted};
 
-use super::files::{CHECKPOINT, COMMITTED, META, PREVIOUS, STAGING, STANDARD_FILES};
+use super::files::{CHECKPOINT, COMMITTED, META, MODEL, PREVIOUS, STAGING, STANDARD_FILES};
 use super::lock::FolderLock;
-use super::meta::{Meta, listed_task_files, task_files_in};
+use super::meta::{Meta, is_of_pipeline, listed_task_files, task_files_in};
 use super::ownership::{self, PREVIOUS_MARK};
 
 /// Which of a folder's files go to its subfolder [`PREVIOUS`].
@@ -26,7 +28,11 @@ pub(crate) struct Writer {
     _lock: FolderLock,
     /// The files that go to [`PREVIOUS`] with the next save.
     to_keep: Vec<String>,
+    /// The task's files as this run last saved them. Word vectors are too large to write again and again.
+    saved_files: TaskFiles,
 }
+
+type TaskFiles = BTreeMap<String, Arc<Vec<u8>>>;
 
 impl Writer {
     /// Creates or claims a folder. Fails if saving would overwrite a file that Sinnet did not write.
@@ -42,7 +48,12 @@ impl Writer {
             return Err(error.at(folder.display()));
         };
         ownership::check_standard_files(folder)?;
-        let mut writer = Self { folder: folder.into(), _lock: lock, to_keep: Vec::new() };
+        let mut writer = Self {
+            folder: folder.into(),
+            _lock: lock,
+            to_keep: Vec::new(),
+            saved_files: TaskFiles::new(),
+        };
         // An empty save clears up after an interrupted one, and shows now that we may write.
         writer.begin()?.commit()?;
         Ok(writer)
@@ -55,6 +66,11 @@ impl Writer {
     /// Whether the folder has this file.
     pub(crate) fn has(&self, name: &str) -> bool {
         self.folder.join(name).exists()
+    }
+
+    /// Whether the folder has a task's weights or a pipeline.
+    pub(crate) fn has_model(&self) -> bool {
+        self.has(MODEL) || is_of_pipeline(&fs::read(self.folder.join(META)).unwrap_or_default())
     }
 
     /// Fails if one of the task's files would overwrite a file that Sinnet did not write.
@@ -87,7 +103,7 @@ impl Writer {
     /// Starts to replace some files. Dropping the save before its commit leaves no trace.
     pub(crate) fn begin(&mut self) -> Result<Save<'_>> {
         let staging = self.create_staging().map_err(|error| cannot_save(&self.folder, error))?;
-        Ok(Save { writer: self, files: Vec::new(), staging })
+        Ok(Save { writer: self, files: Vec::new(), task_files: None, staging })
     }
 
     fn create_staging(&self) -> io::Result<Temporary> {
@@ -107,7 +123,8 @@ impl Writer {
         let mut previous = Self::open(&folder)?;
         let mut save = previous.begin()?;
         for name in &self.to_keep {
-            let copy = NewFile::copy(&self.folder.join(name), &save.staging.path().join(name))?;
+            let copy =
+                NewFile::copy(&self.folder.join(name), &with_parents(save.staging.path(), name)?)?;
             save.files.push(copy);
         }
         // What only the older run had must not seem to be part of this one.
@@ -124,6 +141,8 @@ impl Writer {
 pub(crate) struct Save<'a> {
     writer: &'a mut Writer,
     files: Vec<NewFile>,
+    /// The task's files, if this save has them.
+    task_files: Option<TaskFiles>,
     staging: Temporary,
 }
 
@@ -134,7 +153,9 @@ impl Save<'_> {
         name: &str,
         write: impl FnOnce(&mut BufWriter<&mut File>) -> Result<()>,
     ) -> Result<()> {
-        let file = NewFile::write(&self.staging.path().join(name), |file| -> Result<()> {
+        let path = with_parents(self.staging.path(), name)
+            .map_err(|error| cannot_save(&self.writer.folder, error))?;
+        let file = NewFile::write(&path, |file| -> Result<()> {
             let mut output = BufWriter::new(file);
             write(&mut output)?;
             Ok(output.flush()?)
@@ -152,25 +173,59 @@ impl Save<'_> {
         self.writer.check_task_files(meta)?;
         self.add_bytes(META, meta.to_json()?.as_bytes())?;
         for (name, content) in &meta.state.files {
-            self.add_bytes(name, content)?;
+            let saved = self.writer.saved_files.get(name);
+            let is_in_place =
+                saved.is_some_and(|saved| Arc::ptr_eq(saved, content)) && self.writer.has(name);
+            if !is_in_place {
+                self.add_bytes(name, content)?;
+            }
         }
+        self.task_files = Some(meta.state.files.clone());
         Ok(())
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        let Self { writer, files, staging } = self;
+        let Self { writer, files, task_files, staging } = self;
         if writer.will_keep_previous() {
             writer.write_previous().map_err(|error| cannot_save(&writer.folder, error))?;
             writer.to_keep.clear();
         }
         uninterrupted(|| commit_staged(&writer.folder, staging.path(), files))
-            .map_err(|error| cannot_save(&writer.folder, error))
+            .map_err(|error| cannot_save(&writer.folder, error))?;
+        if let Some(task_files) = task_files {
+            writer.saved_files = task_files;
+        }
+        Ok(())
     }
+}
+
+/// The path of the file `name` in `folder`, once any subfolders that it lies in have been made.
+fn with_parents(folder: &Path, name: &str) -> io::Result<PathBuf> {
+    if let Some((subfolder, _)) = name.rsplit_once('/') {
+        fs::create_dir_all(folder.join(subfolder))?;
+    }
+    Ok(folder.join(name))
+}
+
+/// Removes a file, and the subfolders that this leaves empty.
+fn remove_with_parents(folder: &Path, mut name: &str) -> io::Result<()> {
+    ignore_not_found(fs::remove_file(folder.join(name)))?;
+    while let Some((subfolder, _)) = name.rsplit_once('/')
+        && fs::remove_dir(folder.join(subfolder)).is_ok()
+    {
+        name = subfolder;
+    }
+    Ok(())
 }
 
 fn commit_staged(folder: &Path, staging: &Path, files: Vec<NewFile>) -> io::Result<()> {
     for file in files {
         file.commit()?;
+    }
+    for entry in fs::read_dir(staging)? {
+        if entry.as_ref().is_ok_and(|entry| entry.path().is_dir()) {
+            sync_folder(&entry?.path());
+        }
     }
     sync_folder(staging);
     // From this rename on, readers see the new files.
@@ -187,11 +242,16 @@ fn move_committed_into_place(folder: &Path) -> io::Result<()> {
     let old_meta = fs::read(folder.join(META)).unwrap_or_default();
     for name in task_files_in(&old_meta) {
         if !task_files.contains(&name) {
-            ignore_not_found(fs::remove_file(folder.join(name)))?;
+            remove_with_parents(folder, &name)?;
         }
     }
+    if is_of_pipeline(&fs::read(committed.join(META)).unwrap_or_default()) {
+        ignore_not_found(fs::remove_file(folder.join(MODEL)))?;
+    }
     for name in task_files.iter().map(String::as_str).chain(STANDARD_FILES) {
-        ignore_not_found(fs::rename(committed.join(name), folder.join(name)))?;
+        if committed.join(name).exists() {
+            fs::rename(committed.join(name), with_parents(folder, name)?)?;
+        }
     }
     // A file can be left: renaming does nothing if both names are hard links to one file.
     ignore_not_found(fs::remove_dir_all(committed))

@@ -57,7 +57,7 @@ pub trait Task: Send + Sync {
     /// the gradients.
     ///
     /// Divide the gradients by `batch.len()`, as Sinnet's losses do. The trainer relies on that
-    /// when several workers share a batch.
+    /// when several workers share a batch, unless the task [sums them](Self::sums_gradients).
     fn update(&self, batch: &[&Example]) -> Result<Losses>;
 
     /// The score by which epochs are compared, unless `training.best_by` names another. Higher must
@@ -89,6 +89,17 @@ pub trait Task: Send + Sync {
     /// The labels that `train` lists at its start, and that `export` stores in an ONNX file.
     fn labels(&self) -> &[String] {
         &[]
+    }
+
+    /// The scores that `train` shows beside the main one.
+    fn shown_scores(&self) -> Vec<Metric> {
+        Vec::new()
+    }
+
+    /// Whether [`update`](Self::update) sums the gradients over a batch, instead of dividing them
+    /// by its size. The gradients of several workers are then added up as they are.
+    fn sums_gradients(&self) -> bool {
+        false
     }
 
     /// Sentences that `train` prints at its start, such as how each column was read.

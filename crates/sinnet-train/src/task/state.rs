@@ -1,6 +1,7 @@
 //! What a task keeps in a model folder besides its weights.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
@@ -22,7 +23,7 @@ use sinnet::{Error, Result};
 #[derive(Clone, Debug, Default)]
 pub struct TaskState {
     pub(crate) fields: Map<String, Json>,
-    pub(crate) files: BTreeMap<String, Vec<u8>>,
+    pub(crate) files: BTreeMap<String, Arc<Vec<u8>>>,
 }
 
 impl TaskState {
@@ -45,7 +46,7 @@ impl TaskState {
     /// Adds a file to the folder. Its name may have lower-case ASCII letters, digits, `-`, `_` and
     /// `.`, and must not start or end with a dot or be the name of one of Sinnet's files.
     pub fn with_file(mut self, name: &str, content: impl Into<Vec<u8>>) -> Self {
-        self.files.insert(name.into(), content.into());
+        self.files.insert(name.into(), Arc::new(content.into()));
         self
     }
 

@@ -23,7 +23,8 @@ const VERSION: u32 = 2;
 const MAX_FIRST_LINE_BYTES: u64 = 100;
 
 /// Settings that decide only when a run stops or saves, and so may change on resuming.
-const FREE_SETTINGS: [&str; 4] = ["max_epochs", "patience", "min_gain", "checkpoint_minutes"];
+const FREE_SETTINGS: [&str; 6] =
+    ["max_epochs", "max_steps", "logger", "patience", "min_gain", "checkpoint_minutes"];
 
 /// The second line of the file. The model and the optimizer's state follow it.
 #[derive(Serialize, Deserialize)]
@@ -44,6 +45,10 @@ pub(super) struct Header {
 fn fixed_settings(session: &Session) -> Result<Json> {
     let mut settings = session.compared_sections()?;
     if let Some(training) = settings["training"].as_object_mut() {
+        // A pipeline's config does not have the defaults of Sinnet's own keys.
+        for (key, default) in &session.settings.defaults {
+            training.entry(key).or_insert(default.clone());
+        }
         training.retain(|key, _| !FREE_SETTINGS.contains(&key.as_str()));
     }
     Ok(settings)
@@ -158,9 +163,9 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
         }));
     }
     if header.data_checksum != session.checksum {
-        let source = match session.settings.start_from {
-            Some(_) => ", or the model that it starts from,",
-            None => "",
+        let source = match session.settings.sources[..] {
+            [] => "",
+            _ => ", or the model that it starts from,",
         };
         return Err(Error::invalid(format!(
             "cannot resume, since the training or development data{source} has changed"

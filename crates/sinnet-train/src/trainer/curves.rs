@@ -52,13 +52,15 @@ fn plot(
     epochs: &[Epoch],
     value: impl Fn(&Epoch) -> f64,
 ) -> DrawingResult {
-    let point_of = |epoch: &Epoch| (epoch.epoch, value(epoch).clamp(-MAX_VALUE, MAX_VALUE));
+    let point_of = |epoch: &Epoch| (epoch.position(), value(epoch).clamp(-MAX_VALUE, MAX_VALUE));
     let stride = epochs.len() / MAX_POINTS + 1;
     let shown_epochs = epochs.iter().step_by(stride).chain(epochs.last());
-    let points: Vec<(usize, f64)> = shown_epochs.map(point_of).collect();
+    let points: Vec<(u64, f64)> = shown_epochs.map(point_of).collect();
     let saved_point = epochs.iter().rfind(|epoch| epoch.saved || epoch.chosen).map(point_of);
 
-    let x_range = 1..epochs.len().max(2);
+    let first = epochs.first().map_or(1, Epoch::position);
+    let x_range = first..epochs.last().map_or(0, Epoch::position).max(first + 1);
+    let counts_steps = epochs.iter().any(|epoch| epoch.step.is_some());
     let y_range = range_with_margin(points.iter().chain(&saved_point).map(|(_, y)| *y));
     let mut chart = ChartBuilder::on(area)
         .caption(title, ("sans-serif", 20))
@@ -68,7 +70,7 @@ fn plot(
         .build_cartesian_2d(x_range, y_range)?;
     chart
         .configure_mesh()
-        .x_desc("Epoch")
+        .x_desc(if counts_steps { "Step" } else { "Epoch" })
         .y_labels(6)
         .max_light_lines(1)
         .light_line_style(TRANSPARENT)

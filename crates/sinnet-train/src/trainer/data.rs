@@ -38,12 +38,13 @@ impl Data {
         registry: &Registry,
     ) -> Result<Self> {
         // Reading can take long, so both paths are checked first.
-        let train_file = existing_path(config, registry, "paths.train", given.train.is_some())?;
-        let dev_file = existing_path(config, registry, "paths.dev", given.dev.is_some())?;
+        let train_file =
+            existing_path(config, registry, &settings.train_key, given.train.is_some())?;
+        let dev_file = existing_path(config, registry, &settings.dev_key, given.dev.is_some())?;
         let Some(train) = given.train.or(train_file.as_deref().map(|path| settings.input(path)))
         else {
             let error = Error::invalid("no training file is set: pass --paths.train FILE");
-            return Err(config.locate("paths.train", error));
+            return Err(config.locate(&settings.train_key, error));
         };
         let dev = given.dev.or(dev_file.as_deref().map(|path| settings.input(path)));
         let train_path = path_of(&train);

@@ -14,9 +14,15 @@ const MIN_SECONDS: f64 = 1e-9;
 
 /// Judges the weights that the model has now. The epoch is neither saved nor chosen yet.
 pub(super) fn assess(session: &Session, progress: &Progress, workers: usize) -> Result<Epoch> {
-    let words: usize = session.learnt().iter().map(Example::size).sum();
+    let mut words: usize = session.learnt().iter().map(Example::size).sum();
+    let mut step = None;
+    if session.counts_steps() {
+        words = progress.words;
+        step = Some(session.steps_taken());
+    }
     let mut epoch = Epoch {
         epoch: progress.epoch(),
+        step,
         loss: progress.mean_loss(),
         losses: progress.mean_named_losses(),
         score: None,

@@ -10,12 +10,16 @@ use crate::scores::Metric;
 /// In JSON, the main score's key is its name after this prefix, such as `dev_accuracy`.
 const DEV_PREFIX: &str = "dev_";
 
-/// The results of one pass over the training data: a line of `metrics.jsonl`.
+/// The results of one pass over the training data: a line of `metrics.jsonl`. In a pipeline's run,
+/// it stands for the steps from one evaluation to the next.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Epoch {
     /// Counted from 1. A refit counts from 1 again.
     pub epoch: usize,
+    /// In a pipeline's run, the number of steps so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<u64>,
     /// The sum of the task's losses, averaged over the batches.
     pub loss: f64,
     /// Each loss that the task named, averaged over the batches.
@@ -47,6 +51,19 @@ pub struct Epoch {
     /// The number of workers that finished the epoch together.
     #[serde(default = "one")]
     pub workers: usize,
+}
+
+impl Epoch {
+    /// How far the run had come: its number of steps if it counts those, and else of epochs.
+    pub fn position(&self) -> u64 {
+        self.step.unwrap_or(self.epoch as u64)
+    }
+
+    /// What people call it, such as `epoch 3` or `step 600`.
+    pub fn name(&self) -> String {
+        let unit = if self.step.is_some() { "step" } else { "epoch" };
+        format!("{unit} {}", self.position())
+    }
 }
 
 fn one() -> usize {
@@ -115,13 +132,17 @@ pub enum Event<'a> {
         notes: &'a [String],
         /// The task's main score.
         main_score: &'a Metric,
+        /// The task's [other scores to show](crate::Task::shown_scores).
+        shown_scores: &'a [Metric],
+        /// Whether the run goes by steps, as a pipeline's does, and not by epochs.
+        counts_steps: bool,
         /// The score that `training.best_by` names, if it compares epochs in place of the main one.
         best_by: Option<&'a str>,
         /// The number of batches that a resumed run has already trained on.
         steps_taken: u64,
         /// Whether the run that the folder holds will be kept in its subfolder `previous`.
         keeps_previous: bool,
-        /// A resumed run's best epoch, if that model is missing or damaged and cannot be rebuilt.
+        /// The [position](Epoch::position) of a resumed run's best epoch, if that model is missing or damaged and cannot be rebuilt.
         /// The best of the epochs to come takes its place.
         lost_epoch: Option<usize>,
         /// The number of workers that share each batch.
@@ -144,7 +165,7 @@ pub enum Event<'a> {
     Refit {
         /// The number of examples, with those that were held out.
         train: usize,
-        /// The number of epochs that it takes.
+        /// The number of epochs that it takes, or of steps if the run counts those.
         epochs: usize,
     },
 }
@@ -164,9 +185,9 @@ pub struct Outcome {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Ending {
-    /// It reached `training.max_epochs`.
+    /// It reached `training.max_epochs` or `training.max_steps`.
     Complete,
-    /// For `training.patience` epochs, none was better than the best.
+    /// For `training.patience` epochs or steps, none was better than the best.
     StoppedEarly,
     /// It was asked to stop, and can be resumed.
     Interrupted,

@@ -3,10 +3,14 @@
 //! A `Session` is the task with its data and optimizer, and takes the steps. `Progress` is how far
 //! the run has come. `Output` evaluates and writes the model folder, on the first worker alone.
 //!
+//! A spaCy pipeline's run goes by steps. Its "epochs" are the steps from one evaluation to the next.
+//!
 //! With `training.refit`, a run has two parts. The first finds the best number of epochs on held-out
 //! examples, and saves no model. The second, the refit, starts over and learns from all examples.
 
 mod agreement;
+mod batchers;
+mod batches;
 mod checkpoint;
 mod curves;
 mod data;
@@ -14,6 +18,7 @@ mod difference;
 mod epoch;
 mod events;
 mod output;
+mod pipeline_settings;
 mod progress;
 mod random;
 mod session;
@@ -203,6 +208,8 @@ impl Trainer {
             labels: self.session.task().labels(),
             notes: &self.session.notes(),
             main_score: &self.session.task().main_score(),
+            shown_scores: &self.session.task().shown_scores(),
+            counts_steps: self.session.counts_steps(),
             best_by: self.session.settings.stopping.best_by.as_deref(),
             steps_taken: self.session.steps_taken(),
             keeps_previous: output.is_some_and(Output::will_keep_previous),
@@ -238,7 +245,7 @@ impl Trainer {
             self.progress.begin_refit();
             self.follow_first_worker()?;
         }
-        let epochs = self.progress.best().map_or(0, |best| best.epoch);
+        let epochs = self.progress.best().map_or(0, |best| best.position() as usize);
         report(Event::Refit { train: self.session.learnt().len(), epochs });
         Ok(())
     }
@@ -276,7 +283,8 @@ impl Trainer {
             .step(batch, &*self.workers, wants_to_stop)
             .map_err(|error| error.at(format!("batch {number}")))?;
         self.is_stopping = step.should_stop;
-        self.progress.record_batch(step, start.elapsed());
+        let words = batch.iter().map(|&index| self.session.learnt()[index].size()).sum();
+        self.progress.record_batch(step, words, start.elapsed());
         Ok(())
     }
 
@@ -330,9 +338,15 @@ impl Trainer {
     /// Says in an error where the run stopped, and which model the folder holds.
     fn stopped_in(&self, epoch: usize, error: Error) -> Error {
         let kept = match self.saved_epoch() {
-            Some(best) => format!("kept the model of epoch {}", best.epoch),
+            Some(best) => format!("kept the model of {}", best.name()),
             None => "saved nothing".into(),
         };
+        if self.session.counts_steps() {
+            return error.at(format!(
+                "training stopped after step {} and {kept}",
+                self.session.steps_taken()
+            ));
+        }
         error.at(format!("training stopped in epoch {epoch} and {kept}"))
     }
 }

@@ -15,6 +15,7 @@ use super::{checkpoint, curves, epoch};
 use crate::folder::{
     self, CHECKPOINT, CONFIG, CURVES, METRICS, MODEL, Meta, Save, Writer, check_weights,
 };
+use crate::pipeline;
 
 pub(super) struct Output {
     writer: Writer,
@@ -28,7 +29,7 @@ pub(super) struct Output {
 
 /// The best epoch's model, when the folder no longer has all of it.
 struct LostModel {
-    epoch: usize,
+    epoch: Epoch,
     /// The file that is missing or damaged.
     file: String,
 }
@@ -41,10 +42,14 @@ impl Output {
         session: &mut Session,
         progress: &mut Progress,
     ) -> Result<Self> {
-        let source = session.settings.start_from.as_ref();
-        if source.is_some_and(|source| same_file::is_same_file(source, folder).unwrap_or(false)) {
+        let mut sources = session.settings.sources.iter();
+        if sources.any(|source| same_file::is_same_file(source, folder).unwrap_or(false)) {
             let problem = "the run would replace the model that it starts from, and could then not be resumed: choose another output folder";
-            return Err(session.config.locate("training.start_from", Error::invalid(problem)));
+            let error = Error::invalid(problem);
+            if session.config.contains("training.start_from") {
+                return Err(session.config.locate("training.start_from", error));
+            }
+            return Err(error.at(folder.display()));
         }
         let mut writer = Writer::open(folder)?;
         let start = start::decide(request, &mut writer)?;
@@ -85,7 +90,7 @@ impl Output {
 
     /// The best epoch, if the folder no longer has all of its model.
     pub(super) fn lost_epoch(&self) -> Option<usize> {
-        self.lost_model.as_ref().map(|lost| lost.epoch)
+        self.lost_model.as_ref().map(|lost| lost.epoch.position() as usize)
     }
 
     /// Saves a model whose `file` is missing or damaged again if the checkpoint has its weights,
@@ -103,7 +108,7 @@ impl Output {
         let Some(best) = progress.saved() else { return Ok(()) };
         let is_in_checkpoint = best.epoch == progress.epochs.len() && progress.batches == 0;
         if !is_in_checkpoint {
-            self.lost_model = Some(LostModel { epoch: best.epoch, file });
+            self.lost_model = Some(LostModel { epoch: best.clone(), file });
             return Ok(());
         }
         let mut save = self.writer.begin()?;
@@ -113,12 +118,18 @@ impl Output {
 
     /// The name of a file that keeps the saved model from opening, if there is one.
     fn find_lost_file(&self, session: &Session) -> Option<String> {
-        if !self.has_whole_weights(session) {
+        let is_pipeline = session.built.name == pipeline::NAME;
+        if !is_pipeline && !self.has_whole_weights(session) {
             return Some(MODEL.into());
         }
         let folder = self.writer.folder();
         let task_files = folder::listed_task_files(folder);
-        task_files.into_iter().find(|name| folder::open_file(folder, name).is_err())
+        let missing = task_files.into_iter().find(|name| folder::open_file(folder, name).is_err());
+        if missing.is_none() && is_pipeline && sinnet_pipeline::load(folder).is_err() {
+            // Its error would say which file is damaged, but only the folder is named here.
+            return Some(String::new());
+        }
+        missing
     }
 
     /// Whether `model.bin` can be read, has finite weights, and fits the session's model.
@@ -152,7 +163,7 @@ impl Output {
     ) -> Result<()> {
         // The weights of a part of an epoch are better than no model, but never replace one. Those
         // of a run with a refit may have just started over, and be far worse than its scores.
-        let is_first_model = !self.writer.has(MODEL)
+        let is_first_model = !self.writer.has_model()
             && progress.saved().is_none()
             && progress.batches > 0
             && !session.refits();
@@ -222,7 +233,9 @@ impl Output {
     pub(super) fn save_finished(&mut self, session: &Session, progress: &Progress) -> Result<()> {
         if let Some(LostModel { epoch, file }) = &self.lost_model {
             let error = Error::invalid(format!(
-                "the model of epoch {epoch} is lost, since this file is missing or damaged and the checkpoint has later weights: restore it, or train on with a higher max_epochs and patience"
+                "the model of {} is lost, since this file is missing or damaged and the checkpoint has later weights: restore it, or train on with a higher {} and patience",
+                epoch.name(),
+                if epoch.step.is_some() { "max_steps" } else { "max_epochs" }
             ));
             return Err(error.at(self.writer.folder().join(file).display()));
         }
@@ -259,7 +272,14 @@ fn is_better(epoch: &Epoch, best: Option<&Epoch>, session: &Session) -> bool {
 /// epoch `scored` say.
 fn add_model(save: &mut Save<'_>, session: &Session, scored: Option<&Epoch>) -> Result<()> {
     add_config(save, session)?;
-    save.add_meta(&Meta::of(&session.built)?)?;
+    let mut meta = Meta::of(&session.built)?;
+    // A pipeline's weights are among its own files.
+    if session.built.name == pipeline::NAME {
+        let scores = scored.map(|epoch| epoch.other_scores.clone()).unwrap_or_default();
+        meta.set_performance(&scores, session.steps_taken());
+        return save.add_meta(&meta);
+    }
+    save.add_meta(&meta)?;
     session.task().set_calibration(scored)?;
     let weights = session.model().to_dict();
     session.task().set_calibration(None)?;

@@ -26,6 +26,8 @@ pub(super) struct Progress {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     weight: Option<f64>,
     pub(super) seconds: f64,
+    #[serde(default)]
+    pub(super) words: usize,
 }
 
 impl Progress {
@@ -61,7 +63,8 @@ impl Progress {
         if awaits_refit { None } else { stopping.ending(&self.epochs) }
     }
 
-    pub(super) fn record_batch(&mut self, step: Step, duration: Duration) {
+    pub(super) fn record_batch(&mut self, step: Step, words: usize, duration: Duration) {
+        self.words += words;
         self.weight = Some(self.weight() + step.weight);
         self.batches += 1;
         self.loss += step.weight * step.loss;

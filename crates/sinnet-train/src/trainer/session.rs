@@ -4,18 +4,21 @@ use std::collections::BTreeMap;
 
 use sinnet::bindings::with_random_seed;
 use sinnet::config::{Config, Json, Registry};
-use sinnet::schedules::{Schedule, minibatch};
-use sinnet::{AnyModel, Error, ModelDict, Ops, Result};
+use sinnet::{AnyModel, Device, Error, ModelDict, Ops, Result};
+use sinnet_pipeline::training::{TrainablePipeline, is_pipeline_config};
 
+use super::batchers::BatchStream;
 use super::data::{Data, GivenInputs};
 use super::events::Epoch;
+use super::pipeline_settings;
 use super::random::{Purpose, stream};
-use super::settings::Settings;
+use super::settings::{Batching, Settings};
 use super::source::Source;
 use crate::config_file::check_spelling;
 use crate::folder::load_keeping_ties;
 use crate::lookup::configured_task;
 use crate::parallel::{Workers, combine_gradients, gather_json, own_share};
+use crate::pipeline;
 use crate::task::{BuiltTask, Example, Losses, Task, TrainingData};
 
 pub(super) struct Session {
@@ -28,6 +31,10 @@ pub(super) struct Session {
     pub(super) checksum: u32,
     /// Whether batches come from the held-out examples too.
     pub(super) is_refitting: bool,
+    /// In a run by steps, where its batches come from.
+    pub(super) stream: Option<BatchStream>,
+    /// What the user should know that the task does not say.
+    pub(super) own_notes: Vec<String>,
 }
 
 /// What one step gave, over all workers.
@@ -55,6 +62,9 @@ impl Session {
         ops: &Ops,
         inputs: GivenInputs<'_>,
     ) -> Result<Self> {
+        if is_pipeline_config(config) {
+            return Self::for_pipeline(config, registry, ops, inputs);
+        }
         check_spelling(config)?;
         let mut config = registry.fill(config)?;
         let task_type = configured_task(&config, registry)?;
@@ -63,7 +73,9 @@ impl Session {
         let seed = stream(settings.seed, Purpose::Construction, 0).next_u64();
         let mut built = with_random_seed(seed, || task_type.build(&mut config, registry))?;
         let mut source = None;
-        if let Some(folder) = &settings.start_from {
+        let mut own_notes = Vec::new();
+        if let Some(folder) = settings.sources.first() {
+            own_notes.push(format!("Going on from the weights in {}.", folder.display()));
             let in_source = |error| config.locate("training.start_from", error);
             let opened = Source::open(folder, &built, &config, registry).map_err(in_source)?;
             built.task.go_on_from(&opened.state).map_err(in_source)?;
@@ -72,12 +84,53 @@ impl Session {
         let data = Data::read(&mut *built.task, inputs, &settings, &config, registry)?;
 
         let checksum = data.checksum ^ source.as_ref().map_or(0, |source| source.checksum);
-        let mut session = Self { config, settings, built, data, checksum, is_refitting: false };
+        let mut session = Self {
+            config,
+            settings,
+            built,
+            data,
+            checksum,
+            is_refitting: false,
+            stream: None,
+            own_notes,
+        };
         session.initialize(ops)?;
         if let Some(source) = source {
             let copied = source.copy_into(session.model());
             copied.map_err(|error| session.config.locate("training.start_from", error))?;
         }
+        Ok(session)
+    }
+
+    fn for_pipeline(
+        config: &Config,
+        registry: &Registry,
+        ops: &Ops,
+        inputs: GivenInputs<'_>,
+    ) -> Result<Self> {
+        if ops.device() != Device::Cpu {
+            return Err(Error::invalid("a spaCy pipeline trains only on the CPU"));
+        }
+        let trainable = TrainablePipeline::new(config, registry)?;
+        let (settings, batch_parts) = pipeline_settings::read(&trainable, registry)?;
+        let config = trainable.config().clone();
+        let start_checksum = trainable.checksum();
+        let mut built = pipeline::built_task(trainable, batch_parts);
+        let data = Data::read(&mut *built.task, inputs, &settings, &config, registry)?;
+
+        let checksum = data.checksum ^ start_checksum;
+        let mut session = Self {
+            config,
+            settings,
+            built,
+            data,
+            checksum,
+            is_refitting: false,
+            stream: None,
+            own_notes: Vec::new(),
+        };
+        session.initialize(ops)?;
+        session.plan_steps().map_err(|error| session.config.locate("training.batcher", error))?;
         Ok(session)
     }
 
@@ -96,12 +149,9 @@ impl Session {
 
     /// What the user should know of the data before training starts.
     pub(super) fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        if let Some(folder) = &self.settings.start_from {
-            notes.push(format!("Going on from the weights in {}.", folder.display()));
-        }
+        let mut notes = self.own_notes.clone();
         notes.extend(self.task().notes());
-        if self.settings.start_from.is_some() && self.data.has_held_out() {
+        if !self.counts_steps() && !self.settings.sources.is_empty() && self.data.has_held_out() {
             notes.push(
                 "If the trained folder has learnt some of these examples, holding them out flatters it: set paths.dev to unseen ones."
                     .into(),
@@ -154,6 +204,10 @@ impl Session {
         &self.built.model
     }
 
+    pub(super) fn counts_steps(&self) -> bool {
+        matches!(self.settings.batching, Batching::Steps(_))
+    }
+
     pub(super) fn steps_taken(&self) -> u64 {
         let (steps, _scores) = self.settings.optimizer.progress();
         steps
@@ -174,33 +228,22 @@ impl Session {
     /// The files' paths and encoding are left out, since data is compared by its checksum.
     pub(super) fn compared_sections(&self) -> Result<Json> {
         let mut sections = Json::default();
-        for name in ["task", "training", "model"] {
+        let names: &[&str] = if self.counts_steps() {
+            &["nlp", "components", "training"]
+        } else {
+            &["task", "training", "model"]
+        };
+        for &name in names {
             if self.config.contains(name) {
                 sections[name] = self.config.get(name)?;
             }
         }
-        if let Some(task) = sections["task"].as_object_mut() {
-            task.shift_remove("encoding");
+        for name in ["task", "training"] {
+            if let Some(Json::Object(section)) = sections.get_mut(name) {
+                section.shift_remove("encoding");
+            }
         }
         Ok(sections)
-    }
-
-    /// All batches of an epoch, as indices of training examples. `batches_done` of them have been
-    /// trained on already.
-    pub(super) fn batches(&self, epoch: usize, batches_done: usize) -> Result<Vec<Vec<usize>>> {
-        let mut order: Vec<usize> = (0..self.learnt().len()).collect();
-        stream(self.settings.seed, Purpose::Order, epoch as u64).shuffle(&mut order);
-
-        // The schedule of sizes counts steps from the start of the run, and `minibatch` from 0.
-        let (steps_taken, scores) = self.settings.optimizer.progress();
-        let first_step = steps_taken.saturating_sub(batches_done as u64);
-        let scores = scores.to_vec();
-        let run_sizes = self.settings.batch_size.clone();
-        let epoch_sizes = Schedule::new(move |step, _| run_sizes.at(first_step + step, &scores));
-
-        let batches = minibatch(&order, epoch_sizes)
-            .map_err(|error| self.config.locate("training.batch_size", error))?;
-        Ok(batches.into_iter().map(<[usize]>::to_vec).collect())
     }
 
     /// Updates the models on one batch, of which this worker takes its share.
@@ -211,6 +254,9 @@ impl Session {
         wants_to_stop: bool,
     ) -> Result<Step> {
         let examples: Vec<&Example> = batch.iter().map(|&index| &self.learnt()[index]).collect();
+        if let Some(rates) = &self.settings.dropout {
+            self.model().set_dropout_rate(rates.at(self.steps_taken(), &[]));
+        }
         let step = if workers.count() == 1 {
             let losses = self.add_gradients(&examples, 0)?;
             Step {
@@ -267,7 +313,8 @@ impl Session {
             wants_to_stop.into(),
             has_named_losses.into(),
         ];
-        combine_gradients(self.model(), workers, Some(share.len()), &mut extras)?;
+        let example_count = if self.task().sums_gradients() { None } else { Some(share.len()) };
+        combine_gradients(self.model(), workers, example_count, &mut extras)?;
         let [loss, count, workers_that_count, workers_that_stop, workers_with_named_losses] =
             extras;
         let weight = if workers_that_count > 0.0 { f64::from(count) } else { 1.0 };

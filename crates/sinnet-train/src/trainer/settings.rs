@@ -9,24 +9,37 @@ use sinnet::schedules::Schedule;
 use sinnet::{Error, Optimizer, Result};
 use sinnet_base::text::Encoding;
 
+use super::pipeline_settings::Steps;
 use super::stopping::Stopping;
 use crate::task::{Input, TaskType};
 
 pub(super) struct Settings {
-    /// The encoding of the training and development files.
-    encoding: Encoding,
+    /// The dotted paths of the settings that name the training and the development file.
+    pub(super) train_key: String,
+    pub(super) dev_key: String,
+    /// The encoding of those files, and the command's option that sets it.
+    pub(super) encoding: Encoding,
+    pub(super) encoding_option: &'static str,
     pub(super) dev_fraction: f64,
     pub(super) seed: u64,
     pub(super) stopping: Stopping,
     /// Whether to start over once the best epoch is known, and learn the held-out examples too.
     pub(super) refit: bool,
-    /// The trained folder to go on from.
-    pub(super) start_from: Option<PathBuf>,
+    /// The trained folders that it goes on from. Only a pipeline can have several.
+    pub(super) sources: Vec<PathBuf>,
     pub(super) checkpoint_minutes: f64,
-    pub(super) batch_size: Schedule,
+    pub(super) batching: Batching,
+    /// The rate of all dropout, unless the layers keep their own.
+    pub(super) dropout: Option<Schedule>,
     pub(super) optimizer: Optimizer,
     /// What each key of `[training]` is if the config does not set it.
     pub(super) defaults: Vec<(String, Json)>,
+}
+
+pub(super) enum Batching {
+    /// An epoch is one pass, in batches of so many examples.
+    Epochs(Schedule),
+    Steps(Steps),
 }
 
 impl Settings {
@@ -40,20 +53,26 @@ impl Settings {
         let signature = training_signature(&defaults);
         let training = registry.resolve_section(config, "training", &signature)?;
         let settings = Self {
+            train_key: "paths.train".into(),
+            dev_key: "paths.dev".into(),
             seed: training.get("seed")?,
             stopping: Stopping {
-                max_epochs: training.get::<NonZero<usize>>("max_epochs")?.get(),
+                limit: training.get::<NonZero<usize>>("max_epochs")?.get() as u64,
                 patience: training.get("patience")?,
                 min_gain: training.get_with("min_gain", checked_fraction)?,
                 best_by: training.get("best_by")?,
             },
             refit: training.get("refit")?,
-            start_from: training.get::<Option<String>>("start_from")?.map(PathBuf::from),
+            sources: Vec::from_iter(
+                training.get::<Option<String>>("start_from")?.map(PathBuf::from),
+            ),
             checkpoint_minutes: training.get_with("checkpoint_minutes", checked_minutes)?,
-            batch_size: training.get_with("batch_size", checked_batch_size)?,
+            batching: Batching::Epochs(training.get_with("batch_size", checked_batch_size)?),
+            dropout: None,
             dev_fraction: training.get_with("dev_fraction", checked_fraction)?,
             optimizer: training.get("optimizer")?,
             encoding: read_encoding(config, registry)?,
+            encoding_option: "--task.encoding",
             defaults,
         };
         config.fill_defaults("training", &signature)?;
@@ -62,7 +81,7 @@ impl Settings {
 
     /// The training or the development file, with its encoding.
     pub(super) fn input<'a>(&self, path: &'a Path) -> Input<'a> {
-        Input::from_path(path).with_encoding(self.encoding, "--task.encoding")
+        Input::from_path(path).with_encoding(self.encoding, self.encoding_option)
     }
 }
 
@@ -92,7 +111,7 @@ fn training_signature(defaults: &[(String, Json)]) -> Signature {
     signature.required("optimizer")
 }
 
-fn checked_minutes(minutes: f64) -> Result<f64> {
+pub(super) fn checked_minutes(minutes: f64) -> Result<f64> {
     if minutes >= 0.0 { Ok(minutes) } else { Err(Error::mismatch("0 or more", minutes)) }
 }
 
@@ -101,7 +120,7 @@ fn checked_batch_size(sizes: Schedule) -> Result<Schedule> {
     Ok(sizes)
 }
 
-fn checked_fraction(value: f64) -> Result<f64> {
+pub(super) fn checked_fraction(value: f64) -> Result<f64> {
     if !(0.0..1.0).contains(&value) {
         return Err(Error::mismatch("a number from 0 to below 1", value));
     }

@@ -2,6 +2,7 @@
 
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, Ops, Result};
+use sinnet_pipeline::training::is_pipeline_config;
 
 use super::data::GivenInputs;
 use super::session::Session;
@@ -13,6 +14,11 @@ use crate::task::{BuiltTask, Sample};
 /// If the config names a training file, that is read, and all dims are known. Otherwise the error
 /// beside the model says where inference stopped.
 pub fn sketch_model(config: &Config, registry: &Registry) -> Result<(AnyModel, Option<Error>)> {
+    if is_pipeline_config(config) {
+        return Err(Error::invalid(
+            "a pipeline's networks depend on its labels: inspect the folder that it trains",
+        ));
+    }
     if !config.contains("task") {
         let model: AnyModel = registry.resolve(config, "model")?;
         let stop = model.initialize(None, None).err();

@@ -9,7 +9,7 @@ use sinnet::{Error, Result};
 
 use super::checkpoint::{self, Header};
 use super::stopping::Stopping;
-use crate::folder::{self, CHECKPOINT, CONFIG, Keep, METRICS, MODEL, PREVIOUS, Writer};
+use crate::folder::{self, CHECKPOINT, CONFIG, Keep, METRICS, PREVIOUS, Writer};
 
 /// What the caller has asked for.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
     if request.resume && request.overwrite {
         return Err(Error::invalid("a run cannot both resume and overwrite"));
     }
-    if !writer.has(CHECKPOINT) && !writer.has(MODEL) {
+    if !writer.has(CHECKPOINT) && !writer.has_model() {
         return Ok(Start::Anew);
     }
     if !writer.has(CHECKPOINT) {
@@ -68,7 +68,7 @@ pub(super) fn decide(request: &Request, writer: &mut Writer) -> Result<Start> {
         Ok(header) => decide_from_checkpoint(request, &header, writer),
         Err(_) if request.overwrite => {
             // The model may be that of a finished run.
-            if writer.has(MODEL) {
+            if writer.has_model() {
                 writer.keep_as_previous(Keep::AllButCheckpoint)?;
             }
             Ok(Start::Anew)
@@ -91,7 +91,7 @@ fn decide_from_checkpoint(
 
     if !resumes && is_finished(header, writer.folder()) {
         // A run that has lost its model must not take the place of one that has not.
-        if writer.has(MODEL) || !writer.has(PREVIOUS) {
+        if writer.has_model() || !writer.has(PREVIOUS) {
             writer.keep_as_previous(Keep::Everything)?;
         }
         return Ok(Start::Anew);
@@ -122,17 +122,17 @@ fn is_finished(header: &Header, folder: &Path) -> bool {
 fn has_reached_saved_limits(header: &Header, folder: &Path) -> Result<bool> {
     let config = Config::from_bytes(&folder::read(folder, CONFIG)?, CONFIG)?;
     let stopping = Stopping {
-        max_epochs: read_count(&config, "training.max_epochs")?,
+        limit: read_count(&config, "training.max_epochs")?,
         patience: read_count(&config, "training.patience")?,
         ..Stopping::default()
     };
     Ok(header.progress.ending(&stopping).is_some())
 }
 
-fn read_count(config: &Config, path: &str) -> Result<usize> {
+fn read_count(config: &Config, path: &str) -> Result<u64> {
     let value = config.get(path)?;
     let count = value.as_f64().ok_or_else(|| Error::mismatch("a number", &value))?;
-    Ok(count as usize)
+    Ok(count as u64)
 }
 
 /// Whether the checkpoint's run has saved no epoch yet, and lies beside the only copy of the model

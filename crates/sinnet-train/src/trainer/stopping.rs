@@ -4,12 +4,14 @@ use sinnet::{Error, Result};
 
 use super::events::{Ending, Epoch};
 
-/// The settings of `[training]` that compare epochs.
+/// The settings of `[training]` that compare epochs. Its counts are of epochs or, in a run by
+/// steps, of steps.
 #[derive(Default)]
 pub(super) struct Stopping {
-    pub(super) max_epochs: usize,
+    /// Where the run ends at the latest.
+    pub(super) limit: u64,
     /// Zero stands for no early stopping.
-    pub(super) patience: usize,
+    pub(super) patience: u64,
     /// By how much an epoch must beat the best one to start the `patience` anew, as a share of the
     /// first epoch's score.
     pub(super) min_gain: f64,
@@ -38,9 +40,9 @@ impl Stopping {
 
     /// Why a run goes no further after these epochs, if so.
     pub(super) fn ending(&self, epochs: &[Epoch]) -> Option<Ending> {
-        if epochs.len() >= self.max_epochs {
+        if epochs.last().is_some_and(|last| last.position() >= self.limit) {
             Some(Ending::Complete)
-        } else if self.patience > 0 && self.epochs_without_gain(epochs) >= self.patience {
+        } else if self.patience > 0 && self.time_without_gain(epochs) >= self.patience {
             Some(Ending::StoppedEarly)
         } else {
             None
@@ -49,21 +51,21 @@ impl Stopping {
 
     /// Counts from the highest score and not from the saved epoch, so that a run that is still
     /// recovering from an unstable start goes on.
-    fn epochs_without_gain(&self, epochs: &[Epoch]) -> usize {
-        let mut merits = epochs.iter().filter_map(|epoch| self.merit(epoch));
-        let Some(mut highest) = merits.next() else { return 0 };
+    fn time_without_gain(&self, epochs: &[Epoch]) -> u64 {
+        let mut merits =
+            epochs.iter().filter_map(|epoch| Some((self.merit(epoch)?, epoch.position())));
+        let Some((mut highest, mut last_gain)) = merits.next() else { return 0 };
         // A share of the best so far would let a loss that sinks towards 0 go on gaining for ever.
         let min_gain = self.min_gain * highest.abs();
-        let mut count = 0;
-        for merit in merits {
+        let mut now = last_gain;
+        for (merit, position) in merits {
             if merit > highest + min_gain {
                 highest = merit;
-                count = 0;
-            } else {
-                count += 1;
+                last_gain = position;
             }
+            now = position;
         }
-        count
+        now - last_gain
     }
 }
 
@@ -78,7 +80,7 @@ fn a_loss_that_sinks_towards_zero_stops_gaining() {
     };
     let epochs: Vec<Epoch> = (1..=7).map(epoch).collect();
     let best_by = Some("log_loss".into());
-    let stopping = Stopping { max_epochs: 99, patience: 1, min_gain: 0.03, best_by };
+    let stopping = Stopping { limit: 99, patience: 1, min_gain: 0.03, best_by };
     assert_eq!(stopping.ending(&epochs[..6]), None);
     assert_eq!(stopping.ending(&epochs), Some(Ending::StoppedEarly));
 }

@@ -27,6 +27,7 @@
 
 mod arguments;
 pub(crate) mod checked;
+mod edit;
 mod fill;
 mod interpolate;
 mod locate;

@@ -5,6 +5,7 @@
 
 mod dict;
 mod fields;
+mod grow;
 mod load;
 pub(crate) mod msgpack;
 mod save;

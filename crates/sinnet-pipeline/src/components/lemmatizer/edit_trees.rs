@@ -2,21 +2,20 @@
 //! into its lemma.
 
 use std::borrow::Cow;
-use std::path::Path;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use sinnet::ops::argmax;
 use sinnet::{Error, Result};
-use sinnet_text::files::{read_msgpack, read_with};
 use sinnet_text::{Attribute, Doc, Token, string_id, symbol_name};
 
 use crate::components::{Component, Setup};
+use crate::files::File;
 use crate::network::{Network, Unit};
 
 /// The number that stands for no tree.
-const NO_TREE: usize = u32::MAX as usize;
+pub(crate) const NO_TREE: usize = u32::MAX as usize;
 /// The deepest nesting of trees. Each level takes at least one letter of a word.
 const MAX_DEPTH: usize = 200;
 
@@ -32,9 +31,9 @@ struct EditTreeLemmatizer {
     overwrites: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
-enum Tree {
+pub(crate) enum Tree {
     /// Keeps the middle of a word, and edits so many characters at each end by other trees.
     Keep { prefix_len: usize, suffix_len: usize, prefix_tree: usize, suffix_tree: usize },
     /// Replaces one string by another. Both are given by id.
@@ -63,8 +62,7 @@ pub(crate) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
     if backoff.is_some_and(|attribute| !attribute.is_text()) {
         return Err(Error::invalid("its backoff is not an attribute that is a string"));
     }
-    let strings = setup.earlier.folder().join("vocab").join("strings.json");
-    let trees = Trees::from_disk(&setup.folder.join("trees"), &strings)?;
+    let trees = Trees::read(&setup.file("trees"), &setup.files.file("vocab/strings.json"))?;
     if settings.labels.iter().any(|&tree| tree >= trees.trees.len()) {
         return Err(Error::invalid("one of its labels names no tree"));
     }
@@ -79,14 +77,14 @@ pub(crate) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
 }
 
 impl Trees {
-    fn from_disk(path: &Path, strings_path: &Path) -> Result<Self> {
-        let mut trees: Self = read_msgpack(path)?;
-        trees.check_nesting().map_err(|error| error.at(path.display()))?;
+    fn read(file: &File<'_>, strings: &File<'_>) -> Result<Self> {
+        let mut trees: Self = file.msgpack()?;
+        trees.check_nesting().map_err(|error| file.locate(error))?;
         let wanted = trees.trees.iter().filter_map(|tree| match tree {
             Tree::Replace { subst, .. } => Some(*subst),
             Tree::Keep { .. } => None,
         });
-        trees.replacements = find_strings(strings_path, wanted)?;
+        trees.replacements = find_strings(strings, wanted)?;
         Ok(trees)
     }
 
@@ -143,14 +141,14 @@ fn split_after(text: &str, count: usize) -> Option<(&str, &str)> {
 }
 
 /// The strings with these ids, from a pipeline's `strings.json`.
-fn find_strings(path: &Path, ids: impl Iterator<Item = u64>) -> Result<HashMap<u64, String>> {
+fn find_strings(file: &File<'_>, ids: impl Iterator<Item = u64>) -> Result<HashMap<u64, String>> {
     /// A string that is copied only if it has escapes. The file may hold a million.
     #[derive(Deserialize)]
     struct Listed<'a>(#[serde(borrow)] Cow<'a, str>);
 
     let mut found: HashMap<u64, Option<String>> =
         ids.map(|id| (id, symbol_name(id).map(String::from))).collect();
-    read_with(path, |bytes| {
+    file.read(|bytes| {
         let all: Vec<Listed<'_>> = serde_json::from_slice(bytes).map_err(Error::invalid)?;
         for Listed(string) in all {
             if let Some(wanted) = found.get_mut(&string_id(&string)) {

@@ -1,6 +1,6 @@
 //! Lemmas: from a table, by a language's rules, or by trained edit trees.
 
-mod edit_trees;
+pub(crate) mod edit_trees;
 mod french;
 mod rules;
 mod spanish;
@@ -47,10 +47,10 @@ pub(super) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
         }
     };
     let is_by_rule = mode == "rule";
-    let path = setup.folder.join("lookups").join("lookups.bin");
-    let tables = Tables::from_disk(&path, is_by_rule)?;
+    let file = setup.file("lookups/lookups.bin");
+    let tables = Tables::read(&file, is_by_rule)?;
     if is_by_rule && language.code() == "es" {
-        spanish::check_rules(&tables).map_err(|error| error.at(path.display()))?;
+        spanish::check_rules(&tables).map_err(|error| file.locate(error))?;
     }
     Ok(Arc::new(Lemmatizer { tables, method, overwrites: overwrite }))
 }

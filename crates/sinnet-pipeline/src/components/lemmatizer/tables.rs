@@ -1,14 +1,14 @@
 //! A lemmatizer's tables, which its file `lookups.bin` holds.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Deserializer};
 use sinnet::{Error, Result};
 use sinnet_text::characters::lower;
-use sinnet_text::files::read_msgpack;
 use sinnet_text::{Token, string_id};
+
+use crate::files::File;
 
 /// Each table is keyed by the id of a word, of a part of speech in lower case, or of a rule's name.
 #[derive(Default, Deserialize)]
@@ -53,15 +53,15 @@ pub(super) struct WordClass<'a> {
 }
 
 impl Tables {
-    pub(super) fn from_disk(path: &Path, is_by_rule: bool) -> Result<Self> {
-        let tables: Self = read_msgpack(path)?;
+    pub(super) fn read(file: &File<'_>, is_by_rule: bool) -> Result<Self> {
+        let tables: Self = file.msgpack()?;
         let (name, is_missing) = if is_by_rule {
             ("lemma_rules", tables.lemma_rules.is_empty())
         } else {
             ("lemma_lookup", tables.lemma_lookup.is_empty())
         };
         if is_missing {
-            return Err(Error::invalid(format!("it has no table {name}")).at(path.display()));
+            return Err(file.locate(Error::invalid(format!("it has no table {name}"))));
         }
         Ok(tables)
     }

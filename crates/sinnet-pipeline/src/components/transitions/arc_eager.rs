@@ -3,16 +3,23 @@
 //! Tokens wait in a *buffer*, and pass through a *stack*. Arcs are made between the top of the stack
 //! and the front of the buffer.
 
+use std::sync::LazyLock;
+
+use sinnet::{Error, Result};
 use sinnet_text::{Doc, Label};
 
 use super::Slots;
 use super::moves::Move;
 
-pub(super) const SLOTS: usize = 8;
-pub(super) const EXTRA_SLOTS: usize = 13;
+const SLOTS: usize = 8;
+const EXTRA_SLOTS: usize = 13;
 
+/// The relation between the parts of one word, which must be next to each other.
+static SUBTOKEN: LazyLock<Label> = LazyLock::new(|| Label::new("subtok"));
+
+/// They are in the order of spaCy's numbers for them.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     /// Moves the front to the stack.
     Shift,
     /// Drops the top. If it still needs a head, it goes back to the buffer.
@@ -25,53 +32,68 @@ pub(super) enum Action {
     Break,
 }
 
-/// All actions, in the order of spaCy's numbers for them.
-pub(super) const ACTIONS: [Action; 5] =
-    [Action::Shift, Action::Reduce, Action::Left, Action::Right, Action::Break];
+impl super::Action for Action {
+    const SLOT_COUNTS: [usize; 2] = [SLOTS, EXTRA_SLOTS];
+
+    fn from_number(number: u8, _: &str) -> Result<Option<Self>> {
+        let all = [Self::Shift, Self::Reduce, Self::Left, Self::Right, Self::Break];
+        match all.get(usize::from(number)) {
+            Some(&action) => Ok(Some(action)),
+            None => Err(Error::mismatch("an action from 0 to 4", number)),
+        }
+    }
+}
+
+/// Where a token is.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Place {
+    #[default]
+    Buffer,
+    Stack,
+    Dropped,
+}
 
 /// What is known of one token so far.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Word {
-    pub(super) head: Option<u32>,
+pub(crate) struct Word {
+    pub(crate) place: Place,
+    pub(crate) head: Option<u32>,
     pub(super) label: Label,
     /// The child on each side that was attached last.
     last_left: Option<u32>,
     last_right: Option<u32>,
     /// The child of its head, on its side, that was attached before it.
     earlier_sibling: Option<u32>,
-    starts_sentence: Option<bool>,
+    pub(crate) starts_sentence: Option<bool>,
     /// Whether it was put back in the buffer. It must then get an arc before it is shifted again.
-    was_put_back: bool,
+    pub(crate) was_put_back: bool,
 }
 
-pub(super) struct State {
-    pub(super) words: Vec<Word>,
-    stack: Vec<usize>,
+#[derive(Clone)]
+pub(crate) struct State {
+    pub(crate) words: Vec<Word>,
+    pub(crate) stack: Vec<usize>,
     /// The start of the buffer: tokens that were put back, with the front last.
-    put_back: Vec<usize>,
+    pub(crate) put_back: Vec<usize>,
     /// The rest of the buffer is the tokens from this one on.
-    unread: usize,
+    pub(crate) unread: usize,
 }
 
 impl State {
-    pub(super) fn new(doc: &Doc) -> Self {
+    pub(crate) fn new(doc: &Doc) -> Self {
         let words = doc
             .tokens()
             .map(|token| Word { starts_sentence: token.is_sent_start(), ..Word::default() });
         Self { words: words.collect(), stack: Vec::new(), put_back: Vec::new(), unread: 0 }
     }
 
-    pub(super) fn is_final(&self) -> bool {
-        self.stack.is_empty() && self.buffer(0).is_none()
-    }
-
     /// The token at this depth below the top of the stack.
-    fn stack(&self, depth: usize) -> Option<usize> {
+    pub(crate) fn stack(&self, depth: usize) -> Option<usize> {
         self.stack.iter().rev().nth(depth).copied()
     }
 
     /// The token at this distance from the front of the buffer.
-    fn buffer(&self, distance: usize) -> Option<usize> {
+    pub(crate) fn buffer(&self, distance: usize) -> Option<usize> {
         match distance.checked_sub(self.put_back.len()) {
             Some(beyond) => (self.unread..self.words.len()).nth(beyond),
             None => self.put_back.iter().rev().nth(distance).copied(),
@@ -79,12 +101,12 @@ impl State {
     }
 
     /// Whether the two tokens that an arc would join are next to each other.
-    pub(super) fn are_top_and_front_adjacent(&self) -> bool {
+    fn are_top_and_front_adjacent(&self) -> bool {
         self.stack(0).is_some_and(|top| self.buffer(0) == Some(top + 1))
     }
 
-    /// For each of [`ACTIONS`], whether it is allowed.
-    pub(super) fn allowed_actions(&self) -> [bool; 5] {
+    /// For each action, by its number, whether it is allowed.
+    pub(crate) fn allowed_actions(&self) -> [bool; 5] {
         let front = self.buffer(0).map(|token| &self.words[token]);
         let second = self.buffer(1);
         let has_stack = !self.stack.is_empty();
@@ -104,13 +126,44 @@ impl State {
         [can_shift, can_reduce, can_attach, can_attach, can_break]
     }
 
-    /// Makes a move that is allowed.
-    pub(super) fn apply(&mut self, Move { action, label }: Move<Action>) {
+    fn shift(&mut self, front: usize) {
+        if self.put_back.pop().is_none() {
+            self.unread += 1;
+        }
+        self.stack.push(front);
+        self.words[front].place = Place::Stack;
+    }
+
+    fn attach(&mut self, child: usize, head: usize, label: Label) {
+        self.words[child].head = Some(head as u32);
+        self.words[child].label = label;
+    }
+}
+
+impl super::State for State {
+    type Action = Action;
+
+    fn is_final(&self) -> bool {
+        self.stack.is_empty() && self.buffer(0).is_none()
+    }
+
+    fn allowed_moves(&self) -> impl Fn(Move<Action>) -> bool {
+        let allowed = self.allowed_actions();
+        let subtoken = *SUBTOKEN;
+        move |Move { action, label }| {
+            let joins_parts = label == subtoken && matches!(action, Action::Left | Action::Right);
+            allowed[action as usize] && (!joins_parts || self.are_top_and_front_adjacent())
+        }
+    }
+
+    fn apply(&mut self, Move { action, label }: Move<Action>) {
         match (action, self.stack(0), self.buffer(0)) {
             (Action::Shift, _, Some(front)) => self.shift(front),
             (Action::Reduce, Some(top), _) => {
                 self.stack.pop();
+                self.words[top].place = Place::Dropped;
                 if self.words[top].head.is_none() && !self.stack.is_empty() {
+                    self.words[top].place = Place::Buffer;
                     self.words[top].was_put_back = true;
                     self.put_back.push(top);
                 }
@@ -124,6 +177,7 @@ impl State {
                 self.attach(top, front, label);
                 self.words[front].was_put_back = false;
                 self.stack.pop();
+                self.words[top].place = Place::Dropped;
             }
             (Action::Right, Some(top), Some(front)) => {
                 self.words[front].earlier_sibling =
@@ -136,20 +190,7 @@ impl State {
         }
     }
 
-    fn shift(&mut self, front: usize) {
-        if self.put_back.pop().is_none() {
-            self.unread += 1;
-        }
-        self.stack.push(front);
-    }
-
-    fn attach(&mut self, child: usize, head: usize, label: Label) {
-        self.words[child].head = Some(head as u32);
-        self.words[child].label = label;
-    }
-
-    /// The tokens that the network looks at, for a network with this many slots.
-    pub(super) fn slots(&self, count: usize) -> Slots {
+    fn slots(&self, count: usize) -> Slots {
         let follow = |token: Option<usize>, link: fn(&Word) -> Option<u32>| {
             Some(link(&self.words[token?])? as usize)
         };

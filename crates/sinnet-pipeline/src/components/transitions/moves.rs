@@ -1,47 +1,44 @@
 //! The list of a component's moves, in the order of its network's classes.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use foldhash::HashSet;
 use serde::Deserialize;
 use sinnet::{Error, Result};
 use sinnet_text::Label;
-use sinnet_text::files::read_msgpack;
 
+use super::Action;
 use crate::components::sorted_labels;
+use crate::files::File;
 
 /// An action, such as starting an entity, together with a label.
-#[derive(Clone, Copy)]
-pub(super) struct Move<A> {
-    pub(super) action: A,
-    pub(super) label: Label,
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Move<A> {
+    pub(crate) action: A,
+    pub(crate) label: Label,
 }
 
-pub(super) struct Moves<A>(Vec<Move<A>>);
+pub(crate) struct Moves<A>(Vec<Move<A>>);
 
 /// How often training saw each label of each action. A label that was added later counts below zero.
-type Frequencies = BTreeMap<u8, BTreeMap<String, i64>>;
+pub(crate) type Frequencies = BTreeMap<u8, BTreeMap<String, i64>>;
 
-impl<A: Copy> Moves<A> {
-    /// Reads the file `moves`. `action_of` gives the action with a number, for a label. For a pair
-    /// that spaCy passes over, it gives `None`.
-    pub(super) fn from_disk(
-        path: &Path,
-        action_of: impl Fn(u8, &str) -> Result<Option<A>>,
-    ) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Saved {
-            /// JSON.
-            moves: String,
-        }
-        let in_file = |error: Error| error.at(path.display());
-        let saved: Saved = read_msgpack(path)?;
-        let frequencies =
-            serde_json::from_str(&saved.moves).map_err(Error::invalid).map_err(in_file)?;
+/// Reads the file `moves`.
+pub(crate) fn read(file: &File<'_>) -> Result<Frequencies> {
+    #[derive(Deserialize)]
+    struct Saved {
+        /// JSON.
+        moves: String,
+    }
+    let saved: Saved = file.msgpack()?;
+    serde_json::from_str(&saved.moves).map_err(|error| file.locate(Error::invalid(error)))
+}
+
+impl<A: Action> Moves<A> {
+    pub(crate) fn new(frequencies: &Frequencies) -> Result<Self> {
         let mut moves = Vec::new();
-        for (number, label) in in_class_order(&frequencies) {
-            if let Some(action) = action_of(number, label).map_err(in_file)? {
+        for (number, label) in in_class_order(frequencies) {
+            if let Some(action) = A::from_number(number, label)? {
                 moves.push(Move { action, label: Label::new(label) });
             }
         }
@@ -50,11 +47,11 @@ impl<A: Copy> Moves<A> {
 
     /// The allowed move with the highest score, and the first of several such.
     #[inline]
-    pub(super) fn best(
+    pub(crate) fn best(
         &self,
         scores: &[f32],
         is_allowed: impl Fn(Move<A>) -> bool,
-    ) -> Option<Move<A>> {
+    ) -> Result<Move<A>> {
         let mut best = None;
         let mut best_score = f32::NEG_INFINITY;
         for (&candidate, &score) in self.0.iter().zip(scores) {
@@ -64,17 +61,19 @@ impl<A: Copy> Moves<A> {
                 best_score = score;
             }
         }
-        best
+        best.ok_or_else(|| Error::invalid("its network gives no allowed move a score"))
     }
-}
 
-impl<A> Moves<A> {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn as_slice(&self) -> &[Move<A>] {
+        &self.0
+    }
+
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 
     /// The distinct labels, in alphabetical order.
-    pub(super) fn labels(&self) -> Vec<Label> {
+    pub(crate) fn labels(&self) -> Vec<Label> {
         sorted_labels(self.0.iter().map(|each| each.label))
     }
 }

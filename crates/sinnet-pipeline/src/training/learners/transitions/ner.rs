@@ -1,0 +1,98 @@
+//! How the entity recognizer learns.
+
+use sinnet::{Result, Tensor};
+use sinnet_text::{Attribute, Label};
+
+use super::entity_oracle::EntityOracle;
+use super::inventory::Inventory;
+use super::walk::{Reading, gradient};
+use crate::components::transitions::biluo::{Action, State};
+use crate::components::transitions::moves::Frequencies;
+use crate::training::Example;
+use crate::training::learners::labels::{Counts, describe_absent};
+use crate::training::learners::{Learner, Lesson, Start};
+
+struct EntityRecognizer {
+    inventory: Inventory<Action>,
+    /// The group of the gold spans that are known not to be entities.
+    incorrect_spans_key: Option<String>,
+    fills_in: bool,
+    /// The old labels that no example has. Wherever an example has no entity, one of these may be.
+    filled: Vec<Label>,
+}
+
+pub(in crate::training::learners) fn new(start: &Start<'_>) -> Result<Box<dyn Learner>> {
+    Ok(Box::new(EntityRecognizer {
+        inventory: Inventory::new(start)?,
+        incorrect_spans_key: start.settings["incorrect_spans_key"].as_str().map(String::from),
+        fills_in: start.fills_in,
+        filled: Vec::new(),
+    }))
+}
+
+/// The moves for these labels, each as frequent as its label's tokens.
+pub(super) fn frequencies(token_counts: &Counts) -> Frequencies {
+    let mut frequencies = Frequencies::new();
+    for action in [Action::Begin, Action::Inside, Action::Last, Action::Unit] {
+        let counts = token_counts.iter().map(|(label, count)| (label.to_string(), count as i64));
+        frequencies.insert(action as u8, counts.collect());
+    }
+    // spaCy uses a unit without a label for a token that may be in no entity.
+    for action in [Action::Unit, Action::Outside] {
+        frequencies.entry(action as u8).or_default().insert(String::new(), 1);
+    }
+    frequencies
+}
+
+impl Learner for EntityRecognizer {
+    fn add_labels(&mut self, examples: &[&Example]) -> Result<Vec<String>> {
+        let mut entity_counts = Counts::default();
+        let mut token_counts = Counts::default();
+        for entity in examples.iter().flat_map(|example| example.gold.ents()) {
+            entity_counts.add(entity.label(), 1);
+            token_counts.add(entity.label(), entity.len());
+        }
+        let old = self.inventory.labels();
+        if old.is_empty() {
+            entity_counts.expect_some("entities")?;
+        }
+        self.inventory.add(frequencies(&token_counts))?;
+
+        let absent = entity_counts.absent(&old);
+        let mut notes = entity_counts.notes(&old);
+        notes.extend(describe_absent(&absent, self.fills_in));
+        if self.fills_in {
+            self.filled = absent;
+        }
+        Ok(notes)
+    }
+
+    fn class_count(&self) -> usize {
+        self.inventory.moves.len()
+    }
+
+    fn gradient(&self, lesson: &Lesson<'_>) -> Result<(f64, Tensor)> {
+        let key = self.incorrect_spans_key.as_deref();
+        let mut readings = Vec::new();
+        for (example, doc) in lesson.examples.iter().zip(lesson.docs) {
+            let oracle = EntityOracle::new(example, key, &self.filled);
+            let has_gold =
+                example.gold.has_annotation(Attribute::EntIob) || oracle.has_incorrect_spans();
+            let has_gaps = oracle.has_gaps();
+            readings.push(Reading { start: State::new(doc), oracle, has_gold, has_gaps });
+        }
+        gradient(lesson, &self.inventory, readings)
+    }
+
+    fn files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
+        self.inventory.files()
+    }
+
+    fn strings(&self) -> Vec<String> {
+        self.inventory.strings()
+    }
+
+    fn filled_entity_labels(&self) -> &[Label] {
+        &self.filled
+    }
+}
