@@ -3,21 +3,27 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 
 from . import _native
 from ._host import Purpose, hosting
-from ._predictor import Predictor, load_predictor
-from ._records import is_frame, to_lines, to_list
+from ._load import load
 from ._registered import for_engine, registered_by_user
 from ._state import kernels_of
+from ._training_data import to_file
 from .backends import get_current_ops
+
+if TYPE_CHECKING:
+    from spacy.tokens import DocBin
+
+    from ._load import Loaded
 
 _Path = str | os.PathLike[str]
 
@@ -27,7 +33,11 @@ _ADVICE_IN_PYTHON = {
     "pass --resume": "pass resume=True",
     "pass --overwrite": "pass overwrite=True",
     "or --overwrite": "or overwrite=True",
+    "leave out --resume": "leave out resume=True",
+    "with --tokenizer": "with tokenizer=",
+    "--tokenizer applies": "tokenizer= applies",
 }
+_OVERRIDE_IN_ADVICE = re.compile(r"`--(\w+\.encoding) ([\w-]+)`")
 
 
 def train(
@@ -35,20 +45,24 @@ def train(
     output: _Path,
     overrides: Mapping[str, Any] | None = None,
     *,
-    train: _Path | Iterable[Any] | None = None,
-    dev: _Path | Iterable[Any] | None = None,
+    train: "_Path | Iterable[Any] | DocBin | None" = None,
+    dev: "_Path | Iterable[Any] | DocBin | None" = None,
     start_from: _Path | None = None,
+    tokenizer: _Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
-) -> Predictor:
-    """Train a model on the current device, save it in the folder `output`, and return it.
+) -> "Loaded":
+    """Train a model on the current device, save it in the folder `output`, and return `load(output)`.
 
     `config` is a file, a `Config`, or the name of one that `sinnet init` writes, such as "text_classifier".
-    `overrides` changes its settings, as in `{"training.max_epochs": 3}`.
+    `overrides` changes its settings, as in `{"training.max_epochs": 3}`. A spaCy config, "ner" and "parser"
+    give a `Pipeline`, and the others a `Predictor`.
 
     `train`, `dev` and `start_from` set `paths.train`, `paths.dev` and `training.start_from`. Data is a path,
     a pandas frame, a list of dicts, a list of (text, label) pairs, or a list of the lines of a file.
+    A pipeline also takes (text, {"entities": [...]}) pairs, documents, spaCy's examples, or a `DocBin`.
+    `tokenizer` names a pipeline whose tokenizer it should have.
 
     Ctrl-C saves a checkpoint and raises `KeyboardInterrupt`. The same call with `resume` goes on from there,
     and with `overwrite` discards the unfinished run. Progress is printed if `verbose`.
@@ -60,16 +74,18 @@ def train(
     engine_config = _read_config(config, settings)
 
     with hosting(Purpose.TRAINING), _advising_in_python():
+        if tokenizer is not None:
+            engine_config = engine_config.with_tokenizer(os.fsdecode(tokenizer))
         trainer = _native.Trainer(
             engine_config,
             for_engine(registered_by_user()),
             kernels_of(get_current_ops()),
-            _to_file(train_data, "<train>", engine_config),
-            _to_file(dev_data, "<dev>", engine_config),
+            to_file(train_data, "<train>", engine_config),
+            to_file(dev_data, "<dev>", engine_config),
         )
         with _stopping_on_ctrl_c(trainer):
             trainer.run(folder, resume, overwrite, _print_line if verbose else None)
-    return load_predictor(folder)
+    return load(folder)
 
 
 # The config.
@@ -121,9 +137,6 @@ def _plain(value: Any, key: str) -> Any:
     raise TypeError(f"override {key}: a config cannot hold a {type(value).__name__}")
 
 
-# Data in memory.
-
-
 def _take_data(settings: dict[str, Any], key: str) -> Any:
     """Remove the setting and return it, if it is data and not a path."""
     value = settings.get(key)
@@ -132,55 +145,20 @@ def _take_data(settings: dict[str, Any], key: str) -> Any:
     return settings.pop(key)
 
 
-def _to_file(data: Any, name: str, config: _native.TrainingConfig) -> bytes | None:
-    """The content of a file with the same examples. Rows become JSON Lines."""
-    if data is None:
-        return None
-    if not is_frame(data):
-        data = to_list(data, name)
-        if data and isinstance(data[0], tuple | list):
-            data = _pairs_as_rows(data, name, config)
-    strings = to_lines(data, name).strings
-    if not strings:
-        raise ValueError(f"{name}: there are no examples")
-
-    lines = []
-    for number, string in enumerate(strings, 1):
-        line = string.removesuffix("\n").removesuffix("\r")
-        if "\n" in line or "\r" in line:
-            raise ValueError(f"{name}:{number}: a string stands for one line of a file, and this has several")
-        lines.append(line + "\n")
-    return "".join(lines).encode()
-
-
-def _pairs_as_rows(pairs: list[Any], name: str, config: _native.TrainingConfig) -> list[dict[Any, Any]]:
-    if _setting(config, "task.name", None) != "text_classifier":
-        raise TypeError(f"{name}: only a text classifier takes pairs: pass a frame or a list of dicts")
-    text_column = _setting(config, "task.text_column", "text")
-    label_column = _setting(config, "task.label_column", "label")
-    if isinstance(text_column, list | dict) or isinstance(label_column, list | dict):
-        raise TypeError(f"{name}: pairs fill two columns, and the config has others: pass a list of dicts")
-
-    rows = []
-    for number, pair in enumerate(pairs, 1):
-        if not isinstance(pair, tuple | list) or len(pair) != 2 or isinstance(pair[0], tuple | list):
-            raise TypeError(f"{name}:{number}: expected a (text, label) pair, as zip(texts, labels) gives")
-        rows.append({text_column: pair[0], label_column: pair[1]})
-    return rows
-
-
-def _setting(config: _native.TrainingConfig, key: str, default: Any) -> Any:
-    text = config.setting(key)
-    return default if text is None else json.loads(text)
-
-
 # The run.
 
 
 def _print_line(line: str) -> None:
     # An output that is closed, or cannot encode a label, is no reason to lose a training run.
     with contextlib.suppress(OSError, ValueError):
-        print(line, flush=True)
+        print(_in_python(line), flush=True)
+
+
+def _in_python(message: str) -> str:
+    """The engine's message, with `train`'s arguments in place of the command's options."""
+    for option, argument in _ADVICE_IN_PYTHON.items():
+        message = message.replace(option, argument)
+    return _OVERRIDE_IN_ADVICE.sub(r'overrides={"\1": "\2"}', message)
 
 
 @contextlib.contextmanager
@@ -188,9 +166,7 @@ def _advising_in_python() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        message = str(error)
-        for option, argument in _ADVICE_IN_PYTHON.items():
-            message = message.replace(option, argument)
+        message = _in_python(str(error))
         if message != str(error):
             error.args = (message,)
         raise

@@ -4,11 +4,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::json;
 use sinnet::config::{Json, Registry};
 use sinnet::{Device, Error, Ops, Result};
-use sinnet_pipeline::training::is_pipeline_config;
-use sinnet_train::{Ending, Trainer, Workers, load_config};
+use sinnet_train::{Ending, Trainer, Workers, load_config, set_tokenizer_source};
 
 use crate::interrupt::Watch;
 use crate::report::Progress;
@@ -88,15 +86,7 @@ impl Train {
         }
         let mut config = load_config(&self.config, &self.overrides)?;
         if let Some(source) = &self.tokenizer {
-            if !is_pipeline_config(&config) {
-                return Err(Error::invalid(
-                    "--tokenizer applies only to a spaCy pipeline's config",
-                ));
-            }
-            config.set(
-                "nlp.tokenizer",
-                json!({"@tokenizers": "sinnet.Tokenizer.v1", "source": source}),
-            )?;
+            set_tokenizer_source(&mut config, source)?;
         }
         // Joining comes before reading, so that the others notice if this worker stops on bad data.
         let workers = join_workers(join, ops.device())?;

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use sinnet::config::Registry;
+use sinnet_pipeline::training::register_installed_rules;
 
 use crate::calls::{in_engine, in_python};
 use crate::errors::Result;
@@ -49,6 +51,7 @@ fn registry_with_code(load: &Py<PyAny>, files: &[PathBuf]) -> sinnet::Result<Reg
 pub(crate) fn registry_with(functions: Vec<Function>) -> sinnet::Result<Registry> {
     let mut registry = BUILT_IN.clone();
     sinnet_export::register_layers(&mut registry);
+    register_installed_rules(&mut registry, installed_rules);
     for function in functions {
         if function.kind == "tasks" {
             crate::task::register(&mut registry, function)?;
@@ -57,4 +60,14 @@ pub(crate) fn registry_with(functions: Vec<Function>) -> sinnet::Result<Registry
         }
     }
     Ok(registry)
+}
+
+/// The file `tokenizer` that spaCy has for a language, or `None` if spaCy is not installed.
+fn installed_rules(language: &str) -> sinnet::Result<Option<Vec<u8>>> {
+    in_python(|py| {
+        let rules =
+            py.import("sinnet._from_spacy")?.call_method1("tokenizer_rules", (language,))?;
+        let rules: Option<Bound<'_, PyBytes>> = rules.extract().map_err(PyErr::from)?;
+        Ok(rules.map(|rules| rules.as_bytes().to_vec()))
+    })
 }

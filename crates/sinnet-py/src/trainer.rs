@@ -8,9 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use sinnet::Error;
-use sinnet::config::{Config, Json};
+use sinnet::config::Config;
 use sinnet_cli::Progress;
-use sinnet_train::{Input, Trainer, load_config, with_overrides};
+use sinnet_pipeline::training::is_pipeline_config;
+use sinnet_train::{
+    Input, Trainer, clear_data_path, load_config, set_tokenizer_source, with_overrides,
+};
 
 use crate::calls::{in_engine, in_python, pause};
 use crate::command::registry_with;
@@ -35,6 +38,18 @@ impl PyTrainingConfig {
     #[staticmethod]
     fn from_text(text: &str, name: &str, overrides: Vec<(String, String)>) -> Result<Self> {
         Ok(Self(with_overrides(Config::from_bytes(text.as_bytes(), name)?, &overrides)?))
+    }
+
+    /// A copy that takes the tokenizer's rules from the pipeline `source`.
+    fn with_tokenizer(&self, source: &str) -> Result<Self> {
+        let mut config = self.0.clone();
+        set_tokenizer_source(&mut config, source)?;
+        Ok(Self(config))
+    }
+
+    /// Whether it describes a spaCy pipeline.
+    fn is_pipeline(&self) -> bool {
+        is_pipeline_config(&self.0)
     }
 
     /// The JSON of the value at `key`, if the config has one.
@@ -69,8 +84,8 @@ impl PyTrainer {
         let mut config = config.0.clone();
         // The saved config must not name a file that the model never saw.
         for (key, data) in [("paths.train", train), ("paths.dev", dev)] {
-            if data.is_some() && config.contains(key) {
-                config.set(key, Json::Null)?;
+            if data.is_some() {
+                clear_data_path(&mut config, key)?;
             }
         }
         let trainer = in_engine(py, || {

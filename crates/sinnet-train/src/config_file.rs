@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use serde_json::json;
 use sinnet::config::{Config, Json, parse_value};
 use sinnet::{Error, Result};
 use sinnet_pipeline::training::{fill_defaults, is_pipeline_config};
@@ -29,13 +30,54 @@ pub fn with_overrides(
     for (key, text) in overrides {
         apply_override(&mut config, key.as_ref(), text.as_ref())?;
     }
+    let is_overridden = |key: &str| overrides.iter().any(|(other, _)| other.as_ref() == key);
     for key in ["paths.train", "paths.dev"] {
-        let is_overridden = overrides.iter().any(|(other, _)| other.as_ref() == key);
-        if config.contains(key) && !is_overridden {
-            resolve_data_path(&mut config, key)?;
+        if !is_overridden(key) {
+            if config.contains(key) {
+                resolve_data_path(&mut config, key)?;
+            }
+        } else if let Some(corpus_key) = unlinked_corpus_key(&config, key)?
+            && !is_overridden(&corpus_key)
+        {
+            config.set(&corpus_key, config.get(key)?)?;
         }
     }
     Ok(config)
+}
+
+/// Has a pipeline's config take the tokenizer's rules from the pipeline `source`.
+pub fn set_tokenizer_source(config: &mut Config, source: &str) -> Result<()> {
+    if !is_pipeline_config(config) {
+        return Err(Error::invalid("--tokenizer applies only to a spaCy pipeline's config"));
+    }
+    config.set("nlp.tokenizer", json!({"@tokenizers": "sinnet.Tokenizer.v1", "source": source}))
+}
+
+/// Clears `paths.train` or `paths.dev`, when data in memory takes the place of that file.
+pub fn clear_data_path(config: &mut Config, key: &str) -> Result<()> {
+    if !config.contains(key) {
+        return Ok(());
+    }
+    config.set(key, Json::Null)?;
+    match unlinked_corpus_key(config, key)? {
+        Some(corpus_key) => config.set(&corpus_key, Json::Null),
+        None => Ok(()),
+    }
+}
+
+/// The key of the file that a pipeline really reads, if that does not follow `paths.train` or
+/// `paths.dev`. It does not once the config's variables are replaced, as Thinc does on loading one.
+fn unlinked_corpus_key(config: &Config, key: &str) -> Result<Option<String>> {
+    // `${paths}` is the whole section.
+    if !is_pipeline_config(config) || is_used_as_variable(config, key, "paths") {
+        return Ok(None);
+    }
+    let split = key.trim_start_matches("paths.");
+    // The trainer reports a corpus that does not exist.
+    Ok(match config.get(&format!("training.{split}_corpus"))? {
+        Json::String(corpus) if config.contains(&corpus) => Some(format!("{corpus}.path")),
+        _ => None,
+    })
 }
 
 fn apply_override(config: &mut Config, key: &str, text: &str) -> Result<()> {
@@ -93,7 +135,12 @@ pub(crate) fn check_spelling(config: &Config) -> Result<()> {
 }
 
 /// Checks the names in one section, whose path with a final dot is `prefix`.
-fn check_names(config: &Config, section: &Json, prefix: &str, known: &[&str]) -> Result<()> {
+pub(crate) fn check_names(
+    config: &Config,
+    section: &Json,
+    prefix: &str,
+    known: &[&str],
+) -> Result<()> {
     let Some(section) = section.as_object() else { return Ok(()) };
     for name in section.keys() {
         let path = format!("{prefix}{name}");
@@ -111,8 +158,9 @@ fn is_near(name: &str, known: &str) -> bool {
     strsim::damerau_levenshtein(&name.to_lowercase(), known) <= known.len().div_ceil(4)
 }
 
-fn is_used_as_variable(config: &Config, path: &str, name: &str) -> bool {
+pub(crate) fn is_used_as_variable(config: &Config, path: &str, name: &str) -> bool {
     // A variable may be written `${section:key}` too.
     let text = config.to_string().replace(':', ".");
-    text.contains(&format!("${{{path}")) || text.contains(&format!("${{{name}}}"))
+    let uses = [format!("${{{path}}}"), format!("${{{path}."), format!("${{{name}}}")];
+    uses.iter().any(|variable| text.contains(variable))
 }

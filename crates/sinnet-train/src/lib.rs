@@ -37,7 +37,7 @@ mod trainer;
 
 pub use config_file::load_config;
 #[doc(hidden)]
-pub use config_file::with_overrides;
+pub use config_file::{clear_data_path, set_tokenizer_source, with_overrides};
 pub use parallel::{DataParallel, Workers};
 pub use predictor::{Predictor, load};
 pub use scores::{

@@ -1,6 +1,6 @@
 //! spaCy's pipelines as a [`Task`]. `sinnet-pipeline` knows their data, losses and files.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::{Mutex, PoisonError};
 
 use sinnet::{AnyModel, Backprop, Error, Model, Result, Value};
@@ -39,7 +39,12 @@ impl PipelineTask {
         let tokenizer = self.pipeline.tokenizer();
         let file = match input.path() {
             Some(path) => annotations::read(path, tokenizer, &options)?,
-            None => annotations::read_lines(input.lines()?, tokenizer, &options)?,
+            None => {
+                let name = input.name().to_owned();
+                let mut bytes = Vec::new();
+                input.reader()?.read_to_end(&mut bytes)?;
+                annotations::from_bytes(&bytes, &name, tokenizer, &options)?
+            }
         };
         let (examples, notes) = self.pipeline.examples(file, split)?;
         self.file_notes.lock().unwrap_or_else(PoisonError::into_inner).extend(notes);

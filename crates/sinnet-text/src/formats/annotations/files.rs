@@ -11,6 +11,7 @@ use sinnet_data::{Encoding, Line, Lines, conll, files_under};
 use super::collection::Collection;
 use super::notes::{Problem, quote};
 use super::{checks, columns, json};
+use crate::Doc;
 use crate::formats::{conllu, docbin};
 
 /// In a folder, a file with one of these names must have annotations. Any other may be a README.
@@ -60,7 +61,8 @@ fn open(path: &Path, collection: &Collection) -> Result<Lines<'static>> {
 
 pub(super) fn read_file(path: &Path, collection: &mut Collection) -> Result<()> {
     if has_extension(path, "spacy") {
-        return read_docbin(path, collection);
+        let docs = docbin::read(path, collection.tokenizer.vocab())?;
+        return add_docbin(docs, &path.display().to_string(), collection);
     }
     if collection.options.encoding == Encoding::default()
         && let Some(text) = large_json(path).map_err(|error| error.at(path.display()))?
@@ -84,13 +86,15 @@ fn large_json(path: &Path) -> Result<Option<String>> {
     Ok(Some(text))
 }
 
-fn read_docbin(path: &Path, collection: &mut Collection) -> Result<()> {
-    let mut docs = docbin::read(path, collection.tokenizer.vocab())?;
-    let name = path.display().to_string();
+pub(super) fn add_docbin(
+    mut docs: Vec<Doc>,
+    name: &str,
+    collection: &mut Collection,
+) -> Result<()> {
     if let Some(key) = &collection.options.spans_key
         && !docs.iter().any(|doc| checks::has_group(doc, key))
     {
-        collection.notes.add(Problem::EntitiesAsSpans, &name, || quote(key));
+        collection.notes.add(Problem::EntitiesAsSpans, name, || quote(key));
         for doc in &mut docs {
             collection.copy_entities_to_group(doc)?;
         }

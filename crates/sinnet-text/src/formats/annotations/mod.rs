@@ -30,6 +30,7 @@ use collection::Collection;
 use sinnet_base::Result;
 use sinnet_data::{Encoding, Lines};
 
+use super::docbin;
 use crate::{Doc, Tokenizer};
 
 /// How annotations are read.
@@ -83,6 +84,26 @@ pub fn read(path: &Path, tokenizer: &Tokenizer, options: &ReadOptions) -> Result
         files::read_file(path, &mut collection)?;
     }
     collection.finish().map_err(|error| error.at(path.display()))
+}
+
+/// Reads the content of a file in any format. Errors and notes call it `name`.
+pub fn from_bytes(
+    bytes: &[u8],
+    name: &str,
+    tokenizer: &Tokenizer,
+    options: &ReadOptions,
+) -> Result<Annotations> {
+    // The header of zlib as spaCy writes it, with which no text in UTF-8 can begin.
+    const DOCBIN_START: [u8; 2] = [0x78, 0x9c];
+    if !bytes.starts_with(&DOCBIN_START) {
+        let lines =
+            Lines::new(bytes, name).with_encoding(options.encoding, options.encoding_option);
+        return read_lines(lines, tokenizer, options);
+    }
+    let docs = docbin::from_bytes(bytes, tokenizer.vocab()).map_err(|error| error.at(name))?;
+    let mut collection = Collection::new(tokenizer, options);
+    files::add_docbin(docs, name, &mut collection)?;
+    collection.finish().map_err(|error| error.at(name))
 }
 
 /// Reads any format but DocBin. The encoding is the one that `lines` has, whatever `options` says.
