@@ -14,7 +14,6 @@ pub struct Example {
     pub(super) doc: Doc,
     pub(super) gold: Doc,
     to_gold: TokenAlignment,
-    from_gold: TokenAlignment,
     /// Where it is in its file.
     pub(super) place: String,
 }
@@ -26,8 +25,7 @@ impl Example {
 
     pub(super) fn from_docs(doc: Doc, gold: Doc, place: String) -> Result<Self> {
         let to_gold = TokenAlignment::new(&doc, &gold)?;
-        let from_gold = TokenAlignment::new(&gold, &doc)?;
-        Ok(Self { doc, gold, to_gold, from_gold, place })
+        Ok(Self { doc, gold, to_gold, place })
     }
 
     /// The number of tokens that the pipeline gets.
@@ -49,9 +47,9 @@ impl Example {
         self.to_gold.of(index..index + 1)
     }
 
-    /// The pipeline's tokens with which these gold tokens share characters. Some may be listed twice.
-    pub(super) fn own_tokens(&self, gold_tokens: Range<usize>) -> &[usize] {
-        self.from_gold.of(gold_tokens)
+    /// The pipeline's tokens, from the first to the last that shares characters with these gold tokens.
+    pub(super) fn own_tokens(&self, gold_tokens: Range<usize>) -> Range<usize> {
+        self.to_gold.sources_of(gold_tokens)
     }
 
     /// What `read` gives for the gold tokens of the token `index`, if it has some and they agree.
@@ -67,8 +65,17 @@ impl Example {
 
     /// The pipeline's tokens for a gold span, unless it begins or ends inside one.
     pub(super) fn tokens_of(&self, gold: Span<'_>) -> Option<Range<usize>> {
+        self.free_tokens_of(gold, 0)
+    }
+
+    /// [`tokens_of`](Self::tokens_of), where those before `first_free` are taken. A span may do
+    /// without one in which it has only whitespace.
+    pub(super) fn free_tokens_of(&self, gold: Span<'_>, first_free: usize) -> Option<Range<usize>> {
         let own = self.own_tokens(gold.start()..gold.end());
-        let tokens = *own.first()?..own.last()? + 1;
+        let tokens = own.start.max(first_free)..own.end;
+        if tokens.is_empty() {
+            return None;
+        }
         let letters = |span: Span<'_>| span.text().trim().replace(' ', "").to_lowercase();
         if letters(self.doc.span(tokens.clone())) == letters(gold) { Some(tokens) } else { None }
     }
@@ -80,15 +87,17 @@ impl Example {
             return Ok(None);
         }
         let mut starts = vec![false; self.doc.len()];
-        let mut last_taken = None;
+        let mut first_free = 0;
         for sentence in self.gold.sents()? {
             let tokens = self.own_tokens(sentence.start()..sentence.end());
-            let Some(&first) = tokens.first() else { continue };
-            if last_taken == Some(first) {
+            if tokens.is_empty() {
+                continue;
+            }
+            if tokens.start < first_free {
                 return Ok(None);
             }
-            starts[first] = true;
-            last_taken = tokens.last().copied();
+            starts[tokens.start] = true;
+            first_free = tokens.end;
         }
         Ok(Some(starts))
     }

@@ -36,7 +36,11 @@ impl ArcOracle {
         for (child, arc) in arcs.iter_mut().enumerate() {
             let &[gold_child] = example.gold_tokens(child) else { continue };
             let Arc { head: gold_head, label } = gold_arcs[gold_child];
-            let &[head] = example.own_tokens(gold_head..gold_head + 1) else { continue };
+            let head_tokens = example.own_tokens(gold_head..gold_head + 1);
+            if head_tokens.len() != 1 {
+                continue;
+            }
+            let head = head_tokens.start;
             let action = if head > child { Action::Left } else { Action::Right };
             let has_move = moves.as_slice().contains(&Move { action, label });
             *arc = Some(Arc { head, label: if has_move { label } else { fallback } });

@@ -126,10 +126,7 @@ fn gold_moves(example: &Example) -> Vec<Option<Move<Action>>> {
     }
     let mut first_free = 0;
     for entity in example.gold.ents() {
-        let Some(tokens) = example.tokens_of(entity).filter(|tokens| tokens.start >= first_free)
-        else {
-            continue;
-        };
+        let Some(tokens) = example.free_tokens_of(entity, first_free) else { continue };
         for index in tokens.clone() {
             let action = match (index == tokens.start, index + 1 == tokens.end) {
                 (true, true) => Action::Unit,

@@ -41,15 +41,20 @@ pub(super) fn count_moves(examples: &[&Example]) -> Result<Frequencies> {
     };
     for example in examples {
         let arcs = projective_arcs(&example.gold).map_err(|error| example.locate(error))?;
-        for (child, arc) in arcs.into_iter().enumerate().filter(|(_, arc)| arc.label.is_set()) {
-            if arc.head < child {
-                count(Action::Right, arc.label.as_str());
+        for (child, arc) in arcs.into_iter().enumerate() {
+            let is_root_label = arc.label.as_str().eq_ignore_ascii_case("ROOT");
+            let label = if is_root_label { "ROOT" } else { arc.label.as_str() };
+            if arc.head == child {
+                count(Action::Break, label);
+            } else if label.is_empty() {
+                // A move without a label would never be wrong, and would take the place of all others.
+                continue;
+            } else if arc.head < child {
+                count(Action::Right, label);
                 count(Action::Reduce, "");
-            } else if arc.head > child {
-                count(Action::Left, arc.label.as_str());
-                count(Action::Shift, "");
             } else {
-                count(Action::Break, "ROOT");
+                count(Action::Left, label);
+                count(Action::Shift, "");
             }
         }
     }
@@ -65,6 +70,7 @@ pub(super) fn keep_frequent(frequencies: &mut Frequencies, min_count: i64) -> i6
         labels.retain(|_, count| *count >= min_count);
         labels.entry(FALLBACK_RELATION.into()).or_default();
     }
+    frequencies.entry(Action::Break as u8).or_default().retain(|_, count| *count >= min_count);
     for (action, label) in [(Action::Shift, ""), (Action::Reduce, ""), (Action::Break, "ROOT")] {
         frequencies.entry(action as u8).or_default().entry(label.into()).or_default();
     }
@@ -84,6 +90,10 @@ impl Learner for Parser {
             counts.expect_some("heads and relations")?;
         }
         let mut frequencies = count_moves(examples)?;
+        // All breaks do the same, whatever their labels, so a parser that has one needs no more.
+        if !old.is_empty() {
+            frequencies.remove(&(Action::Break as u8));
+        }
         // A move that it has already is worth learning, however rare.
         for known in self.inventory.moves.as_slice() {
             if let Some(labels) = frequencies.get_mut(&(known.action as u8)) {
