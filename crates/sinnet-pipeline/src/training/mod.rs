@@ -20,6 +20,8 @@ mod lineup;
 mod scoring;
 mod source;
 mod student;
+#[cfg(test)]
+mod tests;
 mod update;
 
 use std::path::PathBuf;

@@ -11,6 +11,8 @@ mod ner;
 mod parser;
 mod projective;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 pub(super) use ner::new as new_ner;
