@@ -26,6 +26,8 @@ pub struct Progress {
     /// What the run counts: `epoch` or `step`.
     unit: &'static str,
     is_refitting: bool,
+    /// In a run that counts steps, how many it has taken.
+    steps_taken: u64,
 }
 
 impl Progress {
@@ -43,9 +45,7 @@ impl Progress {
 
     /// One that gives each line to `print_line`. `how_to_resume` ends the sentence "To go on, ...".
     pub fn printing_with(print_line: impl Fn(&str) + 'static, how_to_resume: &'static str) -> Self {
-        let template = "{prefix} {wide_bar} {pos}/{len} batches, {eta} left";
-        let style =
-            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = bar_style("{prefix} {wide_bar} {pos}/{len} batches, {eta} left");
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
         Self {
             print_line: Box::new(print_line),
@@ -55,6 +55,7 @@ impl Progress {
             other_scores: Vec::new(),
             unit: "epoch",
             is_refitting: false,
+            steps_taken: 0,
         }
     }
 
@@ -80,7 +81,11 @@ impl Progress {
                 self.other_scores = shown_scores.to_vec();
                 self.other_scores
                     .extend(best_by.filter(|&name| name != main_score.name()).map(Metric::new));
-                self.unit = if counts_steps { "step" } else { "epoch" };
+                if counts_steps {
+                    self.unit = "step";
+                    self.steps_taken = steps_taken;
+                    self.bar.set_style(bar_style("{prefix} {wide_bar} {eta} to the next scores"));
+                }
                 self.show_sizes(train, dev, workers);
                 self.show_labels(labels);
                 for note in notes {
@@ -121,7 +126,8 @@ impl Progress {
     /// Says what becomes of the run that the output folder holds.
     fn show_folder_notes(&self, steps_taken: u64, keeps_previous: bool, lost_epoch: Option<usize>) {
         if steps_taken > 0 {
-            self.print(&format!("Resuming after {steps_taken} batches."));
+            let unit = if self.unit == "step" { "steps" } else { "batches" };
+            self.print(&format!("Resuming after {steps_taken} {unit}."));
         }
         if keeps_previous {
             self.print("The folder's last run will be kept in its subfolder `previous`.");
@@ -162,14 +168,19 @@ impl Progress {
         ));
     }
 
-    fn show_batch(&self, epoch: usize, done: usize, total: usize) {
+    fn show_batch(&mut self, epoch: usize, done: usize, total: usize) {
         // A resumed run may begin in the middle of an epoch.
         let is_new_epoch = done == 1 || !self.has_bar_started();
         if is_new_epoch {
-            let prefix = if self.unit == "step" { "evaluation" } else { "epoch" };
-            self.bar.set_prefix(format!("{prefix} {epoch}"));
             self.bar.set_length(total as u64);
             self.bar.reset();
+        }
+        if self.unit == "step" {
+            // A refit counts from 1 again.
+            self.steps_taken = if epoch == 1 { done as u64 } else { self.steps_taken + 1 };
+            self.bar.set_prefix(format!("step {}", self.steps_taken));
+        } else if is_new_epoch {
+            self.bar.set_prefix(format!("epoch {epoch}"));
         }
         self.bar.set_position(done as u64);
     }
@@ -237,4 +248,8 @@ impl Progress {
         // Suspending draws the bar, which has nothing to show before the first batch.
         if self.has_bar_started() { self.bar.suspend(write) } else { write() }
     }
+}
+
+fn bar_style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }

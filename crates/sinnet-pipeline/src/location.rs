@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use sinnet_base::files::COMMITTED;
 use sinnet_base::installed::{prefixes, python_path, site_folders};
 use sinnet_text::files::read_json;
 
@@ -36,8 +37,11 @@ pub fn find_pipeline(source: impl AsRef<Path>) -> Option<PathBuf> {
 }
 
 fn pipeline_in(folder: &Path) -> Option<PathBuf> {
-    // With this, a damaged `meta.json` is reported as a pipeline's.
-    if folder.join("config.cfg").is_file() && folder.join("vocab").is_dir() {
+    // With this, a damaged `meta.json` is reported as a pipeline's. In the folder of a task's model,
+    // `vocab` is the user's own.
+    let has_vocab = folder.join("vocab").is_dir() && !folder.join("model.bin").exists();
+    let is_being_saved = folder.join(COMMITTED).join("vocab").is_dir();
+    if is_being_saved || (has_vocab && folder.join("config.cfg").is_file()) {
         return Some(folder.into());
     }
     let Meta { lang, name, version } = read_json(&folder.join("meta.json")).ok()?;

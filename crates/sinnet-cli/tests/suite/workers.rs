@@ -13,7 +13,7 @@ use crate::sealed_backend::Sealed;
 use crate::{Workspace, corpus};
 
 /// A worker with a channel to and from each worker, itself included.
-struct Thread {
+pub(crate) struct Thread {
     rank: usize,
     senders: Vec<Sender<Tensor>>,
     receivers: Mutex<Vec<Receiver<Tensor>>>,
@@ -74,7 +74,7 @@ fn linked_workers(count: usize) -> Vec<Thread> {
 }
 
 /// Runs `body` on `count` workers at once, and returns their results in the order of their ranks.
-fn on_workers<R: Send>(count: usize, body: impl Fn(Arc<Thread>) -> R + Sync) -> Vec<R> {
+pub(crate) fn on_workers<R: Send>(count: usize, body: impl Fn(Arc<Thread>) -> R + Sync) -> Vec<R> {
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
         for worker in linked_workers(count) {
@@ -107,7 +107,7 @@ fn workspace() -> Workspace {
 }
 
 /// All weights of a model, in one list.
-fn weights(model: &Node) -> Vec<f64> {
+pub(crate) fn weights(model: &Node) -> Vec<f64> {
     let mut weights = Vec::new();
     for node in model.walk(Order::BreadthFirst) {
         for name in node.param_names() {
@@ -135,7 +135,7 @@ fn run(trainer: Trainer, workspace: &Workspace, folder: &str) -> Run {
 }
 
 /// The largest difference between two lists of weights.
-fn distance(a: &[f64], b: &[f64]) -> f64 {
+pub(crate) fn distance(a: &[f64], b: &[f64]) -> f64 {
     assert_eq!(a.len(), b.len());
     a.iter().zip(b).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
 }

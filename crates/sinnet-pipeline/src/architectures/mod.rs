@@ -44,15 +44,20 @@ pub(crate) fn build_model(config: &Config, name: &str) -> Result<AnyModel> {
     REGISTRY.resolve(config, &path)
 }
 
-/// The registry would suggest a similar name, but here the name is right and Sinnet lacks it.
 fn check_architectures(section: &Json) -> Result<()> {
+    check_architecture(section)?;
+    let mut subsections = section.as_object().into_iter().flat_map(|entries| entries.values());
+    subsections.try_for_each(check_architectures)
+}
+
+/// The registry would suggest a similar name, but here the name is right and Sinnet lacks it.
+pub(crate) fn check_architecture(section: &Json) -> Result<()> {
     if let Some(name) = section["@architectures"].as_str()
         && !REGISTRY.names(ARCHITECTURES).contains(&name)
     {
         return Err(Error::invalid(format!("Sinnet lacks the architecture {name:?}")));
     }
-    let mut subsections = section.as_object().into_iter().flat_map(|entries| entries.values());
-    subsections.try_for_each(check_architectures)
+    Ok(())
 }
 
 pub(crate) fn is_listener(section: &Json) -> bool {

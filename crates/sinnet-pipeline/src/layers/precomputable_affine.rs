@@ -19,7 +19,7 @@ pub(crate) fn precomputable_affine(
 ) -> Model<Tensor, Tensor> {
     let with_leading_one = |dims: &[usize]| [&[1], dims].concat();
     // With these weights, the sum over all slots has the variance of an input.
-    let first_weights = normal_init(1.0 / ((slots * n_in) as f64).sqrt());
+    let first_weights = normal_init(1.0 / (slots as f64 * n_in as f64).sqrt());
     Model::new("precomputable_affine", |node, x, _| multiply(node, x))
         .with_lowering(|lowering, node, x| {
             Ok(Traced::Tensor(lower_multiply(lowering, node, x.tensor()?)?))

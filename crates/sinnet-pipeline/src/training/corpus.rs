@@ -111,6 +111,10 @@ impl TrainablePipeline {
                 examples.push(example.map_err(|error| error.at(&place))?);
             }
         }
+        if examples.is_empty() && !too_long.is_empty() {
+            let error = Error::invalid("every text has at least so many tokens, and is left out");
+            return Err(self.config.locate(&format!("{section}.max_length"), error));
+        }
         if let Some(first) = too_long.first() {
             let count = too_long.len();
             notes.push(format!(

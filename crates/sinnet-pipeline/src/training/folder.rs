@@ -102,6 +102,12 @@ impl TrainablePipeline {
         for member in &self.members {
             loader.add(&member.name, member.is_enabled)?;
         }
+        // Loading would advise to exclude the component, which training cannot.
+        for (member, info) in self.members.iter().zip(loader.pipeline.components()) {
+            if let Some(problem) = info.problem().filter(|_| member.is_enabled) {
+                return Err(member.locate(Error::invalid(problem)));
+            }
+        }
         loader.pipeline.check_components()?;
         Ok(loader.pipeline)
     }

@@ -40,6 +40,7 @@ use source::Sources;
 use student::Student;
 
 use crate::Pipeline;
+use crate::architectures::build_model;
 pub use crate::files::FileMap;
 use crate::loading::NlpSection;
 
@@ -147,6 +148,16 @@ impl TrainablePipeline {
     /// The networks that learn, once it is [initialized](Self::initialize).
     pub fn models(&self) -> Result<Vec<AnyModel>> {
         self.trained().map(|(_, student)| Ok(student.network()?.model.clone())).collect()
+    }
+
+    /// The name of each component that learns, and its network without weights. That lacks the sizes
+    /// that depend on the data.
+    pub fn sketches(&self) -> Result<Vec<(&str, AnyModel)>> {
+        let mut sketches = Vec::new();
+        for (member, _) in self.trained() {
+            sketches.push((member.name.as_str(), build_model(&self.config, &member.name)?));
+        }
+        Ok(sketches)
     }
 
     /// The folders of the pipelines that it takes parts from.

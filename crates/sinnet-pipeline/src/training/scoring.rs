@@ -27,6 +27,10 @@ pub(super) fn weights(config: &Config, members: &[Member]) -> Result<Vec<(String
     for (name, weight) in weights {
         match weight.unwrap_or(0.0) {
             0.0 => {}
+            _ if name.ends_with("_per_type") || name.ends_with("_per_feat") => {
+                let error = Error::invalid("this score is a table, and so cannot have a weight");
+                return Err(config.locate(&format!("{WEIGHTS}.{name}"), error));
+            }
             weight if weight > 0.0 => counted.push((name, weight)),
             weight => {
                 let error = Error::mismatch("a weight of 0 or more", weight);

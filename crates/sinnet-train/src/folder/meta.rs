@@ -46,9 +46,13 @@ impl Meta {
         Ok(Self { task_name: built.name.clone(), state })
     }
 
-    /// Records the scores of a pipeline, where spaCy has them, and the step that it is from.
-    pub(crate) fn set_performance(&mut self, scores: &BTreeMap<String, f64>, step: u64) {
+    /// Records the scores of a pipeline, where spaCy has them.
+    pub(crate) fn set_performance(&mut self, scores: &BTreeMap<String, f64>) {
         self.state.fields.insert("performance".into(), serde_json::json!(scores));
+    }
+
+    /// Records the step that a pipeline is from.
+    pub(crate) fn set_step(&mut self, step: u64) {
         self.state.fields.insert("training_steps".into(), step.into());
     }
 
@@ -123,6 +127,12 @@ fn check_plain_name(name: &str) -> Result<()> {
 pub(super) fn has_our_meta(folder: &Path) -> bool {
     let Ok(bytes) = read(folder, META) else { return false };
     serde_json::from_slice::<Json>(&bytes).is_ok_and(|meta| meta["generator"] == GENERATOR)
+}
+
+/// Whether spaCy wrote this content of a `meta.json`. It keeps our keys when it saves a pipeline of
+/// ours, but then the folder may have changes and files that we know nothing of.
+pub(super) fn is_from_spacy(meta: &[u8]) -> bool {
+    serde_json::from_slice::<Json>(meta).is_ok_and(|meta| meta.get("spacy_git_version").is_some())
 }
 
 /// Whether this content of a `meta.json` is that of a pipeline that Sinnet trained.

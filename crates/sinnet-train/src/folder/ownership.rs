@@ -7,20 +7,30 @@ use std::path::Path;
 use sinnet::{Error, Result};
 
 use super::files::{
-    CHECKPOINT, CHECKPOINT_START, CONFIG, CURVES, CURVES_START, STANDARD_FILES, open_file, read,
+    CHECKPOINT, CHECKPOINT_START, CONFIG, CURVES, CURVES_START, META, MODEL, STANDARD_FILES,
+    open_file, read,
 };
-use super::meta::{has_our_meta, listed_task_files};
+use super::meta::{has_our_meta, is_from_spacy, is_of_pipeline, listed_task_files};
 
 /// An empty file that tells our subfolder `previous` from a user's folder of that name.
 pub(super) const PREVIOUS_MARK: &str = ".sinnet-previous";
 
 /// Fails if saving the standard files would overwrite somebody's work.
 pub(super) fn check_standard_files(folder: &Path) -> Result<()> {
+    let meta = read(folder, META).unwrap_or_default();
+    if is_from_spacy(&meta) {
+        let problem = "spaCy saved the pipeline in this folder, and Sinnet replaces only its own: choose another folder";
+        return Err(Error::invalid(problem).at(folder.display()));
+    }
     let has_our_meta = has_our_meta(folder);
+    // After a killed save, the `meta.json` in place may still be that of a task.
+    let has_only_pipeline =
+        is_of_pipeline(&meta) && is_of_pipeline(&fs::read(folder.join(META)).unwrap_or_default());
     for name in STANDARD_FILES {
         let is_ours = match name {
             CHECKPOINT => begins_with(folder, name, CHECKPOINT_START),
             CURVES => begins_with(folder, name, CURVES_START),
+            MODEL => has_our_meta && !has_only_pipeline,
             _ => has_our_meta,
         };
         if !is_ours {
@@ -42,10 +52,29 @@ pub(super) fn check_task_files<'a>(
     names: impl IntoIterator<Item = &'a str>,
 ) -> Result<()> {
     let listed = listed_task_files(folder);
+    // Those that the new task lacks will be removed.
+    for name in &listed {
+        check_subfolders(folder, name, &listed)?;
+    }
     for name in names {
         if !listed.iter().any(|listed| listed == name) {
+            check_subfolders(folder, name, &listed)?;
             check_nothing_to_lose(folder, name)?;
         }
+    }
+    Ok(())
+}
+
+/// Fails if a file or a link is where the file `name` needs a subfolder, unless it is one of `ours`.
+/// Through a link, saving would change another folder.
+fn check_subfolders(folder: &Path, mut name: &str, ours: &[String]) -> Result<()> {
+    while let Some((subfolder, _)) = name.rsplit_once('/') {
+        let is_taken = folder.join(subfolder).symlink_metadata().is_ok_and(|entry| !entry.is_dir());
+        if is_taken && !ours.iter().any(|own| own == subfolder) {
+            let reason = format!("{subfolder} must be a subfolder, but is a file or a link");
+            return Err(refusal(folder, &reason));
+        }
+        name = subfolder;
     }
     Ok(())
 }
@@ -65,7 +94,8 @@ pub(super) fn check_previous(previous: &Path) -> Result<()> {
 }
 
 fn check_nothing_to_lose(folder: &Path, name: &str) -> Result<()> {
-    let has_content = folder.join(name).symlink_metadata().is_ok_and(|file| file.len() > 0);
+    let has_content =
+        folder.join(name).symlink_metadata().is_ok_and(|file| file.is_dir() || file.len() > 0);
     if has_content {
         let reason = format!("{name} would be overwritten, but nothing shows that Sinnet wrote it");
         return Err(refusal(folder, &reason));

@@ -73,6 +73,11 @@ impl Writer {
         self.has(MODEL) || is_of_pipeline(&fs::read(self.folder.join(META)).unwrap_or_default())
     }
 
+    /// Whether it has a model, and none of that model's files is missing.
+    pub(crate) fn has_all_of_model(&self) -> bool {
+        self.has_model() && listed_task_files(&self.folder).iter().all(|name| self.has(name))
+    }
+
     /// Fails if one of the task's files would overwrite a file that Sinnet did not write.
     pub(crate) fn check_task_files(&self, meta: &Meta) -> Result<()> {
         ownership::check_task_files(&self.folder, meta.state.file_names())

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::Json;
 use sinnet::{Error, ModelDict, Result};
 
-use super::difference::first_difference;
+use super::difference::{first_difference, first_difference_either_way};
 use super::progress::Progress;
 use super::session::Session;
 use crate::folder::{CHECKPOINT_START, load_keeping_ties};
@@ -151,7 +151,14 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
             }
         }
     }
-    if let Some(difference) = first_difference(&saved, &fixed_settings(session)?) {
+    let present = fixed_settings(session)?;
+    // A task's config has every key. A pipeline's may gain one, such as a score's weight.
+    let difference = if session.counts_steps() {
+        first_difference_either_way(&saved, &present)
+    } else {
+        first_difference(&saved, &present)
+    };
+    if let Some(difference) = difference {
         let path = &difference.path;
         return Err(Error::invalid(if difference.is_section() {
             format!("cannot resume, since {path} has changed")
@@ -164,6 +171,7 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
     }
     if header.data_checksum != session.checksum {
         let source = match session.settings.sources[..] {
+            _ if session.counts_steps() => ", the labels, the tokenizer or a source",
             [] => "",
             _ => ", or the model that it starts from,",
         };

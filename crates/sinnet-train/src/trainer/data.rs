@@ -6,7 +6,7 @@ use sinnet::config::{Config, Registry};
 use sinnet::{Error, Result};
 
 use super::random::{Purpose, stream};
-use super::settings::Settings;
+use super::settings::{Batching, Settings};
 use crate::task::{BuiltTask, Example, Input, Task};
 
 /// Data that a program gives in place of the files that `[paths]` names.
@@ -44,7 +44,12 @@ impl Data {
         let Some(train) = given.train.or(train_file.as_deref().map(|path| settings.input(path)))
         else {
             let error = Error::invalid("no training file is set: pass --paths.train FILE");
-            return Err(config.locate(&settings.train_key, error));
+            // A pipeline's `paths.train` may be a default, which has no place in the file.
+            let key = match settings.batching {
+                Batching::Epochs(_) => &settings.train_key,
+                Batching::Steps(_) => "paths",
+            };
+            return Err(config.locate(key, error));
         };
         let dev = given.dev.or(dev_file.as_deref().map(|path| settings.input(path)));
         let train_path = path_of(&train);

@@ -25,6 +25,7 @@ mod session;
 mod settings;
 mod sketch;
 mod source;
+mod spelling;
 mod start;
 mod stopping;
 
@@ -252,8 +253,8 @@ impl Trainer {
 
     /// Trains on the rest of an epoch, evaluates and saves.
     fn run_epoch(&mut self, epoch: usize, report: &mut dyn FnMut(Event<'_>)) -> Result<EpochEnd> {
-        let batches = self.session.batches(epoch, self.progress.batches)?;
-        for batch in batches.iter().skip(self.progress.batches) {
+        let batches = self.session.batches(&self.progress)?;
+        for position in self.progress.batches..batches.count() {
             // One worker can stop at once. Several must first hear of it, with the next gradients.
             let wants_to_stop = (self.should_stop)();
             if self.is_stopping || (wants_to_stop && self.workers.count() == 1) {
@@ -265,8 +266,9 @@ impl Trainer {
             if let Some(output) = &mut self.output {
                 output.save_checkpoint_if_due(&self.session, &self.progress)?;
             }
-            self.run_batch(batch, wants_to_stop)?;
-            report(Event::Batch { epoch, done: self.progress.batches, total: batches.len() });
+            let batch = self.session.batch(&batches, position)?;
+            self.run_batch(&batch, wants_to_stop)?;
+            report(Event::Batch { epoch, done: self.progress.batches, total: batches.count() });
         }
         self.finish_epoch()?;
         if let Some(result) = self.progress.all_epochs().next_back() {
@@ -278,10 +280,12 @@ impl Trainer {
     fn run_batch(&mut self, batch: &[usize], wants_to_stop: bool) -> Result<()> {
         let start = Instant::now();
         let number = self.progress.batches + 1;
-        let step = self
-            .session
-            .step(batch, &*self.workers, wants_to_stop)
-            .map_err(|error| error.at(format!("batch {number}")))?;
+        let step = match self.session.step(batch, &*self.workers, wants_to_stop) {
+            Ok(step) => step,
+            // The number of the step is added later.
+            Err(error) if self.session.counts_steps() => return Err(error),
+            Err(error) => return Err(error.at(format!("batch {number}"))),
+        };
         self.is_stopping = step.should_stop;
         let words = batch.iter().map(|&index| self.session.learnt()[index].size()).sum();
         self.progress.record_batch(step, words, start.elapsed());

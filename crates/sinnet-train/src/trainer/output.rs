@@ -125,9 +125,8 @@ impl Output {
         let folder = self.writer.folder();
         let task_files = folder::listed_task_files(folder);
         let missing = task_files.into_iter().find(|name| folder::open_file(folder, name).is_err());
-        if missing.is_none() && is_pipeline && sinnet_pipeline::load(folder).is_err() {
-            // Its error would say which file is damaged, but only the folder is named here.
-            return Some(String::new());
+        if missing.is_none() && is_pipeline {
+            return find_damaged_file(folder);
         }
         missing
     }
@@ -246,6 +245,15 @@ impl Output {
     }
 }
 
+/// The file that keeps a saved pipeline from loading, if one does.
+fn find_damaged_file(folder: &Path) -> Option<String> {
+    // A component keeps its error only as text.
+    let message = sinnet_pipeline::load(folder).err()?.to_string().replace('\\', "/");
+    let mut files = folder::listed_task_files(folder).into_iter();
+    let named = files.find(|name| message.contains(&format!("/{name}:")));
+    Some(named.unwrap_or(CONFIG.into()))
+}
+
 /// Runs `body` while the model has its averaged weights, which are those that get saved.
 fn with_averages<R>(session: &Session, body: impl FnOnce() -> Result<R>) -> Result<R> {
     let model = session.model();
@@ -275,8 +283,15 @@ fn add_model(save: &mut Save<'_>, session: &Session, scored: Option<&Epoch>) -> 
     let mut meta = Meta::of(&session.built)?;
     // A pipeline's weights are among its own files.
     if session.built.name == pipeline::NAME {
-        let scores = scored.map(|epoch| epoch.other_scores.clone()).unwrap_or_default();
-        meta.set_performance(&scores, session.steps_taken());
+        // The task has put in the scores of its last evaluation, which may be of other weights.
+        let was_just_scored =
+            scored.is_some_and(|epoch| epoch.score.is_some()) && !session.is_refitting;
+        if !was_just_scored {
+            meta.set_performance(
+                &scored.map(|epoch| epoch.other_scores.clone()).unwrap_or_default(),
+            );
+        }
+        meta.set_step(session.steps_taken());
         return save.add_meta(&meta);
     }
     save.add_meta(&meta)?;

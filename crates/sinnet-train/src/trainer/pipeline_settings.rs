@@ -71,6 +71,8 @@ pub(super) fn read(pipeline: &TrainablePipeline, registry: &Registry) -> Result<
     }
     let training = registry.resolve_section(config, "training", &signature)?;
 
+    // Only a component with a source reads it.
+    training.get::<bool>("fill_in")?;
     // Data is compared by its checksum, and not by how it was read.
     defaults.retain(|(name, _)| name != "encoding");
 

@@ -14,6 +14,7 @@ use super::pipeline_settings;
 use super::random::{Purpose, stream};
 use super::settings::{Batching, Settings};
 use super::source::Source;
+use super::spelling::{check_pipeline_spelling, check_unlisted_components};
 use crate::config_file::check_spelling;
 use crate::folder::load_keeping_ties;
 use crate::lookup::configured_task;
@@ -65,6 +66,10 @@ impl Session {
         if is_pipeline_config(config) {
             return Self::for_pipeline(config, registry, ops, inputs);
         }
+        // Its section `[nlp]` may be misspelt.
+        if config.contains("components") && !config.contains("task") {
+            check_pipeline_spelling(config)?;
+        }
         check_spelling(config)?;
         let mut config = registry.fill(config)?;
         let task_type = configured_task(&config, registry)?;
@@ -111,9 +116,15 @@ impl Session {
         if ops.device() != Device::Cpu {
             return Err(Error::invalid("a spaCy pipeline trains only on the CPU"));
         }
+        // A typo is best reported first, but a variable may name a setting that only a source has.
+        if config.get("").is_ok() {
+            check_pipeline_spelling(config)?;
+        }
         let trainable = TrainablePipeline::new(config, registry)?;
+        check_pipeline_spelling(trainable.config())?;
         let (settings, batch_parts) = pipeline_settings::read(&trainable, registry)?;
         let config = trainable.config().clone();
+        let own_notes = check_unlisted_components(&config)?;
         let start_checksum = trainable.checksum();
         let mut built = pipeline::built_task(trainable, batch_parts);
         let data = Data::read(&mut *built.task, inputs, &settings, &config, registry)?;
@@ -127,10 +138,13 @@ impl Session {
             checksum,
             is_refitting: false,
             stream: None,
-            own_notes: Vec::new(),
+            own_notes,
         };
         session.initialize(ops)?;
-        session.plan_steps().map_err(|error| session.config.locate("training.batcher", error))?;
+        // Labels may come from a file, and in another order they would not fit a checkpoint's weights.
+        let labels = session.task().save()?.fields.get("labels").map(Json::to_string);
+        session.checksum ^= crc32fast::hash(labels.unwrap_or_default().as_bytes());
+        session.plan_steps()?;
         Ok(session)
     }
 
@@ -229,7 +243,7 @@ impl Session {
     pub(super) fn compared_sections(&self) -> Result<Json> {
         let mut sections = Json::default();
         let names: &[&str] = if self.counts_steps() {
-            &["nlp", "components", "training"]
+            &["nlp", "components", "training", "initialize.components"]
         } else {
             &["task", "training", "model"]
         };

@@ -1,8 +1,9 @@
 //! Building a config's model without training it, for `sinnet inspect`.
 
 use sinnet::config::{Config, Registry};
-use sinnet::{AnyModel, Error, Ops, Result};
-use sinnet_pipeline::training::is_pipeline_config;
+use sinnet::layers::noop;
+use sinnet::{AnyModel, Error, Node, Ops, Result};
+use sinnet_pipeline::training::{Split, TrainablePipeline, is_pipeline_config};
 
 use super::data::GivenInputs;
 use super::session::Session;
@@ -15,9 +16,7 @@ use crate::task::{BuiltTask, Sample};
 /// beside the model says where inference stopped.
 pub fn sketch_model(config: &Config, registry: &Registry) -> Result<(AnyModel, Option<Error>)> {
     if is_pipeline_config(config) {
-        return Err(Error::invalid(
-            "a pipeline's networks depend on its labels: inspect the folder that it trains",
-        ));
+        return sketch_pipeline(config, registry);
     }
     if !config.contains("task") {
         let model: AnyModel = registry.resolve(config, "model")?;
@@ -37,4 +36,32 @@ pub fn sketch_model(config: &Config, registry: &Registry) -> Result<(AnyModel, O
         None => task.models().iter().find_map(|model| model.initialize(None, None).err()),
     };
     Ok((model, stop))
+}
+
+/// The networks that a pipeline's config trains, each below the name of its component.
+fn sketch_pipeline(config: &Config, registry: &Registry) -> Result<(AnyModel, Option<Error>)> {
+    let pipeline = TrainablePipeline::new(config, registry)?;
+    let (names, sketches): (Vec<&str>, Vec<AnyModel>) = pipeline.sketches()?.into_iter().unzip();
+    let mut networks: Vec<Node> = sketches.into_iter().map(Into::into).collect();
+    let mut stop = Some(Error::invalid("They depend on the data: pass --paths.train FILE"));
+
+    let training_file = format!("{}.path", pipeline.corpus_section(Split::Train)?);
+    if pipeline.config().get(&training_file).is_ok_and(|path| !path.is_null()) {
+        let session = Session::new(config, registry, &Ops::cpu(), GivenInputs::default())?;
+        networks = session.model().children();
+        stop = None;
+    }
+    let mut components = Vec::new();
+    for (name, network) in names.into_iter().zip(networks) {
+        components.push(group(name, vec![network])?.into());
+    }
+    Ok((group("pipeline", components)?, stop))
+}
+
+/// A layer that only gives its children a heading.
+fn group(name: &str, children: Vec<Node>) -> Result<AnyModel> {
+    let layer: AnyModel = noop();
+    layer.set_name(name);
+    layer.set_children(children)?;
+    Ok(layer)
 }

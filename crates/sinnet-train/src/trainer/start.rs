@@ -91,7 +91,7 @@ fn decide_from_checkpoint(
 
     if !resumes && is_finished(header, writer.folder()) {
         // A run that has lost its model must not take the place of one that has not.
-        if writer.has_model() || !writer.has(PREVIOUS) {
+        if writer.has_all_of_model() || !writer.has(PREVIOUS) {
             writer.keep_as_previous(Keep::Everything)?;
         }
         return Ok(Start::Anew);

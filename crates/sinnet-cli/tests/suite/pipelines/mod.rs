@@ -5,6 +5,7 @@ mod options;
 mod reading;
 #[cfg(unix)]
 mod thinc;
+mod training;
 mod writing;
 
 use std::fs;

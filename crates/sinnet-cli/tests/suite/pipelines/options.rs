@@ -50,7 +50,7 @@ fn options_that_do_not_apply_are_refused() {
         ("export rules -o a.onnx", "`export` does not take"),
         ("optimize rules -o a.onnx", "`optimize` does not take"),
         ("compare a.onnx rules", "`compare` does not take"),
-        ("train tagger.cfg -o model --from rules", "`train` does not take"),
+        ("train tagger.cfg -o model --from rules", "not the model of a task"),
     ];
     for (arguments, message) in refusals {
         workspace.refuses(arguments, message);

@@ -5,6 +5,7 @@ use sinnet::config::Config;
 use sinnet::{Error, Result};
 
 use super::check_keys;
+use super::values::{check_network, check_values};
 
 /// The settings of a component that Sinnet can make from a config alone.
 pub(super) fn default_settings(factory: &str) -> Option<Json> {
@@ -134,7 +135,8 @@ pub(in crate::training) fn check_settings(
         let problem = "Sinnet lacks the layers of its default model: give it a section `model`";
         return Err(config.locate(&path, Error::invalid(problem)));
     }
-    Ok(())
+    check_values(config, &path, &defaults)?;
+    check_network(config, &path, &config.get(&path)?)
 }
 
 /// How much each of a component's scores counts towards choosing the best model.

@@ -1,6 +1,7 @@
 //! A training config in spaCy's format: its defaults, and the settings that Sinnet refuses.
 
 mod factories;
+mod values;
 
 pub(super) use factories::{check_settings, default_score_weights};
 use serde_json::{Value as Json, json};
@@ -10,7 +11,10 @@ use sinnet::{Error, Result};
 use super::{optional_setting, setting};
 
 /// Settings that must be null, each with why Sinnet cannot honour it.
-const UNSUPPORTED: [(&str, &str); 6] = [
+const UNSUPPORTED: [(&str, &str); 9] = [
+    ("nlp.before_creation", "Sinnet runs no Python callback"),
+    ("nlp.after_creation", "Sinnet runs no Python callback"),
+    ("nlp.after_pipeline_creation", "Sinnet runs no Python callback"),
     ("training.before_update", "Sinnet runs no Python callback"),
     ("training.before_to_disk", "Sinnet runs no Python callback"),
     ("initialize.after_init", "Sinnet runs no Python callback"),
@@ -78,6 +82,8 @@ pub(super) fn refuse_unsupported(config: &Config) -> Result<()> {
             return Err(config.locate(path, Error::invalid(reason)));
         }
     }
+    setting::<usize>(config, "nlp.batch_size")?;
+    check_keys(config, "nlp.vectors", &["@vectors"])?;
     check_keys(config, "initialize.tokenizer", &[])?;
     let keys = [
         "vectors",
