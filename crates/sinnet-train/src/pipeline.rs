@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::sync::{Mutex, PoisonError};
 
+use sinnet::config::Json;
 use sinnet::{AnyModel, Backprop, Error, Model, Result, Value};
 use sinnet_pipeline::text::formats::annotations;
 use sinnet_pipeline::training::{self, Split, TrainablePipeline};
@@ -21,14 +22,21 @@ struct PipelineTask {
     batch_parts: usize,
     /// What the readers have said of the files.
     file_notes: Mutex<Vec<String>>,
+    /// All scores of the last evaluation, with the tables by label that [`Scores`] has no place for.
+    last_scores: Mutex<Json>,
 }
 
 pub(crate) fn built_task(pipeline: TrainablePipeline, batch_parts: usize) -> BuiltTask {
     let root = Model::new("pipeline", |_, _: Value, _| -> Result<(Value, Backprop<_, _>)> {
         Err(Error::invalid("a pipeline's networks cannot run as one"))
     });
-    let task =
-        PipelineTask { pipeline, root: root.clone(), batch_parts, file_notes: Mutex::default() };
+    let task = PipelineTask {
+        pipeline,
+        root: root.clone(),
+        batch_parts,
+        file_notes: Mutex::default(),
+        last_scores: Mutex::default(),
+    };
     BuiltTask { name: NAME.into(), task: Box::new(task), model: root }
 }
 
@@ -118,6 +126,7 @@ impl Task for PipelineTask {
                 scores = scores.with(name, score);
             }
         }
+        *self.last_scores.lock().unwrap_or_else(PoisonError::into_inner) = all;
         Ok(scores)
     }
 
@@ -128,6 +137,8 @@ impl Task for PipelineTask {
     fn save(&self) -> Result<TaskState> {
         let mut state = TaskState::new(&self.pipeline.meta())?;
         state.files = self.pipeline.files()?;
+        let scores = self.last_scores.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        state.fields.insert("performance".into(), scores);
         Ok(state)
     }
 
