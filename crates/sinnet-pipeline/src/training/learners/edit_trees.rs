@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use sinnet::{Error, Result, Tensor};
 use sinnet_text::{Token, string_id};
 
@@ -36,6 +36,21 @@ struct Trees {
     strings: BTreeSet<String>,
 }
 
+/// The file that `spacy init labels` writes.
+#[derive(Deserialize)]
+struct GivenLabels {
+    trees: Vec<GivenTree>,
+    labels: IndexSet<usize>,
+}
+
+/// It has its strings as text, where a saved tree has their ids.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a tree as `spacy init labels` writes it")]
+enum GivenTree {
+    Replace { orig: String, subst: String },
+    Keep { prefix_len: usize, suffix_len: usize, prefix_tree: usize, suffix_tree: usize },
+}
+
 pub(super) fn new(start: &Start<'_>) -> Result<Box<dyn Learner>> {
     #[derive(Deserialize)]
     struct Settings {
@@ -43,21 +58,36 @@ pub(super) fn new(start: &Start<'_>) -> Result<Box<dyn Learner>> {
         labels: IndexSet<usize>,
         min_tree_freq: usize,
     }
-    let Settings { labels, min_tree_freq } = start.settings()?;
-    if start.given_labels::<Json>()?.is_some() {
-        return Err(Error::invalid(
-            "it finds its trees in the examples, and takes no `labels` in [initialize.components]",
-        ));
-    }
+    let Settings { mut labels, min_tree_freq } = start.settings()?;
     let mut trees = Trees::default();
     if let Some(file) = start.saved_file("trees") {
         trees = file.msgpack()?;
-        trees.positions = trees.trees.iter().copied().zip(0..).collect();
+    } else if let Some(given) = start.given_labels::<GivenLabels>()? {
+        trees = Trees::of_given(given.trees);
+        labels = given.labels;
     }
+    trees.positions = trees.trees.iter().copied().zip(0..).collect();
     Ok(Box::new(Lemmatizer { trees, classes: labels, min_count: min_tree_freq }))
 }
 
 impl Trees {
+    fn of_given(given: Vec<GivenTree>) -> Self {
+        let mut all = Self::default();
+        for tree in given {
+            all.trees.push(match tree {
+                GivenTree::Keep { prefix_len, suffix_len, prefix_tree, suffix_tree } => {
+                    Tree::Keep { prefix_len, suffix_len, prefix_tree, suffix_tree }
+                }
+                GivenTree::Replace { orig, subst } => {
+                    let tree = Tree::Replace { orig: string_id(&orig), subst: string_id(&subst) };
+                    all.strings.extend([orig, subst]);
+                    tree
+                }
+            });
+        }
+        all
+    }
+
     /// The position of the tree for a word and its lemma, which is added if it is new.
     fn add(&mut self, word: &str, lemma: &str) -> Option<usize> {
         tree_for(word, lemma, &mut |tree, strings| {
