@@ -11,6 +11,7 @@ import numpy
 import pytest
 from helpers import run_python
 
+import sinnet
 from sinnet import _native
 
 HERE = Path(__file__).parent
@@ -120,3 +121,21 @@ def test_the_manuals_loop_runs_alone_without_pytorch_and_on_two_workers(root, tm
     assert run_python(source + report) == "1 False\n"
     (tmp_path / "loop.py").write_text(source + report)
     assert printed(torchrun(tmp_path / "loop.py")) == "2 True\n" * 2
+
+
+def test_two_workers_train_a_pipeline_as_one_process_does(root, tmp_path):
+    texts = (root / "tests/texts/en.txt").read_text(encoding="utf-8").splitlines()[:25]
+    docs = sinnet.load("en_core_web_sm").pipe(texts)
+    (tmp_path / "train.jsonl").write_text("".join(json.dumps(doc.to_json()) + "\n" for doc in docs))
+    arguments = ["-m", "sinnet", "train", HERE / "pipeline.cfg", "--paths.train", tmp_path / "train.jsonl"]
+
+    printed(python(*arguments, "--output", tmp_path / "one"))
+    assert printed(torchrun(*arguments, "--output", tmp_path / "two")).count("with 2 workers") == 1
+    for name in ["tok2vec", "tagger", "senter"]:
+        alone = native_weights(tmp_path / "one" / name / "model")
+        together = native_weights(tmp_path / "two" / name / "model")
+        numpy.testing.assert_allclose(together, alone, rtol=0, atol=1e-4)
+    [alone] = metrics(tmp_path / "one")
+    [together] = metrics(tmp_path / "two")
+    assert together["losses"] == pytest.approx(alone["losses"], rel=1e-4)
+    assert sinnet.load(tmp_path / "two")("The end.")[0].tag_
