@@ -163,7 +163,9 @@ def test_a_published_pipeline_gains_labels_and_keeps_its_own(name, listed, artic
     old = oracle(name)
     components = {own: {"factory": old.get_pipe_meta(own).factory} for own in listed.split()}
     docs = with_articles(gold_docs(teacher=name), articles)
-    run = Run(config_of(components), tmp_path, docs, GENTLE_RUN, start_from=name)
+    run = Run(
+        config_of(components), tmp_path, docs, {**GENTLE_RUN, "training.fill_in": False}, start_from=name
+    )
 
     assert (run.in_spacy.pipe_names, run.in_spacy.disabled) == (old.pipe_names, old.disabled)
     assert_gains_labels(run, old, "tagger", ["ARTICLE"])
