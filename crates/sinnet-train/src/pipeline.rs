@@ -14,6 +14,9 @@ use crate::task::{BuiltTask, Example, Input, Losses, Task, TaskState, TrainingDa
 /// The task's name in `meta.json`.
 pub(crate) const NAME: &str = "spacy.pipeline";
 
+/// At a rate that suits a new network, an old one forgets faster than rehearsal reminds it.
+const REHEARSAL_RATE_FACTOR: f64 = 0.4;
+
 struct PipelineTask {
     pipeline: TrainablePipeline,
     /// Its children are the networks, which are built once the labels are known.
@@ -100,6 +103,10 @@ impl Task for PipelineTask {
         true
     }
 
+    fn learn_rate_factor(&self) -> f64 {
+        if self.pipeline.rehearses() { REHEARSAL_RATE_FACTOR } else { 1.0 }
+    }
+
     fn main_score(&self) -> Metric {
         match &self.pipeline.weighted_scores()[..] {
             [only] => Metric::fraction("score").with_title(only),
@@ -145,6 +152,11 @@ impl Task for PipelineTask {
     fn notes(&self) -> Vec<String> {
         let mut notes = self.file_notes.lock().unwrap_or_else(PoisonError::into_inner).clone();
         notes.extend_from_slice(self.pipeline.notes());
+        if self.pipeline.rehearses() {
+            notes.push(format!(
+                "So that it keeps its old labels, it also learns from made-up variants of the examples, at {REHEARSAL_RATE_FACTOR} times the learning rate. training.fill_in = false turns that off."
+            ));
+        }
         notes
     }
 }

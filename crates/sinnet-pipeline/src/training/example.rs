@@ -16,6 +16,8 @@ pub struct Example {
     to_gold: TokenAlignment,
     /// Where it is in its file.
     pub(super) place: String,
+    /// In a variant for rehearsal, whether each gold token is made up. A real example has no entries.
+    pub(super) made_up: Vec<bool>,
 }
 
 impl Example {
@@ -25,7 +27,7 @@ impl Example {
 
     pub(super) fn from_docs(doc: Doc, gold: Doc, place: String) -> Result<Self> {
         let to_gold = TokenAlignment::new(&doc, &gold)?;
-        Ok(Self { doc, gold, to_gold, place })
+        Ok(Self { doc, gold, to_gold, place, made_up: Vec::new() })
     }
 
     /// The number of tokens that the pipeline gets.

@@ -13,7 +13,7 @@ use crate::files::{FileMap, Files};
 use crate::loading::Loader;
 use crate::{ComponentInfo, Pipeline};
 
-const STRINGS: &str = "vocab/strings.json";
+pub(super) const STRINGS: &str = "vocab/strings.json";
 /// The versions whose files these are.
 const SPACY_VERSIONS: &str = ">=3.8.0,<3.9.0";
 

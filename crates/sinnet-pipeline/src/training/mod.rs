@@ -8,6 +8,7 @@
 //! | `corpus`, `example` | From gold documents to what a component should say of each token |
 //! | `learners` | Each kind of component's labels and loss |
 //! | `student`, `update` | The networks, and the passes over a batch |
+//! | `rehearsal` | Made-up text that keeps a fine-tuned entity recognizer from forgetting |
 //! | `folder`, `scoring` | The saved files, and their scores. What is scored is loaded from those files |
 
 mod config;
@@ -17,6 +18,7 @@ mod folder;
 mod language;
 mod learners;
 mod lineup;
+mod rehearsal;
 mod scoring;
 mod source;
 mod student;
@@ -33,6 +35,7 @@ pub use example::Example;
 use language::Language;
 pub use language::register_installed_rules;
 use lineup::Member;
+use rehearsal::Rehearsal;
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, RandomStream, Result};
 use sinnet_text::Tokenizer;
@@ -58,6 +61,8 @@ pub struct TrainablePipeline {
     score_weights: Vec<(String, f64)>,
     /// The pipeline before the first step. Its frozen components are those of every step.
     at_start: Option<Pipeline>,
+    /// One for each entity recognizer with old labels that the examples lack.
+    rehearsals: Vec<Rehearsal>,
     notes: Vec<String>,
 }
 
@@ -96,6 +101,7 @@ impl TrainablePipeline {
             sources,
             score_weights,
             at_start: None,
+            rehearsals: Vec::new(),
             notes,
         })
     }
@@ -109,6 +115,11 @@ impl TrainablePipeline {
             let notes = student.initialize(examples, vocab, random.next_u64());
             for note in notes.map_err(|error| member.locate(error))? {
                 self.notes.push(format!("{}: {note}", member.name));
+            }
+            let labels = student.learner.filled_entity_labels();
+            if let Some(origin) = member.origin.as_ref().filter(|_| !labels.is_empty()) {
+                let rehearsal = Rehearsal::new(origin, labels, examples, &mut random);
+                self.rehearsals.push(rehearsal.map_err(|error| member.locate(error))?);
             }
         }
         self.check_listeners()?;
@@ -173,6 +184,11 @@ impl TrainablePipeline {
             checksum.update(content);
         }
         checksum.finalize()
+    }
+
+    /// Whether an entity recognizer rehearses old labels that the training examples lack.
+    pub fn rehearses(&self) -> bool {
+        !self.rehearsals.is_empty()
     }
 
     /// What a user should be told before training, such as the labels with their counts.

@@ -4,13 +4,12 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 use sinnet::config::Config;
 use sinnet::{Error, Result};
-use sinnet_text::{Alignment, Doc, Iob, Label, TokenRange};
+use sinnet_text::Doc;
 
 use super::config::default_score_weights;
-use super::lineup::{Member, Origin};
+use super::lineup::Member;
 use super::{Example, TrainablePipeline, setting};
-use crate::evaluation::without_annotations;
-use crate::{LoadOptions, Pipeline, load_with};
+use crate::Pipeline;
 
 const WEIGHTS: &str = "training.score_weights";
 
@@ -75,13 +74,8 @@ impl TrainablePipeline {
     /// The weighted mean of the scores, and all of spaCy's scores, with the present weights.
     pub fn evaluate(&self, examples: &[&Example]) -> Result<(f64, Json)> {
         let mut golds: Vec<Doc> = examples.iter().map(|example| example.gold.clone()).collect();
-        for (member, student) in self.trained() {
-            let labels = student.learner.filled_entity_labels();
-            if let Some(origin) = &member.origin
-                && !labels.is_empty()
-            {
-                add_old_entities(&mut golds, origin, labels)?;
-            }
+        for rehearsal in &self.rehearsals {
+            rehearsal.add_old_entities(&mut golds)?;
         }
         let scores = self.load_present()?.evaluate(&golds)?;
 
@@ -102,33 +96,4 @@ impl TrainablePipeline {
         }
         Ok((sum / total_weight, scores))
     }
-}
-
-/// Gives gold documents the entities with these `labels` that the old component finds. Without
-/// them those would count as mistakes, and the model that had forgotten most would score best.
-fn add_old_entities(golds: &mut [Doc], origin: &Origin, labels: &[Label]) -> Result<()> {
-    let mut options = LoadOptions::default();
-    options.enable.push(origin.component.clone());
-    options.enable.extend(origin.source.tok2vec_of(&origin.component)?.map(String::from));
-    let old = load_with(&origin.source.folder, &options)?;
-
-    // If the examples have some of these labels after all, they are taken at their word.
-    let is_annotated = |label: Label| {
-        golds.iter().any(|gold| gold.tokens().any(|token| token.ent_type() == label))
-    };
-    let labels: Vec<Label> = labels.iter().copied().filter(|&label| !is_annotated(label)).collect();
-    for gold in golds {
-        let mut predicted = [without_annotations(gold, old.tokenizer())?];
-        old.annotate(&mut predicted)?;
-        for entity in
-            predicted[0].ents().into_iter().filter(|entity| labels.contains(&entity.label()))
-        {
-            let characters = entity.start_char()..entity.end_char();
-            let Some(span) = gold.char_span(characters, Alignment::Strict) else { continue };
-            if span.tokens().all(|token| token.ent_iob() == Iob::Outside) {
-                gold.set_entity(&TokenRange::new(span.start()..span.end(), entity.label()))?;
-            }
-        }
-    }
-    Ok(())
 }

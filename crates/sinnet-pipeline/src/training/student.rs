@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use sinnet::config::Config;
-use sinnet::{AnyModel, DType, Error, ModelDict, Ops, Result, Sequences, Value};
+use sinnet::{AnyModel, DType, Error, ModelDict, Ops, Order, Result, Sequences, Value};
 use sinnet_text::{Doc, Span, Vocab};
 
 use super::learners::{self, Learner, Start};
@@ -83,6 +83,23 @@ impl Student {
 
     pub(super) fn network(&self) -> Result<&LiveNetwork> {
         self.network.as_ref().ok_or_else(|| Error::invalid("the pipeline is not initialized"))
+    }
+
+    /// Has the old network draw the same dropout masks as the new one in this step. The two then
+    /// differ only by what the new one has learnt, and not by noise, which would make it drift.
+    pub(super) fn share_dropout_with_teacher(&self) -> Result<()> {
+        let Some(teacher) = &self.teacher else { return Ok(()) };
+        let model = &self.network()?.model;
+        let seed = model.random().next_u64();
+        model.seed_random(seed);
+        teacher.model.seed_random(seed);
+        // A listener has no dropout of its own, and its teacher's layers are not those of its tok2vec.
+        let layers = model.walk(Order::PreOrder);
+        let dropout = layers.iter().find(|layer| layer.name() == "dropout");
+        teacher
+            .model
+            .set_dropout_rate(dropout.map_or(Ok(0.0), |layer| layer.get_attr("dropout_rate"))?);
+        Ok(())
     }
 
     /// Finds its labels, and builds its network. Returns what a user should be told.

@@ -24,6 +24,14 @@ impl TrainablePipeline {
     /// Adds a batch's gradients to the networks'. They are sums over its tokens, as in spaCy.
     /// Returns the name and the summed loss of each component that has one.
     pub fn update(&self, batch: &[&Example]) -> Result<Vec<(&str, f64)>> {
+        let mut variants = Vec::new();
+        for rehearsal in &self.rehearsals {
+            // The networks are seeded for each step, and so is whatever is drawn from one.
+            let mut random = self.models()?[0].random();
+            variants.extend(rehearsal.variants(batch, self.tokenizer(), &mut random)?);
+        }
+        let batch: Vec<&Example> = batch.iter().copied().chain(&variants).collect();
+
         let mut docs: Vec<Cow<'_, Doc>> =
             batch.iter().map(|example| Cow::Borrowed(&example.doc)).collect();
         let mut contexts: Vec<SharedContext> = Vec::new();
@@ -39,7 +47,7 @@ impl TrainablePipeline {
                     let context = contexts
                         .iter_mut()
                         .find(|context| Some(context.position) == member.upstream);
-                    let loss = learn(student, batch, &present, context).map_err(in_member)?;
+                    let loss = learn(student, &batch, &present, context).map_err(in_member)?;
                     losses.push((member.name.as_str(), loss));
                 }
                 None => {}
@@ -92,6 +100,7 @@ fn learn(
     context: Option<&mut SharedContext>,
 ) -> Result<f64> {
     let network = student.network()?;
+    student.share_dropout_with_teacher()?;
     let vectors = context.as_ref().map(|context| &context.vectors);
     let Some(input) = network.input(&*student.learner, docs, vectors)? else { return Ok(0.0) };
     let (output, backprop) = network.model.call(&input, Mode::Train)?;

@@ -102,6 +102,12 @@ pub trait Task: Send + Sync {
         false
     }
 
+    /// What the config's learning rate is multiplied by. It is asked once, after
+    /// [`initialize`](Self::initialize).
+    fn learn_rate_factor(&self) -> f64 {
+        1.0
+    }
+
     /// Sentences that `train` prints at its start, such as how each column was read.
     fn notes(&self) -> Vec<String> {
         Vec::new()

@@ -271,6 +271,8 @@ fn add_config(save: &mut Save<'_>, session: &Session) -> Result<()> {
 fn is_better(epoch: &Epoch, best: Option<&Epoch>, session: &Session) -> bool {
     let stopping = &session.settings.stopping;
     match (stopping.merit(epoch), best.and_then(|best| stopping.merit(best))) {
+        // As in spaCy, a tie goes to the later step. A small development set is soon all right.
+        (Some(merit), Some(best_merit)) if session.counts_steps() => merit >= best_merit,
         (Some(merit), Some(best_merit)) => merit > best_merit,
         _ => true,
     }

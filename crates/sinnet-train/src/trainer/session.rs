@@ -158,7 +158,9 @@ impl Session {
             train_path: &self.data.train_path,
             dev_path: self.data.dev_path.as_deref(),
             config: &self.config,
-        })
+        })?;
+        self.settings.optimizer.scale_learn_rate(self.built.task.learn_rate_factor());
+        Ok(())
     }
 
     /// What the user should know of the data before training starts.

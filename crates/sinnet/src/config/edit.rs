@@ -66,7 +66,10 @@ impl Section {
         for (key, entry) in &defaults.entries {
             if self.get(key).is_none() {
                 // Its line is that of another file.
-                self.entries.insert(key.clone(), Entry { text: entry.text.clone(), line: None });
+                self.entries.insert(
+                    key.clone(),
+                    Entry { text: entry.text.clone(), line: None, is_default: true },
+                );
             }
         }
         for (name, default) in &defaults.sections {

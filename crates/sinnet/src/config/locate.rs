@@ -57,9 +57,9 @@ impl Config {
             Item::Section(section) => {
                 Origin { path: current_path, line: section.line, is_override: false }
             }
-            // A default that was filled in has no line either, but no error is about one.
             Item::Entry(entry) => {
-                Origin { path: current_path, line: entry.line, is_override: entry.line.is_none() }
+                let is_override = entry.line.is_none() && !entry.is_default;
+                Origin { path: current_path, line: entry.line, is_override }
             }
         }
     }

@@ -77,11 +77,13 @@ struct Entry {
     text: String,
     /// Overrides and defaults have no line.
     line: Option<usize>,
+    /// Whether [`Config::fill_from`] put it there.
+    is_default: bool,
 }
 
 impl Entry {
     fn of(value: &Json) -> Self {
-        Self { text: syntax::literal(value), line: None }
+        Self { text: syntax::literal(value), line: None, is_default: false }
     }
 }
 

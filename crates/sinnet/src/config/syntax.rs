@@ -76,7 +76,10 @@ impl Parser {
         if section.get(key).is_some() {
             return Err(Error::invalid(format!("{key:?} is set twice in this section")));
         }
-        section.entries.insert(key.into(), Entry { text: value.into(), line: Some(number) });
+        section.entries.insert(
+            key.into(),
+            Entry { text: value.into(), line: Some(number), is_default: false },
+        );
         Ok(())
     }
 

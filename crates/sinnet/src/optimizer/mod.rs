@@ -116,6 +116,12 @@ impl Optimizer {
         self.learn_rate = learn_rate.into();
     }
 
+    /// Multiplies the learning rate of all steps to come by `factor`.
+    pub fn scale_learn_rate(&mut self, factor: f64) {
+        let rates = self.learn_rate.clone();
+        self.learn_rate = Schedule::new(move |step, scores| factor * rates.at(step, scores));
+    }
+
     /// Moves every schedule on by one step. Call it once for each batch.
     pub fn step_schedules(&mut self) {
         self.step += 1;

@@ -61,7 +61,7 @@ impl<A: Action> Moves<A> {
                 best_score = score;
             }
         }
-        best.ok_or_else(|| Error::invalid("its network gives no allowed move a score"))
+        best.ok_or_else(|| Error::invalid("its network gives no allowed move a finite score, as after training that has diverged"))
     }
 
     pub(crate) fn as_slice(&self) -> &[Move<A>] {

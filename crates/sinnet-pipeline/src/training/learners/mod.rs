@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use sinnet::config::Config;
-use sinnet::{AnyModel, Data, Error, Result, Tensor, Value};
+use sinnet::{AnyModel, Data, Error, Mode, Result, Tensor, Value};
 use sinnet_text::files::read_json;
 use sinnet_text::{Doc, Label};
 
@@ -190,13 +190,14 @@ impl Lesson<'_> {
         self.student.teacher.as_ref().map(|teacher| &teacher.model)
     }
 
-    /// The old network's output for the batch, if it fills in.
+    /// The old network's output for the batch, with the new one's dropout, if it fills in.
     fn teacher_output(&self) -> Result<Option<Tensor>> {
         let Some(teacher) = &self.student.teacher else { return Ok(None) };
         let Some(input) = teacher.input(&*self.student.learner, self.docs, None)? else {
             return Ok(None);
         };
-        Ok(Some(teacher.model.predict(&input)?.rows()?.clone()))
+        let (output, _) = teacher.model.call(&input, Mode::Train)?;
+        Ok(Some(output.rows()?.clone()))
     }
 }
 

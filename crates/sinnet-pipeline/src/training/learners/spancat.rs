@@ -181,7 +181,12 @@ impl Learner for SpanCategorizer {
             for (tokens, (index, row)) in self.candidates(example.doc.len()).zip(&mut rows) {
                 let classes = gold_classes.get(&tokens).map_or(&[][..], Vec::as_slice);
                 let old_row = old.as_ref().map(|old| row_of(old, index)).transpose()?;
-                loss += self.span_gradient(row, classes, old_row);
+                if example.made_up.is_empty() {
+                    loss += self.span_gradient(row, classes, old_row);
+                } else {
+                    // A variant for an entity recognizer says nothing of spans.
+                    row.fill(0.0);
+                }
             }
         }
         Ok((loss, gradient))

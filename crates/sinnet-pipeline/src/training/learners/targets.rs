@@ -1,6 +1,6 @@
 //! The cross-entropy of a softmax, where the examples may allow several classes.
 
-use sinnet::{Ops, Result, Tensor};
+use sinnet::{Result, Tensor};
 
 use super::Lesson;
 use crate::training::Example;
@@ -71,7 +71,7 @@ pub(super) fn token_gradient(
     }
     let mut old = None;
     if targets.iter().any(|target| !matches!(target, Target::Is(_))) {
-        old = teacher_probabilities(lesson)?;
+        old = lesson.teacher_output()?;
     }
 
     let mut gradient = lesson.output.clone();
@@ -101,17 +101,6 @@ fn smooth(gradient: &mut [f32], right: usize, smoothing: f32) {
         *value -= share;
     }
     gradient[right] += share + smoothing;
-}
-
-/// Outside training, a tagger's network may skip its softmax.
-fn teacher_probabilities(lesson: &Lesson<'_>) -> Result<Option<Tensor>> {
-    let (Some(teacher), Some(output)) = (lesson.teacher(), lesson.teacher_output()?) else {
-        return Ok(None);
-    };
-    if teacher.get_ref("softmax")?.get_attr("softmax_normalize")? {
-        return Ok(Some(output));
-    }
-    Ok(Some(Ops::cpu().softmax(&output, 1.0)?))
 }
 
 pub(super) fn row_of(matrix: &Tensor, index: usize) -> Result<&[f32]> {

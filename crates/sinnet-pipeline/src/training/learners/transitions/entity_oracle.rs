@@ -17,6 +17,8 @@ pub(super) struct EntityOracle<'a> {
     incorrect: Vec<TokenRange>,
     /// The labels that the annotators did not look for.
     unannotated: &'a [Label],
+    /// Whether each token is made up, if any is, and the labels that nobody looked for there.
+    made_up: (Vec<bool>, &'a [Label]),
 }
 
 impl<'a> EntityOracle<'a> {
@@ -34,7 +36,24 @@ impl<'a> EntityOracle<'a> {
             let tokens = example.tokens_of(example.gold.span_of(span));
             incorrect.extend(tokens.map(|tokens| TokenRange::new(tokens, span.label)));
         }
-        Self { gold: gold_moves(example), incorrect, unannotated }
+        Self { gold: gold_moves(example), incorrect, unannotated, made_up: Default::default() }
+    }
+
+    /// Lets the made-up tokens of a variant have any of the `old_labels`, annotated or not.
+    pub(super) fn allowing_on_made_up_tokens(
+        self,
+        example: &Example,
+        old_labels: &'a [Label],
+    ) -> Self {
+        let is_made_up = |index| {
+            example.gold_value(index, |token| example.made_up.get(token.i())) == Some(Some(&true))
+        };
+        Self { made_up: ((0..example.doc.len()).map(is_made_up).collect(), old_labels), ..self }
+    }
+
+    fn unannotated_at(&self, index: usize) -> &[Label] {
+        let (is_made_up, old_labels) = &self.made_up;
+        if is_made_up.get(index) == Some(&true) { old_labels } else { self.unannotated }
     }
 
     pub(super) fn has_incorrect_spans(&self) -> bool {
@@ -65,7 +84,7 @@ impl<'a> EntityOracle<'a> {
         let Some(gold) = self.gold[state.index] else { return false };
         let next = self.gold_action(state.index + 1);
         let is_next_in_no_entity = matches!(next, None | Some(Outside));
-        if gold.action == Outside && self.unannotated.contains(&candidate.label) {
+        if gold.action == Outside && self.unannotated_at(state.index).contains(&candidate.label) {
             // Such an entity may lie anywhere between the annotated ones.
             return matches!(candidate.action, Begin | Inside) && !is_next_in_no_entity;
         }

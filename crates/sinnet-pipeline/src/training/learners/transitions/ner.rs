@@ -1,7 +1,8 @@
 //! How the entity recognizer learns.
 
-use sinnet::{Result, Tensor};
-use sinnet_text::{Attribute, Label};
+use foldhash::{HashMap, HashSet};
+use sinnet::{Error, Result, Tensor};
+use sinnet_text::{Attribute, Label, Token};
 
 use super::entity_oracle::EntityOracle;
 use super::inventory::Inventory;
@@ -19,6 +20,9 @@ struct EntityRecognizer {
     fills_in: bool,
     /// The old labels that no example has. Wherever an example has no entity, one of these may be.
     filled: Vec<Label>,
+    old_labels: Vec<Label>,
+    /// The words that a later fine-tuning of this component can rehearse with.
+    common_words: Vec<String>,
 }
 
 pub(in crate::training::learners) fn new(start: &Start<'_>) -> Result<Box<dyn Learner>> {
@@ -27,6 +31,8 @@ pub(in crate::training::learners) fn new(start: &Start<'_>) -> Result<Box<dyn Le
         incorrect_spans_key: start.settings["incorrect_spans_key"].as_str().map(String::from),
         fills_in: start.fills_in,
         filled: Vec::new(),
+        old_labels: Vec::new(),
+        common_words: Vec::new(),
     }))
 }
 
@@ -44,6 +50,38 @@ pub(super) fn frequencies(token_counts: &Counts) -> Frequencies {
     frequencies
 }
 
+/// The words that several examples have. The folder lists them, and a word of a single text, such as
+/// an address or an account's number, is likelier to be private than to be needed.
+fn common_words(examples: &[&Example]) -> Vec<String> {
+    let mut text_counts: HashMap<&str, usize> = HashMap::default();
+    for example in examples {
+        for word in example.doc.tokens().map(Token::text).collect::<HashSet<&str>>() {
+            *text_counts.entry(word).or_default() += 1;
+        }
+    }
+    text_counts.into_iter().filter(|&(_, count)| count > 1).map(|(word, _)| word.into()).collect()
+}
+
+impl EntityRecognizer {
+    fn check_no_contradiction(&self, example: &Example) -> Result<()> {
+        let Some(key) = &self.incorrect_spans_key else { return Ok(()) };
+        let groups = example.gold.span_groups().iter().filter(|group| group.name == *key);
+        let incorrect: HashSet<_> = groups
+            .flat_map(|group| &group.spans)
+            .map(|span| (span.tokens.clone(), span.label))
+            .collect();
+        for entity in example.gold.ents() {
+            if incorrect.contains(&(entity.start()..entity.end(), entity.label())) {
+                return Err(Error::invalid(format!(
+                    "the entity {:?} is among the incorrect spans too",
+                    entity.text()
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Learner for EntityRecognizer {
     fn add_labels(&mut self, examples: &[&Example]) -> Result<Vec<String>> {
         let mut entity_counts = Counts::default();
@@ -51,6 +89,9 @@ impl Learner for EntityRecognizer {
         for entity in examples.iter().flat_map(|example| example.gold.ents()) {
             entity_counts.add(entity.label(), 1);
             token_counts.add(entity.label(), entity.len());
+        }
+        for example in examples {
+            self.check_no_contradiction(example).map_err(|error| example.locate(error))?;
         }
         let old = self.inventory.labels();
         if old.is_empty() {
@@ -64,6 +105,8 @@ impl Learner for EntityRecognizer {
         if self.fills_in {
             self.filled = absent;
         }
+        self.old_labels = old;
+        self.common_words = common_words(examples);
         Ok(notes)
     }
 
@@ -75,7 +118,8 @@ impl Learner for EntityRecognizer {
         let key = self.incorrect_spans_key.as_deref();
         let mut readings = Vec::new();
         for (example, doc) in lesson.examples.iter().zip(lesson.docs) {
-            let oracle = EntityOracle::new(example, key, &self.filled);
+            let oracle = EntityOracle::new(example, key, &self.filled)
+                .allowing_on_made_up_tokens(example, &self.old_labels);
             let has_gold =
                 example.gold.has_annotation(Attribute::EntIob) || oracle.has_incorrect_spans();
             let has_gaps = oracle.has_gaps();
@@ -89,7 +133,7 @@ impl Learner for EntityRecognizer {
     }
 
     fn strings(&self) -> Vec<String> {
-        self.inventory.strings()
+        [self.inventory.strings(), self.common_words.clone()].concat()
     }
 
     fn filled_entity_labels(&self) -> &[Label] {

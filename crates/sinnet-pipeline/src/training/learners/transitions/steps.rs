@@ -44,13 +44,21 @@ pub(super) struct Backward<'a> {
     upper: Backprop<Value, Value>,
 }
 
+/// The mask for the hidden layer, unless that layer's values are the scores.
+pub(super) fn draw_dropout(model: &Node) -> Result<Option<DropoutMask>> {
+    if !model.get_attr("has_upper")? {
+        return Ok(None);
+    }
+    Ok(Some(DropoutMask::new(HIDDEN_DROPOUT, &mut model.get_ref("lower")?.random())?))
+}
+
 /// The scores `(steps, moves)`. `products` is `(tokens, slots * hidden * pieces)`, and each of `steps`
 /// has a row of it for each slot that has a token.
 pub(super) fn forward<'a>(
     model: &Node,
     products: &'a Tensor,
     steps: &'a [Slots],
-    mode: Mode,
+    dropout: Option<DropoutMask>,
 ) -> Result<(Tensor, Backward<'a>)> {
     let lower = model.get_ref("lower")?;
     let sizes = Sizes {
@@ -60,14 +68,11 @@ pub(super) fn forward<'a>(
     };
     let (mut hidden, winners) = maxout(&lower, sizes, products.as_slice()?, steps)?;
 
-    let mut dropout = None;
-    if mode.is_train() && model.get_attr("has_upper")? {
-        let mask = DropoutMask::new(HIDDEN_DROPOUT, &mut lower.random())?;
-        hidden = Ops::cpu().dropout(&hidden, &mask)?;
-        dropout = Some(mask);
+    if let Some(mask) = &dropout {
+        hidden = Ops::cpu().dropout(&hidden, mask)?;
     }
     // Without an upper layer, this one passes its input on.
-    let (scores, upper) = model.get_ref("upper")?.call(hidden.into(), mode)?;
+    let (scores, upper) = model.get_ref("upper")?.call(hidden.into(), Mode::Train)?;
     Ok((
         scores.rows()?.clone(),
         Backward { lower, sizes, products, steps, winners, dropout, upper },

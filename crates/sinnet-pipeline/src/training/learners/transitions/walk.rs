@@ -3,15 +3,19 @@
 //! Each state depends on the choice before it, so they are scored one by one. `steps` then computes
 //! them all again as one matrix, with dropout and gradients.
 
-use sinnet::{Error, Mode, Node, Ops, Result, Tensor};
+use sinnet::ops::argmax;
+use sinnet::{Error, Node, Ops, Result, Tensor};
 
 use super::Oracle;
 use super::inventory::Inventory;
-use super::steps::forward;
+use super::steps::{draw_dropout, forward};
 use crate::components::transitions::moves::{Move, Moves};
 use crate::components::transitions::{Action, Slots, State, StepScorer};
 use crate::training::learners::Lesson;
 use crate::training::learners::targets::{row_of, to_gradient};
+
+/// How much the distance from an old network's scores counts beside the cross-entropy. With more, new labels are learnt worse.
+const OLD_SCORE_WEIGHT: f32 = 0.002;
 
 /// One document to be read.
 pub(super) struct Reading<S, O> {
@@ -52,22 +56,39 @@ pub(super) fn gradient<S: State, O: Oracle<S>>(
         return Ok((0.0, ops.zeros_like(lesson.output)?));
     }
 
+    let dropout = draw_dropout(lesson.model)?;
     let mut old = None;
     if let (Some(teacher), Some(products)) = (lesson.teacher(), &old_products) {
-        let (scores, _) = forward(teacher, products, &walk.steps, Mode::Predict)?;
-        old = Some(ops.softmax(&scores, 1.0)?);
+        let (scores, _) = forward(teacher, products, &walk.steps, dropout)?;
+        old = Some((ops.softmax(&scores, 1.0)?, scores));
     }
     // The softmax is over all moves, so the network also learns to avoid those that are not allowed.
-    let (scores, backward) = forward(lesson.model, lesson.output, &walk.steps, Mode::Train)?;
+    let (scores, backward) = forward(lesson.model, lesson.output, &walk.steps, dropout)?;
     let mut d_scores = ops.softmax(&scores, 1.0)?;
     let width = inventory.moves.len();
     let rows = d_scores.as_mut_slice::<f32>()?.chunks_mut(width);
     let mut loss = 0.0;
     for (index, (row, is_right)) in rows.zip(walk.is_right.chunks(width)).enumerate() {
-        let old_row = old.as_ref().map(|old| row_of(old, index)).transpose()?;
-        loss += to_gradient(row, |class| is_right[class], old_row);
+        let Some((old_probabilities, old_scores)) = &old else {
+            loss += to_gradient(row, |class| is_right[class], None);
+            continue;
+        };
+        loss += to_gradient(row, |class| is_right[class], Some(row_of(old_probabilities, index)?));
+        pull_to_old_scores(row, row_of(&scores, index)?, row_of(old_scores, index)?, is_right);
     }
     Ok((loss, backward.run(&d_scores)?))
+}
+
+/// Where the old network was right and no new move is, adds the gradient of a squared distance
+/// from its scores. Its probabilities there are nearly all 0 or 1, and would let the scores drift.
+fn pull_to_old_scores(gradient: &mut [f32], scores: &[f32], old_scores: &[f32], is_right: &[bool]) {
+    let (of_old_moves, of_new_moves) = is_right.split_at(old_scores.len());
+    if !of_old_moves[argmax(old_scores)] || of_new_moves.contains(&true) {
+        return;
+    }
+    for ((value, score), old_score) in gradient.iter_mut().zip(scores).zip(old_scores) {
+        *value += OLD_SCORE_WEIGHT * (score - old_score);
+    }
 }
 
 /// How many moves each piece of a long document has in this batch. It varies, so that the cuts do.
