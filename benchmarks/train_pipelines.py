@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from harness import ROOT, Command, command_path, measure, numpy_blas_kernel, ratio, treebank
 
-SPEED_STEPS = 400
+SPEED_STEPS = 200
 ACCURACY_STEPS = 1600
 SEEDS = [0, 1, 2]
 SENTENCES_PER_DOC = 10

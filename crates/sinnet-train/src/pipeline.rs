@@ -83,9 +83,14 @@ impl Task for PipelineTask {
     }
 
     fn initialize(&mut self, data: &TrainingData<'_>) -> Result<()> {
-        self.pipeline.initialize(&Example::contents(data.train)?, self.root.random().next_u64())?;
+        let train = Example::contents(data.train)?;
+        self.pipeline.initialize(&train, self.root.random().next_u64())?;
         self.root.set_children(self.pipeline.models()?.into_iter().map(Into::into).collect())?;
-        self.pipeline.check_answers(&Example::contents(data.dev)?)
+        self.pipeline.check_dev(&train, &Example::contents(data.dev)?)
+    }
+
+    fn choose_held_out(&self, examples: &[&Example], count: usize) -> Result<Vec<bool>> {
+        Ok(training::choose_held_out(&Example::contents(examples)?, count))
     }
 
     fn update(&self, batch: &[&Example]) -> Result<Losses> {

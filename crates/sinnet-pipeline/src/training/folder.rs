@@ -88,7 +88,13 @@ impl TrainablePipeline {
             "disabled": names(|member| !member.is_enabled),
         });
         // The terms of the weights that it is made from go with it.
-        let credits: Vec<Json> = self.sources.iter().map(|source| credit(&source.meta)).collect();
+        let mut credits = Vec::new();
+        for source in self.sources.iter() {
+            if source.meta["license"].as_str().is_some_and(|license| !license.is_empty()) {
+                credits.push(credit(&source.meta));
+            }
+            credits.extend(source.meta["sources"].as_array().into_iter().flatten().cloned());
+        }
         if !credits.is_empty() {
             meta["sources"] = credits.into();
         }

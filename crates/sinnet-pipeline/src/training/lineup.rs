@@ -6,9 +6,10 @@ use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{Error, Result};
 
-use super::config::{add_component_section, check_keys, check_settings, component_names};
+use super::config::{check_keys, check_settings, component_names};
 use super::learners::can_learn;
 use super::source::{Source, Sources};
+use super::start_from::{OwnSettings, replace_section, take_whole_pipeline};
 use super::{optional_setting, setting};
 use crate::architectures::find_upstream;
 use crate::files::FileMap;
@@ -21,6 +22,8 @@ pub(super) struct Member {
     pub(super) name: String,
     /// Its section of the config.
     pub(super) settings: Json,
+    /// Those of its settings that overrule even the file `cfg` that it has in its source.
+    pub(super) own_settings: OwnSettings,
     pub(super) origin: Option<Origin>,
     /// What it starts from. A new component that learns has no files yet.
     pub(super) files: FileMap,
@@ -61,10 +64,14 @@ pub(super) fn resolve(
     sources: &mut Sources,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Member>> {
+    let mut own_settings = serde_json::Map::new();
     if let Some(name) = optional_setting::<String>(config, "training.start_from")? {
         let source =
             sources.open(&name).map_err(|error| config.locate("training.start_from", error))?;
-        take_whole_pipeline(config, &source)?;
+        if config.get("nlp.lang").is_ok_and(|code| code != source.nlp.lang.as_str()) {
+            notes.push(format!("The language is that of {}, {:?}.", source.name, source.nlp.lang));
+        }
+        own_settings = take_whole_pipeline(config, &source)?;
     }
     let names = component_names(config)?;
     // A variable may name a setting of a sourced component, so all those come first.
@@ -79,6 +86,11 @@ pub(super) fn resolve(
     }
 
     link_listeners(config, &mut members, notes)?;
+    for member in members.iter_mut().filter(|member| member.is_trained) {
+        if let Some(Json::Object(settings)) = own_settings.remove(&member.name) {
+            apply_own_settings(config, member, settings)?;
+        }
+    }
     run_needed_encoders(&mut members);
     if !members.iter().any(|member| member.is_trained && member.factory() != "tok2vec") {
         return Err(config.locate("nlp.pipeline", Error::invalid("it has no component to train")));
@@ -87,51 +99,19 @@ pub(super) fn resolve(
     Ok(members)
 }
 
-/// Puts all components of `source` into the pipeline. Those that the config does not list are frozen.
-fn take_whole_pipeline(config: &mut Config, source: &Source) -> Result<()> {
-    let listed = component_names(config)?;
-    let mut frozen: Vec<String> = setting(config, "training.frozen_components")?;
-    let mut disabled: Vec<String> = setting(config, "nlp.disabled")?;
-    for name in &source.nlp.pipeline {
-        let path = format!("components.{name}");
-        let mut section = json!({"source": source.name});
-        if listed.contains(name) {
-            if config.contains(&format!("{path}.source")) {
-                continue;
-            }
-            check_same_factory(config, source, name)?;
-            // Its features could not learn while it shared them with frozen components.
-            if source
-                .tok2vec_of(name)?
-                .is_some_and(|tok2vec| !listed.iter().any(|own| own == tok2vec))
-            {
-                section["replace_listeners"] = json!(["model.tok2vec"]);
-            }
-        } else {
-            frozen.push(name.clone());
-            if source.nlp.disabled.contains(name) {
-                disabled.push(name.clone());
-            }
-        }
-        config.remove(&path);
-        add_component_section(config, name, section)?;
+fn apply_own_settings(
+    config: &mut Config,
+    member: &mut Member,
+    settings: OwnSettings,
+) -> Result<()> {
+    for (key, value) in &settings {
+        config.set(&format!("components.{}.{key}", member.name), value.clone())?;
+        member.settings[key] = value.clone();
     }
-
-    let mut names = source.nlp.pipeline.clone();
-    names.extend(listed.into_iter().filter(|name| !source.nlp.pipeline.contains(name)));
-    config.set("nlp.lang", source.nlp.lang.as_str())?;
-    config.set("nlp.pipeline", names)?;
-    config.set("nlp.disabled", disabled)?;
-    config.set("training.frozen_components", frozen)
-}
-
-fn check_same_factory(config: &Config, source: &Source, name: &str) -> Result<()> {
-    let path = format!("components.{name}.factory");
-    let saved = &source.section(name)?["factory"];
-    if config.get(&path)? != *saved {
-        let problem = format!("{} has a component of this name that is a {saved}", source.name);
-        return Err(config.locate(&path, Error::invalid(problem)));
+    if !settings.is_empty() {
+        check_settings(config, &member.name, member.factory())?;
     }
+    member.own_settings = settings;
     Ok(())
 }
 
@@ -156,8 +136,7 @@ fn take_from_source(
     let in_source = |error| config.locate(&source_path, error);
     let source = sources.open(&source_name).map_err(in_source)?;
     let section = source.section(&component).map_err(in_source)?;
-    config.remove(&path);
-    add_component_section(config, name, section)?;
+    replace_section(config, name, section)?;
     let replaces_listeners = listeners.is_some_and(|listeners| !listeners.is_empty());
     Ok(Some(Origin { source, component, replaces_listeners }))
 }
@@ -206,7 +185,17 @@ fn member(config: &Config, name: String, origin: Option<Origin>, roles: &Roles) 
         }
     }
     let annotates = is_enabled && roles.annotating.contains(&name);
-    Ok(Member { name, settings, origin, files, is_enabled, is_trained, annotates, upstream: None })
+    Ok(Member {
+        name,
+        settings,
+        own_settings: OwnSettings::new(),
+        origin,
+        files,
+        is_enabled,
+        is_trained,
+        annotates,
+        upstream: None,
+    })
 }
 
 fn sentencizer_file(settings: &Json) -> Vec<u8> {
@@ -287,8 +276,7 @@ fn give_own_tok2vec(config: &mut Config, member: &mut Member, origin: &Origin) -
     let weights = origin.source.standalone_model(&origin.component)?.to_bytes()?;
     member.files.insert(format!("{}/model", member.name), Arc::new(weights));
     member.settings = origin.source.standalone_section(&origin.component)?;
-    config.remove(&format!("components.{}", member.name));
-    add_component_section(config, &member.name, member.settings.clone())
+    replace_section(config, &member.name, member.settings.clone())
 }
 
 fn check_upstream(member: &Member, nearest: Option<&Member>) -> Result<()> {

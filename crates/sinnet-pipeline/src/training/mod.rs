@@ -4,23 +4,26 @@
 //!
 //! | Part | Job |
 //! |---|---|
-//! | `config`, `lineup`, `language` | From a config to the components, the tokenizer and the vocabulary |
-//! | `corpus`, `example` | From gold documents to what a component should say of each token |
+//! | `config`, `lineup`, `start_from`, `language` | From a config to the components, the tokenizer and the vocabulary |
+//! | `corpus`, `holding_out`, `example` | From gold documents to what a component should say of each token |
 //! | `learners` | Each kind of component's labels and loss |
 //! | `student`, `update` | The networks, and the passes over a batch |
-//! | `rehearsal` | Made-up text that keeps a fine-tuned entity recognizer from forgetting |
+//! | `old_entities`, `rehearsal` | Made-up text that keeps a fine-tuned entity recognizer from forgetting |
 //! | `folder`, `scoring` | The saved files, and their scores. What is scored is loaded from those files |
 
 mod config;
 mod corpus;
 mod example;
 mod folder;
+mod holding_out;
 mod language;
 mod learners;
 mod lineup;
+mod old_entities;
 mod rehearsal;
 mod scoring;
 mod source;
+mod start_from;
 mod student;
 #[cfg(test)]
 mod tests;
@@ -32,6 +35,7 @@ use std::sync::Arc;
 pub use config::{fill_defaults, is_pipeline_config};
 pub use corpus::Split;
 pub use example::Example;
+pub use holding_out::choose_held_out;
 use language::Language;
 pub use language::register_installed_rules;
 use lineup::Member;
@@ -116,10 +120,18 @@ impl TrainablePipeline {
             for note in notes.map_err(|error| member.locate(error))? {
                 self.notes.push(format!("{}: {note}", member.name));
             }
-            let labels = student.learner.filled_entity_labels();
-            if let Some(origin) = member.origin.as_ref().filter(|_| !labels.is_empty()) {
-                let rehearsal = Rehearsal::new(origin, labels, examples, &mut random);
-                self.rehearsals.push(rehearsal.map_err(|error| member.locate(error))?);
+            if let Some(origin) = &member.origin
+                && member.factory() == "ner"
+                && student.teacher.is_some()
+            {
+                let rehearsal = Rehearsal::if_needed(origin, examples, &mut random);
+                if let Some(rehearsal) = rehearsal.map_err(|error| member.locate(error))? {
+                    student.learner.fill_in_entities(rehearsal.labels());
+                    self.notes.extend(
+                        rehearsal.notes().iter().map(|note| format!("{}: {note}", member.name)),
+                    );
+                    self.rehearsals.push(rehearsal);
+                }
             }
         }
         self.check_listeners()?;
@@ -128,6 +140,7 @@ impl TrainablePipeline {
         // What would fail at the first evaluation should fail now.
         let at_start = self.load_present()?;
         self.check_score_weights(&at_start)?;
+        self.weigh_kept_entities();
         self.at_start = Some(at_start);
         Ok(())
     }
@@ -184,6 +197,12 @@ impl TrainablePipeline {
             checksum.update(content);
         }
         checksum.finalize()
+    }
+
+    /// Whether a component goes on from a pipeline that Sinnet trained, perhaps on the same examples.
+    pub fn goes_on_from_own_run(&self) -> bool {
+        let mut origins = self.trained().filter_map(|(member, _)| member.origin.as_ref());
+        origins.any(|origin| origin.source.meta["generator"] == "sinnet")
     }
 
     /// Whether an entity recognizer rehearses old labels that the training examples lack.

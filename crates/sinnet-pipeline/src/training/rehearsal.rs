@@ -9,14 +9,14 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use sinnet::{RandomStream, Result};
 use sinnet_text::characters::lower;
-use sinnet_text::{Alignment, Doc, Iob, Label, Token, TokenRange, Tokenizer};
+use sinnet_text::{Doc, Iob, Label, Token, Tokenizer};
 
 use super::Example;
 use super::folder::STRINGS;
+use super::learners::listed;
 use super::lineup::Origin;
-use crate::evaluation::without_annotations;
+use super::old_entities::{LabelCount, OldEntities};
 use crate::files::Files;
-use crate::{LoadOptions, Pipeline, load_with};
 
 const VARIANTS_PER_EXAMPLE: usize = 4;
 /// Each variant replaces a share of its words, up to this.
@@ -32,10 +32,9 @@ const MAX_WORD_BYTES: usize = 30;
 const WORDS_PER_PROBE: usize = 50;
 
 pub(super) struct Rehearsal {
-    /// The old entity recognizer.
-    old: Pipeline,
-    /// Its labels that the training examples lack.
+    old: OldEntities,
     labels: Vec<Label>,
+    notes: Vec<String>,
     /// The training examples' words outside entities, each as often as it occurs.
     own_words: Vec<String>,
     old_words: Vec<String>,
@@ -44,16 +43,19 @@ pub(super) struct Rehearsal {
 }
 
 impl Rehearsal {
-    pub(super) fn new(
+    /// The rehearsal for a component, if it has old labels that the examples are not annotated with.
+    pub(super) fn if_needed(
         origin: &Origin,
-        labels: &[Label],
         examples: &[&Example],
         random: &mut RandomStream,
-    ) -> Result<Self> {
-        let mut options = LoadOptions::default();
-        options.enable.push(origin.component.clone());
-        options.enable.extend(origin.source.tok2vec_of(&origin.component)?.map(String::from));
-        let old = load_with(&origin.source.folder, &options)?;
+    ) -> Result<Option<Self>> {
+        let old = OldEntities::load(origin)?;
+        let golds: Vec<&Doc> = examples.iter().map(|example| &example.gold).collect();
+        let mut labels = old.census(&golds, &old.find_unmarked(&golds)?);
+        labels.retain(|count| !count.is_annotated());
+        if labels.is_empty() {
+            return Ok(None);
+        }
 
         let mut own_words = Vec::new();
         let mut entity_words = HashSet::default();
@@ -71,10 +73,11 @@ impl Rehearsal {
         random.shuffle(&mut old_words);
         old_words.truncate(MAX_WORDS);
 
-        let mut rehearsal =
-            Self { old, labels: labels.to_vec(), own_words, old_words, names: Vec::new() };
+        let notes = describe(&labels);
+        let labels = labels.iter().map(|count| count.label).collect();
+        let mut rehearsal = Self { old, labels, notes, own_words, old_words, names: Vec::new() };
         rehearsal.names = rehearsal.find_names(random)?;
-        Ok(rehearsal)
+        Ok(Some(rehearsal))
     }
 
     /// Few words of a vocabulary are, say, dates. Drawn by label, those come up often enough.
@@ -89,7 +92,7 @@ impl Rehearsal {
             probes.push(probe.join(" "));
         }
         let mut names: IndexMap<Label, Vec<String>> = IndexMap::new();
-        for doc in self.old.pipe(&probes) {
+        for doc in self.old.pipeline.pipe(&probes) {
             for entity in doc?.ents() {
                 names.entry(entity.label()).or_default().push(entity.text().into());
             }
@@ -174,27 +177,44 @@ impl Rehearsal {
         })
     }
 
-    /// Gives gold documents the old network's entities of the labels that they lack. Without them
-    /// those would count as mistakes, and the model that had forgotten most would score best.
-    pub(super) fn add_old_entities(&self, golds: &mut [Doc]) -> Result<()> {
-        // If the documents have some of these labels after all, they are taken at their word.
-        let annotated: HashSet<Label> =
-            golds.iter().flat_map(Doc::tokens).map(Token::ent_type).collect();
-        let is_filled = |label: Label| self.labels.contains(&label) && !annotated.contains(&label);
-        for gold in golds {
-            let mut predicted = [without_annotations(gold, self.old.tokenizer())?];
-            self.old.annotate(&mut predicted)?;
-            for entity in predicted[0].ents().into_iter().filter(|entity| is_filled(entity.label()))
-            {
-                let characters = entity.start_char()..entity.end_char();
-                let Some(span) = gold.char_span(characters, Alignment::Strict) else { continue };
-                if span.tokens().all(|token| token.ent_iob() == Iob::Outside) {
-                    gold.set_entity(&TokenRange::new(span.start()..span.end(), entity.label()))?;
-                }
+    /// Gives gold documents the old network's entities of the labels that they are not annotated
+    /// with either, and returns those labels.
+    pub(super) fn add_old_entities(&self, golds: &mut [Doc]) -> Result<Vec<Label>> {
+        let docs: Vec<&Doc> = golds.iter().collect();
+        let unmarked = self.old.find_unmarked(&docs)?;
+        let mut counts = self.old.census(&docs, &unmarked);
+        counts.retain(|count| !count.is_annotated() && self.labels.contains(&count.label));
+        let labels: Vec<Label> = counts.iter().map(|count| count.label).collect();
+        for (gold, entities) in golds.iter_mut().zip(unmarked) {
+            for entity in entities.iter().filter(|entity| labels.contains(&entity.label)) {
+                gold.set_entity(entity)?;
             }
         }
-        Ok(())
+        Ok(labels)
     }
+
+    /// The old labels that the training examples are not annotated with.
+    pub(super) fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    /// What a user should be told of those labels.
+    pub(super) fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+fn describe(unannotated: &[LabelCount]) -> Vec<String> {
+    let labels = listed(unannotated.iter().map(|count| count.label.to_string()));
+    let mut notes = vec![format!(
+        "the old model's own predictions stand in for the labels that the examples lack: {labels}."
+    )];
+    for LabelCount { label, marked, unmarked } in
+        unannotated.iter().filter(|count| count.marked > 0)
+    {
+        notes.push(format!("{label} is among those, since the examples mark {marked} and leave {unmarked} that the old model finds."));
+    }
+    notes
 }
 
 /// A vocabulary's strings also have the shapes of words, such as `Xxxxx` and `dd.d`.

@@ -4,14 +4,16 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 use sinnet::config::Config;
 use sinnet::{Error, Result};
-use sinnet_text::Doc;
+use sinnet_text::scores::{Counts, Metric, Scorer};
+use sinnet_text::{Doc, Label};
 
 use super::config::default_score_weights;
 use super::lineup::Member;
-use super::{Example, TrainablePipeline, setting};
+use super::{Example, TrainablePipeline, holding_out, setting};
 use crate::Pipeline;
 
 const WEIGHTS: &str = "training.score_weights";
+const KEPT_ENTITIES: &str = "ents_kept_f";
 
 /// The scores that count, each with its weight.
 pub(super) fn weights(config: &Config, members: &[Member]) -> Result<Vec<(String, f64)>> {
@@ -21,6 +23,12 @@ pub(super) fn weights(config: &Config, members: &[Member]) -> Result<Vec<(String
         weights.extend(defaults.into_iter().map(|(name, weight)| (name, Some(weight))));
     }
     weights.extend(setting::<IndexMap<String, Option<f64>>>(config, WEIGHTS)?);
+    // spaCy writes weights for the key `sc` into a config, whatever the `spans_key` is.
+    let has_spans = members.iter().any(|member| member.settings["spans_key"].is_string());
+    if has_spans && !members.iter().any(|member| member.settings["spans_key"] == "sc") {
+        weights
+            .retain(|name, _| !["spans_sc_f", "spans_sc_p", "spans_sc_r"].contains(&name.as_str()));
+    }
 
     let mut counted = Vec::new();
     for (name, weight) in weights {
@@ -61,23 +69,59 @@ impl TrainablePipeline {
         }
     }
 
-    /// Fails unless these examples, if there are any, have answers for a score that has a weight.
-    pub fn check_answers(&self, examples: &[&Example]) -> Result<()> {
-        // Nearly always the first few do, and scoring those takes no time.
-        let first_few = &examples[..examples.len().min(8)];
-        if examples.is_empty() || self.evaluate(first_few).is_ok() {
-            return Ok(());
+    /// Has the old labels that are rehearsed count as much as the annotated ones.
+    pub(super) fn weigh_kept_entities(&mut self) {
+        let entity_weight = self.score_weights.iter().find(|(name, _)| name == "ents_f");
+        if let Some(&(_, weight)) = entity_weight.filter(|_| self.rehearses()) {
+            self.score_weights.push((KEPT_ENTITIES.into(), weight));
         }
-        self.evaluate(examples).map(drop)
+    }
+
+    /// Fails unless the development examples, if there are any, have answers for a score that has a
+    /// weight. Adds to the [notes](Self::notes) what is odd about them.
+    pub fn check_dev(&mut self, train: &[&Example], dev: &[&Example]) -> Result<()> {
+        let Some(at_start) = self.at_start.as_ref().filter(|_| !dev.is_empty()) else {
+            return Ok(());
+        };
+        // Scored against themselves, they give a score for just what they have answers for.
+        let mut scorer = Scorer::new(at_start.scored_metrics()?);
+        for example in dev {
+            scorer.add(&example.gold, &example.gold)?;
+        }
+        let has_cats = dev.iter().any(|example| !example.gold.cats().is_empty());
+        let scores = scorer.scores();
+        let has_answers = |name: &str| {
+            if name.starts_with("cats_") { has_cats } else { scores[name].is_number() }
+        };
+        if !self.score_weights.iter().any(|(name, _)| has_answers(name)) {
+            return Err(self.no_answers());
+        }
+        self.notes.extend(holding_out::describe_unseen_labels(train, dev));
+        Ok(())
+    }
+
+    fn no_answers(&self) -> Error {
+        let names = self.weighted_scores().join(", ");
+        Error::invalid(format!(
+            "the development examples have no answers for {names}: annotate more, set paths.dev, or set training.dev_fraction to 0"
+        ))
     }
 
     /// The weighted mean of the scores, and all of spaCy's scores, with the present weights.
+    ///
+    /// While old labels are rehearsed, `ents_p`, `ents_r` and `ents_f` are those of the annotated
+    /// labels. `ents_kept_f` compares the others with what the old model finds.
     pub fn evaluate(&self, examples: &[&Example]) -> Result<(f64, Json)> {
         let mut golds: Vec<Doc> = examples.iter().map(|example| example.gold.clone()).collect();
+        let mut filled_labels = Vec::new();
         for rehearsal in &self.rehearsals {
-            rehearsal.add_old_entities(&mut golds)?;
+            filled_labels.extend(rehearsal.add_old_entities(&mut golds)?);
         }
-        let scores = self.load_present()?.evaluate(&golds)?;
+        let scorer = self.load_present()?.evaluate_with(&golds, |_, _| {})?;
+        let mut scores = scorer.scores();
+        if self.rehearses() {
+            separate_kept_entities(&mut scores, &scorer, &filled_labels);
+        }
 
         // A score that the examples have no answers for would only make every mean look worse.
         let mut sum = 0.0;
@@ -89,11 +133,30 @@ impl TrainablePipeline {
             }
         }
         if total_weight == 0.0 {
-            let names = self.weighted_scores().join(", ");
-            return Err(Error::invalid(format!(
-                "the development examples have no answers for {names}"
-            )));
+            return Err(self.no_answers());
         }
         Ok((sum / total_weight, scores))
+    }
+}
+
+/// In one score, many old entities that are still found would hide a new label that is not.
+fn separate_kept_entities(scores: &mut Json, scorer: &Scorer, filled_labels: &[Label]) {
+    let Some((_, summary)) = scorer.summaries().find(|(metric, _)| **metric == Metric::Entities)
+    else {
+        return;
+    };
+    let is_filled = |name: &str| filled_labels.iter().any(|label| *label == name);
+    let total = |wants_filled: bool| {
+        let wanted = summary.by_label.iter().filter(|(name, _)| is_filled(name) == wants_filled);
+        Counts::sum(wanted.map(|&(_, counts)| counts))
+    };
+    let annotated = total(false);
+    scores["ents_p"] = annotated.unless_empty(annotated.precision());
+    scores["ents_r"] = annotated.unless_empty(annotated.recall());
+    scores["ents_f"] = annotated.unless_empty(annotated.f_score());
+    let kept = total(true);
+    scores[KEPT_ENTITIES] = kept.unless_empty(kept.f_score());
+    if let Json::Object(by_label) = &mut scores["ents_per_type"] {
+        by_label.retain(|name, _| !is_filled(name));
     }
 }

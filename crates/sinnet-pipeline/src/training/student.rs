@@ -62,6 +62,9 @@ impl Student {
         if member.origin.is_some() {
             add_own_settings(&mut settings, files, name)?;
         }
+        for (key, value) in &member.own_settings {
+            settings[key] = value.clone();
+        }
         let fills_in = member.origin.is_some()
             && optional_setting(config, "training.fill_in")?.unwrap_or(true);
         let start = Start::new(member, &settings, config, fills_in)?;

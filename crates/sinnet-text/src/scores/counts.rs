@@ -28,7 +28,8 @@ impl Counts {
         self.false_negatives += gold.len() - shared;
     }
 
-    pub(super) fn sum(all: impl Iterator<Item = Self>) -> Self {
+    /// The counts of all of these together.
+    pub fn sum(all: impl Iterator<Item = Self>) -> Self {
         let mut total = Self::default();
         for counts in all {
             total.true_positives += counts.true_positives;
@@ -64,7 +65,7 @@ impl Counts {
     }
 
     /// `score`, or null if nothing has been counted.
-    pub(super) fn unless_empty(self, score: impl Into<Json>) -> Json {
+    pub fn unless_empty(self, score: impl Into<Json>) -> Json {
         if self.is_empty() { Json::Null } else { score.into() }
     }
 

@@ -102,6 +102,12 @@ pub trait Task: Send + Sync {
         false
     }
 
+    /// For each of some shuffled examples, whether it is held out where there is no development
+    /// file. By default those are the last `count`.
+    fn choose_held_out(&self, examples: &[&Example], count: usize) -> Result<Vec<bool>> {
+        Ok((0..examples.len()).map(|position| position + count >= examples.len()).collect())
+    }
+
     /// What the config's learning rate is multiplied by. It is asked once, after
     /// [`initialize`](Self::initialize).
     fn learn_rate_factor(&self) -> f64 {

@@ -60,7 +60,7 @@ impl Data {
         match dev {
             Some(dev) => examples.extend(BuiltTask::read_nonempty(dev, |input| task.read(input))?),
             None => {
-                train_len -= shuffle_to_hold_out(&mut examples, settings)
+                train_len -= shuffle_to_hold_out(&mut examples, task, settings)
                     .map_err(|error| config.locate("training.dev_fraction", error))?;
             }
         }
@@ -117,7 +117,11 @@ fn check_exists(path: &str) -> Result<()> {
 }
 
 /// Shuffles `examples`, and returns how many at the end are held out.
-fn shuffle_to_hold_out(examples: &mut [Example], settings: &Settings) -> Result<usize> {
+fn shuffle_to_hold_out(
+    examples: &mut Vec<Example>,
+    task: &dyn Task,
+    settings: &Settings,
+) -> Result<usize> {
     let total = examples.len();
     let held_out = (total as f64 * settings.dev_fraction).ceil() as usize;
     if held_out == total {
@@ -126,7 +130,23 @@ fn shuffle_to_hold_out(examples: &mut [Example], settings: &Settings) -> Result<
         )));
     }
     stream(settings.seed, Purpose::Split, 0).shuffle(examples);
-    Ok(held_out)
+    let is_held_out = task.choose_held_out(&examples.iter().collect::<Vec<_>>(), held_out)?;
+    if is_held_out.len() != total {
+        return Err(Error::mismatch(
+            format!("the task to choose among {total} examples"),
+            is_held_out.len(),
+        ));
+    }
+    let mut chosen = is_held_out.into_iter();
+    let dev: Vec<Example> = examples.extract_if(.., |_| chosen.next() == Some(true)).collect();
+    if dev.is_empty() && held_out > 0 {
+        return Err(Error::invalid(format!(
+            "none of {total} examples can be held out without losing a label: annotate more, set it to 0, or set paths.dev"
+        )));
+    }
+    let dev_len = dev.len();
+    examples.extend(dev);
+    Ok(dev_len)
 }
 
 fn checksum(examples: &[Example], train_len: usize) -> u32 {

@@ -106,6 +106,7 @@ pub(super) fn read(pipeline: &TrainablePipeline, registry: &Registry) -> Result<
         },
         refit: training.get("refit")?,
         sources: pipeline.source_folders(),
+        may_know_examples: pipeline.goes_on_from_own_run(),
         checkpoint_minutes: training.get_with("checkpoint_minutes", checked_minutes)?,
         batching: Batching::Steps(steps),
         dropout: Some(training.get_with("dropout", checked_dropout)?),

@@ -167,7 +167,7 @@ impl Session {
     pub(super) fn notes(&self) -> Vec<String> {
         let mut notes = self.own_notes.clone();
         notes.extend(self.task().notes());
-        if !self.counts_steps() && !self.settings.sources.is_empty() && self.data.has_held_out() {
+        if self.settings.may_know_examples && self.data.has_held_out() {
             notes.push(
                 "If the trained folder has learnt some of these examples, holding them out flatters it: set paths.dev to unseen ones."
                     .into(),

@@ -27,6 +27,8 @@ pub(super) struct Settings {
     pub(super) refit: bool,
     /// The trained folders that it goes on from. Only a pipeline can have several.
     pub(super) sources: Vec<PathBuf>,
+    /// Whether such a folder may have learnt this run's examples, which a published pipeline has not.
+    pub(super) may_know_examples: bool,
     pub(super) checkpoint_minutes: f64,
     pub(super) batching: Batching,
     /// The rate of all dropout, unless the layers keep their own.
@@ -66,6 +68,7 @@ impl Settings {
             sources: Vec::from_iter(
                 training.get::<Option<String>>("start_from")?.map(PathBuf::from),
             ),
+            may_know_examples: training.get::<Option<String>>("start_from")?.is_some(),
             checkpoint_minutes: training.get_with("checkpoint_minutes", checked_minutes)?,
             batching: Batching::Epochs(training.get_with("batch_size", checked_batch_size)?),
             dropout: None,

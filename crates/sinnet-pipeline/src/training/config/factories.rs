@@ -8,7 +8,7 @@ use super::check_keys;
 use super::values::{check_network, check_values};
 
 /// The settings of a component that Sinnet can make from a config alone.
-pub(super) fn default_settings(factory: &str) -> Option<Json> {
+pub(in crate::training) fn default_settings(factory: &str) -> Option<Json> {
     let scorer = |kind: &str| json!({"@scorers": format!("spacy.{kind}")});
     let tagger = |tok2vec: Json| json!({"@architectures": "spacy.Tagger.v2", "tok2vec": tok2vec});
     let ngrams = json!({"@misc": "spacy.ngram_suggester.v1", "sizes": [1, 2, 3]});

@@ -82,7 +82,8 @@ pub(super) fn describe_absent(absent: &[Label], fills_in: bool) -> Option<String
     Some(format!("{fate} the labels that the examples lack: {labels}."))
 }
 
-pub(super) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+/// The items with commas between them, or the first of many.
+pub(in crate::training) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     let left_out = items.len().saturating_sub(MAX_LISTED);
     let shown: Vec<String> = items.take(MAX_LISTED).collect();
     match left_out {

@@ -13,6 +13,7 @@ mod transitions;
 
 use std::path::Path;
 
+pub(super) use labels::listed;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
@@ -55,10 +56,8 @@ pub(super) trait Learner: Send + Sync {
         Input::from_value(input)
     }
 
-    /// The labels of entities that the examples lack, and that the old network fills in.
-    fn filled_entity_labels(&self) -> &[Label] {
-        &[]
-    }
+    /// Tells an entity recognizer which old labels the examples are not annotated with.
+    fn fill_in_entities(&mut self, _labels: &[Label]) {}
 }
 
 type New = fn(&Start<'_>) -> Result<Box<dyn Learner>>;

@@ -18,7 +18,7 @@ struct EntityRecognizer {
     /// The group of the gold spans that are known not to be entities.
     incorrect_spans_key: Option<String>,
     fills_in: bool,
-    /// The old labels that no example has. Wherever an example has no entity, one of these may be.
+    /// The old labels that nobody has annotated. Wherever an example has no entity, one of these may be.
     filled: Vec<Label>,
     old_labels: Vec<Label>,
     /// The words that a later fine-tuning of this component can rehearse with.
@@ -50,11 +50,12 @@ pub(super) fn frequencies(token_counts: &Counts) -> Frequencies {
     frequencies
 }
 
-/// The words that several examples have. The folder lists them, and a word of a single text, such as
+/// The words that several texts have. The folder lists them, and a word of a single text, such as
 /// an address or an account's number, is likelier to be private than to be needed.
 fn common_words(examples: &[&Example]) -> Vec<String> {
     let mut text_counts: HashMap<&str, usize> = HashMap::default();
-    for example in examples {
+    let mut seen_texts = HashSet::default();
+    for example in examples.iter().filter(|example| seen_texts.insert(example.doc.text())) {
         for word in example.doc.tokens().map(Token::text).collect::<HashSet<&str>>() {
             *text_counts.entry(word).or_default() += 1;
         }
@@ -99,11 +100,9 @@ impl Learner for EntityRecognizer {
         }
         self.inventory.add(frequencies(&token_counts))?;
 
-        let absent = entity_counts.absent(&old);
         let mut notes = entity_counts.notes(&old);
-        notes.extend(describe_absent(&absent, self.fills_in));
-        if self.fills_in {
-            self.filled = absent;
+        if !self.fills_in {
+            notes.extend(describe_absent(&entity_counts.absent(&old), false));
         }
         self.old_labels = old;
         self.common_words = common_words(examples);
@@ -136,7 +135,7 @@ impl Learner for EntityRecognizer {
         [self.inventory.strings(), self.common_words.clone()].concat()
     }
 
-    fn filled_entity_labels(&self) -> &[Label] {
-        &self.filled
+    fn fill_in_entities(&mut self, labels: &[Label]) {
+        self.filled = labels.to_vec();
     }
 }

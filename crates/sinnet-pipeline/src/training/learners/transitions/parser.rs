@@ -11,7 +11,7 @@ use super::walk::{Reading, gradient};
 use crate::components::transitions::arc_eager::{Action, State};
 use crate::components::transitions::moves::Frequencies;
 use crate::training::Example;
-use crate::training::learners::labels::Counts;
+use crate::training::learners::labels::{Counts, listed};
 use crate::training::learners::{Learner, Lesson, Start};
 
 struct Parser {
@@ -103,7 +103,12 @@ impl Learner for Parser {
         let rare_count = keep_frequent(&mut frequencies, self.min_count);
         self.inventory.add(frequencies)?;
 
-        let mut notes = counts.notes(&old);
+        let mut notes = vec![counts.describe()];
+        let mut new = self.inventory.labels();
+        new.retain(|label| !old.contains(label));
+        if !old.is_empty() && !new.is_empty() {
+            notes.push(format!("new to it: {}.", listed(new.iter().map(Label::to_string))));
+        }
         if rare_count > 0 {
             notes.push(format!(
                 "{rare_count} arcs are of a kind that is rarer than min_action_freq = {}, and are learnt as {FALLBACK_RELATION:?}.",
