@@ -1,5 +1,7 @@
 //! Training pipelines, with tiny networks on a toy treebank.
 
+mod examples;
+mod fine_tuning;
 mod folders;
 mod refusals;
 mod resuming;

@@ -194,8 +194,9 @@ fn resuming_rebuilds_a_lost_file_or_names_it() {
     workspace.ok(&resume);
     assert_same(&files(), &whole, "cut off");
 
-    // With a rate of zero, the first scores stay the best, and the checkpoint is of a later step.
-    let resume = "train tiny.cfg --output flat --resume --training.optimizer.learn_rate 0";
+    // A huge rate ruins the model after its first scores, so the checkpoint is not of the best step.
+    let resume = "train tiny.cfg --output ruined --resume \
+        --training.optimizer.learn_rate [0.05,0.05,0.05,0.05,50,50,50,50,0,0,0,0,0,0,0,0]";
     workspace.ok(resume);
     for name in [
         "tok2vec/model",
@@ -206,15 +207,15 @@ fn resuming_rebuilds_a_lost_file_or_names_it() {
         "vocab/vectors",
         "config.cfg",
     ] {
-        let path = format!("flat/{name}");
+        let path = format!("ruined/{name}");
         let content = workspace.read(&path);
         workspace.write(&path, "damaged");
         workspace.refuses(resume, &format!("{path}: the model of step 4 is lost"));
         workspace.write(&path, content);
     }
-    fs::remove_file(workspace.path("flat/ner/moves")).unwrap();
-    workspace.refuses(resume, "flat/ner/moves: the model of step 4 is lost");
+    fs::remove_file(workspace.path("ruined/ner/moves")).unwrap();
+    workspace.refuses(resume, "ruined/ner/moves: the model of step 4 is lost");
     let report = workspace.ok(&format!("{resume} --training.max_steps 16"));
     assert!(report.contains("step 4 is missing") && report.contains("Saved step 16"), "{report}");
-    workspace.ok("evaluate flat dev.conllu");
+    workspace.ok("evaluate ruined dev.conllu");
 }

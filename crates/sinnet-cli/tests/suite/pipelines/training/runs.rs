@@ -70,14 +70,15 @@ fn the_report_the_metrics_and_the_curves_count_steps() {
 }
 
 #[test]
-fn patience_counts_steps_from_the_best_one() {
+fn a_tie_goes_to_the_later_step_but_does_not_renew_the_patience() {
     let workspace = workspace();
-    // With a rate of zero, the first scores stay the best.
+    // With a rate of zero, all steps have the same scores.
     let flat = format!("{TRAIN} --training.optimizer.learn_rate 0 --training.max_steps 0");
     for (patience, steps) in [(8, &[4, 8, 12][..]), (9, &[4, 8, 12, 16])] {
         let report = workspace.ok(&format!("{flat} --training.patience {patience}"));
-        assert!(report.contains("Stopped early") && report.contains("Saved step 4"), "{report}");
+        assert!(report.contains("Stopped early"), "{report}");
         assert_eq!(scored_steps(&workspace, "model"), steps);
+        assert_eq!(workspace.meta("model")["training_steps"], steps[steps.len() - 1]);
     }
 }
 
