@@ -1,4 +1,4 @@
-"""The tutorial and the opening of the README, followed as a reader would."""
+"""The tutorials and the opening of the README, followed as a reader would."""
 
 import contextlib
 import doctest
@@ -47,8 +47,30 @@ def without_numbers(text):
 
 
 def assert_shows(shown, printed):
-    missing = [line for line in without_numbers(shown) if line not in [*without_numbers(printed), "..."]]
-    assert not missing, printed
+    """A line that is shown may be cut short with three dots."""
+    printed_lines = without_numbers(printed)
+    for line in without_numbers(shown):
+        if line.endswith("..."):
+            assert any(other.startswith(line.removesuffix("...")) for other in printed_lines), printed
+        else:
+            assert line in printed_lines, printed
+
+
+def follow(page, data_file):
+    """Runs a page's commands, checks what it shows of their output and its data, and returns its Python."""
+    printed = ""
+    programs = []
+    for language, code in blocks(page):
+        if language == "sh":
+            printed = run_shell(code)
+        elif language == "text":
+            assert_shows(code, printed)
+        elif language in ("csv", "json"):
+            assert Path(data_file).read_text(encoding="utf-8").startswith(code)
+        else:
+            assert language == "python"
+            programs.append(code)
+    return programs
 
 
 @contextlib.contextmanager
@@ -65,20 +87,7 @@ def serving(server_code):
 
 
 def test_the_tutorial(monkeypatch):
-    printed = ""
-    programs = []
-    for language, code in blocks("docs/tutorial.md"):
-        if language == "sh":
-            printed = run_shell(code)
-        elif language == "text":
-            assert_shows(code, printed)
-        elif language == "csv":
-            assert Path("examples/messages.csv").read_text(encoding="utf-8").startswith(code)
-        else:
-            assert language == "python"
-            programs.append(code)
-
-    *with_sinnet, server, client = programs
+    *with_sinnet, server, client = follow("docs/tutorial.md", "examples/messages.csv")
     run_python("\n".join(with_sinnet))
     assert Path("desk-words/model.bin").is_file()
 
@@ -86,6 +95,13 @@ def test_the_tutorial(monkeypatch):
     with serving(server) as port:
         assert client.count(":8000") == server.count(" 8000,") == 1
         run_python(client.replace(":8000", f":{port}"))
+
+
+def test_the_tutorial_on_entities():
+    programs = follow("docs/tutorial-entities.md", "examples/orders.jsonl")
+    assert len(programs) == 3
+    run_python("\n".join(programs))
+    assert "examples/orders_test.jsonl:" in Path("mistakes.html").read_text(encoding="utf-8")
 
 
 def test_the_readme_opens_with_a_classifier():

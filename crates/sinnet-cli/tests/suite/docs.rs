@@ -1,5 +1,5 @@
 //! The commands and configs that the README and the manual show. Their Rust runs as doc tests,
-//! and `tests/python/test_tutorial.py` compares what the tutorial's commands print.
+//! and `tests/python/test_tutorial.py` compares what the tutorials' commands print.
 
 use std::fs;
 
@@ -12,6 +12,8 @@ use crate::{Workspace, repository};
 fn blocks(language: &str) -> Vec<String> {
     let mut pages: Vec<_> =
         fs::read_dir(repository("docs")).unwrap().flatten().map(|page| page.path()).collect();
+    // Its training takes a while, and Python's tests run it.
+    pages.retain(|page| !page.ends_with("tutorial-entities.md"));
     pages.sort();
     pages.insert(0, repository("README.md"));
     let text: String = pages.iter().map(|page| fs::read_to_string(page).unwrap()).collect();
