@@ -184,8 +184,8 @@ def test_a_published_pipeline_learns_a_new_entity_and_keeps_its_other_components
     docs = with_articles(gold_docs(), ["the"])
     overrides = {
         **SHORT_RUN,
-        "training.max_steps": 16,
-        "training.optimizer": {"@optimizers": "Adam.v1", "learn_rate": 0.005, "use_averages": False},
+        "training.max_steps": 30,
+        "training.optimizer": {"@optimizers": "Adam.v1", "learn_rate": 0.01, "use_averages": False},
     }
     run = Run("ner", tmp_path, docs, overrides, start_from="en_core_web_sm")
 

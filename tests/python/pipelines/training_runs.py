@@ -117,7 +117,10 @@ class Run:
     def assert_same_scores(self):
         expected = self.in_spacy.evaluate(Corpus(self.data)(self.in_spacy))
         del expected["speed"]
-        assert flat(self.meta["performance"]) == pytest.approx(flat(expected), abs=1e-6)
+        performance = dict(self.meta["performance"])
+        # The entities' scores are spaCy's only as long as no old label is scored apart.
+        assert performance.pop("ents_kept_f", None) is None
+        assert flat(performance) == pytest.approx(flat(expected), abs=1e-6)
 
     def assert_spacy_trains(self, goes_on):
         """Runs `spacy train` with the folder's config, anew or with the folder as each component's source."""
