@@ -125,6 +125,11 @@ GROWING = {"@schedules": "compounding.v1", "start": 40, "stop": 200, "compound":
         ("sequence", {"size": {**GROWING, "start": 1}}),
         ("words", {"size": 100, "tolerance": 0.2, "discard_oversize": False}),
         ("words", {"size": GROWING, "tolerance": 0.5, "discard_oversize": False}),
+        # Many documents fit only within the tolerance, and each of those moves the schedule on twice.
+        (
+            "words",
+            {"size": {**GROWING, "start": 20, "compound": 1.03}, "tolerance": 1.0, "discard_oversize": False},
+        ),
         ("words", {"size": 30, "tolerance": 0.0, "discard_oversize": True}),
         ("padded", {"size": 100, "buffer": 10, "discard_oversize": False}),
         ("padded", {"size": 35, "buffer": 256, "discard_oversize": True}),

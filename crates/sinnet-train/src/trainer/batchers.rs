@@ -189,6 +189,8 @@ impl BatchStream {
         // The examples that wait for a batch, and their words. They are within the tolerance.
         let mut open: Batch = Vec::new();
         let mut open_words = 0;
+        // So many of them make the next batch. The others stay in it only if the pass ends there.
+        let mut settled = 0;
         for &example in order {
             let length = self.lengths[example];
             // Such an example does not move the schedule on.
@@ -198,30 +200,30 @@ impl BatchStream {
                 }
                 continue;
             }
+            let mut cuts = 0;
             while !open.is_empty() && open_words + length > limit_for(size) {
-                let batch = self.take_words(&mut open, size);
+                cuts += 1;
+                let batch: Batch = open.drain(..settled).collect();
                 open_words -= batch.iter().map(|&taken| self.lengths[taken]).sum::<usize>();
-                batches.push(batch);
+                settled = open.len();
+                // As in spaCy, the schedule moves on even if nothing was settled.
                 size = self.next_size()?;
+                if !batch.is_empty() {
+                    batches.push(batch);
+                }
             }
             open.push(example);
             open_words += length;
+            let fits = settled + 1 == open.len() && open_words <= size;
+            // A second cut leaves it alone, and it then starts the next batch whatever its length.
+            if fits || cuts == 2 {
+                settled += 1;
+            }
         }
         if !open.is_empty() {
             batches.push(open);
         }
         Ok(batches)
-    }
-
-    /// Removes the first examples that together have at most `size` words, and at least one.
-    fn take_words(&self, open: &mut Batch, size: usize) -> Batch {
-        let mut words = 0;
-        let fits = |&&example: &&usize| {
-            words += self.lengths[example];
-            words <= size
-        };
-        let count = open.iter().take_while(fits).count().max(1);
-        open.drain(..count).collect()
     }
 
     fn by_padded_size(&mut self, order: &[usize], buffer: usize) -> Result<Vec<Batch>> {
