@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{Error, Result};
 
-use super::config::{add_component_section, component_names, default_settings};
+use super::config::{add_component_section, component_names};
 use super::setting;
 use super::source::Source;
 use crate::architectures::is_listener;
@@ -31,7 +31,7 @@ pub(super) fn take_whole_pipeline(
                 continue;
             }
             check_same_factory(config, source, name)?;
-            own_settings.insert(name.clone(), changed_settings(&sections[name]));
+            own_settings.insert(name.clone(), written_settings(config, name, &sections[name]));
             // Its features could not learn while it shared them with frozen components.
             let tok2vec = source.tok2vec_of(name)?;
             if tok2vec.is_some_and(|tok2vec| !listed.iter().any(|own| own == tok2vec)) {
@@ -83,15 +83,15 @@ fn check_same_factory(config: &Config, source: &Source, name: &str) -> Result<()
     Ok(())
 }
 
-/// The settings in a component's section that are not the defaults, but for its network.
-fn changed_settings(section: &Json) -> Json {
-    let defaults =
-        default_settings(section["factory"].as_str().unwrap_or_default()).unwrap_or_default();
-    let mut changed = section.as_object().cloned().unwrap_or_default();
-    changed.retain(|key, value| {
-        key != "factory" && key != "model" && defaults.get(key) != Some(value)
+/// The settings in a component's section that the user wrote, but for its network.
+fn written_settings(config: &Config, name: &str, section: &Json) -> Json {
+    let mut written = section.as_object().cloned().unwrap_or_default();
+    written.retain(|key, _| {
+        key != "factory"
+            && key != "model"
+            && !config.is_default(&format!("components.{name}.{key}"))
     });
-    changed.into()
+    written.into()
 }
 
 fn last_tok2vec_width(source: &Source) -> Result<Option<usize>> {

@@ -1,6 +1,6 @@
 //! Putting a config together from parts.
 
-use super::{Config, Entry, Json, MAX_DEPTH, Section, non_finite, syntax, too_deep};
+use super::{Config, Entry, Item, Json, MAX_DEPTH, Section, non_finite, syntax, too_deep};
 use crate::{Error, Result};
 
 impl Config {
@@ -25,6 +25,17 @@ impl Config {
     /// ```
     pub fn fill_from(&mut self, defaults: &Self) {
         self.root.fill_from(&defaults.root);
+    }
+
+    /// Whether the key or section at a dotted `path` is as [`fill_from`](Self::fill_from) made it.
+    pub fn is_default(&self, path: &str) -> bool {
+        match self.find(path) {
+            Ok(Item::Entry(entry)) => entry.is_default,
+            Ok(Item::Section(section)) => {
+                section.names().all(|name| self.is_default(&format!("{path}.{name}")))
+            }
+            Err(_) => false,
+        }
     }
 
     /// Removes the key or the subsection at a dotted `path`, if there is one.

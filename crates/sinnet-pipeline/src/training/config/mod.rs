@@ -3,7 +3,7 @@
 mod factories;
 mod values;
 
-pub(super) use factories::{check_settings, default_score_weights, default_settings};
+pub(super) use factories::{check_settings, default_score_weights};
 use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{Error, Result};

@@ -164,9 +164,12 @@ fn a_components_changed_settings_overrule_the_saved_ones() {
     let train = "train parser.cfg --output model --from base --paths.train new.conllu \
         --paths.dev dev.conllu --training.max_steps 1";
 
-    for (option, min_count, learns_it) in
-        [("", 5, false), ("--components.parser.min_action_freq 2", 2, true)]
-    {
+    for (option, min_count, learns_it) in [
+        ("", 5, false),
+        ("--components.parser.min_action_freq 2", 2, true),
+        // This is spaCy's default, which counts too when it is written.
+        ("--components.parser.min_action_freq 30", 30, false),
+    ] {
         let report = workspace.ok(&format!("{train} {option}"));
         assert_eq!(report.contains("parser: new to it: nmod."), learns_it, "{report}");
         assert_eq!(report.contains("3 arcs are of a kind that is rarer"), !learns_it, "{report}");
