@@ -22,7 +22,7 @@ def main(config_path: str, train: str, dev: str, seed: str, steps: str) -> None:
     nlp = init_nlp(spacy.util.load_config(config_path, overrides=overrides))
     config = nlp.config.interpolate()
     fix_random_seed(int(seed))
-    settings = spacy.registry.resolve(config["training"], schema=ConfigSchemaTraining)
+    settings = spacy.util.registry.resolve(config["training"], schema=ConfigSchemaTraining)
     train_corpus, dev_corpus = spacy.util.resolve_dot_names(config, ["corpora.train", "corpora.dev"])
 
     # Reading and tokenizing are not timed, on either side.

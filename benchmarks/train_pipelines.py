@@ -45,7 +45,8 @@ def prepare(folder: Path, treebank_folder: Path, wnut_folder: Path) -> None:
     import spacy
     from spacy.cli.init_config import init_config
     from spacy.tokens import DocBin
-    from spacy.training.converters import conll_ner_to_docs, conllu_to_docs
+    from spacy.training.converters.conll_ner_to_docs import conll_ner_to_docs
+    from spacy.training.converters.conllu_to_docs import conllu_to_docs
 
     for components in {PARSER.components, WNUT.components}:
         config = init_config(lang="en", pipeline=components.split(","), optimize="efficiency")
