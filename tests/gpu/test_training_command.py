@@ -12,6 +12,7 @@ import pytest
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TABLE = EXAMPLES / "table_classifier.cfg"
+PIPELINES = ["ner", "parser"]
 WORDS = {"NOUN": ["cat", "Dog", "fish"], "VERB": ["sees", "ate"], "DET": ["a", "The"]}
 CODE = f"""
 import sys
@@ -102,7 +103,7 @@ def predicted_fields(model, data, *options):
 
 @pytest.mark.parametrize(
     "example",
-    sorted(config.stem for config in EXAMPLES.glob("*.cfg") if config.stem != "digits"),
+    sorted(config.stem for config in EXAMPLES.glob("*.cfg") if config.stem not in ["digits", *PIPELINES]),
 )
 def test_an_example_trains_and_predicts_as_on_the_cpu(example, other_gpu, tmp_path):
     config = EXAMPLES / f"{example}.cfg"
@@ -119,6 +120,14 @@ def test_an_example_trains_and_predicts_as_on_the_cpu(example, other_gpu, tmp_pa
     on_cpu = predicted_fields(model, data)
     for ours, expected in zip(on_gpu, on_cpu, strict=True):
         assert ours == expected or float(ours) == pytest.approx(float(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize("example", PIPELINES)
+def test_a_pipeline_is_refused(example, tmp_path):
+    options = ["--output", tmp_path, "--paths.train", EXAMPLES / "orders.jsonl", "--device", "cuda"]
+    result = run_sinnet("train", EXAMPLES / f"{example}.cfg", *options)
+    assert result.returncode == 2
+    assert "a spaCy pipeline trains only on the CPU" in result.stderr
 
 
 def test_a_run_is_resumed_on_any_device_and_exported_from_a_gpu(tmp_path):
