@@ -42,7 +42,9 @@ pub use dtype::{DType, Element};
 pub use error::{Error, Result};
 #[doc(hidden)]
 pub use ops::LstmPart;
-pub use ops::{DropoutMask, Gradients, LstmGradients, LstmState, Ops, Reduced, Reduction, Winners};
+pub use ops::{
+    Attention, DropoutMask, Gradients, LstmGradients, LstmState, Ops, Reduced, Reduction, Winners,
+};
 pub use random::RandomStream;
 pub use sequences::{Padded, Ragged};
 pub use tensor::Tensor;

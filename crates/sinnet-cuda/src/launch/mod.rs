@@ -77,13 +77,20 @@ impl Launcher {
             (ScaleRows(size), [x, factors], [y]) => self.scale_rows(size, x, factors, y),
             (RowDots(size), [a, b], [dots]) => self.row_dots(size, a, b, dots),
             (Softmax(size, temperature), [x], [y]) => self.softmax(size, temperature, x, y),
-            (LayerNorm(size), [x, gain, bias], [y]) => self.layer_norm(size, [x, gain, bias], y),
-            (LayerNormBackward(size), [dy, x, gain], [dx, d_gain, d_bias]) => {
-                self.layer_norm_backward(size, None, [dy, x, gain], [dx, d_gain, d_bias])
+            (LayerNorm(size, epsilon), [x, gain, bias], [y]) => {
+                self.layer_norm(size, epsilon, [x, gain, bias], y)
             }
-            (LayerNormDropoutBackward(size, mask), [dy, x, gain], [dx, d_gain, d_bias]) => {
-                self.layer_norm_backward(size, Some(mask), [dy, x, gain], [dx, d_gain, d_bias])
+            (LayerNormBackward(size, epsilon), [dy, x, gain], [dx, d_gain, d_bias]) => {
+                self.layer_norm_backward(size, epsilon, None, [dy, x, gain], [dx, d_gain, d_bias])
             }
+            (LayerNormDropoutBackward(size, mask), [dy, x, gain], [dx, d_gain, d_bias]) => self
+                .layer_norm_backward(
+                    size,
+                    sinnet_ops::backend::LAYER_NORM_EPSILON,
+                    Some(mask),
+                    [dy, x, gain],
+                    [dx, d_gain, d_bias],
+                ),
 
             (AddRows(rows), [source], [target]) => self.add_rows(rows, source, target),
             (ReduceMax(segments), [x], [y, winners]) => self.reduce_max(segments, x, [y, winners]),

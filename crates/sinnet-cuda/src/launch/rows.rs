@@ -1,7 +1,7 @@
 //! The launches of `rows.cu`, but for the maxout's.
 
 use sinnet_ops::Result;
-use sinnet_ops::backend::{LAYER_NORM_EPSILON, Mask, Matrix};
+use sinnet_ops::backend::{Mask, Matrix};
 
 use super::arguments::{Arguments, NULL};
 use super::launcher::{Grid, Launcher};
@@ -42,10 +42,11 @@ impl Launcher {
     pub(super) fn layer_norm(
         &self,
         size: Matrix,
+        epsilon: f64,
         [x, gain, bias]: [&Memory; 3],
         y: &Memory,
     ) -> Result<()> {
-        let arguments: Arguments = &[&size, &LAYER_NORM_EPSILON, x, gain, bias, y];
+        let arguments: Arguments = &[&size, &epsilon, x, gain, bias, y];
         self.launch("layer_norm", x.dtype, Grid::warp_for_each(size.rows), arguments)
     }
 
@@ -53,6 +54,7 @@ impl Launcher {
     pub(super) fn layer_norm_backward(
         &self,
         size: Matrix,
+        epsilon: f64,
         mask: Option<Mask>,
         [gradient, x, gain]: [&Memory; 3],
         [dx, d_gain, d_bias]: [&Memory; 3],
@@ -67,7 +69,7 @@ impl Launcher {
         };
         let gain_terms = self.scratch(x.dtype, x.len)?;
         let arguments: Arguments =
-            &[&size, &LAYER_NORM_EPSILON, &mask, &d_dropped, dy, x, gain, dx, &gain_terms];
+            &[&size, &epsilon, &mask, &d_dropped, dy, x, gain, dx, &gain_terms];
         self.launch("layer_norm_backward", x.dtype, Grid::warp_for_each(size.rows), arguments)?;
         self.sum_rows(size, &gain_terms, d_gain)?;
         self.sum_rows(size, dy, d_bias)

@@ -2,7 +2,6 @@
 
 use sinnet::lower::{Op, Step, Type};
 use sinnet::ops::Reduction;
-use sinnet::ops::backend::LAYER_NORM_EPSILON;
 use sinnet::{Error, Ops, Result, Tensor};
 use sinnet_onnx::DataType;
 
@@ -29,7 +28,7 @@ pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) ->
         // Arithmetic.
         Op::Matmul { weights, bias } => matmul(x, weights, bias)?,
         Op::Activate(function) => activate(*function, x)?,
-        Op::LayerNorm { gain, bias } => layer_norm(x, gain, bias)?,
+        Op::LayerNorm { gain, bias, epsilon } => layer_norm(x, gain, bias, *epsilon as f32)?,
         Op::Softmax { temperature } => (x / *temperature as f32).unary("Softmax"),
         Op::AddBias(bias) => x + builder.weights(bias)?,
         Op::Add => x + inputs[1],
@@ -127,12 +126,11 @@ fn transposed(tensor: &Tensor, order: &[usize]) -> Result<sinnet_onnx::Tensor> {
         .ok_or_else(|| Error::invalid("its weights have the wrong shape"))
 }
 
-fn layer_norm<'a>(x: Wire<'a>, gain: &Tensor, bias: &Tensor) -> Result<Wire<'a>> {
+fn layer_norm<'a>(x: Wire<'a>, gain: &Tensor, bias: &Tensor, epsilon: f32) -> Result<Wire<'a>> {
     let builder = x.builder();
     // Some runtimes take the variance as E[x²] - E[x]², which a large mean would drown.
     let centered = x - x.reduce("ReduceMean", -1);
     let inputs = [centered, builder.weights(gain)?, builder.weights(bias)?];
-    let epsilon = LAYER_NORM_EPSILON as f32;
     Ok(builder.node("LayerNormalization", &inputs, &[("epsilon", epsilon.into())]))
 }
 

@@ -1,5 +1,7 @@
 //! The kernels that every backend implements, and the sizes and settings that they carry.
 
+use std::ops::Range;
+
 use crate::Activation;
 
 /// One operation on flat, row-major buffers, documented as `[inputs] -> [outputs]`.
@@ -62,14 +64,19 @@ pub enum Kernel<'a> {
     Activate(Activation),
     /// `[dy, x] -> [dy f'(x)]`.
     ActivateBackward(Activation),
-    /// `[x, gain, bias] -> [y]`.
-    LayerNorm(Matrix),
+    /// `[x, gain, bias] -> [y]`, with the epsilon that is added to the variance.
+    LayerNorm(Matrix, f64),
     /// `[dy, x, gain] -> [dx, d_gain, d_bias]`.
-    LayerNormBackward(Matrix),
-    /// The same for a layer norm that dropout follows. `dy` is the gradient of the dropout's output.
+    LayerNormBackward(Matrix, f64),
+    /// The same for a block's layer norm that dropout follows. `dy` is the gradient of the dropout's
+    /// output.
     LayerNormDropoutBackward(Matrix, Mask),
     /// `[x] -> [softmax(x / temperature)]`, for each row.
     Softmax(Matrix, f64),
+    /// `[qkv, bias] -> [y]`. The bias is empty if there is none.
+    Attention(Heads<'a>),
+    /// `[dy, qkv, bias] -> [d_qkv, d_bias]`.
+    AttentionBackward(Heads<'a>),
     /// `[x] -> [windows]`.
     Seq2Col(Windows<'a>),
     /// `[d_windows] -> [dx]`.
@@ -88,7 +95,7 @@ pub enum Kernel<'a> {
     Step(Step),
 }
 
-/// Added to the variance in layer normalization.
+/// What Thinc's layer normalization adds to the variance, and so what that of a block does.
 pub const LAYER_NORM_EPSILON: f64 = 1e-8;
 
 /// A run of values to copy, in values from the start of each buffer.
@@ -178,6 +185,53 @@ pub struct Segments<'a> {
     pub width: usize,
     /// The row at which each sequence starts, followed by the row count.
     pub bounds: &'a [usize],
+}
+
+/// The shape of attention. `qkv` is `(rows, 3, count, head_width)`, and `y` is `(rows, count, head_width)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Heads<'a> {
+    /// The number of heads.
+    pub count: usize,
+    /// The width of one head's query, key or value.
+    pub head_width: usize,
+    /// The row at which each sequence starts, followed by the row count. Sequences may be empty.
+    pub bounds: &'a [usize],
+    /// The length of the longest sequence.
+    pub max_length: usize,
+    /// The bias is `(2 * bias_radius + 1, count)`.
+    pub bias_radius: usize,
+    /// Drops weights, as if they were a tensor `(rows, count, max_length)`. It never repeats.
+    pub mask: Option<Mask>,
+}
+
+impl Heads<'_> {
+    /// The width of all heads together.
+    pub fn width(&self) -> usize {
+        self.count * self.head_width
+    }
+
+    /// The factor for the dot product of a query and a key.
+    pub fn scale(&self) -> f64 {
+        (self.head_width as f64).sqrt().recip()
+    }
+
+    /// The rows of each sequence that has any.
+    pub fn sequences(&self) -> impl Iterator<Item = Range<usize>> {
+        self.bounds.windows(2).map(|ends| ends[0]..ends[1]).filter(|rows| !rows.is_empty())
+    }
+
+    /// Where the bias has its value for these two rows of one sequence.
+    #[inline(always)]
+    pub fn bias_position(&self, head: usize, query: usize, key: usize) -> usize {
+        let distance = (key + self.bias_radius).saturating_sub(query).min(2 * self.bias_radius);
+        distance * self.count + head
+    }
+
+    /// Where the mask has the first weight of this row of the batch.
+    #[inline(always)]
+    pub fn mask_position(&self, head: usize, row: usize) -> usize {
+        (row * self.count + head) * self.max_length
+    }
 }
 
 /// One direction of one LSTM layer, on rows that are ordered by step and then by sequence.

@@ -35,6 +35,7 @@ pub(super) use map_rows;
 
 /// [`Kernel::LayerNormBackward`](crate::backend::Kernel::LayerNormBackward).
 pub(super) fn layer_norm_backward(
+    epsilon: f64,
     dy: &[f32],
     x: &[f32],
     gain: &[f32],
@@ -51,7 +52,7 @@ pub(super) fn layer_norm_backward(
     let outputs = dx.chunks_mut(chunk_len).zip(partial_sums.chunks_mut(2 * width));
     for_each(inputs.zip(outputs), |((dy, x), (dx, sums))| {
         let (d_gain, d_bias) = sums.split_at_mut(width);
-        vectorized!(rowwise::layer_norm_backward(dy, x, gain, [dx, d_gain, d_bias]));
+        vectorized!(rowwise::layer_norm_backward(epsilon, dy, x, gain, [dx, d_gain, d_bias]));
         Ok(())
     })?;
 

@@ -8,6 +8,7 @@
 // A loop over a constant range is always unrolled, which keeps a kernel's arrays in registers.
 #![allow(clippy::needless_range_loop)]
 
+mod attention;
 mod chunked;
 pub mod fused;
 mod gemm;

@@ -6,7 +6,7 @@
 
 use super::chunked::{self, StepArrays, map_rows};
 use super::simd::vectorized;
-use super::{gemm, lstm, maxout};
+use super::{attention, gemm, lstm, maxout};
 use crate::Result;
 use crate::backend::{HostBuffer, Kernel, Matrix};
 use crate::reference::{self, activation, elementwise, embed, layout, pooling, rowwise};
@@ -49,8 +49,16 @@ pub(super) fn run(
             let w = w.read()?;
             lstm::backward(shape, saved, w, d_gates.write()?, d_cells.write()?, d_hidden.write()?)
         }
-        (LayerNormBackward(_), [dy, x, gain], [dx, d_gain, d_bias]) => {
+        (Attention(shape), [qkv, bias], [y]) => {
+            attention::forward(shape, qkv.read()?, bias.read()?, y.write()?)
+        }
+        (AttentionBackward(shape), [dy, qkv, bias], [d_qkv, d_bias]) => {
+            let inputs = [dy.read()?, qkv.read()?, bias.read()?];
+            attention::backward(shape, inputs, [d_qkv.write()?, d_bias.write()?])
+        }
+        (LayerNormBackward(_, epsilon), [dy, x, gain], [dx, d_gain, d_bias]) => {
             chunked::layer_norm_backward(
+                epsilon,
                 dy.read()?,
                 x.read()?,
                 gain.read()?,
@@ -111,12 +119,12 @@ pub(super) fn run(
                 rowwise::scale_rows(width, &x[first_row * width..], &factors[first_row..], y)
             })
         }
-        (LayerNorm(Matrix { width, .. }), [x, gain, bias], [y]) => {
+        (LayerNorm(Matrix { width, .. }, epsilon), [x, gain, bias], [y]) => {
             let x = x.read()?;
             let gain = gain.read()?;
             let bias = bias.read()?;
             map_rows!(y, width, |first_row, y| {
-                rowwise::layer_norm(&x[first_row * width..], gain, bias, y)
+                rowwise::layer_norm(epsilon, &x[first_row * width..], gain, bias, y)
             })
         }
         (Softmax(Matrix { width, .. }, temperature), [x], [y]) => {

@@ -5,7 +5,7 @@
 //! [`Kernel`]s, which this file puts together.
 
 use super::{DropoutMask, Ops, axes, check_pieces, float_type};
-use crate::backend::{BlockSupport, DenseSize, Kernel, Matrix};
+use crate::backend::{BlockSupport, DenseSize, Kernel, LAYER_NORM_EPSILON, Matrix};
 use crate::cpu::fused::{RowChoice, block as cpu_block};
 use crate::error::expect;
 use crate::{DType, Error, Ragged, Result, Tensor};
@@ -206,7 +206,7 @@ impl Ops {
             Some(mask) => {
                 Kernel::LayerNormDropoutBackward(size, mask.for_shape(best.len(), size.width))
             }
-            None => Kernel::LayerNormBackward(size),
+            None => Kernel::LayerNormBackward(size, LAYER_NORM_EPSILON),
         };
         let mut d_best = self.allocate_like(best)?;
         let mut d_gain = self.allocate_gradient(&norm.gain, size.rows)?;

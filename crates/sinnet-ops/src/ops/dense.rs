@@ -1,7 +1,7 @@
 //! Dense layers (affine and maxout), layer normalization and softmax.
 
 use super::{Ops, axes, float_type, matrix};
-use crate::backend::{DenseSize, Kernel, MatmulSize, Matrix};
+use crate::backend::{DenseSize, Kernel, LAYER_NORM_EPSILON, MatmulSize, Matrix};
 use crate::error::expect;
 use crate::{DType, Error, Result, Tensor};
 
@@ -125,23 +125,47 @@ impl Ops {
 
     /// Normalizes each row of `(..., width)`, then applies `gain` and `bias`, both `(width)`.
     pub fn layer_norm(&self, x: &Tensor, gain: &Tensor, bias: &Tensor) -> Result<Tensor> {
+        self.layer_norm_with_epsilon(x, gain, bias, LAYER_NORM_EPSILON)
+    }
+
+    /// [`layer_norm`](Self::layer_norm) that adds `epsilon` to the variance, in place of 1e-8.
+    pub fn layer_norm_with_epsilon(
+        &self,
+        x: &Tensor,
+        gain: &Tensor,
+        bias: &Tensor,
+        epsilon: f64,
+    ) -> Result<Tensor> {
+        check_epsilon(epsilon)?;
         let [width] = axes(gain)?;
         let size = matrix(x)?;
         expect("width", width, size.width)?;
         expect("bias shape", gain.shape(), bias.shape())?;
         let dtype = float_type(&[gain, x, bias])?;
-        self.compute(Kernel::LayerNorm(size), &[x, gain, bias], x.shape(), dtype)
+        self.compute(Kernel::LayerNorm(size, epsilon), &[x, gain, bias], x.shape(), dtype)
     }
 
     /// The gradients of [`layer_norm`](Self::layer_norm).
     pub fn backprop_layer_norm(&self, dy: &Tensor, x: &Tensor, gain: &Tensor) -> Result<Gradients> {
+        self.backprop_layer_norm_with_epsilon(dy, x, gain, LAYER_NORM_EPSILON)
+    }
+
+    /// The gradients of [`layer_norm_with_epsilon`](Self::layer_norm_with_epsilon).
+    pub fn backprop_layer_norm_with_epsilon(
+        &self,
+        dy: &Tensor,
+        x: &Tensor,
+        gain: &Tensor,
+        epsilon: f64,
+    ) -> Result<Gradients> {
+        check_epsilon(epsilon)?;
         let [width] = axes(gain)?;
         let size = matrix(x)?;
         expect("width", width, size.width)?;
         expect("gradient shape", x.shape(), dy.shape())?;
         float_type(&[gain, x, dy])?;
         self.compute_gradients(
-            Kernel::LayerNormBackward(size),
+            Kernel::LayerNormBackward(size, epsilon),
             &[dy, x, gain],
             self.allocate_like(x)?,
             gain,
@@ -190,6 +214,14 @@ impl Ops {
         self.run(kernel, inputs, &mut [&mut input, &mut weights, &mut bias])?;
         Ok(Gradients { input, weights, bias })
     }
+}
+
+/// Without an epsilon that `f32` can hold, a row of equal values would be divided by zero.
+fn check_epsilon(epsilon: f64) -> Result<()> {
+    if !(epsilon > 0.0 && (epsilon as f32).is_normal()) {
+        return Err(Error::Invalid(format!("an epsilon must be above 0, got {epsilon:e}")));
+    }
+    Ok(())
 }
 
 pub(crate) fn check_pieces(pieces: usize) -> Result<()> {

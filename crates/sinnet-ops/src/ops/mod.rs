@@ -5,6 +5,7 @@
 //! Some operations have no kernel, and are built from others.
 
 mod arithmetic;
+mod attention;
 mod block;
 mod dense;
 mod dropout;
@@ -21,6 +22,7 @@ mod sequence;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
+pub use attention::Attention;
 pub use block::{Block, BlockGradients, BlockState, Norm};
 pub(crate) use dense::check_pieces;
 pub use dense::{Gradients, Winners};

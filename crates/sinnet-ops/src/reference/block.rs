@@ -1,7 +1,7 @@
 //! The fused kernels of a block, as the separate kernels that they stand for.
 
 use super::{Float, elementwise, rowwise};
-use crate::backend::{Binary, Mask};
+use crate::backend::{Binary, LAYER_NORM_EPSILON, Mask};
 
 /// The stages after a maxout, with the output of each. A stage that is left out has empty buffers.
 pub(super) struct LaterStages<'a, F> {
@@ -18,7 +18,13 @@ pub(super) struct LaterStages<'a, F> {
 pub(super) fn after_maxout<F: Float>(best: &[F], stages: LaterStages<'_, F>) {
     let mut values = best;
     if !stages.normalized.is_empty() {
-        rowwise::layer_norm(values, stages.gain, stages.norm_bias, stages.normalized);
+        rowwise::layer_norm(
+            LAYER_NORM_EPSILON,
+            values,
+            stages.gain,
+            stages.norm_bias,
+            stages.normalized,
+        );
         values = stages.normalized;
     }
     if let Some(mask) = stages.mask {
@@ -40,5 +46,5 @@ pub(super) fn layer_norm_dropout_backward<F: Float>(
 ) {
     let mut d_normalized = vec![F::zero(); dy.len()];
     elementwise::dropout(mask, 0, dy, &mut d_normalized);
-    rowwise::layer_norm_backward(&d_normalized, x, gain, gradients);
+    rowwise::layer_norm_backward(LAYER_NORM_EPSILON, &d_normalized, x, gain, gradients);
 }

@@ -13,20 +13,48 @@ const LANES: usize = 16;
 pub(super) fn sum_of<F: Float, S: Float>(a: &[F], b: &[F], term: impl Fn(F, F) -> S) -> S {
     let (a_chunks, a_rest) = a.as_chunks::<LANES>();
     let (b_chunks, b_rest) = b.as_chunks::<LANES>();
-    let mut totals = [S::zero(); LANES];
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        for lane in 0..LANES {
-            totals[lane] += term(a[lane], b[lane]);
-        }
-    }
-
-    // Without this barrier the compiler shapes the loop above after the narrow additions below.
-    let totals = std::hint::black_box(totals);
-    let quarter =
-        |lane: usize| (totals[lane] + totals[lane + 8]) + (totals[lane + 4] + totals[lane + 12]);
-    let mut sum = (quarter(0) + quarter(2)) + (quarter(1) + quarter(3));
+    let mut sum = sum_of_lanes(a_chunks, b_chunks, &term);
     for (&a, &b) in a_rest.iter().zip(b_rest) {
         sum += term(a, b);
     }
     sum
+}
+
+/// [`sum_of`] for whole groups of lanes.
+#[inline(always)]
+pub(crate) fn sum_of_lanes<F: Float, S: Float>(
+    a: &[[F; LANES]],
+    b: &[[F; LANES]],
+    term: impl Fn(F, F) -> S,
+) -> S {
+    let mut totals = [S::zero(); LANES];
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            totals[lane] += term(a[lane], b[lane]);
+        }
+    }
+    combine_lanes(totals, |left, right| left + right)
+}
+
+/// The largest value that is not NaN.
+#[inline(always)]
+pub(crate) fn max_of_lanes<F: Float>(values: &[[F; LANES]]) -> F {
+    let larger = |best: F, value: F| if value > best { value } else { best };
+    let mut largest = [F::neg_infinity(); LANES];
+    for group in values {
+        for lane in 0..LANES {
+            largest[lane] = larger(largest[lane], group[lane]);
+        }
+    }
+    combine_lanes(largest, larger)
+}
+
+/// Combines the halves of `lanes`, and the halves of that, down to one value.
+#[inline(always)]
+fn combine_lanes<S: Float>(lanes: [S; LANES], combine: impl Fn(S, S) -> S) -> S {
+    // Without this barrier the compiler shapes the caller's loop after the narrow steps below.
+    let lanes = std::hint::black_box(lanes);
+    let eighth = |lane: usize| combine(lanes[lane], lanes[lane + 8]);
+    let quarter = |lane: usize| combine(eighth(lane), eighth(lane + 4));
+    combine(combine(quarter(0), quarter(2)), combine(quarter(1), quarter(3)))
 }

@@ -6,12 +6,13 @@
 //! zip slices, because bounds checks would keep them from being vectorized.
 
 pub(crate) mod activation;
+mod attention;
 mod block;
 pub(crate) mod dense;
 pub(crate) mod elementwise;
 pub(crate) mod embed;
 mod float;
-mod lanes;
+pub(crate) mod lanes;
 pub(crate) mod layout;
 pub(crate) mod lstm;
 pub(crate) mod pooling;
@@ -144,15 +145,28 @@ fn run_floats<F: Float>(
             let gradients = [d_gates.write()?, d_cells.write()?, d_hidden.write()?];
             lstm::backward_all::<F>(shape, saved, w.read()?, gradients);
         }
-        (LayerNorm(_), [x, gain, bias], [y]) => {
-            rowwise::layer_norm::<F>(x.read()?, gain.read()?, bias.read()?, y.write()?);
+        (LayerNorm(_, epsilon), [x, gain, bias], [y]) => {
+            rowwise::layer_norm::<F>(epsilon, x.read()?, gain.read()?, bias.read()?, y.write()?);
         }
-        (LayerNormBackward(_), [dy, x, gain], [dx, d_gain, d_bias]) => {
+        (LayerNormBackward(_, epsilon), [dy, x, gain], [dx, d_gain, d_bias]) => {
             let gradients = [dx.write()?, d_gain.write()?, d_bias.write()?];
-            rowwise::layer_norm_backward::<F>(dy.read()?, x.read()?, gain.read()?, gradients);
+            rowwise::layer_norm_backward::<F>(
+                epsilon,
+                dy.read()?,
+                x.read()?,
+                gain.read()?,
+                gradients,
+            );
         }
         (Softmax(size, temperature), [x], [y]) => {
             rowwise::softmax::<F>(size.width, temperature, x.read()?, y.write()?)
+        }
+        (Attention(shape), [qkv, bias], [y]) => {
+            attention::forward::<F>(shape, qkv.read()?, bias.read()?, y.write()?)
+        }
+        (AttentionBackward(shape), [dy, qkv, bias], [d_qkv, d_bias]) => {
+            let inputs = [dy.read()?, qkv.read()?, bias.read()?];
+            attention::backward::<F>(shape, inputs, [d_qkv.write()?, d_bias.write()?]);
         }
         (Seq2Col(windows), [x], [y]) => layout::seq2col::<F>(windows, 0, x.read()?, y.write()?),
         (Seq2ColBackward(windows), [dy], [dx]) => {

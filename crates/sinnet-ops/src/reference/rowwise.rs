@@ -6,7 +6,6 @@
 use super::Float;
 use super::elementwise::accumulate;
 use super::lanes::sum_of;
-use crate::backend::LAYER_NORM_EPSILON;
 
 /// Adds up the rows of `x`, which are as wide as `sum`.
 #[inline(always)]
@@ -49,7 +48,7 @@ const MOMENT_ROWS: usize = 8;
 
 /// The moments of the first [`MOMENT_ROWS`] rows, or of as many as there are.
 #[inline(always)]
-fn moments<F: Float>(rows: &[F], width: usize) -> [Moments<F>; MOMENT_ROWS] {
+fn moments<F: Float>(rows: &[F], width: usize, epsilon: f64) -> [Moments<F>; MOMENT_ROWS] {
     let count = F::of(width as f64);
 
     let mut sums = [F::zero(); MOMENT_ROWS];
@@ -62,18 +61,18 @@ fn moments<F: Float>(rows: &[F], width: usize) -> [Moments<F>; MOMENT_ROWS] {
     for ((sum, row), mean) in squares.iter_mut().zip(rows.chunks_exact(width)).zip(means) {
         *sum = sum_of(row, row, |x, _| (x - mean) * (x - mean));
     }
-    let scales = squares.map(|sum| (sum / count + F::of(LAYER_NORM_EPSILON)).sqrt().recip());
+    let scales = squares.map(|sum| (sum / count + F::of(epsilon)).sqrt().recip());
 
     std::array::from_fn(|row| Moments { mean: means[row], scale: scales[row] })
 }
 
 /// Gives each row mean 0 and variance 1, then multiplies it by `gain` and adds `bias`.
 #[inline(always)]
-pub(crate) fn layer_norm<F: Float>(x: &[F], gain: &[F], bias: &[F], y: &mut [F]) {
+pub(crate) fn layer_norm<F: Float>(epsilon: f64, x: &[F], gain: &[F], bias: &[F], y: &mut [F]) {
     let width = gain.len();
     for (x, y) in x.chunks(MOMENT_ROWS * width).zip(y.chunks_mut(MOMENT_ROWS * width)) {
         let rows = x.chunks_exact(width).zip(y.chunks_exact_mut(width));
-        for ((x, y), Moments { mean, scale }) in rows.zip(moments(x, width)) {
+        for ((x, y), Moments { mean, scale }) in rows.zip(moments(x, width, epsilon)) {
             for (((y, &x), &gain), &bias) in y.iter_mut().zip(x).zip(gain).zip(bias) {
                 *y = (x - mean) * scale * gain + bias;
             }
@@ -84,6 +83,7 @@ pub(crate) fn layer_norm<F: Float>(x: &[F], gain: &[F], bias: &[F], y: &mut [F])
 /// The gradients of [`layer_norm`]. It finds the moments again, so the forward pass saves nothing.
 #[inline(always)]
 pub(crate) fn layer_norm_backward<F: Float>(
+    epsilon: f64,
     dy: &[F],
     x: &[F],
     gain: &[F],
@@ -97,7 +97,7 @@ pub(crate) fn layer_norm_backward<F: Float>(
     let mut recent_moments = [Moments { mean: F::zero(), scale: F::zero() }; MOMENT_ROWS];
     for (row, (dy, dx)) in dy.chunks_exact(width).zip(dx.chunks_exact_mut(width)).enumerate() {
         if row % MOMENT_ROWS == 0 {
-            recent_moments = moments(&x[row * width..], width);
+            recent_moments = moments(&x[row * width..], width, epsilon);
         }
         let x = &x[row * width..][..width];
         let Moments { mean, scale } = recent_moments[row % MOMENT_ROWS];

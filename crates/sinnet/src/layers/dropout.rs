@@ -86,6 +86,10 @@ impl OwnDropout {
         Self { mask: self.mask.map(DropoutMask::whole_columns), ..self }
     }
 
+    pub(super) fn mask(&self) -> Option<DropoutMask> {
+        self.mask
+    }
+
     pub(super) fn apply(&self, x: Tensor) -> Result<Tensor> {
         match &self.mask {
             Some(mask) => Ok(self.ops.dropout(&x, mask)?),

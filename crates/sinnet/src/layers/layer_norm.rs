@@ -1,7 +1,9 @@
 //! Layer normalization.
 
+use sinnet_ops::backend::LAYER_NORM_EPSILON;
+
 use super::Forward;
-use crate::config::checked::size;
+use crate::config::checked::{positive, size};
 use crate::config::{Registry, Signature};
 use crate::initializers::{constant_init, zero_init};
 use crate::lower::Traced;
@@ -19,6 +21,14 @@ pub fn layer_norm(width: impl Into<Option<usize>>) -> Model<Tensor, Tensor> {
         .with_param("b", &["nI"], zero_init())
 }
 
+/// [`layer_norm`] with its attr `epsilon` in place of 1e-8.
+pub fn layer_norm_with_epsilon(
+    width: impl Into<Option<usize>>,
+    epsilon: f64,
+) -> Model<Tensor, Tensor> {
+    layer_norm(width).with_attr("epsilon", epsilon)
+}
+
 impl<In: Data> Model<In, Tensor> {
     /// This layer followed by [`layer_norm`], like the `normalize` option of Thinc's layers.
     pub fn normalize(self) -> Self {
@@ -33,14 +43,23 @@ fn init(node: &Node, x: Option<&Value>, y: Option<&Value>) -> Result<()> {
     node.set_dim("nO", node.get_dim("nI")?)
 }
 
+/// Thinc's layer has no such attr.
+fn epsilon_of(node: &Node) -> Result<f64> {
+    match node.maybe_get_attr("epsilon") {
+        Some(_) => node.get_attr("epsilon"),
+        None => Ok(LAYER_NORM_EPSILON),
+    }
+}
+
 fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
     let node = node.clone();
     let ops = node.ops();
     let x = mode.keep(x)?;
     let gain = mode.keep(node.get_param("G")?)?;
-    let y = ops.layer_norm(&x, &gain, &node.get_param("b")?)?;
+    let epsilon = epsilon_of(&node)?;
+    let y = ops.layer_norm_with_epsilon(&x, &gain, &node.get_param("b")?, epsilon)?;
     let backprop = move |dy| {
-        let gradients = ops.backprop_layer_norm(&dy, &x, &gain)?;
+        let gradients = ops.backprop_layer_norm_with_epsilon(&dy, &x, &gain, epsilon)?;
         node.inc_grad("G", &gradients.weights)?;
         node.inc_grad("b", &gradients.bias)?;
         Ok(gradients.input)
@@ -51,11 +70,16 @@ fn forward(node: &Node, x: Tensor, mode: Mode) -> Forward<Tensor, Tensor> {
 fn lower(lowering: &mut Lowering<'_>, node: &Node, x: Traced) -> Result<Traced> {
     let gain = lowering.param(node, "G")?;
     let bias = lowering.param(node, "b")?;
-    Ok(Traced::Tensor(lowering.graph.layer_norm(x.tensor()?, gain, bias)?))
+    let y = lowering.graph.layer_norm_with_epsilon(x.tensor()?, gain, bias, epsilon_of(node)?)?;
+    Ok(Traced::Tensor(y))
 }
 
 pub(super) fn register(registry: &mut Registry) {
     registry.register_layer("LayerNorm.v1", Signature::new().nullable(&["nI"]), |args| {
         Ok(layer_norm(size(args, "nI")?))
+    });
+    let signature = Signature::new().nullable(&["nI"]).optional("epsilon", 1e-5);
+    registry.register_layer("sinnet.LayerNorm.v1", signature, |args| {
+        Ok(layer_norm_with_epsilon(size(args, "nI")?, positive(args, "epsilon")?))
     });
 }

@@ -27,6 +27,7 @@ mod reduce;
 mod remap_ids;
 mod sparse_linear;
 mod strings2arrays;
+mod transformer;
 
 pub use activation::{activation, logistic, sigmoid_activation, softmax_activation};
 pub use adapters::{
@@ -48,13 +49,14 @@ pub use dropout::dropout;
 pub use embed::{Embed, HashEmbed, embed_bag};
 pub use expand_window::expand_window;
 pub use getitem::{array_getitem, floats_getitem, ints_getitem};
-pub use layer_norm::layer_norm;
+pub use layer_norm::{layer_norm, layer_norm_with_epsilon};
 pub use lstm::Lstm;
 pub use probabilities::probabilities;
 pub use reduce::{reduce_first, reduce_last, reduce_max, reduce_mean, reduce_sum};
 pub use remap_ids::{premap_ids, remap_ids, remap_ids_v1};
 pub use sparse_linear::{sparse_linear, sparse_linear_v1};
 pub use strings2arrays::strings2arrays;
+pub use transformer::{MultiHeadAttention, TransformerEmbed, TransformerEncoder};
 
 pub use crate::index::Index;
 
@@ -95,4 +97,5 @@ pub(crate) fn register(registry: &mut Registry) {
     remap_ids::register(registry);
     sparse_linear::register(registry);
     strings2arrays::register(registry);
+    transformer::register(registry);
 }

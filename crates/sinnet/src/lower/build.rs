@@ -1,6 +1,7 @@
 //! Adding steps on tensors to a graph, with their types checked.
 
 use sinnet_ops::Activation;
+use sinnet_ops::backend::LAYER_NORM_EPSILON;
 
 use super::{Graph, Id, Op, Type};
 use crate::index::{Index, selected_dims};
@@ -44,10 +45,25 @@ impl Graph {
 
     /// Normalizes each row, as [`Ops::layer_norm`] does. `gain` and `bias` are `(width)`.
     pub fn layer_norm(&mut self, x: Id, gain: Tensor, bias: Tensor) -> Result<Id> {
+        self.layer_norm_with_epsilon(x, gain, bias, LAYER_NORM_EPSILON)
+    }
+
+    /// The same as [`Ops::layer_norm_with_epsilon`].
+    pub fn layer_norm_with_epsilon(
+        &mut self,
+        x: Id,
+        gain: Tensor,
+        bias: Tensor,
+        epsilon: f64,
+    ) -> Result<Id> {
+        // The operation itself knows which epsilons it takes, so it is asked with no rows.
+        let one = Tensor::new([1], vec![1.0f32])?;
+        let no_rows = Tensor::new([0, 1], Vec::<f32>::new())?;
+        Ops::cpu().layer_norm_with_epsilon(&no_rows, &one, &one, epsilon)?;
         let width = self.float_width(x)?;
         expect_shape(&gain, &[width])?;
         expect_shape(&bias, &[width])?;
-        Ok(self.push_same_type(Op::LayerNorm { gain, bias }, &[x]))
+        Ok(self.push_same_type(Op::LayerNorm { gain, bias, epsilon }, &[x]))
     }
 
     /// The softmax of each row of `x / temperature`.

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use sinnet_ops::{Activation, Reduction};
+use sinnet_ops::{Activation, Attention, Reduction};
 
 use crate::Tensor;
 use crate::index::Index;
@@ -32,6 +32,8 @@ pub enum Op {
         gain: Tensor,
         /// `(width)`.
         bias: Tensor,
+        /// What is added to the variance.
+        epsilon: f64,
     },
     /// The softmax of each row.
     Softmax {
@@ -102,6 +104,8 @@ pub enum Op {
     Reduce(Reduction),
     /// Inputs `x, lengths`: the softmax of each column within each sequence.
     SoftmaxSequences,
+    /// Inputs `qkv, lengths`: [`Ops::attention`](crate::Ops::attention), without dropout.
+    Attention(Attention),
     /// Inputs `x, lengths`: puts rows of zeros between and around the sequences.
     Flatten {
         /// The number of rows in each gap.

@@ -1,4 +1,6 @@
-//! Adding steps that change how a batch of sequences is stored.
+//! Adding steps on batches of sequences.
+
+use sinnet_ops::Attention;
 
 use super::{Graph, Id, Op, Storage, Traced, Type};
 use crate::{Error, Result};
@@ -12,6 +14,17 @@ impl Graph {
             return Err(Error::mismatch("a vector of lengths", format!("{found:?}")));
         }
         Ok(self.push(Op::AsLengths, [numbers], Type::lengths()))
+    }
+
+    /// [`Ops::attention`](crate::Ops::attention) within each sequence: `(rows, 3 * width)` to
+    /// `(rows, width)`.
+    pub fn attention(&mut self, qkv: Id, lengths: Id, settings: Attention) -> Result<Id> {
+        if settings.dropout.is_some() {
+            return Err(Error::invalid("a graph predicts, so its attention has no dropout"));
+        }
+        let width = settings.output_width(self.matrix_width(qkv)?)?;
+        let output = self.type_of(qkv).with_width(width);
+        Ok(self.push(Op::Attention(settings), [qkv, lengths], output))
     }
 
     /// Joined rows as a padded batch. Without `columns`, the longest sequence comes first.

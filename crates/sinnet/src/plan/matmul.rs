@@ -172,7 +172,7 @@ fn tails_of(matmul: &FusedMatmul) -> Result<Vec<Tail>> {
 fn tail_of(op: &Op) -> Result<Tail> {
     match op.clone() {
         Op::Activate(function) => Ok(Tail::Activate(function)),
-        Op::LayerNorm { gain, bias } => Ok(Tail::LayerNorm { gain, bias }),
+        Op::LayerNorm { gain, bias, epsilon } => Ok(Tail::LayerNorm { gain, bias, epsilon }),
         Op::Softmax { temperature } => Ok(Tail::Softmax(temperature)),
         Op::Add => Ok(Tail::Add),
         other => Err(Error::invalid(format!("a plan cannot run the step {other:?}"))),

@@ -16,7 +16,9 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
     let x = inputs[0];
     Ok(match &step.op {
         Op::Activate(function) => ops.activate(*function, x)?,
-        Op::LayerNorm { gain, bias } => ops.layer_norm(x, gain, bias)?,
+        Op::LayerNorm { gain, bias, epsilon } => {
+            ops.layer_norm_with_epsilon(x, gain, bias, *epsilon)?
+        }
         Op::Softmax { temperature } => ops.softmax(x, *temperature)?,
         Op::AddBias(bias) => ops.add(x, bias)?,
         Op::Add => ops.add(x, second_operand(inputs)?)?,
@@ -55,6 +57,7 @@ pub(super) fn run(step: &Step, inputs: &[&Tensor]) -> Result<Tensor> {
         Op::Window { radius } => ops.seq2col(&ragged(inputs)?, *radius)?.data().clone(),
         Op::Reduce(reduction) => ops.reduce(*reduction, &ragged(inputs)?)?.0,
         Op::SoftmaxSequences => ops.softmax_sequences(&ragged(inputs)?)?.data().clone(),
+        Op::Attention(settings) => ops.attention(&ragged(inputs)?, settings)?.data().clone(),
         Op::Flatten { pad } => ops.flatten(&ragged(inputs)?, *pad)?,
         Op::Unflatten { pad } => ops.unflatten(x, &sizes(inputs[1])?, *pad)?.data().clone(),
         Op::AsLengths => size_vector(&sizes(x)?)?,

@@ -3,6 +3,7 @@
 //! A case is a function that draws random inputs and returns some outputs. It runs twice with the same
 //! inputs: on the reference in `f64`, and on the backend under test. The outputs must agree.
 
+mod attention;
 mod block;
 mod dense;
 mod inputs;
@@ -25,5 +26,6 @@ pub fn check(ops: &Ops, dtype: DType) -> Report {
     rows::run(&mut suite);
     training::run(&mut suite);
     sequences::run(&mut suite);
+    attention::run(&mut suite);
     suite.into_report()
 }

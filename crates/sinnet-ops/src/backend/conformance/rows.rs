@@ -74,7 +74,11 @@ fn layers(suite: &mut Suite<'_>, shape: [usize; 2]) {
         let bias = inputs.floats(&[width])?;
         let dy = inputs.floats(&shape)?;
         let y = ops.layer_norm(&x, &gain, &bias)?;
-        Ok(with_gradients(y, ops.backprop_layer_norm(&dy, &x, &gain)?))
+        let mut outputs = with_gradients(y, ops.backprop_layer_norm(&dy, &x, &gain)?);
+        let y = ops.layer_norm_with_epsilon(&x, &gain, &bias, 0.5)?;
+        outputs
+            .extend(with_gradients(y, ops.backprop_layer_norm_with_epsilon(&dy, &x, &gain, 0.5)?));
+        Ok(outputs)
     });
     suite.case("softmax", shape, |ops, inputs| {
         let x = inputs.floats(&shape)?;

@@ -5,7 +5,6 @@ use std::ops::Range;
 use rten_simd::{Isa, SimdOp};
 
 use super::source::Source;
-use crate::backend::LAYER_NORM_EPSILON;
 use crate::cpu::simd::vectorized;
 use crate::cpu::vector::{Vector, for_each_span};
 use crate::error::expect;
@@ -23,6 +22,8 @@ pub enum Tail {
         gain: Tensor,
         /// `(nO)`.
         bias: Tensor,
+        /// What is added to the variance.
+        epsilon: f64,
     },
     /// A softmax with this temperature.
     Softmax(f64),
@@ -33,7 +34,7 @@ pub enum Tail {
 impl Tail {
     /// Checks that this operation can run on rows of `width`.
     pub(super) fn check_width(&self, width: usize) -> Result<()> {
-        if let Self::LayerNorm { gain, bias } = self {
+        if let Self::LayerNorm { gain, bias, .. } = self {
             let counts = [gain.as_slice::<f32>()?.len(), bias.as_slice::<f32>()?.len()];
             expect("gain and bias counts", [width, width], counts)?;
         }
@@ -49,7 +50,7 @@ pub(super) struct BoundTail<'a> {
 
 enum Step<'a> {
     Activate(Activation),
-    LayerNorm { gain: &'a [f32], bias: &'a [f32] },
+    LayerNorm { gain: &'a [f32], bias: &'a [f32], epsilon: f32 },
     Softmax { temperature: f64 },
     Add(Source<'a>),
 }
@@ -70,9 +71,11 @@ impl<'a> BoundTail<'a> {
         for operation in tail {
             steps.push(match operation {
                 Tail::Activate(function) => Step::Activate(*function),
-                Tail::LayerNorm { gain, bias } => {
-                    Step::LayerNorm { gain: gain.as_slice()?, bias: bias.as_slice()? }
-                }
+                Tail::LayerNorm { gain, bias, epsilon } => Step::LayerNorm {
+                    gain: gain.as_slice()?,
+                    bias: bias.as_slice()?,
+                    epsilon: *epsilon as f32,
+                },
                 Tail::Softmax(temperature) => Step::Softmax { temperature: *temperature },
                 Tail::Add => {
                     let addend = addends[next_addend];
@@ -93,7 +96,9 @@ impl<'a> BoundTail<'a> {
         for step in &self.steps {
             match *step {
                 Step::Add(addend) => vectorized!(add_rows(addend, rows.clone(), width, values)),
-                Step::LayerNorm { gain, bias } => LayerNorm { gain, bias, values }.dispatch(),
+                Step::LayerNorm { gain, bias, epsilon } => {
+                    LayerNorm { gain, bias, epsilon, values }.dispatch()
+                }
                 Step::Activate(function) => {
                     spare.copy_from_slice(values);
                     vectorized!(activation::forward(function, spare, values));
@@ -126,6 +131,7 @@ fn add_rows(addend: Source<'_>, rows: Range<usize>, width: usize, sums: &mut [f3
 struct LayerNorm<'a> {
     gain: &'a [f32],
     bias: &'a [f32],
+    epsilon: f32,
     values: &'a mut [f32],
 }
 
@@ -149,7 +155,7 @@ impl SimdOp for LayerNorm<'_> {
             for ((scale, &mean), row) in
                 scales.iter_mut().zip(&means).zip(group.chunks_exact(width))
             {
-                *scale = (variance_of(isa, row, mean) + LAYER_NORM_EPSILON as f32).sqrt().recip();
+                *scale = (variance_of(isa, row, mean) + self.epsilon).sqrt().recip();
             }
             for ((row, &mean), &scale) in group.chunks_exact_mut(width).zip(&means).zip(&scales) {
                 for_each_span(

@@ -79,10 +79,14 @@ fn a_tail_matches_its_separate_operations_at_any_width() {
         let shift = random(&[n_out], 5);
         let addend = random(&[ROWS, n_out], 6);
         let (largest, _) = ops.maxout(windows.data(), &weights, &bias).unwrap();
-        let normalized = ops.layer_norm(&largest, &gain, &shift).unwrap();
+        let normalized = ops.layer_norm_with_epsilon(&largest, &gain, &shift, 0.25).unwrap();
         let expected = ops.softmax(&ops.add(&normalized, &addend).unwrap(), 2.0).unwrap();
 
-        let tail = vec![Tail::LayerNorm { gain, bias: shift }, Tail::Add, Tail::Softmax(2.0)];
+        let tail = vec![
+            Tail::LayerNorm { gain, bias: shift, epsilon: 0.25 },
+            Tail::Add,
+            Tail::Softmax(2.0),
+        ];
         let layer = Dense::new(&weights, &bias, 1, tail, true).unwrap();
         let addends = [Source::Whole(addend.as_slice().unwrap())];
         let source = Source::Whole(x.as_slice().unwrap());

@@ -23,9 +23,11 @@ use std::ops::Range;
 
 pub(super) use packed::{Column, Packed};
 use packed::{as_panels, block_width, pack_columns, pack_rows, packed_len};
-use tiles::{Start, TILE_ROWS, panel_width};
+pub(super) use tiles::Start;
+use tiles::{TILE_ROWS, panel_width};
 use transpose::Transposed;
-use view::{Block, View, ViewMut, even_step, ranges};
+use view::{Block, even_step};
+pub(super) use view::{View, ViewMut, ranges};
 
 use super::recycle::{CACHE_LINE_LEN, Scratch};
 use super::threads::{for_each, num_threads};
@@ -69,7 +71,7 @@ pub(super) fn affine(
 
 /// A matrix that may be stored transposed.
 #[derive(Clone, Copy)]
-enum Operand<'a> {
+pub(super) enum Operand<'a> {
     Rows(View<'a>),
     /// Each row of the view is a column of the matrix.
     Columns(View<'a>),
@@ -113,6 +115,22 @@ fn multiply(size: MatmulSize, a: &[f32], b: &[f32], start: Start<'_>, c: &mut [f
         let b = b.part(0..k, columns.clone());
         multiply_task(size, a, b, start.at(0, columns.start), c)
     })
+}
+
+/// `c = start + a b` for parts of larger matrices, on this thread.
+pub(super) fn multiply_views(
+    a: Operand<'_>,
+    b: Operand<'_>,
+    start: Start<'_>,
+    c: ViewMut<'_>,
+) -> Result<()> {
+    let (k, transpose_a) = match a {
+        Operand::Rows(a) => (a.width(), false),
+        Operand::Columns(a) => (a.rows(), true),
+    };
+    let transpose_b = matches!(b, Operand::Columns(_));
+    let size = MatmulSize { m: c.rows(), n: c.width(), k, transpose_a, transpose_b };
+    multiply_task(size, a, b, start, c)
 }
 
 /// One thread's part of a matmul. The method depends on the `size` of the whole, so that it is the

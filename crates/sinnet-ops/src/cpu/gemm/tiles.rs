@@ -45,7 +45,7 @@ pub(super) struct Panels<'a> {
 
 /// What the sums start from.
 #[derive(Clone, Copy)]
-pub(super) enum Start<'a> {
+pub(in crate::cpu) enum Start<'a> {
     Zero,
     /// A value for each column.
     Bias(&'a [f32]),

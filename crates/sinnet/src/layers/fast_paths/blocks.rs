@@ -3,6 +3,7 @@
 //! The CPU gains by keeping a few rows in cache through all of that, and by skipping pad rows. A GPU
 //! gains by launching fewer kernels.
 
+use sinnet_ops::backend::LAYER_NORM_EPSILON;
 use sinnet_ops::fused::{Block, BlockState, BlockSupport, Norm, RowChoice};
 
 use super::trace::Located;
@@ -208,7 +209,8 @@ impl BlockLayers {
 
         // A block's tail has at most these three steps, in this order.
         let mut tail = matmul.tail.iter().peekable();
-        let norm = tail.next_if(|step| matches!(step.op, Op::LayerNorm { .. }));
+        let norm = tail
+            .next_if(|step| matches!(step.op, Op::LayerNorm { epsilon: LAYER_NORM_EPSILON, .. }));
         let dropout = tail.next_if(|step| matches!(step.op, Op::Dropout));
         let is_residual = tail.next_if(|step| matches!(step.op, Op::Add)).is_some();
         if tail.next().is_some() || (is_residual && matmul.addends != [matmul.input]) {

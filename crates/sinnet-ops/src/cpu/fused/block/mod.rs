@@ -12,7 +12,7 @@ use candidates::Candidates;
 
 use super::rows::{RowChoice, Tile, row_count, runs, share_out, spread};
 use super::winograd::TILE_ROWS;
-use crate::backend::{DenseSize, Mask};
+use crate::backend::{DenseSize, LAYER_NORM_EPSILON, Mask};
 use crate::cpu::maxout;
 use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
@@ -71,7 +71,7 @@ impl<'a> NormAndDropout<'a> {
         let (normalized, dropped) = scratch[..2 * best.len()].split_at_mut(best.len());
         let mut values = best;
         if let Some(NormValues { gain, bias }) = self.norm {
-            rowwise::layer_norm(values, gain, bias, normalized);
+            rowwise::layer_norm(LAYER_NORM_EPSILON, values, gain, bias, normalized);
             values = normalized;
         }
         if let Some(mask) = self.mask {
@@ -237,7 +237,13 @@ fn backprop_norm_and_dropout(
             match stages.norm {
                 Some(norm) => {
                     let gradients = [d_best, d_gain, d_bias];
-                    rowwise::layer_norm_backward(&d_normalized, best, norm.gain, gradients);
+                    rowwise::layer_norm_backward(
+                        LAYER_NORM_EPSILON,
+                        &d_normalized,
+                        best,
+                        norm.gain,
+                        gradients,
+                    );
                 }
                 None => d_best.copy_from_slice(&d_normalized),
             }
