@@ -1,8 +1,16 @@
 //! Pretrained transformer encoders: their files, their subword tokenizers and their layers.
 #![forbid(unsafe_code)]
 
+mod encoder;
+mod pooling;
+mod pretrained;
+mod settings;
 mod source;
 mod tokenizer;
+mod weights;
+mod windows;
 
+pub use encoder::Encoder;
+pub use pretrained::{Entity, Kind, Output, Prediction, Pretrained, TEXTS_PER_ROUND, TextOrPair};
 pub use source::Source;
 pub use tokenizer::{Files, Subword, SubwordTokenizer, Subwords};

@@ -1,0 +1,107 @@
+//! What a folder's small files say about its network.
+
+mod config;
+mod json;
+mod modules;
+
+pub(crate) use config::{Config, Family, Head};
+pub(crate) use json::Object;
+pub(crate) use modules::{Modules, Step};
+
+use std::fs;
+use std::path::{Component, Path};
+
+use sinnet::{Error, Result};
+
+use crate::{Files, Source, SubwordTokenizer};
+
+/// The largest tokenizers of these families take about 20 MiB.
+const MAX_FILE_BYTES: u64 = 128 << 20;
+
+/// Reads every file that describes the network or the tokenizer, but no weights.
+pub(crate) fn read_files(source: &Source) -> Result<Files> {
+    let mut files = Files::new();
+    for name in [config::FILE_NAME, modules::LIST] {
+        read_if_present(source, name, &mut files)?;
+    }
+    for name in modules::file_names(&files)? {
+        read_if_present(source, &name, &mut files)?;
+    }
+    // A model that is refused should not cost the download of its tokenizer.
+    parse(&files)?;
+    if source.has("adapter_config.json")? {
+        let problem = "adapters are not supported: merge this one into the model's weights first";
+        return Err(Error::invalid(problem).at("adapter_config.json"));
+    }
+    for name in SubwordTokenizer::FILE_NAMES {
+        read_if_present(source, name, &mut files)?;
+    }
+    Ok(files)
+}
+
+fn read_if_present(source: &Source, name: &str, files: &mut Files) -> Result<()> {
+    if files.contains_key(name) {
+        return Ok(());
+    }
+    let Some(path) = source.file(name)? else { return Ok(()) };
+    let locate = |error| Error::from(error).at(name);
+    let size = fs::metadata(&path).map_err(locate)?.len();
+    if size > MAX_FILE_BYTES {
+        let expected = format!("at most {} MiB", MAX_FILE_BYTES >> 20);
+        return Err(Error::mismatch(expected, format!("{size} bytes")).at(name));
+    }
+    files.insert(name.to_owned(), fs::read(&path).map_err(locate)?);
+    Ok(())
+}
+
+/// The settings of transformers, and those of sentence-transformers.
+pub(crate) fn parse(files: &Files) -> Result<(Config, Modules)> {
+    for name in files.keys() {
+        check_stays_inside(name)?;
+    }
+    let modules = Modules::parse(files)?;
+    let mut config = Config::parse(files)?;
+    // Some sentence encoders still name the classifier that they were made from.
+    if modules.has_pooling {
+        config.head = None;
+    }
+    if config.head.is_some() && !modules.prompt.is_empty() {
+        let problem = "default_prompt_name is not supported for a classifier";
+        return Err(Error::invalid(problem).at(modules::MODEL_SETTINGS));
+    }
+    if modules.is_cross_encoder && config.head != Some(Head::Sequence) {
+        let problem = "a cross-encoder needs an architecture for sequence classification";
+        return Err(Error::invalid(problem).at(config::FILE_NAME));
+    }
+    Ok((config, modules))
+}
+
+/// The files of a folder that holds these weights in `f32`, with the head or without it.
+pub(crate) fn files_to_save(files: &Files, has_head: bool) -> Result<Files> {
+    let (config, modules) = parse(files)?;
+    let mut saved = files.clone();
+    let mut settings = Object::required(files, config::FILE_NAME)?;
+    if !has_head {
+        settings.set("architectures", vec![format!("{}Model", config.family.class_prefix())]);
+        if modules.is_cross_encoder {
+            saved.retain(|name, _| SubwordTokenizer::FILE_NAMES.contains(&name.as_str()));
+        }
+    }
+    settings.set("model_type", config.family.model_type());
+    for key in ["dtype", "torch_dtype"] {
+        if settings.is_set(key) {
+            settings.set(key, "float32");
+        }
+    }
+    saved.insert(config::FILE_NAME.to_owned(), settings.to_bytes());
+    Ok(saved)
+}
+
+/// Fails unless `name`, which a file gave, is a path within the folder.
+pub(crate) fn check_stays_inside(name: &str) -> Result<()> {
+    let is_plain = |part| matches!(part, Component::Normal(_));
+    if !name.is_empty() && Path::new(name).components().all(is_plain) {
+        return Ok(());
+    }
+    Err(Error::mismatch("a path within the folder", format!("{name:?}")))
+}
