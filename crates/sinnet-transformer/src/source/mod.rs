@@ -1,37 +1,99 @@
 //! Where an encoder's files come from: a local folder, or a repository of the model hub.
 
+mod cache;
+mod environment;
+#[cfg_attr(not(feature = "download"), path = "no_hub.rs")]
+mod hub;
+mod name;
+mod repository;
+
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-use sinnet_base::Result;
+use sinnet_base::{Error, Result};
+
+use name::HubName;
+use repository::Repository;
 
 /// A local folder, or one commit of a repository of the model hub. It prints as the user named it.
+///
+/// The hub's files are kept in the cache of Hugging Face's Python client. A model that is there is
+/// used as it is, without asking the hub for a newer commit.
 #[derive(Debug)]
-pub struct Source(PathBuf);
+pub struct Source {
+    name: PathBuf,
+    /// `None` if `name` is a folder.
+    repository: Option<Box<Repository>>,
+}
 
 impl Source {
     /// Opens a folder, or a name such as `org/name` or `org/name@revision`.
+    ///
+    /// If something called `org` exists here, `org/name` is taken for a folder and the hub is not
+    /// asked. `hf://org/name` always means the hub.
     pub fn open(name_or_folder: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self(name_or_folder.as_ref().into()))
+        let name = name_or_folder.as_ref();
+        let located = |error: Error| error.at(name.display());
+        let repository = match HubName::parse(name) {
+            Some(hub_name) => Some(Box::new(Repository::open(hub_name).map_err(located)?)),
+            None if name.is_dir() => None,
+            None => return Err(located(Error::invalid("there is no model folder of this name"))),
+        };
+        Ok(Self { name: name.into(), repository })
     }
 
-    /// Whether this is a Hugging Face folder or a name on the hub. It uses no network.
+    /// Whether this is a Hugging Face folder or a name on the hub, and not a folder of Sinnet's, a
+    /// spaCy pipeline or a mistyped path. It uses no network.
     pub fn is_encoder(name_or_folder: impl AsRef<Path>) -> bool {
-        name_or_folder.as_ref().join("config.json").is_file()
+        let name = name_or_folder.as_ref();
+        let has_any = |files: &[&str]| files.iter().any(|file| name.join(file).is_file());
+        let is_folder = has_any(&["config.json", "modules.json"]) && !has_any(&["config.cfg"]);
+        is_folder || HubName::parse(name).is_some()
     }
 
-    /// The path of a file such as `1_Pooling/config.json`, or `None` if there is no such file.
+    /// The path of a file such as `1_Pooling/config.json`, or `None` if there is no such file. A
+    /// file of the hub's that is not in the cache is downloaded.
     pub fn file(&self, name: &str) -> Result<Option<PathBuf>> {
-        Ok(Some(self.0.join(name)).filter(|path| path.is_file()))
+        let path = check_is_inside(name).and_then(|()| match &self.repository {
+            Some(repository) => repository.file(name),
+            None => file_in(&self.name, name),
+        });
+        path.map_err(|error| error.at(name).at(self))
     }
 
-    /// Whether there is such a file. This downloads nothing.
+    /// Whether there is such a file. This does not download it.
     pub fn has(&self, name: &str) -> Result<bool> {
-        Ok(self.0.join(name).is_file())
+        let exists = check_is_inside(name).and_then(|()| match &self.repository {
+            Some(repository) => Ok(repository.has(name)),
+            None => Ok(file_in(&self.name, name)?.is_some()),
+        });
+        exists.map_err(|error| error.at(name).at(self))
     }
 }
 
-impl std::fmt::Display for Source {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.display().fmt(f)
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.display().fmt(f)
     }
+}
+
+fn file_in(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
+    let path = folder.join(name);
+    if path.is_file() {
+        return Ok(Some(path));
+    }
+    // A folder that was copied out of the cache is full of such links.
+    if path.is_symlink() {
+        return Err(Error::invalid("this is a link that leads to no file"));
+    }
+    Ok(None)
+}
+
+/// Some names come from a model's own files, which must not reach outside its folder.
+fn check_is_inside(name: &str) -> Result<()> {
+    let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':']);
+    if name.split('/').all(is_plain) {
+        return Ok(());
+    }
+    Err(Error::invalid("expected a path inside the model's folder"))
 }
