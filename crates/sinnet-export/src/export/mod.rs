@@ -4,6 +4,7 @@
 //! written as ONNX nodes (`write`), the result is optimized, and it is compared with the model (`verify`).
 
 mod activations;
+mod attention;
 mod batches;
 mod builder;
 mod ids;

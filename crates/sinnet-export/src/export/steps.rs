@@ -6,6 +6,7 @@ use sinnet::{Error, Ops, Result, Tensor};
 use sinnet_onnx::DataType;
 
 use super::activations::activate;
+use super::attention::attention;
 use super::builder::{Builder, Wire};
 use super::ids;
 use super::lstm::lstm;
@@ -72,6 +73,9 @@ pub(super) fn write_step<'a>(step: &Step, inputs: &[Wire<'a>], x_type: &Type) ->
         Op::Window { radius } => sequences().window(x, *radius as i64),
         Op::Reduce(reduction) => sequences().reduce(x, *reduction),
         Op::SoftmaxSequences => sequences().softmax(x),
+        Op::Attention(settings) => {
+            attention(x, sequences(), settings, step.output.width().unwrap_or(0))?
+        }
         Op::Flatten { pad } => sequences().flatten(x, data_type, *pad as i64),
         Op::Unflatten { pad } => Sequences::new(inputs[1]).unflatten(x, *pad as i64),
         Op::Pad => sequences().pad(x, data_type, inputs[2]),

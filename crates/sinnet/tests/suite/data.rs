@@ -38,6 +38,8 @@ pub enum Input {
     IndexVector,
     /// Ids from 0 to 4, in two columns.
     Naturals,
+    /// A `Ragged` of ids from 0 to 6, positions from 0 to 4 and types from 0 to 1.
+    Subwords,
     /// The keys, values and lengths that `SparseLinear` takes.
     Sparse,
     /// The same with ids from 0 to 4.
@@ -81,6 +83,11 @@ impl Input {
             Self::Indices => indices(&[rows, 2]).into(),
             Self::IndexVector => indices(&[rows]).into(),
             Self::Naturals => Tensor::from_fn([rows, 2], |at| at as i64 % 5).unwrap().into(),
+            Self::Subwords => {
+                let table_sizes = [7, 5, 2];
+                let ids = Tensor::from_fn([rows, 3], |at| at as u32 % table_sizes[at % 3]);
+                Ragged::new(ids.unwrap(), lengths).unwrap().into()
+            }
             Self::Sparse => {
                 (large_ids(&[rows]), random(&[rows], 1), int32_vector(lengths)).into_value()
             }

@@ -50,7 +50,8 @@ impl Row {
     }
 
     pub fn is_in_thinc(&self) -> bool {
-        !CORRECTED.contains(&self.name()) && !self.name().starts_with("sinnet.")
+        !CORRECTED.contains(&self.name())
+            && !self.call.to_string().contains(r#""@layers":"sinnet."#)
     }
 }
 
@@ -254,6 +255,33 @@ fn layers_for_sequences(table: &mut Table) {
     table.add_faulty(Fault::AllGradients, call!("bidirectional.v1", "l2r": lstm), &[Padded]);
 }
 
+fn transformer_layers(table: &mut Table) {
+    use Input::*;
+    let embed = |type_count: usize| {
+        call!(
+            "sinnet.TransformerEmbed.v1",
+            "nO": 4, "nV": 7, "position_count": 5, "type_count": type_count, "dropout": 0.2
+        )
+    };
+    let encoder = call!("sinnet.TransformerEncoder.v1", "nO": 4, "depth": 1, "nH": 2);
+    table.add(call!("sinnet.LayerNorm.v1", "epsilon": 0.25), &[Floats, LargeFloats]);
+    table.add(call!("sinnet.MultiHeadAttention.v1", "nO": 4, "nH": 1), &[Ragged]);
+    table.add(
+        call!("sinnet.MultiHeadAttention.v1", "nO": 4, "nH": 2, "dropout": 0.3, "position_buckets": 8),
+        &[Ragged],
+    );
+    table.add(embed(0), &[Subwords]);
+    table.add(
+        call!(
+            "sinnet.TransformerEncoder.v1",
+            "nO": 4, "depth": 2, "nH": 2, "hidden_width": 3, "activation": "swish", "epsilon": 0.1,
+            "dropout": 0.2, "attention_dropout": 0.2, "position_buckets": 32
+        ),
+        &[Ragged],
+    );
+    table.add(chain(&[embed(2), encoder, call!("reduce_mean.v1")]), &[Subwords]);
+}
+
 fn combinators(table: &mut Table) {
     use Input::*;
     let relu = call!("Relu.v1", "nO": 4, "nI": 4);
@@ -410,6 +438,7 @@ pub fn rows() -> Vec<(String, Row)> {
     dense_layers(&mut table);
     layers_for_ids(&mut table);
     layers_for_sequences(&mut table);
+    transformer_layers(&mut table);
     combinators(&mut table);
     adapters(&mut table);
     corrected_layers(&mut table);
