@@ -54,13 +54,16 @@ impl Encoder {
             encoder.load_weights(source, &[], false)?;
             Ok(encoder)
         };
-        load().map_err(|error| error.at(source))
+        load().map_err(|error| settings::locate(source, error))
     }
 
     /// The encoder that [`files`](Self::files) describe. Its layers have no weights yet.
     pub fn from_files(files: Files) -> Result<Self> {
         let (config, modules) = settings::parse(&files)?;
-        let tokenizer = SubwordTokenizer::from_files(&files)?;
+        let mut tokenizer = SubwordTokenizer::from_files(&files)?;
+        if modules.lower_case {
+            tokenizer.add_lower_casing()?;
+        }
         let max_length = max_length(&config, &modules, &tokenizer)?;
         let Config { width, epsilon, dropout, .. } = config;
         let embed = TransformerEmbed {
@@ -168,21 +171,11 @@ impl Encoder {
 
     /// The same for a text and maybe a second one, which share the limit.
     pub fn subwords_of_pair(&self, text: &str, second: Option<&str>) -> Result<Subwords> {
-        let text = self.prepared(&self.modules.prompt, text);
-        let second = second.map(|second| self.prepared("", second));
-        self.tokenizer.encode(&text, second.as_deref(), self.max_length)
-    }
-
-    fn prepared<'a>(&self, prompt: &str, text: &'a str) -> Cow<'a, str> {
-        let text = match prompt {
+        let text = match self.modules.prompt.as_str() {
             "" => Cow::Borrowed(text),
-            _ => Cow::Owned(format!("{prompt}{text}")),
+            prompt => Cow::Owned(format!("{prompt}{text}")),
         };
-        if self.modules.lower_case {
-            // Tokenizers go by each letter alone, whereas `str::to_lowercase` has a rule for a final Σ.
-            return text.chars().flat_map(char::to_lowercase).collect();
-        }
-        text
+        self.tokenizer.encode(&text, second, self.max_length)
     }
 
     /// The model's input: a sequence for each text, with a row of id, position and type for each subword.
