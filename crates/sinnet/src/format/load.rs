@@ -239,4 +239,8 @@ fn adopt_saved_form(state: &mut State, saved: &NodeDict) {
     if let Some(is_v1) = state.attrs.get_mut("v1_indexing") {
         *is_v1 = Attr::Bool(true);
     }
+    // A layer norm that was saved without an epsilon was trained with Thinc's.
+    if saved.name == "layernorm" {
+        state.attrs.shift_remove("epsilon");
+    }
 }

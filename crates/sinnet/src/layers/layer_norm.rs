@@ -7,6 +7,7 @@ use crate::config::checked::{positive, size};
 use crate::config::{Registry, Signature};
 use crate::initializers::{constant_init, zero_init};
 use crate::lower::Traced;
+use crate::model::version::{CORRECTED, VERSION};
 use crate::{Backprop, Data, Lowering, Mode, Model, Node, Result, Tensor, Value};
 
 /// `(x - mean) / sqrt(variance + 1e-8) * G + b` for each row of `(rows, nI)`.
@@ -26,7 +27,8 @@ pub fn layer_norm_with_epsilon(
     width: impl Into<Option<usize>>,
     epsilon: f64,
 ) -> Model<Tensor, Tensor> {
-    layer_norm(width).with_attr("epsilon", epsilon)
+    // Thinc would ignore the attr, so the dim makes it refuse this layer's file.
+    layer_norm(width).with_attr("epsilon", epsilon).with_dim(VERSION, CORRECTED)
 }
 
 impl<In: Data> Model<In, Tensor> {

@@ -89,6 +89,17 @@ fn plain_blocks_give_the_same_gradient_of_their_input() -> Result<()> {
 }
 
 #[test]
+fn a_maxout_and_a_layer_norm_train_with_the_layer_norms_own_epsilon() -> Result<()> {
+    let normalized = || maxout(4, 2) >> layer_norm_with_epsilon(4, 0.5);
+    let embed = with_array(HashEmbed::new(4, 10).column(0).build() >> normalized(), 0);
+    let model = embed >> with_array(residual(expand_window(1) >> normalized()), 1);
+    model.seed_random(0);
+    model.initialize(&words(&[2], 0), None)?;
+    // Only the distinct rows: a fused block has Thinc's epsilon.
+    check_training(&model, 1, || Optimizer::sgd(0.01), words)
+}
+
+#[test]
 fn a_tree_like_spacys_takes_the_fast_paths_of_the_tagger() -> Result<()> {
     let x = Sequences::new(Tensor::new([3, 2], vec![1u64, 2, 1, 3, 1, 2])?, &[2, 1])?;
     let expected = "\

@@ -19,6 +19,7 @@ mod table;
 mod taggers;
 mod thinc;
 mod training;
+mod transformer;
 
 use sinnet::config::{Config, FromArgument, Json, Registry, Signature};
 use sinnet::layers::{Index, array_getitem, map_list, with_debug};

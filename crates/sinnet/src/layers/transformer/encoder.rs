@@ -26,7 +26,8 @@ const ACTIVATIONS: [(&str, Activation); 4] = [
 ///
 /// ```
 /// use sinnet::layers::TransformerEncoder;
-/// use sinnet::{Activation, Ragged, Tensor};
+/// use sinnet::ops::Activation;
+/// use sinnet::{Ragged, Tensor};
 ///
 /// let settings = TransformerEncoder {
 ///     width: 8,
