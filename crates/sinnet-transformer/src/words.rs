@@ -98,7 +98,7 @@ impl Encoder {
             if has_space_before {
                 text.push(' ');
             }
-            text += &self.prepared("", &word[..word.floor_char_boundary(MAX_WORD_BYTES)]);
+            text += &word[..word.floor_char_boundary(MAX_WORD_BYTES)];
             bounds.push(text.len());
         }
         let ends = &bounds[1..];
