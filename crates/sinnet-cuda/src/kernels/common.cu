@@ -28,7 +28,15 @@ template <class S> __device__ S warp_sum(S value) {
     return value;
 }
 
-// The same over a block of BLOCK threads.
+// The largest `value` in a warp. Every lane must call this too.
+__device__ T warp_max(T value) {
+    for (unsigned distance = WARP / 2; distance > 0; distance /= 2) {
+        value = fmax(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    }
+    return value;
+}
+
+// The sum of `value` over a block of BLOCK threads.
 __device__ double block_sum(double value) {
     __shared__ double warp_sums[BLOCK / WARP];
     value = warp_sum(value);
@@ -49,8 +57,12 @@ __device__ unsigned finalize_32(unsigned bits) {
     return bits ^ (bits >> 16);
 }
 
+// The random bits of a dropout mask at one position.
+__device__ unsigned mask_bits(unsigned key_low, unsigned key_high, unsigned position) {
+    return finalize_32(finalize_32(position ^ key_low) ^ key_high);
+}
+
 // A dropout mask is not stored. A kernel that declares MASK_PARAMETERS computes the factor for each
 // position with MASK_AT, from the same random bits as the CPU.
 #define MASK_PARAMETERS unsigned key_low, unsigned key_high, unsigned threshold, unsigned period, double kept_scale
-#define MASK_BITS(position) finalize_32(finalize_32(((position) % period) ^ key_low) ^ key_high)
-#define MASK_AT(position) (MASK_BITS(position) >= threshold ? T(kept_scale) : T(0))
+#define MASK_AT(position) (mask_bits(key_low, key_high, (position) % period) >= threshold ? T(kept_scale) : T(0))

@@ -17,6 +17,7 @@ pub fn source(dtype: DType) -> String {
         include_str!("elementwise.cu"),
         include_str!("activations.cu"),
         include_str!("rows.cu"),
+        include_str!("attention.cu"),
         include_str!("pooling.cu"),
         include_str!("lstm.cu"),
         include_str!("embed.cu"),

@@ -107,9 +107,7 @@ KERNEL softmax(unsigned rows, unsigned width, double temperature, const T* x, T*
         // Subtracting the largest value leaves the result alone, and keeps `exp` from overflowing.
         T largest = x[start];
         EACH_LANE(i, width) largest = fmax(largest, x[start + i]);
-        for (unsigned distance = WARP / 2; distance > 0; distance /= 2) {
-            largest = fmax(largest, __shfl_xor_sync(ALL_LANES, largest, distance));
-        }
+        largest = warp_max(largest);
 
         T total = 0;
         EACH_LANE(i, width) {

@@ -4,6 +4,7 @@
 //! their arguments in the order in which the `.cu` file declares them.
 
 mod arguments;
+mod attention;
 mod dense;
 mod elementwise;
 mod embed;
@@ -16,7 +17,7 @@ mod sums;
 
 use dense::LaterStages;
 pub(crate) use launcher::Launcher;
-use sinnet_ops::backend::{self, Kernel};
+use sinnet_ops::backend::{self, Kernel, LAYER_NORM_EPSILON};
 use sinnet_ops::{Error, Result};
 
 use crate::memory::Memory;
@@ -83,14 +84,21 @@ impl Launcher {
             (LayerNormBackward(size, epsilon), [dy, x, gain], [dx, d_gain, d_bias]) => {
                 self.layer_norm_backward(size, epsilon, None, [dy, x, gain], [dx, d_gain, d_bias])
             }
-            (LayerNormDropoutBackward(size, mask), [dy, x, gain], [dx, d_gain, d_bias]) => self
-                .layer_norm_backward(
+            (LayerNormDropoutBackward(size, mask), [dy, x, gain], [dx, d_gain, d_bias]) => {
+                let gradients = [*dx, d_gain, d_bias];
+                self.layer_norm_backward(
                     size,
-                    sinnet_ops::backend::LAYER_NORM_EPSILON,
+                    LAYER_NORM_EPSILON,
                     Some(mask),
                     [dy, x, gain],
-                    [dx, d_gain, d_bias],
-                ),
+                    gradients,
+                )
+            }
+
+            (Attention(shape), [qkv, bias], [y]) => self.attention(shape, [qkv, bias], y),
+            (AttentionBackward(shape), [dy, qkv, bias], [d_qkv, d_bias]) => {
+                self.attention_backward(shape, [dy, qkv, bias], [d_qkv, d_bias])
+            }
 
             (AddRows(rows), [source], [target]) => self.add_rows(rows, source, target),
             (ReduceMax(segments), [x], [y, winners]) => self.reduce_max(segments, x, [y, winners]),
