@@ -153,7 +153,19 @@ impl Optimize for KeyedByModel<'_> {
         weights: &mut Tensor,
         gradient: &mut Tensor,
     ) -> sinnet::Result<()> {
-        self.optimizer.update(&ParamKey::new(self.model_id, &key.name), weights, gradient)
+        self.update_with_scales(key, weights, gradient, 1.0, 1.0)
+    }
+
+    fn update_with_scales(
+        &mut self,
+        key: &ParamKey,
+        weights: &mut Tensor,
+        gradient: &mut Tensor,
+        rate_scale: f64,
+        l2_scale: f64,
+    ) -> sinnet::Result<()> {
+        let key = ParamKey::new(self.model_id, &key.name);
+        self.optimizer.update_with_scales(&key, weights, gradient, rate_scale, l2_scale)
     }
 
     fn update_rows(
@@ -162,9 +174,10 @@ impl Optimize for KeyedByModel<'_> {
         layout: Layout,
         weights: &mut Weights,
         gradient: &mut Gradient,
+        rate_scale: f64,
     ) -> sinnet::Result<bool> {
         let key = ParamKey::new(self.model_id, &key.name);
-        self.optimizer.update_rows(&key, layout, weights, gradient)
+        self.optimizer.update_rows(&key, layout, weights, gradient, rate_scale)
     }
 
     fn is_built_in(&self) -> bool {

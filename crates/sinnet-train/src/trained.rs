@@ -72,7 +72,7 @@ impl TrainedModel {
         let in_meta = |error: Error| error.at(folder.join(META).display());
         let in_weights = |error: Error| error.at(folder.join(MODEL).display());
         let task_type = find_task(&meta.task_name, registry).map_err(in_meta)?;
-        let mut built = task_type.build_to_load(&config, registry)?;
+        let mut built = task_type.build_to_load(&config, &meta.state, registry)?;
         built.model.to_ops(ops)?;
         let weights = read_weights().map_err(in_weights)?;
         folder::load_weights(&built.model, &weights).map_err(in_weights)?;

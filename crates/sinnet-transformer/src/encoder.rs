@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use sinnet::layers::{TransformerEmbed, TransformerEncoder};
-use sinnet::{Error, Model, Presence, Ragged, Result, Tensor};
+use sinnet::{Error, Model, Passes, Presence, Ragged, Result, Tensor};
 
 use crate::pooling::{Pooling, dense};
 use crate::settings::{self, Config, Family, Modules};
@@ -88,7 +88,8 @@ impl Encoder {
         }
         .build()?;
         let slots = body_slots(config.family, &embed, &blocks.children())?;
-        let model = embed >> blocks;
+        // A model that is built on this one must be initialized, which would otherwise replace its weights.
+        let model = (embed >> blocks).with_init(|_, _, _| Ok(()));
         let pooling = Pooling::new(&modules, width);
         let pooler = dense(width, width);
         Ok(Self { files, config, modules, tokenizer, max_length, model, slots, pooling, pooler })
@@ -134,6 +135,7 @@ impl Encoder {
     }
 
     /// The layers, from an [`input`](Self::input) to a row of [`width`](Self::width) for each subword.
+    /// `initialize` leaves their weights as they are.
     pub fn model(&self) -> &Model<Ragged, Ragged> {
         &self.model
     }
@@ -142,6 +144,26 @@ impl Encoder {
     /// sentence-transformers names, or else the mean. Each call gives the same layers.
     pub fn pooling(&self) -> Result<Model<Ragged, Tensor>> {
         Ok(self.pooling.model.clone())
+    }
+
+    /// The passes that suit the plan of a model on an encoder. A subword's first vector depends on its
+    /// position too, so a cache of those would seldom be hit.
+    pub fn passes() -> Passes {
+        let mut passes = Passes::default();
+        passes.cache_rows = false;
+        passes.cache_windows = false;
+        passes.fold_tables = false;
+        passes
+    }
+
+    /// The sentence that tells a user of `count` texts that were cut, unless there are none.
+    pub fn cut_warning(&self, count: usize) -> Option<String> {
+        let subject = match count {
+            0 => return None,
+            1 => "1 text was".to_owned(),
+            _ => format!("{count} texts were"),
+        };
+        Some(format!("{subject} cut to the encoder's limit of {} subwords.", self.max_length))
     }
 
     /// The width of a subword's vector.

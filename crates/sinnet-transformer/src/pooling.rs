@@ -46,6 +46,8 @@ impl Pooling {
             model = model >> array_getitem([(..).into(), (0..kept as i64).into()]);
             width = kept;
         }
+        // As with the body, `initialize` must not replace the weights.
+        let model = model.with_init(|_, _, _| Ok(()));
         Self { model, width, weights }
     }
 }

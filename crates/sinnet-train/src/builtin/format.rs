@@ -1,6 +1,7 @@
 //! What each built-in task does in its own way.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -8,6 +9,7 @@ use sinnet::config::{Arguments, Signature};
 use sinnet::{Error, Result, Tensor, Value};
 
 use super::answers::Answerer;
+use super::backbone::Backbone;
 use super::item::Item;
 use super::table::ScaledColumn;
 use crate::{Input, Record, TaskState};
@@ -22,10 +24,18 @@ pub(super) trait DataFormat: Serialize + DeserializeOwned + Send + Sync + 'stati
     /// Whether the model gives a row for each word, rather than one for each item.
     const TAGS_WORDS: bool = false;
 
+    /// Whether a pretrained encoder can read its items.
+    const TAKES_ENCODER: bool = false;
+
     /// Adds its keys of `[task]` to `base`.
     fn signature(base: Signature) -> Signature;
 
     fn new(settings: &Arguments<'_>) -> Result<Self>;
+
+    /// Hands it the task's pretrained encoder. Fails unless it has one exactly if it needs one.
+    fn set_backbone(&mut self, _backbone: Option<Arc<Backbone>>) -> Result<()> {
+        Ok(())
+    }
 
     /// Keeps the features of a trained model, so that its weights mean what they did.
     fn go_on_from(&mut self, trained: Self) -> Result<()>;
@@ -96,4 +106,9 @@ pub(super) fn check_same_features(are_same: bool) -> Result<()> {
         return Err(Error::invalid(problem));
     }
     Ok(())
+}
+
+/// The error for a `meta.json` that describes its input twice, or not at all.
+pub(super) fn unclear_features() -> Error {
+    Error::invalid("a model has exactly one of \"features\", \"tfidf\" and \"encoder\"")
 }

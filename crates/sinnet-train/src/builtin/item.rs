@@ -1,7 +1,8 @@
 //! What an example of a built-in task holds.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use super::backbone::Encoded;
 use super::text::Bag;
 use crate::Example;
 
@@ -9,6 +10,7 @@ use crate::Example;
 #[derive(Clone, Default)]
 pub(super) struct Item {
     /// The ids of each word, one word after another, for a model that hashes its features.
+    /// For a pretrained encoder, those of a text's subwords.
     pub(super) ids: Vec<u64>,
     /// A row's cells in the columns of numbers. A missing one is NaN.
     pub(super) numbers: Vec<f64>,
@@ -17,7 +19,9 @@ pub(super) struct Item {
     pub(super) texts: Vec<String>,
     /// That text's n-grams, once they have been looked up.
     pub(super) bag: OnceLock<Bag>,
-    /// The number of words, or 1 for a table's row.
+    /// What a pretrained encoder reads of it.
+    pub(super) encoded: Option<Arc<Encoded>>,
+    /// The number of words or of a text's subwords, or 1 for a table's row.
     pub(super) size: usize,
     /// One for each row of the model's output. `None` where the file gives no label, or several.
     pub(super) labels: Vec<Option<String>>,

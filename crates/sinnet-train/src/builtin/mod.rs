@@ -11,10 +11,12 @@
 //! |---|---|
 //! | `tagger`, `text`, `table` | The formats: from files and records to items, and on to tensors |
 //! | `columns` | What all tasks on tables share: the header, the label's column, writing answers |
+//! | `backbone` | A pretrained encoder below the model, for texts and for words |
 //! | `objective` | The loss, and the calibration of probabilities |
 //! | `runner`, `scoring`, `answers` | From the model's output to scores and answers |
 
 mod answers;
+mod backbone;
 mod checks;
 mod columns;
 mod divergence;

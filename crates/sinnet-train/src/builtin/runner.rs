@@ -4,6 +4,7 @@ use sinnet::ops::argmax;
 use sinnet::{AnyModel, DType, Error, Order, Passes, Plan, QuantizeOptions, Result, Value};
 
 use super::answers::{AnswerKind, RowAnswer, applying, likeliest};
+use super::backbone::Backbone;
 use super::format::{DataFormat, PREDICTION_BATCH_SIZE};
 use super::item::{Item, output_rows};
 
@@ -16,6 +17,8 @@ const MAX_SUM_ERROR: f32 = 1e-2;
 pub(super) struct Runner<'a, F> {
     pub(super) model: &'a AnyModel,
     pub(super) format: &'a F,
+    /// If `model` is only the head, the frozen encoder whose vectors it takes.
+    pub(super) frozen: Option<&'a Backbone>,
     /// The names of the model's output columns. A regression has none.
     pub(super) labels: &'a [String],
     /// Whether any number of labels may apply to a row.
@@ -25,12 +28,11 @@ pub(super) struct Runner<'a, F> {
 }
 
 /// Compiles a model with its present weights, which pays off over many batches.
-pub(super) fn compile(model: &AnyModel) -> Option<Plan<Value, Value>> {
+pub(super) fn compile(model: &AnyModel, mut passes: Passes) -> Option<Plan<Value, Value>> {
     // A plan is a copy of the model, which would double a wrapped model's memory.
     if model.walk(Order::BreadthFirst).iter().any(|node| !node.shims().is_empty()) {
         return None;
     }
-    let mut passes = Passes::default();
     passes.cache_bytes = CACHE_BYTES;
     // A user's layer may refuse to be copied. The model itself gives the same answers.
     model.compile_with(passes).ok()
@@ -58,7 +60,10 @@ impl<'a, F: DataFormat> Runner<'a, F> {
 
     /// The model's input for a batch, on its device.
     pub(super) fn encode(&self, items: &[&Item]) -> Result<Value> {
-        let input = self.format.encode(items)?;
+        let input = match self.frozen {
+            Some(backbone) => backbone.frozen_vectors(items)?,
+            None => self.format.encode(items)?,
+        };
         let ops = self.model.ops();
         if ops.is_tuned_cpu() { Ok(input) } else { input.to_ops(&ops) }
     }

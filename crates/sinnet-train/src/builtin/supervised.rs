@@ -2,15 +2,19 @@
 
 use std::cell::RefCell;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::Signature;
 use sinnet::{
-    AnyModel, DType, Error, Node, Ops, Order, Plan, Quantization, QuantizeOptions, Result, Tensor,
-    Value,
+    AnyModel, DType, Error, Node, Ops, Order, Passes, Plan, Quantization, QuantizeOptions, Result,
+    Tensor, Value,
 };
 
+use sinnet_transformer::Encoder;
+
 use super::answers::{AnswerKind, Answerer, RowAnswer, applying};
+use super::backbone::{Backbone, SavedBackbone};
 use super::checks::{check_held_out_has_labels, check_labels, check_one_label_each, check_targets};
 use super::divergence::DivergenceTest;
 use super::format::DataFormat;
@@ -31,7 +35,11 @@ const INITIALIZATION_BATCH_SIZE: usize = 8;
 const SAMPLE_SIZE: usize = 3;
 
 pub(super) struct Supervised<F> {
+    /// The whole network.
     model: AnyModel,
+    /// What `[model]` describes. That is all of the network, unless a `backbone` is below it.
+    head: AnyModel,
+    backbone: Option<Arc<Backbone>>,
     format: F,
     /// A regression has none.
     labels: Labels,
@@ -53,6 +61,8 @@ struct Saved<F> {
     labels: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     multi_label: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    encoder: Option<SavedBackbone>,
     #[serde(flatten)]
     format: F,
 }
@@ -72,16 +82,34 @@ impl<F: DataFormat> Supervised<F> {
     pub(super) fn task_type(name: &str) -> TaskType {
         // Every task has these two keys. Naming them here puts them first in a saved config.
         let base = Signature::new().required("name").optional("encoding", "utf-8");
-        Objective::add_keys(TaskType::new(name, F::signature(base), Self::new))
+        let mut signature = F::signature(base);
+        if F::TAKES_ENCODER {
+            signature = Backbone::signature(signature);
+        }
+        Objective::add_keys(TaskType::new(name, signature, Self::new))
     }
 
     fn new(config: &TaskConfig<'_>) -> Result<Self> {
-        let format = F::new(config.settings())?;
-        let model: AnyModel = config.resolve("model")?;
+        let mut format = F::new(config.settings())?;
+        let head: AnyModel = config.resolve("model")?;
+        let mut backbone = None;
+        if F::TAKES_ENCODER {
+            backbone = Backbone::for_task(config, F::TAGS_WORDS)?.map(Arc::new);
+        }
+        // A trained folder's own format replaces this one when it is loaded.
+        if backbone.is_some() && config.settings().get::<Option<String>>("encoder")?.is_some() {
+            format.set_backbone(backbone.clone())?;
+        }
+        let model = match &backbone {
+            Some(backbone) => backbone.below(&head),
+            None => head.clone(),
+        };
         Ok(Self {
-            objective: Objective::new(config, &model)?,
+            objective: Objective::new(config, &head)?,
             format,
             model,
+            head,
+            backbone,
             labels: Labels::default(),
             notes: Vec::new(),
             is_loaded: false,
@@ -103,15 +131,30 @@ impl<F: DataFormat> Supervised<F> {
         Runner {
             model: &self.model,
             format: &self.format,
+            frozen: None,
             labels: self.labels.names(),
             is_multi_label: self.is_multi_label(),
             plan: self.plan.as_ref(),
         }
     }
 
+    /// The runner for examples that come again in each epoch. Below a frozen encoder it runs only the head.
+    fn example_runner(&self) -> Runner<'_, F> {
+        match self.backbone.as_deref() {
+            Some(backbone) if backbone.is_frozen() => {
+                Runner { model: &self.head, frozen: Some(backbone), ..self.runner() }
+            }
+            _ => self.runner(),
+        }
+    }
+
+    fn passes(&self, wanted: Passes) -> Passes {
+        if self.backbone.is_some() { Encoder::passes() } else { wanted }
+    }
+
     /// The plan for a whole file.
     fn plan_for_file(&self) -> Option<Plan<Value, Value>> {
-        self.plan.clone().or_else(|| compile(&self.model))
+        self.plan.clone().or_else(|| compile(&self.model, self.passes(Passes::default())))
     }
 
     /// The items of a file that needs no answers. It is read just as `predict` reads its input.
@@ -167,9 +210,15 @@ impl<F: DataFormat> Supervised<F> {
         }
         let batch = &train[..train.len().min(INITIALIZATION_BATCH_SIZE)];
         let runner = self.runner();
-        let input = runner.encode(batch)?;
+        let input = match &self.backbone {
+            Some(backbone) => {
+                backbone.prepare()?;
+                backbone.predict(batch)?
+            }
+            None => runner.encode(batch)?,
+        };
         let output = self.zero_output(&input, batch)?.to_ops(&self.model.ops())?;
-        self.model.initialize(&input, &output)?;
+        self.head.initialize(&input, &output)?;
         // An output of the wrong shape is best reported now, as a fault of the config.
         runner.outputs(batch)?;
         Ok(())
@@ -183,7 +232,7 @@ impl<F: DataFormat> Supervised<F> {
 
     /// Fails unless `meta.json` and the task's files belong to the loaded weights.
     fn check_fits_model(&self, is_multi_label: bool) -> Result<()> {
-        if let Some(width) = self.model.maybe_get_dim("nO")
+        if let Some(width) = self.head.maybe_get_dim("nO")
             && width != self.runner().width()
         {
             let expected = format!("a label for each of the model's {width} outputs");
@@ -277,6 +326,7 @@ impl<F: DataFormat> Task for Supervised<F> {
         } else {
             self.learn_labels(&train, &dev, data)?;
         }
+        self.notes.extend(self.take_cut_warning());
         self.format.fit(&train, self.labels.names().len(), &mut self.notes);
         self.initialize_model(&train).map_err(|error| data.config.locate("model", error))
     }
@@ -287,7 +337,8 @@ impl<F: DataFormat> Task for Supervised<F> {
 
     fn update(&self, batch: &[&Example]) -> Result<Losses> {
         let items = Example::contents::<Item>(batch)?;
-        let (guesses, backprop) = self.model.begin_update(&self.runner().encode(&items)?)?;
+        let runner = self.example_runner();
+        let (guesses, backprop) = runner.model.begin_update(&runner.encode(&items)?)?;
         let BatchLoss { gradient, losses } = match self.format.target() {
             Some(target) => regression(&guesses, &items, target)?,
             None => self.objective.loss(&guesses, &items, &self.labels)?,
@@ -310,8 +361,9 @@ impl<F: DataFormat> Task for Supervised<F> {
     }
 
     fn evaluate(&self, examples: &[&Example]) -> Result<Scores> {
-        let plan = self.plan_for_file();
-        let runner = Runner { plan: plan.as_ref(), ..self.runner() };
+        let runner = self.example_runner();
+        let plan = if runner.frozen.is_some() { None } else { self.plan_for_file() };
+        let runner = Runner { plan: plan.as_ref(), ..runner };
         score(&runner, &self.labels, &Example::contents(examples)?)
     }
 
@@ -320,7 +372,8 @@ impl<F: DataFormat> Task for Supervised<F> {
             return self.evaluate(dev);
         }
         let items = Example::contents(dev)?;
-        let calibration = self.objective.fit_calibration(&self.runner(), &self.labels, &items)?;
+        let calibration =
+            self.objective.fit_calibration(&self.example_runner(), &self.labels, &items)?;
         self.objective.head.set_calibration(calibration);
         let scores = self.evaluate(dev);
         self.objective.head.set_calibration(Calibration::NONE);
@@ -393,20 +446,36 @@ impl<F: DataFormat> Task for Supervised<F> {
 
     fn save(&self) -> Result<TaskState> {
         let labels = self.labels.names().to_vec();
-        let saved = Saved { labels, multi_label: self.is_multi_label(), format: &self.format };
-        Ok(self.format.save_files(TaskState::new(&saved)?))
+        let encoder = self.backbone.as_ref().map(|backbone| backbone.saved());
+        let saved =
+            Saved { labels, multi_label: self.is_multi_label(), encoder, format: &self.format };
+        let state = self.format.save_files(TaskState::new(&saved)?);
+        Ok(match &self.backbone {
+            Some(backbone) => backbone.save_files(state),
+            None => state,
+        })
     }
 
     fn load(&mut self, state: &TaskState) -> Result<()> {
         let saved = Saved::<F>::read(state)?;
         self.labels = Labels::new(saved.labels)?;
         self.format = saved.format;
+        self.format.set_backbone(self.backbone.clone())?;
         self.is_loaded = true;
         self.check_fits_model(saved.multi_label)
     }
 
     fn labels(&self) -> &[String] {
         self.labels.names()
+    }
+
+    fn encoder(&self) -> Option<&Encoder> {
+        Some(self.backbone.as_ref()?.encoder())
+    }
+
+    fn take_cut_warning(&self) -> Option<String> {
+        let backbone = self.backbone.as_ref()?;
+        backbone.encoder().cut_warning(backbone.take_cut_count())
     }
 
     fn sample(&self) -> Result<Option<Sample>> {
@@ -419,10 +488,17 @@ impl<F: DataFormat> Task for Supervised<F> {
         Ok(Some(Sample { input, output }))
     }
 
-    fn quantize(&mut self, sample: Input<'_>, options: QuantizeOptions) -> Result<Quantization> {
+    fn quantize(
+        &mut self,
+        sample: Input<'_>,
+        mut options: QuantizeOptions,
+    ) -> Result<Quantization> {
+        options.passes = self.passes(options.passes);
         let name = sample.name().to_owned();
         let items = self.read_unlabelled(sample)?;
         let items: Vec<&Item> = items.iter().collect();
+        // Only the cuts of the real input are worth a warning.
+        self.take_cut_warning();
         let plan = self.runner().quantized_plan(&items, options);
         let plan = plan.map_err(|error| error.at(name))?;
         let report = plan.quantization().cloned();
@@ -438,7 +514,7 @@ impl<F: DataFormat> Task for Supervised<F> {
 
     fn has_diverged(&self, train: &[&Example]) -> Result<bool> {
         let Some(test) = &self.divergence else { return Ok(false) };
-        test.has_diverged(&self.runner(), &self.labels, &Example::contents(train)?)
+        test.has_diverged(&self.example_runner(), &self.labels, &Example::contents(train)?)
     }
 
     fn divergence_symptom(&self) -> &str {

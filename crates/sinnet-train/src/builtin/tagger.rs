@@ -1,6 +1,7 @@
 //! A tag for each word of a sentence.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
@@ -8,7 +9,8 @@ use sinnet::{Error, Result, Tensor, Value};
 use sinnet_data::{Sentence, composed, conll, conllu};
 
 use super::answers::{Answerer, RowAnswer};
-use super::format::{DataFormat, check_same_features};
+use super::backbone::Backbone;
+use super::format::{DataFormat, check_same_features, unclear_features};
 use super::item::Item;
 use super::stream::{Pending, answer_records};
 use super::word_features::{FEATURE_NAMES, WordFeatures};
@@ -18,7 +20,11 @@ use crate::{Answer, Input, Line, Lines, Record, TaskState, TextFormat};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Tagger {
     tag_column: TagColumn,
-    features: WordFeatures,
+    /// It has either these or a `backbone`, which the task saves and hands over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    features: Option<WordFeatures>,
+    #[serde(skip)]
+    backbone: Option<Arc<Backbone>>,
     /// It is saved as a file.
     #[serde(skip)]
     splitter: WordSplitter,
@@ -71,9 +77,18 @@ impl Tagger {
         conllu::Reader::new(tag_column).map(SentenceReader::Conllu)
     }
 
+    fn features(&self) -> Result<&WordFeatures> {
+        self.features.as_ref().ok_or_else(unclear_features)
+    }
+
     /// The item for a sentence, without tags.
     fn item(&self, words: impl Iterator<Item: AsRef<str>>) -> Result<Item> {
-        let item = self.features.item(words)?;
+        let item = match &self.backbone {
+            Some(backbone) => {
+                backbone.sentence_item(words.map(|word| word.as_ref().to_owned()).collect())?
+            }
+            None => self.features()?.item(words)?,
+        };
         Ok(Item { labels: vec![None; item.size], ..item })
     }
 
@@ -138,6 +153,7 @@ impl Tagger {
 
 impl DataFormat for Tagger {
     const TAGS_WORDS: bool = true;
+    const TAKES_ENCODER: bool = true;
 
     fn signature(base: Signature) -> Signature {
         base.optional("tag_column", "upos")
@@ -146,11 +162,29 @@ impl DataFormat for Tagger {
     }
 
     fn new(settings: &Arguments<'_>) -> Result<Self> {
+        let features = settings.get_with("features", WordFeatures::from_names)?;
+        let has_encoder = settings.get_with("encoder", |name: Option<String>| {
+            if name.is_some() && !features.is_default() {
+                return Err(Error::invalid(
+                    "an encoder reads its own subwords, so it takes no features",
+                ));
+            }
+            Ok(name.is_some())
+        })?;
         Ok(Self {
             tag_column: settings.get_with("tag_column", TagColumn::from_name)?,
-            features: settings.get_with("features", WordFeatures::from_names)?,
+            features: if has_encoder { None } else { Some(features) },
+            backbone: None,
             splitter: settings.get_with("language", WordSplitter::for_language)?,
         })
+    }
+
+    fn set_backbone(&mut self, backbone: Option<Arc<Backbone>>) -> Result<()> {
+        if self.features.is_some() == backbone.is_some() {
+            return Err(unclear_features());
+        }
+        self.backbone = backbone;
+        Ok(())
     }
 
     fn go_on_from(&mut self, trained: Self) -> Result<()> {
@@ -213,7 +247,10 @@ impl DataFormat for Tagger {
     }
 
     fn encode(&self, items: &[&Item]) -> Result<Value> {
-        self.features.encode(items)
+        match &self.backbone {
+            Some(backbone) => backbone.encode(items),
+            None => self.features()?.encode(items),
+        }
     }
 
     /// The output has a row for each word, in the sentences of the input.

@@ -42,6 +42,11 @@ enum Feature {
 pub(super) const FEATURE_NAMES: [&str; 4] = ["lower", "prefix", "suffix", "shape"];
 
 impl WordFeatures {
+    /// Whether these are the features of a config that names none.
+    pub(super) fn is_default(&self) -> bool {
+        Self::from_names(FEATURE_NAMES.map(String::from).to_vec()).is_ok_and(|all| all == *self)
+    }
+
     pub(super) fn from_names(names: Vec<String>) -> Result<Self> {
         if names.is_empty() {
             return Err(Error::invalid("words need at least one feature"));

@@ -18,6 +18,7 @@ pub(crate) use registry::BuiltTask;
 pub use registry::{TaskConfig, TaskType};
 use sinnet::config::Config;
 use sinnet::{AnyModel, Error, Quantization, QuantizeOptions, Result, Tensor, Value};
+use sinnet_transformer::Encoder;
 pub use state::TaskState;
 
 use crate::scores::{Metric, Scores};
@@ -117,6 +118,17 @@ pub trait Task: Send + Sync {
     /// Sentences that `train` prints at its start, such as how each column was read.
     fn notes(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// A sentence that says how many inputs were too long and were read only in part, if any were
+    /// since this was last called.
+    fn take_cut_warning(&self) -> Option<String> {
+        None
+    }
+
+    /// The pretrained encoder that its network stands on, if there is one.
+    fn encoder(&self) -> Option<&Encoder> {
+        None
     }
 
     /// [`evaluate`](Self::evaluate) after an epoch. Override it to fit something on the development

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sinnet::config::{Argument, Arguments, Config, FromArgument, Json, Registry, Signature};
 use sinnet::{AnyModel, Backprop, Error, Model, Result, Value};
 
-use super::{Example, Input, Task};
+use super::{Example, Input, Task, TaskState};
 use crate::scores::Scores;
 
 /// The kind of registry function under which tasks are kept.
@@ -81,21 +81,32 @@ impl TaskType {
     }
 
     /// Builds the task that `config` describes, and writes the defaults of `[task]` into it.
-    pub(crate) fn build(&self, config: &mut Config, registry: &Registry) -> Result<BuiltTask> {
-        let built = self.build_with_settings(config, config, registry)?;
+    /// `saved` is the state of any folder that it will go on from.
+    pub(crate) fn build(
+        &self,
+        config: &mut Config,
+        saved: Option<&TaskState>,
+        registry: &Registry,
+    ) -> Result<BuiltTask> {
+        let built = self.build_with_settings(config, config, saved, registry)?;
         config.fill_defaults("task", &self.signature)?;
         Ok(built)
     }
 
     /// Builds the task of a model folder, which is about to load its state.
-    pub(crate) fn build_to_load(&self, config: &Config, registry: &Registry) -> Result<BuiltTask> {
+    pub(crate) fn build_to_load(
+        &self,
+        config: &Config,
+        saved: &TaskState,
+        registry: &Registry,
+    ) -> Result<BuiltTask> {
         if self.saves_its_settings {
             // The stored settings may call functions that only the training program had.
             let defaults = self.with_task_section(&Config::parse("")?)?;
-            return self.build_with_settings(config, &defaults, registry);
+            return self.build_with_settings(config, &defaults, Some(saved), registry);
         }
         let config = self.with_task_section(config)?;
-        self.build_with_settings(&config, &config, registry)
+        self.build_with_settings(&config, &config, Some(saved), registry)
     }
 
     /// Takes the task's keys of `[task]` and `[training]` from `settings_config`, and all else
@@ -104,11 +115,12 @@ impl TaskType {
         &self,
         config: &Config,
         settings_config: &Config,
+        saved: Option<&TaskState>,
         registry: &Registry,
     ) -> Result<BuiltTask> {
         let settings = registry.resolve_section(settings_config, "task", &self.signature)?;
         let task_config =
-            TaskConfig { settings, settings_config, config, registry, task_type: self };
+            TaskConfig { settings, settings_config, config, saved, registry, task_type: self };
         let task = (self.build)(&task_config)?;
         let model = join_models(task.models())?;
         Ok(BuiltTask { name: self.name.clone(), task, model })
@@ -142,6 +154,7 @@ pub struct TaskConfig<'a> {
     /// Where `settings` and the training keys come from.
     settings_config: &'a Config,
     config: &'a Config,
+    saved: Option<&'a TaskState>,
     registry: &'a Registry,
     task_type: &'a TaskType,
 }
@@ -167,6 +180,12 @@ impl<'a> TaskConfig<'a> {
             }
             _ => self.registry.resolve(self.settings_config, &path),
         }
+    }
+
+    /// What [`Task::save`] gave, if the task is built to open a trained folder or to go on from one.
+    /// It is for models whose shape the config alone does not say.
+    pub fn saved_state(&self) -> Option<&'a TaskState> {
+        self.saved
     }
 
     /// The whole config.

@@ -75,30 +75,24 @@ impl Session {
         let task_type = configured_task(&config, registry)?;
         let settings = Settings::from_config(&mut config, registry, &task_type)?;
 
-        let seed = stream(settings.seed, Purpose::Construction, 0).next_u64();
-        let mut built = with_random_seed(seed, || task_type.build(&mut config, registry))?;
         let mut source = None;
         let mut own_notes = Vec::new();
         if let Some(folder) = settings.sources.first() {
             own_notes.push(format!("Going on from the weights in {}.", folder.display()));
-            let in_source = |error| config.locate("training.start_from", error);
-            let opened = Source::open(folder, &built, &config, registry).map_err(in_source)?;
-            built.task.go_on_from(&opened.state).map_err(in_source)?;
-            source = Some(opened);
+            let opened = Source::open(folder, task_type.name(), &config, registry);
+            source = Some(opened.map_err(|error| config.locate("training.start_from", error))?);
+        }
+        let saved = source.as_ref().map(|source| &source.state);
+        let seed = stream(settings.seed, Purpose::Construction, 0).next_u64();
+        let mut built = with_random_seed(seed, || task_type.build(&mut config, saved, registry))?;
+        if let Some(state) = saved {
+            let taken_over = built.task.go_on_from(state);
+            taken_over.map_err(|error| config.locate("training.start_from", error))?;
         }
         let data = Data::read(&mut *built.task, inputs, &settings, &config, registry)?;
 
-        let checksum = data.checksum ^ source.as_ref().map_or(0, |source| source.checksum);
-        let mut session = Self {
-            config,
-            settings,
-            built,
-            data,
-            checksum,
-            is_refitting: false,
-            stream: None,
-            own_notes,
-        };
+        let mut session = Self::from_parts(config, settings, built, data, own_notes);
+        session.checksum ^= source.as_ref().map_or(0, |source| source.checksum);
         session.initialize(ops)?;
         if let Some(source) = source {
             let copied = source.copy_into(session.model());
@@ -129,8 +123,25 @@ impl Session {
         let mut built = pipeline::built_task(trainable, batch_parts);
         let data = Data::read(&mut *built.task, inputs, &settings, &config, registry)?;
 
-        let checksum = data.checksum ^ start_checksum;
-        let mut session = Self {
+        let mut session = Self::from_parts(config, settings, built, data, own_notes);
+        session.checksum ^= start_checksum;
+        session.initialize(ops)?;
+        // Labels may come from a file, and in another order they would not fit a checkpoint's weights.
+        let labels = session.task().save()?.fields.get("labels").map(Json::to_string);
+        session.checksum ^= crc32fast::hash(labels.unwrap_or_default().as_bytes());
+        session.plan_steps()?;
+        Ok(session)
+    }
+
+    fn from_parts(
+        config: Config,
+        settings: Settings,
+        built: BuiltTask,
+        data: Data,
+        own_notes: Vec<String>,
+    ) -> Self {
+        let checksum = data.checksum;
+        Self {
             config,
             settings,
             built,
@@ -139,13 +150,7 @@ impl Session {
             is_refitting: false,
             stream: None,
             own_notes,
-        };
-        session.initialize(ops)?;
-        // Labels may come from a file, and in another order they would not fit a checkpoint's weights.
-        let labels = session.task().save()?.fields.get("labels").map(Json::to_string);
-        session.checksum ^= crc32fast::hash(labels.unwrap_or_default().as_bytes());
-        session.plan_steps()?;
-        Ok(session)
+        }
     }
 
     fn initialize(&mut self, ops: &Ops) -> Result<()> {

@@ -30,7 +30,7 @@ pub fn sketch_model(config: &Config, registry: &Registry) -> Result<(AnyModel, O
     }
 
     let task_type = configured_task(config, registry)?;
-    let BuiltTask { task, model, .. } = task_type.build(&mut config.clone(), registry)?;
+    let BuiltTask { task, model, .. } = task_type.build(&mut config.clone(), None, registry)?;
     let stop = match task.sample()? {
         Some(Sample { input, output }) => model.initialize(&input, output.as_ref()).err(),
         None => task.models().iter().find_map(|model| model.initialize(None, None).err()),

@@ -7,7 +7,7 @@ use sinnet::{Error, ModelDict, Node, Result};
 
 use super::difference::first_difference_either_way;
 use crate::folder::{self, MODEL, SavedModel, load_keeping_ties};
-use crate::task::{BuiltTask, TaskState};
+use crate::task::TaskState;
 
 pub(super) struct Source {
     pub(super) state: TaskState,
@@ -17,16 +17,16 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// Reads a folder, which must have the task and the model of `built`, whose config is `config`.
+    /// Reads a folder, which must have this task and the model of `config`.
     pub(super) fn open(
         folder: &Path,
-        built: &BuiltTask,
+        task_name: &str,
         config: &Config,
         registry: &Registry,
     ) -> Result<Self> {
         let saved = SavedModel::open(folder)?;
-        if saved.meta.task_name != built.name {
-            let expected = format!("a model of the task {:?}", built.name);
+        if saved.meta.task_name != task_name {
+            let expected = format!("a model of the task {task_name:?}");
             return Err(Error::mismatch(expected, format!("{:?}", saved.meta.task_name)));
         }
         check_same_model(&registry.fill(&saved.config)?, config, folder)?;

@@ -10,12 +10,12 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use batches::TEXTS_PER_ROUND;
-use batches::{batches, map_texts, map_until_error};
+pub use batches::{TEXTS_PER_ROUND, set_pause_hook};
+use batches::{batches, map_texts, map_with_pauses};
 pub use entities::Entity;
 use head::Top;
 pub use head::{Kind, Prediction};
-use sinnet::{Error, Model, Passes, Plan, Quantization, QuantizeOptions, Ragged, Result, Tensor};
+use sinnet::{Error, Model, Plan, Quantization, QuantizeOptions, Ragged, Result, Tensor};
 pub use text::TextOrPair;
 
 use crate::{Encoder, Files, Source, Subwords, settings};
@@ -73,17 +73,11 @@ impl Network {
     }
 
     fn compile(self) -> Result<Pretrained> {
-        Ok(Pretrained { plan: self.model.compile_with(passes())?, network: Arc::new(self) })
+        Ok(Pretrained {
+            plan: self.model.compile_with(Encoder::passes())?,
+            network: Arc::new(self),
+        })
     }
-}
-
-/// A subword's first vector depends on its position too, so a cache of those would seldom be hit.
-fn passes() -> Passes {
-    let mut passes = Passes::default();
-    passes.cache_rows = false;
-    passes.cache_windows = false;
-    passes.fold_tables = false;
-    passes
 }
 
 impl Pretrained {
@@ -99,7 +93,7 @@ impl Pretrained {
             network.encoder.load_weights(source, &network.top.slots, network.top.uses_pooler)?;
             network.compile()
         };
-        load().map_err(|error| error.at(source))
+        load().map_err(|error| settings::locate(source, error))
     }
 
     /// What the model is for.
@@ -191,7 +185,7 @@ impl Pretrained {
         let inputs: Vec<Ragged> = inputs.collect::<Result<_>>()?;
         let mut options = QuantizeOptions::default();
         options.min_cosine = min_cosine;
-        options.passes = passes();
+        options.passes = Encoder::passes();
         let plan = self.network.model.compile_quantized_with(&inputs, options)?;
         Ok(Self { network: self.network.clone(), plan })
     }
@@ -213,7 +207,7 @@ impl Pretrained {
         for round in texts.chunks(TEXTS_PER_ROUND) {
             let subwords = self.tokenize(round)?;
             cut_count += count_cut(&subwords);
-            for rows in map_until_error(&batches(&subwords), |batch| self.run_batch(batch))? {
+            for rows in map_with_pauses(&batches(&subwords), |batch| self.run_batch(batch))? {
                 values.extend_from_slice(rows.as_slice()?);
             }
         }

@@ -10,6 +10,9 @@ use super::unknown_gradient::forget_unknown_gradients;
 use super::{Gradient, Node, Order, ParamKey, Restore, Weights};
 use crate::{Error, Result, Tensor};
 
+/// The attr by which a layer's own params learn faster or slower than the optimizer says.
+const LEARN_RATE_FACTOR: &str = "learn_rate_factor";
+
 /// A rule for changing weights. Implement it for an optimizer of your own.
 pub trait Optimize {
     /// Takes one step on one tensor, and zeroes its gradient.
@@ -18,8 +21,8 @@ pub trait Optimize {
     -> Result<()>;
 
     /// Like [`update`](Self::update), but multiplies the learning rate by `rate_scale` and the
-    /// strength of L2 by `l2_scale`. Wrapped MXNet weights with an `lr_mult` or a `wd_mult` need it.
-    /// By default it refuses any scale but 1.
+    /// strength of L2 by `l2_scale`. Wrapped MXNet weights with an `lr_mult` or a `wd_mult` need it,
+    /// and so does [`Node::set_learn_rate_factor`]. By default it refuses any scale but 1.
     fn update_with_scales(
         &mut self,
         key: &ParamKey,
@@ -51,6 +54,7 @@ pub trait Optimize {
         _layout: Layout,
         _weights: &mut Weights,
         _gradient: &mut Gradient,
+        _rate_scale: f64,
     ) -> Result<bool> {
         Ok(false)
     }
@@ -84,23 +88,50 @@ impl Node {
         Ok(())
     }
 
+    /// Has each param of this tree learn at `factor` times the optimizer's rate, as a pretrained
+    /// encoder must below a new layer. It sets the attr `learn_rate_factor` of each layer with params.
+    pub fn set_learn_rate_factor(&self, factor: f64) {
+        for node in self.walk(Order::BreadthFirst) {
+            if !node.param_names().is_empty() {
+                node.set_attr(LEARN_RATE_FACTOR, factor);
+            }
+        }
+    }
+
+    fn learn_rate_factor(&self) -> Result<f64> {
+        if self.maybe_get_attr(LEARN_RATE_FACTOR).is_none() {
+            return Ok(1.0);
+        }
+        let factor: f64 = self.get_attr(LEARN_RATE_FACTOR)?;
+        if !(0.0..f64::INFINITY).contains(&factor) {
+            return Err(Error::mismatch(format!("a {LEARN_RATE_FACTOR} of 0 or more"), factor));
+        }
+        Ok(factor)
+    }
+
     /// Updates the params of this layer alone.
     #[doc(hidden)]
     pub fn update_own_params(&self, optimizer: &mut dyn Optimize) -> Result<()> {
         forget_unknown_gradients();
         for name in self.grad_names() {
             let key = ParamKey::new(self.id(), name);
+            let rate_scale = self.learn_rate_factor()?;
             if optimizer.is_built_in() {
-                self.update_in_place(&key, optimizer)?;
+                self.update_in_place(&key, optimizer, rate_scale)?;
             } else {
-                self.update_by_copy(&key, optimizer)?;
+                self.update_by_copy(&key, optimizer, rate_scale)?;
             }
         }
         Ok(())
     }
 
     /// Updates a param under the lock, where no second handle to its tensors forces a copy.
-    fn update_in_place(&self, key: &ParamKey, optimizer: &mut dyn Optimize) -> Result<()> {
+    fn update_in_place(
+        &self,
+        key: &ParamKey,
+        optimizer: &mut dyn Optimize,
+        rate_scale: f64,
+    ) -> Result<()> {
         self.change_in_place(&key.name, Writes::ValueAndGradient, |state| {
             let layout = state.table_layout(&key.name);
             let param = &mut state.params[&key.name];
@@ -108,19 +139,30 @@ impl Node {
                 return Ok(());
             };
             if let Some(layout) = layout
-                && optimizer.update_rows(key, layout, value, grad)?
+                && optimizer.update_rows(key, layout, value, grad, rate_scale)?
             {
                 return Ok(());
             }
-            optimizer.update(key, value.make_dense()?, grad.make_dense()?)
+            optimizer.update_with_scales(
+                key,
+                value.make_dense()?,
+                grad.make_dense()?,
+                rate_scale,
+                1.0,
+            )
         })
     }
 
     /// Updates a param without holding the lock, since a user's optimizer may read the model.
-    fn update_by_copy(&self, key: &ParamKey, optimizer: &mut dyn Optimize) -> Result<()> {
+    fn update_by_copy(
+        &self,
+        key: &ParamKey,
+        optimizer: &mut dyn Optimize,
+        rate_scale: f64,
+    ) -> Result<()> {
         let mut value = self.get_param(&key.name)?;
         let mut grad = self.get_grad(&key.name)?;
-        optimizer.update(key, &mut value, &mut grad)?;
+        optimizer.update_with_scales(key, &mut value, &mut grad, rate_scale, 1.0)?;
         self.set_param(&key.name, value)?;
         self.set_grad(&key.name, &grad)
     }

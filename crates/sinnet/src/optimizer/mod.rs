@@ -196,8 +196,9 @@ impl Optimize for Optimizer {
         layout: Layout,
         weights: &mut Weights,
         gradient: &mut Gradient,
+        rate_scale: f64,
     ) -> Result<bool> {
-        let step = self.next_rule(key, 1.0)?;
+        let step = self.next_rule(key, rate_scale)?;
         self.memory.entry(key.clone()).or_default().step_lazily(&step, layout, weights, gradient)
     }
 

@@ -1,6 +1,7 @@
-//! From a text to the model's input, in one of three ways.
+//! From a text to the model's input, in one of four ways.
 
 use std::num::NonZero;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
@@ -10,7 +11,8 @@ use sinnet_data::composed;
 use super::ngrams::{NgramSizes, checked_char_ngrams, spaced_words};
 use super::tokenizer::Tokenizer;
 use super::vocabulary::Vocabulary;
-use crate::builtin::format::check_same_features;
+use crate::builtin::backbone::Backbone;
+use crate::builtin::format::{check_same_features, unclear_features};
 use crate::builtin::item::Item;
 use crate::builtin::word_features::{FEATURE_NAMES, WordFeatures};
 
@@ -31,9 +33,14 @@ pub(super) enum Encoder {
         #[serde(skip)]
         max_features: Option<NonZero<usize>>,
     },
+    /// The subwords of a pretrained encoder, which the task saves and hands over.
+    Pretrained {
+        #[serde(skip)]
+        backbone: Option<Arc<Backbone>>,
+    },
 }
 
-/// The keys of `meta.json` for either kind.
+/// The keys of `meta.json` for any kind.
 #[derive(Deserialize)]
 struct SavedEncoder {
     features: Option<WordFeatures>,
@@ -50,7 +57,8 @@ impl TryFrom<SavedEncoder> for Encoder {
                 Ok(Self::Hashed { features, ngrams: checked_ngrams(saved.ngrams)? })
             }
             (None, Some(tfidf)) => Ok(Self::Weighted { tfidf, max_features: None }),
-            _ => Err(Error::invalid("a text classifier has either \"features\" or \"tfidf\"")),
+            (None, None) => Ok(Self::Pretrained { backbone: None }),
+            (Some(_), Some(_)) => Err(unclear_features()),
         }
     }
 }
@@ -91,6 +99,18 @@ impl Encoder {
             WordFeatures::from_names(names)
         })?;
 
+        let has_encoder = settings.get_with("encoder", |name: Option<String>| {
+            if name.is_some() && (is_weighted || ngrams.is_some() || !features.is_default()) {
+                return Err(Error::invalid(
+                    "an encoder reads its own subwords, so it takes no features, ngrams or weighting",
+                ));
+            }
+            Ok(name.is_some())
+        })?;
+
+        if has_encoder {
+            return Ok(Self::Pretrained { backbone: None });
+        }
         if !is_weighted {
             return Ok(Self::Hashed { features, ngrams });
         }
@@ -101,6 +121,15 @@ impl Encoder {
         })
     }
 
+    pub(super) fn set_backbone(&mut self, given: Option<Arc<Backbone>>) -> Result<()> {
+        match (self, given) {
+            (Self::Pretrained { backbone }, Some(given)) => *backbone = Some(given),
+            (Self::Hashed { .. } | Self::Weighted { .. }, None) => {}
+            _ => return Err(unclear_features()),
+        }
+        Ok(())
+    }
+
     pub(super) fn go_on_from(&mut self, trained: Self) -> Result<()> {
         let are_same = match (self, trained) {
             (Self::Weighted { tfidf, .. }, Self::Weighted { tfidf: trained, .. }) => {
@@ -109,6 +138,7 @@ impl Encoder {
             (Self::Hashed { features, ngrams }, Self::Hashed { features: old, ngrams: length }) => {
                 *features == old && *ngrams == length
             }
+            (Self::Pretrained { .. }, Self::Pretrained { .. }) => true,
             _ => false,
         };
         check_same_features(are_same)
@@ -117,7 +147,7 @@ impl Encoder {
     pub(super) fn vocabulary(&self) -> Option<&Vocabulary> {
         match self {
             Self::Weighted { tfidf, .. } => Some(tfidf),
-            Self::Hashed { .. } => None,
+            Self::Hashed { .. } | Self::Pretrained { .. } => None,
         }
     }
 
@@ -133,6 +163,9 @@ impl Encoder {
                 let spaced = spaced_words(text);
                 let size = spaced.bytes().filter(|&byte| byte == b' ').count() - 1;
                 Item { texts: vec![spaced], size, ..Item::default() }
+            }
+            Self::Pretrained { backbone } => {
+                backbone.as_ref().ok_or_else(unclear_features)?.text_item(text)?
             }
         };
         Ok(Item { labels: vec![None], ..item })
@@ -154,6 +187,9 @@ impl Encoder {
                 hashed_bags(items, features.width(), longest.get())
             }
             Self::Weighted { tfidf, .. } => weighted_bags(items, tfidf),
+            Self::Pretrained { backbone } => {
+                backbone.as_ref().ok_or_else(unclear_features)?.encode(items)
+            }
         }
     }
 }

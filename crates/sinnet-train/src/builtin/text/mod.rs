@@ -9,6 +9,7 @@ mod vocabulary;
 mod writing;
 
 use std::io::Write;
+use std::sync::Arc;
 
 use encoder::Encoder;
 pub(super) use ngrams::{NgramSizes, spaced_words};
@@ -19,6 +20,7 @@ use tokenizer::Tokenizer;
 pub(super) use vocabulary::{Bag, Vocabulary};
 
 use super::answers::Answerer;
+use super::backbone::Backbone;
 use super::columns::{ColumnKey, Header, LabelColumn, read_rows, table_of_records};
 use super::format::DataFormat;
 use super::item::{Item, drop_unanswered};
@@ -74,6 +76,8 @@ impl TextClassifier {
 }
 
 impl DataFormat for TextClassifier {
+    const TAKES_ENCODER: bool = true;
+
     fn signature(base: Signature) -> Signature {
         let columns = LabelColumn::signature(base.optional("text_column", DEFAULT_TEXT_COLUMN));
         Encoder::signature(columns.optional("missing", Json::Array(Vec::new())))
@@ -98,6 +102,10 @@ impl DataFormat for TextClassifier {
             tokenizer: Tokenizer::Runs,
             encoder: Encoder::new(settings)?,
         })
+    }
+
+    fn set_backbone(&mut self, backbone: Option<Arc<Backbone>>) -> Result<()> {
+        self.encoder.set_backbone(backbone)
     }
 
     fn go_on_from(&mut self, trained: Self) -> Result<()> {
@@ -154,7 +162,7 @@ impl DataFormat for TextClassifier {
     fn finish_loading(&mut self, state: &TaskState) -> Result<()> {
         match &mut self.encoder {
             Encoder::Weighted { tfidf, .. } => tfidf.finish_loading(state),
-            Encoder::Hashed { .. } => Ok(()),
+            Encoder::Hashed { .. } | Encoder::Pretrained { .. } => Ok(()),
         }
     }
 
