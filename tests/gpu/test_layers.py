@@ -7,7 +7,7 @@ import numpy
 import pytest
 from helpers import floats
 from moving import assert_alike, move
-from samples import IDS, LENGTHS, OPERATIONS, ROWS, TREES
+from samples import IDS, LENGTHS, OPERATIONS, OWN_TREES, ROWS, TREES
 
 from sinnet import api
 from sinnet.api import NumpyOps
@@ -15,7 +15,7 @@ from sinnet.api import NumpyOps
 
 def initialized(name):
     """A sample tree on the current device, and its input there."""
-    build, X = TREES[name]
+    build, X = (TREES | OWN_TREES)[name]
     model = build(api)
     if name in ("sparse", "reshape"):
         model.initialize()
@@ -49,7 +49,7 @@ def train_and_predict(name, ops):
     return results
 
 
-@pytest.mark.parametrize("name", TREES)
+@pytest.mark.parametrize("name", TREES | OWN_TREES)
 def test_a_tree_that_is_built_on_a_gpu_trains_as_on_the_cpu(name, other_gpu):
     on_gpu = train_and_predict(name, other_gpu)
     on_cpu = train_and_predict(name, NumpyOps())

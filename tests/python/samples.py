@@ -85,6 +85,20 @@ TREES = {
         (IDS[:, 0].copy(), ROWS[0, :3], numpy.array([2, 1], "i")),
     ),
 }
+# Trees of layers that Thinc does not have.
+OWN_TREES = {
+    "encoder": (
+        lambda a: a.chain(
+            a.list2ragged(),
+            a.TransformerEmbed(4, 6, 3),
+            a.TransformerEncoder(4, 2, 2, epsilon=0.01, position_buckets=8),
+            a.MultiHeadAttention(4, 1),
+            a.reduce_mean(),
+            a.LayerNormWithEpsilon(epsilon=0.5),
+        ),
+        [numpy.array([[5, 0, 0], [1, 1, 0], [2, 2, 1]]), numpy.array([[3, 0, 0], [1, 1, 1]])],
+    ),
+}
 
 
 LENGTHS = numpy.array([2, 3], "i")

@@ -4,7 +4,7 @@ import numpy
 import pytest
 from helpers import Scale, floats, function_layer, train_step
 from numpy.testing import assert_array_equal
-from samples import OPERATIONS, TREES, leaves
+from samples import OPERATIONS, OWN_TREES, TREES, leaves
 
 from sinnet import api
 from sinnet.util import convert_recursive, is_xp_array
@@ -47,9 +47,9 @@ FIRST_LAYERS = {
 }
 
 
-@pytest.mark.parametrize("name", TREES | FIRST_LAYERS)
+@pytest.mark.parametrize("name", TREES | OWN_TREES | FIRST_LAYERS)
 def test_a_callback_uses_the_inputs_and_weights_of_its_forward_pass(name):
-    build, X = (TREES | FIRST_LAYERS)[name]
+    build, X = (TREES | OWN_TREES | FIRST_LAYERS)[name]
 
     def fresh_input():
         return api.Ragged(RAGGED.data.copy(), RAGGED.lengths.copy()) if X is None else copied(X)

@@ -1,4 +1,4 @@
-"""The built-in layers and combinators. Each builds the same tree as its namesake in Thinc."""
+"""The built-in layers and combinators. Each that Thinc has too builds the same tree as there."""
 
 from .._unsupported import (
     TensorFlowWrapper,
@@ -82,10 +82,12 @@ from ._sequences import (
     reduce_mean,
     reduce_sum,
 )
+from ._transformer import MultiHeadAttention, TransformerEmbed, TransformerEncoder
 from ._vectors import (
     CauchySimilarity,
     Dropout,
     LayerNorm,
+    LayerNormWithEpsilon,
     Logistic,
     Probabilities,
     array_getitem,
@@ -119,12 +121,14 @@ __all__ = [
     "HashEmbed",
     "LSTM",
     "LayerNorm",
+    "LayerNormWithEpsilon",
     "Linear",
     "Logistic",
     "MXNetSymbolWrapper",
     "MXNetWrapper",
     "Maxout",
     "Mish",
+    "MultiHeadAttention",
     "MultiSoftmax",
     "ParametricAttention",
     "ParametricAttention_v2",
@@ -145,6 +149,8 @@ __all__ = [
     "Swish",
     "TensorFlowWrapper",
     "TorchScriptWrapper_v1",
+    "TransformerEmbed",
+    "TransformerEncoder",
     "add",
     "array_getitem",
     "bidirectional",

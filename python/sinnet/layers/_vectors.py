@@ -14,6 +14,12 @@ def LayerNorm(nI: int | None = None) -> Model[Floats2d, Floats2d]:
     return build("LayerNorm.v1", locals())
 
 
+@registered("layers", "sinnet.LayerNorm.v1")
+def LayerNormWithEpsilon(nI: int | None = None, *, epsilon: float = 1e-5) -> Model[Floats2d, Floats2d]:
+    """`LayerNorm` that adds `epsilon` to the variance, in place of 1e-8."""
+    return build("sinnet.LayerNorm.v1", locals())
+
+
 @registered("layers", "Dropout.v1")
 def Dropout(rate: float = 0.0) -> Model[Any, Any]:
     """In training, zero each value at this rate and scale up the rest."""
