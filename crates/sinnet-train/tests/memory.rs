@@ -1,38 +1,14 @@
 //! The memory that training needs. This is a program of its own, so that no other test's
 //! allocations are counted.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
+#[path = "../../../tests/support/allocations.rs"]
+mod allocations;
+
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sinnet::Ops;
 use sinnet::config::Registry;
 use sinnet_train::{Trainer, load_config};
-
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: Every call is passed on to the system's allocator as it came.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let in_use = IN_USE.fetch_add(layout.size(), Relaxed) + layout.size();
-        PEAK.fetch_max(in_use, Relaxed);
-        // SAFETY: The caller's promises are those that `System` asks for.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        IN_USE.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: The pointer came from `System`, with this layout.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 /// The table's weights, Adam's two moments, the average, and the dense weights that are being saved
 /// are five times the model. One more copy would make it six.
@@ -50,14 +26,13 @@ fn saving_and_resuming_make_no_copies_of_the_model() -> sinnet::Result<()> {
         let overrides =
             [("paths.train", data.to_str().unwrap()), ("training.max_epochs", max_epochs)];
         let config = load_config("../../examples/text_ngrams.cfg", &overrides)?;
-        PEAK.store(0, Relaxed);
         let train = || {
             Trainer::new(&config, &Registry::new(), &Ops::cpu())?.resume(true).run(&folder, |_| {})
         };
-        // A thread keeps freed buffers until it ends, and those of one run must not count for the next.
-        std::thread::scope(|scope| scope.spawn(train).join().unwrap())?;
+        let (result, peak_bytes) = allocations::peak_during(train);
+        result?;
         let model_bytes = fs::metadata(folder.join("model.bin"))?.len();
-        let ratio = PEAK.load(Relaxed) as f64 / model_bytes as f64;
+        let ratio = peak_bytes as f64 / model_bytes as f64;
         assert!((5.0..limit).contains(&ratio), "{ratio} times the model, for {max_epochs} epochs");
     }
     Ok(())
