@@ -52,13 +52,14 @@ impl Source {
     }
 
     /// The path of a file such as `1_Pooling/config.json`, or `None` if there is no such file. A
-    /// file of the hub's that is not in the cache is downloaded.
+    /// file of the hub's that is not in the cache is downloaded. An error names the file, and leaves
+    /// it to the caller to name the source.
     pub fn file(&self, name: &str) -> Result<Option<PathBuf>> {
         let path = check_is_inside(name).and_then(|()| match &self.repository {
             Some(repository) => repository.file(name),
             None => file_in(&self.name, name),
         });
-        path.map_err(|error| error.at(name).at(self))
+        path.map_err(|error| error.at(name))
     }
 
     /// Whether there is such a file. This does not download it.
@@ -67,7 +68,7 @@ impl Source {
             Some(repository) => Ok(repository.has(name)),
             None => Ok(file_in(&self.name, name)?.is_some()),
         });
-        exists.map_err(|error| error.at(name).at(self))
+        exists.map_err(|error| error.at(name))
     }
 }
 
@@ -90,7 +91,7 @@ fn file_in(folder: &Path, name: &str) -> Result<Option<PathBuf>> {
 }
 
 /// Some names come from a model's own files, which must not reach outside its folder.
-fn check_is_inside(name: &str) -> Result<()> {
+pub(crate) fn check_is_inside(name: &str) -> Result<()> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', ':']);
     if name.split('/').all(is_plain) {
         return Ok(());

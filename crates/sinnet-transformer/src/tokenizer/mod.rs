@@ -5,6 +5,7 @@
 
 mod added_tokens;
 mod assembly;
+mod lower_case;
 mod settings;
 mod vocabulary;
 
@@ -107,11 +108,8 @@ impl SubwordTokenizer {
             let expected = format!("a length limit of at least {special_count} special tokens");
             return Err(Error::mismatch(expected, max_length));
         };
-        // One more than there is room for shows whether the text is cut.
-        let wanted = max_length.max(room.saturating_add(1));
         guarded(|| {
-            let first = self.leading_words(text, 0, wanted)?;
-            let second = pair.map(|text| self.leading_words(text, 1, wanted)).transpose()?;
+            let (first, second) = self.enough_to_cut(text, pair, room)?;
             let is_cut = first.len() + second.as_ref().map_or(0, Encoding::len) > room;
 
             let limit = TruncationParams { max_length: room, ..TruncationParams::default() };
@@ -130,6 +128,28 @@ impl SubwordTokenizer {
             };
             Ok(Subwords { ids: joined.get_ids().to_vec(), type_ids, is_cut })
         })
+    }
+
+    /// As many subwords of a text or a pair as it takes to cut it to `room`.
+    fn enough_to_cut(
+        &self,
+        text: &str,
+        pair: Option<&str>,
+        room: usize,
+    ) -> Result<(Encoding, Option<Encoding>)> {
+        // One more than there is room for shows whether a text is cut.
+        let mut wanted = room.saturating_add(1);
+        loop {
+            let first = self.leading_words(text, 0, wanted)?;
+            let Some(pair) = pair else { return Ok((first, None)) };
+            let second = self.leading_words(pair, 1, wanted)?;
+            // Two long texts get half each. An odd place goes to the longer, so one must be read to its end.
+            let has_one_ended = first.len() < wanted || second.len() < wanted;
+            if has_one_ended || room.is_multiple_of(2) {
+                return Ok((first, Some(second)));
+            }
+            wanted = wanted.saturating_mul(4);
+        }
     }
 
     /// The subwords of as many of a text's first words as give `wanted` of them.

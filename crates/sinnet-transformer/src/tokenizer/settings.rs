@@ -43,7 +43,7 @@ const CLASS_NAMES: [(&str, Class); 7] = [
 
 const MODEL_TYPES: [(&str, Class); 5] = [
     ("bert", Class::Bert),
-    ("distilbert", Class::DistilBert),
+    ("distilbert", Class::Bert),
     ("mpnet", Class::MpNet),
     ("roberta", Class::Roberta),
     ("xlm-roberta", Class::XlmRoberta),
