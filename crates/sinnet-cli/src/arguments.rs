@@ -7,6 +7,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use sinnet::Device;
 
+use crate::encoder::Embed;
 use crate::evaluate::Evaluate;
 use crate::init::Template;
 use crate::onnx;
@@ -48,12 +49,14 @@ pub(crate) enum Command {
     Train(Train),
     /// Score a model or a spaCy pipeline on a labelled file.
     Evaluate(Evaluate),
-    /// Fill in the labels or numbers of a file, or annotate texts with a spaCy pipeline.
+    /// Fill in the labels or numbers of a file, or annotate texts with a spaCy pipeline or a pretrained classifier.
     Predict(Predict),
+    /// Turn texts into vectors with a pretrained encoder.
+    Embed(Embed),
     /// Show a model's layers, dims and parameter counts, or summarize a spaCy pipeline or an ONNX file.
     #[command(override_usage = "sinnet inspect <PATH> [OPTIONS] [--section.key <VALUE>]...")]
     Inspect {
-        /// A config, a model folder, a model file in Thinc's format, a spaCy pipeline, or an ONNX file.
+        /// A config, a model folder, a model file in Thinc's format, a spaCy pipeline, a pretrained encoder, or an ONNX file.
         path: PathBuf,
         /// Also draw the tree.
         #[arg(long, value_name = "FILE")]

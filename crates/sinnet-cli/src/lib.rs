@@ -5,6 +5,7 @@
 mod arguments;
 mod columns;
 mod drawing;
+mod encoder;
 mod evaluate;
 mod init;
 mod inspect;
@@ -14,6 +15,7 @@ mod pipeline;
 mod predict;
 mod quantize;
 mod report;
+mod stream;
 mod train;
 
 use std::ffi::OsString;
@@ -88,6 +90,11 @@ fn execute(
 ) -> Result<u8> {
     sinnet_export::register_layers(&mut registry);
     let registry = &registry;
+    if encoder::is_named(&cli)? {
+        prepare_process(&cli)?;
+        encoder::execute(&cli.command)?;
+        return Ok(0);
+    }
     let pipeline_folder = pipeline::find(&cli)?;
     let ops = &prepare_process(&cli)?;
     if let Some(folder) = pipeline_folder {
@@ -102,6 +109,7 @@ fn execute(
         Command::Train(arguments) => return arguments.run(registry, ops, join),
         Command::Evaluate(arguments) => arguments.run(registry, ops)?,
         Command::Predict(arguments) => arguments.run(registry, ops)?,
+        Command::Embed(arguments) => return Err(arguments.lacks_encoder()),
         Command::Inspect { path, plan: true, overrides, .. } => {
             if !overrides.is_empty() {
                 let message = "--plan is for a model folder, which takes no overrides";
@@ -147,6 +155,7 @@ fn prepare_process(cli: &Cli) -> Result<Ops> {
     let only_reads = match &cli.command {
         Command::Evaluate(arguments) => arguments.writes_no_file(),
         Command::Predict(arguments) => arguments.output().is_none(),
+        Command::Embed(arguments) => arguments.output().is_none(),
         _ => false,
     };
     if !only_reads {
@@ -165,6 +174,7 @@ fn describe_plan(model: &TrainedModel) -> Result<()> {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/classifiers.md")]
 #[doc = include_str!("../../../docs/pipelines.md")]
+#[doc = include_str!("../../../docs/encoders.md")]
 #[doc = include_str!("../../../docs/models.md")]
 #[doc = include_str!("../../../docs/config.md")]
 #[doc = include_str!("../../../docs/tasks.md")]

@@ -9,12 +9,13 @@ use sinnet::config::Registry;
 use sinnet::{Error, Ops, Result};
 use sinnet_train::{Encoding, TextFormat, TrainedModel};
 
-use crate::pipeline::{Components, Reading, refuse_pipeline_options};
+use crate::pipeline::Components;
 use crate::quantize::Quantize;
+use crate::stream::{Reading, refuse_stream_options, unless_dash};
 
 #[derive(Args)]
 pub(crate) struct Predict {
-    /// A model folder, or a spaCy pipeline: its folder, or the name of its installed package.
+    /// A model folder, a spaCy pipeline (its folder or its package's name), or a Hugging Face classifier (its folder or its name on the hub).
     pub(crate) model: PathBuf,
     /// The file to label, or a folder of texts [default: standard input]
     file: Option<PathBuf>,
@@ -31,7 +32,7 @@ pub(crate) struct Predict {
     pub(crate) quantize: Quantize,
     #[command(flatten)]
     pub(crate) reading: Reading,
-    /// The file to write: .jsonl, .conllu, .spacy or .html [default: standard output]
+    /// The file to write: .jsonl, or for a pipeline also .conllu, .spacy or .html [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -48,7 +49,7 @@ pub(crate) enum Format {
     Text,
     /// A tagger's input: a sentence on each line, with spaces between all its words. It is not tokenized.
     Words,
-    /// A pipeline's output: a document on each line, as spaCy's JSON.
+    /// The output of a pipeline or a pretrained encoder: a line of JSON for each text.
     Jsonl,
     /// A pipeline's output: spaCy's binary DocBin.
     Docbin,
@@ -85,7 +86,7 @@ impl Predict {
     pub(crate) fn run(&self, registry: &Registry, ops: &Ops) -> Result<()> {
         let mut model =
             TrainedModel::open(&self.model, registry, ops)?.with_encoding(self.encoding);
-        refuse_pipeline_options(&[("--output", self.output.is_some())])?;
+        refuse_stream_options(&[("--output", self.output.is_some())])?;
         self.reading.check_unused()?;
         self.components.check_unused()?;
         let format = self.format.map(Format::of_input).transpose()?;
@@ -100,8 +101,4 @@ impl Predict {
             None => model.predict(io::stdin().lock(), "<stdin>", format, output),
         }
     }
-}
-
-fn unless_dash(path: Option<&Path>) -> Option<&Path> {
-    path.filter(|&path| path != Path::new("-"))
 }

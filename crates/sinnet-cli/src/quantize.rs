@@ -1,10 +1,10 @@
-//! The options with which `predict` and `evaluate` quantize their model.
+//! The options with which `predict`, `embed` and `evaluate` quantize their model.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::Args;
-use sinnet::{QuantizeOptions, Result};
+use sinnet::{Quantization, QuantizeOptions, Result};
 use sinnet_train::{TrainedModel, printable};
 
 #[derive(Args)]
@@ -21,16 +21,23 @@ impl Quantize {
     /// Quantizes `model` if that was asked for, and prints the report on standard error.
     pub(crate) fn apply(&self, model: &mut TrainedModel) -> Result<()> {
         let Some(sample) = &self.sample else { return Ok(()) };
+        print_report(&model.quantize(sample, self.options()?)?);
+        Ok(())
+    }
+
+    pub(crate) fn options(&self) -> Result<QuantizeOptions> {
         let mut options = QuantizeOptions::default();
         if let Some(min_cosine) = self.min_cosine {
             options.min_cosine = min_cosine;
             options.check().map_err(|error| error.at("--min-cosine"))?;
         }
-        let report = model.quantize(sample, options)?;
-        // Layers' names come from the model's file. A closed standard error is no reason to stop.
-        for line in report.to_string().lines() {
-            let _ = writeln!(io::stderr(), "{}", printable(line));
-        }
-        Ok(())
+        Ok(options)
+    }
+}
+
+pub(crate) fn print_report(report: &Quantization) {
+    // Layers' names come from the model's file. A closed standard error is no reason to stop.
+    for line in report.to_string().lines() {
+        let _ = writeln!(io::stderr(), "{}", printable(line));
     }
 }

@@ -50,7 +50,19 @@ pub(crate) fn run(
             return Ok(writeln!(io::stdout(), "{}", onnx::summary(&model))?);
         }
     };
+    show(inspected, svg_path)
+}
 
+/// Shows a model that is already built, with a note below its layers.
+pub(crate) fn show_model(model: &Node, note: &[String], svg_path: Option<&Path>) -> Result<()> {
+    show(Inspected { layers: Layer::all_of(model), note: None }, svg_path)?;
+    for line in note {
+        writeln!(io::stdout(), "{}", printable(line))?;
+    }
+    Ok(())
+}
+
+fn show(inspected: Inspected, svg_path: Option<&Path>) -> Result<()> {
     let rows = outline::rows(&inspected.layers);
     if let Some(svg_path) = svg_path {
         svg::draw(&rows).save(Subject::Model, svg_path)?;

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use sinnet::config::Registry;
-use sinnet::{Error, Ops, Result};
+use sinnet::{Data, Error, Ops, Result};
 use sinnet_export::{Convert, ExportOptions};
 use sinnet_onnx::{Evaluator, Model, OptimizationLevel};
 use sinnet_train::{TaskState, TrainedModel};
+use sinnet_transformer::Pretrained;
 
 use super::options::EvaluatorArgs;
 use super::print;
 
 #[derive(clap::Args)]
 pub(crate) struct Export {
-    /// The model folder.
+    /// A model folder, or a pretrained encoder: its folder or its name on the hub.
     #[arg(value_name = "DIR")]
     pub(crate) model: PathBuf,
     /// The ONNX file to write.
@@ -48,23 +49,46 @@ impl Export {
             ("sinnet.files".into(), serde_json::to_string(&files.texts).map_err(Error::invalid)?),
         ];
         options.convert = convert;
-        options.verify = !self.no_verify;
-        if options.verify {
-            options.evaluator = Some(self.evaluator()?);
-        }
-        let exported = sinnet_export::to_onnx(trained.model(), &trained.sample_input()?, &options)?;
-        exported.save(&self.output)?;
+        let summary = self.write(trained.model(), &trained.sample_input()?, options)?;
 
         for name in files.binary_names {
             print(&format!(
                 "The task's file {name:?} is not text, so the export does not hold it."
             ))?;
         }
+        print(&summary)
+    }
+
+    /// The file holds the network alone. Its tokenizer stays in the encoder's folder.
+    pub(crate) fn run_with_encoder(&self) -> Result<()> {
+        Model::check_output(&self.output)?;
+        let pretrained = Pretrained::load(&self.model)?;
+        let labels = serde_json::to_string(pretrained.labels()).map_err(Error::invalid)?;
+        let mut options = ExportOptions::default();
+        options.metadata = vec![("labels".into(), labels)];
+        let sample = pretrained.input(&["A short text.", "", "This one is a little longer."])?;
+        print(&self.write(&pretrained.model()?, &sample.values, options)?)
+    }
+
+    /// Returns the line that says what was written.
+    fn write<In: Data, Out: Data>(
+        &self,
+        model: &sinnet::Model<In, Out>,
+        sample: &In,
+        mut options: ExportOptions,
+    ) -> Result<String> {
+        options.verify = !self.no_verify;
+        if options.verify {
+            options.evaluator = Some(self.evaluator()?);
+        }
+        let exported = sinnet_export::to_onnx(model, sample, &options)?;
+        exported.save(&self.output)?;
+
         let check = match &options.evaluator {
             Some(evaluator) => format!("checked with {}", evaluator.name()),
             None => "unchecked".to_owned(),
         };
-        print(&format!("wrote {:?}: {} nodes, {check}", self.output, exported.graph.nodes.len()))
+        Ok(format!("wrote {:?}: {} nodes, {check}", self.output, exported.graph.nodes.len()))
     }
 
     /// The default is looked up here, so that the message can name it.

@@ -13,10 +13,11 @@ use sinnet_text::formats::html::MistakesPage;
 use sinnet_text::scores::Scorer;
 
 use super::gold::Gold;
+use super::refuse_options;
 use super::replacing::check_mistakes_page;
-use super::{Reading, refuse_options};
 use crate::columns::{Align, aligned};
 use crate::evaluate::Evaluate;
+use crate::stream::Reading;
 
 const ALIGNMENTS: [Align; 5] =
     [Align::Left, Align::Right, Align::Right, Align::Right, Align::Right];

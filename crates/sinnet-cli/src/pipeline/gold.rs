@@ -93,7 +93,7 @@ pub(super) fn read_texts(path: &Path, encoding: Encoding) -> Result<Vec<String>>
 }
 
 /// Whether its name is that of DocBin or CoNLL-U.
-pub(super) fn is_annotated_file(path: &Path) -> bool {
+pub(crate) fn is_annotated_file(path: &Path) -> bool {
     has_extension(path, &[".spacy", ".conllu", ".conllup"])
 }
 

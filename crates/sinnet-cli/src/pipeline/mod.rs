@@ -1,6 +1,6 @@
 //! The subcommands for spaCy's pipelines.
 //!
-//! `predict` takes [`Record`](texts::Record)s from `texts`, and hands their documents to `output`.
+//! `predict` takes [`Record`](crate::stream::Record)s from a stream, and hands their documents to `output`.
 //! `evaluate` scores the documents from `gold`. It and `inspect` print tables.
 
 mod evaluate;
@@ -10,13 +10,13 @@ mod options;
 mod output;
 mod predict;
 mod replacing;
-mod texts;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use evaluate::evaluate;
+pub(crate) use gold::is_annotated_file;
 pub(crate) use inspect::inspect;
-pub(crate) use options::{Components, Reading, Scoring};
+pub(crate) use options::{Components, Scoring, print_notes};
 pub(crate) use predict::predict;
 use sinnet::{Device, Error, Result};
 use sinnet_pipeline::find_pipeline;
@@ -32,6 +32,7 @@ pub(crate) fn find(cli: &Cli) -> Result<Option<PathBuf>> {
             let problem = "this is a spaCy pipeline, and `train` takes a config: to go on from it, name it with --from";
             return Err(Error::invalid(problem).at(train.config.display()));
         }
+        Command::Embed(embed) => refuse_pipelines("embed", &[&embed.model])?,
         Command::Export(export) => refuse_pipelines("export", &[&export.model])?,
         Command::Compare(compare) => {
             refuse_pipelines("compare", &[&compare.first, &compare.second])?
@@ -75,7 +76,7 @@ fn refuse_pipelines(subcommand: &str, inputs: &[&Path]) -> Result<()> {
 }
 
 /// Each option's name, with whether the user gave it.
-type GivenOptions<'a> = &'a [(&'a str, bool)];
+pub(crate) type GivenOptions<'a> = &'a [(&'a str, bool)];
 
 /// Fails if any of these options, which pipelines do not take, was given.
 pub(crate) fn refuse_options(options: GivenOptions<'_>) -> Result<()> {
@@ -87,7 +88,8 @@ pub(crate) fn refuse_pipeline_options(options: GivenOptions<'_>) -> Result<()> {
     refuse_first(options, "applies only to a spaCy pipeline, and this model is none")
 }
 
-fn refuse_first(options: GivenOptions<'_>, problem: &str) -> Result<()> {
+/// Fails if any of these options was given, with its name and then `problem`.
+pub(crate) fn refuse_first(options: GivenOptions<'_>, problem: &str) -> Result<()> {
     match options.iter().find(|(_, is_given)| *is_given) {
         Some((name, _)) => Err(Error::invalid(format!("{name} {problem}"))),
         None => Ok(()),

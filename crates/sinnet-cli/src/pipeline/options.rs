@@ -4,15 +4,15 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use sinnet::{Error, Result};
 use sinnet_pipeline::{LoadOptions, Pipeline, load_with};
 use sinnet_train::Encoding;
 
 use super::gold;
-use super::texts::Texts;
 use super::{refuse_options, refuse_pipeline_options};
 use crate::quantize::Quantize;
+use crate::stream::{Reading, Texts};
 
 const HEADING: &str = "Options for spaCy pipelines";
 
@@ -29,18 +29,6 @@ pub(crate) struct Components {
     /// Components not even to load
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     exclude: Vec<String>,
-}
-
-/// How the input is cut into texts.
-#[derive(Args, Default)]
-#[command(next_help_heading = HEADING)]
-pub(crate) struct Reading {
-    /// Read plain text, and make a document of each line, paragraph or file [default: told from the input]
-    #[arg(long, value_name = "UNIT", conflicts_with = "text_columns")]
-    pub(super) each: Option<Unit>,
-    /// Read a table or JSON Lines, and take this column; a number means that there is no header. Repeat it to join columns [default: text]
-    #[arg(long = "text-column", value_name = "NAME")]
-    pub(super) text_columns: Vec<String>,
 }
 
 /// What `evaluate` scores, and what else it writes.
@@ -61,24 +49,6 @@ impl Scoring {
         refuse_pipeline_options(&[
             ("--mistakes", self.mistakes.is_some()),
             ("--sentences-per-doc", self.sentences_per_doc.is_some()),
-        ])
-    }
-}
-
-/// How much of a plain text is one document.
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Unit {
-    Line,
-    Paragraph,
-    File,
-}
-
-impl Reading {
-    /// Fails if any of these options was given for one of Sinnet's own models.
-    pub(crate) fn check_unused(&self) -> Result<()> {
-        refuse_pipeline_options(&[
-            ("--each", self.each.is_some()),
-            ("--text-column", !self.text_columns.is_empty()),
         ])
     }
 }
@@ -123,7 +93,7 @@ impl Components {
     }
 }
 
-pub(super) fn print_notes(notes: &[String]) {
+pub(crate) fn print_notes(notes: &[String]) {
     for note in notes {
         // A closed standard error is no reason to stop.
         let _ = writeln!(io::stderr(), "{note}");

@@ -1,19 +1,17 @@
 //! Writing a stream of documents as JSON Lines, CoNLL-U, DocBin or a page.
 
-use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
-use serde_json::Value as Json;
 use sinnet::ops::map_in_parallel;
-use sinnet::{Error, ErrorKind, Result};
+use sinnet::{Error, Result};
 use sinnet_text::Doc;
 use sinnet_text::formats::docbin::DocBinWriter;
 use sinnet_text::formats::{conllu, html};
 
-use super::texts::Record;
 use crate::inspect::shortened;
 use crate::predict::Format;
+use crate::stream::{Record, extension_of, output_error, write_fields};
 
 /// The keys that a document's JSON can have.
 const DOCUMENT_KEYS: [&str; 6] = ["text", "ents", "sents", "cats", "tokens", "spans"];
@@ -31,12 +29,7 @@ pub(super) enum OutputFormat {
 impl OutputFormat {
     /// What `--format` says, or else the extension of the output file.
     pub(super) fn choose(format: Option<Format>, path: Option<&Path>) -> Result<Self> {
-        let extension = path.and_then(Path::extension).unwrap_or_default();
-        let extension = extension.to_string_lossy().to_lowercase();
-        if extension == "gz" {
-            let problem = "the command does not compress: pipe its output through gzip";
-            return Err(Error::invalid(problem).at("--output"));
-        }
+        let extension = extension_of(path)?;
         match (format, extension.as_str()) {
             (Some(Format::Jsonl), _) | (None, "" | "jsonl" | "ndjson") => Ok(Self::JsonLines),
             (Some(Format::Conllu), _) | (None, "conllu") => Ok(Self::Conllu),
@@ -121,14 +114,6 @@ impl<W: Write> Output<W> {
     }
 }
 
-fn output_error(error: impl Into<Error>) -> Error {
-    let error = error.into();
-    match error.kind() {
-        ErrorKind::Io(_) => error.at("cannot write the output"),
-        _ => error,
-    }
-}
-
 /// Formats the documents on all threads, and writes them in order.
 fn write_all(write_doc: WriteDoc, entries: &[Entry<'_>], output: &mut dyn Write) -> Result<()> {
     let to_bytes = |entry: &Entry<'_>| -> Result<Option<Vec<u8>>> {
@@ -155,36 +140,12 @@ fn write_json(entry: &Entry<'_>, output: &mut dyn Write) -> Result<()> {
         serde_json::to_writer(&mut *output, doc).map_err(io::Error::from)?;
     } else {
         output.write_all(b"{")?;
-        for (key, (_, value)) in distinct_keys(&record.fields).into_iter().zip(&record.fields) {
-            write!(output, "{}:{value},", Json::from(key))?;
-        }
+        write_fields(record, &DOCUMENT_KEYS, output)?;
         let object = serde_json::to_vec(doc).map_err(io::Error::from)?;
         let without_opening_brace = &object[1..];
         output.write_all(without_opening_brace)?;
     }
     Ok(output.write_all(b"\n")?)
-}
-
-/// A key for each field. One that a document could have, or that is repeated, becomes `input_NAME`,
-/// and gets a number if that is taken too.
-fn distinct_keys(fields: &[(String, String)]) -> Vec<String> {
-    let names: HashSet<&str> = fields.iter().map(|(name, _)| name.as_str()).collect();
-    let mut taken: HashSet<String> = DOCUMENT_KEYS.map(String::from).into();
-    let mut keys = Vec::with_capacity(fields.len());
-    let mut number = 1;
-    for (name, _) in fields {
-        let mut key = name.clone();
-        if taken.contains(&key) {
-            key = format!("input_{name}");
-            while taken.contains(&key) || names.contains(key.as_str()) {
-                number += 1;
-                key = format!("input_{name}_{number}");
-            }
-        }
-        taken.insert(key.clone());
-        keys.push(key);
-    }
-    keys
 }
 
 /// A document without words has no place in CoNLL-U, so the numbers tie the others to the input.

@@ -4,50 +4,43 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use sinnet::{Error, Result};
-use sinnet_base::files::NewFile;
 use sinnet_pipeline::{Pipeline, Round};
 
 use super::output::{Output, OutputFormat};
 use super::refuse_options;
-use super::replacing::check_output;
-use super::texts::{Record, Texts};
+use super::replacing::is_earlier_output;
 use crate::predict::Predict;
-
-/// A round also ends once its rows' other cells hold this many bytes, however short the texts are.
-const MAX_FIELD_BYTES: usize = 4 << 20;
-const BUFFER_BYTES: usize = 1 << 16;
+use crate::stream::{BUFFER_BYTES, RoundEnd, Rounds, Texts, check_output, write_file};
 
 pub(crate) fn predict(folder: &Path, arguments: &Predict) -> Result<()> {
-    refuse_options(&[("--top", arguments.top.is_some())])?;
+    refuse_options(&[
+        ("--top", arguments.top.is_some()),
+        ("--pair-column", arguments.reading.has_pairs()),
+    ])?;
     let input = arguments.input();
     let output_path = arguments.output();
     let format = OutputFormat::choose(arguments.format, output_path)?;
     match output_path {
-        Some(path) => check_output(path, format, &[input, arguments.quantize.sample.as_deref()])?,
+        Some(path) => {
+            let inputs = [input, arguments.quantize.sample.as_deref()];
+            check_output(path, &inputs, || is_earlier_output(path, format))?
+        }
         None => check_fits(format, &io::stdout())?,
     }
 
     let Predict { components, quantize, reading, encoding, .. } = arguments;
     let job = Job {
         pipeline: components.load(folder, quantize, reading, *encoding)?,
-        texts: Texts::open(input, reading, *encoding)?,
-        is_interactive: output_path.is_none() && !input.is_some_and(Path::is_file),
+        rounds: Rounds::new(Texts::open(input, reading, *encoding)?, input, output_path),
         format,
         title: input.map_or("Standard input".into(), |path| path.display().to_string()),
     };
-    let Some(path) = output_path else { return job.run(io::stdout().lock()) };
-
-    // An error in the input must not get the output's name, so it is kept apart.
-    let mut job_error = None;
-    let new_file = NewFile::write(path, |file| {
-        let outcome = check_fits(format, file).and_then(|()| job.run(file));
-        job_error = outcome.err();
-        if job_error.is_some() { Err(io::Error::other("the job failed")) } else { Ok(()) }
-    });
-    if let Some(error) = job_error {
-        return Err(error);
+    match output_path {
+        Some(path) => {
+            write_file(path, |file| check_fits(format, file).and_then(|()| job.run(file)))
+        }
+        None => job.run(io::stdout().lock()),
     }
-    new_file.and_then(NewFile::commit).map_err(|error| Error::from(error).at(path.display()))
 }
 
 fn check_fits(format: OutputFormat, destination: &impl IsTerminal) -> Result<()> {
@@ -60,18 +53,10 @@ fn check_fits(format: OutputFormat, destination: &impl IsTerminal) -> Result<()>
 
 struct Job {
     pipeline: Pipeline,
-    texts: Texts,
-    /// Whether whoever writes the input may be waiting for the answers so far.
-    is_interactive: bool,
+    rounds: Rounds,
     format: OutputFormat,
     /// What a page and errors call the input.
     title: String,
-}
-
-/// Why a round ended.
-enum RoundEnd {
-    Ready,
-    EndOfInput,
 }
 
 impl Job {
@@ -80,8 +65,9 @@ impl Job {
         let mut output = Output::start(self.format, &self.title, destination)?;
         loop {
             let mut records = Vec::new();
+            let mut round = Round::new()?;
             // An error waits until the records before the bad one are written.
-            let end = self.read_round(&mut records);
+            let end = self.rounds.read(&mut records, |record| round.ends_with(&record.text));
             let (docs, outcome) = self.pipeline.process_until_error(&records);
             output.write_round(&records, &docs)?;
             outcome.map_err(|error| error.at(records[docs.len()].place(&self.title)))?;
@@ -89,20 +75,5 @@ impl Job {
                 return output.finish();
             }
         }
-    }
-
-    fn read_round(&mut self, records: &mut Vec<Record>) -> Result<RoundEnd> {
-        let mut round = Round::new()?;
-        let mut field_bytes = 0;
-        while let Some(record) = self.texts.next_record()? {
-            let sizes = record.fields.iter().map(|(name, value)| name.len() + value.len());
-            field_bytes += sizes.sum::<usize>();
-            let is_full = round.ends_with(&record.text) || field_bytes >= MAX_FIELD_BYTES;
-            records.push(record);
-            if is_full || (self.is_interactive && !self.texts.has_record()) {
-                return Ok(RoundEnd::Ready);
-            }
-        }
-        Ok(RoundEnd::EndOfInput)
     }
 }

@@ -1,6 +1,6 @@
 //! Which existing files `predict --output` and `evaluate --mistakes` may replace.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -8,9 +8,7 @@ use sinnet::{Error, Result};
 use sinnet_text::formats::html::{MISTAKES_SIGNATURE, PAGE_SIGNATURE};
 
 use super::output::OutputFormat;
-
-const NOT_OURS: &str =
-    "this file exists, and may be data of your own: remove it or choose another name";
+use crate::stream::NOT_OURS;
 
 /// Fails if `path` is in no folder, or names a file that is neither empty nor a page of mistakes.
 pub(super) fn check_mistakes_page(path: &Path) -> Result<()> {
@@ -35,41 +33,10 @@ fn find_page_problem(path: &Path) -> Result<()> {
     Err(Error::invalid(NOT_OURS))
 }
 
-/// Fails if the file at `path` is one of `inputs`, or is not an earlier output in this format.
-/// A slip such as `--output texts.jsonl` must not cost the user's data.
-pub(super) fn check_output(
-    path: &Path,
-    format: OutputFormat,
-    inputs: &[Option<&Path>],
-) -> Result<()> {
-    find_problem(path, format, inputs).map_err(|error| error.at(path.display()))
-}
-
-fn find_problem(path: &Path, format: OutputFormat, inputs: &[Option<&Path>]) -> Result<()> {
-    if path.is_dir() {
-        return Err(Error::invalid("this is a folder, and --output names a file"));
-    }
-    if !path.is_file() {
-        return Ok(());
-    }
-    let real_path = fs::canonicalize(path)?;
-    let mut real_inputs = inputs.iter().flatten().filter_map(|input| fs::canonicalize(input).ok());
-    if real_inputs.any(|input| real_path.starts_with(input)) {
-        return Err(Error::invalid("this file is also an input: choose another name"));
-    }
-    if is_earlier_output(path, format)? {
-        return Ok(());
-    }
-    Err(Error::invalid(NOT_OURS))
-}
-
-/// Whether the file is empty, or starts as only this command's output in that format does.
-fn is_earlier_output(path: &Path, format: OutputFormat) -> Result<bool> {
+/// Whether the file starts as only this command's output in that format does.
+pub(super) fn is_earlier_output(path: &Path, format: OutputFormat) -> Result<bool> {
     let mut file = BufReader::new(File::open(path)?);
     let start = file.fill_buf()?;
-    if start.is_empty() {
-        return Ok(true);
-    }
     Ok(match format {
         OutputFormat::Html => start.starts_with(PAGE_SIGNATURE.as_bytes()),
         // Nothing tells predictions from gold annotations.

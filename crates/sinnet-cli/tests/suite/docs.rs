@@ -50,6 +50,14 @@ fn the_commands_run() {
     workspace.write("model.onnx", crate::onnx::small_model("Relu"));
     #[cfg(unix)]
     crate::pipelines::link_english(&workspace, "en_core_web_sm");
+    // A folder wins over a model of the hub, so tiny ones stand in for those that the manual names.
+    for (fixture, name) in [
+        ("embedder", "sentence-transformers/all-MiniLM-L6-v2"),
+        ("classifier", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
+        ("entities", "dslim/bert-base-NER"),
+    ] {
+        crate::encoders::copy_encoder(&workspace, fixture, name);
+    }
     let script = blocks("sh").concat().replace("\\\n", "");
     let mut count = 0;
     for Invocation { input, arguments } in script.lines().filter_map(Invocation::parse) {
@@ -61,8 +69,9 @@ fn the_commands_run() {
         } else {
             workspace.pipe(&arguments, &input)
         };
-        let writes_only_a_file = arguments.starts_with("init ")
-            || (arguments.starts_with("predict ") && arguments.contains(" --output "));
+        let is_streaming = arguments.starts_with("predict ") || arguments.starts_with("embed ");
+        let writes_only_a_file =
+            arguments.starts_with("init ") || (is_streaming && arguments.contains(" --output "));
         assert_eq!(printed.is_empty(), writes_only_a_file, "{arguments}");
         count += 1;
     }

@@ -7,6 +7,7 @@ mod devices;
 mod digits;
 mod divergence;
 mod docs;
+mod encoders;
 mod examples;
 mod folders;
 mod going_on;

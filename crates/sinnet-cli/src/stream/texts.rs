@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 use sinnet::{Error, Result};
 use sinnet_data::{Column, Encoding, Lines, Table, TextLayout, files_under};
 
-use super::gold::is_annotated_file;
-use super::options::{Reading, Unit};
+use super::reading::{Reading, Unit};
+use crate::pipeline::is_annotated_file;
 
 const DEFAULT_COLUMN: &str = "text";
 const ENCODING_OPTION: &str = "--encoding";
@@ -17,17 +17,23 @@ const LAYOUT_ADVICE: &str =
     "Name the column with --text-column, or if this is plain text, pass --each line";
 
 /// A text, and where it is from.
-pub(super) struct Record {
-    pub(super) text: String,
+pub(crate) struct Record {
+    pub(crate) text: String,
+    /// The text that an encoder reads together with the first. It is among the fields too.
+    pub(crate) pair: Option<String>,
     /// The line that it starts on.
-    pub(super) line: usize,
+    pub(crate) line: usize,
     /// The other cells of its row, or its file in a folder: each a name, and its value as JSON.
-    pub(super) fields: Vec<(String, String)>,
+    pub(crate) fields: Vec<(String, String)>,
 }
 
 impl Record {
+    fn plain(text: String, line: usize) -> Self {
+        Self { text, pair: None, line, fields: Vec::new() }
+    }
+
     /// Where it is in the input of this name, for an error.
-    pub(super) fn place(&self, input: &str) -> String {
+    pub(crate) fn place(&self, input: &str) -> String {
         format!("{input}:{}", self.line)
     }
 }
@@ -38,15 +44,21 @@ impl AsRef<str> for Record {
     }
 }
 
-pub(super) enum Texts {
+pub(crate) struct Columns {
+    /// These are joined with spaces.
+    text: Vec<Column>,
+    pair: Option<Column>,
+}
+
+pub(crate) enum Texts {
     Plain(Box<Lines<'static>>, Unit),
-    Table(Box<Table<'static>>, Vec<Column>),
+    Table(Box<Table<'static>>, Columns),
     Folder(Box<Folder>),
 }
 
 impl Texts {
     /// Without a `path`, it reads standard input.
-    pub(super) fn open(path: Option<&Path>, reading: &Reading, encoding: Encoding) -> Result<Self> {
+    pub(crate) fn open(path: Option<&Path>, reading: &Reading, encoding: Encoding) -> Result<Self> {
         let lines = match path {
             Some(folder) if folder.is_dir() => {
                 return Ok(Self::Folder(Box::new(Folder::open(folder, reading, encoding)?)));
@@ -60,8 +72,8 @@ impl Texts {
         };
         let mut lines = lines.with_encoding(encoding, ENCODING_OPTION);
 
-        if !reading.text_columns.is_empty() {
-            return Self::open_columns(lines, &reading.text_columns);
+        if reading.column_option().is_some() {
+            return Self::open_columns(lines, reading);
         }
         if reading.each.is_none() && looks_like_table(&mut lines)? {
             return Self::open_default_column(lines);
@@ -69,15 +81,21 @@ impl Texts {
         Ok(Self::Plain(Box::new(lines), reading.each.unwrap_or(Unit::Line)))
     }
 
-    fn open_columns(lines: Lines<'static>, names: &[String]) -> Result<Self> {
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    fn open_columns(lines: Lines<'static>, reading: &Reading) -> Result<Self> {
+        let mut names: Vec<&str> = reading.text_columns.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            names.push(DEFAULT_COLUMN);
+        }
+        names.extend(reading.pair_column.as_deref());
         let table = if names.iter().all(|name| name.parse::<usize>().is_ok()) {
             Table::without_header(lines, None)?
         } else {
             Table::new(lines, &names, 1)?
         };
-        let columns = names.iter().map(|name| find_column(&table, name)).collect::<Result<_>>()?;
-        Ok(Self::Table(Box::new(table), columns))
+        let columns = names.iter().map(|name| find_column(&table, name));
+        let mut text = columns.collect::<Result<Vec<_>>>()?;
+        let pair = if reading.pair_column.is_some() { text.pop() } else { None };
+        Ok(Self::Table(Box::new(table), Columns { text, pair }))
     }
 
     /// For input that is only taken for a table, so that errors also say how to read it otherwise.
@@ -97,11 +115,11 @@ impl Texts {
             let problem = Error::invalid("this line may be a header, or a text");
             return Err(with_advice(table.locate_header(problem)));
         }
-        Ok(Self::Table(Box::new(table), vec![column]))
+        Ok(Self::Table(Box::new(table), Columns { text: vec![column], pair: None }))
     }
 
     /// The next text, or `None` at the end of the input.
-    pub(super) fn next_record(&mut self) -> Result<Option<Record>> {
+    pub(crate) fn next_record(&mut self) -> Result<Option<Record>> {
         match self {
             Self::Plain(lines, unit) => read_plain(lines, *unit),
             Self::Table(table, columns) => read_row(table, columns),
@@ -110,7 +128,7 @@ impl Texts {
     }
 
     /// Whether the next text has arrived, so that reading it will not wait for input.
-    pub(super) fn has_record(&self) -> bool {
+    pub(crate) fn has_record(&self) -> bool {
         match self {
             Self::Plain(lines, Unit::Line) => lines.has_line(),
             Self::Plain(lines, _) => lines.has_paragraph(),
@@ -147,7 +165,7 @@ fn read_plain(lines: &mut Lines<'_>, unit: Unit) -> Result<Option<Record>> {
         first = lines.next_line()?;
     }
     let Some(first) = first else { return Ok(None) };
-    let mut record = Record { text: first.text, line: first.number, fields: Vec::new() };
+    let mut record = Record::plain(first.text, first.number);
     if unit == Unit::Line {
         return Ok(Some(record));
     }
@@ -161,18 +179,20 @@ fn read_plain(lines: &mut Lines<'_>, unit: Unit) -> Result<Option<Record>> {
     Ok(Some(record))
 }
 
-fn read_row(table: &mut Table<'_>, columns: &[Column]) -> Result<Option<Record>> {
+fn read_row(table: &mut Table<'_>, columns: &Columns) -> Result<Option<Record>> {
     let Some(row) = table.next_row()? else { return Ok(None) };
-    let cells = columns.iter().map(|column| table.exact_text(&row, column));
+    let cells = columns.text.iter().map(|column| table.exact_text(&row, column));
     let text = cells.collect::<Result<Vec<_>>>()?.join(" ");
+    let pair = columns.pair.as_ref().map(|column| table.exact_text(&row, column));
+    let pair = pair.transpose()?.map(String::from);
     // Joined cells could not be told apart again, so they are kept as fields too.
-    let left_out = if let [only] = columns { Some(only) } else { None };
+    let left_out = if let [only] = &columns.text[..] { Some(only) } else { None };
     let fields = table.json_fields(&row, left_out)?;
-    Ok(Some(Record { text, line: row.line(), fields }))
+    Ok(Some(Record { text, pair, line: row.line(), fields }))
 }
 
 /// The plain text files under a folder.
-pub(super) struct Folder {
+pub(crate) struct Folder {
     unread: std::vec::IntoIter<PathBuf>,
     /// The file that is being read, whose name is its path.
     current: Option<Lines<'static>>,
@@ -182,8 +202,8 @@ pub(super) struct Folder {
 
 impl Folder {
     fn open(path: &Path, reading: &Reading, encoding: Encoding) -> Result<Self> {
-        if !reading.text_columns.is_empty() {
-            let problem = "--text-column is for a table, and this is a folder";
+        if let Some(option) = reading.column_option() {
+            let problem = format!("{option} is for a table, and this is a folder");
             return Err(Error::invalid(problem).at(path.display()));
         }
         // Listed before anything is written, since the output may go into the same folder.
@@ -197,7 +217,7 @@ impl Folder {
                 let mut record = read_plain(lines, self.unit)?;
                 let is_empty_file = record.is_none() && lines.position() == 0;
                 if is_empty_file && self.unit == Unit::File {
-                    record = Some(Record { text: String::new(), line: 1, fields: Vec::new() });
+                    record = Some(Record::plain(String::new(), 1));
                 }
                 if let Some(mut record) = record {
                     record.fields.push(("path".into(), Json::from(lines.name()).to_string()));
