@@ -4,7 +4,8 @@
 //! round, and then each takes one batch at a time through the whole network. Where a batch ends depends
 //! on the texts alone, so the number of threads changes no bit.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use sinnet::Result;
 use sinnet::ops::map_in_parallel;
@@ -21,6 +22,19 @@ const SUBWORDS_PER_BATCH: usize = 384;
 
 /// How many texts a thread tokenizes at a time.
 const TEXTS_PER_TASK: usize = 32;
+
+/// How long the threads take new items before they all stop for the pause hook. Each stop leaves them
+/// idle for about half an item.
+const TIME_BETWEEN_PAUSES: Duration = Duration::from_secs(1);
+
+static PAUSE_HOOK: OnceLock<fn() -> Result<()>> = OnceLock::new();
+
+/// Sets a function that the calling thread runs now and then, while no other thread works for it. An
+/// error from it ends the call. A binding uses it to see Ctrl-C, and to let the process fork.
+#[doc(hidden)]
+pub fn set_pause_hook(hook: fn() -> Result<()>) {
+    PAUSE_HOOK.get_or_init(|| hook);
+}
 
 /// Cuts texts into batches, in order.
 pub(super) fn batches(texts: &[Subwords]) -> Vec<Vec<&Subwords>> {
@@ -47,23 +61,30 @@ pub(super) fn map_texts<T: Sync, R: Send>(
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let tasks: Vec<&[T]> = texts.chunks(TEXTS_PER_TASK).collect();
-    let results: Vec<Vec<R>> = map_until_error(&tasks, |task| task.iter().map(&work).collect())?;
+    let results: Vec<Vec<R>> = map_with_pauses(&tasks, |task| task.iter().map(&work).collect())?;
     Ok(results.into_iter().flatten().collect())
 }
 
-/// The result of `work` for each item, in order. After an error, such as Ctrl-C, no item is begun.
-pub(super) fn map_until_error<T: Sync, R: Send>(
+/// The result of `work` for each item, in order. The items are shared among the threads.
+pub(super) fn map_with_pauses<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let has_failed = AtomicBool::new(false);
-    let results = map_in_parallel(items, |item| {
-        if has_failed.load(Ordering::Relaxed) {
-            return None;
+    let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
+    let mut waiting = Vec::from_iter(0..items.len());
+    while let Some(&first) = waiting.first() {
+        if let Some(pause) = PAUSE_HOOK.get() {
+            pause()?;
         }
-        let result = work(item);
-        has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
-        Some(result)
-    })?;
-    results.into_iter().flatten().collect()
+        let start = Instant::now();
+        let outcomes = map_in_parallel(&waiting, |&index| {
+            let has_time = index == first || start.elapsed() < TIME_BETWEEN_PAUSES;
+            if has_time { Some(work(&items[index])) } else { None }
+        })?;
+        for (&index, outcome) in waiting.iter().zip(outcomes) {
+            results[index] = outcome.transpose()?;
+        }
+        waiting.retain(|&index| results[index].is_none());
+    }
+    Ok(results.into_iter().flatten().collect())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use sinnet::ops::argmax;
 use sinnet::{Ops, Result};
 
-use super::batches::{TEXTS_PER_ROUND, batches, map_texts, map_until_error};
+use super::batches::{TEXTS_PER_ROUND, batches, map_texts, map_with_pauses};
 use super::{Kind, Pretrained};
 use crate::windows::{Window, windows};
 use crate::{Subword, Subwords};
@@ -50,7 +50,7 @@ impl Pretrained {
         for round in texts.chunks(TEXTS_PER_ROUND) {
             let covered = map_texts(round, |text| self.cover(text.as_ref()))?;
             let inputs = self.window_inputs(&covered);
-            let tags = map_until_error(&batches(&inputs), |batch| self.tags(batch))?.concat();
+            let tags = map_with_pauses(&batches(&inputs), |batch| self.tags(batch))?.concat();
             let mut tags = &tags[..];
             for (text, covered) in round.iter().zip(&covered) {
                 let kept = self.take_kept_tags(&covered.windows, &mut tags);
@@ -115,10 +115,9 @@ struct Word {
 fn words(text: &str, subwords: &[Subword], tags: &[Tag]) -> Vec<Word> {
     let mut words: Vec<Word> = Vec::new();
     for (index, (subword, &tag)) in subwords.iter().zip(tags).enumerate() {
-        // A piece of a character stands for all of it.
-        let start = text.floor_char_boundary(subword.bytes.start);
-        let end = text.ceil_char_boundary(subword.bytes.end).max(start);
+        let Range { start, end } = subword.bytes;
         match words.last_mut() {
+            // Subwords overlap where they share a character.
             Some(word) if start < word.bytes.end => word.bytes.end = word.bytes.end.max(end),
             Some(word)
                 if subwords[index - 1].word == subword.word

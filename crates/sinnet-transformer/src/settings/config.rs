@@ -54,7 +54,7 @@ impl Family {
     const ALL: [Self; 5] =
         [Self::Bert, Self::DistilBert, Self::Roberta, Self::XlmRoberta, Self::Mpnet];
 
-    pub(super) fn model_type(self) -> &'static str {
+    fn model_type(self) -> &'static str {
         match self {
             Self::Bert => "bert",
             Self::DistilBert => "distilbert",
@@ -202,15 +202,10 @@ impl Config {
 
 fn architecture(json: &Object) -> Result<(Family, Option<Head>)> {
     let names: Vec<String> = json.get("architectures")?.unwrap_or_default();
-    let named_family =
-        json.choice("model_type", &Family::ALL.map(|one| (one.model_type(), one)))?;
-    // The oldest configs have only the architecture.
-    let is_of = |family: &Family| names.iter().any(|name| name.starts_with(family.class_prefix()));
-    let Some(family) = named_family.or_else(|| Family::ALL.into_iter().find(is_of)) else {
-        if names.is_empty() {
-            return Err(Error::invalid("model_type is missing").at(FILE_NAME));
-        }
-        return Err(json.unsupported("architectures", ""));
+    let families = Family::ALL.map(|family| (family.model_type(), family));
+    let Some(family) = json.choice("model_type", &families)? else {
+        let problem = "model_type is missing: it names the family, such as \"bert\"";
+        return Err(Error::invalid(problem).at(FILE_NAME));
     };
     let Some(name) = names.first() else { return Ok((family, None)) };
 

@@ -9,10 +9,10 @@ pub(crate) use json::Object;
 pub(crate) use modules::{Modules, Step};
 
 use std::fs;
-use std::path::{Component, Path};
 
 use sinnet::{Error, Result};
 
+use crate::source::check_is_inside;
 use crate::{Files, Source, SubwordTokenizer};
 
 /// The largest tokenizers of these families take about 20 MiB.
@@ -57,7 +57,7 @@ fn read_if_present(source: &Source, name: &str, files: &mut Files) -> Result<()>
 /// The settings of transformers, and those of sentence-transformers.
 pub(crate) fn parse(files: &Files) -> Result<(Config, Modules)> {
     for name in files.keys() {
-        check_stays_inside(name)?;
+        check_is_inside(name).map_err(|error| error.at(name))?;
     }
     let modules = Modules::parse(files)?;
     let mut config = Config::parse(files)?;
@@ -87,7 +87,6 @@ pub(crate) fn files_to_save(files: &Files, has_head: bool) -> Result<Files> {
             saved.retain(|name, _| SubwordTokenizer::FILE_NAMES.contains(&name.as_str()));
         }
     }
-    settings.set("model_type", config.family.model_type());
     for key in ["dtype", "torch_dtype"] {
         if settings.is_set(key) {
             settings.set(key, "float32");
@@ -97,11 +96,7 @@ pub(crate) fn files_to_save(files: &Files, has_head: bool) -> Result<Files> {
     Ok(saved)
 }
 
-/// Fails unless `name`, which a file gave, is a path within the folder.
-pub(crate) fn check_stays_inside(name: &str) -> Result<()> {
-    let is_plain = |part| matches!(part, Component::Normal(_));
-    if !name.is_empty() && Path::new(name).components().all(is_plain) {
-        return Ok(());
-    }
-    Err(Error::mismatch("a path within the folder", format!("{name:?}")))
+/// Puts the model's name before an error, unless the source itself gave the error and has done so.
+pub(crate) fn locate(source: &Source, error: Error) -> Error {
+    if error.to_string().starts_with(&format!("{source}: ")) { error } else { error.at(source) }
 }

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use sinnet::ops::{Activation, Reduction};
 use sinnet::{Error, Result};
 
-use super::{Object, check_stays_inside};
+use super::Object;
 use crate::Files;
+use crate::source::check_is_inside;
 
 pub(super) const LIST: &str = "modules.json";
 pub(super) const MODEL_SETTINGS: &str = "config_sentence_transformers.json";
@@ -120,7 +121,7 @@ fn entries(files: &Files) -> Result<Vec<Entry>> {
             return Err(Error::invalid(problem).at(LIST));
         }
         if position > 0 {
-            check_stays_inside(&entry.path).map_err(|error| error.at(LIST))?;
+            check_is_inside(&entry.path).map_err(|error| error.at(&entry.path).at(LIST))?;
         }
     }
     if !entries[0].path.is_empty() {

@@ -12,7 +12,7 @@ use sinnet::{Error, Result, Tensor};
 
 use super::{FILE_NAME, Slot};
 use crate::Source;
-use crate::settings::{Object, check_stays_inside};
+use crate::settings::Object;
 
 const INDEX_NAME: &str = "model.safetensors.index.json";
 
@@ -60,7 +60,6 @@ impl Checkpoint {
         let shard_of_tensor: BTreeMap<String, String> =
             Object::new(&index, &fs::read(path)?)?.get("weight_map")?.unwrap_or_default();
         for shard in BTreeSet::from_iter(shard_of_tensor.values()) {
-            check_stays_inside(shard).map_err(|error| error.at(&index))?;
             checkpoint.add_shard(source, format!("{folder}{shard}"))?;
         }
         checkpoint.name = index;
