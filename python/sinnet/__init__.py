@@ -1,7 +1,7 @@
 """Composable neural networks on a Rust engine, with Thinc's interface.
 
-`train` and `load` give a model that answers for texts and rows, and `load` also opens spaCy's pipelines.
-To build a model from layers, start from `sinnet.api`.
+`train` and `load` give a model that answers for texts and rows, and `load` also opens spaCy's pipelines
+and Hugging Face's encoders. To build a model from layers, start from `sinnet.api`.
 """
 
 from . import _working_folder  # noqa: F401  (it must come before all other imports)
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._load import load
     from ._pipeline import Doc, Pipeline, Span, Token
     from ._predictor import Predictor
+    from ._pretrained import Entity, Pretrained, TruncationWarning
     from ._training import train
     from .config import registry
     from .tasks import Task
@@ -27,11 +28,14 @@ __getattr__ = lazy_names(
     __name__,
     {
         "Doc": "sinnet._pipeline",
+        "Entity": "sinnet._pretrained",
         "Pipeline": "sinnet._pipeline",
         "Predictor": "sinnet._predictor",
+        "Pretrained": "sinnet._pretrained",
         "Span": "sinnet._pipeline",
         "Task": "sinnet.tasks",
         "Token": "sinnet._pipeline",
+        "TruncationWarning": "sinnet._pretrained",
         "from_thinc": "sinnet._from_thinc",
         "load": "sinnet._load",
         "registry": "sinnet.config",
@@ -52,11 +56,14 @@ def num_threads() -> int:
 
 __all__ = [
     "Doc",
+    "Entity",
     "Pipeline",
     "Predictor",
+    "Pretrained",
     "Span",
     "Task",
     "Token",
+    "TruncationWarning",
     "__version__",
     "from_thinc",
     "load",

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from ._predictor import Predictor
+    from ._pretrained import Pretrained
 
-    class Loaded(Predictor, Pipeline):
-        """For type checkers, which cannot see the folder: it has the methods of both results."""
+    class Loaded(Predictor, Pipeline, Pretrained):
+        """For type checkers, which cannot see the folder: it has the methods of every result."""
 
 
 def load(
@@ -33,6 +34,9 @@ def load(
     names any, only those run. `quantize` takes typical texts, and makes the networks multiply integers:
     that is faster, and no longer gives exactly spaCy's annotations.
 
+    A Hugging Face encoder, given as its folder or as a name such as `org/name`, gives a `Pretrained`. It
+    takes `quantize` too.
+
     A folder that Sinnet has trained gives a `Predictor` on the current device. It may use any registered
     layers and tasks.
     """
@@ -40,6 +44,13 @@ def load(
     pipeline_folder = _find_pipeline(path)
     if pipeline_folder is not None:
         return Pipeline(pipeline_folder, disable, enable, exclude, quantize)  # type: ignore[return-value]
+    if _native.is_encoder(path):
+        if disable or enable or exclude:
+            raise ValueError(f"{path}: disable, enable and exclude are only for spaCy's pipelines")
+
+        from ._pretrained import load_pretrained
+
+        return load_pretrained(path, quantize)  # type: ignore[return-value]
     if _as_package(path) and not os.path.lexists(path):
         raise ValueError(f"{path}: there is no model folder of this name, nor an installed spaCy pipeline")
     if os.path.isdir(path) and (disable or enable or exclude or quantize is not None):

@@ -51,6 +51,25 @@ class Quantization:
         return self._text
 
 
+def quantization_of(native: "_native.Plan | _native.Pretrained") -> Quantization | None:
+    text = native.quantization_json()
+    if text is None:
+        return None
+    report = json.loads(text)
+    layers = tuple(
+        QuantizedLayer(layer["path"], layer["weight_count"], layer["precision"], layer["reason"])
+        for layer in report["layers"]
+    )
+    return Quantization(
+        cosine=report["cosine"],
+        min_cosine=report["min_cosine"],
+        largest_error=report["largest_error"],
+        rows=report["rows"],
+        layers=layers,
+        _text=native.quantization_text(),
+    )
+
+
 class Plan(Generic[InT, OutT]):
     """What `Model.compile` returns. Threads may share it.
 
@@ -103,22 +122,7 @@ class Plan(Generic[InT, OutT]):
     @property
     def quantization(self) -> Quantization | None:
         """The precision of each layer and the error on the sample, if the plan is quantized."""
-        text = self._native.quantization_json()
-        if text is None:
-            return None
-        report = json.loads(text)
-        layers = tuple(
-            QuantizedLayer(layer["path"], layer["weight_count"], layer["precision"], layer["reason"])
-            for layer in report["layers"]
-        )
-        return Quantization(
-            cosine=report["cosine"],
-            min_cosine=report["min_cosine"],
-            largest_error=report["largest_error"],
-            rows=report["rows"],
-            layers=layers,
-            _text=self._native.quantization_text(),
-        )
+        return quantization_of(self._native)
 
     def predict(self, X: InT) -> OutT:
         """The output for `X`. The first call with each kind of input packs the weights for it."""

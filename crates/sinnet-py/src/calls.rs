@@ -80,6 +80,14 @@ pub(crate) fn pause() -> sinnet::Result<()> {
     checked
 }
 
+/// A [`pause`] that [`in_engine_without_pauses`] allows, since the pool's threads have finished.
+#[cfg(feature = "command")]
+pub(crate) fn pause_while_pool_is_idle() -> sinnet::Result<()> {
+    let skipped = SKIPS_PAUSES.replace(false);
+    let _restore = gate::Finally(|| SKIPS_PAUSES.set(skipped));
+    pause()
+}
+
 /// Runs Python's signal handlers. Once one has raised, each later check in the call fails too.
 fn check_signals(py: Python<'_>) -> Result<()> {
     let Some(exception) = INTERRUPTION.take().or_else(|| py.check_signals().err()) else {

@@ -28,6 +28,8 @@ mod optimizer;
 mod pipeline;
 #[cfg(feature = "command")]
 mod predictor;
+#[cfg(feature = "command")]
+mod pretrained;
 mod registry;
 #[cfg(feature = "command")]
 mod task;
@@ -61,6 +63,7 @@ mod _native {
             token::PyToken,
         },
         predictor::PyPredictor,
+        pretrained::{PyPretrained, is_encoder},
         trainer::{PyTrainer, PyTrainingConfig},
     };
     #[pymodule_export]
@@ -92,6 +95,8 @@ mod _native {
         }
         sinnet_base::installed::set_python_path(folders);
         sinnet::bindings::set_pause_hook(crate::calls::pause);
+        #[cfg(feature = "command")]
+        sinnet_transformer::set_pause_hook(crate::calls::pause_while_pool_is_idle);
         crate::gate::install_fork_hooks(py)?;
         #[cfg(feature = "command")]
         crate::pipeline::add_token_attributes(py)?;
