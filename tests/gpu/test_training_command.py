@@ -12,7 +12,7 @@ import pytest
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 TABLE = EXAMPLES / "table_classifier.cfg"
-PIPELINES = ["ner", "parser"]
+PIPELINES = ["ner", "ner_encoder", "parser"]
 WORDS = {"NOUN": ["cat", "Dog", "fish"], "VERB": ["sees", "ate"], "DET": ["a", "The"]}
 CODE = f"""
 import sys

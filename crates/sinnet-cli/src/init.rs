@@ -12,6 +12,9 @@ use sinnet_base::files::replace_file;
 pub(crate) enum Template {
     /// Named entities in raw text, as a spaCy pipeline.
     Ner,
+    /// The same on a pretrained transformer encoder, which needs fewer examples and more time.
+    #[value(alias = "ner-encoder")]
+    NerEncoder,
     /// Sentences, tags and dependencies in raw text, as a spaCy pipeline.
     Parser,
     /// A tag for each word of CoNLL-U, with a CNN.
@@ -19,9 +22,15 @@ pub(crate) enum Template {
     /// The same with a bidirectional LSTM.
     #[value(alias = "tagger-bilstm")]
     TaggerBilstm,
+    /// The same on a pretrained transformer encoder.
+    #[value(alias = "tagger-encoder")]
+    TaggerEncoder,
     /// Labels for each text, from its weighted n-grams of words and characters. Start with this one.
     #[value(alias = "text-classifier")]
     TextClassifier,
+    /// Labels for each text, from a pretrained transformer encoder. It is the most accurate, by far with few examples.
+    #[value(alias = "text-encoder")]
+    TextEncoder,
     /// A label for each text, with a CNN and attention.
     #[value(alias = "text-cnn")]
     TextCnn,
@@ -40,10 +49,13 @@ impl Template {
     fn text(self) -> &'static str {
         match self {
             Self::Ner => include_str!("../../../examples/ner.cfg"),
+            Self::NerEncoder => include_str!("../../../examples/ner_encoder.cfg"),
             Self::Parser => include_str!("../../../examples/parser.cfg"),
             Self::Tagger => include_str!("../../../examples/tagger.cfg"),
             Self::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
+            Self::TaggerEncoder => include_str!("../../../examples/tagger_encoder.cfg"),
             Self::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),
+            Self::TextEncoder => include_str!("../../../examples/text_encoder.cfg"),
             Self::TextCnn => include_str!("../../../examples/text_cnn.cfg"),
             Self::TextNgrams => include_str!("../../../examples/text_ngrams.cfg"),
             Self::TableClassifier => include_str!("../../../examples/table_classifier.cfg"),

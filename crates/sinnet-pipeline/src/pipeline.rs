@@ -9,9 +9,11 @@ use serde_json::Value as Json;
 use sinnet::ops::map_in_parallel;
 use sinnet::{Error, ErrorKind, Result};
 use sinnet_text::{Doc, Label, Tokenizer, Vocab};
+use sinnet_transformer::Encoder;
 
 use crate::batches::{Round, cut_into_batches};
 use crate::components::Component;
+use crate::network::Network;
 
 /// A tokenizer and components, from [`load`](crate::load). Threads may share it, and a clone shares
 /// its weights.
@@ -126,6 +128,18 @@ impl Pipeline {
         &self.components
     }
 
+    /// The pretrained encoder that it stands on, with its trained weights, as for [`Encoder::save`].
+    ///
+    /// It fails unless there is exactly one. [`ComponentInfo::encoder`] gives each of several.
+    pub fn encoder(&self) -> Result<&Encoder> {
+        let encoders: Vec<&Encoder> =
+            self.components.iter().filter_map(ComponentInfo::encoder).collect();
+        match encoders[..] {
+            [only] => Ok(only),
+            _ => Err(Error::mismatch("a pipeline with one pretrained encoder", encoders.len())),
+        }
+    }
+
     /// Its tokenizer.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.tokenizer
@@ -198,8 +212,16 @@ impl ComponentInfo {
 
     /// The number of weights in its network.
     pub fn weight_count(&self) -> usize {
-        let network = self.loaded.as_ref().ok().and_then(|component| component.network());
-        network.map_or(0, |network| network.weight_count())
+        self.network().map_or(0, Network::weight_count)
+    }
+
+    /// The pretrained encoder in its own network, if that has one.
+    pub fn encoder(&self) -> Option<&Encoder> {
+        self.network()?.encoder()
+    }
+
+    fn network(&self) -> Option<&Network> {
+        self.loaded.as_ref().ok()?.network()
     }
 
     /// The steps of its network's compiled plan, if it has a network.

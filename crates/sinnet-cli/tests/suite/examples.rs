@@ -59,8 +59,8 @@ fn each_example_beats_its_baseline_by_far_on_new_data() {
         let score = scores["accuracy"].as_f64().or(scores["r2"].as_f64()).unwrap();
         assert!(score > 0.9 && baseline < 0.45, "{name}: {score} against {baseline}");
     }
-    // These two train pipelines, and are tested with those.
-    let names = cases.map(|(name, ..)| name).into_iter().chain(["ner", "parser"]);
+    // These train pipelines, and are tested with those.
+    let names = cases.map(|(name, ..)| name).into_iter().chain(["ner", "ner_encoder", "parser"]);
     assert_eq!(example_configs(), names.map(String::from).collect());
 }
 
@@ -69,6 +69,7 @@ fn init_writes_each_example_and_overwrites_nothing() {
     let workspace = Workspace::new();
     for name in [
         "ner",
+        "ner_encoder",
         "parser",
         "tagger",
         "tagger_bilstm",

@@ -3,6 +3,7 @@
 //! Each tree matches spaCy's node for node, because a model file is read by position. The sizes that
 //! a config leaves open come from that file.
 
+mod encoder;
 mod spancat;
 mod tagger;
 mod textcat;
@@ -28,8 +29,10 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
 /// Adds spaCy's networks to a registry, under `@architectures` and `@layers`.
 ///
 /// A tree that it builds can load a component's file `model`, and show its layers and weights. It
-/// reads documents, so it runs only within a [`Pipeline`](crate::Pipeline).
+/// reads documents, so it runs only within a [`Pipeline`](crate::Pipeline). Only there does
+/// `sinnet.Encoder.v1` get its layers, so a tree with that cannot load its file.
 pub fn register_architectures(registry: &mut Registry) {
+    encoder::register(registry);
     spancat::register(registry);
     tagger::register(registry);
     textcat::register(registry);

@@ -21,6 +21,7 @@ use sinnet_text::{Doc, Label, Vocab};
 use crate::Pipeline;
 use crate::architectures::build_model;
 use crate::files::{File, Files};
+use crate::layers::{attach_encoder, find_encoder_layer, saved_encoder};
 use crate::network::{Network, Unit};
 
 pub(crate) trait Component: Send + Sync {
@@ -126,7 +127,12 @@ pub(crate) fn parse_settings<T: for<'de> Deserialize<'de>>(settings: &Json) -> R
 /// The tree of layers that `config` has for the component `name`, with the weights of `file`.
 pub(crate) fn load_model(config: &Config, name: &str, file: &File<'_>) -> Result<AnyModel> {
     let model = build_model(config, name)?;
-    model.from_dict(&file.weights()?).map_err(|error| file.locate(error))?;
+    let weights = file.weights()?;
+    if let Some(layer) = find_encoder_layer(&model)? {
+        let encoder = saved_encoder(&weights).map_err(|error| file.locate(error))?;
+        attach_encoder(&layer, &Arc::new(encoder))?;
+    }
+    model.from_dict(&weights).map_err(|error| file.locate(error))?;
     Ok(model)
 }
 

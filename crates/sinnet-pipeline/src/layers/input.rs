@@ -7,7 +7,7 @@ use sinnet::{Attr, CustomAttr, Data, Error, Node, Result, Sequences, Tensor, Val
 
 /// All that a network reads of some texts. It has only the parts that the network needs.
 ///
-/// As a [`Value`] it is a tuple of the four, with an empty tuple for each that is absent.
+/// As a [`Value`] it is a tuple of the five, with an empty tuple for each that is absent.
 #[derive(Clone, Default)]
 pub(crate) struct Input {
     /// For each text, `(tokens, columns)`: the ids of attributes, and the row in the table of vectors.
@@ -18,6 +18,8 @@ pub(crate) struct Input {
     pub(crate) context: Option<Sequences>,
     /// The distinct n-grams of each text, how often each occurs, and how many each text has.
     pub(crate) ngrams: Option<(Tensor, Tensor, Tensor)>,
+    /// The input of a pretrained encoder's word vectors.
+    pub(crate) subwords: Option<Value>,
 }
 
 impl Data for Input {
@@ -30,6 +32,7 @@ impl Data for Input {
             part(self.vectors),
             part(self.context),
             part(self.ngrams),
+            part(self.subwords),
         ])
     }
 
@@ -40,12 +43,16 @@ impl Data for Input {
                 other => T::from_value(other).map(Some),
             }
         }
-        let (ids, vectors, context, ngrams) = Data::from_value(value)?;
+        let not_an_input = || Error::invalid("this is not the input of a pipeline's network");
+        let Value::Tuple(parts) = value else { return Err(not_an_input()) };
+        let [ids, vectors, context, ngrams, subwords] =
+            parts.try_into().map_err(|_| not_an_input())?;
         Ok(Self {
             ids: part(ids)?,
             vectors: part(vectors)?,
             context: part(context)?,
             ngrams: part(ngrams)?,
+            subwords: part(subwords)?,
         })
     }
 }
@@ -68,12 +75,13 @@ pub(super) struct TracedInput<'a> {
     pub(super) vectors: &'a Traced,
     pub(super) context: &'a Traced,
     pub(super) ngrams: &'a Traced,
+    pub(super) subwords: &'a Traced,
 }
 
 impl<'a> TracedInput<'a> {
     pub(super) fn of(x: &'a Traced) -> Result<Self> {
-        let [ids, vectors, context, ngrams] = x.items()?;
-        Ok(Self { ids, vectors, context, ngrams })
+        let [ids, vectors, context, ngrams, subwords] = x.items()?;
+        Ok(Self { ids, vectors, context, ngrams, subwords })
     }
 }
 

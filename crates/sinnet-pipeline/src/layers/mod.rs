@@ -4,6 +4,7 @@
 //! which `network` makes of the documents. So the whole tree can be lowered, and a plan sees that
 //! the embeddings and the word vectors depend on one row of ids.
 
+mod encoder;
 mod extract_features;
 mod extract_ngrams;
 mod extract_spans;
@@ -12,6 +13,10 @@ mod listener;
 mod precomputable_affine;
 mod static_vectors;
 
+pub(crate) use encoder::{
+    PRETRAINED_ENCODER, attach_encoder, attached_encoder, find_encoder_layer, pretrained_encoder,
+    saved_encoder,
+};
 pub(crate) use extract_features::{EXTRACT_FEATURES, bind_columns, extract_features};
 pub(crate) use extract_ngrams::{EXTRACT_NGRAMS, extract_ngrams};
 pub(crate) use extract_spans::extract_spans;

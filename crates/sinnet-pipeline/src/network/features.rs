@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use sinnet::{Attr, Error, Node, Ops, Order, Result, Sequences, Tensor};
+use sinnet::{Attr, Error, Node, Ops, Order, Result, Sequences, Tensor, Value};
 use sinnet_text::{Attribute, Span, Token, Vectors, Vocab};
+use sinnet_transformer::Encoder;
 
 use crate::layers::{
-    EXTRACT_FEATURES, EXTRACT_NGRAMS, Input, STATIC_VECTORS, TOK2VEC_LISTENER, VectorSource,
-    bind_columns, bind_vectors,
+    EXTRACT_FEATURES, EXTRACT_NGRAMS, Input, PRETRAINED_ENCODER, STATIC_VECTORS, TOK2VEC_LISTENER,
+    VectorSource, attached_encoder, bind_columns, bind_vectors,
 };
 
 /// The longest run of words in a bag of n-grams.
@@ -22,6 +23,7 @@ pub(crate) struct Features {
     /// The width that its listener expects.
     context_width: Option<usize>,
     ngrams: Option<Ngrams>,
+    encoder: Option<Arc<Encoder>>,
 }
 
 /// A column of the input's ids.
@@ -47,6 +49,7 @@ impl Features {
             has_floret_vectors: false,
             context_width: None,
             ngrams: None,
+            encoder: None,
         };
         for layer in model.walk(Order::PreOrder) {
             match layer.name().as_str() {
@@ -54,6 +57,7 @@ impl Features {
                 STATIC_VECTORS => features.add_vectors(&layer)?,
                 TOK2VEC_LISTENER => features.context_width = Some(layer.get_dim("nO")?),
                 EXTRACT_NGRAMS => features.add_ngrams(&layer)?,
+                PRETRAINED_ENCODER => features.encoder = Some(attached_encoder(&layer)?),
                 _ => {}
             }
         }
@@ -128,6 +132,10 @@ impl Features {
         self.context_width
     }
 
+    pub(crate) fn encoder(&self) -> Option<&Arc<Encoder>> {
+        self.encoder.as_ref()
+    }
+
     pub(super) fn are_only_of_words(&self) -> bool {
         let vector_key = self.vocab.vectors().map(Vectors::key);
         let is_annotation = |column: &Column| match column {
@@ -171,6 +179,9 @@ impl Features {
         }
         if let Some(ngrams) = self.ngrams {
             input.ngrams = Some(ngrams.count(texts)?);
+        }
+        if let Some(encoder) = &self.encoder {
+            input.subwords = Some(subwords(encoder, texts)?);
         }
         Ok(input)
     }
@@ -221,6 +232,20 @@ fn context(texts: &[Span<'_>], count: usize, width: usize) -> Result<Tensor> {
         values.extend_from_slice(&doc.tensor(text.start()..text.end())?);
     }
     Ok(Tensor::new([count, width], values)?)
+}
+
+/// What an encoder reads for these tokens. Its windows are those of their whole documents.
+fn subwords(encoder: &Encoder, texts: &[Span<'_>]) -> Result<Value> {
+    let mut pieces = Vec::new();
+    for text in texts {
+        let doc = text.doc();
+        let word_at = |position: usize| {
+            let has_space_before = position > 0 && !doc.token(position - 1).whitespace().is_empty();
+            (doc.token(position).text(), has_space_before)
+        };
+        pieces.push(encoder.split_some_words(doc.len(), text.start()..text.end(), word_at)?);
+    }
+    encoder.word_input(&Vec::from_iter(&pieces))
 }
 
 impl Ngrams {

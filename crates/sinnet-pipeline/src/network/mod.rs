@@ -14,6 +14,7 @@ use sinnet::{
     Value,
 };
 use sinnet_text::{Doc, Span, Vocab};
+use sinnet_transformer::Encoder;
 
 /// The memory of a network's cache of words. It holds about 4,000, which are most of any text.
 const CACHE_BYTES: usize = 16 << 20;
@@ -41,7 +42,10 @@ pub(crate) struct Network {
 }
 
 /// A pipeline should start quickly and stay small.
-fn passes() -> Passes {
+fn passes(features: &Features) -> Passes {
+    if features.encoder().is_some() {
+        return Encoder::passes();
+    }
     let mut passes = Passes::default();
     // Folding would add half to the time and the memory of loading, and save under a tenth later.
     passes.fold_tables = false;
@@ -69,7 +73,7 @@ impl Network {
                 window_radius = window_radius.saturating_add(layer.get_attr("window_size")?);
             }
         }
-        let plan = model.compile_with(passes())?;
+        let plan = model.compile_with(passes(&features))?;
         let vocab = vocab.clone();
         let is_compiled = OnceLock::new();
         let mut network =
@@ -88,7 +92,7 @@ impl Network {
             inputs.push(self.features.input(&texts)?.into_value());
         }
         let mut options = QuantizeOptions::default();
-        options.passes = passes();
+        options.passes = passes(&self.features);
         self.plan = self.model.compile_quantized_with(&inputs, options)?;
         Ok(())
     }
@@ -147,6 +151,10 @@ impl Network {
 
     pub(crate) fn window_radius(&self) -> usize {
         self.window_radius
+    }
+
+    pub(crate) fn encoder(&self) -> Option<&Encoder> {
+        self.features.encoder().map(Arc::as_ref)
     }
 
     /// Whether it reads nothing that a component gives, so that it would say the same at any time.

@@ -3,7 +3,7 @@
 //! The tokens of a batch are numbered through all its documents, and a page is a fixed range of those
 //! numbers. So a network's tensors fit in the cache, and have the same size for a text of any length.
 //! A document that a page cuts is given with as many more tokens as the network's windows can see,
-//! so the cut changes no result.
+//! so the cut changes no result. A pretrained encoder needs none, since it reads the document itself.
 
 use std::ops::Range;
 
@@ -103,6 +103,10 @@ impl Page {
 /// For a network with a row for each token.
 impl Network {
     pub(crate) fn page_tokens(&self) -> usize {
+        // An encoder's window that a cut goes through is computed for both pages.
+        if self.encoder().is_some() {
+            return MAX_PAGE_TOKENS;
+        }
         (PAGE_BYTES / size_of::<f32>() / self.width).clamp(MIN_PAGE_TOKENS, MAX_PAGE_TOKENS)
     }
 

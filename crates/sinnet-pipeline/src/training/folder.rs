@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 use sinnet::{Error, Result};
+use sinnet_text::{Doc, Label};
 
 use super::TrainablePipeline;
 use super::lineup::Member;
+use crate::components::Component;
 use crate::files::{FileMap, Files};
 use crate::loading::Loader;
 use crate::{ComponentInfo, Pipeline};
@@ -118,7 +120,16 @@ impl TrainablePipeline {
         Ok(loader.pipeline)
     }
 
-    /// One component of that pipeline.
+    /// Frees the copies that `pipeline` has of the networks that learn. An encoder's is large.
+    pub(super) fn drop_trained_networks(&self, pipeline: &mut Pipeline) {
+        for (member, info) in self.members.iter().zip(&mut pipeline.components) {
+            if member.is_trained {
+                info.loaded = Ok(Arc::new(OnlyLabels(info.labels())));
+            }
+        }
+    }
+
+    /// One component of the [present pipeline](Self::load_present).
     pub(super) fn load_one(&self, member: &Member) -> Result<ComponentInfo> {
         let files = self.files_with_models(|other| other.name == member.name)?;
         let mut loader = self.loader(&files);
@@ -134,6 +145,19 @@ impl TrainablePipeline {
             components: Vec::new(),
         };
         Loader { pipeline, config: &self.config, files: Files::Memory(files), sample: Vec::new() }
+    }
+}
+
+/// What is left of a component without its network.
+struct OnlyLabels(Vec<Label>);
+
+impl Component for OnlyLabels {
+    fn annotate(&self, _: &mut [Doc]) -> Result<()> {
+        Err(Error::invalid("a component that learns runs only with its present weights"))
+    }
+
+    fn labels(&self) -> Vec<Label> {
+        self.0.clone()
     }
 }
 

@@ -44,10 +44,9 @@ use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, RandomStream, Result};
 use sinnet_text::Tokenizer;
 use source::Sources;
-use student::Student;
+use student::{Student, build_on};
 
 use crate::Pipeline;
-use crate::architectures::build_model;
 pub use crate::files::FileMap;
 use crate::loading::NlpSection;
 
@@ -63,7 +62,8 @@ pub struct TrainablePipeline {
     fixed_files: FileMap,
     sources: Sources,
     score_weights: Vec<(String, f64)>,
-    /// The pipeline before the first step. Its frozen components are those of every step.
+    /// The pipeline before the first step. Its frozen components are those of every step, and the
+    /// others have only their labels.
     at_start: Option<Pipeline>,
     /// One for each entity recognizer with old labels that the examples lack.
     rehearsals: Vec<Rehearsal>,
@@ -138,9 +138,10 @@ impl TrainablePipeline {
         self.add_label_files()?;
 
         // What would fail at the first evaluation should fail now.
-        let at_start = self.load_present()?;
+        let mut at_start = self.load_present()?;
         self.check_score_weights(&at_start)?;
         self.weigh_kept_entities();
+        self.drop_trained_networks(&mut at_start);
         self.at_start = Some(at_start);
         Ok(())
     }
@@ -174,12 +175,13 @@ impl TrainablePipeline {
         self.trained().map(|(_, student)| Ok(student.network()?.model.clone())).collect()
     }
 
-    /// The name of each component that learns, and its network without weights. That lacks the sizes
-    /// that depend on the data.
+    /// The name of each component that learns, and its network without new weights. That lacks the
+    /// sizes that depend on the data.
     pub fn sketches(&self) -> Result<Vec<(&str, AnyModel)>> {
         let mut sketches = Vec::new();
-        for (member, _) in self.trained() {
-            sketches.push((member.name.as_str(), build_model(&self.config, &member.name)?));
+        for (member, student) in self.trained() {
+            let model = build_on(student.encoder.as_ref(), &self.config, &member.name)?;
+            sketches.push((member.name.as_str(), model));
         }
         Ok(sketches)
     }

@@ -6,12 +6,15 @@ use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{AnyModel, DType, Error, ModelDict, Ops, Order, Result, Sequences, Value};
 use sinnet_text::{Doc, Span, Vocab};
+use sinnet_transformer::Encoder;
 
 use super::learners::{self, Learner, Start};
 use super::lineup::Member;
 use super::{Example, optional_setting};
 use crate::architectures::build_model;
+use crate::components::load_model;
 use crate::files::Files;
+use crate::layers::{attach_encoder, attached_encoder, find_encoder_layer};
 use crate::loading::add_own_settings;
 use crate::network::Features;
 
@@ -19,6 +22,8 @@ pub(super) struct Student {
     name: String,
     /// The config's section for its network.
     model_section: Json,
+    /// The pretrained encoder in its network, if that has one.
+    pub(super) encoder: Option<Arc<Encoder>>,
     pub(super) learner: Box<dyn Learner>,
     /// If it has a source: its weights there, and its number of classes.
     trained: Option<(ModelDict, usize)>,
@@ -55,7 +60,8 @@ impl Student {
     pub(super) fn new(member: &Member, config: &Config, vocab: &Arc<Vocab>) -> Result<Self> {
         let name = &member.name;
         // This finds the mistakes in its section, with their lines, before any data is read.
-        LiveNetwork::new(build_model(config, name)?, vocab)?;
+        let encoder = load_encoder(member, config)?;
+        LiveNetwork::new(build_on(encoder.as_ref(), config, name)?, vocab)?;
 
         let files = Files::Memory(&member.files);
         let mut settings = member.settings.clone();
@@ -81,7 +87,15 @@ impl Student {
             }
         }
         let model_section = member.settings["model"].clone();
-        Ok(Self { name: name.clone(), model_section, learner, trained, network: None, teacher })
+        Ok(Self {
+            name: name.clone(),
+            model_section,
+            encoder,
+            learner,
+            trained,
+            network: None,
+            teacher,
+        })
     }
 
     pub(super) fn network(&self) -> Result<&LiveNetwork> {
@@ -119,7 +133,8 @@ impl Student {
             set_class_count(&mut section, class_count)?;
         }
         let config = Config::from_json(&json!({"components": {&self.name: {"model": section}}}))?;
-        let network = LiveNetwork::new(build_model(&config, &self.name)?, vocab)?;
+        let model = build_on(self.encoder.as_ref(), &config, &self.name)?;
+        let network = LiveNetwork::new(model, vocab)?;
         network.model.seed_random(seed);
         network.model.initialize(&self.sample(&network, examples)?, None)?;
 
@@ -147,6 +162,31 @@ impl Student {
         }
         Err(Error::invalid("no training text is long enough for it"))
     }
+}
+
+/// The encoder that a component starts with, if any: that in its source, or else the one that it names.
+fn load_encoder(member: &Member, config: &Config) -> Result<Option<Arc<Encoder>>> {
+    let model = build_model(config, &member.name)?;
+    let Some(layer) = find_encoder_layer(&model)? else { return Ok(None) };
+    if member.origin.is_none() {
+        return Ok(Some(Arc::new(Encoder::load(layer.get_attr::<String>("name")?)?)));
+    }
+    let file = Files::Memory(&member.files).file(&format!("{}/model", member.name));
+    let saved = load_model(config, &member.name, &file)?;
+    find_encoder_layer(&saved)?.as_ref().map(attached_encoder).transpose()
+}
+
+/// The tree of layers that `config` has for the component `name`. Only its encoder has weights.
+pub(super) fn build_on(
+    encoder: Option<&Arc<Encoder>>,
+    config: &Config,
+    name: &str,
+) -> Result<AnyModel> {
+    let model = build_model(config, name)?;
+    if let (Some(layer), Some(encoder)) = (find_encoder_layer(&model)?, encoder) {
+        attach_encoder(&layer, encoder)?;
+    }
+    Ok(model)
 }
 
 /// Sets `nO` wherever a network's section has the number of classes.

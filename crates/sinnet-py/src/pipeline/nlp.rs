@@ -125,6 +125,12 @@ impl PyPipeline {
         in_engine(py, || pipeline.tokenizer().tokenize(text)).map(PyDoc)
     }
 
+    /// Saves the pretrained encoder that it stands on, in a folder that transformers loads.
+    fn save_encoder(&self, py: Python<'_>, folder: PathBuf) -> Result<()> {
+        let pipeline = self.pipeline();
+        in_engine(py, || pipeline.encoder()?.save(folder))
+    }
+
     #[getter]
     fn pipe_names(&self) -> Vec<String> {
         self.names_where(ComponentInfo::is_enabled)

@@ -13,10 +13,11 @@ mod transitions;
 
 use std::path::Path;
 
+use labels::Labels;
 pub(super) use labels::listed;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{AnyModel, Data, Error, Mode, Result, Tensor, Value};
 use sinnet_text::files::read_json;
@@ -202,6 +203,13 @@ impl Lesson<'_> {
 
 fn json_file(content: &Json) -> Vec<u8> {
     format!("{content:#}\n").into_bytes()
+}
+
+/// The files of a component that has only a `cfg`: these settings, and its labels.
+fn cfg_with_labels(cfg: &Json, labels: &Labels) -> Vec<(&'static str, Vec<u8>)> {
+    let mut cfg = cfg.clone();
+    cfg["labels"] = json!(labels);
+    vec![("cfg", json_file(&cfg))]
 }
 
 /// It has no loss of its own, and learns from its listeners.

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use sinnet::{Data, Error, Ragged, Result, Tensor, Value};
 use sinnet_text::{Doc, Label, Span};
 
 use super::labels::{Counts, Labels, describe_absent, to_strings};
 use super::targets::{row_of, to_gradient};
-use super::{Learner, Lesson, Start, json_file};
+use super::{Learner, Lesson, Start, cfg_with_labels};
 use crate::components::spancat::suggested_sizes;
 use crate::layers::Input;
 use crate::training::Example;
@@ -193,9 +193,7 @@ impl Learner for SpanCategorizer {
     }
 
     fn files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        let mut cfg = self.cfg.clone();
-        cfg["labels"] = json!(self.labels);
-        Ok(vec![("cfg", json_file(&cfg))])
+        Ok(cfg_with_labels(&self.cfg, &self.labels))
     }
 
     fn strings(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use sinnet_text::{Label, Token, string_id};
 
 use super::labels::{Counts, Labels, to_strings};
 use super::targets::{Target, token_gradient};
-use super::{Learner, Lesson, Start, json_file};
+use super::{Learner, Lesson, Start, cfg_with_labels, json_file};
 use crate::training::Example;
 
 /// The setting `label_smoothing`.
@@ -92,9 +92,7 @@ impl Learner for Tagger {
     }
 
     fn files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        let mut cfg = self.cfg.clone();
-        cfg["labels"] = json!(self.labels);
-        Ok(vec![("cfg", json_file(&cfg))])
+        Ok(cfg_with_labels(&self.cfg, &self.labels))
     }
 
     fn strings(&self) -> Vec<String> {

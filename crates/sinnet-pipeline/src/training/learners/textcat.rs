@@ -1,12 +1,12 @@
 //! The text categorizers. Their loss is the squared error of each label's score.
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use sinnet::{Error, Result, Tensor};
 use sinnet_text::{Doc, Label};
 
 use super::labels::{Counts, Labels, describe_absent, to_strings};
 use super::targets::row_of;
-use super::{Learner, Lesson, Start, json_file};
+use super::{Learner, Lesson, Start, cfg_with_labels};
 use crate::training::Example;
 
 struct TextCategorizer {
@@ -120,9 +120,7 @@ impl Learner for TextCategorizer {
     }
 
     fn files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        let mut cfg = self.cfg.clone();
-        cfg["labels"] = json!(self.labels);
-        Ok(vec![("cfg", json_file(&cfg))])
+        Ok(cfg_with_labels(&self.cfg, &self.labels))
     }
 
     fn strings(&self) -> Vec<String> {

@@ -8,7 +8,9 @@ use sinnet::{Node, Order, RandomStream, Result, Tensor};
 use sinnet_base::npy::encode_header;
 use sinnet_text::{Doc, Label, SpanGroup, TokenRange, Vocab, string_id};
 
-use super::{WIDTH, config_of, initialized, small_tok2vec, tagger_on, transition_model};
+use super::{
+    WIDTH, config_of, initialized, small_tok2vec, tagger_on, tiny_encoder, transition_model,
+};
 use crate::training::{Example, TrainablePipeline};
 
 /// A probe's step should change the loss by about this share, which is well above its rounding.
@@ -44,7 +46,7 @@ fn example(text: &str, arcs: &[(usize, &str)], entities: &[TokenRange]) -> Resul
     Example::from_docs(doc, gold, text.into())
 }
 
-fn examples() -> Result<Vec<Example>> {
+pub(super) fn examples() -> Result<Vec<Example>> {
     let entity = |tokens, label| TokenRange::new(tokens, Label::new(label));
     Ok(vec![
         example(
@@ -238,6 +240,20 @@ fn a_shared_tok2vec_has_the_gradient_of_the_sum_of_its_listeners_losses() -> Res
 }
 
 #[test]
+fn a_shared_encoder_has_true_gradients() -> Result<()> {
+    let mut listener = listener();
+    listener["width"] = 16.into();
+    let config = config_of(&[
+        ("tok2vec", json!({"model": tiny_encoder()})),
+        ("tagger", json!({"model": tagger_on(listener.clone())})),
+        ("ner", transition_settings("ner", listener)),
+    ]);
+    let names = check(&config, &examples()?, AS_REPORTED)?;
+    assert!(names.contains(&"embed.E".into()), "{names:?}");
+    Ok(())
+}
+
+#[test]
 fn word_vectors_with_dropout_have_true_gradients() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes);
@@ -297,7 +313,7 @@ fn a_text_categorizer_that_ends_in_a_softmax_layer_has_the_gradient_of_cross_ent
     Ok(())
 }
 
-fn span_model(scorer: &str, tok2vec: Json) -> Json {
+pub(super) fn span_model(scorer: &str, tok2vec: Json) -> Json {
     json!({
         "@architectures": "spacy.SpanCategorizer.v1", "tok2vec": tok2vec,
         "reducer": {"@layers": "spacy.mean_max_reducer.v1", "hidden_size": 5},

@@ -1,6 +1,7 @@
 //! What the tests of training share: small pipelines, and the answers of spaCy.
 
 mod edit_trees;
+mod encoders;
 mod gradients;
 
 use std::env;
@@ -60,6 +61,12 @@ pub(super) fn small_tok2vec() -> Json {
         "@architectures": "spacy.HashEmbedCNN.v2", "width": WIDTH, "depth": 1, "embed_size": 10,
         "window_size": 1, "maxout_pieces": 2, "subword_features": false, "pretrained_vectors": null,
     })
+}
+
+/// Its vectors have a width of 16, and its windows 48 subwords.
+fn tiny_encoder() -> Json {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/encoders/embedder");
+    json!({"@architectures": "sinnet.Encoder.v1", "name": folder})
 }
 
 pub(super) fn transition_model(factory: &str, tok2vec: Json) -> Json {

@@ -1,5 +1,6 @@
 //! Training pipelines, with tiny networks on a toy treebank.
 
+mod encoders;
 mod examples;
 mod fine_tuning;
 mod folders;
