@@ -6,7 +6,7 @@ use sinnet::config::Registry;
 use super::{ARCHITECTURES, required};
 use crate::layers::pretrained_encoder;
 
-/// New layers learn well at 0.001, a rate at which an encoder would lose what it knows.
+/// At spaCy's usual rate of 0.001, an encoder would lose what it knows.
 const LEARN_RATE_FACTOR: f64 = 0.05;
 
 pub(super) fn register(registry: &mut Registry) {

@@ -29,7 +29,7 @@ fn entity_labels(workspace: &Workspace, folder: &str, text: &str) -> Vec<String>
 fn the_folder_predicts_and_is_fine_tuned_without_the_encoder_that_it_came_from() {
     let workspace = workspace_with_encoder();
     let quickly = "--training.max_steps 100 --training.batcher.size 40 \
-        --training.optimizer.learn_rate 0.01";
+        --training.optimizer.learn_rate 0.01 --components.ner.model.tok2vec.learn_rate_factor 0.1";
     workspace.ok(&format!("{TRAIN} --output model {quickly}"));
     fs::remove_dir_all(workspace.path("encoder")).unwrap();
 
