@@ -4,17 +4,22 @@
 //! softmax, and the product with the values. Only that block's scores exist at once, so memory grows
 //! linearly with the length. The backward pass computes each block's weights again.
 
+use std::f32::consts::LOG2_E;
 use std::ops::Range;
+
+use rten_simd::ops::BitOps;
+use rten_simd::{Isa, SimdOp};
 
 use super::gemm::Operand::{Columns, Rows};
 use super::gemm::{Start, View, ViewMut, multiply_views, ranges};
 use super::recycle::with_workspace;
 use super::simd::{MAX_LANES, vectorized};
 use super::threads::for_each;
+use super::vector::Vector;
 use crate::Result;
 use crate::backend::Heads;
-use crate::reference::lanes::{max_of_lanes, sum_of_lanes};
-use crate::reference::{Float, elementwise};
+use crate::reference::elementwise;
+use crate::reference::lanes::sum_of_lanes;
 
 /// The queries of a block. For 512 keys, their scores take 192 KiB of the L2 cache.
 const BLOCK_QUERIES: usize = 96;
@@ -114,7 +119,7 @@ impl<'a> Head<'a> {
         self.write_dots(query_rows, self.keys, block)?;
         let scale = self.shape.scale() as f32;
         if self.bias.is_empty() {
-            vectorized!(softmax(self.length(), scale, block));
+            Softmax { length: self.length(), scale, block }.dispatch();
             return Ok(());
         }
         for (query, row) in queries.zip(block.chunks_exact_mut(score_stride(self.length()))) {
@@ -123,7 +128,7 @@ impl<'a> Head<'a> {
                     *score * scale + self.bias[self.shape.bias_position(self.number, query, key)];
             }
         }
-        vectorized!(softmax(self.length(), 1.0, block));
+        Softmax { length: self.length(), scale: 1.0, block }.dispatch();
         Ok(())
     }
 
@@ -212,36 +217,56 @@ impl<'a> Head<'a> {
 }
 
 /// `softmax(scale * x)` in place, for padded rows of `length` values. The padding becomes zero.
-///
-/// Each stage goes over all rows. Those are often one vector long, and the CPU would otherwise wait
-/// for each step's result.
-#[inline(always)]
-fn softmax(length: usize, scale: f32, block: &mut [f32]) {
-    let row_vectors = length.div_ceil(MAX_LANES);
-    let real_lanes = length - (row_vectors - 1) * MAX_LANES;
-    let (vectors, _) = block.as_chunks_mut::<MAX_LANES>();
-    for row in vectors.chunks_exact_mut(row_vectors) {
-        let last = &mut row[row_vectors - 1];
-        *last = std::array::from_fn(|lane| {
-            if (lane as u32) < real_lanes as u32 { last[lane] } else { f32::NEG_INFINITY }
-        });
-        let largest = max_of_lanes(row);
-        for vector in row {
-            *vector = vector.map(|score| score - largest);
+struct Softmax<'a> {
+    length: usize,
+    scale: f32,
+    block: &'a mut [f32],
+}
+
+impl SimdOp for Softmax<'_> {
+    type Output = ();
+
+    /// Each stage goes over all rows. Those are often one vector long, and the CPU would otherwise wait
+    /// for each step's result.
+    #[inline(always)]
+    fn eval<I: Isa>(self, isa: I) {
+        let Self { length, scale, block } = self;
+        let lanes = isa.f32().len();
+        let stride = score_stride(length);
+        let mut of_rows = [0.0; BLOCK_QUERIES];
+
+        for (row, largest) in block.chunks_exact_mut(stride).zip(&mut of_rows) {
+            let mut most = Vector::splat(isa, f32::NEG_INFINITY);
+            for (index, part) in row.chunks_exact_mut(lanes).enumerate() {
+                let real_lanes = length.saturating_sub(index * lanes);
+                let mut scores = Vector::load(isa, part);
+                if real_lanes < lanes {
+                    scores = scores.padded(real_lanes, f32::NEG_INFINITY);
+                    scores.store(part);
+                }
+                most = most.max(scores);
+            }
+            *largest = most.largest();
         }
-    }
-    for value in vectors.as_flattened_mut() {
-        *value = (*value * scale).fast_exp();
-    }
-    for row in vectors.chunks_exact_mut(row_vectors) {
-        let factor = sum_of_lanes(row, row, |weight, _| weight).recip();
-        for vector in row {
-            *vector = vector.map(|weight| weight * factor);
+        for (row, of_row) in block.chunks_exact_mut(stride).zip(&mut of_rows) {
+            let mut sums = Vector::splat(isa, 0.0);
+            for part in row.chunks_exact_mut(lanes) {
+                let exponents = (Vector::load(isa, part) - *of_row) * (scale * LOG2_E);
+                let weights = exponents.exp2_of_negative();
+                weights.store(part);
+                sums = sums + weights;
+            }
+            *of_row = sums.sum().recip();
+        }
+        for (row, &factor) in block.chunks_exact_mut(stride).zip(&of_rows) {
+            for part in row.chunks_exact_mut(lanes) {
+                (Vector::load(isa, part) * factor).store(part);
+            }
         }
     }
 }
 
-/// Replaces the `weights` that [`softmax`] gave with the gradient of its input.
+/// Replaces the `weights` that [`Softmax`] gave with the gradient of its input.
 #[inline(always)]
 fn softmax_backward(length: usize, scale: f32, d_weights: &[f32], weights: &mut [f32]) {
     let row_vectors = length.div_ceil(MAX_LANES);

@@ -6,9 +6,10 @@
 //!
 //! Everything here must be inlined into the `eval` of a `SimdOp`, closures included.
 
-use std::ops::{Add, Mul, Sub};
+use std::f32::consts::LN_2;
+use std::ops::{Add, Div, Mul, Sub};
 
-use rten_simd::ops::{BitOps, FloatOps, MaskOps, NumOps};
+use rten_simd::ops::{BitOps, FloatOps, IntOps, MaskOps, NumOps};
 use rten_simd::{Isa, Simd};
 
 /// The positions in a row that one vector covers.
@@ -66,11 +67,7 @@ impl<I: Isa> Span<I> {
     /// `vector`, with zeros in the lanes beyond this span.
     #[inline(always)]
     pub(super) fn masked(self, vector: Vector<I>) -> Vector<I> {
-        let ops = self.isa.f32();
-        if self.len == ops.len() {
-            return vector;
-        }
-        vector.with(ops.select(vector.values, ops.zero(), ops.first_n_mask(self.len)))
+        if self.len == self.isa.f32().len() { vector } else { vector.padded(self.len, 0.0) }
     }
 }
 
@@ -105,6 +102,13 @@ impl<I: Isa> Vector<I> {
         Self { isa: self.isa, values }
     }
 
+    /// The first `len` lanes, followed by `padding`.
+    #[inline(always)]
+    pub(super) fn padded(self, len: usize, padding: f32) -> Self {
+        let ops = self.isa.f32();
+        self.with(ops.select(self.values, ops.splat(padding), ops.first_n_mask(len)))
+    }
+
     /// The bits of each lane, as an integer.
     #[inline(always)]
     pub(super) fn to_bits(self) -> I::I32 {
@@ -120,6 +124,36 @@ impl<I: Isa> Vector<I> {
     #[inline(always)]
     pub(super) fn abs(self) -> Self {
         self.with(self.isa.f32().abs(self.values))
+    }
+
+    /// `2^x` for `x` of at most zero, within 3e-7 relatively. It is zero below -125.
+    #[inline(always)]
+    pub(super) fn exp2_of_negative(self) -> Self {
+        /// Adding this leaves the nearest whole number in the low bits, with an exponent's bias.
+        const ROUNDER: f32 = ((3 << 22) + 127) as f32;
+        const MANTISSA_BITS: i32 = 23;
+        /// Taylor's series of `2^x`, from the power 0 up.
+        const SERIES: [f32; 7] = {
+            let mut series = [1.0; 7];
+            let mut power = 1;
+            while power < series.len() {
+                series[power] = series[power - 1] * LN_2 / power as f32;
+                power += 1;
+            }
+            series
+        };
+
+        let shifted = self + ROUNDER;
+        let fraction = self - (shifted - ROUNDER);
+        let mut of_fraction = Self::splat(self.isa, SERIES[6]);
+        for &coefficient in SERIES[..6].iter().rev() {
+            of_fraction = of_fraction.mul_add(fraction, Self::splat(self.isa, coefficient));
+        }
+        let whole_bits = self.isa.i32().shift_left::<MANTISSA_BITS>(shifted.to_bits());
+        let power = of_fraction * self.with(whole_bits.reinterpret_cast());
+
+        let ops = self.isa.f32();
+        self.with(ops.select(ops.zero(), power.values, ops.gt(ops.splat(-125.0), self.values)))
     }
 
     /// The larger of each two lanes, or NaN if either is.
@@ -146,6 +180,19 @@ impl<I: Isa> Vector<I> {
             largest = largest.max(bits);
         }
         f32::from_bits(largest.cast_unsigned())
+    }
+
+    /// The largest lane. It is arbitrary if any is NaN.
+    #[inline(always)]
+    pub(super) fn largest(self) -> f32 {
+        // The compiler vectorizes a maximum of integers, and not one of floats. With the other bits of
+        // negative floats flipped, both have the same order.
+        let in_order = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
+        let mut largest = i32::MIN;
+        for &bits in self.to_bits().to_array().as_ref() {
+            largest = largest.max(in_order(bits));
+        }
+        f32::from_bits(in_order(largest).cast_unsigned())
     }
 
     /// Whether any lane is `bound` or more.
@@ -187,3 +234,4 @@ macro_rules! operator {
 operator!(Add, add);
 operator!(Sub, sub);
 operator!(Mul, mul);
+operator!(Div, div);

@@ -92,21 +92,23 @@ fn dish_gate<F: Float>(x: F) -> Curve<F> {
     Curve { value: half + half * x * scale, slope: half * scale * scale * scale }
 }
 
+/// The `P` of [`erf`].
+pub(crate) const ERF_P: f64 = 0.3275911;
+/// The polynomial of [`erf`], from the fifth power of `t` down to the first.
+pub(crate) const ERF_COEFFICIENTS: [f64; 5] =
+    [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592];
+
 /// The error function, approximated as `1 - polynomial(t) exp(-x²)` with `t = 1 / (1 + P |x|)`.
 /// The slope is that of the approximation.
 #[inline(always)]
 fn erf<F: Float>(x: F) -> Curve<F> {
-    const P: f64 = 0.3275911;
-    /// From the fifth power of `t` down to the first.
-    const COEFFICIENTS: [f64; 5] =
-        [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592];
     let magnitude = clip(x.abs(), 0.0, 30.0);
-    let t = (F::one() + F::of(P) * magnitude).recip();
+    let t = (F::one() + F::of(ERF_P) * magnitude).recip();
 
     // Horner's rule, for the polynomial and its derivative at once.
     let mut polynomial = F::zero();
     let mut derivative = F::zero();
-    for coefficient in COEFFICIENTS {
+    for coefficient in ERF_COEFFICIENTS {
         derivative = derivative * t + polynomial + F::of(coefficient);
         polynomial = (polynomial + F::of(coefficient)) * t;
     }
@@ -114,7 +116,7 @@ fn erf<F: Float>(x: F) -> Curve<F> {
     let bell = (-magnitude * magnitude).fast_exp();
     Curve {
         value: if x == F::zero() { x } else { (F::one() - polynomial * bell).copysign(x) },
-        slope: bell * (F::of(2.0) * magnitude * polynomial + F::of(P) * t * t * derivative),
+        slope: bell * (F::of(2.0) * magnitude * polynomial + F::of(ERF_P) * t * t * derivative),
     }
 }
 

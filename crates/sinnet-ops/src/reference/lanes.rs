@@ -36,19 +36,6 @@ pub(crate) fn sum_of_lanes<F: Float, S: Float>(
     combine_lanes(totals, |left, right| left + right)
 }
 
-/// The largest value that is not NaN.
-#[inline(always)]
-pub(crate) fn max_of_lanes<F: Float>(values: &[[F; LANES]]) -> F {
-    let larger = |best: F, value: F| if value > best { value } else { best };
-    let mut largest = [F::neg_infinity(); LANES];
-    for group in values {
-        for lane in 0..LANES {
-            largest[lane] = larger(largest[lane], group[lane]);
-        }
-    }
-    combine_lanes(largest, larger)
-}
-
 /// Combines the halves of `lanes`, and the halves of that, down to one value.
 #[inline(always)]
 fn combine_lanes<S: Float>(lanes: [S; LANES], combine: impl Fn(S, S) -> S) -> S {

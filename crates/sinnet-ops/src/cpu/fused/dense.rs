@@ -254,11 +254,14 @@ impl Dense {
         let fill_tiles = matches!(method, Method::Winograd { .. });
         let tiles = rows.tiles(TILE_ROWS, fill_tiles);
         let mut y = Ops::cpu().allocate([rows.count(), n_out], DType::F32)?;
+        let is_multiplied = self.multiply_by_columns(method, rows, y.as_mut_slice()?)?;
         let tasks = share_out(&tiles, tiles_per_task(tiles.len())?, 0, y.as_mut_slice()?, n_out);
         for_each(tasks.into_iter(), |(tiles, first_row, values)| {
             let mut output = Output { values, first_row, width: n_out };
-            output.zero_gaps(tiles);
-            self.write_largest_pieces(method, tiles, &mut output)?;
+            if !is_multiplied {
+                output.zero_gaps(tiles);
+                self.write_largest_pieces(method, tiles, &mut output)?;
+            }
             with_workspace([row_count(tiles) * n_out], |[spare]| {
                 for rows in runs(tiles) {
                     tail.apply(rows.clone(), output.rows(rows), spare);
@@ -267,6 +270,26 @@ impl Dense {
             })
         })?;
         Ok(y)
+    }
+
+    /// Few rows spend their time waiting for large weights, so the threads share those and not the
+    /// rows. Says whether that applied, and so whether `y` lacks only the tail.
+    fn multiply_by_columns(
+        &self,
+        method: Method<'_>,
+        rows: &RowChoice,
+        y: &mut [f32],
+    ) -> Result<bool> {
+        let Method::Direct { x, weights } = method else { return Ok(false) };
+        let Some(floats) = weights.as_floats() else { return Ok(false) };
+        let is_plain =
+            self.radius == 0 && self.size.pieces == 1 && rows.wanted_count() == rows.count();
+        let has_few_rows = (1..=MAX_TASK_TILES * TILE_ROWS).contains(&rows.count());
+        if !(is_plain && has_few_rows && floats.is_large() && num_threads()? > 1) {
+            return Ok(false);
+        }
+        floats.multiply_by_columns(x, y)?;
+        Ok(true)
     }
 
     /// The number of candidates in a row.

@@ -8,6 +8,7 @@ pub(crate) mod block;
 mod copies;
 mod dense;
 mod folded;
+mod gelu;
 mod lstm;
 mod pieces;
 mod rows;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rten_simd::{Isa, SimdOp};
 
+use super::gelu::Gelu;
 use super::source::Source;
 use crate::cpu::simd::vectorized;
 use crate::cpu::vector::{Vector, for_each_span};
@@ -99,6 +100,7 @@ impl<'a> BoundTail<'a> {
                 Step::LayerNorm { gain, bias, epsilon } => {
                     LayerNorm { gain, bias, epsilon, values }.dispatch()
                 }
+                Step::Activate(Activation::Gelu) => Gelu { values }.dispatch(),
                 Step::Activate(function) => {
                     spare.copy_from_slice(values);
                     vectorized!(activation::forward(function, spare, values));

@@ -66,6 +66,29 @@ fn a_layer_matches_its_separate_operations_in_every_precision() {
 }
 
 #[test]
+fn sharing_the_columns_of_large_weights_changes_no_bit() {
+    const WIDTH: usize = 301;
+    const N_OUT: usize = 555;
+    let tail = vec![Tail::Activate(Activation::Gelu)];
+    let weights = random(&[N_OUT, 1, WIDTH], 1);
+    let layer = Dense::new(&weights, &random(&[N_OUT, 1], 2), 0, tail, false).unwrap();
+    let x = random(&[200, WIDTH], 3);
+    let run = |rows: usize| {
+        let source = Source::Whole(&x.as_slice().unwrap()[..rows * WIDTH]);
+        layer.run(source, &RowChoice::all(&[rows]), &[]).unwrap()
+    };
+    // So many rows are always shared out as rows.
+    let expected = run(200);
+    crate::set_num_threads(3).unwrap();
+    for rows in [0, 1, 7, 96] {
+        assert_eq!(
+            run(rows).as_slice::<f32>().unwrap(),
+            &expected.as_slice::<f32>().unwrap()[..rows * N_OUT]
+        );
+    }
+}
+
+#[test]
 fn a_tail_matches_its_separate_operations_at_any_width() {
     const WIDTH: usize = 19;
     const ROWS: usize = 61;

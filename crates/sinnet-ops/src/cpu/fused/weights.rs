@@ -86,10 +86,22 @@ impl Weights {
     /// `c = a self + bias`, on this thread.
     pub(super) fn multiply_block(&self, a: &[f32], c: &mut [f32]) {
         let Some(integers) = &self.integers else { return self.floats.multiply_block(a, c) };
-        for rows in integers.multiply_block(a, c) {
-            let a = &a[rows.start * self.depth..rows.end * self.depth];
-            let c = &mut c[rows.start * self.width..rows.end * self.width];
-            self.floats.multiply_block(a, c);
+        let inexact_rows: Vec<usize> =
+            integers.multiply_block(a, c).into_iter().flatten().collect();
+        if inexact_rows.is_empty() {
+            return;
         }
+        // Reading the floats takes longer than multiplying a row, so all rows share one pass.
+        let inputs = inexact_rows.iter().map(|row| &a[row * self.depth..][..self.depth]);
+        let mut outputs = vec![0.0; inexact_rows.len() * self.width];
+        self.floats.multiply_rows(inputs, &mut outputs);
+        for (row, output) in inexact_rows.iter().zip(outputs.chunks_exact(self.width)) {
+            c[row * self.width..][..self.width].copy_from_slice(output);
+        }
+    }
+
+    /// The weights as floats, unless it multiplies integers.
+    pub(super) fn as_floats(&self) -> Option<&Packed> {
+        if self.integers.is_some() { None } else { Some(&self.floats) }
     }
 }

@@ -29,7 +29,7 @@ use transpose::Transposed;
 use view::{Block, even_step};
 pub(super) use view::{View, ViewMut, ranges};
 
-use super::recycle::{CACHE_LINE_LEN, Scratch};
+use super::recycle::{CACHE_LINE_LEN, with_workspace};
 use super::threads::{for_each, num_threads};
 use crate::Result;
 use crate::backend::{DenseSize, MatmulSize};
@@ -179,15 +179,16 @@ fn multiply_in_blocks(
 ) -> Result<()> {
     let depth = a.width();
     let block_width = block_width(depth, c.width());
-    let mut panels = Scratch::new(packed_len(depth, block_width))?;
-    for columns in ranges(c.width(), block_width) {
-        match b.part(0..depth, columns.clone()) {
-            Operand::Rows(block) => pack_rows(block, &mut panels),
-            Operand::Columns(block) => pack_columns(depth, block.iter_rows(), &mut panels),
+    with_workspace([packed_len(depth, block_width)], |[panels]| {
+        for columns in ranges(c.width(), block_width) {
+            match b.part(0..depth, columns.clone()) {
+                Operand::Rows(block) => pack_rows(block, panels),
+                Operand::Columns(block) => pack_columns(depth, block.iter_rows(), panels),
+            }
+            let start = start.at(0, columns.start);
+            let c = c.part(0..a.rows(), columns);
+            tiles::multiply(a.iter_rows(), as_panels(panels, depth), start, c);
         }
-        let start = start.at(0, columns.start);
-        let c = c.part(0..a.rows(), columns);
-        tiles::multiply(a.iter_rows(), as_panels(&panels, depth), start, c);
-    }
-    Ok(())
+        Ok(())
+    })
 }

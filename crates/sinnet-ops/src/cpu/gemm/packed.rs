@@ -10,11 +10,11 @@
 use super::BLOCK_ROWS;
 use super::tiles::{self, Panels, Start, panel_width};
 use super::transpose::write_columns;
-use super::view::{View, ViewMut, even_step, ranges};
+use super::view::{Block, View, ViewMut, even_step, ranges};
 use crate::Result;
 use crate::cpu::recycle::Scratch;
 use crate::cpu::simd::vectorized;
-use crate::cpu::threads::for_each;
+use crate::cpu::threads::{for_each, num_threads};
 
 /// The most values in a block: 256 KiB, which is half of a small L2 cache.
 const MAX_BLOCK_LEN: usize = 64 * 1024;
@@ -84,6 +84,28 @@ impl Packed {
         })
     }
 
+    /// Whether the matrix is large enough for threads to share its columns.
+    pub(in crate::cpu) fn is_large(&self) -> bool {
+        self.panels.len() >= 2 * MAX_BLOCK_LEN
+    }
+
+    /// `c = a self + bias` for at least one row. Each thread takes some columns, and so reads only
+    /// its part of the matrix.
+    pub(in crate::cpu) fn multiply_by_columns(&self, a: &[f32], c: &mut [f32]) -> Result<()> {
+        let width = self.bias.len();
+        let c = ViewMut::new(c, width);
+        let rows = c.rows();
+        let task_width = width.div_ceil(num_threads()?).next_multiple_of(2 * panel_width());
+        for_each(
+            c.into_blocks(rows, task_width).into_iter(),
+            |Block { columns, values, .. }| {
+                let a = a.chunks_exact(self.depth);
+                self.multiply_columns(Start::Bias(&self.bias), a, columns.start, values);
+                Ok(())
+            },
+        )
+    }
+
     /// `c = a self + bias`, on this thread.
     pub(in crate::cpu) fn multiply_block(&self, a: &[f32], c: &mut [f32]) {
         self.multiply_rows(a.chunks_exact(self.depth), c);
@@ -109,15 +131,28 @@ impl Packed {
         a: impl Iterator<Item = &'a [f32]> + Clone,
         c: &mut [f32],
     ) {
-        let width = self.bias.len();
-        let mut c = ViewMut::new(c, width);
-        let rows = c.rows();
-        if rows == 0 {
-            return;
+        if !c.is_empty() {
+            self.multiply_columns(start, a, 0, ViewMut::new(c, self.bias.len()));
         }
-        for columns in ranges(width, block_width(self.depth, width)) {
-            let b = as_panels(&self.panels[columns.start * self.depth..], self.depth);
-            tiles::multiply(a.clone(), b, start.at(0, columns.start), c.part(0..rows, columns));
+    }
+
+    /// Computes the columns of the output from `first_column` on, which starts a panel.
+    fn multiply_columns<'a>(
+        &self,
+        start: Start<'_>,
+        a: impl Iterator<Item = &'a [f32]> + Clone,
+        first_column: usize,
+        mut c: ViewMut<'_>,
+    ) {
+        let rows = c.rows();
+        let panels = &self.panels[first_column * self.depth..][..packed_len(self.depth, c.width())];
+        let block_width = block_width(self.depth, c.width());
+        let mut blocks = panels.chunks(block_width * self.depth).peekable();
+        for columns in ranges(c.width(), block_width) {
+            let b = as_panels(blocks.next().expect("a block for each range"), self.depth);
+            let next_block = blocks.peek().copied().unwrap_or_default();
+            let start = start.at(0, first_column + columns.start);
+            tiles::multiply_and_fetch(a.clone(), b, start, c.part(0..rows, columns), next_block);
         }
     }
 }

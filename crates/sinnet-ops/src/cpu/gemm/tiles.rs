@@ -68,30 +68,43 @@ impl Start<'_> {
 
 /// `c = start + a b`, on this thread. `a` gives a row for each row of `c`, all of one length.
 pub(super) fn multiply<'a>(
+    a: impl Iterator<Item = &'a [f32]>,
+    b: Panels<'_>,
+    start: Start<'_>,
+    c: ViewMut<'_>,
+) {
+    multiply_and_fetch(a, b, start, c, &[]);
+}
+
+/// [`multiply`], which meanwhile brings the `upcoming` values into the cache. Weights that are used
+/// for few rows would otherwise be waited for.
+pub(super) fn multiply_and_fetch<'a>(
     mut a: impl Iterator<Item = &'a [f32]>,
     b: Panels<'_>,
     start: Start<'_>,
     mut c: ViewMut<'_>,
+    upcoming: &[f32],
 ) {
     let width = c.width();
+    let mut shares = upcoming.chunks(upcoming.len().div_ceil(c.rows().div_ceil(TILE_ROWS)).max(1));
     let mut a_rows: [&[f32]; TILE_ROWS] = [&[]; TILE_ROWS];
     for rows in ranges(c.rows(), TILE_ROWS) {
         let a_rows = &mut a_rows[..rows.len()];
         a_rows.fill_with(|| a.next().expect("a row of the input for each row of the output"));
-        multiply_band(a_rows, b, start, c.part(rows, 0..width));
+        multiply_band(a_rows, b, start, c.part(rows, 0..width), shares.next().unwrap_or_default());
     }
 }
 
-/// [`multiply`] for at most [`TILE_ROWS`] rows.
-fn multiply_band(a: &[&[f32]], b: Panels<'_>, start: Start<'_>, c: ViewMut<'_>) {
+/// [`multiply_and_fetch`] for at most [`TILE_ROWS`] rows.
+fn multiply_band(a: &[&[f32]], b: Panels<'_>, start: Start<'_>, c: ViewMut<'_>, upcoming: &[f32]) {
     // The sums can live in registers only if their number is a constant.
     match a.len() {
-        1 => Band::<1> { a, b, start, c }.dispatch(),
-        2 => Band::<2> { a, b, start, c }.dispatch(),
-        3 => Band::<3> { a, b, start, c }.dispatch(),
-        4 => Band::<4> { a, b, start, c }.dispatch(),
-        5 => Band::<5> { a, b, start, c }.dispatch(),
-        _ => Band::<TILE_ROWS> { a, b, start, c }.dispatch(),
+        1 => Band::<1> { a, b, start, c, upcoming }.dispatch(),
+        2 => Band::<2> { a, b, start, c, upcoming }.dispatch(),
+        3 => Band::<3> { a, b, start, c, upcoming }.dispatch(),
+        4 => Band::<4> { a, b, start, c, upcoming }.dispatch(),
+        5 => Band::<5> { a, b, start, c, upcoming }.dispatch(),
+        _ => Band::<TILE_ROWS> { a, b, start, c, upcoming }.dispatch(),
     }
 }
 
@@ -101,6 +114,14 @@ struct Band<'a, const ROWS: usize> {
     b: Panels<'a>,
     start: Start<'a>,
     c: ViewMut<'a>,
+    upcoming: &'a [f32],
+}
+
+/// Values that a tile asks the CPU to fetch, a few at each step along the depth.
+#[derive(Clone, Copy)]
+struct Fetch {
+    start: *const f32,
+    per_step: usize,
 }
 
 impl<const ROWS: usize> SimdOp for Band<'_, ROWS> {
@@ -116,22 +137,38 @@ impl<const ROWS: usize> SimdOp for Band<'_, ROWS> {
 
         let has_wide_tiles = ROWS * MAX_TILE_VECTORS + OPERAND_REGISTERS <= register_count(isa);
         let tile_width = lanes * if has_wide_tiles { MAX_TILE_VECTORS } else { PANEL_VECTORS };
+        let depth = self.a[0].len();
+        let mut fetch = self.first_fetch(width.div_ceil(tile_width) * depth);
         for columns in ranges(width, tile_width) {
             // SAFETY: the bounds are checked. The columns are the output's, begin with a panel, and
             // end in the tile's last vector.
             unsafe {
                 match columns.len().div_ceil(lanes) {
-                    4 if has_wide_tiles => self.multiply_tile::<I, 4>(isa, columns),
-                    3 if has_wide_tiles => self.multiply_tile::<I, 3>(isa, columns),
-                    2 => self.multiply_tile::<I, 2>(isa, columns),
-                    _ => self.multiply_tile::<I, 1>(isa, columns),
+                    4 if has_wide_tiles => self.multiply_tile::<I, 4>(isa, columns, fetch),
+                    3 if has_wide_tiles => self.multiply_tile::<I, 3>(isa, columns, fetch),
+                    2 => self.multiply_tile::<I, 2>(isa, columns, fetch),
+                    _ => self.multiply_tile::<I, 1>(isa, columns, fetch),
                 }
+            }
+            if !self.upcoming.is_empty() {
+                fetch.start = fetch.start.wrapping_add(depth * fetch.per_step);
             }
         }
     }
 }
 
 impl<const ROWS: usize> Band<'_, ROWS> {
+    /// What the first tile fetches, if all tiles together take `step_count` steps.
+    #[inline(always)]
+    fn first_fetch(&self, step_count: usize) -> Fetch {
+        if self.upcoming.is_empty() {
+            // The next band's rows usually follow these, and may have to come from main memory.
+            return Fetch { start: self.a[ROWS - 1].as_ptr_range().end, per_step: ROWS };
+        }
+        let per_step = self.upcoming.len().div_ceil(step_count).min(CACHE_LINE_LEN);
+        Fetch { start: self.upcoming.as_ptr(), per_step }
+    }
+
     /// Checks once what every tile relies on. In a shallow matmul, checks within each tile would
     /// take as long as its arithmetic.
     #[inline(always)]
@@ -156,7 +193,12 @@ impl<const ROWS: usize> Band<'_, ROWS> {
     /// the start of a panel, and take `VECTORS` vectors, of which the last may be partial.
     #[inline(always)]
     #[allow(unsafe_code)]
-    unsafe fn multiply_tile<I: Isa, const VECTORS: usize>(&self, isa: I, columns: Range<usize>) {
+    unsafe fn multiply_tile<I: Isa, const VECTORS: usize>(
+        &self,
+        isa: I,
+        columns: Range<usize>,
+        fetch: Fetch,
+    ) {
         let ops = isa.f32();
         let lanes = ops.len();
         let corner = self.c.address(0, columns.start);
@@ -183,8 +225,7 @@ impl<const ROWS: usize> Band<'_, ROWS> {
         let a_rows: [*const f32; ROWS] = std::array::from_fn(|row| self.a[row].as_ptr());
         let depth = self.a[0].len();
         for step in 0..depth {
-            // The next band's rows usually follow these, and may have to come from main memory.
-            ops.prefetch(a_rows[ROWS - 1].wrapping_add(depth + step * ROWS));
+            ops.prefetch(fetch.start.wrapping_add(step * fetch.per_step));
             let mut b_vectors = [ops.zero(); VECTORS];
             for vector in 0..VECTORS {
                 let panel = vector / PANEL_VECTORS;
