@@ -171,9 +171,8 @@ class Pretrained:
         return texts
 
     def _warn_if_cut(self, result: _Result, cut_count: int) -> _Result:
-        if cut_count:
-            subject = "1 text was" if cut_count == 1 else f"{cut_count} texts were"
-            message = f"{subject} cut to the model's limit of {self.max_length} subwords"
+        message = self._native.cut_warning(cut_count)
+        if message is not None:
             warnings.warn(message, TruncationWarning, stacklevel=3)
         return result
 

@@ -111,6 +111,8 @@ def test_an_example_trains_and_predicts_as_on_the_cpu(example, other_gpu, tmp_pa
     model = tmp_path / "gpu"
     device = ["--device", f"cuda:{other_gpu.device_id}"]
     narrow = ["--network.width", 8] if "[network]" in config.read_text() else []
+    if example.endswith("encoder"):
+        narrow = ["--task.encoder", EXAMPLES.parent / "tests/fixtures/encoders/embedder"]
 
     losses = train(config, data, model, *device, *narrow)
     assert len(losses) == 2

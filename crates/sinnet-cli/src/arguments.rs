@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use sinnet::Device;
 
-use crate::encoder::Embed;
+use crate::encoder::{Embed, SaveEncoder};
 use crate::evaluate::Evaluate;
 use crate::init::Template;
 use crate::onnx;
@@ -69,6 +69,8 @@ pub(crate) enum Command {
     },
     /// Write a model as an ONNX file, after checking that it computes the same.
     Export(onnx::Export),
+    /// Write a model's pretrained encoder as a folder that transformers loads.
+    SaveEncoder(SaveEncoder),
     /// Find out whether two ONNX models compute the same thing.
     #[command(
         after_help = "Exits with 0 for equal, 1 for different, 2 for bad input and 3 for inconclusive."
@@ -87,6 +89,7 @@ impl Command {
         match self {
             Self::Predict(arguments) => Some(&arguments.model),
             Self::Evaluate(arguments) => Some(&arguments.model),
+            Self::SaveEncoder(arguments) => Some(&arguments.model),
             Self::Inspect { path, .. } => Some(path),
             _ => None,
         }

@@ -30,9 +30,10 @@ pub use inspect::outline_of;
 #[doc(hidden)]
 pub use report::Progress;
 use sinnet::config::Registry;
-use sinnet::{Error, ErrorKind, Ops, Result};
+use sinnet::{Error, ErrorKind, Ops, Passes, Result};
 use sinnet_export::Convert;
 use sinnet_train::TrainedModel;
+use sinnet_transformer::Encoder;
 use train::Join;
 
 /// The exit code for bad input, the same as clap's for bad arguments.
@@ -121,6 +122,7 @@ fn execute(
             inspect::run(&path, svg.as_deref(), &overrides, registry)?
         }
         Command::Export(arguments) => arguments.run(registry, ops, convert)?,
+        Command::SaveEncoder(arguments) => arguments.run(registry, ops)?,
         Command::Compare(arguments) => return arguments.run(),
         Command::Optimize(arguments) => return arguments.run(),
     }
@@ -131,6 +133,7 @@ fn execute_with_pipeline(command: &Command, folder: &Path) -> Result<()> {
     match command {
         Command::Predict(arguments) => pipeline::predict(folder, arguments),
         Command::Evaluate(arguments) => pipeline::evaluate(folder, arguments),
+        Command::SaveEncoder(arguments) => arguments.run_with_pipeline(folder),
         Command::Inspect { svg, plan, overrides, .. } => {
             let has_overrides = !overrides.is_empty();
             pipeline::refuse_options(&[("--svg", svg.is_some()), ("an override", has_overrides)])?;
@@ -165,7 +168,8 @@ fn prepare_process(cli: &Cli) -> Result<Ops> {
 }
 
 fn describe_plan(model: &TrainedModel) -> Result<()> {
-    let steps = model.model().compile()?.describe(&model.sample_input()?)?;
+    let passes = if model.encoder().is_ok() { Encoder::passes() } else { Passes::default() };
+    let steps = model.model().compile_with(passes)?.describe(&model.sample_input()?)?;
     Ok(writeln!(io::stdout(), "{steps}")?)
 }
 

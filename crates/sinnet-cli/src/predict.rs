@@ -9,7 +9,7 @@ use sinnet::config::Registry;
 use sinnet::{Error, Ops, Result};
 use sinnet_train::{Encoding, TextFormat, TrainedModel};
 
-use crate::pipeline::Components;
+use crate::pipeline::{Components, print_notes};
 use crate::quantize::Quantize;
 use crate::stream::{Reading, refuse_stream_options, unless_dash};
 
@@ -97,8 +97,10 @@ impl Predict {
 
         let output = BufWriter::new(io::stdout().lock());
         match self.input() {
-            Some(path) => model.predict_file(path, format, output),
-            None => model.predict(io::stdin().lock(), "<stdin>", format, output),
+            Some(path) => model.predict_file(path, format, output)?,
+            None => model.predict(io::stdin().lock(), "<stdin>", format, output)?,
         }
+        print_notes(model.task().take_cut_warning().as_slice());
+        Ok(())
     }
 }

@@ -73,6 +73,7 @@ impl PyPredictor {
         let words = inputs.words()?;
         let records = inputs.records(&words)?;
         let answers = this.run(py, || this.predictor.predict(records))?;
+        this.warn_if_cut(py)?;
         let mut objects = Vec::with_capacity(answers.len());
         for answer in answers {
             objects.push(this.answer_object(py, answer)?);
@@ -88,7 +89,14 @@ impl PyPredictor {
         let inputs = Inputs::of(slf, inputs)?;
         let words = inputs.words()?;
         let records = inputs.records(&words)?;
-        this.run(slf.py(), || this.predictor.predict_proba(records)).map(Array)
+        let probabilities = this.run(slf.py(), || this.predictor.predict_proba(records))?;
+        this.warn_if_cut(slf.py())?;
+        Ok(Array(probabilities))
+    }
+
+    /// Saves the pretrained encoder that it stands on, in a folder that transformers loads.
+    fn save_encoder(&self, py: Python<'_>, folder: PathBuf) -> Result<()> {
+        self.run(py, || self.predictor.trained().encoder()?.save(folder))
     }
 
     /// The name of the task, such as "text_classifier".
@@ -134,6 +142,15 @@ impl PyPredictor {
         let result = in_engine(py, work);
         host.call_method1(py, "leave", (token,))?;
         result
+    }
+
+    fn warn_if_cut(&self, py: Python<'_>) -> PyResult<()> {
+        let Some(message) = self.predictor.trained().task().take_cut_warning() else {
+            return Ok(());
+        };
+        let category = py.import("sinnet")?.getattr("TruncationWarning")?;
+        py.import("warnings")?.call_method1("warn", (message, category))?;
+        Ok(())
     }
 
     fn answer_object(&self, py: Python<'_>, answer: Answer<'_>) -> Result<Py<PyAny>> {

@@ -111,6 +111,10 @@ impl PyPretrained {
         self.0.encoder().max_length()
     }
 
+    fn cut_warning(&self, count: usize) -> Option<String> {
+        self.0.encoder().cut_warning(count)
+    }
+
     fn embed(&self, py: Python<'_>, texts: Texts) -> Result<(Array, usize)> {
         in_engine_without_pauses(py, || self.0.embed(&texts.0)).map(array_and_count)
     }

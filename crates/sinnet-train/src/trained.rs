@@ -8,6 +8,7 @@ use std::path::Path;
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Error, ModelDict, Ops, Quantization, QuantizeOptions, Result, Value};
 use sinnet_base::text::Encoding;
+use sinnet_transformer::Encoder;
 
 use crate::folder::{self, CONFIG, META, MODEL, Meta, SavedModel};
 use crate::lookup::find_task;
@@ -125,6 +126,12 @@ impl TrainedModel {
     /// The label of each of the network's output columns. A regression has none.
     pub fn labels(&self) -> &[String] {
         self.task().labels()
+    }
+
+    /// The pretrained encoder that its network stands on, with the trained weights.
+    pub fn encoder(&self) -> Result<&Encoder> {
+        let encoder = self.task().encoder();
+        encoder.ok_or_else(|| Error::invalid("this model stands on no pretrained encoder"))
     }
 
     /// An input of the kind that the network takes, for exporting it or describing its plan.

@@ -12,9 +12,9 @@ mod windows;
 mod words;
 
 pub use encoder::Encoder;
-pub use pretrained::{Entity, Kind, Output, Prediction, Pretrained, TEXTS_PER_ROUND, TextOrPair};
 #[doc(hidden)]
 pub use pretrained::set_pause_hook;
+pub use pretrained::{Entity, Kind, Output, Prediction, Pretrained, TEXTS_PER_ROUND, TextOrPair};
 pub use source::Source;
 pub use tokenizer::{Files, Subword, SubwordTokenizer, Subwords};
 pub use words::WordPieces;

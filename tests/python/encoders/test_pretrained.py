@@ -87,7 +87,7 @@ def test_one_warning_counts_the_texts_that_were_cut(embedder):
         embedder.embed(["card " * 46])
         embedder.embed(["card " * 47, "card", "card " * 100_000])
     [warning] = caught
-    assert str(warning.message) == "2 texts were cut to the model's limit of 48 subwords"
+    assert str(warning.message) == "2 texts were cut to the encoder's limit of 48 subwords."
     assert warning.category is sinnet.TruncationWarning
     assert warning.filename == __file__
 

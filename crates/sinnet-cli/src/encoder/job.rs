@@ -126,12 +126,7 @@ impl Job {
                 break;
             }
         }
-        if total_cut > 0 {
-            let limit = self.pretrained.encoder().max_length();
-            let verb = if total_cut == 1 { "was" } else { "were" };
-            let count = format!("{total_cut} of {text_count} texts");
-            print_notes(&[format!("{count} {verb} cut to the model's limit of {limit} subwords")]);
-        }
+        print_notes(self.pretrained.encoder().cut_warning(total_cut).as_slice());
         Ok(text_count)
     }
 

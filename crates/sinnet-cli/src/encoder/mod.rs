@@ -6,10 +6,12 @@ mod embed;
 mod job;
 mod lines;
 mod predict;
+mod save;
 
 use std::path::Path;
 
 pub(crate) use embed::Embed;
+pub(crate) use save::SaveEncoder;
 use sinnet::{Device, Error, Result};
 use sinnet_transformer::{Kind, Pretrained, Source};
 
@@ -49,6 +51,7 @@ pub(crate) fn execute(command: &Command) -> Result<()> {
         Command::Embed(arguments) => arguments.run(),
         Command::Predict(arguments) => predict::run(arguments),
         Command::Export(arguments) => arguments.run_with_encoder(),
+        Command::SaveEncoder(arguments) => arguments.run_with_encoder(),
         Command::Inspect { path, svg, plan, overrides } => {
             refuse_options(&[("--plan", *plan), ("an override", !overrides.is_empty())])?;
             inspect(path, svg.as_deref())

@@ -14,7 +14,7 @@ use sinnet::{Error, Ops, Result};
 use sinnet_train::{Encoding, TrainedModel};
 
 use crate::drawing::{Drawing, Subject};
-use crate::pipeline::{Components, Scoring};
+use crate::pipeline::{Components, Scoring, print_notes};
 use crate::quantize::Quantize;
 
 /// A matrix of more labels does not fit on a screen, and is mostly empty.
@@ -59,6 +59,7 @@ impl Evaluate {
         self.scoring.check_unused()?;
         self.quantize.apply(&mut model)?;
         let scores = model.evaluate(&self.data)?;
+        print_notes(model.task().take_cut_warning().as_slice());
 
         if let Some(path) = &self.svg {
             let confusions = Confusions::of(&scores).map_err(|error| error.at("--svg"))?;

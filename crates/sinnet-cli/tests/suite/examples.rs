@@ -59,8 +59,9 @@ fn each_example_beats_its_baseline_by_far_on_new_data() {
         let score = scores["accuracy"].as_f64().or(scores["r2"].as_f64()).unwrap();
         assert!(score > 0.9 && baseline < 0.45, "{name}: {score} against {baseline}");
     }
-    // These train pipelines, and are tested with those.
-    let names = cases.map(|(name, ..)| name).into_iter().chain(["ner", "ner_encoder", "parser"]);
+    // These are tested with the pipelines and the encoders.
+    let others = ["ner", "ner_encoder", "parser", "tagger_encoder", "text_encoder"];
+    let names = cases.map(|(name, ..)| name).into_iter().chain(others);
     assert_eq!(example_configs(), names.map(String::from).collect());
 }
 
@@ -73,8 +74,10 @@ fn init_writes_each_example_and_overwrites_nothing() {
         "parser",
         "tagger",
         "tagger_bilstm",
+        "tagger_encoder",
         "text_classifier",
         "text_cnn",
+        "text_encoder",
         "text_ngrams",
         "table_classifier",
         "table_regressor",

@@ -172,6 +172,7 @@ fn check_same_run(header: &Header, session: &Session) -> Result<()> {
     if header.data_checksum != session.checksum {
         let source = match session.settings.sources[..] {
             _ if session.counts_steps() => ", the labels, the tokenizer or a source",
+            [] if session.task().encoder().is_some() => ", or the encoder,",
             [] => "",
             _ => ", or the model that it starts from,",
         };

@@ -257,7 +257,11 @@ fn find_damaged_file(folder: &Path) -> Option<String> {
 /// Runs `body` while the model has its averaged weights, which are those that get saved.
 fn with_averages<R>(session: &Session, body: impl FnOnce() -> Result<R>) -> Result<R> {
     let model = session.model();
-    model.use_params(&session.settings.optimizer.averages(), || {
+    let optimizer = &session.settings.optimizer;
+    // New weights lose nothing by the bias, which Thinc's have too.
+    let was_trained = !session.settings.sources.is_empty() || session.task().encoder().is_some();
+    let averages = if was_trained { optimizer.unbiased_averages()? } else { optimizer.averages() };
+    model.use_params(&averages, || {
         check_weights(model).map_err(|error| error.at("training diverged"))?;
         body()
     })

@@ -6,6 +6,7 @@ use sinnet::bindings::with_random_seed;
 use sinnet::config::{Config, Json, Registry};
 use sinnet::{AnyModel, Device, Error, ModelDict, Ops, Result};
 use sinnet_pipeline::training::{TrainablePipeline, is_pipeline_config};
+use sinnet_transformer::Encoder;
 
 use super::batchers::BatchStream;
 use super::data::{Data, GivenInputs};
@@ -93,6 +94,7 @@ impl Session {
 
         let mut session = Self::from_parts(config, settings, built, data, own_notes);
         session.checksum ^= source.as_ref().map_or(0, |source| source.checksum);
+        session.checksum ^= session.task().encoder().map_or(0, checksum_of_files);
         session.initialize(ops)?;
         if let Some(source) = source {
             let copied = source.copy_into(session.model());
@@ -350,4 +352,13 @@ impl Session {
         let loss = f64::from(loss) / weight.max(1.0);
         Ok(Step { loss, named_losses, weight, should_stop: workers_that_stop > 0.0 })
     }
+}
+
+/// A checkpoint has an encoder's weights, which fit only the tokenizer and settings that they had.
+fn checksum_of_files(encoder: &Encoder) -> u32 {
+    let mut checksum = crc32fast::Hasher::new();
+    for content in encoder.files().values() {
+        checksum.update(content);
+    }
+    checksum.finalize()
 }

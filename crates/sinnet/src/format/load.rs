@@ -240,7 +240,8 @@ fn adopt_saved_form(state: &mut State, saved: &NodeDict) {
         *is_v1 = Attr::Bool(true);
     }
     // A layer norm that was saved without an epsilon was trained with Thinc's.
-    if saved.name == "layernorm" {
+    let has_epsilon = saved.attrs.iter().any(|(name, _)| name == "epsilon");
+    if saved.name == "layernorm" && !has_epsilon {
         state.attrs.shift_remove("epsilon");
     }
 }

@@ -148,6 +148,19 @@ impl Optimizer {
         averages
     }
 
+    /// [`averages`](Self::averages) without their bias. As in Thinc, an average starts at zero, so it
+    /// is 18% too small after one step and 1% after three. That harms weights that were trained before.
+    pub fn unbiased_averages(&self) -> Result<HashMap<ParamKey, Tensor>> {
+        let mut averages = self.averages();
+        for (key, average) in &mut averages {
+            let share_of_zero = rule::share_of_zero(self.memory[key].steps);
+            if share_of_zero > 0.0 && share_of_zero < 1.0 {
+                *average = average.ops().scale(average, (1.0 - share_of_zero).recip())?;
+            }
+        }
+        Ok(averages)
+    }
+
     /// [`update`](Optimize::update), with the learning rate multiplied by `scale`.
     pub fn update_scaled(
         &mut self,

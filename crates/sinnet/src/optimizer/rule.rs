@@ -21,6 +21,18 @@ struct Settings {
     grad_clip: f64,
 }
 
+/// How much of an average is still the zero that it started from. It is 0 once that is lost in rounding.
+pub(super) fn share_of_zero(steps: u64) -> f64 {
+    let mut share = 1.0;
+    for t in 1..=steps {
+        share *= 1.0 - Step::average_rate(t, MAX_AVERAGE_DECAY);
+        if share < f64::from(f32::EPSILON) {
+            return 0.0;
+        }
+    }
+    share
+}
+
 impl Optimizer {
     /// Fails if a setting is out of its range at the present step.
     pub(crate) fn check_settings(&self) -> Result<()> {

@@ -29,6 +29,44 @@ fn a_callback_can_run_twice_and_a_shared_layer_steps_once() -> Result<()> {
 }
 
 #[test]
+fn the_unbiased_average_of_a_weight_that_stays_is_that_weight() -> Result<()> {
+    let x = Tensor::new([1, 1], vec![1.0f32])?;
+    let model = linear(1);
+    model.initialize(&x, None)?;
+    model.set_param("b", Tensor::new([1], vec![3.0f32])?)?;
+    let mut optimizer = Optimizer::sgd(0.0);
+    for _ in 0..30 {
+        model.begin_update(&x)?.1.call(x.clone())?;
+        model.finish_update(&mut optimizer)?;
+        let average = &optimizer.unbiased_averages()?[&ParamKey::new(model.id(), "b")];
+        assert!((average.as_slice::<f32>()?[0] - 3.0).abs() < 2e-6);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_layer_learns_at_its_share_of_the_rate() -> Result<()> {
+    let x = Tensor::new([1, 1], vec![1.0f32])?;
+    // With a gradient of 1, the first step of either is as long as its rate.
+    for mut optimizer in [Optimizer::sgd(0.5), Optimizer::adam(0.5)] {
+        let [slow, usual] = [linear(1), linear(1)];
+        let model = slow.clone() + usual.clone();
+        model.initialize(&x, None)?;
+        slow.set_learn_rate_factor(0.1);
+        model.begin_update(&x)?.1.call(x.clone())?;
+        model.finish_update(&mut optimizer)?;
+        for (layer, expected) in [(&slow, -0.05), (&usual, -0.5)] {
+            assert!((layer.get_param("b")?.as_slice::<f32>()?[0] - expected).abs() < 1e-6);
+        }
+
+        slow.set_learn_rate_factor(-1.0);
+        model.begin_update(&x)?.1.call(x.clone())?;
+        assert_fails(model.finish_update(&mut optimizer), "a learn_rate_factor of 0 or more");
+    }
+    Ok(())
+}
+
+#[test]
 fn an_optimizer_of_your_own_may_read_the_model() -> Result<()> {
     struct RateFromAttr(Node);
     impl Optimize for RateFromAttr {

@@ -82,7 +82,7 @@ fn other_cells_are_kept_and_cut_texts_are_reported() {
         .write("rows.csv", format!("id,body,embedding\n7,good,x\n8,{},y\n", "bad ".repeat(47)));
     let output = workspace.run("embed embedder rows.csv --text-column body", b"");
     let report = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(report, "1 of 2 texts was cut to the model's limit of 48 subwords\n");
+    assert_eq!(report, "1 text was cut to the encoder's limit of 48 subwords.\n");
     let rows = rows(&String::from_utf8(output.stdout).unwrap());
     assert_eq!(keys(&rows[0]), ["id", "input_embedding", "text", "embedding", "is_cut"]);
     assert_eq!([&rows[0]["id"], &rows[0]["is_cut"]], [&json!("7"), &json!(false)]);

@@ -1,8 +1,9 @@
-//! `embed`, `predict`, `inspect` and `export` with tiny pretrained encoders, and the model hub.
+//! The command with tiny pretrained encoders: running them, training on them, and the model hub.
 
 mod command;
 mod hub;
 mod mock_hub;
+mod training;
 
 use std::fs;
 use std::path::Path;

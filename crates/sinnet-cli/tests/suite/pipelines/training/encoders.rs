@@ -45,8 +45,7 @@ fn the_folder_predicts_and_is_fine_tuned_without_the_encoder_that_it_came_from()
     let labels = entity_labels(&workspace, "more", "Eve likes quiet Rome .");
     assert_eq!(labels, ["PER", "QUALITY", "LOC"]);
 
-    let pipeline = sinnet_pipeline::load(workspace.path("more")).unwrap();
-    pipeline.encoder().unwrap().save(workspace.path("encoder")).unwrap();
+    workspace.ok("save-encoder more --output encoder");
     workspace.ok(&format!("{TRAIN} --output again --training.max_steps 1"));
 }
 
