@@ -148,7 +148,7 @@ class Pretrained:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that Sinnet, transformers and sentence-transformers load, in full precision.
 
-        The folder must be new, empty, or an earlier save of this model.
+        The folder must be new or empty.
         """
         self._native.save(os.fsdecode(folder))
 

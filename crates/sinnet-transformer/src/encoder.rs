@@ -9,8 +9,11 @@ use sinnet::{Error, Model, Passes, Presence, Ragged, Result, Tensor};
 
 use crate::pooling::{Pooling, dense};
 use crate::settings::{self, Config, Family, Modules};
-use crate::weights::{Checkpoint, Slot, body_prefix, body_slots, save_folder};
+use crate::warning::warn;
+use crate::weights::{Checkpoint, Slot, block_prefix, body_prefix, body_slots, save_folder};
 use crate::{Files, Source, SubwordTokenizer, Subwords};
+
+const MAX_PADDING_ROWS: usize = 128;
 
 /// BERT, DistilBERT, RoBERTa, XLM-RoBERTa or MPNet as ordinary layers, with its tokenizer.
 ///
@@ -111,6 +114,28 @@ impl Encoder {
         checkpoint.fill(&self.named_slots(prefix, needs_pooler || has_pooler, head))?;
         for (folder, slots) in &self.pooling.weights {
             Checkpoint::open(source, &format!("{folder}/"))?.fill(slots)?;
+        }
+
+        let Config { family, depth, .. } = self.config;
+        if checkpoint.has_any_under(&format!("{prefix}{}", block_prefix(family, depth))) {
+            warn(source, &format!("the weights have more blocks than the {depth} of config.json"));
+        }
+        self.check_vocabulary(source)
+    }
+
+    /// A vocabulary that has gained or lost lines gives its subwords other subwords' vectors.
+    fn check_vocabulary(&self, source: &Source) -> Result<()> {
+        let known = self.tokenizer.base_size();
+        let rows = self.config.vocabulary_size;
+        let sizes = format!("the tokenizer has {known} subwords, but vocab_size is {rows}");
+        if known > rows {
+            return Err(Error::invalid(sizes));
+        }
+        // Tables are often padded to a round size, and a few published ones are far too large.
+        let usual_least = rows - MAX_PADDING_ROWS.min(rows / 16);
+        // Counting the added tokens too takes long.
+        if known < usual_least && self.tokenizer.vocabulary_size() < usual_least {
+            warn(source, &format!("{sizes}: check that its files are whole"));
         }
         Ok(())
     }
@@ -246,7 +271,7 @@ impl Encoder {
 
     /// Saves the present weights in a folder that transformers and sentence-transformers load.
     ///
-    /// The folder must be new, empty, or an earlier save of this encoder.
+    /// The folder must be new or empty.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         self.save_with_head(folder.as_ref(), &[])
     }

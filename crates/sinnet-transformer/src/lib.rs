@@ -7,6 +7,7 @@ mod pretrained;
 mod settings;
 mod source;
 mod tokenizer;
+mod warning;
 mod weights;
 mod windows;
 mod words;

@@ -49,7 +49,8 @@ impl Embed {
     /// The error for a model that is no pretrained encoder.
     pub(crate) fn lacks_encoder(&self) -> Error {
         let problem = if self.model.exists() {
-            "`embed` takes a Hugging Face folder, which has a config.json, and this is none"
+            "`embed` takes a Hugging Face folder, which has a config.json and no config.cfg. \
+            `sinnet save-encoder` writes one from a trained model"
         } else {
             "there is no model folder of this name. A model of the hub is named as in ORG/NAME"
         };
@@ -75,8 +76,9 @@ impl Embed {
             quantize: &self.quantize,
         };
         if let Some(path) = self.output() {
-            let is_earlier_output = if is_npy { is_earlier_npy } else { lines::is_earlier_output };
-            check_output(path, &request.inputs(), || is_earlier_output(path))?;
+            check_output(path, &request.inputs(), || {
+                if is_npy { is_earlier_npy(path) } else { lines::is_earlier_output(path, true) }
+            })?;
         }
 
         let job = request.start(|pretrained| self.check_gives_vectors(pretrained))?;

@@ -61,9 +61,12 @@ fn write_round(round: Round<'_>, results: &[Members], output: &mut dyn Write) ->
     output.flush()
 }
 
-/// Whether the file's first line ends as only those of [`write`] do.
-pub(super) fn is_earlier_output(path: &Path) -> Result<bool> {
+/// Whether [`write`] wrote the file, with vectors or else with predictions.
+pub(super) fn is_earlier_output(path: &Path, of_vectors: bool) -> Result<bool> {
     let mut line = Vec::new();
     BufReader::new(File::open(path)?).read_until(b'\n', &mut line)?;
-    Ok(line.ends_with(b",\"is_cut\":false}\n") || line.ends_with(b",\"is_cut\":true}\n"))
+    let Ok(Json::Object(members)) = serde_json::from_slice(&line) else { return Ok(false) };
+    let keys: Vec<&str> = members.keys().map(String::as_str).collect();
+    let [.., result, "is_cut"] = keys[..] else { return Ok(false) };
+    Ok((result == "embedding") == of_vectors)
 }

@@ -23,7 +23,7 @@ pub(super) fn run(arguments: &Predict) -> Result<()> {
         quantize: &arguments.quantize,
     };
     if let Some(path) = request.output {
-        check_output(path, &request.inputs(), || lines::is_earlier_output(path))?;
+        check_output(path, &request.inputs(), || lines::is_earlier_output(path, false))?;
     }
     let job = request.start(|pretrained| check_suits(arguments, pretrained))?;
     lines::write(job, request.output, |pretrained, records| match pretrained.kind() {

@@ -12,7 +12,7 @@ use sinnet_transformer::Pretrained;
 pub(crate) struct SaveEncoder {
     /// A model or a pipeline that was trained on an encoder, or an encoder's name on the hub.
     pub(crate) model: PathBuf,
-    /// The folder to write. It must be new, empty, or an earlier save of this encoder.
+    /// The folder to write. It must be new or empty.
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
 }

@@ -64,7 +64,7 @@ impl Texts {
                 return Ok(Self::Folder(Box::new(Folder::open(folder, reading, encoding)?)));
             }
             Some(file) if is_annotated_file(file) && reading.each.is_none() => {
-                let problem = "`predict` reads raw text, and this file is for `evaluate`";
+                let problem = "this command reads raw text, and this file is for `evaluate`";
                 return Err(Error::invalid(problem).at(file.display()));
             }
             Some(file) => Lines::open(file)?,

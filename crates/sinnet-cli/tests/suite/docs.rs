@@ -66,6 +66,11 @@ fn the_commands_run() {
         }
         let printed = if arguments.contains("--quantize") {
             workspace.quantized(&arguments).output
+        } else if arguments.starts_with("embed ") {
+            // The tiny stand-in cuts some messages, and says so.
+            let output = workspace.run(&arguments, input.as_bytes());
+            assert!(output.status.success(), "{arguments}");
+            String::from_utf8(output.stdout).unwrap()
         } else {
             workspace.pipe(&arguments, &input)
         };

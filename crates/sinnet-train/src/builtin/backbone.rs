@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use sinnet::config::{Arguments, Signature};
 use sinnet::layers::chain;
 use sinnet::{AnyModel, Data, Error, Ops, Order, Plan, Result, Sequences, Tensor, Value};
+use sinnet_data::composed;
 use sinnet_transformer::{Encoder, Files, Subwords, WordPieces};
 
 use super::item::Item;
@@ -40,6 +41,8 @@ pub(super) struct SavedBackbone {
     name: String,
     /// For each of the encoder's own files, its name in the model folder.
     files: BTreeMap<String, String>,
+    /// It shows whether the tokenizer's files are whole.
+    vocabulary_size: usize,
 }
 
 #[derive(Deserialize)]
@@ -137,7 +140,7 @@ impl Backbone {
 
     /// The item for a text, without a label.
     pub(super) fn text_item(&self, text: &str) -> Result<Item> {
-        let subwords = self.encoder.subwords(text)?;
+        let subwords = self.encoder.subwords(&composed(text))?;
         if subwords.is_cut {
             self.cut_count.fetch_add(1, Ordering::Relaxed);
         }
@@ -153,7 +156,8 @@ impl Backbone {
     /// The item for a sentence, without tags. Not every format says where its spaces were, so each
     /// word is read as if one came before it.
     pub(super) fn sentence_item(&self, words: Vec<String>) -> Result<Item> {
-        let pieces = self.encoder.split_words(words.iter().map(|word| (word.as_str(), true)))?;
+        let spellings: Vec<_> = words.iter().map(|word| composed(word)).collect();
+        let pieces = self.encoder.split_words(spellings.iter().map(|word| (&**word, true)))?;
         let encoded = Encoded::new(Pieces::OfWords(pieces));
         Ok(Item { size: words.len(), texts: words, encoded, ..Item::default() })
     }
@@ -235,7 +239,8 @@ impl Backbone {
     /// Its key of `meta.json`.
     pub(super) fn saved(&self) -> SavedBackbone {
         let files = self.encoder.files().keys().map(|path| (path.clone(), stored_name(path)));
-        SavedBackbone { name: self.name.clone(), files: files.collect() }
+        let vocabulary_size = self.encoder.tokenizer().vocabulary_size();
+        SavedBackbone { name: self.name.clone(), files: files.collect(), vocabulary_size }
     }
 
     /// Adds the encoder's settings and its tokenizer. Its weights are part of the task's network.
@@ -259,10 +264,17 @@ fn open_encoder(
         return Ok(Some((name, encoder)));
     };
     let saved = state.get::<SavedKeys>()?.encoder;
-    if named.is_some() && named.as_ref() != saved.as_ref().map(|saved| &saved.name) {
-        return settings.get_with("encoder", |_: String| {
-            Err(Error::invalid("the trained folder has no such encoder: train with its config.cfg"))
-        });
+    if let Some(named) = named {
+        settings.get_with("encoder", |_: String| match &saved {
+            Some(saved) if saved.name == named => Ok(()),
+            Some(saved) => {
+                let expected = format!("the trained folder's encoder {:?}", saved.name);
+                Err(Error::mismatch(expected, format!("{named:?}")))
+            }
+            None => {
+                Err(Error::invalid("the trained folder has no encoder: train with its config.cfg"))
+            }
+        })?;
     }
     let Some(saved) = saved else { return Ok(None) };
     let mut files = Files::new();
@@ -270,13 +282,26 @@ fn open_encoder(
         files.insert(path, state.file(&stored_name)?.to_vec());
     }
     let encoder = Encoder::from_files(files).map_err(|error| error.at("the folder's encoder"))?;
+    let vocabulary_size = encoder.tokenizer().vocabulary_size();
+    if vocabulary_size != saved.vocabulary_size {
+        let expected = format!("the {} subwords that it was trained with", saved.vocabulary_size);
+        return Err(Error::mismatch(expected, vocabulary_size).at("the folder's encoder"));
+    }
     Ok(Some((saved.name, encoder)))
 }
 
 /// A model folder is flat and its names are plain: `1_Pooling/config.json` becomes
 /// `encoder.1_pooling.config.json`.
 fn stored_name(path: &str) -> String {
-    format!("encoder.{}", path.to_lowercase().replace('/', "."))
+    let mut name = String::from("encoder.");
+    for character in path.to_ascii_lowercase().chars() {
+        match character {
+            'a'..='z' | '0'..='9' | '-' | '_' | '.' => name.push(character),
+            '/' => name.push('.'),
+            _ => name += &format!("-{:x}", u32::from(character)),
+        }
+    }
+    name
 }
 
 fn checked_factor(factor: f64) -> Result<f64> {

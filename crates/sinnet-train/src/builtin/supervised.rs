@@ -218,10 +218,14 @@ impl<F: DataFormat> Supervised<F> {
             None => runner.encode(batch)?,
         };
         let output = self.zero_output(&input, batch)?.to_ops(&self.model.ops())?;
-        self.head.initialize(&input, &output)?;
         // An output of the wrong shape is best reported now, as a fault of the config.
-        runner.outputs(batch)?;
-        Ok(())
+        let tried = self.head.initialize(&input, &output).and_then(|_| runner.outputs(batch));
+        match tried {
+            Err(error) if self.backbone.is_some() => Err(error.at(
+                "on the vectors of task.encoder, which `sinnet init tagger_encoder` and `text_encoder` have layers for",
+            )),
+            _ => tried.map(drop),
+        }
     }
 
     /// Zeros in the shape of the model's output for `items`, whose encoding is `input`.

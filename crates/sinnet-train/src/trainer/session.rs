@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sinnet::bindings::with_random_seed;
 use sinnet::config::{Config, Json, Registry};
-use sinnet::{AnyModel, Device, Error, ModelDict, Ops, Result};
+use sinnet::{AnyModel, Device, Error, ModelDict, Ops, Order, Result};
 use sinnet_pipeline::training::{TrainablePipeline, is_pipeline_config};
 use sinnet_transformer::Encoder;
 
@@ -94,7 +94,9 @@ impl Session {
 
         let mut session = Self::from_parts(config, settings, built, data, own_notes);
         session.checksum ^= source.as_ref().map_or(0, |source| source.checksum);
-        session.checksum ^= session.task().encoder().map_or(0, checksum_of_files);
+        if let Some(encoder) = session.task().encoder() {
+            session.checksum ^= checksum_of_encoder(encoder)?;
+        }
         session.initialize(ops)?;
         if let Some(source) = source {
             let copied = source.copy_into(session.model());
@@ -354,11 +356,17 @@ impl Session {
     }
 }
 
-/// A checkpoint has an encoder's weights, which fit only the tokenizer and settings that they had.
-fn checksum_of_files(encoder: &Encoder) -> u32 {
+/// A checkpoint's weights fit only the tokenizer that they had, and a refit starts from the first weights.
+fn checksum_of_encoder(encoder: &Encoder) -> Result<u32> {
     let mut checksum = crc32fast::Hasher::new();
     for content in encoder.files().values() {
         checksum.update(content);
     }
-    checksum.finalize()
+    for layer in (encoder.model().clone() >> encoder.pooling()?).walk(Order::BreadthFirst) {
+        // One from a trained folder has no weights yet, and that folder has a checksum of its own.
+        for param in layer.param_names().iter().filter_map(|name| layer.maybe_get_param(name)) {
+            checksum.update(&param.to_le_bytes()?);
+        }
+    }
+    Ok(checksum.finalize())
 }

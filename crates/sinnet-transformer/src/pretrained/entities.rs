@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use sinnet::ops::argmax;
 use sinnet::{Ops, Result};
+use unicode_normalization::char::is_combining_mark;
 
 use super::batches::{TEXTS_PER_ROUND, batches, map_texts, map_with_pauses};
 use super::{Kind, Pretrained};
@@ -134,6 +135,13 @@ fn words(text: &str, subwords: &[Subword], tags: &[Tag]) -> Vec<Word> {
         word.bytes = start..start + trimmed_start.trim_end().len();
     }
     words.retain(|word| !word.bytes.is_empty());
+    // An accent that the tokenizer strips belongs to no subword.
+    let mut next_start = text.len();
+    for word in words.iter_mut().rev() {
+        let gap = &text[word.bytes.end..next_start.max(word.bytes.end)];
+        word.bytes.end += gap.len() - gap.trim_start_matches(is_combining_mark).len();
+        next_start = word.bytes.start;
+    }
     words
 }
 
@@ -220,6 +228,14 @@ mod tests {
             .iter()
             .map(|one| format!("{} {} {}..{}", one.label, one.text, one.start, one.end))
             .collect()
+    }
+
+    #[test]
+    fn a_word_keeps_a_last_accent_that_no_subword_has() {
+        let subwords = [0..4, 7..8].map(|bytes| Subword { id: 0, word: bytes.start, bytes });
+        let tags = [Tag { label: 0, probability: 1.0 }; 2];
+        let found = words("Jose\u{301} a", &subwords, &tags);
+        assert_eq!([found[0].bytes.clone(), found[1].bytes.clone()], [0..6, 7..8]);
     }
 
     #[test]

@@ -24,6 +24,15 @@ pub(crate) fn read_files(source: &Source) -> Result<Files> {
     for name in [config::FILE_NAME, modules::LIST] {
         read_if_present(source, name, &mut files)?;
     }
+    if !files.contains_key(config::FILE_NAME) && source.has("config.cfg")? {
+        let problem =
+            "this is no Hugging Face folder: `sinnet save-encoder` writes one from a trained model";
+        return Err(Error::invalid(problem));
+    }
+    if !files.contains_key(modules::LIST) && source.has("1_Pooling/config.json")? {
+        let problem = "modules.json is missing, which says how to use 1_Pooling/config.json";
+        return Err(Error::invalid(problem));
+    }
     for name in modules::file_names(&files)? {
         read_if_present(source, &name, &mut files)?;
     }

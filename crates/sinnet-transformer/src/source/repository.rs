@@ -1,6 +1,5 @@
 //! One commit of a repository: what the cache has of it, and the rest from the hub.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -10,6 +9,7 @@ use super::cache::{Cache, ListedFile, Listing};
 use super::environment::cache_folder;
 use super::hub::Hub;
 use super::name::HubName;
+use crate::warning::warn;
 
 /// Without these, an encoder gives other numbers, or fails as if its makers had left them out.
 const IMPORTANT_FILES: [&str; 5] = [
@@ -101,9 +101,10 @@ impl Repository {
             // Python clients often leave no listing. What they cached must still work offline.
             Err(cause) => {
                 if IMPORTANT_FILES.contains(&name) {
-                    let model = &self.name;
-                    let warning = format!("{model}: going on without {name}, which is not cached");
-                    let _ = writeln!(io::stderr(), "warning: {warning}: {cause}");
+                    warn(
+                        &self.name,
+                        &format!("going on without {name}, which is not cached: {cause}"),
+                    );
                 }
                 None
             }

@@ -98,6 +98,11 @@ impl SubwordTokenizer {
         })
     }
 
+    /// The number of subwords that it knows, without the tokens that were added to them.
+    pub(crate) fn base_size(&self) -> usize {
+        self.tokenizer.get_model().get_vocab_size()
+    }
+
     /// The ids of a text or a pair, with the special tokens, cut to `max_length` in all.
     ///
     /// The end is dropped, and of a pair first that of the longer text.

@@ -79,6 +79,11 @@ pub(super) fn word_piece(
         None => {
             let missing = || Error::invalid("there is neither tokenizer.json nor vocab.txt");
             let text = read_text(files, "vocab.txt")?.ok_or_else(missing)?;
+            if text.lines().nth(3).is_none() && !text.contains(unknown_token) {
+                let problem = "expected a line for each subword, and it has almost none: is it a \
+                    pointer of Git LFS?";
+                return Err(Error::invalid(problem).at("vocab.txt"));
+            }
             WordPiece::read_bytes(text.as_bytes()).map_err(Error::invalid)?
         }
     };

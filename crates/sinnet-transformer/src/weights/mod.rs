@@ -4,7 +4,7 @@ mod names;
 mod read;
 mod save;
 
-pub(crate) use names::{body_prefix, body_slots};
+pub(crate) use names::{block_prefix, body_prefix, body_slots};
 pub(crate) use read::Checkpoint;
 pub(crate) use save::save_folder;
 

@@ -44,6 +44,19 @@ const MPNET: BlockNames = BlockNames {
     ..BERT
 };
 
+fn block_names(family: Family) -> BlockNames {
+    match family {
+        Family::Bert | Family::Roberta | Family::XlmRoberta => BERT,
+        Family::DistilBert => DISTILBERT,
+        Family::Mpnet => MPNET,
+    }
+}
+
+/// What the names of the block with this number start with, after the body's prefix.
+pub(crate) fn block_prefix(family: Family, number: usize) -> String {
+    format!("{}.{number}.", block_names(family).list)
+}
+
 /// What the body's names start with in the file of a model that has a head.
 pub(crate) fn body_prefix(family: Family) -> &'static str {
     match family {
@@ -69,13 +82,9 @@ pub(crate) fn body_slots(family: Family, embed: &Node, blocks: &[Node]) -> Resul
         slots.push(table("encoder.relative_attention_bias", blocks[0].get_ref("attention")?, "R"));
     }
 
-    let names = match family {
-        Family::Bert | Family::Roberta | Family::XlmRoberta => BERT,
-        Family::DistilBert => DISTILBERT,
-        Family::Mpnet => MPNET,
-    };
+    let names = block_names(family);
     for (number, block) in blocks.iter().enumerate() {
-        let path = |module: &str| format!("{}.{number}.{module}", names.list);
+        let path = |module: &str| block_prefix(family, number) + module;
         let qkv = block.get_ref("qkv")?;
         slots.push(Slot::new(&names.qkv.map(path), "weight", &qkv, "W"));
         slots.push(Slot::new(&names.qkv.map(path), "bias", &qkv, "b"));

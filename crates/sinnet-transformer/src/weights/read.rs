@@ -89,6 +89,11 @@ impl Checkpoint {
         self.tensors.contains_key(&slot.names[0])
     }
 
+    /// Whether any tensor's name starts with `prefix`.
+    pub(crate) fn has_any_under(&self, prefix: &str) -> bool {
+        self.tensors.keys().any(|name| name.starts_with(prefix))
+    }
+
     /// Gives each param its values. No memory is taken until all are known to fit.
     pub(crate) fn fill(&self, slots: &[Slot]) -> Result<()> {
         let found: Vec<_> = slots.iter().map(|slot| self.find(slot)).collect::<Result<_>>()?;
@@ -166,7 +171,7 @@ impl Shard {
 }
 
 /// The list of a file's tensors, and where their values start. All of them lie within the file.
-pub(super) fn read_header(mut file: &File) -> Result<(Metadata, u64)> {
+fn read_header(mut file: &File) -> Result<(Metadata, u64)> {
     let file_size = file.metadata()?.len();
     let mut start = [0; 8];
     if file_size >= 8 {

@@ -11,16 +11,12 @@ use sinnet::{Error, Result};
 use sinnet_base::files::NewFile;
 use sinnet_base::files::temporary::uninterrupted;
 
-use super::read::read_header;
 use super::{FILE_NAME, Slot};
 use crate::Files;
 
-/// The entry of a header by which a later save knows that the weights are not somebody's original.
-const MARK: (&str, &str) = ("saved_by", "sinnet");
-
 /// Writes `files`, and a file of weights for each subfolder in `weights`, where `""` is the folder itself.
 ///
-/// The folder must have no files, or be an earlier save of the same model.
+/// The folder must have no files. An earlier save may be the only copy of its weights.
 pub(crate) fn save_folder(folder: &Path, files: &Files, weights: &[(&str, &[Slot])]) -> Result<()> {
     write_all(folder, files, weights).map_err(|error| error.at(folder.display()))
 }
@@ -29,9 +25,9 @@ fn write_all(folder: &Path, files: &Files, weights: &[(&str, &[Slot])]) -> Resul
     if folder.as_os_str().is_empty() {
         return Err(Error::invalid("the name of the folder is empty"));
     }
-    if has_files(folder)? && !is_earlier_save(folder, files) {
+    if has_files(folder)? {
         return Err(Error::invalid(
-            "the folder has files that are not from an earlier save of this model: name a new folder",
+            "the folder has files already: name a new folder, or remove it",
         ));
     }
     // All is on the disk before anything is put in place.
@@ -67,18 +63,6 @@ fn has_files(folder: &Path) -> Result<bool> {
     Ok(false)
 }
 
-/// Whether Sinnet wrote the folder's weights, and nothing but those would change.
-fn is_earlier_save(folder: &Path, files: &Files) -> bool {
-    let Ok(file) = File::open(folder.join(FILE_NAME)) else { return false };
-    let Ok((header, _)) = read_header(&file) else { return false };
-    let is_marked =
-        header.metadata().iter().flatten().any(|(key, value)| (&**key, &**value) == MARK);
-    let is_same = |(name, bytes): (&String, &Vec<u8>)| {
-        fs::read(folder.join(name)).is_ok_and(|old| old == *bytes)
-    };
-    is_marked && files.iter().all(is_same)
-}
-
 /// Writes one param at a time, so that saving needs no second copy of the model.
 fn write_weights(file: &mut File, slots: &[Slot]) -> Result<()> {
     let mut params = Vec::new();
@@ -99,13 +83,9 @@ fn write_weights(file: &mut File, slots: &[Slot]) -> Result<()> {
         }
         params.push(param);
     }
-    let notes =
-        HashMap::from([("format", "pt"), MARK].map(|(key, value)| (key.into(), value.into())));
+    let notes = HashMap::from([("format".into(), "pt".into())]);
     let header = Metadata::new(Some(notes), tensors).map_err(Error::invalid)?;
-    // The notes come in a random order, and equal weights should give equal files.
-    let mut header = serde_json::to_value(header).map_err(Error::invalid)?;
-    header.sort_all_objects();
-    let mut header = header.to_string().into_bytes();
+    let mut header = serde_json::to_vec(&header).map_err(Error::invalid)?;
     // Readers that map the file need its values to be aligned.
     header.resize(header.len().next_multiple_of(8), b' ');
     file.write_all(&(header.len() as u64).to_le_bytes())?;

@@ -22,6 +22,18 @@ fn edit(path: &Path, changes: Value) {
 }
 
 #[test]
+fn files_that_do_not_fit_together_are_refused() {
+    let folder = copy_of("embedder");
+    let vocabulary = folder.path().join("vocab.txt");
+    fs::write(&vocabulary, format!("\n{}", fs::read_to_string(&vocabulary).unwrap())).unwrap();
+    assert_refused(folder.path(), "103 subwords, but vocab_size is 102");
+    fs::write(&vocabulary, "version 1\noid sha256:07ec\nsize 231508\n").unwrap();
+    assert_refused(folder.path(), "vocab.txt: expected a line for each subword");
+    fs::remove_file(folder.path().join("modules.json")).unwrap();
+    assert_refused(folder.path(), "modules.json is missing");
+}
+
+#[test]
 fn unsupported_settings_are_named() {
     let pooling = "1_Pooling/config.json";
     let model = "config_sentence_transformers.json";

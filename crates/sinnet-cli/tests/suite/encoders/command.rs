@@ -185,6 +185,17 @@ fn quantized_vectors_keep_their_direction() {
 }
 
 #[test]
+fn weights_that_go_unused_are_warned_of() {
+    let workspace = with_encoders();
+    let config = workspace.text("embedder/config.json");
+    workspace.write("embedder/config.json", config.replace("layers\": 2", "layers\": 1"));
+    workspace.write("embedder/vocab.txt", &workspace.read("embedder/vocab.txt")[..100]);
+    let warnings = String::from_utf8(workspace.run("embed embedder", b"a").stderr).unwrap();
+    assert!(warnings.contains("more blocks than the 1 of config.json"), "{warnings}");
+    assert!(warnings.contains("but vocab_size is 102"), "{warnings}");
+}
+
+#[test]
 fn only_an_earlier_output_is_replaced_and_never_in_part() {
     let workspace = with_encoders();
     workspace.write("texts.txt", "good\n");
@@ -198,6 +209,11 @@ fn only_an_earlier_output_is_replaced_and_never_in_part() {
         assert!(workspace.read(name).len() < first.len());
     }
     workspace.refuses("embed embedder out.jsonl --output out.jsonl", "also an input");
+    workspace.refuses("predict classifier texts.txt --output out.jsonl", "out.jsonl");
+    for _ in 0..2 {
+        workspace.ok("predict classifier out.jsonl --output labels.jsonl");
+    }
+    workspace.refuses("embed embedder texts.txt --output labels.jsonl", "labels.jsonl");
 
     let numpy_header = "{'descr': '<f4', 'fortran_order': False, 'shape': (0, 16), }";
     workspace.write(

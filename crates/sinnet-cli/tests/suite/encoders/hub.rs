@@ -101,6 +101,9 @@ fn a_cache_without_a_listing_works_when_the_hub_does_not() {
     // Nothing now says whether the model has this file, on which its vectors depend.
     fs::remove_file(user.cached(&format!("snapshots/{COMMIT}/modules.json"))).unwrap();
     let printed = user.embed("acme/tiny", &[OFFLINE]);
+    assert!(!printed.is_success && printed.messages.contains("modules.json is missing"));
+    fs::remove_dir_all(user.cached(&format!("snapshots/{COMMIT}/1_Pooling"))).unwrap();
+    let printed = user.embed("acme/tiny", &[OFFLINE]);
     assert!(printed.is_success && printed.messages.contains("going on without modules.json"));
     user.hub.state().answers = answers;
     user.gets_vectors("acme/tiny", &[]);

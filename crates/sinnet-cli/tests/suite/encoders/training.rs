@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value as Json, json};
 use sinnet::Ops;
 use sinnet::config::Registry;
-use sinnet_train::{Ending, Trainer, load_config};
+use sinnet_train::{Ending, Record, Trainer, load_config};
 
 use super::{copy_folder, with_encoders};
 use crate::{Workspace, repository, texts};
@@ -30,7 +30,9 @@ fn distance(first: &[f64], second: &[f64]) -> f64 {
 /// The vector that the encoder in the trained folder `model` gives.
 fn trained_vector(workspace: &Workspace, model: &str) -> Vec<f64> {
     workspace.ok(&format!("save-encoder {model} --output saved"));
-    vector(workspace, "saved")
+    let trained = vector(workspace, "saved");
+    fs::remove_dir_all(workspace.path("saved")).unwrap();
+    trained
 }
 
 #[test]
@@ -132,12 +134,41 @@ fn a_run_in_parts_ends_as_an_unbroken_one() {
 }
 
 #[test]
-fn a_run_does_not_resume_with_another_vocabulary() {
+fn a_run_does_not_resume_with_another_encoder() {
     let workspace = with_encoders();
     workspace.ok(&format!("{TAGGER} --output model {BRIEFLY}"));
+    workspace.ok("save-encoder model --output tuned");
     let vocabulary = workspace.text("embedder/vocab.txt").replace("\nthe\n", "\nan\n");
+    for (file, changed) in [
+        ("embedder/vocab.txt", vocabulary.into_bytes()),
+        ("embedder/model.safetensors", workspace.read("tuned/model.safetensors")),
+    ] {
+        let original = workspace.read(file);
+        workspace.write(file, changed);
+        workspace.refuses(&format!("{TAGGER} --output model --resume"), "or the encoder,");
+        workspace.write(file, original);
+    }
+    workspace.ok(&format!("{TAGGER} --output model --resume {BRIEFLY}"));
+}
+
+#[test]
+fn an_accent_counts_the_same_however_it_was_typed() {
+    let workspace = with_encoders();
+    workspace.write("embedder/tokenizer_config.json", r#"{"do_lower_case": false}"#);
+    let vocabulary = workspace.text("embedder/vocab.txt").replace("\nparis\n", "\ncafé\n");
     workspace.write("embedder/vocab.txt", vocabulary);
-    workspace.refuses(&format!("{TAGGER} --output model --resume"), "encoder");
+    let spellings = ["café", "cafe\u{301}"];
+
+    workspace.ok(&format!("{CLASSIFIER} --output classes {BRIEFLY}"));
+    let [composed, decomposed] =
+        spellings.map(|word| workspace.pipe("predict classes --top 1", word).replace(word, ""));
+    assert_eq!(composed, decomposed);
+
+    workspace.ok(&format!("{TAGGER} --output tags {BRIEFLY}"));
+    let tagger = sinnet_train::load(workspace.path("tags")).unwrap();
+    let [composed, decomposed] =
+        spellings.map(|word| tagger.predict_proba([Record::Words(&[word])]).unwrap());
+    assert_eq!(composed, decomposed);
 }
 
 #[test]
@@ -164,6 +195,7 @@ fn settings_that_do_not_fit_are_refused() {
         (format!("{classifier} --task.encoder ./none"), "there is no model folder of this name"),
         (format!("{with_encoder} --task.encoder_rate_factor 0"), "a factor above 0"),
         (format!("{with_encoder} --task.ngrams 2"), "takes no features"),
+        (format!("{plain_tagger} -o model --task.encoder ./embedder"), "init tagger_encoder"),
         (format!("{plain_tagger} -o model --task.freeze_encoder true"), "this needs task.encoder"),
     ] {
         workspace.refuses(&command, message);
@@ -171,11 +203,18 @@ fn settings_that_do_not_fit_are_refused() {
     assert!(!workspace.path("model").exists());
 
     workspace.ok(&format!("{CLASSIFIER} --output old {BRIEFLY}"));
-    workspace
-        .refuses(&format!("{classifier} --from old"), "the trained folder has no such encoder");
+    workspace.refuses(
+        &format!("{classifier} --from old"),
+        "the trained folder's encoder \"./embedder\"",
+    );
+    workspace.refuses("save-encoder old --output embedder", "name a new folder");
+    workspace.refuses("embed old", "save-encoder");
+    workspace.refuses(&format!("{classifier} --task.encoder ./old"), "save-encoder");
+    let vocabulary = workspace.text("old/encoder.vocab.txt").replace("\nthe\n", "\n");
+    workspace.write("old/encoder.vocab.txt", vocabulary);
+    workspace.refuses("predict old", "102 subwords");
     workspace.ok(&format!("{plain_tagger} --output plain"));
     workspace.refuses("save-encoder plain --output saved", "stands on no pretrained encoder");
-    workspace.refuses("save-encoder old --output plain", "plain");
 }
 
 #[test]
