@@ -24,7 +24,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def classifier(rows, tmp_path_factory):
-    settings = {"training.max_epochs": 2, "training.refit": False}
+    settings = {"training.refit": False}
     folder = tmp_path_factory.mktemp("trained") / "model"
     return sinnet.train("text_encoder", folder, settings, train=rows[::2][:64], verbose=False)
 
