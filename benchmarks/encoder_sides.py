@@ -5,6 +5,7 @@ Usage: encoder_sides.py LIBRARY WORK FOLDER TEXTS VARIANT
 FOLDER is the one that `encoders.py` prepares. The vectors are saved there, to be compared.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -26,10 +27,10 @@ def read_texts(path: Path) -> list[str]:
     return path.read_text(encoding="utf-8").split("\0")
 
 
-def batches_by_length(lengths: list[int]) -> list[list[int]]:
+def batches_by_length(lengths: list[int], size: int) -> list[list[int]]:
     """The positions of each batch's texts, so that a batch needs little padding."""
     order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    return [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
+    return [order[start : start + size] for start in range(0, len(order), size)]
 
 
 def peer_tokenizer(folder: Path) -> Any:
@@ -67,15 +68,14 @@ def sinnet_embedder(folder: Path, variant: str) -> Embed:
 
 
 def onnx_runtime_embedder(folder: Path, variant: str) -> Embed:
-    import os
-
     import numpy
     import onnxruntime
 
     tokenizer = peer_tokenizer(folder)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-    session = onnxruntime.InferenceSession(folder / f"{variant}.onnx", options)
+    file, batch_size = variant.split("_")
+    session = onnxruntime.InferenceSession(folder / f"{file}.onnx", options)
 
     def embed_batch(texts: list[list[int]]) -> Any:
         ids, mask = pad(texts)
@@ -88,7 +88,7 @@ def onnx_runtime_embedder(folder: Path, variant: str) -> Embed:
         if len(texts) == 1:
             return embed_batch([tokenizer.encode(texts[0]).ids])
         ids = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
-        batches = batches_by_length([len(text) for text in ids])
+        batches = batches_by_length([len(text) for text in ids], int(batch_size))
         vectors = numpy.concatenate([embed_batch([ids[index] for index in batch]) for batch in batches])
         return vectors[numpy.argsort(numpy.concatenate(batches))]
 
@@ -137,7 +137,7 @@ def pytorch_trainer(folder: Path) -> Train:
 
     def train(texts: list[str]) -> None:
         all_ids = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
-        for batch in batches_by_length([len(text) for text in all_ids]):
+        for batch in batches_by_length([len(text) for text in all_ids], BATCH_SIZE):
             ids, mask = map(torch.from_numpy, pad([all_ids[index] for index in batch]))
             subwords = encoder(input_ids=ids, attention_mask=mask).last_hidden_state
             vectors = torch.nn.functional.normalize((subwords * mask[:, :, None]).sum(dim=1))
@@ -168,6 +168,7 @@ def time_embedding(embed: Embed, work: str, texts: list[str], warm_up: list[str]
 
 
 def main() -> None:
+    os.environ.update(TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1")
     library, work, folder_name, texts_name, variant = sys.argv[1:]
     folder = Path(folder_name)
     texts = read_texts(folder / texts_name)

@@ -38,11 +38,12 @@ class Work(NamedTuple):
     peer_variants: list[str]
 
 
-FLOAT_FILES = ["published", "fused"]
-INT8_FILES = ["published-int8", "fused-int8"]
+# A variant of ONNX Runtime is a file and a number of texts in a batch.
+FLOAT_FILES = [f"{file}_{size}" for file in ["published", "fused"] for size in [4, 16, 32]]
+INT8_FILES = [f"{file}-int8_{size}" for file in ["published", "fused"] for size in [16, 32]]
 WORKS = {
     "list": Work("list", "all", "full", "onnxruntime", FLOAT_FILES),
-    "calls": Work("calls", "some", "full", "onnxruntime", FLOAT_FILES),
+    "calls": Work("calls", "some", "full", "onnxruntime", ["published_1", "fused_1"]),
     "quantized": Work("list", "all", "quantized", "onnxruntime", INT8_FILES),
     "long": Work("list", "long", "full", "onnxruntime", FLOAT_FILES),
     "fine-tuning": Work("train", "some", "full", "pytorch", ["full"]),
@@ -127,9 +128,9 @@ def check_vectors(folder: Path, work: Work, peer_variant: str) -> None:
         if not difference <= MAX_DIFFERENCE:
             raise SystemExit(f"the vectors differ by {difference}")
         return
-    run_side(folder, work.peer, work.kind, work.texts, "published", threads=2)
+    run_side(folder, work.peer, work.kind, work.texts, "published_32", threads=2)
     for side in ["sinnet-quantized", peer]:
-        _, smallest, mean = compare_vectors(folder, side, f"{work.peer}-published")
+        _, smallest, mean = compare_vectors(folder, side, f"{work.peer}-published_32")
         print(f"  {side}: cosines to the full vectors from {smallest:.4f}, {mean:.4f} on average")
         if side != peer and not smallest > MIN_COSINE:
             raise SystemExit("the quantized vectors are too inexact")

@@ -40,8 +40,10 @@ pub(super) const BLOCK_ROWS: usize = 8 * TILE_ROWS;
 const MAX_BLOCK_DEPTH: usize = 1024;
 /// Up to this many rows of `a`, packing a row-major `b` costs more than it saves.
 const MAX_UNPACKED_ROWS: usize = 2 * TILE_ROWS;
-/// The same for a transposed `b`. It holds for an output of as few columns too, whose panel would
-/// be mostly padding.
+/// So it does if no side is longer than this, as in the attention of a short text.
+const MAX_UNPACKED_SIDE: usize = 32;
+/// The most rows for which a transposed `b` is not packed. It holds for an output of as few columns
+/// too, whose panel would be mostly padding.
 const MAX_DOT_PRODUCT_ROWS: usize = 4;
 /// The fewest multiply-adds that are worth a task of their own.
 const MIN_TASK_WORK: usize = 256 * 1024;
@@ -150,6 +152,8 @@ fn multiply_task(
     }
     let rows = c.rows();
     let width = c.width();
+    let is_unpacked =
+        size.m <= MAX_UNPACKED_ROWS || size.m.max(size.k).max(size.n) <= MAX_UNPACKED_SIDE;
     for steps in ranges(size.k, even_step(size.k, MAX_BLOCK_DEPTH, CACHE_LINE_LEN)) {
         let transposed;
         let a = match a.part(0..rows, steps.clone()) {
@@ -162,7 +166,7 @@ fn multiply_task(
         let start = start.at(steps.start, 0);
         let c = c.part(0..rows, 0..width);
         match b.part(steps, 0..width) {
-            Operand::Rows(b) if size.m <= MAX_UNPACKED_ROWS => few_rows::multiply(a, b, start, c)?,
+            Operand::Rows(b) if is_unpacked => few_rows::multiply(a, b, start, c)?,
             b => multiply_in_blocks(a, b, start, c)?,
         }
     }

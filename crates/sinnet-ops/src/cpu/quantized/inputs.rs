@@ -4,6 +4,7 @@ use rten_simd::ops::{BitOps, IntOps};
 use rten_simd::{Isa, SimdOp};
 
 use super::layout::{Layout, Precision};
+use crate::cpu::recycle::CACHE_LINE_LEN;
 use crate::cpu::vector::{Vector, for_each_span};
 
 /// Adding this leaves a number's nearest whole number in the low bits.
@@ -21,7 +22,8 @@ pub(super) struct Inputs {
     /// is too small to scale.
     pub(super) scales: Vec<f32>,
     pub(super) sizes: Vec<RowSizes>,
-    /// The rows times their factors, each padded with zeros to a whole number of words.
+    /// The rows times their factors, each padded with zeros to a whole number of words. They start
+    /// on a cache line, since a store across two is slow.
     balanced: Vec<f32>,
 }
 
@@ -49,7 +51,7 @@ impl Inputs {
         if self.words.len() < rows * step_count {
             self.words.resize(rows * step_count, 0);
         }
-        self.balanced.resize(GROUP_ROWS * padded_depth, 0.0);
+        self.balanced.resize(GROUP_ROWS * padded_depth + CACHE_LINE_LEN, 0.0);
         if depth < padded_depth {
             self.balanced.fill(0.0);
         }
@@ -74,6 +76,8 @@ impl SimdOp for RoundRows<'_> {
         let depth = factors.len();
         let step_count = layout.step_count(depth);
         let padded_depth = step_count * layout.values_per_word();
+        let misalignment = balanced.as_ptr().addr() / size_of::<f32>() % CACHE_LINE_LEN;
+        let balanced = &mut balanced[CACHE_LINE_LEN - misalignment..];
         let max_input = layout.max_input(depth) as f32;
         let rounder = ROUNDER + layout.input_offset as f32;
 
@@ -135,8 +139,12 @@ fn round_row<I: Isa, const PARTS: usize, const BITS: i32>(
     let ops = isa.i32();
     let step_count = words.len();
     let mask = ops.splat((1 << BITS) - 1);
-    let mut squares = Vector::splat(isa, 0.0);
-    let mut squared_errors = Vector::splat(isa, 0.0);
+    // With a sum for each part, no addition waits for the one before.
+    let zero = Vector::splat(isa, 0.0);
+    let mut squares = [zero; PARTS];
+    let mut squared_errors = [zero; PARTS];
+    let parts: [&[f32]; PARTS] =
+        std::array::from_fn(|part| &values[part * step_count..][..step_count]);
     for_each_span(
         isa,
         step_count,
@@ -144,15 +152,19 @@ fn round_row<I: Isa, const PARTS: usize, const BITS: i32>(
         |span| {
             let mut word = ops.zero();
             for part in (0..PARTS).rev() {
-                let exact = span.shifted(part * step_count).load(values) * multiplier;
+                let exact = span.load(parts[part]) * multiplier;
                 let rounded = exact + rounder;
                 let error = (rounded - rounder) - exact;
-                squares = exact.mul_add(exact, squares);
-                squared_errors = error.mul_add(error, squared_errors);
+                squares[part] = exact.mul_add(exact, squares[part]);
+                squared_errors[part] = error.mul_add(error, squared_errors[part]);
                 word = ops.or(ops.shift_left::<BITS>(word), ops.and(rounded.to_bits(), mask));
             }
             span.store_words(word, words);
         },
     );
-    RowSizes { squares: squares.sum(), squared_errors: squared_errors.sum() }
+    for part in 1..PARTS {
+        squares[0] = squares[0] + squares[part];
+        squared_errors[0] = squared_errors[0] + squared_errors[part];
+    }
+    RowSizes { squares: squares[0].sum(), squared_errors: squared_errors[0].sum() }
 }
