@@ -16,8 +16,8 @@ const MIN_MAGNITUDE: f32 = 1e-33;
 /// Rows of integers, each with its scale.
 #[derive(Default)]
 pub(super) struct Inputs {
-    /// `(rows, steps)`. What follows those is left over from earlier rows.
-    pub(super) words: Vec<i32>,
+    /// See [`words`](Self::words). They start on a cache line, as AMX needs for its full speed.
+    words: Vec<i32>,
     /// For each row, what its integer 1 stands for. It is NaN for a row that is not finite, or that
     /// is too small to scale.
     pub(super) scales: Vec<f32>,
@@ -48,8 +48,9 @@ impl Inputs {
         let padded_depth = step_count * layout.values_per_word();
         self.scales.resize(rows, 0.0);
         self.sizes.resize(rows, RowSizes::default());
-        if self.words.len() < rows * step_count {
-            self.words.resize(rows * step_count, 0);
+        let word_count = rows * step_count + CACHE_LINE_LEN;
+        if self.words.len() < word_count {
+            self.words.resize(word_count, 0);
         }
         self.balanced.resize(GROUP_ROWS * padded_depth + CACHE_LINE_LEN, 0.0);
         if depth < padded_depth {
@@ -57,6 +58,19 @@ impl Inputs {
         }
         RoundRows { inputs: self, layout, a, factors }.dispatch();
     }
+
+    /// `(rows, steps)`. What follows those is left over from earlier rows.
+    #[inline(always)]
+    pub(super) fn words(&self) -> &[i32] {
+        &self.words[first_on_cache_line(&self.words)..]
+    }
+}
+
+/// The index of the first of some 32-bit `values` that starts a cache line.
+#[inline(always)]
+pub(super) fn first_on_cache_line<T>(values: &[T]) -> usize {
+    let address = values.as_ptr().addr() / size_of::<T>();
+    address.next_multiple_of(CACHE_LINE_LEN) - address
 }
 
 /// The loops of [`Inputs::round`], once the buffers have their sizes.
@@ -76,8 +90,10 @@ impl SimdOp for RoundRows<'_> {
         let depth = factors.len();
         let step_count = layout.step_count(depth);
         let padded_depth = step_count * layout.values_per_word();
-        let misalignment = balanced.as_ptr().addr() / size_of::<f32>() % CACHE_LINE_LEN;
-        let balanced = &mut balanced[CACHE_LINE_LEN - misalignment..];
+        let balanced_start = first_on_cache_line(balanced);
+        let balanced = &mut balanced[balanced_start..];
+        let words_start = first_on_cache_line(words);
+        let words = &mut words[words_start..];
         let max_input = layout.max_input(depth) as f32;
         let rounder = ROUNDER + layout.input_offset as f32;
 

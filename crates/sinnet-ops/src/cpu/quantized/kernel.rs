@@ -10,7 +10,7 @@ pub(in crate::cpu) struct IntegerKernel(Implementation);
 
 impl IntegerKernel {
     /// Whether 8-bit products have more than twice the rate of 16-bit ones. That is so with ARM's dot
-    /// products, and with no instruction set of x86.
+    /// products. On x86 it is so only with AMX, and only for many rows.
     pub(in crate::cpu) const IS_I8_OVER_TWICE_AS_FAST: bool = cfg!(target_arch = "aarch64");
 
     /// The fastest kernel for sums of `depth` terms, or `None` if they must be made in `f32`.

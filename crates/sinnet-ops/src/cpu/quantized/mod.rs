@@ -22,6 +22,8 @@
 //! | [`tile`] | The loops, for any instruction set |
 //! | [`kernel`] | The choice among the instruction sets, which have a module each |
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod balance;

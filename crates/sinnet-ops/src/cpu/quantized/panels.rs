@@ -3,6 +3,7 @@
 //! As for `f32`, a *panel* is a group of columns that is two vectors wide, and is contiguous. It has a
 //! row of words for each step, after a row with the value that each column's sum starts from.
 
+use super::inputs::first_on_cache_line;
 use super::layout::Layout;
 use crate::Result;
 use crate::cpu::gemm::Column;
@@ -29,8 +30,7 @@ impl Panels {
         let panel_len = (1 + step_count) * panel_width;
         let padded_width = columns.len().next_multiple_of(panel_width);
         let mut words: Vec<i32> = try_zeros((1 + step_count) * padded_width + CACHE_LINE_LEN)?;
-        let address = words.as_ptr().addr() / size_of::<i32>();
-        let start = address.next_multiple_of(CACHE_LINE_LEN) - address;
+        let start = first_on_cache_line(&words);
 
         let mut scales = vec![0.0; padded_width];
         let mut biases = vec![0.0; padded_width];

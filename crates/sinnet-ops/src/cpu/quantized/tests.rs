@@ -69,8 +69,9 @@ fn kernels() -> Vec<IntegerKernel> {
 fn every_instruction_set_gives_the_bits_of_plain_code() {
     for kernel in IntegerKernel::available() {
         let plain = IntegerKernel::portable(kernel.layout());
-        for rows in 1..=13 {
-            for (depth, width) in [(1, 1), (2, 33), (7, 16), (96, 17), (301, 64)] {
+        // From 16 rows on, AMX takes over at the depths that it can divide.
+        for rows in (1..=13).chain([16, 17, 32, 47, 70]) {
+            for (depth, width) in [(1, 1), (2, 33), (7, 16), (96, 17), (254, 70), (301, 64)] {
                 let case = Case::random(rows, depth, width);
                 assert_eq!(case.multiply(kernel), case.multiply(plain), "{:?}", kernel.layout());
             }

@@ -43,10 +43,10 @@ pub(super) struct Block<'a> {
 }
 
 /// One panel of the weights, as vectors.
-struct Panel<'a, const LANES: usize> {
+pub(super) struct Panel<'a, const LANES: usize> {
     first_column: usize,
-    first_sums: &'a [[i32; LANES]; PANEL_VECTORS],
-    steps: &'a [[[i32; LANES]; PANEL_VECTORS]],
+    pub(super) first_sums: &'a [[i32; LANES]; PANEL_VECTORS],
+    pub(super) steps: &'a [[[i32; LANES]; PANEL_VECTORS]],
     scales: &'a [[f32; LANES]; PANEL_VECTORS],
     biases: &'a [[f32; LANES]; PANEL_VECTORS],
 }
@@ -60,20 +60,7 @@ impl Block<'_> {
     ) {
         const { assert!(TILE_ROWS <= MAX_TILE_ROWS) };
         let row_count = self.inputs.scales.len();
-        let step_count = self.panels.step_count;
-        let words = panel_rows::<_, LANES>(self.panels.words());
-        let scales = panel_rows(&self.panels.scales);
-        let biases = panel_rows(&self.panels.biases);
-
-        for (index, (scales, biases)) in scales.iter().zip(biases).enumerate() {
-            let words = &words[index * (1 + step_count)..];
-            let panel = Panel {
-                first_column: index * PANEL_VECTORS * LANES,
-                first_sums: &words[0],
-                steps: &words[1..][..step_count],
-                scales,
-                biases,
-            };
+        for panel in Panel::all(self.panels) {
             let mut first_row = 0;
             while first_row < row_count {
                 let rows = next_tile_rows::<TILE_ROWS>(row_count - first_row);
@@ -101,7 +88,7 @@ impl Block<'_> {
         let step_count = panel.steps.len();
         let mut inputs: [&[i32]; ROWS] = [&[]; ROWS];
         for (row, words) in inputs.iter_mut().enumerate() {
-            *words = &self.inputs.words[(first_row + row) * step_count..];
+            *words = &self.inputs.words()[(first_row + row) * step_count..];
         }
         // If the compiler sees that the rows are evenly spaced, it works out each one's address anew
         // at every step. Cutting them to length afterwards removes the bounds checks from the loop.
@@ -140,9 +127,43 @@ impl Block<'_> {
             }
         }
     }
+
+    /// Writes the outputs that one row's sums with `panel` stand for.
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    #[inline(always)]
+    pub(super) fn write_row<V: Words<LANES>, const LANES: usize>(
+        &mut self,
+        panel: &Panel<'_, LANES>,
+        row: usize,
+        sums: [V; PANEL_VECTORS],
+    ) {
+        let width = self.panels.width;
+        let outputs = panel.outputs(sums, self.inputs.scales[row]);
+        let outputs = outputs.as_flattened();
+        let c = &mut self.c[row * width..][panel.first_column..width];
+        if c.len() >= outputs.len() {
+            c[..outputs.len()].copy_from_slice(outputs);
+        } else {
+            c.copy_from_slice(&outputs[..c.len()]);
+        }
+    }
 }
 
-impl<const LANES: usize> Panel<'_, LANES> {
+impl<'a, const LANES: usize> Panel<'a, LANES> {
+    /// Every panel, from left to right.
+    #[inline(always)]
+    pub(super) fn all(panels: &'a Panels) -> impl Iterator<Item = Self> {
+        let words = panel_rows::<_, LANES>(panels.words()).chunks(1 + panels.step_count);
+        let columns = panel_rows(&panels.scales).iter().zip(panel_rows(&panels.biases));
+        columns.zip(words).enumerate().map(|(index, ((scales, biases), words))| Self {
+            first_column: index * PANEL_VECTORS * LANES,
+            first_sums: &words[0],
+            steps: &words[1..],
+            scales,
+            biases,
+        })
+    }
+
     /// The outputs that one row's sums stand for.
     #[inline(always)]
     fn outputs<V: Words<LANES>>(

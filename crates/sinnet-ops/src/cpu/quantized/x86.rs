@@ -19,6 +19,10 @@ pub(super) fn available() -> Vec<Implementation> {
     let unsaturated = |lanes| Layout { max_weight: MAX_WEIGHT_WITHOUT_VNNI, ..unsigned(lanes) };
 
     let mut found = Vec::new();
+    #[cfg(target_os = "linux")]
+    if super::amx::is_available() {
+        found.push(Implementation { layout: unsigned(16), multiply: super::amx::multiply_i8 });
+    }
     if is_x86_feature_detected!("avx512vnni") {
         found.push(Implementation { layout: Layout::i16(16), multiply: avx512_vnni_i16 });
         found.push(Implementation { layout: unsigned(16), multiply: avx512_vnni_i8 });
@@ -91,7 +95,7 @@ fn avx512_vnni_i16(block: Block<'_>) {
 }
 
 #[target_feature(enable = "avx512vnni")]
-fn avx512_vnni_i8(block: Block<'_>) {
+pub(super) fn avx512_vnni_i8(block: Block<'_>) {
     block.multiply::<__m512i, 16, 6>(|sums, input, weights| {
         _mm512_dpbusd_epi32(sums, _mm512_set1_epi32(input), weights)
     });
