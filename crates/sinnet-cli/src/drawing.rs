@@ -6,7 +6,7 @@ use std::path::Path;
 
 use sinnet::{Error, Result};
 use sinnet_base::files::replace_file;
-pub(crate) use sinnet_text::formats::html::escape;
+pub(crate) use sinnet_base::text::escape;
 
 /// The blank space around a drawing, in pixels.
 pub(crate) const MARGIN: usize = 12;

@@ -4,8 +4,10 @@ mod compression;
 mod decoder;
 mod encoding;
 mod lines;
+mod markup;
 mod shorten;
 
 pub use encoding::Encoding;
 pub use lines::{Line, Lines, MAX_RECORD_BYTES};
+pub use markup::escape;
 pub use shorten::shortened;

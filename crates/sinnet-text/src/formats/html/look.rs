@@ -1,4 +1,4 @@
-//! The fonts and colours of the HTML view, and users' text made fit for it.
+//! The fonts and colours of the HTML view, and the room that text takes in it.
 
 use sinnet_base::text::shortened;
 
@@ -38,23 +38,6 @@ pub(super) fn color_of(label: Label) -> &'static str {
 /// A label, or its start if it is very long.
 pub(super) fn short_label(label: &str) -> String {
     shortened(label, MAX_LABEL_CHARS, "…")
-}
-
-/// `text` as the content of an element of HTML or SVG, though not as the value of an attribute.
-/// Characters that XML forbids become U+FFFD.
-pub fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '\t' | '\n' | '\r' => escaped.push(character),
-            '\0'..='\u{1f}' | '\u{fffe}' | '\u{ffff}' => escaped.push('\u{fffd}'),
-            _ => escaped.push(character),
-        }
-    }
-    escaped
 }
 
 /// The room for a text, in pixels. The viewer chooses the font, so this errs on the wide side.

@@ -30,9 +30,9 @@ mod scores;
 mod tests;
 mod tree;
 
-pub use look::escape;
 use look::{FONT, LABEL_STYLE, color_of};
 pub use mistakes::{MISTAKES_SIGNATURE, MistakesPage};
+use sinnet_base::text::escape;
 use tree::Tree;
 
 use crate::{Attribute, Doc, Span};

@@ -2,7 +2,9 @@
 
 use sinnet_base::text::shortened;
 
-use super::look::{LABEL_STYLE, color_of, escape};
+use sinnet_base::text::escape;
+
+use super::look::{LABEL_STYLE, color_of};
 use crate::{Doc, Span};
 
 /// Spans may overlap, so their whole texts could take room that is quadratic in the document.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::layout::{Arc, LABEL_SIZE, MARGIN, WORD_SIZE, Word, place_words, stack_arcs};
-use super::look::{FONT, color_of, escape, short_label};
+use sinnet_base::text::escape;
+
+use super::look::{FONT, color_of, short_label};
 use crate::{Label, Span};
 
 // Sizes, in pixels.

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::Case;
 use crate::Span;
-use crate::formats::html::look::{escape, short_label};
+use sinnet_base::text::escape;
+
+use crate::formats::html::look::short_label;
 use crate::scores::{Item, Mistake};
 
 /// How many spans or labels of one mistake are shown on each side.
