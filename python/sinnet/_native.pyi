@@ -224,6 +224,7 @@ class OnnxCheck:
         evaluator: OnnxEvaluator,
         rtol: float,
         atol: float,
+        min_cosine: float | None,
         seed: int,
         trials: int | None,
         positional: list[Any],
@@ -231,6 +232,10 @@ class OnnxCheck:
         shapes: list[tuple[str, Sequence[int]]],
         dims: list[tuple[str, int]],
         ranges: list[tuple[str, tuple[float, ...]]],
+        max_seconds: float | None,
+        max_memory: int | None,
+        trace: bool | None,
+        time: bool,
     ) -> None: ...
 
 class OnnxExpr:
@@ -287,7 +292,14 @@ class OnnxModel:
     def explain(self, rule: OnnxRule) -> list[str]: ...
     def rewrite(self, rules: list[OnnxRule]) -> tuple[OnnxModel, list[_Fields]]: ...
     def optimize(
-        self, rules: list[OnnxRule], skip: list[str], enable: list[str], check: OnnxCheck | None
+        self,
+        rules: list[OnnxRule],
+        skip: list[str],
+        enable: list[str],
+        fixed_shapes: list[tuple[str, Sequence[int]]],
+        fixed_dims: list[tuple[str, int]],
+        outputs: list[str],
+        check: OnnxCheck | None,
     ) -> _Fields: ...
 
 def onnx_runtime_library(package: str) -> PathLike[str] | None: ...

@@ -28,6 +28,8 @@ pub use init::templates;
 #[doc(hidden)]
 pub use inspect::outline_of;
 #[doc(hidden)]
+pub use onnx::ComparisonBar;
+#[doc(hidden)]
 pub use report::Progress;
 use sinnet::config::Registry;
 use sinnet::{Error, ErrorKind, Ops, Passes, Result};

@@ -1,7 +1,8 @@
 //! Reads, writes, compares, rewrites and optimizes ONNX models.
 //!
 //! - [`Model`] is an editable graph. Loading and saving it keeps every field of the file.
-//! - [`compare`] says whether two models compute the same thing, or that it could not tell.
+//! - [`compare`] says whether two models compute the same thing, or that it could not tell. Its
+//!   [`Report`] also says which nodes add the most error, and which model is faster.
 //! - [`optimize`] simplifies a model with built-in rules and [your own](rewrite), and compares the
 //!   result with the original.
 //!
@@ -22,8 +23,9 @@ pub mod rewrite;
 #[doc(hidden)]
 pub use compare::Tolerance;
 pub use compare::{
-    Args, CompareOptions, Discrepancy, IntoModel, OutputReport, Report, Verdict,
-    assert_numerically_equal, compare, generate_inputs, generate_random_inputs,
+    Args, CompareOptions, Discrepancy, IntoModel, OnProgress, OutputReport, Progress, Report,
+    Timing, ValueReport, Verdict, assert_numerically_equal, compare, generate_inputs,
+    generate_random_inputs,
 };
 pub use evaluate::{Evaluator, Inputs, OptimizationLevel, Session, Value};
 #[doc(hidden)]
@@ -37,3 +39,4 @@ pub use graph::{
 pub use npz::{load_npz, save_npz};
 pub use optimize::{Fault, OptimizeOptions, Optimized, built_in_names, optimize};
 pub use sinnet_base::{Error, ErrorKind, Result};
+pub use sinnet_ops::difference::Closeness;

@@ -5,12 +5,23 @@ from ._export import export
 from ._layer import ONNXWrapper
 from ._model import Model, Node
 from ._optimize import Change, Optimized, optimize, rewrite
-from ._report import CheckError, DifferentError, Discrepancy, InconclusiveError, OutputReport, Report
+from ._report import (
+    CheckError,
+    Closeness,
+    DifferentError,
+    Discrepancy,
+    InconclusiveError,
+    OutputReport,
+    Report,
+    Timing,
+    ValueReport,
+)
 from ._rules import Expr, Rule, Value, constant, near, one_of, optional
 
 __all__ = [
     "Change",
     "CheckError",
+    "Closeness",
     "DifferentError",
     "Discrepancy",
     "Expr",
@@ -22,7 +33,9 @@ __all__ = [
     "OutputReport",
     "Report",
     "Rule",
+    "Timing",
     "Value",
+    "ValueReport",
     "assert_numerically_equal",
     "compare",
     "constant",

@@ -20,11 +20,16 @@ def check(
     inputs: Args = None,
     rtol: float = RTOL,
     atol: float = ATOL,
+    min_cosine: float | None = None,
     seed: int = 0,
     trials: int | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
+    max_seconds: float | None = None,
+    max_memory: float | None = None,
+    trace: bool | None = None,
+    time: bool = False,
     evaluator: Literal["onnxruntime", "embedded", "reference"] | None = None,
     ort_library: str | os.PathLike[str] | None = None,
     ort_optimization_level: Any = None,
@@ -42,6 +47,7 @@ def check(
         evaluator=_evaluators.choose(evaluator, ort_library, ort_optimization_level),
         rtol=rtol,
         atol=atol,
+        min_cosine=min_cosine,
         seed=seed,
         trials=trials,
         positional=[_values.to_native(value) for value in positional],
@@ -49,6 +55,10 @@ def check(
         shapes=list((shapes or {}).items()),
         dims=list((dims or {}).items()),
         ranges=[(name, tuple(ends)) for name, ends in (ranges or {}).items()],
+        max_seconds=max_seconds,
+        max_memory=None if max_memory is None else int(max_memory),
+        trace=trace,
+        time=time,
     )
 
 
@@ -58,9 +68,14 @@ def compare(first: Source, second: Source, **options: Any) -> Report:
     Args:
         inputs: A tuple or a dict of inputs to use as they are. The others are generated.
         rtol, atol: Floats agree within `atol + rtol * min(|a|, |b|)`; by default 1e-3 and 1e-5.
+        min_cosine: Judge each float output by its cosine instead, as a quantized model needs.
         seed, trials: Fix the generated inputs, and how many ordinary sets come before the edge cases.
         shapes, dims, ranges: Dicts of inputs' shapes, of the sizes of symbolic dimensions, and of
             inputs' least and greatest values.
+        max_seconds, max_memory: The budget for trials, and the bytes that a run on generated inputs may
+            take beyond the models. By default 15, or no limit with `trials`, and 1e9.
+        trace: Whether to report inner values. By default that is done on a difference, or with `min_cosine`.
+        time: Time both models, at ONNX Runtime's default level.
         evaluator: "onnxruntime", "embedded" or "reference". By default the first if it is installed,
             and else the second.
         ort_library: The path of ONNX Runtime's library.
@@ -104,5 +119,5 @@ def generate_random_inputs(
     ranges: Mapping[str, tuple[float, float]] | None = None,
 ) -> dict[str, Any]:
     """Seeded inputs by name: the first of the sets that `compare` would try."""
-    options = check(seed=seed, shapes=shapes, dims=dims, ranges=ranges, evaluator="embedded")
+    options = check(seed=seed, shapes=shapes, dims=dims, ranges=ranges)
     return _values.named_from_native(to_native(model).generate_inputs(options))

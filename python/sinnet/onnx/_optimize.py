@@ -1,7 +1,7 @@
 """Applying rules to a model."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,22 +41,31 @@ def optimize(
     rules: Iterable[Rule] = (),
     skip: Iterable[str] = (),
     enable: Iterable[str] = (),
+    fixed_shapes: Mapping[str, Sequence[int]] | None = None,
+    fixed_dims: Mapping[str, int] | None = None,
+    outputs: Iterable[str] = (),
     verify: bool = True,
     **options: Any,
 ) -> Optimized:
     """Simplify a model with your `rules` and the built-in ones, except those named in `skip`.
 
-    `enable` names built-in rules that are off by default: "fuse_layer_norm".
+    `enable` names rules and passes that are off by default: "fuse_layer_norm" and "infer_shapes".
+    `fixed_shapes` and `fixed_dims` fix the shapes of inputs and the sizes of symbolic dimensions.
+    `outputs` names the values that the result gives, and whatever they do not need is removed.
 
     The result is compared with the original, with the `options` of `compare`. Unless they are equal
     this raises a `CheckError`, which names the rule at fault.
     """
     if options and not verify:
         raise TypeError(f"{', '.join(options)} is for the check, and verify=False turns that off")
-    skipped = [skip] if isinstance(skip, str) else list(skip)
-    enabled = [enable] if isinstance(enable, str) else list(enable)
     outcome = to_native(model).optimize(
-        [rule._native() for rule in rules], skipped, enabled, check(**options) if verify else None
+        rules=[rule._native() for rule in rules],
+        skip=_names(skip),
+        enable=_names(enable),
+        fixed_shapes=list((fixed_shapes or {}).items()),
+        fixed_dims=list((fixed_dims or {}).items()),
+        outputs=_names(outputs),
+        check=check(**options) if verify else None,
     )
     summary = json.loads(outcome["json"])
     report = read_report(**outcome["check"]) if outcome["check"] else None
@@ -73,6 +82,10 @@ def optimize(
         check=report,
         _text=outcome["text"],
     )
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def rewrite(model: Source, rules: Iterable[Rule]) -> tuple[Model, tuple[Change, ...]]:

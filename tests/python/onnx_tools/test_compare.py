@@ -58,8 +58,8 @@ def test_one_output_that_is_never_finite_is_not_excused_by_another():
     assert '"b"' in report.reason
 
 
-def test_empty_inputs_prove_nothing():
-    report = compare(unary("y = Relu(x)"), unary("y = Neg(x)"), inputs=(numpy.zeros((0, 4), "f"),))
+def test_generated_inputs_that_are_empty_prove_nothing():
+    report = compare(unary("y = Relu(x)"), unary("y = Neg(x)"), shapes={"x": (0, 4)})
     assert report.verdict == "inconclusive"
 
 

@@ -178,7 +178,7 @@ def test_a_zero_goes_where_its_sign_cannot_matter(body, after):
 
 
 def test_axes_that_may_differ_are_not_declared_under_one_name():
-    result = optimize(pair("a = Neg(x) b = Neg(z) y = Add(a, b)")).model.to_proto()
+    result = optimize(pair("a = Neg(x) b = Neg(z) y = Add(a, b)"), enable="infer_shapes").model.to_proto()
     declared = {info.name: info.type.tensor_type.shape.dim[0].dim_param for info in result.graph.value_info}
     assert declared == {"a": "n", "b": ""}
 

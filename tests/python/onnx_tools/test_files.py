@@ -13,6 +13,7 @@ import onnx_ir
 import pytest
 from graphs import command, ops, parse, random, run, unary
 from onnx import TensorProto, helper
+from onnx_models import write_large_model
 
 from sinnet.onnx import Model, compare, optimize
 
@@ -266,6 +267,37 @@ def test_one_external_tensor_of_2_1_gb(tmp_path):
     finally:
         for file in tmp_path.iterdir():
             file.unlink()
+
+
+@pytest.fixture
+def large(tmp_path):
+    """A model whose 150 MB of weights are too many to be read when it is loaded."""
+    yield write_large_model(tmp_path / "large.onnx", layers=9, width=2048)
+    for file in tmp_path.iterdir():
+        file.unlink()
+
+
+def test_weights_that_stay_on_disk_are_passed_on_and_can_replace_their_own_file(large):
+    x = random(2, 2048)
+    expected = run(str(large), x0=x)
+    model = Model(large)
+    weights = model.initializers["w8"]
+    result = optimize(model, trials=2).model
+    assert set(result.initializers) == set(model.initializers)
+
+    result.save(large)
+    numpy.testing.assert_allclose(run(str(large), x0=x), expected, rtol=1e-3, atol=1e-5)
+    numpy.testing.assert_equal(model.initializers["w8"], weights)
+    numpy.testing.assert_equal(Model(large).initializers["w8"], weights)
+
+
+def test_weights_that_change_on_disk_are_refused(large):
+    model = Model(large)
+    os.truncate(f"{large}.data", 1000)
+    uses = [lambda: model.initializers, model.to_bytes, lambda: model.save(large.with_name("copy.onnx"))]
+    for use in [*uses, lambda: optimize(model), lambda: compare(model, model)]:
+        with pytest.raises(ValueError, match=r"large\.onnx\.data: it was changed after the model was loaded"):
+            use()
 
 
 def test_inputs_pass_to_and_from_numpy(tmp_path):

@@ -124,7 +124,8 @@ def test_inferred_shapes_are_those_of_the_expected_outputs(cases):
         for output in model.graph.output:
             model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [f"{output.name}!"]))
             output.name += "!"
-        result = optimize(model, verify=False, skip=["fold_constants", "remove_identity"]).model.to_proto()
+        skipped = ["fold_constants", "remove_identity"]
+        result = optimize(model, verify=False, skip=skipped, enable="infer_shapes").model.to_proto()
         declared = {info.name: info.type.tensor_type for info in result.graph.value_info}
         for name, expected in zip(names, case.data_sets[0][1], strict=True):
             if name in declared:

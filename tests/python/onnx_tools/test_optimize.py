@@ -8,6 +8,7 @@ import re
 
 import numpy
 import onnx
+import onnxruntime
 import pytest
 from graphs import ops, optimized, parse, random, run, unary
 
@@ -264,7 +265,7 @@ def test_a_rule(rule, model, after):
     if rule:
         assert rule in applied
     else:
-        assert applied == ["infer_shapes"]
+        assert applied == []
     assert sum(change.nodes_removed for change in result.changes) == len(model.graph.node) - len(after)
     assert optimize(proto, verify=False).model.to_bytes() == result.model.to_bytes()
 
@@ -446,3 +447,16 @@ def test_the_rule_at_fault_is_named():
         optimize(model, rules=[invalid])
     with pytest.raises(ValueError, match='did you mean "fuse_gelu"'):
         optimize(model, skip=["fuse_glue"])
+
+
+def test_no_declared_shapes_lead_onnx_runtime_to_its_slower_fused_layer_norm(tmp_path):
+    def ops_in_onnx_runtime(model):
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return ops(onnx.load(tmp_path / "fused.onnx"))
+
+    body = "s = Shape(x)  e = Expand(g, s)  t = Tanh(e)  a = Add(t, x)  y = LayerNormalization(a, g, b)"
+    model = unary(body, "float[N, T, 8]", g=random(8), b=random(8, seed=1))
+    assert ops_in_onnx_runtime(optimized(model)) == ops_in_onnx_runtime(model)
+    assert "SkipLayerNormalization" in ops_in_onnx_runtime(optimized(model, enable="infer_shapes"))

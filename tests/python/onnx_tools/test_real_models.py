@@ -1,10 +1,14 @@
 """MiniLM and the `onnx` package's light models, optimized with default options."""
 
+import copy
+
 import numpy
 import onnx
 import pytest
 from graphs import command, run
-from onnx_models import light_model, minilm
+from huggingface_hub import hf_hub_download
+from onnx_models import light_model, minilm, quantized_minilm
+from tokenizers import Tokenizer
 
 from sinnet.onnx import Model, compare, generate_random_inputs, optimize
 
@@ -60,3 +64,60 @@ def test_minilm_at_opset_20_gets_its_layer_norms_and_gelus_fused():
     assert operators.count("Gelu") == 6
     assert "ReduceMean" not in operators
     assert "Erf" not in operators
+
+
+SENTENCES = [
+    "Where is the card that I ordered last week?",
+    "The transfer has not arrived.",
+    "Rain is expected along the coast on Tuesday, with strong winds by the evening.",
+    "Thanks!",
+]
+# One weight of each kind, from every layer.
+TRIPLED = [
+    "layer.0/attention/self/query",
+    "layer.0/output/dense",
+    "layer.1/attention/self/key",
+    "layer.2/attention/self/value",
+    "layer.2/intermediate/dense",
+    "layer.3/attention/output/dense",
+    "layer.4/attention/self/query",
+    "layer.4/intermediate/dense",
+    "layer.5/output/dense",
+    "word_embeddings",
+]
+
+
+@pytest.fixture(scope="module")
+def int8(tmp_path_factory):
+    return onnx.load(quantized_minilm(tmp_path_factory.mktemp("int8") / "model.onnx"))
+
+
+def encoded(sentences):
+    path = hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json")
+    tokenizer = Tokenizer.from_file(path)
+    tokenizer.enable_padding()
+    texts = tokenizer.encode_batch(sentences)
+    return {
+        "input_ids": numpy.array([text.ids for text in texts]),
+        "attention_mask": numpy.array([text.attention_mask for text in texts]),
+        "token_type_ids": numpy.array([text.type_ids for text in texts]),
+    }
+
+
+# In a batch, the outputs at its padding would count too.
+@pytest.mark.parametrize("sentence", SENTENCES)
+def test_quantized_minilm_passes_by_its_cosine(int8, sentence):
+    assert compare(minilm(), int8, inputs=encoded([sentence]), min_cosine=0.9, trace=False)
+
+
+@pytest.mark.parametrize("place", TRIPLED)
+def test_a_tripled_scale_is_first_in_the_ranking(int8, place):
+    original = Model(minilm())
+    (node,) = [n for n in original.nodes if place in n.name and n.op_type in ("MatMul", "Gather")]
+    weight = node.inputs[1 if node.op_type == "MatMul" else 0]
+    broken = copy.deepcopy(int8)
+    (scale,) = [tensor for tensor in broken.graph.initializer if tensor.name == f"{weight}_scale"]
+    scale.CopyFrom(onnx.numpy_helper.from_array(3 * onnx.numpy_helper.to_array(scale), scale.name))
+    # Half of the cases have generated inputs.
+    inputs = encoded(SENTENCES) if TRIPLED.index(place) % 2 else None
+    assert compare(original, broken, inputs=inputs).ranking[0].node == node.name

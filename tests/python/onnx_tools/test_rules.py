@@ -1,10 +1,11 @@
 """Rules of a user's own."""
 
 import numpy
+import onnx
 import pytest
 from graphs import ops, parse, run, unary
 
-from sinnet.onnx import Rule, assert_numerically_equal, constant, near, one_of, optional, rewrite
+from sinnet.onnx import Rule, assert_numerically_equal, constant, near, one_of, optimize, optional, rewrite
 
 DOUBLE_NEG = Rule(lambda op, x: op.Neg(op.Neg(x)), lambda op, x: x, name="double_neg")
 
@@ -163,3 +164,24 @@ def test_faulty_rules_give_clear_errors():
         rewrite(model, [Rule(lambda op, x: x + x, lambda op, x: x, lambda: 1 / 0)])
     with pytest.raises(TypeError, match="z is none of the variables"):
         Rule(lambda op, x: x + x, lambda op, z: z)
+
+
+@pytest.mark.parametrize(
+    "ending", ["y = Reshape(a, size)", "b = Identity(a)  r = Reshape(b, size)  y = Identity(r)"]
+)
+def test_a_replacement_keeps_the_type_and_shape_of_what_it_replaces(ending):
+    quick_gelu = Rule(
+        lambda op, x: x * op.Sigmoid(x), lambda op, x: op.QuickGelu(x, alpha=1.0, _domain="com.microsoft")
+    )
+    model = unary(f"s = Sigmoid(x)  a = Mul(x, s)  size = Shape(x)  {ending}")
+    assert ops(optimize(model, rules=[quick_gelu]).model.to_proto()) == ["QuickGelu"]
+
+
+def test_that_type_and_shape_last_through_later_sweeps():
+    quick_gelu = Rule(
+        lambda op, x: x * op.Sigmoid(x), lambda op, x: op.QuickGelu(x, alpha=1.0, _domain="com.microsoft")
+    )
+    model = unary("s = Sigmoid(x)  a = Mul(x, s)  y = Neg(a)")
+    # Shapes are declared from the last sweep, which changes nothing.
+    result = optimize(model, rules=[quick_gelu], enable="infer_shapes").model.to_proto()
+    assert [onnx.helper.printable_value_info(info) for info in result.graph.value_info] == ["%a[FLOAT, Nx4]"]

@@ -4,12 +4,14 @@ mod compare;
 mod export;
 mod optimize;
 mod options;
+mod progress;
 
 use std::io::{self, Write};
 
 pub(crate) use compare::Compare;
 pub(crate) use export::Export;
 pub(crate) use optimize::Optimize;
+pub use progress::ComparisonBar;
 use sinnet::Result;
 
 /// Prints a line, and ignores a closed pipe. Otherwise a reader that stops early, such as `head`,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sinnet::Result;
 use sinnet_onnx::{Model, OptimizeOptions};
 
-use super::options::{CheckArgs, EvaluatorArgs};
+use super::options::{CheckArgs, EvaluatorArgs, parse_dim, parse_shape};
 use super::print;
 
 #[derive(clap::Args)]
@@ -22,9 +22,18 @@ pub(crate) struct Optimize {
     /// Leave out a rule or pass.
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     skip: Vec<String>,
-    /// Apply a rule that is off by default: fuse_layer_norm.
+    /// Apply a rule or pass that is off by default: fuse_layer_norm, infer_shapes.
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     enable: Vec<String>,
+    /// Fix the shape of an input, such as x=1,128.
+    #[arg(long, value_name = "INPUT=SIZES", value_parser = parse_shape)]
+    fix_shape: Vec<(String, Vec<usize>)>,
+    /// Fix the size of a symbolic dimension, such as batch=1.
+    #[arg(long, value_name = "NAME=SIZE", value_parser = parse_dim)]
+    fix_dim: Vec<(String, usize)>,
+    /// Make these values the outputs, and remove whatever they do not need.
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    outputs: Vec<String>,
     /// Print JSON.
     #[arg(long)]
     json: bool,
@@ -70,6 +79,9 @@ impl Optimize {
             if self.no_verify { None } else { Some(self.check.compare_options(&self.runner)?) };
         options.skip = self.skip.clone();
         options.enable = self.enable.clone();
+        options.fixed_shapes = self.fix_shape.clone();
+        options.fixed_dims = self.fix_dim.clone();
+        options.outputs = self.outputs.clone();
         Ok(options)
     }
 }

@@ -6,8 +6,11 @@ use std::str::FromStr;
 use clap::ValueEnum;
 use sinnet::{Error, Result};
 use sinnet_onnx::{
-    Args, CompareOptions, Evaluator, OptimizationLevel, Report, Verdict, load_npz, save_npz,
+    Args, CompareOptions, Evaluator, OnProgress, OptimizationLevel, Report, Verdict, load_npz,
+    save_npz,
 };
+
+use super::ComparisonBar;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Comparing")]
@@ -36,8 +39,14 @@ pub(super) struct CheckArgs {
     /// The least and greatest value of an input, such as mask=0:1.
     #[arg(long, value_name = "INPUT=LOW:HIGH", value_parser = parse_range)]
     range: Vec<(String, (f64, f64))>,
+    /// About the most time for trials [default: 15, or no limit with --trials]
+    #[arg(long, value_name = "SECONDS")]
+    max_seconds: Option<f64>,
+    /// About the most memory for a run on generated inputs, beyond the models, such as 500MB [default: 1GB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
+    max_memory: Option<usize>,
     /// On a difference, write the inputs that show it to this .npz file.
-    #[arg(long, value_name = "FILE", value_parser = parse_npz_path)]
+    #[arg(long, value_name = "FILE", value_parser = |text: &str| parse_output_path(text, "npz"))]
     save_inputs: Option<PathBuf>,
 }
 
@@ -65,6 +74,7 @@ enum EvaluatorName {
 }
 
 impl CheckArgs {
+    /// The options hold a progress bar, which is cleared when they are dropped.
     pub(super) fn compare_options(&self, runner: &EvaluatorArgs) -> Result<CompareOptions> {
         let mut options = CompareOptions::default();
         options.evaluator = runner.chosen_evaluator()?;
@@ -79,6 +89,13 @@ impl CheckArgs {
         options.shapes = self.shape.clone();
         options.dims = self.dim.clone();
         options.ranges = self.range.clone();
+        options.max_seconds = self.max_seconds;
+        options.max_memory = self.max_memory.unwrap_or(options.max_memory);
+        let bar = ComparisonBar::default();
+        options.on_progress = Some(OnProgress::new(move |progress| {
+            bar.show(progress);
+            Ok(())
+        }));
         Ok(options)
     }
 
@@ -117,13 +134,13 @@ impl EvaluatorArgs {
     }
 }
 
-fn parse_shape(text: &str) -> Result<(String, Vec<usize>)> {
+pub(super) fn parse_shape(text: &str) -> Result<(String, Vec<usize>)> {
     parse_named(text, "x=2,3", |sizes| {
         sizes.split_terminator([',', 'x']).map(parse_number).collect()
     })
 }
 
-fn parse_dim(text: &str) -> Result<(String, usize)> {
+pub(super) fn parse_dim(text: &str) -> Result<(String, usize)> {
     parse_named(text, "batch=4", parse_number)
 }
 
@@ -150,12 +167,25 @@ fn parse_number<T: FromStr>(text: &str) -> Option<T> {
     text.trim().parse().ok()
 }
 
+/// Parses a number of bytes that has a unit, such as `1.5GB`.
+fn parse_memory(text: &str) -> Result<usize> {
+    let text = text.trim().to_uppercase();
+    for (unit, bytes) in [("GB", 1e9), ("MB", 1e6)] {
+        if let Some(number) = text.strip_suffix(unit).and_then(parse_number::<f64>) {
+            return Ok((number * bytes) as usize);
+        }
+    }
+    Err(Error::invalid("expected something like 500MB or 4GB"))
+}
+
 /// A slip such as `--save-inputs model.onnx` must not replace a model.
-fn parse_npz_path(text: &str) -> Result<PathBuf> {
+pub(super) fn parse_output_path(text: &str, extension: &str) -> Result<PathBuf> {
     let path = PathBuf::from(text);
-    let is_named_npz = path.extension().is_some_and(|extension| extension == "npz");
-    if path.is_file() && !is_named_npz {
-        return Err(Error::invalid("this file exists, and its name does not end in .npz"));
+    let has_extension = path.extension().is_some_and(|found| found == extension);
+    if path.is_file() && !has_extension {
+        return Err(Error::invalid(format!(
+            "this file exists, and its name does not end in .{extension}"
+        )));
     }
     Ok(path)
 }

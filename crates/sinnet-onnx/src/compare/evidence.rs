@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::guards::MAX_ITERATIONS;
 use super::inputs::{Constraints, ShapeSet};
@@ -20,6 +20,10 @@ pub(super) struct Evidence {
     pub(super) neutral_failure: Option<String>,
     /// The first model that had a loop stopped by its guard.
     pub(super) stopped_loop: Option<Side>,
+    /// Whether a trial was left out, or failed, for lack of memory.
+    pub(super) lacked_memory: bool,
+    /// The names of the inputs that were generated as masks.
+    pub(super) masks: IndexSet<String>,
     /// For each open dimension, the sizes at which outputs were compared.
     compared_sizes: IndexMap<String, BTreeSet<usize>>,
 }
@@ -31,6 +35,8 @@ impl Evidence {
             one_sided_failure: None,
             neutral_failure: None,
             stopped_loop: None,
+            lacked_memory: false,
+            masks: IndexSet::new(),
             compared_sizes: IndexMap::new(),
         }
     }
@@ -49,6 +55,7 @@ impl Evidence {
 
     /// Notes that outputs were compared at the sizes of `shapes`.
     pub(super) fn note_compared_sizes(&mut self, shapes: &ShapeSet) {
+        self.masks.extend(shapes.masks.iter().cloned());
         for (name, size) in &shapes.open_sizes {
             self.compared_sizes.entry(name.clone()).or_default().insert(*size);
         }
@@ -69,6 +76,11 @@ impl Evidence {
         })
     }
 
+    /// Whether a verdict is impossible without more trials, at other sizes.
+    pub(super) fn needs_more_sizes(&self, constraints: &Constraints) -> bool {
+        self.report.trials == 0 || self.undertested_dimension(constraints).is_some()
+    }
+
     /// Why trials that showed no difference do not show equality either. `None` if they do.
     pub(super) fn doubt(&self, constraints: &Constraints, first_model: &Model) -> Option<String> {
         let Report { trials, noisy_trials, .. } = self.report;
@@ -80,6 +92,13 @@ impl Evidence {
         }
         if let Some(reason) = &self.one_sided_failure {
             return Some(reason.clone());
+        }
+        if self.lacked_memory && self.needs_more_sizes(constraints) {
+            let megabytes = constraints.options.max_memory / 1_000_000;
+            return Some(format!(
+                "too few sizes run within the budget of {megabytes} MB; raise --max-memory, or give \
+                 smaller shapes"
+            ));
         }
         if trials + noisy_trials == 0 {
             let which_inputs = if constraints.generates_inputs() {
@@ -95,10 +114,10 @@ impl Evidence {
                           so may hide a difference; give ranges or a wider tolerance";
             return Some(reason.into());
         }
-        if let Some(output) = self.output_never_compared(first_model) {
+        if let Some(output) = self.output_never_compared(constraints, first_model) {
             return Some(format!(
                 "output {:?} was always NaN, infinite or empty, so nothing finite was compared; \
-                 give inputs or ranges",
+                 give --inputs, or a --range on which the first model is finite",
                 output.name
             ));
         }
@@ -108,7 +127,7 @@ impl Evidence {
                  give that size if no other matters"
             ));
         }
-        if self.compared_count() == 0 {
+        if self.compared_count() == 0 && constraints.generates_inputs() {
             let reason =
                 "the models have no output with an element, so nothing finite was compared";
             return Some(reason.into());
@@ -124,12 +143,20 @@ impl Evidence {
         None
     }
 
-    /// An output that never had a finite element, though its declared shape allows for one.
-    fn output_never_compared(&self, first_model: &Model) -> Option<&OutputReport> {
-        let mut outputs = self.report.outputs.iter().zip(&first_model.graph.outputs);
-        outputs
-            .find(|(output, declared)| output.compared == 0 && !is_declared_empty(declared))
-            .map(|(output, _)| output)
+    /// An output that never had a finite element, though it was meant to have one.
+    fn output_never_compared(
+        &self,
+        constraints: &Constraints,
+        first_model: &Model,
+    ) -> Option<&OutputReport> {
+        for (output, declared) in self.report.outputs.iter().zip(&first_model.graph.outputs) {
+            // A caller who gives every input asks about those alone, even if they leave an output empty.
+            let is_empty_as_given = output.elements == 0 && !constraints.generates_inputs();
+            if output.compared == 0 && !is_empty_as_given && !is_declared_empty(declared) {
+                return Some(output);
+            }
+        }
+        None
     }
 }
 

@@ -4,14 +4,16 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::side::Side;
 use crate::evaluate::{Inputs, Value};
-use crate::graph::{Dim, Model, Tensor, Type, ValueInfo};
+use crate::graph::{DataType, Dim, Model, Tensor, Type, ValueInfo};
 
 /// An input of the first model with its partner in the second. Either may be missing.
 pub(super) struct PairedInput {
     /// Its name in each model that has it.
     pub(super) names: [Option<String>; 2],
-    /// The type that both models accept.
+    /// The type that both models accept. Of two float types, it is the narrower.
     pub(super) value_type: Option<Type>,
+    /// Its type in each model, if it is a tensor of another float type in each.
+    pub(super) float_types: Option<[DataType; 2]>,
     /// Its value if a caller leaves it out. `None` if either model requires it.
     pub(super) default: Option<Tensor>,
     /// The axes that one model fixes and the other leaves open.
@@ -31,6 +33,20 @@ impl PairedInput {
         self.names.iter().flatten().next().map_or("", String::as_str)
     }
 
+    /// Whether it is a tensor of `data_type` in one of the models.
+    pub(super) fn takes(&self, data_type: DataType) -> bool {
+        let is_common =
+            matches!(self.value_type, Some(Type::Tensor(common, _)) if common == data_type);
+        is_common || self.float_types.is_some_and(|types| types.contains(&data_type))
+    }
+
+    /// Says how its float type differs between the models, if it does.
+    pub(super) fn float_type_conflict(&self) -> Option<String> {
+        let [first, second] = self.float_types?;
+        let name = self.name();
+        Some(format!("input {name:?} is {first} in the first model and {second} in the second"))
+    }
+
     /// Its dimensions, or `None` if the rank is not declared.
     pub(super) fn dims(&self) -> Option<&[Dim]> {
         self.value_type.as_ref()?.tensor_dims()
@@ -40,13 +56,16 @@ impl PairedInput {
 /// A value for each [`PairedInput`], or `None` where the input keeps its default.
 pub(super) type TrialValues = [Option<Value>];
 
-/// `values` under the names that one model has for them.
+/// `values` under the names, and in the float types, that one model has for them.
 pub(super) fn inputs_for(side: Side, inputs: &[PairedInput], values: &TrialValues) -> Inputs {
     let mut named = Vec::new();
     for (input, value) in inputs.iter().zip(values) {
-        if let (Some(name), Some(value)) = (&input.names[side], value) {
-            named.push((name.clone(), value.clone()));
-        }
+        let (Some(name), Some(value)) = (&input.names[side], value) else { continue };
+        let value = match (value, input.float_types) {
+            (Value::Tensor(tensor), Some(types)) => tensor.in_float_type(types[side]).into(),
+            _ => value.clone(),
+        };
+        named.push((name.clone(), value));
     }
     named
 }
@@ -158,8 +177,9 @@ fn join_inputs(first: Option<Declared>, second: Option<Declared>) -> Result<Pair
     let types = both.map(|input| input?.info.value_type.as_ref());
     let is_required = both.map(|input| input.is_some_and(|input| input.default.is_none()));
 
+    let float_types = differing_float_types(types);
     let value_type = match types {
-        [Some(a), Some(b)] => Some(common_type(a, b).ok_or_else(|| {
+        [Some(a), Some(b)] => Some(common_input_type(a, b, float_types).ok_or_else(|| {
             let name = names[Side::First].as_deref().unwrap_or_default();
             format!("input {name:?} is {a} in the first model and {b} in the second")
         })?),
@@ -171,7 +191,31 @@ fn join_inputs(first: Option<Declared>, second: Option<Declared>) -> Result<Pair
     }
     // The checks above leave the second model requiring it only if the first does.
     let default = first.or(second).and_then(|input| input.default).cloned();
-    Ok(PairedInput { names, value_type, default, half_fixed_axes: half_fixed_axes(types) })
+    Ok(PairedInput {
+        names,
+        value_type,
+        float_types,
+        default,
+        half_fixed_axes: half_fixed_axes(types),
+    })
+}
+
+fn differing_float_types(types: [Option<&Type>; 2]) -> Option<[DataType; 2]> {
+    let [Some(Type::Tensor(first, _)), Some(Type::Tensor(second, _))] = types else { return None };
+    let are_floats = first.is_wide_float() && second.is_wide_float();
+    if are_floats && first != second { Some([*first, *second]) } else { None }
+}
+
+/// Like [`common_type`], but tensors of two `float_types` have the narrower one in common.
+fn common_input_type(
+    first: &Type,
+    second: &Type,
+    float_types: Option<[DataType; 2]>,
+) -> Option<Type> {
+    let Some([a, b]) = float_types else { return common_type(first, second) };
+    let narrower = if a.bits() < b.bits() { a } else { b };
+    let narrowed = |declared: &Type| Type::Tensor(narrower, declared.tensor_dims().map(Vec::from));
+    common_type(&narrowed(first), &narrowed(second))
 }
 
 fn half_fixed_axes(types: [Option<&Type>; 2]) -> Vec<HalfFixedAxis> {

@@ -5,41 +5,47 @@
 //! 1. `interface` pairs the inputs and outputs of the two models.
 //! 2. `random_ops` gives their random operators equal seeds, and `guards` keeps a generated input from
 //!    hanging or crashing the evaluator. `runner` loads the models that result.
-//! 3. `trials` runs both on many sets of inputs from `inputs`, and `tolerance` compares the outputs.
-//!    One such run is a *trial*.
-//! 4. If outputs disagree, `infinities`, `diagnose` and `rounding` look for a harmless cause.
+//! 3. `trials` runs both on many sets of inputs from `inputs`, within the `budget`. One such run is a
+//!    *trial*. `outputs` judges it, with `tolerance`.
+//! 4. If outputs disagree, `infinities` and `rounding` look for a harmless cause.
 //! 5. If none do, `evidence` decides whether enough was compared to call the models equal.
+//! 6. `trace` follows one trial through both graphs, and `timing` measures their speed.
 
 mod assert;
-mod diagnose;
+mod budget;
 mod evidence;
 mod guards;
 mod infinities;
 mod inputs;
 mod interface;
 mod options;
+mod outputs;
 mod random_ops;
 mod report;
 mod rounding;
 mod runner;
 mod side;
+mod timing;
 mod tolerance;
+mod trace;
 mod trials;
 
 pub use assert::{IntoModel, assert_numerically_equal};
+pub use budget::{OnProgress, Progress};
 use inputs::{Constraints, Generator, Magnitudes};
-use interface::{inputs_for, pair_inputs, pair_outputs};
+use interface::{PairedInput, inputs_for, pair_inputs, pair_outputs};
 pub(crate) use options::Origin;
 pub use options::{Args, CompareOptions};
 use random_ops::SeedOffset;
-pub use report::{Discrepancy, OutputReport, Report, Verdict};
-use runner::{LoadFailure, Runner};
+pub use report::{Discrepancy, OutputReport, Report, Timing, ValueReport, Verdict};
+use runner::{LoadFailure, Runner, attempt};
 use side::Side;
 use sinnet_base::{Error, Result};
 pub use tolerance::Tolerance;
+use trace::Tracer;
 use trials::Trials;
 
-use crate::evaluate::{Evaluator, Inputs, OptimizationLevel};
+use crate::evaluate::{Evaluator, Inputs, Session, Value};
 use crate::graph::Model;
 
 /// Runs both models on the same inputs, and compares their outputs.
@@ -60,10 +66,13 @@ pub(crate) fn compare_from(
     for model in originals {
         model.check()?;
     }
-    let mut evaluator = match &options.evaluator {
-        Some(evaluator) => evaluator.clone(),
-        None => Evaluator::find(OptimizationLevel::Off)?,
-    };
+    let evaluator = options.chosen_evaluator()?;
+    if options.time && evaluator.for_timing().is_none() {
+        return Err(Error::invalid(format!(
+            "timing needs ONNX Runtime, and the evaluator is {}",
+            evaluator.name()
+        )));
+    }
 
     let inputs = match pair_inputs(originals) {
         Ok(inputs) => inputs,
@@ -73,43 +82,134 @@ pub(crate) fn compare_from(
         Ok(partners) => partners,
         Err(conflict) => return Ok(Report::new(Verdict::Different, conflict, &evaluator)),
     };
-
     let constraints = Constraints::read(originals, &inputs, options)?;
-    let mut generator = Generator::new(originals, &constraints)?;
-    let mut shape_sets = generator.shapes.usual_sets()?;
+    let comparison = Comparison { origin, originals, inputs: &inputs, output_partners, evaluator };
+    let mut report = comparison.run(&constraints)?;
 
-    let mut models = originals.map(Model::clone);
-    let seed_offset = SeedOffset::new(options.seed);
-    let mut has_unpaired_randomness = false;
-    if let Some(seeded) = random_ops::with_equal_seeds(originals)? {
-        models = seeded.models;
-        has_unpaired_randomness = !seeded.are_paired;
-        evaluator = seed_offset.wrap(evaluator);
-        if !constraints.generates_inputs() {
+    // Models that take other float types are run for their errors, but one cannot stand in for the other.
+    if options.min_cosine.is_none()
+        && let Some(conflict) = inputs.iter().find_map(PairedInput::float_type_conflict)
+    {
+        report.verdict = Verdict::Different;
+        report.reason = conflict;
+    }
+    Ok(report)
+}
+
+/// Two models whose inputs and outputs correspond.
+struct Comparison<'a> {
+    origin: Origin,
+    originals: [&'a Model; 2],
+    inputs: &'a [PairedInput],
+    output_partners: Vec<usize>,
+    evaluator: Evaluator,
+}
+
+impl<'a> Comparison<'a> {
+    fn run(&self, constraints: &'a Constraints<'a>) -> Result<Report> {
+        let options = constraints.options;
+        let mut generator = Generator::new(self.originals, constraints)?;
+        let mut evaluator = self.evaluator.for_checking(constraints.max_bytes());
+
+        let mut models = self.originals.map(Model::clone);
+        let seed_offset = SeedOffset::new(options.seed);
+        let seeded = random_ops::with_equal_seeds(self.originals)?;
+        let is_random = seeded.is_some();
+        let mut has_unpaired_randomness = false;
+        if let Some(seeded) = seeded {
+            models = seeded.models;
+            has_unpaired_randomness = !seeded.are_paired;
+            evaluator = seed_offset.wrap(evaluator);
+        }
+
+        // The caller answers for inputs of their own, so only generated ones need guards.
+        if constraints.generates_inputs() {
+            for model in &mut models {
+                if let Some(guarded) = guards::with_guards(model)? {
+                    *model = guarded;
+                }
+            }
+        }
+
+        let partners = self.output_partners.clone();
+        let mut runner = match Runner::load(models, self.inputs, partners, &evaluator)? {
+            Ok(runner) => runner,
+            Err(LoadFailure { side, message }) => {
+                let reason = format!("the evaluator cannot load the {side} model: {message}");
+                let mut report = Report::new(Verdict::Inconclusive, reason, &evaluator);
+                report.second_fails = side == Side::Second;
+                return Ok(report);
+            }
+        };
+
+        generator.find_sum(|values| Ok(runner.run(Side::First, values)?.is_ok()))?;
+        let mut shape_sets = generator.shapes.usual_sets()?;
+        if is_random && !constraints.generates_inputs() {
             // The inputs are always the same, but the operators' random values still vary.
             shape_sets[0].trials = random_ops::OFFSET_COUNT;
         }
+        let trials = Trials::new(
+            &mut runner,
+            &mut generator,
+            self.origin,
+            &seed_offset,
+            has_unpaired_randomness,
+        );
+        let (mut report, sample) = trials.run(&shape_sets)?;
+        let Some(sample) = sample else { return Ok(report) };
+
+        let mut timed_values = None;
+        if options.time {
+            timed_values =
+                typical_values(&mut generator, &mut runner)?.or(Some(sample.values.clone()));
+        }
+        // What follows loads the models again, so these make room.
+        let models = runner.into_models();
+
+        let is_traced = report.verdict == Verdict::Different || options.min_cosine.is_some();
+        if options.trace.unwrap_or(is_traced) {
+            seed_offset.set_for_trial(sample.number);
+            let tracer = Tracer {
+                originals: self.originals,
+                models: &models,
+                inputs: self.inputs_for_both(&sample.values),
+                output_partners: &self.output_partners,
+                evaluator: &evaluator,
+                options,
+            };
+            tracer.fill_in(&mut report)?;
+            report.first_departure.take_if(|_| report.verdict != Verdict::Different);
+        }
+        if let Some(values) = timed_values
+            && let Some(evaluator) = self.evaluator.for_timing()
+        {
+            let inputs = self.inputs_for_both(&values);
+            report.timing = Some(timing::time_both(self.originals, &inputs, &evaluator, options)?);
+        }
+        Ok(report)
     }
 
-    // The caller answers for inputs of their own, so only generated ones need guards.
-    if constraints.generates_inputs() {
-        for model in &mut models {
-            if let Some(guarded) = guards::with_guards(model)? {
-                *model = guarded;
-            }
-        }
+    fn inputs_for_both(&self, values: &[Option<Value>]) -> [Inputs; 2] {
+        Side::BOTH.map(|side| inputs_for(side, self.inputs, values))
     }
+}
 
-    let runner = match Runner::load(models, &inputs, output_partners, &evaluator)? {
-        Ok(runner) => runner,
-        Err(LoadFailure { side, message }) => {
-            let reason = format!("the evaluator cannot load the {side} model: {message}");
-            let mut report = Report::new(Verdict::Inconclusive, reason, &evaluator);
-            report.second_fails = side == Side::Second;
-            return Ok(report);
-        }
+/// Inputs of a usual size, if both models run on them.
+fn typical_values(
+    generator: &mut Generator,
+    runner: &mut Runner,
+) -> Result<Option<Vec<Option<Value>>>> {
+    let Some(shapes) = generator.shapes.typical_set() else { return Ok(None) };
+    let Ok(values) = generator.values.next(&shapes, Magnitudes::StandardNormal) else {
+        return Ok(None);
     };
-    Trials::new(runner, generator, origin, seed_offset, has_unpaired_randomness).run(&shape_sets)
+    // The models are timed without their guards, so the inputs must have passed those.
+    for side in Side::BOTH {
+        if runner.run(side, &values)?.is_err() {
+            return Ok(None);
+        }
+    }
+    Ok(Some(values))
 }
 
 /// Seeded inputs for `model`: the first of the sets that [`compare`] would try.
@@ -118,6 +218,8 @@ pub fn generate_random_inputs(model: impl IntoModel) -> Result<Inputs> {
 }
 
 /// Like [`generate_random_inputs`], with the seed, inputs, shapes, dims and ranges of `options`.
+///
+/// A model with three named dimensions or more is run, to see whether one must be the sum of two others.
 pub fn generate_inputs(model: &Model, options: &CompareOptions) -> Result<Inputs> {
     options.check()?;
     model.check()?;
@@ -126,8 +228,26 @@ pub fn generate_inputs(model: &Model, options: &CompareOptions) -> Result<Inputs
     let inputs = pair_inputs(models).map_err(Error::invalid)?;
     let constraints = Constraints::read(models, &inputs, options)?;
     let mut generator = Generator::new(models, &constraints)?;
+    // Most models leave no choice of a sum, and are never loaded.
+    let mut loaded = None;
+    generator.find_sum(|values| {
+        if loaded.is_none() {
+            loaded = Some(load_for_probing(model, &constraints)?);
+        }
+        let Some(Some(session)) = &mut loaded else { return Ok(true) };
+        Ok(attempt(session(&inputs_for(Side::First, &inputs, values)))?.is_ok())
+    })?;
     let shape_sets = generator.shapes.usual_sets()?;
     let values =
         generator.values.next(&shape_sets[0], Magnitudes::Ordinary).map_err(Error::invalid)?;
     Ok(inputs_for(Side::First, &inputs, &values))
+}
+
+/// `None` if there is no evaluator that can load `model`. Inputs can be generated all the same.
+fn load_for_probing(model: &Model, constraints: &Constraints) -> Result<Option<Session>> {
+    let Ok(evaluator) = constraints.options.chosen_evaluator() else { return Ok(None) };
+    let guarded = guards::with_guards(model)?;
+    let loaded =
+        evaluator.for_checking(constraints.max_bytes()).load(guarded.as_ref().unwrap_or(model));
+    Ok(attempt(loaded)?.ok())
 }

@@ -2,10 +2,14 @@
 
 use sinnet_base::{Error, Result};
 
-use crate::evaluate::{Evaluator, Inputs, Value};
+use super::budget::{OnProgress, Progress};
+use crate::evaluate::{Evaluator, Inputs, OptimizationLevel, Value};
 
 const DEFAULT_RTOL: f64 = 1e-3;
 const DEFAULT_ATOL: f64 = 1e-5;
+const DEFAULT_SECONDS: f64 = 15.0;
+const DEFAULT_MEMORY: usize = 1_000_000_000;
+const MIN_MEMORY: usize = 1_000_000;
 const MAX_TRIALS: usize = 1_000_000;
 
 /// How to [`compare`](crate::compare). Start from `default()`, and set fields.
@@ -16,6 +20,9 @@ pub struct CompareOptions {
     pub rtol: f64,
     /// The absolute part of that tolerance. 1e-5 by default.
     pub atol: f64,
+    /// Judge float outputs by their cosine instead, as a quantized model needs: in each trial, each must
+    /// have at least this. Float types may then differ, and only ordinary inputs are generated.
+    pub min_cosine: Option<f64>,
     /// The same seed always gives the same generated inputs.
     pub seed: u64,
     /// The number of ordinary sets of inputs to generate. By default it is 16 to 256, more for a cheaper
@@ -31,6 +38,18 @@ pub struct CompareOptions {
     pub ranges: Vec<(String, (f64, f64))>,
     /// What runs the models. By default, [`Evaluator::find`] with optimizations off.
     pub evaluator: Option<Evaluator>,
+    /// About the most seconds to spend on trials. Those that a verdict needs run all the same. By
+    /// default it is 15, or there is no limit if `trials` is set.
+    pub max_seconds: Option<f64>,
+    /// About the most bytes that generated inputs may make a run take, beyond the models. 1 GB by default.
+    pub max_memory: usize,
+    /// Whether to report the errors of [inner values](crate::Report::values). By default that is done
+    /// if the models differ, or `min_cosine` is set.
+    pub trace: Option<bool>,
+    /// Whether to [time](crate::Report::timing) both models. That needs ONNX Runtime.
+    pub time: bool,
+    /// What to call between runs.
+    pub on_progress: Option<OnProgress>,
 }
 
 /// Inputs that the caller gives.
@@ -65,6 +84,7 @@ impl Default for CompareOptions {
         Self {
             rtol: DEFAULT_RTOL,
             atol: DEFAULT_ATOL,
+            min_cosine: None,
             seed: 0,
             trials: None,
             inputs: Args::Generated,
@@ -72,6 +92,11 @@ impl Default for CompareOptions {
             dims: Vec::new(),
             ranges: Vec::new(),
             evaluator: None,
+            max_seconds: None,
+            max_memory: DEFAULT_MEMORY,
+            trace: None,
+            time: false,
+            on_progress: None,
         }
     }
 }
@@ -83,6 +108,20 @@ impl CompareOptions {
             if !(value.is_finite() && value >= 0.0) {
                 return Err(Error::mismatch("a finite number that is not negative", value).at(name));
             }
+        }
+        if let Some(cosine) = self.min_cosine
+            && !(cosine > 0.0 && cosine <= 1.0)
+        {
+            return Err(Error::mismatch("a number above 0 and up to 1", cosine).at("min_cosine"));
+        }
+        if let Some(seconds) = self.max_seconds
+            && (seconds.is_nan() || seconds < 0.0)
+        {
+            return Err(Error::mismatch("a number that is not negative", seconds).at("max_seconds"));
+        }
+        if self.max_memory < MIN_MEMORY {
+            let expected = format!("at least {MIN_MEMORY} bytes");
+            return Err(Error::mismatch(expected, self.max_memory).at("max_memory"));
         }
         if let Some(trials) = self.trials
             && !(1..=MAX_TRIALS).contains(&trials)
@@ -98,6 +137,31 @@ impl CompareOptions {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn chosen_evaluator(&self) -> Result<Evaluator> {
+        match &self.evaluator {
+            Some(evaluator) => Ok(evaluator.clone()),
+            None => Evaluator::find(OptimizationLevel::Off),
+        }
+    }
+
+    /// The seconds that the trials may take.
+    pub(super) fn seconds_for_trials(&self) -> f64 {
+        let default = if self.trials.is_some() { f64::INFINITY } else { DEFAULT_SECONDS };
+        self.max_seconds.unwrap_or(default)
+    }
+
+    pub(super) fn show_progress(
+        &self,
+        stage: &'static str,
+        done: usize,
+        total: usize,
+    ) -> Result<()> {
+        match &self.on_progress {
+            Some(on_progress) => on_progress.call(Progress { stage, done, total }),
+            None => Ok(()),
+        }
     }
 
     /// Whether the caller tightened a tolerance. Then even differences from rounding count.

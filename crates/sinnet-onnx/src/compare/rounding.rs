@@ -8,7 +8,7 @@
 //! Rounding can also push a value across a discontinuity, as of `Floor` or a quantizer, and so move an
 //! output by a whole step. Runs with a larger perturbation find the elements that sit at one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use sinnet_base::Result;
 use sinnet_ops::RandomStream;
@@ -34,8 +34,6 @@ const NOISE_MARGIN_16_BIT: f64 = 4.0;
 const MAX_NOISE_SAMPLES: usize = 4096;
 /// Of this many elements, one may differ because it sits at a discontinuity.
 const ELEMENTS_PER_DISCONTINUITY: usize = 1000;
-/// No perturbed copies are loaded of a model with more bytes of weights than this.
-const MAX_PERTURBED_MODEL_BYTES: usize = 1 << 30;
 
 /// Operators whose last bit depends on how they are computed.
 const INEXACT_OPERATORS: [&str; 23] = [
@@ -86,9 +84,9 @@ pub(super) struct RoundingCheck<'a> {
     constraints: &'a Constraints<'a>,
     /// The numbers that the models mention, as the bits of `f32`.
     model_numbers: HashSet<u32>,
-    /// Copies of the first model that perturb their inner results, each loaded when it is first
-    /// needed. `None` where there is no such copy, or it does not load.
-    perturbed_models: Vec<Option<Session>>,
+    /// Copies of the first model that perturb their inner results, by their seeds. Each is loaded when
+    /// it is first needed. `None` where there is no such copy, or it does not load.
+    perturbed_models: HashMap<usize, Option<Session>>,
 }
 
 impl<'a> RoundingCheck<'a> {
@@ -98,7 +96,7 @@ impl<'a> RoundingCheck<'a> {
         model_numbers: &[f64],
     ) -> Self {
         let model_numbers = model_numbers.iter().map(|&number| (number as f32).to_bits()).collect();
-        Self { tolerance, constraints, model_numbers, perturbed_models: Vec::new() }
+        Self { tolerance, constraints, model_numbers, perturbed_models: HashMap::new() }
     }
 
     /// Whether rounding explains why the models' `outputs` for `values` disagree.
@@ -108,62 +106,83 @@ impl<'a> RoundingCheck<'a> {
         values: &TrialValues,
         outputs: &[Vec<Value>; 2],
     ) -> Result<bool> {
-        let mut runs = self.run_on_perturbed_inputs(runner, values)?;
-        if self.runs_explain(&runs, outputs, &runner.output_partners) {
-            return Ok(true);
+        // More runs can only explain more, so they stop as soon as they explain all.
+        let mut runs = PerturbedRuns::default();
+        for run in 0..RUNS_PER_KIND {
+            runs.small.extend(self.run_on_perturbed_inputs(
+                runner,
+                values,
+                Perturbation::Small,
+                run,
+            )?);
+            if self.runs_explain(&runs, outputs, &runner.output_partners) {
+                return Ok(true);
+            }
         }
-        // Loading more models costs far more, so it comes second.
-        runs.small.extend(self.run_perturbed_models(runner, values)?);
+        for run in 0..RUNS_PER_KIND {
+            // Large runs come in opposite pairs, so that one of the two crosses a discontinuity.
+            let sign = if run % 2 == 0 { 1.0 } else { -1.0 };
+            let large = Perturbation::Large(sign * LARGE_PERTURBATION_FACTOR);
+            runs.large.extend(self.run_on_perturbed_inputs(runner, values, large, run / 2)?);
+        }
+        // Loading more models costs far more, so it comes last.
+        for run in 0..RUNS_PER_KIND {
+            if self.runs_explain(&runs, outputs, &runner.output_partners) {
+                return Ok(true);
+            }
+            runs.small.extend(self.run_perturbed_model(runner, values, run)?);
+        }
         Ok(self.runs_explain(&runs, outputs, &runner.output_partners))
     }
 
+    /// The first model's outputs, unless the perturbation changes nothing or makes it fail.
     fn run_on_perturbed_inputs(
         &self,
         runner: &mut Runner,
         values: &TrialValues,
-    ) -> Result<PerturbedRuns> {
-        let mut outputs_for = |perturbation, seed| -> Result<Option<Vec<Value>>> {
-            let perturbed = self.perturb_inputs(values, perturbation, seed);
-            if perturbed == values {
-                return Ok(None);
-            }
-            Ok(runner.run(Side::First, &perturbed)?.ok())
-        };
-        let mut runs = PerturbedRuns::default();
-        for run in 0..RUNS_PER_KIND {
-            runs.small.extend(outputs_for(Perturbation::Small, run)?);
-            // Large runs come in opposite pairs, so that one of the two crosses a discontinuity.
-            let sign = if run % 2 == 0 { 1.0 } else { -1.0 };
-            let large = Perturbation::Large(sign * LARGE_PERTURBATION_FACTOR);
-            runs.large.extend(outputs_for(large, run / 2)?);
+        perturbation: Perturbation,
+        seed: usize,
+    ) -> Result<Option<Vec<Value>>> {
+        let perturbed = self.perturb_inputs(values, perturbation, seed);
+        if perturbed == values {
+            return Ok(None);
         }
-        Ok(runs)
+        Ok(runner.run(Side::First, &perturbed)?.ok())
     }
 
-    /// The outputs of each copy of the first model that perturbs its inner results.
-    fn run_perturbed_models(
+    /// The outputs of a copy of the first model that perturbs its inner results.
+    fn run_perturbed_model(
         &mut self,
         runner: &Runner,
         values: &TrialValues,
-    ) -> Result<Vec<Vec<Value>>> {
-        let mut results = Vec::new();
-        for run in 0..RUNS_PER_KIND {
-            if self.perturbed_models.len() == run {
-                let session = match perturb_model(&runner.models[Side::First], run)? {
-                    Some(model) => attempt(runner.evaluator.load(&model))?.ok(),
-                    None => None,
-                };
-                self.perturbed_models.push(session);
-            }
-            // These seeds differ from those of the runs before.
-            let perturbed = self.perturb_inputs(values, Perturbation::Small, RUNS_PER_KIND + run);
-            if let Some(session) = &mut self.perturbed_models[run]
-                && let Ok(outputs) = attempt(session(&runner.inputs_for(Side::First, &perturbed)))?
-            {
-                results.push(outputs);
-            }
+        seed: usize,
+    ) -> Result<Option<Vec<Value>>> {
+        let model = &runner.models[Side::First];
+        let max_memory = self.constraints.options.max_memory;
+        let weight_bytes = model.weight_bytes();
+        if weight_bytes > max_memory {
+            return Ok(None);
         }
-        Ok(results)
+        let mut session = match self.perturbed_models.remove(&seed) {
+            Some(session) => session,
+            None => match perturb_model(model, seed)? {
+                Some(perturbed) => attempt(runner.evaluator.load(&perturbed))?.ok(),
+                None => None,
+            },
+        };
+
+        // These seeds differ from those of the runs before.
+        let perturbed = self.perturb_inputs(values, Perturbation::Small, RUNS_PER_KIND + seed);
+        let inputs = runner.inputs_for(Side::First, &perturbed);
+        let outputs = match &mut session {
+            Some(session) => attempt(session(&inputs))?.ok(),
+            None => None,
+        };
+        // The copies stay loaded only if they take at most half of the budget together.
+        if 2 * RUNS_PER_KIND * weight_bytes <= max_memory {
+            self.perturbed_models.insert(seed, session);
+        }
+        Ok(outputs)
     }
 
     /// `values` with the generated float tensors perturbed.
@@ -274,6 +293,9 @@ struct Comparisons<'a> {
 impl Comparisons<'_> {
     fn show_only_rounding(&self) -> bool {
         let pair = self.between_models;
+        if pair.changes_type() {
+            return false;
+        }
         let is_16_bit = pair.data_type().bits() == Some(16);
         let margin = if is_16_bit { NOISE_MARGIN_16_BIT } else { NOISE_MARGIN };
         let median_noise = self.median_noise();
@@ -327,15 +349,9 @@ impl Comparisons<'_> {
 /// A copy of `model` that scales the result of each inexact node of its main graph by one unit in the
 /// last place, up or down. That shows noise which does not come from the inputs.
 ///
-/// `None` if the model is too large to load again, or has no such node.
+/// `None` if the model has no such node.
 fn perturb_model(model: &Model, seed: usize) -> Result<Option<Model>> {
     let mut model = model.flattened()?;
-    let mut weight_bytes = 0;
-    model.visit_tensors(&mut |tensor| weight_bytes += tensor.byte_count());
-    if weight_bytes > MAX_PERTURBED_MODEL_BYTES {
-        return Ok(None);
-    }
-
     let facts = Facts::of(&model.graph, model.opset());
     let mut names = Names::make_unique(&mut model.graph);
     let mut random = RandomStream::new(seed as u64);

@@ -1,11 +1,12 @@
 //! The two models of a comparison, loaded and ready to run.
 
-use sinnet_base::{ErrorKind, Result};
+use sinnet_base::{Error, ErrorKind, Result};
 
 use super::guards;
 use super::interface::{PairedInput, TrialValues, inputs_for};
 use super::side::Side;
-use crate::evaluate::{Evaluator, Inputs, Session, Value};
+use super::tolerance::Tolerance;
+use crate::evaluate::{Evaluator, Inputs, Session, Value, is_over_memory_limit};
 use crate::graph::Model;
 
 /// An evaluator's message is cut to this many bytes before it goes into a report.
@@ -16,6 +17,8 @@ pub(super) struct Failure {
     pub(super) message: String,
     /// Whether the guard of a loop caused it.
     pub(super) is_stopped_loop: bool,
+    /// Whether the budget of memory caused it.
+    pub(super) is_over_memory: bool,
 }
 
 /// The result of loading or running a model.
@@ -32,11 +35,12 @@ pub(super) fn attempt<T>(result: Result<T>) -> Result<Attempt<T>> {
     }
     let mut message = error.to_string();
     let is_stopped_loop = guards::is_stopped_loop(&message);
+    let is_over_memory = is_over_memory_limit(&message);
     if message.len() > MAX_MESSAGE_BYTES {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         message.push_str("...");
     }
-    Ok(Err(Failure { message, is_stopped_loop }))
+    Ok(Err(Failure { message, is_stopped_loop, is_over_memory }))
 }
 
 /// Which model the evaluator could not load, and why.
@@ -86,7 +90,35 @@ impl<'a> Runner<'a> {
     /// One model's outputs, in its own order.
     pub(super) fn run(&mut self, side: Side, values: &TrialValues) -> Result<Attempt<Vec<Value>>> {
         let inputs = self.inputs_for(side, values);
-        attempt(self.sessions[side](&inputs))
+        let outputs = self.sessions[side](&inputs).and_then(|outputs| {
+            if outputs.len() != self.output_partners.len() {
+                return Err(Error::invalid("it gave the wrong number of outputs"));
+            }
+            Ok(outputs)
+        });
+        attempt(outputs)
+    }
+
+    /// Whether either model gives something other than `outputs` when it runs on the same values again.
+    pub(super) fn is_nondeterministic(
+        &mut self,
+        tolerance: Tolerance,
+        values: &TrialValues,
+        outputs: &[Vec<Value>; 2],
+    ) -> Result<bool> {
+        for side in Side::BOTH {
+            let Ok(repeated) = self.run(side, values)? else { continue };
+            let mut pairs = outputs[side].iter().zip(&repeated);
+            if pairs.any(|(before, after)| !tolerance.agree(before, after)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Unloads the models, and returns them.
+    pub(super) fn into_models(self) -> [Model; 2] {
+        self.models
     }
 
     /// `values` under the names that one model has for them.

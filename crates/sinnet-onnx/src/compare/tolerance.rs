@@ -1,6 +1,6 @@
 //! Comparing two values element by element.
 
-use sinnet_ops::difference::absolute_error;
+use sinnet_ops::difference::{Closeness, absolute_error};
 
 use super::report::{Discrepancy, OutputReport};
 use crate::evaluate::Value;
@@ -41,24 +41,56 @@ impl Tolerance {
     ///
     /// Elements that disagree show in `total.differing`. The result is `Err` only if the values differ
     /// in type or shape, with a text such as `float32[2] in the first model and float32[3] in the second`.
+    /// Where only their float types differ, the elements are added all the same.
     pub fn compare(
         self,
         first: &Value,
         second: &Value,
         total: &mut OutputReport,
     ) -> Result<(), String> {
-        for pair in pair_tensors(first, second)? {
-            for index in 0..pair.len() {
-                self.add_element(&pair, index, total);
-            }
+        let pairs = pair_tensors(first, second)?;
+        for pair in &pairs {
+            self.add_pair(pair, total);
         }
-        Ok(())
+        match pairs.into_iter().find(TensorPair::changes_type) {
+            Some(pair) => Err(type_mismatch(&pair.first.into(), &pair.second.into())),
+            None => Ok(()),
+        }
     }
 
     /// Whether two values have the same type and shape, and all their elements agree.
     pub(super) fn agree(self, first: &Value, second: &Value) -> bool {
         let mut total = OutputReport::default();
         self.compare(first, second, &mut total).is_ok() && total.differing == 0
+    }
+
+    /// Like [`agree`](Self::agree), but floats may have two types, and differ by the rounding of either.
+    pub(super) fn agree_in_any_float_type(self, first: &Value, second: &Value) -> bool {
+        let Ok(pairs) = pair_tensors(first, second) else { return false };
+        let mut total = OutputReport::default();
+        for pair in &pairs {
+            let mut tolerance = self;
+            if pair.changes_type() {
+                for tensor in [&pair.first, &pair.second] {
+                    tolerance.rtol =
+                        tolerance.rtol.max(tensor.data_type().epsilon().unwrap_or(0.0));
+                }
+            }
+            tolerance.add_pair(pair, &mut total);
+        }
+        total.differing == 0
+    }
+
+    fn add_pair(self, pair: &TensorPair, total: &mut OutputReport) {
+        total.elements += pair.len() as u64;
+        // A rewritten model often gives the very same bits, which takes far less work to see.
+        if pair.first == pair.second {
+            total.compared += finite_count(&pair.first) as u64;
+            return;
+        }
+        for index in 0..pair.len() {
+            self.add_element(pair, index, total);
+        }
     }
 
     fn add_element(self, pair: &TensorPair, index: usize, total: &mut OutputReport) {
@@ -107,7 +139,44 @@ impl Tolerance {
     }
 }
 
-/// Two tensors of one type and shape, from the same place in two values.
+/// How close `second` is to `first`. `None` if they hold strings, or differ in more than their float type.
+pub(super) fn closeness(first: &Value, second: &Value) -> Option<Closeness> {
+    let pairs = pair_tensors(first, second).ok()?;
+    if !pairs.iter().all(|pair| pair.data_type().is_real()) {
+        return None;
+    }
+    if first == second {
+        return Some(Closeness::EXACT);
+    }
+    let elements = pairs.iter().flat_map(|TensorPair { first, second, .. }| {
+        (0..first.len()).map(|index| (first.float_at(index), second.float_at(index)))
+    });
+    Some(Closeness::of(elements))
+}
+
+/// The tensors in a value, with complex ones as floats.
+fn tensors_of(value: &Value) -> Vec<Tensor> {
+    let pairs = pair_tensors(value, value).unwrap_or_default();
+    pairs.into_iter().map(|pair| pair.first).collect()
+}
+
+pub(super) fn holds_floats(value: &Value) -> bool {
+    tensors_of(value).iter().all(|tensor| tensor.data_type().is_float())
+}
+
+/// Whether a value holds a NaN or an infinity.
+pub(super) fn has_non_finite(value: &Value) -> bool {
+    tensors_of(value).iter().any(|tensor| finite_count(tensor) < tensor.len())
+}
+
+fn finite_count(tensor: &Tensor) -> usize {
+    if !tensor.data_type().is_float() {
+        return tensor.len();
+    }
+    (0..tensor.len()).filter(|&index| tensor.float_at(index).is_finite()).count()
+}
+
+/// Two tensors of one shape, from the same place in two values. They have one type, or are both floats.
 pub(super) struct TensorPair {
     first: Tensor,
     second: Tensor,
@@ -122,6 +191,10 @@ impl TensorPair {
 
     pub(super) fn data_type(&self) -> DataType {
         self.first.data_type()
+    }
+
+    pub(super) fn changes_type(&self) -> bool {
+        self.first.data_type() != self.second.data_type()
     }
 
     fn discrepancy(&self, flat_index: usize, error: f64) -> Discrepancy {
@@ -150,7 +223,7 @@ fn element_text(tensor: &Tensor, index: usize) -> String {
     }
 }
 
-/// Pairs up the tensors in two values. An error says how the values differ in type or shape.
+/// Pairs up the tensors in two values. An error says how they differ in more than their float type.
 pub(super) fn pair_tensors(first: &Value, second: &Value) -> Result<Vec<TensorPair>, String> {
     let mut pairs = Vec::new();
     collect_pairs(first, second, &[], &mut pairs)?;
@@ -164,7 +237,7 @@ fn collect_pairs(
     pairs: &mut Vec<TensorPair>,
 ) -> Result<(), String> {
     match (first, second) {
-        (Value::Tensor(a), Value::Tensor(b)) if a.has_type_and_shape_of(b) && a.is_understood() => {
+        (Value::Tensor(a), Value::Tensor(b)) if are_comparable(a, b) => {
             pairs.push(TensorPair {
                 first: complex_as_floats(a),
                 second: complex_as_floats(b),
@@ -190,6 +263,12 @@ fn collect_pairs(
         _ => return Err(type_mismatch(first, second)),
     }
     Ok(())
+}
+
+fn are_comparable(a: &Tensor, b: &Tensor) -> bool {
+    let are_floats = a.data_type().is_float() && b.data_type().is_float();
+    let have_one_type = a.data_type() == b.data_type() && a.is_understood();
+    a.shape() == b.shape() && (have_one_type || are_floats)
 }
 
 /// A complex tensor as floats, with a last axis for the two parts. Any other tensor stays as it is.

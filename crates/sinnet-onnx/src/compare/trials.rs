@@ -1,24 +1,28 @@
 //! Running both models on one set of inputs after another, until there is a verdict.
 
 use sinnet_base::Result;
+use sinnet_ops::difference::Closeness;
 
-use super::diagnose::{first_departure, is_nondeterministic};
+use super::budget::Clock;
 use super::evidence::Evidence;
 use super::infinities::excuse_differences;
 use super::inputs::{EdgeCase, Generator, Magnitudes, ShapeSet, SpecialValue};
 use super::interface::TrialValues;
 use super::options::Origin;
+use super::outputs::{Judgement, is_worse, worst_error};
 use super::random_ops::SeedOffset;
 use super::report::{OutputReport, Report, Verdict};
 use super::rounding::RoundingCheck;
 use super::runner::{Attempt, Failure, Runner};
 use super::side::Side;
-use super::tolerance::Tolerance;
+use super::tolerance::{Tolerance, has_non_finite};
 use crate::evaluate::Value;
 
 /// Bounds on how many trials a set of shapes may add to make up for useless ones.
 const MIN_RETRIES: usize = 8;
 const MAX_RETRIES: usize = 32;
+/// The share of the time that the ordinary trials may take. The rest is for edge cases.
+const ORDINARY_SHARE: f64 = 0.6;
 
 /// A verdict, with its reason.
 struct Conclusion {
@@ -36,6 +40,7 @@ impl Conclusion {
 #[derive(Clone, Copy)]
 struct Trial<'a> {
     values: &'a TrialValues,
+    shapes: &'a ShapeSet,
     /// `None` for an ordinary trial.
     edge_case: Option<EdgeCase>,
 }
@@ -50,15 +55,24 @@ impl Trial<'_> {
     }
 }
 
+/// The trial to look into afterwards: the one that showed a difference, or else a usual one.
+pub(super) struct Sample {
+    pub(super) values: Vec<Option<Value>>,
+    /// How many trials came before it, which settles the values of random operators.
+    pub(super) number: usize,
+    /// The error of its worst output.
+    error: Option<Closeness>,
+}
+
 /// A comparison in progress. Its `run_*` methods return `Some` as soon as the verdict is settled.
-pub(super) struct Trials<'a> {
-    runner: Runner<'a>,
-    generator: Generator<'a>,
+pub(super) struct Trials<'a, 'b> {
+    runner: &'b mut Runner<'a>,
+    generator: &'b mut Generator<'a>,
     origin: Origin,
     tolerance: Tolerance,
     /// `None` if differences count even where rounding explains them.
     rounding_check: Option<RoundingCheck<'a>>,
-    seed_offset: SeedOffset,
+    seed_offset: &'b SeedOffset,
     /// Whether the two models' random operators may get different values.
     has_unpaired_randomness: bool,
     evidence: Evidence,
@@ -67,20 +81,25 @@ pub(super) struct Trials<'a> {
     /// Whether an edge case was dropped because a loop of the first model did not end on it.
     dropped_endless_edge_case: bool,
     started_count: usize,
+    clock: Clock,
+    sample: Option<Sample>,
 }
 
-impl<'a> Trials<'a> {
+impl<'a, 'b> Trials<'a, 'b> {
     pub(super) fn new(
-        runner: Runner<'a>,
-        generator: Generator<'a>,
+        runner: &'b mut Runner<'a>,
+        generator: &'b mut Generator<'a>,
         origin: Origin,
-        seed_offset: SeedOffset,
+        seed_offset: &'b SeedOffset,
         has_unpaired_randomness: bool,
     ) -> Self {
         let constraints = generator.constraints;
         let options = constraints.options;
         let tolerance = Tolerance { rtol: options.rtol, atol: options.atol };
-        let rounding_check = if constraints.generates_inputs() && !options.has_tighter_tolerance() {
+        let excuses_rounding = constraints.generates_inputs()
+            && !options.has_tighter_tolerance()
+            && options.min_cosine.is_none();
+        let rounding_check = if excuses_rounding {
             Some(RoundingCheck::new(tolerance, constraints, generator.values.model_numbers()))
         } else {
             None
@@ -108,13 +127,15 @@ impl<'a> Trials<'a> {
             edge_case_base: None,
             dropped_endless_edge_case: false,
             started_count: 0,
+            clock: Clock::start(options.seconds_for_trials()),
+            sample: None,
         }
     }
 
     /// Runs the whole comparison, starting with the trials of `shape_sets`.
-    pub(super) fn run(mut self, shape_sets: &[ShapeSet]) -> Result<Report> {
+    pub(super) fn run(mut self, shape_sets: &[ShapeSet]) -> Result<(Report, Option<Sample>)> {
         let Conclusion { verdict, reason } = self.conclude(shape_sets)?;
-        Ok(Report { verdict, reason, ..self.evidence.report })
+        Ok((Report { verdict, reason, ..self.evidence.report }, self.sample))
     }
 
     fn conclude(&mut self, shape_sets: &[ShapeSet]) -> Result<Conclusion> {
@@ -132,7 +153,9 @@ impl<'a> Trials<'a> {
             }
         }
 
+        // A quantized model is not meant for edge cases.
         if constraints.generates_inputs()
+            && constraints.options.min_cosine.is_none()
             && self.doubt().is_none()
             && let Some(conclusion) = self.run_edge_cases()?
         {
@@ -152,8 +175,16 @@ impl<'a> Trials<'a> {
     fn reason_for_equality(&self) -> String {
         let Tolerance { rtol, atol } = self.tolerance;
         let count = self.evidence.compared_count();
-        let mut reason =
-            format!("{count} finite values agree, floats within rtol {rtol:e} and atol {atol:e}");
+        let mut reason = match self.generator.constraints.options.min_cosine {
+            Some(cosine) => format!("{count} finite values agree, floats to a cosine of {cosine}"),
+            None if count == 0 => "the outputs are empty, and have the same shapes".to_owned(),
+            None => format!(
+                "{count} finite values agree, floats within rtol {rtol:e} and atol {atol:e}"
+            ),
+        };
+        for mask in &self.evidence.masks {
+            reason += &format!("; {mask:?} was tried only as ones followed by zeros");
+        }
         if self.dropped_endless_edge_case {
             reason += "; edge cases on which the first model's loop did not end were not compared";
         }
@@ -166,39 +197,58 @@ impl<'a> Trials<'a> {
     }
 
     fn run_shape_sets(&mut self, shape_sets: &[ShapeSet]) -> Result<Option<Conclusion>> {
-        for shapes in shape_sets {
-            if shapes.trials > 0
-                && let Some(conclusion) = self.run_shape_set(shapes)?
-            {
+        let mut done = 0;
+        let total = shape_sets.iter().map(|shapes| shapes.trials).sum();
+        for shapes in shape_sets.iter().filter(|shapes| shapes.trials > 0) {
+            if let Some(conclusion) = self.run_shape_set(shapes, done, total)? {
                 return Ok(Some(conclusion));
             }
+            done += shapes.trials;
         }
         Ok(None)
     }
 
-    /// Runs the ordinary trials of one set of shapes.
-    fn run_shape_set(&mut self, shapes: &ShapeSet) -> Result<Option<Conclusion>> {
+    /// Runs the ordinary trials of one set of shapes. `done` of `total` trials were planned before them.
+    fn run_shape_set(
+        &mut self,
+        shapes: &ShapeSet,
+        done: usize,
+        total: usize,
+    ) -> Result<Option<Conclusion>> {
+        let constraints = self.generator.constraints;
         self.evidence.note_dimensions(shapes);
 
         // A trial that fails, or gives nothing finite, is made up for by another.
         let mut max_trials = shapes.trials;
-        if self.generator.constraints.trial_count_is_automatic() {
+        if constraints.trial_count_is_automatic() {
             max_trials += shapes.trials.clamp(MIN_RETRIES, MAX_RETRIES);
         }
+        // Each set stops at its share of the time, so that later ones get their turn.
+        let time_share = ORDINARY_SHARE * (done + shapes.trials) as f64 / total as f64;
 
         let mut useful_trials = 0;
-        for _ in 0..max_trials {
+        for started in 0..max_trials {
+            let has_time = if started == 0 {
+                self.evidence.needs_more_sizes(constraints)
+                    || self.clock.has_time_for(shapes.cost, ORDINARY_SHARE)
+            } else {
+                self.clock.has_time_for(shapes.cost, time_share)
+            };
+            if !self.has_memory_for(shapes) || !has_time {
+                self.evidence.report.skipped_trials += shapes.trials - useful_trials;
+                break;
+            }
+            constraints.options.show_progress("trials", done + useful_trials, total)?;
+
             let compared_before = self.evidence.compared_count();
             let noisy_before = self.evidence.report.noisy_trials;
-            // If ordinary values give nothing finite, only the user knows what the model is meant
-            // for. Agreement on extreme values alone would prove little.
-            let magnitudes =
-                if compared_before > 0 { Magnitudes::Any } else { Magnitudes::Ordinary };
-            let values = match self.generator.values.next(shapes, magnitudes) {
+            let values = match self.generator.values.next(shapes, self.magnitudes()) {
                 Ok(values) => values,
                 Err(reason) => return Ok(Some(Conclusion::inconclusive(reason))),
             };
-            if let Some(conclusion) = self.run_trial(Trial { values: &values, edge_case: None })? {
+            if let Some(conclusion) =
+                self.run_trial(Trial { values: &values, shapes, edge_case: None })?
+            {
                 return Ok(Some(conclusion));
             }
             if self.evidence.compared_count() > compared_before
@@ -220,19 +270,46 @@ impl<'a> Trials<'a> {
         Ok(None)
     }
 
+    fn has_memory_for(&mut self, shapes: &ShapeSet) -> bool {
+        let has_memory = self.generator.constraints.has_memory_for(shapes.bytes);
+        self.evidence.lacked_memory |= !has_memory;
+        has_memory
+    }
+
+    /// The numbers that the next ordinary trial may use.
+    fn magnitudes(&self) -> Magnitudes {
+        if self.generator.constraints.options.min_cosine.is_some() {
+            // A quantized model clips numbers that are larger than those it was made for.
+            Magnitudes::StandardNormal
+        } else if self.evidence.compared_count() == 0 {
+            // If ordinary values give nothing finite, only the user knows what the model is meant
+            // for. Agreement on extreme values alone would prove little.
+            Magnitudes::Ordinary
+        } else {
+            Magnitudes::Any
+        }
+    }
+
     /// Tries sizes of 0 and 1, NaN and the like, once ordinary inputs have shown no difference.
     fn run_edge_cases(&mut self) -> Result<Option<Conclusion>> {
         let Some(base) = self.edge_case_base.take() else {
             return Ok(None);
         };
-        for planned in self.generator.edge_cases.plan(&base, &mut self.generator.shapes) {
-            let generated = self.generator.edge_cases.values(&planned, &mut self.generator.values);
+        let plan = self.generator.edge_cases.plan(&base, &mut self.generator.shapes);
+        for (done, planned) in plan.iter().enumerate() {
+            let shapes = &planned.shapes;
+            if !self.has_memory_for(shapes) || !self.clock.has_time_for(shapes.cost, 1.0) {
+                self.evidence.report.skipped_trials += 1;
+                continue;
+            }
+            self.generator.constraints.options.show_progress("edge cases", done, plan.len())?;
+            let generated = self.generator.edge_cases.values(planned, &mut self.generator.values);
             let values = match generated {
                 Ok(Some(values)) => values,
                 Ok(None) => continue,
                 Err(reason) => return Ok(Some(Conclusion::inconclusive(reason))),
             };
-            let trial = Trial { values: &values, edge_case: Some(planned.edge_case) };
+            let trial = Trial { values: &values, shapes, edge_case: Some(planned.edge_case) };
             if let Some(conclusion) = self.run_trial(trial)? {
                 return Ok(Some(conclusion));
             }
@@ -244,22 +321,25 @@ impl<'a> Trials<'a> {
     fn run_trial(&mut self, trial: Trial) -> Result<Option<Conclusion>> {
         self.seed_offset.set_for_trial(self.started_count);
         self.started_count += 1;
+        self.clock.note_trial(trial.shapes.cost);
         let Some(raw_outputs) = self.outputs_of_both(trial)? else {
             return Ok(None);
         };
         let mut outputs = raw_outputs.clone();
         if trial.edge_case == Some(EdgeCase::Value(SpecialValue::Infinity)) {
-            excuse_differences(&self.runner, self.origin, &mut outputs);
+            excuse_differences(self.runner, self.origin, &mut outputs);
         }
 
-        // These totals replace the report's only if the trial turns out to count.
-        let mut totals = self.evidence.report.outputs.clone();
-        let Some(mismatch) = self.compare_outputs(&outputs, &mut totals) else {
-            self.count_trial(totals);
+        let constraints = self.generator.constraints;
+        let earlier = &self.evidence.report.outputs;
+        let Judgement { totals, mismatch } =
+            Judgement::of(&outputs, &self.runner.output_partners, earlier, constraints.options);
+        let Some(mismatch) = mismatch else {
+            self.count_agreement(trial, totals);
             return Ok(None);
         };
 
-        if is_nondeterministic(&mut self.runner, self.tolerance, trial.values, &raw_outputs)? {
+        if self.runner.is_nondeterministic(self.tolerance, trial.values, &raw_outputs)? {
             // In an edge case, such as a matmul of empty matrices, a runtime may return stale memory.
             if trial.edge_case.is_some() {
                 return Ok(None);
@@ -268,7 +348,7 @@ impl<'a> Trials<'a> {
             return Ok(Some(Conclusion::inconclusive(reason)));
         }
         if let Some(rounding_check) = &mut self.rounding_check
-            && rounding_check.explains(&mut self.runner, trial.values, &outputs)?
+            && rounding_check.explains(self.runner, trial.values, &outputs)?
         {
             self.evidence.report.noisy_trials += 1;
             return Ok(None);
@@ -279,54 +359,68 @@ impl<'a> Trials<'a> {
             return Ok(Some(Conclusion::inconclusive(reason)));
         }
 
-        self.evidence.report.first_departure =
-            first_departure(&self.runner, self.tolerance, trial.values)?;
         self.put_inputs_in_report(trial);
-        self.count_trial(totals);
-        let reason = mismatch + &trial.edge_case_clause();
+        self.keep_as_sample(trial, worst_error(&totals));
+        self.evidence.report.outputs = totals;
+        self.evidence.report.trials += 1;
+        let mut reason = mismatch + &trial.edge_case_clause();
+        if constraints.generates_inputs() && outputs[Side::First].iter().any(has_non_finite) {
+            reason += "; the first model is itself not finite on these inputs, so if it is not \
+                       meant for them, give a --range";
+        }
         Ok(Some(Conclusion { verdict: Verdict::Different, reason }))
     }
 
-    /// Adds every pair of outputs to `totals`, and describes the first that disagrees.
-    fn compare_outputs(
-        &self,
-        [first, second]: &[Vec<Value>; 2],
-        totals: &mut [OutputReport],
-    ) -> Option<String> {
-        let mut first_mismatch = None;
-        for (index, total) in totals.iter_mut().enumerate() {
-            let partner = self.runner.output_partners[index];
-            let compared_before = total.compared;
-            let mismatch = match self.tolerance.compare(&first[index], &second[partner], total) {
-                Err(types) => format!("output {:?} is {types}", total.name),
-                Ok(()) if total.differing > 0 => {
-                    let OutputReport { name, differing, compared, .. } = &*total;
-                    // A NaN can differ, but does not count as compared.
-                    let count = (compared - compared_before).max(*differing);
-                    format!("{differing} of {count} values of output {name:?} differ")
-                }
-                Ok(()) => continue,
-            };
-            first_mismatch.get_or_insert(mismatch);
+    /// Counts a trial in which the models agree. Each output keeps the error of its worst ordinary trial.
+    fn count_agreement(&mut self, trial: Trial, mut totals: Vec<OutputReport>) {
+        let is_ordinary = trial.edge_case.is_none();
+        let error = worst_error(&totals);
+        // Without a cosine to meet, later trials are more extreme, and show less of the model's use.
+        let is_better_sample = match &self.sample {
+            Some(sample) => {
+                self.generator.constraints.options.min_cosine.is_some()
+                    && is_worse(error, sample.error)
+            }
+            None => is_ordinary,
+        };
+        if is_better_sample {
+            self.keep_as_sample(trial, error);
         }
-        first_mismatch
-    }
 
-    fn count_trial(&mut self, totals: Vec<OutputReport>) {
+        for (total, earlier) in totals.iter_mut().zip(&self.evidence.report.outputs) {
+            if !(is_ordinary && is_worse(total.error, earlier.error)) {
+                total.error = earlier.error;
+            }
+        }
         self.evidence.report.outputs = totals;
         self.evidence.report.trials += 1;
+    }
+
+    fn keep_as_sample(&mut self, trial: Trial, error: Option<Closeness>) {
+        let number = self.started_count - 1;
+        self.sample = Some(Sample { values: trial.values.to_vec(), number, error });
     }
 
     /// Both models' outputs, or `None` after noting which failed.
     fn outputs_of_both(&mut self, trial: Trial) -> Result<Option<[Vec<Value>; 2]>> {
         let first = self.outputs_of(Side::First, trial)?;
-        // Most models refuse some edge cases, and that is no evidence either way.
-        if first.is_err() && trial.edge_case.is_some() {
-            return Ok(None);
+        if let Err(failure) = &first {
+            if failure.is_over_memory {
+                self.note_lack_of_memory();
+                return Ok(None);
+            }
+            // Most models refuse some edge cases, and that is no evidence either way.
+            if trial.edge_case.is_some() {
+                return Ok(None);
+            }
         }
         let second = self.outputs_of(Side::Second, trial)?;
         match (first, second) {
             (Ok(first), Ok(second)) => return Ok(Some([first, second])),
+            (_, Err(failure)) if failure.is_over_memory => {
+                self.note_lack_of_memory();
+                return Ok(None);
+            }
             (Ok(_), Err(failure)) => self.note_one_sided_failure(Side::Second, &failure, trial),
             // A rewritten model may run on more inputs than its original, so that is no fault.
             (Err(failure), Ok(_)) if self.origin == Origin::Unrelated => {
@@ -343,15 +437,15 @@ impl<'a> Trials<'a> {
     /// One model's outputs, or why it gave none.
     fn outputs_of(&mut self, side: Side, trial: Trial) -> Result<Attempt<Vec<Value>>> {
         let outcome = self.runner.run(side, trial.values)?;
-        match &outcome {
-            Ok(outputs) if outputs.len() != self.runner.output_partners.len() => {
-                let message = "it gave the wrong number of outputs".into();
-                return Ok(Err(Failure { message, is_stopped_loop: false }));
-            }
-            Err(failure) if failure.is_stopped_loop => self.note_stopped_loop(side, trial),
-            _ => {}
+        if outcome.as_ref().is_err_and(|failure| failure.is_stopped_loop) {
+            self.note_stopped_loop(side, trial);
         }
         Ok(outcome)
+    }
+
+    fn note_lack_of_memory(&mut self) {
+        self.evidence.lacked_memory = true;
+        self.evidence.report.skipped_trials += 1;
     }
 
     fn note_stopped_loop(&mut self, side: Side, trial: Trial) {

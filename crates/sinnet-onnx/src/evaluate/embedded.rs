@@ -12,7 +12,8 @@ use tract_onnx::prelude::{
 };
 
 use super::{Session, Staged, Value};
-use crate::graph::{DataType, Model, Tensor, Type, ValueInfo};
+use crate::graph::{DataType, Graph, Model, Tensor, Type, ValueInfo};
+use crate::infer::is_known;
 use crate::rewrite::{Expr, Rule, op, var};
 
 /// The types that can go into tract and come out, as each library names them.
@@ -56,6 +57,8 @@ struct TractSession {
 
 pub(super) fn load(model: &Model) -> Result<Session> {
     let mut model = model.flattened()?;
+    model.graph.remove_dead_nodes();
+    check_is_supported(&model.graph)?;
     if cfg!(debug_assertions) {
         model.rewrite(&[wrapping_addition()])?;
     }
@@ -63,6 +66,37 @@ pub(super) fn load(model: &Model) -> Result<Session> {
     model.graph.visit_graphs(&mut |graph| graph.value_info.clear());
     let mut session = TractSession { model, last_plan: None };
     Ok(Box::new(move |inputs| catch_panics(|| session.run(inputs))))
+}
+
+/// Fails on what tract cannot run with any inputs. It would say so itself only when it plans a run.
+fn check_is_supported(graph: &Graph) -> Result<()> {
+    let lacks = |what: String, is_standard: bool| {
+        let verb = if is_standard { "would" } else { "may" };
+        Error::invalid(format!(
+            "tract has no {what}. ONNX Runtime {verb} run it: install the package onnxruntime"
+        ))
+    };
+    let operators = tract_onnx::onnx().op_register.0;
+    for node in graph.all_nodes() {
+        if !operators.contains_key(&node.op_type) {
+            return Err(lacks(format!("operator {}", node.op_type), is_known(node)));
+        }
+    }
+    for value in graph.inputs.iter().chain(&graph.outputs) {
+        let Some(value_type) = &value.value_type else { continue };
+        let is_supported = match value_type {
+            Type::Tensor(data_type, _) => TYPES.iter().any(|(known, _)| known == data_type),
+            Type::Optional(_) => true,
+            _ => false,
+        };
+        if !is_supported {
+            return Err(lacks(
+                format!("input or output such as {:?}, a {value_type}", value.name),
+                false,
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A rule that makes additions of `uint64` wrap around.

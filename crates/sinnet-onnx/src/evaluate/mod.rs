@@ -10,7 +10,9 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use runtime::is_over_memory_limit;
 pub use runtime::library_in_wheel;
+use runtime::{Purpose, Runtime};
 use sinnet_base::{Error, Result};
 pub use staged::Staged;
 
@@ -64,6 +66,8 @@ type Load = dyn Fn(&Model) -> Result<Session> + Send + Sync;
 pub struct Evaluator {
     name: String,
     load: Arc<Load>,
+    /// Its settings, if it is ONNX Runtime.
+    runtime: Option<Runtime>,
 }
 
 impl Evaluator {
@@ -91,7 +95,9 @@ impl Evaluator {
             Some(path) => path.to_owned(),
             None => runtime::find_library()?,
         };
-        runtime::evaluator(&library, level).map_err(|error| error.at(library.display()))
+        let runtime =
+            Runtime::open(&library, level).map_err(|error| error.at(library.display()))?;
+        Ok(runtime.into())
     }
 
     /// [ONNX Runtime](Self::onnx_runtime) if it is found, and else the [embedded](Self::embedded) one.
@@ -123,7 +129,7 @@ impl Evaluator {
         name: &str,
         load: impl Fn(&Model) -> Result<Session> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.into(), load: Arc::new(load) }
+        Self { name: name.into(), load: Arc::new(load), runtime: None }
     }
 
     /// The name that reports use for it.
@@ -135,6 +141,28 @@ impl Evaluator {
     pub fn load(&self, model: &Model) -> Result<Session> {
         model.check()?;
         (self.load)(model)
+    }
+
+    /// The same evaluator, set up for comparing models. ONNX Runtime then rounds wherever a model says
+    /// `float16`, and fails a run that would take more than `max_bytes`.
+    pub(crate) fn for_checking(&self, max_bytes: Option<usize>) -> Self {
+        match self.runtime {
+            Some(runtime) => Runtime { purpose: Purpose::Checking { max_bytes }, ..runtime }.into(),
+            None => self.clone(),
+        }
+    }
+
+    /// The same library of ONNX Runtime at its default level, or `None` for any other evaluator.
+    pub(crate) fn for_timing(&self) -> Option<Self> {
+        let runtime = self.runtime?;
+        Some(Runtime { purpose: Purpose::Timing, level: OptimizationLevel::All, ..runtime }.into())
+    }
+}
+
+impl From<Runtime> for Evaluator {
+    fn from(runtime: Runtime) -> Self {
+        let load = Arc::new(move |model: &Model| runtime.load(model));
+        Self { name: runtime.to_string(), load, runtime: Some(runtime) }
     }
 }
 

@@ -23,6 +23,11 @@ impl Staged {
         if let Ok(bytes) = model.to_bytes() {
             return Ok(Self::Bytes(bytes));
         }
+        Self::in_folder(model)
+    }
+
+    /// Writes `model` to a temporary folder.
+    pub(super) fn in_folder(model: &Model) -> Result<Self> {
         let folder = Temporary::new(tempfile::Builder::new().prefix("sinnet-").tempdir()?.keep());
         let path = folder.path().join("model.onnx");
         model.save_scratch(&path)?;

@@ -1,6 +1,8 @@
 //! External data: weights in files beside the model's.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
@@ -9,7 +11,7 @@ use sinnet_base::{Error, Result};
 
 use super::entry::Entry;
 use super::schema::tensor::{DATA_LOCATION, EXTERNAL_DATA};
-use crate::graph::{Model, Storage, Tensor};
+use crate::graph::{MappedFile, Model, SourceFiles, Storage, Tensor};
 use crate::protobuf::Encoded;
 
 /// Smaller tensors stay in the model's file, where tools that infer shapes can read them.
@@ -20,14 +22,32 @@ const PAGE_ALIGNMENT: usize = 1 << 16;
 /// Smaller tensors start at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-/// The data files of one model. Each is read once, however many tensors lie in it.
+/// A model's data files are read whole until they come to this many bytes. The rest stay on disk.
+const MAX_READ_BYTES: u64 = 128 << 20;
+/// Tensors up to this size are read even from a file that stays on disk, since optimizing needs the
+/// elements of shapes and scales.
+const MAX_SMALL_TENSOR_BYTES: usize = 16 << 10;
+/// The most bytes that are read in that way. Many tensors can point to the same few bytes.
+const MAX_SMALL_TENSORS_TOTAL: usize = 32 << 20;
+
+/// The data files of one model. Each is opened once, however many tensors lie in it.
 #[derive(Default)]
 pub(super) struct DataFiles {
     /// The folders that may hold data: first that of the model's path, then the one that the path
     /// links to. They differ in caches that link each file to a store. A model in memory has none.
     folders: Vec<PathBuf>,
-    /// The files that have been read, by canonical path.
-    contents: IndexMap<PathBuf, Bytes>,
+    /// The content of each file that has been opened, by canonical path.
+    contents: IndexMap<PathBuf, Data>,
+    mapped: Vec<MappedFile>,
+    bytes_read: u64,
+    small_tensor_bytes: usize,
+}
+
+/// The bytes of a data file, or of a tensor in one.
+#[derive(Clone)]
+pub(super) struct Data {
+    pub(super) bytes: Bytes,
+    pub(super) is_on_disk: bool,
 }
 
 impl DataFiles {
@@ -45,37 +65,67 @@ impl DataFiles {
         {
             folders.push(folder.to_owned());
         }
-        Self { folders, contents: IndexMap::new() }
+        Self { folders, ..Self::default() }
     }
 
-    /// The canonical paths of the files that were read.
-    pub(super) fn into_paths(self) -> Vec<PathBuf> {
-        self.contents.into_keys().collect()
+    /// What the model at the canonical path `model` was loaded from.
+    pub(super) fn into_sources(self, model: PathBuf) -> SourceFiles {
+        SourceFiles {
+            model,
+            external_data: self.contents.into_keys().collect(),
+            mapped: self.mapped,
+        }
     }
 
     /// The bytes that the `entries` of a tensor's `external_data` point to.
     ///
     /// `implied_length` is what the tensor's type and shape need, if that is known.
-    pub(super) fn tensor_bytes(
+    pub(super) fn tensor_data(
         &mut self,
         entries: &[Entry],
         implied_length: Option<usize>,
-    ) -> Result<Bytes> {
+    ) -> Result<Data> {
         let Some(location) = value_of(entries, "location") else {
             return Err(Error::invalid("its external data has no location"));
         };
-        self.read_file(Path::new(location))
-            .and_then(|file| slice_file(&file, entries, implied_length))
+        self.data_at(Path::new(location), entries, implied_length)
             .map_err(|error| error.at(format!("external data {location:?}")))
     }
 
-    fn read_file(&mut self, location: &Path) -> Result<Bytes> {
+    fn data_at(
+        &mut self,
+        location: &Path,
+        entries: &[Entry],
+        implied_length: Option<usize>,
+    ) -> Result<Data> {
         let path = self.resolve(location)?;
-        if let Some(content) = self.contents.get(&path) {
+        let file = self.open(&path)?;
+        let range = range_in_file(file.bytes.len(), entries, implied_length)?;
+        let is_small = range.len() <= MAX_SMALL_TENSOR_BYTES
+            && self.small_tensor_bytes < MAX_SMALL_TENSORS_TOTAL;
+        if file.is_on_disk && is_small {
+            self.small_tensor_bytes += range.len();
+            // Through the mapping, the system would bring in megabytes around each.
+            return Ok(Data { bytes: read_range(&path, range)?.into(), is_on_disk: false });
+        }
+        Ok(Data { bytes: file.bytes.slice(range), ..file })
+    }
+
+    fn open(&mut self, path: &Path) -> Result<Data> {
+        if let Some(content) = self.contents.get(path) {
             return Ok(content.clone());
         }
-        let content = Bytes::from(fs::read(&path)?);
-        self.contents.insert(path, content.clone());
+        let size = fs::metadata(path)?.len();
+        let content = if self.bytes_read + size <= MAX_READ_BYTES {
+            self.bytes_read += size;
+            Data { bytes: fs::read(path)?.into(), is_on_disk: false }
+        } else {
+            let file = MappedFile::open(path)?;
+            let bytes = file.bytes();
+            self.mapped.push(file);
+            Data { bytes, is_on_disk: true }
+        };
+        self.contents.insert(path.into(), content.clone());
         Ok(content)
     }
 
@@ -103,19 +153,30 @@ impl DataFiles {
     }
 }
 
-/// The part of `file` at the offset and length in `entries`.
-fn slice_file(file: &Bytes, entries: &[Entry], implied_length: Option<usize>) -> Result<Bytes> {
+/// The part of a file of `size` bytes at the offset and length in `entries`.
+fn range_in_file(
+    size: usize,
+    entries: &[Entry],
+    implied_length: Option<usize>,
+) -> Result<Range<usize>> {
     let start = number_of(entries, "offset")?.unwrap_or(0);
     let end = match number_of(entries, "length")?.or(implied_length) {
         Some(length) => start.saturating_add(length),
         // Only the end of the file can bound a type of unknown size.
-        None => file.len().max(start),
+        None => size.max(start),
     };
-    if end > file.len() {
-        let size = file.len();
+    if end > size {
         return Err(Error::invalid(format!("it has {size} bytes, and the tensor ends at {end}")));
     }
-    Ok(file.slice(start..end))
+    Ok(start..end)
+}
+
+fn read_range(path: &Path, range: Range<usize>) -> Result<Vec<u8>> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(range.start as u64))?;
+    let mut bytes = vec![0; range.len()];
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// The value of the last entry with this key.

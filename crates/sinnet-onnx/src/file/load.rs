@@ -9,10 +9,12 @@ use sinnet_base::{Error, Result};
 use super::external::DataFiles;
 use super::read::Reader;
 use super::{MAX_FILE_SIZE, too_large};
-use crate::graph::{Model, SourceFiles};
+use crate::graph::Model;
 
 impl Model {
     /// Reads a model, and its external data, which must lie in the same folder or below it.
+    ///
+    /// External data beyond 128 MiB stays on disk, and must not be written to while the model is in use.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         load(path).map_err(|error| error.at(path.display()))
@@ -38,8 +40,7 @@ fn load(path: &Path) -> Result<Model> {
     let mut model = decode(&mut reader, bytes)?;
     // A pipe has no canonical path either.
     let canonical_path = path.canonicalize().unwrap_or_else(|_| path.into());
-    model.source_files =
-        Some(SourceFiles { model: canonical_path, external_data: reader.data_files.into_paths() });
+    model.source_files = Some(reader.data_files.into_sources(canonical_path));
     Ok(model)
 }
 

@@ -310,11 +310,14 @@ impl Reader {
         let data_type = DataType(unread.take_int(tensor::DATA_TYPE)? as i32);
 
         let storage = take_storage(data_type, unread)?;
+        let mut is_on_disk = false;
         let data = match storage {
             Storage::External => {
                 let entries = unread.take_all(tensor::EXTERNAL_DATA, Entry::read)?;
                 let length = element_count(&shape).and_then(|count| data_type.byte_count(count));
-                self.data_files.tensor_bytes(&entries, length)?
+                let data = self.data_files.tensor_data(&entries, length)?;
+                is_on_disk = data.is_on_disk;
+                data.bytes
             }
             Storage::Raw => {
                 unread.take_all(tensor::RAW_DATA, Field::bytes)?.pop().unwrap_or_default()
@@ -324,6 +327,7 @@ impl Reader {
         let strings = unread.all(tensor::STRING_DATA).map(Field::bytes).collect::<Result<_>>()?;
         let mut tensor = Tensor::checked(data_type, shape, data, strings)?;
         tensor.storage = storage;
+        tensor.is_on_disk = is_on_disk;
         Ok(tensor)
     }
 

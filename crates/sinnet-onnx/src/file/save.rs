@@ -13,11 +13,14 @@ use super::external::{Externalize, externalize};
 use super::schema::model::{GRAPH, IR_VERSION};
 use super::write::encode_model;
 use super::{MAX_FILE_SIZE, too_large};
-use crate::graph::{Model, Storage};
+use crate::graph::{MappedFile, Model, Storage};
 use crate::protobuf::{Encoded, fields};
 
 /// The key of `ir_version`, which is the first field of a model.
 const FIRST_BYTE: u8 = 0x08;
+
+/// Weights that stay on disk pass through memory in parts of this many bytes.
+const COPIED_PART_BYTES: usize = 16 << 20;
 
 /// The content of a model's files.
 struct Files {
@@ -59,21 +62,27 @@ impl Model {
         check_is_replaceable(path).map_err(|error| error.at(path.display()))
     }
 
-    /// Like [`save`](Self::save) for a temporary file, which need not wait for the disk.
+    /// Saves a temporary file, which need not wait for the disk. All large weights go beside it, where
+    /// a runtime can map them into memory.
     pub(crate) fn save_scratch(&self, path: &Path) -> Result<()> {
         let data_path = data_path(path);
-        let files = self.encode(&data_path)?;
+        let files = self.encode_with(&data_path, &[Externalize::AllLarge])?;
         if let Some(data) = &files.data {
-            write_to(&mut File::create(data_path)?, data)?;
+            self.write_to(&mut File::create(data_path)?, data)?;
         }
-        Ok(write_to(&mut File::create(path)?, &files.model)?)
+        Ok(self.write_to(&mut File::create(path)?, &files.model)?)
     }
 
     /// The content of the model's files, if its external data goes to `data_path`.
     fn encode(&self, data_path: &Path) -> Result<Files> {
-        self.check()?;
         // Weights stay where they were, unless that makes the model's own file too large.
-        for which in [Externalize::AsLoaded, Externalize::AllLarge] {
+        self.encode_with(data_path, &[Externalize::AsLoaded, Externalize::AllLarge])
+    }
+
+    /// Like [`encode`](Self::encode), with the first of `choices` that makes the model's file fit.
+    fn encode_with(&self, data_path: &Path, choices: &[Externalize]) -> Result<Files> {
+        self.check()?;
+        for &which in choices {
             let mut model = self.clone();
             let data = externalize(&mut model, &file_name(data_path), which);
             let encoded = encode_model(&model);
@@ -88,14 +97,14 @@ impl Model {
         let data_path = data_path(path);
         let files = self.encode(&data_path)?;
         let Some(data) = &files.data else {
-            return Ok(new_file(path, &files.model)?.commit()?);
+            return Ok(self.new_file(path, &files.model)?.commit()?);
         };
         if has_content(&data_path) {
             self.check_data_is_own(path, &data_path)?;
             return self.replace_both(path, &files.model, &data_path, data);
         }
-        let new_data = new_file(&data_path, data)?;
-        let new_model = new_file(path, &files.model)?;
+        let new_data = self.new_file(&data_path, data)?;
+        let new_model = self.new_file(path, &files.model)?;
         uninterrupted(|| {
             new_data.commit()?;
             if let Err(error) = new_model.commit() {
@@ -127,12 +136,12 @@ impl Model {
         let (reserved, ()) = Temporary::create_in(&folder, |_| Ok(()))?;
         let interim_name = format!("{}{}.data", file_name(path), file_name(reserved.path()));
         let interim_path = folder.join(&interim_name);
-        let interim_model = new_file(path, &self.encode(&interim_path)?.model)?;
-        let final_model = new_file(path, model)?;
+        let interim_model = self.new_file(path, &self.encode(&interim_path)?.model)?;
+        let final_model = self.new_file(path, model)?;
         let interim_data = NewFile::write(&interim_path, |file| {
             // It becomes the data file, which may be private.
             file.set_permissions(fs::metadata(data_path)?.permissions())?;
-            write_to(file, data)
+            self.write_to(file, data)
         })?;
 
         uninterrupted(|| {
@@ -156,6 +165,25 @@ impl Model {
             }
             Ok(fs::remove_file(&interim_path)?)
         })
+    }
+
+    /// Writes `content` to a temporary file, which replaces `path` when it is committed.
+    fn new_file(&self, path: &Path, content: &Encoded) -> io::Result<NewFile> {
+        NewFile::write(path, |file| self.write_to(file, content))
+    }
+
+    fn write_to(&self, file: &mut File, content: &Encoded) -> io::Result<()> {
+        let mut buffered = BufWriter::new(file);
+        let mut bytes_since_release = 0;
+        for part in content.pieces().flat_map(|piece| piece.chunks(COPIED_PART_BYTES)) {
+            buffered.write_all(part)?;
+            bytes_since_release += part.len();
+            if bytes_since_release >= COPIED_PART_BYTES {
+                self.mapped_files().iter().for_each(MappedFile::release_pages);
+                bytes_since_release = 0;
+            }
+        }
+        buffered.flush()
     }
 
     /// Fails unless the file at `data_path` holds weights of the model at `path`, and of no other.
@@ -262,17 +290,4 @@ fn read_if_it_begins_as_a_model(path: &Path) -> io::Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     fs::read(path).map(Some)
-}
-
-/// Writes `content` to a temporary file, which replaces `path` when it is committed.
-fn new_file(path: &Path, content: &Encoded) -> io::Result<NewFile> {
-    NewFile::write(path, |file| write_to(file, content))
-}
-
-fn write_to(file: &mut File, content: &Encoded) -> io::Result<()> {
-    let mut buffered = BufWriter::new(file);
-    for piece in content.pieces() {
-        buffered.write_all(piece)?;
-    }
-    buffered.flush()
 }

@@ -15,9 +15,12 @@ type OperatorKey<'a> = [&'a str; 3];
 impl Model {
     /// Checks that the model is well formed. Loading, saving, comparing and rewriting all do this.
     ///
-    /// It fails on a name that is read but not defined, a name that is defined twice, a cycle, and
-    /// nesting past the limit.
+    /// It fails on a name that is read but not defined, a name that is defined twice, a cycle, nesting
+    /// past the limit, and a file of weights that stayed on disk and has changed since.
     pub fn check(&self) -> Result<()> {
+        for file in self.mapped_files() {
+            file.check_is_unchanged()?;
+        }
         check_graph(&self.graph, &mut Vec::new())?;
         for function in &self.functions {
             check_graph(&function.body, &mut Vec::new())

@@ -4,8 +4,10 @@
 
 mod bits;
 mod check;
+mod cut;
 mod data_type;
 mod element;
+mod mapped;
 mod names;
 mod node;
 mod sort;
@@ -19,12 +21,14 @@ use std::path::PathBuf;
 pub(crate) use check::MAX_NESTING;
 pub use data_type::DataType;
 pub use element::Element;
+pub(crate) use mapped::MappedFile;
 pub(crate) use names::Names;
 pub(crate) use node::canonical_domain;
 pub use node::{Attribute, AttributeValue, Node};
 pub(crate) use tensor::{MAX_RANK, Storage, element_count};
 pub use tensor::{SparseTensor, Tensor};
 pub use types::{Dim, Type, ValueInfo};
+pub(crate) use types::{names_in_symbol, size_of_formula};
 
 use crate::protobuf::Unread;
 
@@ -59,11 +63,13 @@ pub struct Model {
     pub(crate) unread: Unread,
 }
 
-/// The canonical paths of the files that a model was loaded from.
+/// The files that a model was loaded from, by their canonical paths.
 #[derive(Clone, Debug)]
 pub(crate) struct SourceFiles {
     pub(crate) model: PathBuf,
     pub(crate) external_data: Vec<PathBuf>,
+    /// Those of them that stay on disk.
+    pub(crate) mapped: Vec<MappedFile>,
 }
 
 /// A domain of operators, with the version that a model uses.
@@ -184,6 +190,18 @@ impl Model {
         self.graphs().into_iter().flat_map(|graph| &graph.nodes)
     }
 
+    /// The files that hold those of its weights which stay on disk.
+    pub(crate) fn mapped_files(&self) -> &[MappedFile] {
+        self.source_files.as_ref().map_or(&[], |files| &files.mapped)
+    }
+
+    /// The bytes that all its tensors take.
+    pub(crate) fn weight_bytes(&self) -> usize {
+        let mut total = 0;
+        self.clone().visit_tensors(&mut |tensor| total += tensor.byte_count());
+        total
+    }
+
     /// Calls `visit` on every tensor, including those in attributes.
     pub(crate) fn visit_tensors(&mut self, visit: &mut dyn FnMut(&mut Tensor)) {
         self.graph.visit_tensors(visit);
@@ -254,6 +272,15 @@ impl Graph {
         }
         for attribute in self.nodes.iter_mut().flat_map(|node| &mut node.attributes) {
             visit_attribute_tensors(attribute, visit);
+        }
+    }
+
+    /// Declares `shape` for the input of this name, if that is a tensor.
+    pub(crate) fn fix_input_shape(&mut self, name: &str, shape: &[usize]) {
+        if let Some(input) = self.inputs.iter_mut().find(|input| input.name == name)
+            && let Some(Type::Tensor(_, dims)) = &mut input.value_type
+        {
+            *dims = Some(shape.iter().copied().map(Dim::Fixed).collect());
         }
     }
 

@@ -40,6 +40,8 @@ pub struct Tensor {
     /// The elements of a tensor of strings.
     pub(crate) strings: Arc<[Bytes]>,
     pub(crate) storage: Storage,
+    /// Whether `data` is part of a mapped file, so that looking at it would read it from the disk.
+    pub(crate) is_on_disk: bool,
     pub(crate) unread: Unread,
 }
 
@@ -207,6 +209,7 @@ impl Tensor {
             data,
             strings: Arc::default(),
             storage: Storage::New,
+            is_on_disk: false,
             unread: Unread::default(),
         }
     }
@@ -253,6 +256,7 @@ impl Tensor {
     pub fn reshaped(&self, shape: Vec<usize>) -> Self {
         Self {
             strings: self.strings.clone(),
+            is_on_disk: self.is_on_disk,
             ..Self::unchecked(self.data_type, shape, self.data.clone())
         }
     }
@@ -270,6 +274,11 @@ impl Tensor {
         self.data.len() + self.strings.iter().map(Bytes::len).sum::<usize>()
     }
 
+    /// Whether optimizing may look at its elements. Weights that stay on disk are only passed on.
+    pub(crate) fn is_at_hand(&self) -> bool {
+        self.is_understood() && !self.is_on_disk
+    }
+
     /// Whether Sinnet knows its type, and so can read its elements.
     pub(crate) fn is_understood(&self) -> bool {
         self.data_type.bits().is_some() || self.data_type == DataType::STRING
@@ -281,8 +290,23 @@ impl Tensor {
     }
 
     /// One element of a float, integer or `bool` tensor.
+    #[inline]
     pub(crate) fn float_at(&self, index: usize) -> f64 {
+        // Comparing models spends its time here, and nearly all of it on this type.
+        if self.data_type == DataType::F32 {
+            let (elements, _) = self.data.as_chunks();
+            return f32::from_le_bytes(elements[index]).into();
+        }
         self.data_type.decode_float(self.pattern_at(index))
+    }
+
+    /// This float tensor with each element rounded to the float type `data_type`.
+    pub(crate) fn in_float_type(&self, data_type: DataType) -> Self {
+        if self.data_type == data_type {
+            return self.clone();
+        }
+        let elements = (0..self.len()).map(|index| self.float_at(index));
+        Self::from_floats(data_type, self.shape.clone(), elements)
     }
 
     /// One element of an integer or `bool` tensor.

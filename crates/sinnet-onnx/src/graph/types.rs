@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use sinnet_base::{Error, Result};
+
 use super::DataType;
 use crate::protobuf::Unread;
 
@@ -88,6 +90,46 @@ impl Dim {
             _ => None,
         }
     }
+
+    /// Fails unless `shape` has the rank and the fixed sizes of `dims`.
+    pub(crate) fn check_shape(dims: &[Self], shape: &[usize]) -> Result<()> {
+        let conflicts =
+            |(dim, size): (&Self, &usize)| matches!(dim, Self::Fixed(fixed) if fixed != size);
+        if dims.len() != shape.len() || dims.iter().zip(shape).any(conflicts) {
+            let declared: Vec<String> = dims.iter().map(Self::to_string).collect();
+            let expected = format!("the shape [{}]", declared.join(", "));
+            return Err(Error::mismatch(expected, format!("{shape:?}")));
+        }
+        Ok(())
+    }
+}
+
+/// The names by which a caller can fix a symbol's size. For `past + 1` they are `past`, `1` and the whole.
+pub(crate) fn names_in_symbol(symbol: &str) -> impl Iterator<Item = &str> {
+    symbol.split(['+', '*']).map(str::trim).chain([symbol])
+}
+
+/// The size of a symbol that is a sum of products, as exporters write them: `past + 1` or `2*n`.
+///
+/// `None` if it is no such formula, or if `size_of_name` has no size for a name in it.
+pub(crate) fn size_of_formula(
+    symbol: &str,
+    mut size_of_name: impl FnMut(&str) -> Option<usize>,
+) -> Option<usize> {
+    let is_plain = |part: &str| !part.trim().is_empty() && !part.contains(['(', '/', '-']);
+    if !symbol.contains(['+', '*']) || !symbol.split(['+', '*']).all(is_plain) {
+        return None;
+    }
+    let mut sum: usize = 0;
+    for term in symbol.split('+') {
+        let mut product: usize = 1;
+        for factor in term.split('*').map(str::trim) {
+            let size = factor.parse().ok().or_else(|| size_of_name(factor))?;
+            product = product.saturating_mul(size);
+        }
+        sum = sum.saturating_add(product);
+    }
+    Some(sum)
 }
 
 impl From<usize> for Dim {

@@ -33,7 +33,7 @@ impl Fact {
     pub(crate) fn of(tensor: &Tensor) -> Self {
         let shape = tensor.shape().iter().map(|&size| Size::from(size as i64)).collect();
         let mut fact = Self::new(Some(tensor.data_type()), Some(shape));
-        if tensor.is_understood() {
+        if tensor.is_at_hand() {
             fact.constant = Some(tensor.clone());
         }
         if tensor.len() <= MAX_CONTENTS
@@ -101,6 +101,24 @@ impl Facts {
 
     pub(super) fn declared_type(&self, name: &str) -> Option<DataType> {
         self.declared_types.get(name).copied()
+    }
+
+    /// Fills in what inference did not find out about a value, from `earlier`: the fact that it had
+    /// when another node computed it.
+    pub(crate) fn complete(&mut self, name: &str, earlier: &Fact) {
+        let Some(fact) = self.get_mut(name) else { return };
+        fact.data_type = fact.data_type.or(earlier.data_type);
+        let Some(earlier_shape) = &earlier.shape else { return };
+        let shape = fact.shape.get_or_insert_with(|| earlier_shape.clone());
+        if shape.len() != earlier_shape.len() {
+            return;
+        }
+        for (axis, (size, earlier_size)) in shape.iter_mut().zip(earlier_shape).enumerate() {
+            let is_unknown = *size == Size::symbol((name, axis));
+            if is_unknown {
+                size.clone_from(earlier_size);
+            }
+        }
     }
 
     /// Records the weights, inputs and declarations of the main graph.

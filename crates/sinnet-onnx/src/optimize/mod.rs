@@ -6,6 +6,7 @@ mod outcome;
 mod pass_names;
 mod passes;
 mod rules;
+mod specialize;
 mod split;
 
 use indexmap::IndexSet;
@@ -27,8 +28,16 @@ pub struct OptimizeOptions {
     pub rules: Vec<Rule>,
     /// The [names](built_in_names) of rules and passes to leave out.
     pub skip: Vec<String>,
-    /// The names of built-in rules to apply although they are off by default: `fuse_layer_norm`.
+    /// The names of rules and passes to apply although they are off by default: `fuse_layer_norm`
+    /// and `infer_shapes`.
     pub enable: Vec<String>,
+    /// Shapes to fix for inputs, by name. Other axes with the same symbolic names are fixed too.
+    pub fixed_shapes: Vec<(String, Vec<usize>)>,
+    /// Sizes to fix for symbolic dimensions, by name.
+    pub fixed_dims: Vec<(String, usize)>,
+    /// The values of the main graph to make the result's outputs, unless this is empty. Whatever they
+    /// do not need is removed, inputs too.
+    pub outputs: Vec<String>,
     /// How to compare the result with the original, or `None` not to.
     pub verify: Option<CompareOptions>,
 }
@@ -39,6 +48,9 @@ impl Default for OptimizeOptions {
             rules: Vec::new(),
             skip: Vec::new(),
             enable: Vec::new(),
+            fixed_shapes: Vec::new(),
+            fixed_dims: Vec::new(),
+            outputs: Vec::new(),
             verify: Some(CompareOptions::default()),
         }
     }
@@ -60,11 +72,16 @@ pub fn built_in_names() -> Vec<String> {
 pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
     check_names(options)?;
     let rules = select_rules(options, model.opset());
+    let original = if options.specializes() {
+        specialize::specialized(model, options)?
+    } else {
+        model.clone()
+    };
     let optimizer = Optimizer {
-        original: model,
-        start: prepared(model, &rules)?,
+        start: prepared(&original, &rules)?,
+        original: &original,
         rules,
-        skipped: &options.skip,
+        options,
         origin: if options.rules.is_empty() { Origin::BuiltInRules } else { Origin::UsersRules },
     };
     let mut log = Log::unlimited();
@@ -129,6 +146,8 @@ fn blames_result(report: &Report) -> bool {
 /// Options that repeat only the trial on which `report` found a fault.
 fn replay_options(verify: &CompareOptions, report: &Report) -> CompareOptions {
     let mut replay = verify.clone();
+    replay.trace = Some(false);
+    replay.time = false;
     if report.inputs.is_empty() {
         replay.trials = Some(1);
     } else {
@@ -141,11 +160,12 @@ fn replay_options(verify: &CompareOptions, report: &Report) -> CompareOptions {
 
 /// One optimization, which can be repeated with fewer changes to find a faulty one.
 struct Optimizer<'a> {
+    /// What the result must equal: the caller's model, with the outputs and sizes that were asked for.
     original: &'a Model,
     /// The original, checked and sorted.
     start: Model,
     rules: Vec<Rule>,
-    skipped: &'a [String],
+    options: &'a OptimizeOptions,
     origin: Origin,
 }
 
@@ -153,7 +173,7 @@ impl Optimizer<'_> {
     /// The model after as many of the changes as `log` allows.
     fn simplify(&self, log: &mut Log) -> Result<Model> {
         let mut model = self.start.clone();
-        let passes = BuiltInPasses::new(self.skipped);
+        let passes = BuiltInPasses::new(&self.options.skip);
         if passes.is_enabled(Pass::InlineFunctions) {
             inline::inline_functions(&mut model, log)?;
         }
@@ -164,8 +184,13 @@ impl Optimizer<'_> {
         passes.remove_unused(graph, log);
         let facts = rewriter.run(graph, Role::Main, &mut names, log)?;
 
-        if passes.try_record(log, Pass::InferShapes, "declarations") {
+        // Declared shapes let ONNX Runtime make fusions of which some are slower, so users must ask for them.
+        let declares = self.options.enable.iter().any(|name| name == Pass::InferShapes.name());
+        if declares && passes.try_record(log, Pass::InferShapes, "declarations") {
             graph.visit_graphs(&mut |graph| declare::declare_values(graph, &facts));
+        }
+        if self.options.specializes() {
+            specialize::describe_outputs(graph, &facts);
         }
         tidy(&mut model);
         model.check()?;

@@ -70,7 +70,7 @@ impl<'a> BuiltInPasses<'a> {
 
     /// Weights with the same type, shape and bits become one.
     fn merge_equal_weights(&self, sweep: &mut Sweep, scope: &mut Scope, weight: &Tensor) {
-        if !weight.is_understood() {
+        if !weight.is_at_hand() {
             return;
         }
         let name = &weight.name;

@@ -70,9 +70,11 @@ impl Rewriter<'_> {
             .map(|graph| graph.nodes.len() + graph.initializers.len())
             .sum();
         let max_changes = log.total() + MAX_CHANGES_PER_NODE * size + MAX_EXTRA_CHANGES;
+        let mut replaced_facts = HashMap::new();
         loop {
             let changes_before = log.total();
             let mut sweep = Sweep::new(self, graph, names, log);
+            sweep.replaced_facts = replaced_facts;
             sweep.max_changes = max_changes;
             sweep.walk(graph, role)?;
             let is_settled = sweep.log.total() == changes_before;
@@ -80,6 +82,7 @@ impl Rewriter<'_> {
             if sweep.log.total() == changes_before {
                 return Ok(sweep.facts);
             }
+            replaced_facts = sweep.replaced_facts;
         }
     }
 
@@ -105,6 +108,9 @@ pub(crate) struct Sweep<'a> {
     pinned: HashSet<String>,
     /// For each value that is gone, the one that its readers get instead when they are visited.
     aliases: HashMap<String, String>,
+    /// What was known of each value before a rule replaced its node. A replacement keeps that type and
+    /// shape, even if inference does not know its operator. Each sweep passes these on to the next.
+    replaced_facts: HashMap<String, Fact>,
     /// After more changes than this, the rules count as endless.
     max_changes: usize,
     /// If set, no rule applies, and each node at which one could match gets a line here.
@@ -127,6 +133,7 @@ impl<'a> Sweep<'a> {
             names,
             pinned,
             aliases: HashMap::new(),
+            replaced_facts: HashMap::new(),
             max_changes: usize::MAX,
             explanations: None,
         }
@@ -189,6 +196,11 @@ impl<'a> Sweep<'a> {
             self.walk(subgraph, inner_role)?;
         }
         self.facts.infer(node);
+        for name in node.writes() {
+            if let Some(earlier) = self.replaced_facts.get(name) {
+                self.facts.complete(name, earlier);
+            }
+        }
         if passes.after_inference(self, scope, node) {
             return Ok(true);
         }
@@ -227,6 +239,8 @@ impl<'a> Sweep<'a> {
             return Ok(false);
         }
 
+        let replaced_fact = self.facts.get(&accepted.replaced).clone();
+        self.replaced_facts.insert(accepted.replaced.clone(), replaced_fact);
         let mut built = build(&accepted, &mut self.facts, self.names)?;
         for constant in built.constants {
             self.add_constant(scope, constant);
@@ -273,6 +287,13 @@ impl Sweep<'_> {
             self.pinned.insert(source.into());
             self.facts.set(name, self.facts.get(source).clone());
             scope.renames.insert(source.into(), name.into());
+        }
+        if let Some(fact) =
+            self.replaced_facts.get(name).or(self.replaced_facts.get(source)).cloned()
+        {
+            // The two are one value from now on, and either name may be the one that lasts.
+            self.replaced_facts.insert(name.into(), fact.clone());
+            self.replaced_facts.entry(source.into()).or_insert(fact);
         }
         self.uses.transfer(name, source);
         self.aliases.insert(name.into(), source.into());

@@ -6,7 +6,8 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use sinnet::Error;
-use sinnet_onnx::{Args, CompareOptions, Evaluator, Model, Session, Staged};
+use sinnet_cli::ComparisonBar;
+use sinnet_onnx::{Args, CompareOptions, Evaluator, Model, OnProgress, Session, Staged};
 
 use super::values::{Named, from_named_values, to_named_values, to_value};
 use crate::calls::in_python;
@@ -86,17 +87,18 @@ pub(crate) fn onnx_runtime_library(package: PathBuf) -> Option<PathBuf> {
 
 /// The settings of a comparison, as `sinnet.onnx.compare` documents them.
 #[pyclass(name = "OnnxCheck", module = "sinnet._native", frozen)]
-pub(crate) struct PyCheck(pub(super) CompareOptions);
+pub(crate) struct PyCheck(CompareOptions);
 
 #[pymethods]
 impl PyCheck {
     #[new]
-    #[pyo3(signature = (*, evaluator, rtol, atol, seed, trials, positional, named, shapes, dims, ranges))]
+    #[pyo3(signature = (*, evaluator, rtol, atol, min_cosine, seed, trials, positional, named, shapes, dims, ranges, max_seconds, max_memory, trace, time))]
     #[allow(clippy::too_many_arguments, reason = "Python passes them by name")]
     fn new(
         evaluator: &PyEvaluator,
         rtol: f64,
         atol: f64,
+        min_cosine: Option<f64>,
         seed: u64,
         trials: Option<usize>,
         positional: Vec<Bound<'_, PyAny>>,
@@ -104,16 +106,25 @@ impl PyCheck {
         shapes: Vec<(String, Vec<usize>)>,
         dims: Vec<(String, usize)>,
         ranges: Vec<(String, (f64, f64))>,
+        max_seconds: Option<f64>,
+        max_memory: Option<usize>,
+        trace: Option<bool>,
+        time: bool,
     ) -> PyResult<Self> {
         let mut options = CompareOptions::default();
-        options.evaluator = Some(interruptible(evaluator.0.clone()));
+        options.evaluator = Some(evaluator.0.clone());
         options.rtol = rtol;
         options.atol = atol;
+        options.min_cosine = min_cosine;
         options.seed = seed;
         options.trials = trials;
         options.shapes = shapes;
         options.dims = dims;
         options.ranges = ranges;
+        options.max_seconds = max_seconds;
+        options.max_memory = max_memory.unwrap_or(options.max_memory);
+        options.trace = trace;
+        options.time = time;
         options.inputs = if named.is_empty() {
             Args::Positional(positional.iter().map(to_value).collect::<PyResult<_>>()?)
         } else {
@@ -123,14 +134,15 @@ impl PyCheck {
     }
 }
 
-/// Lets Ctrl-C end a comparison between two runs.
-fn interruptible(evaluator: Evaluator) -> Evaluator {
-    let name = evaluator.name().to_owned();
-    Evaluator::custom(&name, move |model| {
-        let mut session = evaluator.load(model)?;
-        Ok(Box::new(move |inputs| {
-            in_python(|py| Ok(py.check_signals()?))?;
-            session(inputs)
-        }))
-    })
+impl PyCheck {
+    /// The options for one comparison, which shows a bar on a terminal, and ends on Ctrl-C.
+    pub(super) fn options(&self) -> CompareOptions {
+        let mut options = self.0.clone();
+        let bar = ComparisonBar::default();
+        options.on_progress = Some(OnProgress::new(move |progress| {
+            bar.show(progress);
+            in_python(|py| Ok(py.check_signals()?))
+        }));
+        options
+    }
 }

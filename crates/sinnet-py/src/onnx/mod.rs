@@ -55,13 +55,19 @@ impl<'py> NodeFields<'py> {
 struct ReportFields<'py> {
     json: String,
     text: String,
+    html: String,
     inputs: Named<'py>,
 }
 
 impl<'py> ReportFields<'py> {
     fn of(py: Python<'py>, report: &Report) -> PyResult<Self> {
         let inputs = from_named_values(py, &report.inputs)?;
-        Ok(Self { json: report.to_json(), text: report.to_string(), inputs })
+        Ok(Self {
+            json: report.to_json(),
+            text: report.to_string(),
+            html: report.to_html(),
+            inputs,
+        })
     }
 }
 
@@ -128,9 +134,11 @@ impl PyOnnxModel {
         self.0.graph.nodes.iter().map(|node| NodeFields::of(py, node)).collect()
     }
 
-    fn initializers(&self) -> Vec<(&str, PyOnnxTensor)> {
+    fn initializers(&self) -> Result<Vec<(&str, PyOnnxTensor)>> {
+        // Weights that stay on disk may have changed there.
+        self.0.check()?;
         let tensors = &self.0.graph.initializers;
-        tensors.iter().map(|tensor| (&tensor.name[..], PyOnnxTensor(tensor.clone()))).collect()
+        Ok(tensors.iter().map(|tensor| (&tensor.name[..], PyOnnxTensor(tensor.clone()))).collect())
     }
 
     fn metadata(&self) -> Vec<(String, String)> {
@@ -144,7 +152,7 @@ impl PyOnnxModel {
     }
 
     fn generate_inputs<'py>(&self, py: Python<'py>, check: &PyCheck) -> Result<Named<'py>> {
-        let inputs = in_engine(py, || sinnet_onnx::generate_inputs(&self.0, &check.0))?;
+        let inputs = in_engine(py, || sinnet_onnx::generate_inputs(&self.0, &check.options()))?;
         Ok(from_named_values(py, &inputs)?)
     }
 
@@ -154,7 +162,7 @@ impl PyOnnxModel {
         other: &Self,
         check: &PyCheck,
     ) -> Result<ReportFields<'py>> {
-        let report = in_engine(py, || sinnet_onnx::compare(&self.0, &other.0, &check.0))?;
+        let report = in_engine(py, || sinnet_onnx::compare(&self.0, &other.0, &check.options()))?;
         Ok(ReportFields::of(py, &report)?)
     }
 
@@ -169,19 +177,26 @@ impl PyOnnxModel {
         Ok((Self(model), changes.into_iter().map(ChangeFields::from).collect()))
     }
 
+    #[allow(clippy::too_many_arguments, reason = "Python passes them by name")]
     fn optimize<'py>(
         &self,
         py: Python<'py>,
         rules: Vec<PyRule>,
         skip: Vec<String>,
         enable: Vec<String>,
+        fixed_shapes: Vec<(String, Vec<usize>)>,
+        fixed_dims: Vec<(String, usize)>,
+        outputs: Vec<String>,
         check: Option<&PyCheck>,
     ) -> Result<OutcomeFields<'py>> {
         let mut options = OptimizeOptions::default();
         options.rules = engine_rules(rules);
         options.skip = skip;
         options.enable = enable;
-        options.verify = check.map(|check| check.0.clone());
+        options.fixed_shapes = fixed_shapes;
+        options.fixed_dims = fixed_dims;
+        options.outputs = outputs;
+        options.verify = check.map(PyCheck::options);
         let outcome = in_engine(py, || sinnet_onnx::optimize(&self.0, &options))?;
         Ok(OutcomeFields {
             model: outcome.model().ok().cloned().map(Self),

@@ -18,6 +18,7 @@ pub(super) const UNLIMITED: f64 = 1e15;
 const SAMPLE_STRINGS: [&str; 7] = ["", "a", "The", "the cat", "naïve", "42", "-1.5"];
 
 /// Lists to pick from at random. Neither is empty, and a repeated item is picked more often.
+#[derive(Clone)]
 pub(super) struct ModelConstants {
     pub(super) numbers: Vec<f64>,
     pub(super) strings: Vec<Vec<u8>>,

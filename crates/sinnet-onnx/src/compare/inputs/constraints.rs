@@ -5,12 +5,11 @@ use std::collections::HashMap;
 use indexmap::IndexSet;
 use sinnet_base::{Error, Result};
 
-use super::sizes::names_in_symbol;
 use crate::compare::interface::PairedInput;
 use crate::compare::options::{Args, CompareOptions};
 use crate::compare::side::Side;
 use crate::evaluate::Value;
-use crate::graph::{DataType, Dim, Model, Tensor, Type};
+use crate::graph::{DataType, Dim, Model, Tensor, Type, names_in_symbol};
 
 /// What the caller gave for one input.
 #[derive(Clone, Default)]
@@ -55,6 +54,15 @@ impl<'a> Constraints<'a> {
         self.each_input().any(|(input, given)| {
             given.value.is_none() && !(input.default.is_some() && keeps_defaults)
         })
+    }
+
+    /// The most memory that a run may take. Inputs that are all the caller's run whatever they take.
+    pub(in crate::compare) fn max_bytes(&self) -> Option<usize> {
+        if self.generates_inputs() { Some(self.options.max_memory) } else { None }
+    }
+
+    pub(in crate::compare) fn has_memory_for(&self, bytes: usize) -> bool {
+        self.max_bytes().is_none_or(|max_bytes| bytes <= max_bytes)
     }
 
     /// Whether the number of trials is Sinnet's to choose.
@@ -110,7 +118,7 @@ impl Given {
             return Err(Error::invalid("it is given, and so takes no shape or range"));
         }
         match (value, declared_type) {
-            (Value::Tensor(tensor), Some(declared)) if tensor.data_type() != declared => {
+            (Value::Tensor(tensor), Some(declared)) if !input.takes(tensor.data_type()) => {
                 Err(Error::mismatch(declared, tensor.data_type()))
             }
             (Value::Tensor(tensor), _) => Ok(Some(tensor.shape())),
@@ -253,14 +261,7 @@ fn add_sizes_of_given_shape(
 ) -> Result<()> {
     let Some(shape) = given.checked_shape(input)? else { return Ok(()) };
     let Some(dims) = input.dims() else { return Ok(()) };
-
-    let conflicts = |(dim, size): (&Dim, &usize)| matches!(dim, Dim::Fixed(fixed) if fixed != size);
-    if dims.len() != shape.len() || dims.iter().zip(shape).any(conflicts) {
-        let declared: Vec<String> = dims.iter().map(Dim::to_string).collect();
-        let expected = format!("the shape [{}]", declared.join(", "));
-        return Err(Error::mismatch(expected, format!("{shape:?}")));
-    }
-
+    Dim::check_shape(dims, shape)?;
     for (dim, size) in dims.iter().zip(shape) {
         if let Some(name) = dim.symbol() {
             // Models reuse names carelessly, and runtimes let them, so given sizes need not agree.

@@ -11,12 +11,12 @@ use super::constraints::Constraints;
 use super::cost::BUDGET;
 use super::hazards::{Hazard, Hazards};
 use super::shapes::{ShapePlanner, ShapeSet};
-use super::sizes::{OpenSizes, names_in_symbol};
+use super::sizes::OpenSizes;
 use super::special_values::SpecialValue;
 use super::values::{Magnitudes, ValueGenerator};
 use crate::compare::side::Side;
 use crate::evaluate::Value;
-use crate::graph::{Model, Tensor};
+use crate::graph::{Model, Tensor, names_in_symbol};
 
 /// The most trials of unusual sizes that a costly model gets, and that a cheap one gets.
 const SIZE_TRIALS_IF_COSTLY: usize = 12;
@@ -54,7 +54,7 @@ impl fmt::Display for EdgeCase {
 /// A trial whose values are yet to be generated.
 pub(in crate::compare) struct PlannedTrial {
     pub(in crate::compare) edge_case: EdgeCase,
-    shapes: ShapeSet,
+    pub(in crate::compare) shapes: ShapeSet,
     /// How many trials with the same special value come before it.
     round: usize,
 }

@@ -3,6 +3,7 @@
 use sinnet_ops::RandomStream;
 
 use super::constants::{ModelConstants, without_negative_zero};
+use super::masks;
 use super::roles::Role;
 use crate::graph::{DataType, Tensor};
 
@@ -105,7 +106,11 @@ impl ElementSource<'_> {
     /// `None` for a type that Sinnet does not know.
     pub(super) fn tensor(&mut self, data_type: DataType, shape: Vec<usize>) -> Option<Tensor> {
         let count: usize = shape.iter().product();
-        if data_type == DataType::STRING {
+        if self.role.is_mask
+            && let [rows, length] = shape[..]
+        {
+            Some(masks::draw(data_type, [rows, length], &mut self.random))
+        } else if data_type == DataType::STRING {
             let strings = (0..count).map(|_| self.pick(&self.constants.strings).clone());
             Tensor::from_strings(shape, strings).ok()
         } else if let Some(part_type) = data_type.complex_part() {

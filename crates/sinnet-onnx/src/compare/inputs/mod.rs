@@ -3,8 +3,8 @@
 //! - `constraints` checks the values, shapes and ranges that the caller gives.
 //! - `shapes` chooses several sets of shapes, with sizes for open dimensions from `sizes`. For each set
 //!   it asks `roles` which values each input can take, `tables` which indices are worth trying, and
-//!   `cost` how many trials are affordable.
-//! - `values` fills one set of shapes for each trial, with numbers from `elements`.
+//!   `cost` and `memory` how many trials are affordable. `sums` finds a size that depends on others.
+//! - `values` fills one set of shapes for each trial, with numbers from `elements` or `masks`.
 //! - `edge_cases` adds trials with empty axes, NaN and the like, except where `hazards` says that
 //!   they could crash the evaluator.
 //!
@@ -16,10 +16,13 @@ mod cost;
 mod edge_cases;
 mod elements;
 mod hazards;
+mod masks;
+pub(super) mod memory;
 mod roles;
 mod shapes;
 mod sizes;
 mod special_values;
+mod sums;
 mod tables;
 mod values;
 

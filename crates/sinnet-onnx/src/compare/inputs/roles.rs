@@ -11,6 +11,8 @@ use crate::infer::{Call, Facts};
 
 /// The most tables that are remembered for one value.
 const MAX_TABLES: usize = 16;
+/// A score that is this low gets no weight in a softmax.
+const MAX_DROPPED_SCORE: f64 = -1e4;
 
 /// What the nodes that read a value need of it. The default needs nothing.
 #[derive(Clone, Default)]
@@ -25,6 +27,12 @@ pub(super) struct Role {
     pub(super) is_divisor: bool,
     /// Whether it sets how much is allocated or computed, and so must be small.
     pub(super) is_size: bool,
+    /// Whether attention drops the scores where it is not zero.
+    pub(super) drops_scores: bool,
+    /// Whether attention drops the scores where it is zero.
+    pub(super) keeps_scores: bool,
+    /// Whether it is generated as a [mask](super::masks). This is set only for inputs.
+    pub(super) is_mask: bool,
     /// The constants whose rows it selects.
     pub(super) tables: Vec<Tensor>,
 }
@@ -62,6 +70,8 @@ impl Role {
         self.forbids_negative_indices |= other.forbids_negative_indices;
         self.is_divisor |= other.is_divisor;
         self.is_size |= other.is_size;
+        self.drops_scores |= other.drops_scores;
+        self.keeps_scores |= other.keeps_scores;
         self.tables.extend(other.tables);
         self.tables.truncate(MAX_TABLES);
     }
@@ -83,7 +93,8 @@ impl Role {
                 && second.accepts_values_outside_range(),
             is_divisor: first.is_divisor || second.is_divisor,
             is_size: first.is_size || second.is_size,
-            tables: Vec::new(),
+            keeps_scores: first.keeps_scores || second.keeps_scores,
+            ..Self::default()
         }
     }
 }
@@ -133,6 +144,8 @@ fn role_in_operator(call: Call, input: usize) -> Option<Role> {
         return Some(Role::index(call.input(0).rank()? as i64));
     }
 
+    let is_dropped_score =
+        |input| call.constant(input).and_then(Tensor::item).is_some_and(|x| x <= MAX_DROPPED_SCORE);
     let axis_size = |input: usize, axis: usize| call.shape(input)?.get(axis)?.fixed();
     Some(match (op, input) {
         (
@@ -150,6 +163,11 @@ fn role_in_operator(call: Call, input: usize) -> Option<Role> {
         // Word ids index the table at input 2, and segment ids the table at input 4.
         ("EmbedLayerNormalization", 0) => Role::between(0, axis_size(2, 0)? - 1),
         ("EmbedLayerNormalization", 1) => Role::between(0, axis_size(4, 0)? - 1),
+        ("Mul", 0 | 1) if is_dropped_score(1 - input) => {
+            Role { drops_scores: true, ..Role::default() }
+        }
+        ("Where", 0) if is_dropped_score(1) => Role { drops_scores: true, ..Role::default() },
+        ("Where", 0) if is_dropped_score(2) => Role { keeps_scores: true, ..Role::default() },
         // Class labels.
         ("OneHot", 0) => Role::index(call.constant(1)?.item()? as i64),
         ("NegativeLogLikelihoodLoss" | "SoftmaxCrossEntropyLoss", 1) => {
@@ -207,7 +225,19 @@ fn smallest_indexed_axis(call: Call) -> Option<i64> {
 fn role_inherited_from_output(call: Call, input: usize, output_role: &Role) -> Role {
     // Through most arithmetic, a large input makes a large output. Nothing else carries over.
     let size_only = Role { is_size: output_role.is_size, ..Role::default() };
+    let is_one = |input| call.constant(input).and_then(Tensor::item) == Some(1.0);
+    let inverted = Role {
+        drops_scores: output_role.keeps_scores,
+        keeps_scores: output_role.drops_scores,
+        ..size_only.clone()
+    };
     match (call.op(), input) {
+        // These turn a mask round, combine it with another, or pick from it.
+        ("Not", 0) => inverted,
+        ("Sub", 1) if is_one(0) => inverted,
+        ("And", _) | ("GatherND", 0) => {
+            Role { keeps_scores: output_role.keeps_scores, ..size_only }
+        }
         // These pass the input's elements on.
         ("Concat", _)
         | ("Where", 1 | 2)

@@ -1,18 +1,17 @@
 //! Choosing the shapes of the inputs, and how many trials each choice gets.
 
-use std::collections::HashMap;
-
 use sinnet_base::{Error, Result};
 
 use super::constraints::Constraints;
 use super::cost::{self, BUDGET};
 use super::hazards::has_mismatched_concat;
 use super::roles::{Role, infer_roles};
-use super::sizes::{self, FALLBACK_RANKS, OpenSizes, SizeChooser, Sizing};
+use super::sizes::{self, FALLBACK_RANKS, OpenSizes, SizeChooser, Sizing, Sum};
 use super::tables::{changed_table_lengths, differing_rows};
+use super::{masks, memory};
 use crate::compare::side::Side;
 use crate::evaluate::Value;
-use crate::graph::{Dim, Model, Type, element_count};
+use crate::graph::{Model, element_count};
 use crate::infer::Facts;
 
 /// The most elements that are generated for one trial.
@@ -24,6 +23,8 @@ const MAX_TRIALS: usize = 256;
 const TRIALS_PER_FALLBACK_SET: usize = 4;
 /// The large sizes are tried only if one trial costs less than this.
 const MAX_COST_AT_LARGE_SIZES: usize = BUDGET / 16;
+/// If the first set costs more than this, time may run out, so the cheapest sets go first.
+const MAX_COST_IN_USUAL_ORDER: usize = 5 * BUDGET;
 
 /// A shape for each input, with what follows from those shapes.
 #[derive(Clone)]
@@ -35,7 +36,11 @@ pub(in crate::compare) struct ShapeSet {
     /// For each input that indexes a table, the rows in which the two models' tables differ.
     pub(super) differing_rows: Vec<Vec<i64>>,
     /// The estimated work of one trial.
-    pub(super) cost: usize,
+    pub(in crate::compare) cost: usize,
+    /// The estimated memory of one trial.
+    pub(in crate::compare) bytes: usize,
+    /// The names of the inputs that are generated as masks.
+    pub(in crate::compare) masks: Vec<String>,
     /// The rank of inputs that declare none.
     pub(super) fallback_rank: usize,
     /// Whether the first model is invalid at these shapes, even if an evaluator runs it.
@@ -65,6 +70,7 @@ struct Analysis {
     /// One for each input.
     roles: Vec<Role>,
     cost: usize,
+    bytes: usize,
     is_invalid: bool,
 }
 
@@ -74,11 +80,13 @@ pub(in crate::compare) struct ShapePlanner<'a> {
     models: [Model; 2],
     constraints: &'a Constraints<'a>,
     used_shapes: Vec<Vec<Vec<usize>>>,
+    /// What the models need of their sizes without declaring it.
+    pub(super) sum: Option<Sum>,
 }
 
 impl<'a> ShapePlanner<'a> {
     pub(super) fn new(flattened_models: [Model; 2], constraints: &'a Constraints<'a>) -> Self {
-        Self { models: flattened_models, constraints, used_shapes: Vec::new() }
+        Self { models: flattened_models, constraints, used_shapes: Vec::new(), sum: None }
     }
 
     /// The sets that a comparison starts with. There is at least one.
@@ -103,8 +111,26 @@ impl<'a> ShapePlanner<'a> {
         }
         sets.extend(self.sets_for(&long_sizings));
 
+        if sets[0].cost > MAX_COST_IN_USUAL_ORDER {
+            sets.sort_by_key(|set| set.cost);
+        }
+        // If the caller asks for few trials, they go to the first sets.
+        sets.sort_by_key(|set| !self.constraints.has_memory_for(set.bytes));
         self.share_out_trials(&mut sets);
         Ok(sets)
+    }
+
+    /// The set at which to measure speed, if it is within the limits.
+    pub(in crate::compare) fn typical_set(&mut self) -> Option<ShapeSet> {
+        self.extra_set(sizes::TYPICAL)
+    }
+
+    /// A set that is not for trials, and so may repeat one of theirs. `None` if it is too large.
+    pub(super) fn extra_set(&mut self, sizing: Sizing) -> Option<ShapeSet> {
+        let used_shapes = std::mem::take(&mut self.used_shapes);
+        let set = self.sets_for(&[sizing]).pop();
+        self.used_shapes = used_shapes;
+        set.filter(|set| self.constraints.has_memory_for(set.bytes))
     }
 
     /// More sets, for models that ran at too few of the usual ones.
@@ -139,10 +165,12 @@ impl<'a> ShapePlanner<'a> {
                 sizing,
                 fallback_rank,
                 fixed: &self.constraints.fixed_sizes,
+                sum: self.sum.as_ref(),
                 chosen: OpenSizes::new(),
             };
             let shapes = self.choose_shapes(&mut chooser);
-            sets.extend(self.new_set(shapes, chooser.chosen, fallback_rank));
+            let open_sizes = chooser.chosen;
+            sets.extend(self.new_set(shapes, open_sizes, fallback_rank));
         }
         sets
     }
@@ -154,6 +182,7 @@ impl<'a> ShapePlanner<'a> {
             sizing: Sizing::ByAxis { first: 1, others: 1 },
             fallback_rank: base.fallback_rank,
             fixed: &self.constraints.fixed_sizes,
+            sum: self.sum.as_ref(),
             chosen: open_sizes,
         })
     }
@@ -201,12 +230,22 @@ impl<'a> ShapePlanner<'a> {
             let tables = in_first.tables.iter().zip(&in_second.tables);
             rows_for_each_input.push(tables.flat_map(|(a, b)| differing_rows(a, b)).collect());
         }
+        let mut masks = Vec::new();
+        for ((input, given), role) in self.constraints.each_input().zip(&mut roles) {
+            role.is_mask =
+                given.value.is_none() && given.range.is_none() && masks::is_mask(input, role);
+            if role.is_mask {
+                masks.push(input.name().to_owned());
+            }
+        }
         let cost_of_runs = first.cost.saturating_add(second.cost);
         Some(ShapeSet {
             shapes,
             roles,
             differing_rows: rows_for_each_input,
             cost: cost_of_runs.saturating_add(elements * cost::PER_GENERATED_ELEMENT),
+            bytes: first.bytes.max(second.bytes),
+            masks,
             fallback_rank,
             is_invalid: first.is_invalid,
             open_sizes,
@@ -228,18 +267,10 @@ impl<'a> ShapePlanner<'a> {
     /// Runs shape inference on one model, with its inputs fixed at `shapes`.
     fn analyze(&mut self, side: Side, shapes: &[Vec<usize>]) -> Analysis {
         let inputs = self.constraints.inputs;
-        let mut shape_by_name = HashMap::new();
+        let model = &mut self.models[side];
         for (input, shape) in inputs.iter().zip(shapes) {
             if let Some(name) = &input.names[side] {
-                shape_by_name.insert(name, shape);
-            }
-        }
-        let model = &mut self.models[side];
-        for declared in &mut model.graph.inputs {
-            if let Some(Type::Tensor(_, dims)) = &mut declared.value_type
-                && let Some(shape) = shape_by_name.get(&declared.name)
-            {
-                *dims = Some(shape.iter().copied().map(Dim::Fixed).collect());
+                model.graph.fix_input_shape(name, shape);
             }
         }
 
@@ -253,6 +284,7 @@ impl<'a> ShapePlanner<'a> {
         Analysis {
             roles,
             cost: cost::of_run(&model.graph, &facts),
+            bytes: memory::of_run(&model.graph, &facts),
             is_invalid: has_mismatched_concat(&model.graph, &facts),
         }
     }

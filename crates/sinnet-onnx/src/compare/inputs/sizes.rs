@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use crate::graph::Dim;
+use crate::graph::{Dim, size_of_formula};
 
 /// A way to give every open dimension a size.
 ///
@@ -43,21 +43,19 @@ pub(super) const FALLBACK: [Sizing; 6] = [
     Sizing::ByAxis { first: 3, others: 256 },
 ];
 
+/// Where speed is measured, unless the caller chooses: one sequence of a usual length.
+pub(super) const TYPICAL: Sizing = Sizing::ByAxis { first: 1, others: 64 };
+
 /// The ranks that an input takes in turn if it declares none.
 pub(super) const FALLBACK_RANKS: [usize; 5] = [2, 1, 3, 4, 0];
 
 /// The size of each open dimension, under the words that a report uses for it: `dimension "batch"`.
 pub(super) type OpenSizes = IndexMap<String, usize>;
 
-/// The names by which a caller can fix a symbol's size. For `past + 1` they are `past`, `1` and the whole.
-pub(super) fn names_in_symbol(symbol: &str) -> impl Iterator<Item = &str> {
-    symbol.split(['+', '*']).map(str::trim).chain([symbol])
-}
-
-/// Whether a symbol is a sum of products, as exporters write them: `past + 1` or `2*n`.
-fn is_formula(symbol: &str) -> bool {
-    let is_plain = |part: &str| !part.trim().is_empty() && !part.contains(['(', '/', '-']);
-    symbol.contains(['+', '*']) && symbol.split(['+', '*']).all(is_plain)
+/// Three named dimensions, of which one is as large as the two others together.
+pub(super) struct Sum {
+    pub(super) total: String,
+    pub(super) parts: [String; 2],
 }
 
 /// Chooses the sizes for one set of inputs, so that dimensions of one name get one size.
@@ -67,6 +65,7 @@ pub(super) struct SizeChooser<'a> {
     pub(super) fallback_rank: usize,
     /// The named dimensions that are not free to vary.
     pub(super) fixed: &'a HashMap<String, usize>,
+    pub(super) sum: Option<&'a Sum>,
     /// The sizes that have been chosen so far. They are not chosen again.
     pub(super) chosen: OpenSizes,
 }
@@ -84,27 +83,37 @@ impl SizeChooser<'_> {
         for (axis, dim) in dims.iter().enumerate() {
             shape.push(match (dim, dim.symbol()) {
                 (Dim::Fixed(size), _) => *size,
-                (_, Some(symbol)) => self.size_of_symbol(symbol, axis),
+                (_, Some(symbol)) => match self.size_from_sum(symbol, axis) {
+                    Some(size) => size,
+                    None => self.size_of_symbol(symbol, axis),
+                },
                 (_, None) => self.choose(format!("axis {axis} of {input:?}"), axis),
             });
         }
         shape
     }
 
+    /// The size of `symbol`, if it is the one in the sum that follows from the two others.
+    fn size_from_sum(&mut self, symbol: &str, axis: usize) -> Option<usize> {
+        let Sum { total, parts: [a, b] } = self.sum?;
+        let dependent = [total, b, a].into_iter().find(|name| !self.fixed.contains_key(*name))?;
+        if symbol != dependent {
+            return None;
+        }
+        if dependent == total {
+            return Some(self.size_of_symbol(a, axis).saturating_add(self.size_of_symbol(b, axis)));
+        }
+        let other_part = if dependent == a { b } else { a };
+        Some(self.size_of_symbol(total, axis).saturating_sub(self.size_of_symbol(other_part, axis)))
+    }
+
     fn size_of_symbol(&mut self, symbol: &str, axis: usize) -> usize {
-        if self.fixed.contains_key(symbol) || !is_formula(symbol) {
-            return self.size_of_name(symbol, axis);
+        if !self.fixed.contains_key(symbol)
+            && let Some(size) = size_of_formula(symbol, |name| Some(self.size_of_name(name, axis)))
+        {
+            return size;
         }
-        let mut sum: usize = 0;
-        for term in symbol.split('+') {
-            let mut product: usize = 1;
-            for factor in term.split('*').map(str::trim) {
-                let size = factor.parse().unwrap_or_else(|_| self.size_of_name(factor, axis));
-                product = product.saturating_mul(size);
-            }
-            sum = sum.saturating_add(product);
-        }
-        sum
+        self.size_of_name(symbol, axis)
     }
 
     fn size_of_name(&mut self, name: &str, axis: usize) -> usize {

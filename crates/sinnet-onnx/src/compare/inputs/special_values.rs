@@ -25,14 +25,14 @@ impl SpecialValue {
         matches!(self, Self::Zero | Self::LargeMean)
     }
 
-    /// Whether an input may take this value. Indices and sizes may not, and the caller's range holds.
+    /// Whether an input may take this value. Indices, sizes and masks may not, and the caller's range holds.
     pub(super) fn suits(
         self,
         tensor: &Tensor,
         role: &Role,
         given_range: Option<(f64, f64)>,
     ) -> bool {
-        if tensor.is_empty() || role.is_index_or_size() {
+        if tensor.is_empty() || role.is_index_or_size() || role.is_mask {
             return false;
         }
         let data_type = tensor.data_type();

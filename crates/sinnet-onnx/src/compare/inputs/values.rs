@@ -24,6 +24,7 @@ pub(in crate::compare) enum Magnitudes {
 }
 
 /// Generates each trial's values from the seed and the trial's number.
+#[derive(Clone)]
 pub(in crate::compare) struct ValueGenerator<'a> {
     constraints: &'a Constraints<'a>,
     constants: ModelConstants,

@@ -36,7 +36,7 @@ pub(super) use {call, get};
 
 /// A loaded library. It is never unloaded, as its threads may outlive any session.
 #[derive(Clone, Copy)]
-pub(super) struct Library {
+pub(in crate::evaluate) struct Library {
     /// The table of its functions.
     pub(super) api: &'static OrtApi,
     pub(super) version: &'static CStr,

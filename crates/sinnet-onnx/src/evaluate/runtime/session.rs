@@ -1,40 +1,30 @@
 //! Loading a model into ONNX Runtime, and running it.
 
-use std::ffi::{CString, c_char};
-use std::fmt;
+use std::ffi::{CStr, CString, c_char};
 use std::path::Path;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use ort_sys::{GraphOptimizationLevel, OrtLoggingLevel, OrtSession, OrtSessionOptions};
+use ort_sys::{
+    GraphOptimizationLevel, OrtLoggingLevel, OrtRunOptions, OrtSession, OrtSessionOptions,
+};
 use sinnet_base::Result;
 
 use super::library::{Library, Owned, c_string, call, get};
+use super::{Device, Purpose, Runtime, arena};
 use crate::evaluate::{OptimizationLevel, Staged, Value};
 use crate::graph::Model;
 
 /// The most threads that a session is given.
 const MAX_THREADS: usize = 1024;
-
-/// Where a session computes.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Device {
-    Cpu,
-    Cuda,
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cpu => "the CPU",
-            Self::Cuda => "CUDA",
-        })
-    }
-}
+/// For a check, a model with more bytes of weights is passed as a file. Passing it as bytes takes two
+/// more copies of them while it loads.
+const MAX_BYTES_IN_MEMORY: usize = 128 << 20;
 
 /// A model that ONNX Runtime has loaded.
 pub(super) struct RuntimeSession {
     library: Library,
     session: Owned<OrtSession>,
+    run_options: Owned<OrtRunOptions>,
     output_names: Vec<CString>,
     /// The session maps the files of a large model into memory, so they must last as long as it does.
     _files: Option<Staged>,
@@ -44,29 +34,29 @@ pub(super) struct RuntimeSession {
 unsafe impl Send for RuntimeSession {}
 
 impl RuntimeSession {
-    pub(super) fn new(
-        library: Library,
-        model: &Model,
-        level: OptimizationLevel,
-        device: Device,
-    ) -> Result<Self> {
-        let options = session_options(library, level, device)?;
-        let environment = library.environment;
-        let staged = Staged::new(model)?;
-        let session = match &staged {
-            Staged::Bytes(bytes) => {
-                let data = bytes.as_ptr().cast();
-                get!(
-                    library,
-                    CreateSessionFromArray(environment, data, bytes.len(), options.pointer)
-                )?
-            }
-            Staged::File(path, _) => {
-                let path = c_path(path)?;
-                get!(library, CreateSession(environment, path.as_ptr(), options.pointer))?
-            }
+    pub(super) fn new(runtime: Runtime, model: &Model) -> Result<Self> {
+        let library = runtime.library;
+        let options = session_options(runtime)?;
+        let run_options = get!(library, CreateRunOptions())?;
+        let run_options = Owned::new(run_options, library.api.ReleaseRunOptions);
+
+        let weight_bytes = model.weight_bytes();
+        let is_check = matches!(runtime.purpose, Purpose::Checking { .. });
+        let staged = if is_check && weight_bytes > MAX_BYTES_IN_MEMORY {
+            Staged::in_folder(model)?
+        } else {
+            Staged::new(model)?
         };
-        let session = Owned::new(session, library.api.ReleaseSession);
+        let load = || load_staged(library, &staged, &options);
+        let session = match runtime.purpose {
+            Purpose::Checking { max_bytes: Some(max_bytes) } if runtime.device == Device::Cpu => {
+                set_option(library, &options, c"session.use_env_allocators", c"1")?;
+                arena::shrink_after_run(library, &run_options)?;
+                // The arena counts the weights too, and the packed copies of them.
+                arena::with_limit(library, max_bytes.saturating_add(2 * weight_bytes), load)?
+            }
+            _ => load()?,
+        };
 
         let mut output_names = Vec::new();
         for output in &model.graph.outputs {
@@ -76,7 +66,7 @@ impl RuntimeSession {
             Staged::Bytes(_) => None,
             Staged::File(..) => Some(staged),
         };
-        Ok(Self { library, session, output_names, _files: files })
+        Ok(Self { library, session, run_options, output_names, _files: files })
     }
 
     pub(super) fn run(&self, inputs: &[(String, Value)]) -> Result<Vec<Value>> {
@@ -95,12 +85,11 @@ impl RuntimeSession {
         let input_values: Vec<_> = values.iter().map(|value| value.pointer.cast_const()).collect();
         let output_names = pointers_to(&self.output_names);
         let mut outputs = vec![null_mut(); output_names.len()];
-        let default_run_options = null();
         call!(
             library,
             Run(
                 self.session.pointer,
-                default_run_options,
+                self.run_options.pointer,
                 input_names.as_ptr(),
                 input_values.as_ptr(),
                 input_names.len(),
@@ -114,6 +103,25 @@ impl RuntimeSession {
         let outputs: Vec<_> = outputs.into_iter().map(|output| library.own_value(output)).collect();
         outputs.iter().map(|output| library.read_value(output)).collect()
     }
+}
+
+fn load_staged(
+    library: Library,
+    staged: &Staged,
+    options: &Owned<OrtSessionOptions>,
+) -> Result<Owned<OrtSession>> {
+    let environment = library.environment;
+    let session = match staged {
+        Staged::Bytes(bytes) => {
+            let data = bytes.as_ptr().cast();
+            get!(library, CreateSessionFromArray(environment, data, bytes.len(), options.pointer))?
+        }
+        Staged::File(path, _) => {
+            let path = c_path(path)?;
+            get!(library, CreateSession(environment, path.as_ptr(), options.pointer))?
+        }
+    };
+    Ok(Owned::new(session, library.api.ReleaseSession))
 }
 
 fn pointers_to(strings: &[CString]) -> Vec<*const c_char> {
@@ -133,11 +141,8 @@ fn c_path(path: &Path) -> Result<CString> {
     c_string(path.as_os_str().as_encoded_bytes())
 }
 
-fn session_options(
-    library: Library,
-    level: OptimizationLevel,
-    device: Device,
-) -> Result<Owned<OrtSessionOptions>> {
+fn session_options(runtime: Runtime) -> Result<Owned<OrtSessionOptions>> {
+    let Runtime { library, device, level, purpose } = runtime;
     let options = get!(library, CreateSessionOptions())?;
     let options = Owned::new(options, library.api.ReleaseSessionOptions);
 
@@ -157,13 +162,30 @@ fn session_options(
     call!(library, SetIntraOpNumThreads(options.pointer, threads))?;
 
     // Two sessions take turns, and the threads of one would spin while the other works.
-    let key = c"session.intra_op.allow_spinning";
-    call!(library, AddSessionConfigEntry(options.pointer, key.as_ptr(), c"0".as_ptr()))?;
+    if purpose == Purpose::Timing {
+        // Within a run they spin, as they do by default.
+        set_option(library, &options, c"session.force_spinning_stop", c"1")?;
+    } else {
+        set_option(library, &options, c"session.intra_op.allow_spinning", c"0")?;
+    }
+    if matches!(purpose, Purpose::Checking { .. }) {
+        // A pattern is one block for all tensors of a run, on top of what the first run has taken.
+        call!(library, DisableMemPattern(options.pointer))?;
+    }
 
     if device == Device::Cuda {
         enable_cuda(library, &options)?;
     }
     Ok(options)
+}
+
+fn set_option(
+    library: Library,
+    options: &Owned<OrtSessionOptions>,
+    key: &CStr,
+    value: &CStr,
+) -> Result<()> {
+    call!(library, AddSessionConfigEntry(options.pointer, key.as_ptr(), value.as_ptr()))
 }
 
 fn enable_cuda(library: Library, options: &Owned<OrtSessionOptions>) -> Result<()> {
