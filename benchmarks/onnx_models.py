@@ -54,11 +54,11 @@ def export_whisper_encoder(target: Path) -> Path:
 
 
 def export_distilgpt2(target: Path) -> Path:
-    """DistilGPT2 with a cache. Its mask is as long as the cache and the new tokens together (480 MB)."""
+    """DistilGPT2 with a cache. Its mask is as long as the cache and the new tokens together (482 MB)."""
     import torch
     from transformers import AutoModelForCausalLM, DynamicCache
 
-    class WithFlatCache(torch.nn.Module):
+    class WithFlatCache(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
             self.model = AutoModelForCausalLM.from_pretrained(

@@ -273,7 +273,8 @@ def test_a_rule(rule, model, after):
 def test_the_manual_lists_each_rule_that_is_tested(root):
     listed = set(
         re.findall(
-            r"`([a-z_]+)`", (root / "docs/onnx.md").read_text().split("## What it does")[1].split("\n## ")[0]
+            r"`([a-z_]+)`",
+            (root / "docs/onnx.md").read_text().split("## What `optimize` does")[1].split("\n## ")[0],
         )
     )
     tested = {param.values[0] for param in CASES} - {None}

@@ -70,7 +70,7 @@ SENTENCES = [
     "Where is the card that I ordered last week?",
     "The transfer has not arrived.",
     "Rain is expected along the coast on Tuesday, with strong winds by the evening.",
-    "Thanks!",
+    "Thank you for your help.",
 ]
 # One weight of each kind, from every layer.
 TRIPLED = [

@@ -14,6 +14,7 @@
 mod assert;
 mod budget;
 mod evidence;
+mod generate;
 mod guards;
 mod infinities;
 mod inputs;
@@ -32,20 +33,21 @@ mod trials;
 
 pub use assert::{IntoModel, assert_numerically_equal};
 pub use budget::{OnProgress, Progress};
+pub use generate::{generate_inputs, generate_random_inputs};
 use inputs::{Constraints, Generator, Magnitudes};
 use interface::{PairedInput, inputs_for, pair_inputs, pair_outputs};
 pub(crate) use options::Origin;
 pub use options::{Args, CompareOptions};
 use random_ops::SeedOffset;
 pub use report::{Discrepancy, OutputReport, Report, Timing, ValueReport, Verdict};
-use runner::{LoadFailure, Runner, attempt};
+use runner::{LoadFailure, Runner};
 use side::Side;
 use sinnet_base::{Error, Result};
 pub use tolerance::Tolerance;
 use trace::Tracer;
 use trials::Trials;
 
-use crate::evaluate::{Evaluator, Inputs, Session, Value};
+use crate::evaluate::{Evaluator, Inputs, Value};
 use crate::graph::Model;
 
 /// Runs both models on the same inputs, and compares their outputs.
@@ -210,44 +212,4 @@ fn typical_values(
         }
     }
     Ok(Some(values))
-}
-
-/// Seeded inputs for `model`: the first of the sets that [`compare`] would try.
-pub fn generate_random_inputs(model: impl IntoModel) -> Result<Inputs> {
-    generate_inputs(&model.into_model()?, &CompareOptions::default())
-}
-
-/// Like [`generate_random_inputs`], with the seed, inputs, shapes, dims and ranges of `options`.
-///
-/// A model with three named dimensions or more is run, to see whether one must be the sum of two others.
-pub fn generate_inputs(model: &Model, options: &CompareOptions) -> Result<Inputs> {
-    options.check()?;
-    model.check()?;
-    // The generator works on two models, so this one is paired with itself.
-    let models = [model, model];
-    let inputs = pair_inputs(models).map_err(Error::invalid)?;
-    let constraints = Constraints::read(models, &inputs, options)?;
-    let mut generator = Generator::new(models, &constraints)?;
-    // Most models leave no choice of a sum, and are never loaded.
-    let mut loaded = None;
-    generator.find_sum(|values| {
-        if loaded.is_none() {
-            loaded = Some(load_for_probing(model, &constraints)?);
-        }
-        let Some(Some(session)) = &mut loaded else { return Ok(true) };
-        Ok(attempt(session(&inputs_for(Side::First, &inputs, values)))?.is_ok())
-    })?;
-    let shape_sets = generator.shapes.usual_sets()?;
-    let values =
-        generator.values.next(&shape_sets[0], Magnitudes::Ordinary).map_err(Error::invalid)?;
-    Ok(inputs_for(Side::First, &inputs, &values))
-}
-
-/// `None` if there is no evaluator that can load `model`. Inputs can be generated all the same.
-fn load_for_probing(model: &Model, constraints: &Constraints) -> Result<Option<Session>> {
-    let Ok(evaluator) = constraints.options.chosen_evaluator() else { return Ok(None) };
-    let guarded = guards::with_guards(model)?;
-    let loaded =
-        evaluator.for_checking(constraints.max_bytes()).load(guarded.as_ref().unwrap_or(model));
-    Ok(attempt(loaded)?.ok())
 }

@@ -18,10 +18,13 @@ pub(crate) struct Fact {
     pub(crate) data_type: Option<DataType>,
     pub(crate) shape: Option<Vec<Size>>,
     pub(crate) constant: Option<Tensor>,
+    /// A weight that stays on disk. It is no `constant`, so that no rule or fold reads it.
+    pub(crate) on_disk: Option<Tensor>,
     pub(crate) contents: Option<Contents>,
 }
 
-static UNKNOWN: Fact = Fact { data_type: None, shape: None, constant: None, contents: None };
+static UNKNOWN: Fact =
+    Fact { data_type: None, shape: None, constant: None, on_disk: None, contents: None };
 
 impl Fact {
     /// The fact of a value that is no constant.
@@ -35,6 +38,8 @@ impl Fact {
         let mut fact = Self::new(Some(tensor.data_type()), Some(shape));
         if tensor.is_at_hand() {
             fact.constant = Some(tensor.clone());
+        } else if tensor.is_on_disk {
+            fact.on_disk = Some(tensor.clone());
         }
         if tensor.len() <= MAX_CONTENTS
             && let Some(integers) = tensor.integers()
@@ -42,6 +47,11 @@ impl Fact {
             fact.contents = Some(integers.into_iter().map(|n| Some(n.into())).collect());
         }
         fact
+    }
+
+    /// Whether it is the same in every run, whether or not its elements are at hand.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.constant.is_some() || self.on_disk.is_some()
     }
 
     pub(crate) fn rank(&self) -> Option<usize> {

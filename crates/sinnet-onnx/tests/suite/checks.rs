@@ -2,8 +2,8 @@
 
 use sinnet_onnx::rewrite::{Rule, constant, op, var};
 use sinnet_onnx::{
-    Model, Node, OptimizeOptions, Tensor, Value, Verdict, assert_numerically_equal, compare,
-    generate_random_inputs, load_npz, optimize, save_npz,
+    Error, Model, Node, OnProgress, OptimizeOptions, Tensor, Value, Verdict,
+    assert_numerically_equal, compare, generate_random_inputs, load_npz, optimize, save_npz,
 };
 
 use crate::{embedded, model, unary, unverified};
@@ -30,6 +30,31 @@ fn verdicts() {
         Verdict::Inconclusive
     );
     assert_eq!(verdict(&unary("Relu"), &unary("Mystery")), Verdict::Inconclusive);
+}
+
+#[test]
+fn the_node_with_the_error_is_ranked_first() {
+    let mut options = embedded();
+    options.min_cosine = Some(0.99);
+    let report =
+        compare(&with_number("Mul", 1.0, "Tanh"), &with_number("Mul", 1.1, "Tanh"), &options)
+            .unwrap();
+    assert_eq!(report.verdict, Verdict::Equal);
+    let worst = report.ranking()[0];
+    assert_eq!((worst.name.as_str(), worst.op_type.as_str()), ("a", "Mul"));
+    assert!((worst.own_error.unwrap().snr_db - 20.0).abs() < 1e-3);
+    assert!(report.to_html().contains("Mul that makes \"a\""));
+}
+
+#[test]
+fn an_error_from_the_progress_function_ends_a_comparison() {
+    let mut options = embedded();
+    options.on_progress = Some(OnProgress::new(|progress| match progress.done {
+        0..3 => Ok(()),
+        done => Err(Error::invalid(format!("stopped after {done} {}", progress.stage))),
+    }));
+    let error = compare(&unary("Relu"), &unary("Relu"), &options).unwrap_err();
+    assert_eq!(error.to_string(), "stopped after 3 trials");
 }
 
 #[test]

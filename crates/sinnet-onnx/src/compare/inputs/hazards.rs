@@ -71,14 +71,14 @@ impl Hazards {
 fn may_crash_at_unusual_sizes(node: &Node, facts: &Facts) -> bool {
     match node.standard_op() {
         // These are safe as long as their weights or lengths are constants.
-        "Conv" | "Split" => node.input(1).is_some_and(|name| facts.get(name).constant.is_none()),
+        "Conv" | "Split" => node.input(1).is_some_and(|name| !facts.get(name).is_fixed()),
         op => !SAFE_AT_ANY_SIZE.split(' ').any(|safe| safe == op),
     }
 }
 
 fn may_crash_at_unequal_sizes(node: &Node, facts: &Facts) -> bool {
     // Sizes can disagree only between two inputs that are not constants.
-    let variables = node.reads().into_iter().filter(|name| facts.get(name).constant.is_none());
+    let variables = node.reads().into_iter().filter(|name| !facts.get(name).is_fixed());
     may_crash_at_unusual_sizes(node, facts) && variables.count() > 1
 }
 

@@ -28,7 +28,7 @@ pub(super) fn of_run(graph: &Graph, facts: &Facts) -> usize {
     let mut live = 0;
     let mut peak = 0;
     for (index, node) in graph.nodes.iter().enumerate() {
-        for name in node.writes().filter(|name| facts.get(name).constant.is_none()) {
+        for name in node.writes().filter(|name| !facts.get(name).is_fixed()) {
             live += bytes_of(name);
             freed_after[last_reader.get(name).copied().unwrap_or(index)] += bytes_of(name);
         }

@@ -155,7 +155,8 @@ fn role_in_operator(call: Call, input: usize) -> Option<Role> {
             let axis = call.axis(0)?;
             let mut role = Role::index(axis_size(0, axis)?);
             if axis == 0 {
-                role.tables.extend(call.constant(0).cloned());
+                let table = call.input(0);
+                role.tables.extend(table.constant.iter().chain(&table.on_disk).cloned());
             }
             role
         }
