@@ -18,11 +18,11 @@ def minilm() -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def quantized_minilm(target: Path) -> Path:
-    """MiniLM with 8-bit weights, as ONNX Runtime's quantizer makes it by default."""
+def quantized_minilm(target: Path, per_channel: bool = False) -> Path:
+    """MiniLM with 8-bit weights, from ONNX Runtime's quantizer."""
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(minilm(), target)
+    quantize_dynamic(minilm(), target, per_channel=per_channel)
     return target
 
 

@@ -65,6 +65,21 @@ def test_outputs_that_are_paired_by_position_are_traced():
     assert (report.first_departure, [value.name for value in report.ranking]) == ("y", ["y"])
 
 
+def test_a_constant_counts_at_the_node_that_reads_it():
+    body = "e = Constant<value_float={}>()  a = Add(x, e)  y = Mul(a, k)"
+    report = compare(unary(body.format(1e-12), k=1.0), unary(body.format(1e-7), k=1.1))
+    assert (report.first_departure, report.ranking[0].name) == ("y", "y")
+
+
+def test_a_value_is_compared_after_its_quantizer_has_clipped_it():
+    first = unary("m = MatMul(x, w)  r = Relu(m)  y = MatMul(r, w)", w=W)
+    body = "r = MatMul(x, w)  q = QuantizeLinear(r, s, z)  d = DequantizeLinear(q, s, z)  y = MatMul(d, v)"
+    healthy = unary(body, w=W, v=W * 1.1, s=0.05, z=numpy.uint8(0))
+    assert [value.name for value in compare(first, healthy).ranking] == ["y", "r"]
+    clipping = unary(body, w=W, v=W * 1.1, s=0.002, z=numpy.uint8(0))
+    assert [value.name for value in compare(first, clipping).ranking] == ["r", "y"]
+
+
 def test_equal_models_are_traced_on_request():
     assert compare(chain(), chain()).values == ()
     report = compare(chain(), chain(), trace=True)
@@ -110,7 +125,13 @@ def there_and_back(data_type, opset):
 
 @pytest.mark.parametrize(
     ("opset", "options"),
-    [(18, {}), (10, {}), (18, {"ort_optimization_level": "all"}), (18, {"evaluator": "reference"})],
+    [
+        (18, {}),
+        (10, {}),
+        (18, {"ort_optimization_level": "all"}),
+        (18, {"evaluator": "reference"}),
+        (18, {"evaluator": "embedded"}),
+    ],
 )
 def test_float16_overflows_where_the_model_says_so(opset, options):
     models = there_and_back("float32", opset), there_and_back("float16", opset)
@@ -127,6 +148,12 @@ def test_float16_is_rounded_in_subgraphs_too():
     body = f"h = Cast<to=10>(x)  b = If<then_branch={branch}, else_branch={branch}>(c)  y = Cast<to=1>(b)"
     half = unary(body, k=numpy.float16(60000), c=True)
     assert compare(unary("y = Identity(x)"), half, ranges={"x": (2, 100)}).verdict == "different"
+
+
+def test_a_float16_model_may_end_in_a_map():
+    body = "h = Cast<to=10>(x)  f = Cast<to=1>(h)  y = ai.onnx.ml.ZipMap<classlabels_int64s=[1, 2, 3, 4]>(f)"
+    model = unary(body, result="seq(map(int64, float))")
+    assert compare(model, model)
 
 
 def test_an_output_of_another_float_type_gets_its_errors():

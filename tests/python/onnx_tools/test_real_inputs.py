@@ -56,7 +56,7 @@ MASKED_SCORES = "f = Cast<to=1>({0})  off = Sub(one, f)  low = Mul(off, lowest) 
     ],
 )
 def test_a_mask_is_ones_followed_by_zeros(name, body, is_mask):
-    text = f"(float[N, T] x, int64[N, T] {name}) => (float[N, T] y) {{ {body.format(name)} }}"
+    text = f"(float[N, T] x, int64[N, T] {name}) => (float[N, T] z) {{ {body.format(name)}  z = Softmax(y) }}"
     model = parse(text, one=1.0, lowest=-3e38)
     mask = generate_random_inputs(model, dims={"N": 50, "T": 9})[name]
     lengths = mask.sum(axis=1, keepdims=True)
@@ -66,6 +66,13 @@ def test_a_mask_is_ones_followed_by_zeros(name, body, is_mask):
         assert 1 <= lengths.min() < lengths.max() == 9
         free = generate_random_inputs(model, dims={"N": 50, "T": 9}, ranges={name: (0, 1)})[name]
         assert (numpy.diff(free) > 0).any()
+
+
+def test_a_model_without_attention_has_no_mask():
+    first, second = (
+        parse(f"(int64[N, T] mask) => (int64[N, T] y) {{ y = {op}(mask) }}") for op in ["Identity", "Sign"]
+    )
+    assert compare(first, second).verdict == "different"
 
 
 def outer_product(length):
@@ -102,6 +109,28 @@ def test_without_time_only_the_trials_run_that_a_verdict_needs():
     assert (report.verdict, report.trials) == ("equal", 2)
     assert report.skipped_trials > 200
     assert compare(relu, unary("y = Abs(x)"), max_seconds=0).verdict == "different"
+
+
+def test_the_budget_does_not_hide_a_table_that_is_known_to_differ():
+    def model(table):
+        body = "n = Shape<start=1, end=2>(x)  p = Slice(table, zero, n)  y = Add(x, p)"
+        return unary(body, "float[1, T, 400]", table=table, zero=[0])
+
+    table = numpy.ones((500, 400), "f")
+    changed = table.copy()
+    changed[450:] = 0
+    assert compare(model(table), model(changed), max_seconds=0).verdict == "different"
+    report = compare(model(table), model(changed), max_memory=2e6)
+    assert report.verdict == "inconclusive"
+    assert "as long as a table that differs" in report.reason
+
+
+def test_a_second_model_that_alone_runs_out_of_memory_is_not_equal():
+    body = """n = Shape<end=1>(x)  big = Greater(n, six)  size = Where(big, huge, six)
+        all = ConstantOfShape(size)  zero = ReduceMax(all)  y = Add(x, zero)"""
+    report = compare(unary("y = Identity(x)"), unary(body, six=[6], huge=[10**10]))
+    assert report.verdict == "inconclusive"
+    assert "the first model needs next to no memory" in report.reason
 
 
 def test_the_command_takes_the_budget(tmp_path):

@@ -70,7 +70,7 @@ SENTENCES = [
     "Where is the card that I ordered last week?",
     "The transfer has not arrived.",
     "Rain is expected along the coast on Tuesday, with strong winds by the evening.",
-    "Thank you for your help.",
+    "Thanks!",
 ]
 # One weight of each kind, from every layer.
 TRIPLED = [
@@ -104,10 +104,17 @@ def encoded(sentences):
     }
 
 
-# In a batch, the outputs at its padding would count too.
-@pytest.mark.parametrize("sentence", SENTENCES)
-def test_quantized_minilm_passes_by_its_cosine(int8, sentence):
-    assert compare(minilm(), int8, inputs=encoded([sentence]), min_cosine=0.9, trace=False)
+def test_quantized_minilm_is_judged_by_its_cosine(int8, tmp_path):
+    inputs = encoded(SENTENCES)
+    by_channel = quantized_minilm(tmp_path / "model.onnx", per_channel=True)
+    assert compare(minilm(), by_channel, inputs=inputs, min_cosine=0.9, trace=False)
+
+    # With one scale for each weight it is far less exact, above all on the shortest text.
+    expected, actual = (run(model, **inputs)[0].ravel() for model in [str(minilm()), int8])
+    cosine = expected @ actual / numpy.linalg.norm(expected) / numpy.linalg.norm(actual)
+    report = compare(minilm(), int8, inputs=inputs, min_cosine=0.9, trace=False)
+    assert report.outputs[0].error.cosine == pytest.approx(cosine, abs=1e-4)
+    assert bool(report) == (cosine >= 0.9)
 
 
 @pytest.mark.parametrize("place", TRIPLED)

@@ -59,6 +59,26 @@ def test_a_cut_can_leave_behind_what_no_runtime_runs():
     assert ops(optimized(model, outputs="a")) == ["Relu"]
 
 
+def test_a_value_of_an_unknown_operator_gets_its_type_from_a_run():
+    model = parse("(float[N, 4] x) => (float[N, 4] y) { a = com.microsoft.Gelu(x)  y = Neg(a) }")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    (output,) = optimized(model, outputs="a").graph.output
+    assert onnx.helper.printable_value_info(output) == "%a[FLOAT, ?x?]"
+
+
+def test_the_check_takes_options_that_were_written_for_the_original():
+    x, other = random(2, 3, 4), random(2, 4)
+    for inputs in [{"x": x, "other": other}, [x, other]]:
+        assert optimize(MODEL, outputs="z", inputs=inputs).check.outputs[0].elements == 8
+    assert optimize(MODEL, fixed_dims={"batch": 1}, dims={"batch": 1}).check
+
+
+def test_a_fixed_size_must_fit_the_default_of_its_input():
+    model = parse("(float[N] x, float[N] w) => (float[N] y) { y = Add(x, w) }", w=[1.0, 2.0])
+    with pytest.raises(ValueError, match='the default of input "w"'):
+        optimize(model, fixed_dims={"N": 3})
+
+
 def test_the_result_is_checked():
     wrong = Rule(lambda op, x: op.Relu(x), lambda op, x: op.Abs(x), name="wrong")
     with pytest.raises(DifferentError) as raised:

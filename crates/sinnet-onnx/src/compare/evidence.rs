@@ -21,7 +21,9 @@ pub(super) struct Evidence {
     /// The first model that had a loop stopped by its guard.
     pub(super) stopped_loop: Option<Side>,
     /// Whether a trial was left out, or failed, for lack of memory.
-    pub(super) lacked_memory: bool,
+    lacked_memory: bool,
+    /// Why a trial that lacked memory would have mattered.
+    missed_trial: Option<&'static str>,
     /// The names of the inputs that were generated as masks.
     pub(super) masks: IndexSet<String>,
     /// For each open dimension, the sizes at which outputs were compared.
@@ -36,6 +38,7 @@ impl Evidence {
             neutral_failure: None,
             stopped_loop: None,
             lacked_memory: false,
+            missed_trial: None,
             masks: IndexSet::new(),
             compared_sizes: IndexMap::new(),
         }
@@ -76,6 +79,16 @@ impl Evidence {
         })
     }
 
+    /// Notes that a trial at `shapes` does not fit into the budget of memory.
+    pub(super) fn note_lack_of_memory(&mut self, shapes: &ShapeSet) {
+        self.lacked_memory = true;
+        if shapes.is_small_for_first {
+            self.missed_trial = Some("inputs for which the first model needs next to no memory");
+        } else if shapes.reaches_changed_table {
+            self.missed_trial = Some("inputs as long as a table that differs between the models");
+        }
+    }
+
     /// Whether a verdict is impossible without more trials, at other sizes.
     pub(super) fn needs_more_sizes(&self, constraints: &Constraints) -> bool {
         self.report.trials == 0 || self.undertested_dimension(constraints).is_some()
@@ -93,8 +106,13 @@ impl Evidence {
         if let Some(reason) = &self.one_sided_failure {
             return Some(reason.clone());
         }
+        let megabytes = constraints.options.max_memory / 1_000_000;
+        if let Some(inputs) = self.missed_trial {
+            return Some(format!(
+                "{inputs} do not run within the budget of {megabytes} MB; raise --max-memory, or give shapes"
+            ));
+        }
         if self.lacked_memory && self.needs_more_sizes(constraints) {
-            let megabytes = constraints.options.max_memory / 1_000_000;
             return Some(format!(
                 "too few sizes run within the budget of {megabytes} MB; raise --max-memory, or give \
                  smaller shapes"

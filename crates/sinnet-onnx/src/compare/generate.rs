@@ -7,7 +7,7 @@ use super::interface::{inputs_for, pair_inputs};
 use super::runner::attempt;
 use super::side::Side;
 use super::{CompareOptions, IntoModel, guards};
-use crate::evaluate::{Inputs, Session};
+use crate::evaluate::{Evaluator, Inputs, Session, Value};
 use crate::graph::Model;
 
 /// Seeded inputs for `model`: the first of the sets that [`compare`](super::compare) would try.
@@ -41,11 +41,25 @@ pub fn generate_inputs(model: &Model, options: &CompareOptions) -> Result<Inputs
     Ok(inputs_for(Side::First, &inputs, &values))
 }
 
+/// The outputs of `model` on generated inputs.
+pub(crate) fn run_once(model: &Model, options: &CompareOptions) -> Result<Vec<Value>> {
+    let inputs = generate_inputs(model, options)?;
+    let mut session =
+        load_with_guards(model, &options.chosen_evaluator()?, Some(options.max_memory))?;
+    session(&inputs)
+}
+
+fn load_with_guards(
+    model: &Model,
+    evaluator: &Evaluator,
+    max_bytes: Option<usize>,
+) -> Result<Session> {
+    let guarded = guards::with_guards(model)?;
+    evaluator.for_checking(max_bytes).load(guarded.as_ref().unwrap_or(model))
+}
+
 /// `None` if there is no evaluator that can load `model`. Inputs can be generated all the same.
 fn load_for_probing(model: &Model, constraints: &Constraints) -> Result<Option<Session>> {
     let Ok(evaluator) = constraints.options.chosen_evaluator() else { return Ok(None) };
-    let guarded = guards::with_guards(model)?;
-    let loaded =
-        evaluator.for_checking(constraints.max_bytes()).load(guarded.as_ref().unwrap_or(model));
-    Ok(attempt(loaded)?.ok())
+    Ok(attempt(load_with_guards(model, &evaluator, constraints.max_bytes()))?.ok())
 }

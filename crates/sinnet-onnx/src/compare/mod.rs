@@ -33,6 +33,7 @@ mod trials;
 
 pub use assert::{IntoModel, assert_numerically_equal};
 pub use budget::{OnProgress, Progress};
+pub(crate) use generate::run_once;
 pub use generate::{generate_inputs, generate_random_inputs};
 use inputs::{Constraints, Generator, Magnitudes};
 use interface::{PairedInput, inputs_for, pair_inputs, pair_outputs};

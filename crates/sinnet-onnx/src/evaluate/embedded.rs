@@ -12,8 +12,8 @@ use tract_onnx::prelude::{
 };
 
 use super::{Session, Staged, Value};
-use crate::graph::{DataType, Graph, Model, Tensor, Type, ValueInfo};
-use crate::infer::is_known;
+use crate::graph::{DataType, Graph, Model, Node, Tensor, Type, ValueInfo};
+use crate::infer::{Facts, is_known};
 use crate::rewrite::{Expr, Rule, op, var};
 
 /// The types that can go into tract and come out, as each library names them.
@@ -52,10 +52,24 @@ struct CachedPlan {
 /// Runs a model, and plans anew whenever the inputs' shapes change.
 struct TractSession {
     model: Model,
+    optimizes: bool,
     last_plan: Option<CachedPlan>,
 }
 
 pub(super) fn load(model: &Model) -> Result<Session> {
+    load_with(model, true)
+}
+
+/// tract's optimizer rearranges arithmetic, which in `float16` hides overflows. So it is left out there.
+pub(super) fn load_for_checking(model: &Model) -> Result<Session> {
+    let flattened = model.flattened()?;
+    let facts = Facts::of(&flattened.graph, flattened.opset());
+    let mut values = flattened.graph.all_nodes().flat_map(Node::writes);
+    let has_float16 = values.any(|name| facts.get(name).data_type == Some(DataType::F16));
+    load_with(model, !has_float16)
+}
+
+fn load_with(model: &Model, optimizes: bool) -> Result<Session> {
     let mut model = model.flattened()?;
     model.graph.remove_dead_nodes();
     check_is_supported(&model.graph)?;
@@ -64,7 +78,7 @@ pub(super) fn load(model: &Model) -> Result<Session> {
     }
     // tract would hold the model to these declarations, which other runtimes do not check.
     model.graph.visit_graphs(&mut |graph| graph.value_info.clear());
-    let mut session = TractSession { model, last_plan: None };
+    let mut session = TractSession { model, optimizes, last_plan: None };
     Ok(Box::new(move |inputs| catch_panics(|| session.run(inputs))))
 }
 
@@ -175,8 +189,8 @@ impl TractSession {
         for (index, fact) in facts.into_iter().enumerate() {
             parsed.set_input_fact(index, fact).map_err(tract_error)?;
         }
-        let optimized = parsed.into_optimized().map_err(tract_error)?;
-        optimized.into_runnable().map_err(tract_error)
+        let typed = if self.optimizes { parsed.into_optimized() } else { parsed.into_typed() };
+        typed.map_err(tract_error)?.into_runnable().map_err(tract_error)
     }
 }
 

@@ -66,8 +66,16 @@ type Load = dyn Fn(&Model) -> Result<Session> + Send + Sync;
 pub struct Evaluator {
     name: String,
     load: Arc<Load>,
-    /// Its settings, if it is ONNX Runtime.
-    runtime: Option<Runtime>,
+    kind: Kind,
+}
+
+/// Which runtime an evaluator is, so that it can be set up for another purpose.
+#[derive(Clone, Copy)]
+enum Kind {
+    OnnxRuntime(Runtime),
+    #[cfg(feature = "embedded")]
+    Embedded,
+    Custom,
 }
 
 impl Evaluator {
@@ -76,15 +84,14 @@ impl Evaluator {
     /// If this crate is built without its feature `embedded`, loading any model with it is an error.
     pub fn embedded() -> Self {
         #[cfg(feature = "embedded")]
-        let load = embedded::load;
+        return Self { kind: Kind::Embedded, ..Self::custom("tract", embedded::load) };
         // An error of the kind `Custom` ends a comparison, and is not blamed on the model.
         #[cfg(not(feature = "embedded"))]
-        let load = |_: &Model| {
+        Self::custom("tract", |_| {
             Err(Error::custom(format!(
                 "{EMBEDDED_IS_LEFT_OUT}: turn that feature on, or use `Evaluator::onnx_runtime` or `Evaluator::custom`"
             )))
-        };
-        Self::custom("tract", load)
+        })
     }
 
     /// ONNX Runtime 1.17 or later, on a CUDA device if it has one and else on the CPU.
@@ -129,7 +136,7 @@ impl Evaluator {
         name: &str,
         load: impl Fn(&Model) -> Result<Session> + Send + Sync + 'static,
     ) -> Self {
-        Self { name: name.into(), load: Arc::new(load), runtime: None }
+        Self { name: name.into(), load: Arc::new(load), kind: Kind::Custom }
     }
 
     /// The name that reports use for it.
@@ -143,18 +150,22 @@ impl Evaluator {
         (self.load)(model)
     }
 
-    /// The same evaluator, set up for comparing models. ONNX Runtime then rounds wherever a model says
-    /// `float16`, and fails a run that would take more than `max_bytes`.
+    /// The same evaluator, set up for comparing models. It then rounds wherever a model says
+    /// `float16`, and ONNX Runtime fails a run that would take more than `max_bytes`.
     pub(crate) fn for_checking(&self, max_bytes: Option<usize>) -> Self {
-        match self.runtime {
-            Some(runtime) => Runtime { purpose: Purpose::Checking { max_bytes }, ..runtime }.into(),
-            None => self.clone(),
+        match self.kind {
+            Kind::OnnxRuntime(runtime) => {
+                Runtime { purpose: Purpose::Checking { max_bytes }, ..runtime }.into()
+            }
+            #[cfg(feature = "embedded")]
+            Kind::Embedded => Self::custom(&self.name, embedded::load_for_checking),
+            Kind::Custom => self.clone(),
         }
     }
 
     /// The same library of ONNX Runtime at its default level, or `None` for any other evaluator.
     pub(crate) fn for_timing(&self) -> Option<Self> {
-        let runtime = self.runtime?;
+        let Kind::OnnxRuntime(runtime) = self.kind else { return None };
         Some(Runtime { purpose: Purpose::Timing, level: OptimizationLevel::All, ..runtime }.into())
     }
 }
@@ -162,7 +173,7 @@ impl Evaluator {
 impl From<Runtime> for Evaluator {
     fn from(runtime: Runtime) -> Self {
         let load = Arc::new(move |model: &Model| runtime.load(model));
-        Self { name: runtime.to_string(), load, runtime: Some(runtime) }
+        Self { name: runtime.to_string(), load, kind: Kind::OnnxRuntime(runtime) }
     }
 }
 

@@ -90,6 +90,8 @@ pub fn optimize(model: &Model, options: &OptimizeOptions) -> Result<Optimized> {
     let mut check = None;
     let mut fault = None;
     if let Some(verify) = &options.verify {
+        let narrowed = specialize::narrowed_check(verify, model, &original);
+        let verify = if options.specializes() { &narrowed } else { verify };
         let report = optimizer.compare(&result, verify)?;
         if blames_result(&report) {
             fault = optimizer.find_fault(log.total(), &replay_options(verify, &report))?;

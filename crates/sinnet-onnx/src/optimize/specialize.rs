@@ -6,6 +6,8 @@ use indexmap::IndexSet;
 use sinnet_base::{Error, Result};
 
 use super::OptimizeOptions;
+use crate::compare::{Args, CompareOptions, run_once};
+use crate::evaluate::Value;
 use crate::graph::{Dim, Graph, Model, Type, ValueInfo, names_in_symbol, size_of_formula};
 use crate::infer::Facts;
 
@@ -17,9 +19,9 @@ impl OptimizeOptions {
 }
 
 /// `model` with the outputs and the fixed sizes that `options` names. No node of it is changed.
-pub(super) fn specialized(model: &Model, options: &OptimizeOptions) -> Result<Model> {
-    model.check()?;
-    let mut model = model.clone();
+pub(super) fn specialized(original: &Model, options: &OptimizeOptions) -> Result<Model> {
+    original.check()?;
+    let mut model = original.clone();
     model.graph.sort()?;
     fix_sizes(&mut model.graph, options)?;
     if !options.outputs.is_empty() {
@@ -27,7 +29,72 @@ pub(super) fn specialized(model: &Model, options: &OptimizeOptions) -> Result<Mo
     }
     let flattened = model.flattened()?;
     describe_outputs(&mut model.graph, &Facts::of(&flattened.graph, flattened.opset()));
+    if !options.outputs.is_empty() {
+        let check = narrowed_check(&options.verify.clone().unwrap_or_default(), original, &model);
+        describe_outputs_by_running(&mut model, &check)?;
+    }
     Ok(model)
+}
+
+/// `verify` without what it says about the inputs and dimensions that only `original` has.
+pub(super) fn narrowed_check(
+    verify: &CompareOptions,
+    original: &Model,
+    narrowed: &Model,
+) -> CompareOptions {
+    let has_input =
+        |model: &Model, name: &str| model.graph.inputs.iter().any(|input| input.name == name);
+    // A name that neither model has stays, and is refused.
+    let keeps_input = |name: &str| has_input(narrowed, name) || !has_input(original, name);
+    let mut check = verify.clone();
+    let required = original.required_inputs();
+    if let Args::Positional(values) = &check.inputs
+        && values.len() <= required.len()
+    {
+        let names = required.iter().map(|input| input.name.clone());
+        check.inputs = Args::Named(names.zip(values.clone()).collect());
+    }
+    if let Args::Named(values) = &mut check.inputs {
+        values.retain(|(name, _)| keeps_input(name));
+    }
+    check.shapes.retain(|(name, _)| keeps_input(name));
+    check.ranges.retain(|(name, _)| keeps_input(name));
+    let [names_before, names_after] =
+        [original, narrowed].map(|model| dimension_names(&model.graph));
+    check.dims.retain(|(name, _)| {
+        names_after.contains(name.as_str()) || !names_before.contains(name.as_str())
+    });
+    check
+}
+
+/// The names by which the sizes of the inputs can be fixed.
+fn dimension_names(graph: &Graph) -> IndexSet<&str> {
+    let dims = graph.inputs.iter().flat_map(|input| dims_of(input).unwrap_or_default());
+    dims.filter_map(Dim::symbol).flat_map(names_in_symbol).collect()
+}
+
+/// An output must declare its type and rank. Where inference does not find them, one run shows them.
+fn describe_outputs_by_running(model: &mut Model, options: &CompareOptions) -> Result<()> {
+    let Some(unknown) = model.graph.outputs.iter().find(|output| dims_of(output).is_none()) else {
+        return Ok(());
+    };
+    let results = run_once(model, options).map_err(|error| {
+        error.at(format!("running the model to find the type of {:?}", unknown.name))
+    })?;
+    for (output, result) in model.graph.outputs.iter_mut().zip(results) {
+        if dims_of(output).is_some() {
+            continue;
+        }
+        let Value::Tensor(tensor) = result else {
+            return Err(Error::invalid(format!(
+                "{:?} is no tensor, and declares no type",
+                output.name
+            )));
+        };
+        output.value_type =
+            Some(Type::Tensor(tensor.data_type(), Some(vec![Dim::Unknown; tensor.rank()])));
+    }
+    Ok(())
 }
 
 /// Makes `names` the outputs, and removes the nodes, weights and inputs that they do not need.
@@ -52,9 +119,7 @@ fn cut(graph: &mut Graph, names: &[String]) -> Result<()> {
 
 /// Fixes the inputs' sizes, and every axis that is named after one of them.
 fn fix_sizes(graph: &mut Graph, options: &OptimizeOptions) -> Result<()> {
-    let declared_dims = graph.inputs.iter().flat_map(|input| dims_of(input).unwrap_or_default());
-    let known_names: IndexSet<&str> =
-        declared_dims.filter_map(Dim::symbol).flat_map(names_in_symbol).collect();
+    let known_names = dimension_names(graph);
     let mut sizes = HashMap::new();
     for (name, size) in &options.fixed_dims {
         if !known_names.contains(name.as_str()) {
@@ -85,6 +150,15 @@ fn fix_sizes(graph: &mut Graph, options: &OptimizeOptions) -> Result<()> {
             {
                 *dim = Dim::Fixed(size);
             }
+        }
+    }
+
+    for input in &graph.inputs {
+        if let Some(default) = graph.initializers.iter().find(|weight| weight.name == input.name)
+            && let Some(dims) = dims_of(input)
+        {
+            Dim::check_shape(dims, default.shape())
+                .map_err(|error| error.at(format!("the default of input {:?}", input.name)))?;
         }
     }
     Ok(())

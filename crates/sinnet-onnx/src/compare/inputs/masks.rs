@@ -7,7 +7,12 @@ use sinnet_ops::RandomStream;
 
 use super::roles::Role;
 use crate::compare::interface::PairedInput;
-use crate::graph::{DataType, Tensor, Type};
+use crate::graph::{DataType, Model, Tensor, Type};
+
+/// Whether `model` may compute attention. One that does not has no such masks.
+pub(super) fn has_attention(model: &Model) -> bool {
+    model.all_nodes().any(|node| node.op_type == "Softmax" || node.op_type.contains("Attention"))
+}
 
 /// Whether `input` is a mask, by what the graph does with it or by its name.
 pub(super) fn is_mask(input: &PairedInput, role: &Role) -> bool {

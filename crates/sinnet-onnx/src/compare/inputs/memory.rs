@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::graph::{Graph, element_count};
+use crate::graph::{Graph, Node, element_count};
 use crate::infer::{Fact, Facts};
 
 /// Each input and output is held by the evaluator, and by the comparison for each model.
@@ -14,8 +14,15 @@ pub(in crate::compare) fn value_bytes(fact: &Fact) -> Option<usize> {
     Some(element_count(&fact.fixed_shape()?)?.saturating_mul(element_bytes))
 }
 
-/// The bytes for one run of a sorted `graph`. Values of unknown shape are left out, so it may be too low.
-pub(super) fn of_run(graph: &Graph, facts: &Facts) -> usize {
+/// The memory for one run.
+pub(super) struct Estimate {
+    pub(super) bytes: usize,
+    /// Whether every value's shape is known. The others are left out, so `bytes` may be far too low.
+    pub(super) is_complete: bool,
+}
+
+/// `graph` must be sorted.
+pub(super) fn of_run(graph: &Graph, facts: &Facts) -> Estimate {
     // These sums cannot overflow.
     let bytes_of = |name: &str| value_bytes(facts.get(name)).unwrap_or(0) as u128;
     let mut last_reader = HashMap::new();
@@ -40,5 +47,9 @@ pub(super) fn of_run(graph: &Graph, facts: &Facts) -> usize {
     let end_bytes: u128 = ends.map(|value| bytes_of(&value.name)).sum();
     // A runtime keeps some buffers for later values, and cannot fill every gap between them.
     let total = peak + peak / 2 + COPIES_OF_INPUTS_AND_OUTPUTS as u128 * end_bytes;
-    total.try_into().unwrap_or(usize::MAX)
+    let mut values = graph.all_nodes().flat_map(Node::writes);
+    Estimate {
+        bytes: total.try_into().unwrap_or(usize::MAX),
+        is_complete: values.all(|name| value_bytes(facts.get(name)).is_some()),
+    }
 }

@@ -25,6 +25,8 @@ const TRIALS_PER_FALLBACK_SET: usize = 4;
 const MAX_COST_AT_LARGE_SIZES: usize = BUDGET / 16;
 /// If the first set costs more than this, time may run out, so the cheapest sets go first.
 const MAX_COST_IN_USUAL_ORDER: usize = 5 * BUDGET;
+/// A model that needs less than this fraction of the budget of memory needs next to none.
+const TINY_PARTS_PER_BUDGET: usize = 100;
 
 /// A shape for each input, with what follows from those shapes.
 #[derive(Clone)]
@@ -39,6 +41,10 @@ pub(in crate::compare) struct ShapeSet {
     pub(in crate::compare) cost: usize,
     /// The estimated memory of one trial.
     pub(in crate::compare) bytes: usize,
+    /// Whether the first model is sure to need only a tiny part of the budget of memory.
+    pub(in crate::compare) is_small_for_first: bool,
+    /// Whether no other set reaches the last rows of a table that differs between the models.
+    pub(in crate::compare) reaches_changed_table: bool,
     /// The names of the inputs that are generated as masks.
     pub(in crate::compare) masks: Vec<String>,
     /// The rank of inputs that declare none.
@@ -70,7 +76,7 @@ struct Analysis {
     /// One for each input.
     roles: Vec<Role>,
     cost: usize,
-    bytes: usize,
+    memory: memory::Estimate,
     is_invalid: bool,
 }
 
@@ -109,7 +115,9 @@ impl<'a> ShapePlanner<'a> {
             long_sizings.push(Sizing::ByAxis { first: 1, others: length });
             long_sizings.push(Sizing::ByAxis { first: length, others: 1 });
         }
-        sets.extend(self.sets_for(&long_sizings));
+        for set in self.sets_for(&long_sizings) {
+            sets.push(ShapeSet { reaches_changed_table: true, ..set });
+        }
 
         if sets[0].cost > MAX_COST_IN_USUAL_ORDER {
             sets.sort_by_key(|set| set.cost);
@@ -230,10 +238,11 @@ impl<'a> ShapePlanner<'a> {
             let tables = in_first.tables.iter().zip(&in_second.tables);
             rows_for_each_input.push(tables.flat_map(|(a, b)| differing_rows(a, b)).collect());
         }
+        let has_attention = self.models.iter().any(masks::has_attention);
         let mut masks = Vec::new();
         for ((input, given), role) in self.constraints.each_input().zip(&mut roles) {
-            role.is_mask =
-                given.value.is_none() && given.range.is_none() && masks::is_mask(input, role);
+            let is_free = given.value.is_none() && given.range.is_none();
+            role.is_mask = is_free && has_attention && masks::is_mask(input, role);
             if role.is_mask {
                 masks.push(input.name().to_owned());
             }
@@ -244,7 +253,10 @@ impl<'a> ShapePlanner<'a> {
             roles,
             differing_rows: rows_for_each_input,
             cost: cost_of_runs.saturating_add(elements * cost::PER_GENERATED_ELEMENT),
-            bytes: first.bytes.max(second.bytes),
+            bytes: first.memory.bytes.max(second.memory.bytes),
+            is_small_for_first: first.memory.is_complete
+                && first.memory.bytes < self.constraints.options.max_memory / TINY_PARTS_PER_BUDGET,
+            reaches_changed_table: false,
             masks,
             fallback_rank,
             is_invalid: first.is_invalid,
@@ -284,7 +296,7 @@ impl<'a> ShapePlanner<'a> {
         Analysis {
             roles,
             cost: cost::of_run(&model.graph, &facts),
-            bytes: memory::of_run(&model.graph, &facts),
+            memory: memory::of_run(&model.graph, &facts),
             is_invalid: has_mismatched_concat(&model.graph, &facts),
         }
     }

@@ -157,7 +157,9 @@ impl<'a, 'b> Trials<'a, 'b> {
         let Tolerance { rtol, atol } = self.tolerance;
         let count = self.evidence.compared_count();
         let mut reason = match self.generator.constraints.options.min_cosine {
-            Some(cosine) => format!("{count} finite values agree, floats to a cosine of {cosine}"),
+            Some(cosine) => format!(
+                "{count} finite values agree, floats to a cosine of {cosine} or within the tolerance"
+            ),
             None if count == 0 => "the outputs are empty, and have the same shapes".to_owned(),
             None => format!(
                 "{count} finite values agree, floats within rtol {rtol:e} and atol {atol:e}"
@@ -210,7 +212,8 @@ impl<'a, 'b> Trials<'a, 'b> {
         let mut useful_trials = 0;
         for started in 0..max_trials {
             let has_time = if started == 0 {
-                self.evidence.needs_more_sizes(constraints)
+                shapes.reaches_changed_table
+                    || self.evidence.needs_more_sizes(constraints)
                     || self.clock.has_time_for(shapes.cost, ORDINARY_SHARE)
             } else {
                 self.clock.has_time_for(shapes.cost, time_share)
@@ -253,7 +256,9 @@ impl<'a, 'b> Trials<'a, 'b> {
 
     fn has_memory_for(&mut self, shapes: &ShapeSet) -> bool {
         let has_memory = self.generator.constraints.has_memory_for(shapes.bytes);
-        self.evidence.lacked_memory |= !has_memory;
+        if !has_memory {
+            self.evidence.note_lack_of_memory(shapes);
+        }
         has_memory
     }
 

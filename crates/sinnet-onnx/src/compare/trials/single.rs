@@ -124,7 +124,7 @@ impl Trials<'_, '_> {
         let first = self.outputs_of(Side::First, trial)?;
         if let Err(failure) = &first {
             if failure.is_over_memory {
-                self.note_lack_of_memory();
+                self.note_lack_of_memory(trial);
                 return Ok(None);
             }
             // Most models refuse some edge cases, and that is no evidence either way.
@@ -136,7 +136,7 @@ impl Trials<'_, '_> {
         match (first, second) {
             (Ok(first), Ok(second)) => return Ok(Some([first, second])),
             (_, Err(failure)) if failure.is_over_memory => {
-                self.note_lack_of_memory();
+                self.note_lack_of_memory(trial);
                 return Ok(None);
             }
             (Ok(_), Err(failure)) => self.note_one_sided_failure(Side::Second, &failure, trial),
@@ -161,8 +161,8 @@ impl Trials<'_, '_> {
         Ok(outcome)
     }
 
-    fn note_lack_of_memory(&mut self) {
-        self.evidence.lacked_memory = true;
+    fn note_lack_of_memory(&mut self, trial: Trial) {
+        self.evidence.note_lack_of_memory(trial.shapes);
         self.evidence.report.skipped_trials += 1;
     }
 

@@ -34,7 +34,10 @@ fn add_barriers(graph: &mut Graph, facts: &Facts, names: &mut Names) -> bool {
         let mut barriers = Vec::new();
         for index in 0..node.outputs.len() {
             let name = node.outputs[index].clone();
-            let may_be_half = is_in_half_precision && facts.get(&name).data_type.is_none();
+            // The operators of classical machine learning have no `float16`, and some make maps.
+            let may_be_half = is_in_half_precision
+                && facts.get(&name).data_type.is_none()
+                && node.domain != "ai.onnx.ml";
             if name.is_empty() || !(is_half(&name) || may_be_half) || only_holds_values(&node) {
                 continue;
             }
