@@ -17,7 +17,6 @@ mod architectures;
 mod batches;
 mod components;
 mod evaluation;
-mod files;
 mod layers;
 mod loading;
 mod location;
@@ -25,10 +24,11 @@ mod network;
 mod pipeline;
 mod selection;
 pub mod training;
+mod weights;
 
 pub use architectures::register_architectures;
 pub use batches::Round;
-pub use loading::{LoadOptions, load, load_with};
+pub use loading::{LoadOptions, file_names, from_files, load, load_with};
 pub use location::find_pipeline;
 pub use pipeline::{ComponentInfo, Pipeline};
 /// Documents, the tokenizer and token patterns.

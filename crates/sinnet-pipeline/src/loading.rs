@@ -10,14 +10,17 @@ use serde_json::Value as Json;
 use sinnet::config::Config;
 use sinnet::{Error, Result};
 use sinnet_base::files::COMMITTED;
-use sinnet_text::files::read_json;
-use sinnet_text::{Attribute, Doc, Tokenizer, TokenizerRules, Vocab};
+use sinnet_text::files::{FileMap, Files};
+use sinnet_text::{Attribute, Doc, Tokenizer, TokenizerRules, Vectors, Vocab};
 
 use crate::architectures::find_upstream;
-use crate::components::{Component, Setup, build, needs_own_settings};
-use crate::files::Files;
+use crate::components::{Component, Setup, build, component_files, needs_own_settings};
 use crate::selection::{Choice, check_unwanted};
 use crate::{ComponentInfo, Pipeline, find_pipeline};
+
+const CONFIG: &str = "config.cfg";
+const META: &str = "meta.json";
+const TOKENIZER: &str = "tokenizer";
 
 /// Fewer words would say nothing about how far quantizing changes the answers.
 const MIN_SAMPLE_WORDS: usize = 100;
@@ -52,7 +55,33 @@ pub fn load(source: impl AsRef<Path>) -> Result<Pipeline> {
 pub fn load_with(source: impl AsRef<Path>, options: &LoadOptions) -> Result<Pipeline> {
     let source = source.as_ref();
     let folder = folder_of(source)?;
-    read_one_save(&folder, || load_folder(&folder, source, options))
+    read_one_save(&folder, || {
+        let config = Config::from_disk(folder.join(CONFIG))?;
+        let section = NlpSection::read(&config).map_err(|error| error.at(source.display()))?;
+        load_files(Files::Folder(&folder), &config, &section, options)
+    })
+}
+
+/// [`load_with`] for a pipeline's files in memory. [`file_names`] says which it needs.
+pub fn from_files(files: &FileMap, options: &LoadOptions) -> Result<Pipeline> {
+    let content = Files::Memory(files).file(CONFIG).read(|bytes| Ok(bytes.to_vec()))?;
+    let config = Config::from_bytes(&content, CONFIG)?;
+    load_files(Files::Memory(files), &config, &NlpSection::read(&config)?, options)
+}
+
+/// The files that a pipeline with this config reads in order to run. Some of them are optional.
+pub fn file_names(config: &Config, options: &LoadOptions) -> Result<Vec<String>> {
+    let mut names = Vec::from([CONFIG, META, TOKENIZER, Vocab::NORMS_FILE].map(String::from));
+    names.extend(Vectors::FILES.map(String::from));
+    let section = NlpSection::read(config)?;
+    for (name, is_enabled) in section.chosen_components(options)? {
+        if is_enabled {
+            check_component_name(name).map_err(|error| error.at(format!("component {name:?}")))?;
+            let settings = config.get(&format!("components.{name}"))?;
+            names.extend(component_files(name, settings["factory"].as_str().unwrap_or_default()));
+        }
+    }
+    Ok(names)
 }
 
 /// The absolute path of the folder of the pipeline that `source` names.
@@ -69,7 +98,7 @@ pub(crate) fn folder_of(source: &Path) -> Result<PathBuf> {
 pub(crate) fn read_one_save<T>(folder: &Path, read: impl Fn() -> Result<T>) -> Result<T> {
     let is_being_saved = || folder.join(COMMITTED).exists();
     // Every save of a model changes this file.
-    let meta = || fs::read(folder.join("meta.json")).ok();
+    let meta = || fs::read(folder.join(META)).ok();
     for _ in 0..MAX_ATTEMPTS {
         let meta_before = meta();
         if !is_being_saved() {
@@ -85,36 +114,41 @@ pub(crate) fn read_one_save<T>(folder: &Path, read: impl Fn() -> Result<T>) -> R
     Err(Error::invalid(problem).at(folder.display()))
 }
 
-fn load_folder(folder: &Path, source: &Path, options: &LoadOptions) -> Result<Pipeline> {
-    let config = Config::from_disk(folder.join("config.cfg"))?;
-    let section = NlpSection::read(&config).map_err(|error| error.at(source.display()))?;
-
-    let names: Vec<&str> = section.pipeline.iter().map(String::as_str).collect();
-    let [disable, enable, exclude] = [&options.disable, &options.enable, &options.exclude]
-        .map(|list| Vec::from_iter(list.iter().map(String::as_str)));
-    check_unwanted(&names, &exclude)?;
-    let unwanted = [disable, exclude.clone()].concat();
-    let choice = Choice::new(&names, &unwanted, &enable)?;
-
-    let meta = Arc::new(read_json(&folder.join("meta.json"))?);
-    let tokenizer = Arc::new(read_tokenizer(folder, &section.lang)?);
+fn load_files(
+    files: Files<'_>,
+    config: &Config,
+    section: &NlpSection,
+    options: &LoadOptions,
+) -> Result<Pipeline> {
+    let components = section.chosen_components(options)?;
+    let folder = match files {
+        Files::Folder(folder) => folder.to_owned(),
+        Files::Memory(_) => PathBuf::new(),
+    };
+    let meta = Arc::new(files.file(META).json()?);
+    let tokenizer = Arc::new(read_tokenizer(files, &section.lang)?);
     let sample = tokenize_sample(&tokenizer, &options.quantize)?;
-    let pipeline = Pipeline { folder: folder.into(), meta, tokenizer, components: Vec::new() };
-    let mut loader = Loader { pipeline, config: &config, files: Files::Folder(folder), sample };
-    for name in names.iter().filter(|name| !exclude.contains(name)) {
-        let is_on_by_default = !section.disabled.iter().any(|disabled| disabled == name);
-        loader.add(name, choice.is_enabled(name, is_on_by_default))?;
+    let pipeline = Pipeline { folder, meta, tokenizer, components: Vec::new() };
+    let mut loader = Loader { pipeline, config, files, sample };
+    for (name, is_enabled) in components {
+        loader.add(name, is_enabled)?;
     }
     loader.pipeline.check_components()?;
     Ok(loader.pipeline)
 }
 
-fn read_tokenizer(folder: &Path, language: &str) -> Result<Tokenizer> {
-    let vocab = Vocab::from_disk(language, &folder.join("vocab"))?;
+fn read_tokenizer(files: Files<'_>, language: &str) -> Result<Tokenizer> {
+    let vocab = Vocab::from_files(language, files)?;
     vocab.check_attribute(Attribute::Norm)?;
-    let rules_path = folder.join("tokenizer");
-    let rules = TokenizerRules::from_disk(&rules_path)?;
-    Tokenizer::new(vocab, rules).map_err(|error| error.at(rules_path.display()))
+    files.file(TOKENIZER).read(|rules| Tokenizer::new(vocab, TokenizerRules::from_bytes(rules)?))
+}
+
+/// A config must not lead the loader to files outside its folder.
+fn check_component_name(name: &str) -> Result<()> {
+    if !Path::new(name).components().eq([PathPart::Normal(name.as_ref())]) {
+        return Err(Error::invalid("its name is not that of a subfolder"));
+    }
+    Ok(())
 }
 
 /// The documents of the texts to quantize on.
@@ -160,6 +194,23 @@ impl NlpSection {
             }
         }
         serde_json::from_value(section).map_err(|error| Error::invalid(error).at("[nlp]"))
+    }
+
+    /// The name of each component that is not excluded, and whether it runs.
+    fn chosen_components(&self, options: &LoadOptions) -> Result<Vec<(&str, bool)>> {
+        let names: Vec<&str> = self.pipeline.iter().map(String::as_str).collect();
+        let [disable, enable, exclude] = [&options.disable, &options.enable, &options.exclude]
+            .map(|list| Vec::from_iter(list.iter().map(String::as_str)));
+        check_unwanted(&names, &exclude)?;
+        let unwanted = [disable, exclude.clone()].concat();
+        let choice = Choice::new(&names, &unwanted, &enable)?;
+
+        let mut components = Vec::new();
+        for &name in names.iter().filter(|name| !exclude.contains(name)) {
+            let is_on_by_default = !self.disabled.iter().any(|disabled| disabled == name);
+            components.push((name, choice.is_enabled(name, is_on_by_default)));
+        }
+        Ok(components)
     }
 }
 
@@ -207,9 +258,7 @@ impl Loader<'_> {
         is_enabled: bool,
         settings: &mut Json,
     ) -> Result<Arc<dyn Component>> {
-        if !Path::new(name).components().eq([PathPart::Normal(name.as_ref())]) {
-            return Err(Error::invalid("its name is not that of a subfolder"));
-        }
+        check_component_name(name)?;
         add_own_settings(settings, self.files, name)?;
         let setup = Setup {
             name,

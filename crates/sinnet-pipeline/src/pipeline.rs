@@ -155,7 +155,7 @@ impl Pipeline {
         &self.meta
     }
 
-    /// The folder that it was loaded from, as an absolute path.
+    /// The folder that it was loaded from, as an absolute path. It is empty if the files were in memory.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -22,22 +22,27 @@
 //! # Ok::<(), sinnet::Error>(())
 //! ```
 #![forbid(unsafe_code)]
+// The folder and the tasks have parts that only the trainer calls.
+#![cfg_attr(not(feature = "training"), allow(dead_code, unused_imports))]
 
 mod builtin;
 mod config_file;
 mod folder;
 mod lookup;
+#[cfg(feature = "training")]
 mod parallel;
 mod pipeline;
 mod predictor;
 mod scores;
 mod task;
 mod trained;
+#[cfg(feature = "training")]
 mod trainer;
 
 pub use config_file::load_config;
 #[doc(hidden)]
 pub use config_file::{clear_data_path, set_tokenizer_source, with_overrides};
+#[cfg(feature = "training")]
 pub use parallel::{DataParallel, Workers};
 pub use predictor::{Predictor, load};
 pub use scores::{
@@ -47,8 +52,9 @@ pub use scores::{
 #[doc(inline)]
 pub use sinnet_base::text::{Encoding, Line, Lines};
 pub use task::{
-    Answer, Example, Input, Losses, Record, Sample, Task, TaskConfig, TaskState, TaskType,
-    TextFormat, TrainingData,
+    Answer, DevScore, Epoch, Example, Input, Losses, Record, Sample, Task, TaskConfig, TaskState,
+    TaskType, TextFormat, TrainingData,
 };
 pub use trained::TrainedModel;
-pub use trainer::{DevScore, Ending, Epoch, Event, Outcome, Trainer, sketch_model};
+#[cfg(feature = "training")]
+pub use trainer::{Ending, Event, Outcome, Trainer, sketch_model};

@@ -6,6 +6,7 @@ use std::path::Path;
 use sinnet::config::Registry;
 use sinnet::{Ops, Result, Tensor};
 
+use crate::folder::{CONFIG, META, MODEL, task_files_in};
 use crate::task::{Answer, Record};
 use crate::trained::TrainedModel;
 
@@ -71,6 +72,17 @@ impl Predictor {
     /// The content of each file that the model needs, by name, as for sending it to another process.
     pub fn to_files(&self) -> Result<BTreeMap<String, Vec<u8>>> {
         self.trained.to_files()
+    }
+
+    /// The files to fetch for [`from_files`](Self::from_files), as far as those in hand tell.
+    ///
+    /// `meta.json` names others, so call it again once that is there.
+    pub fn file_names(in_hand: &BTreeMap<String, Vec<u8>>) -> Vec<String> {
+        let mut names = Vec::from([META, CONFIG, MODEL].map(String::from));
+        if let Some(meta) = in_hand.get(META) {
+            names.extend(task_files_in(meta));
+        }
+        names
     }
 
     /// The predictor for what [`to_files`](Self::to_files) gave.

@@ -18,4 +18,6 @@ pub use pretrained::set_pause_hook;
 pub use pretrained::{Entity, Kind, Output, Prediction, Pretrained, TEXTS_PER_ROUND, TextOrPair};
 pub use source::Source;
 pub use tokenizer::{Files, Subword, SubwordTokenizer, Subwords};
+#[doc(hidden)]
+pub use warning::set_warning_hook;
 pub use words::WordPieces;

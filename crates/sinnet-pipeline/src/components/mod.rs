@@ -16,13 +16,14 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use sinnet::config::Config;
 use sinnet::{AnyModel, Error, Result};
+use sinnet_text::files::{File, Files};
 use sinnet_text::{Doc, Label, Vocab};
 
 use crate::Pipeline;
 use crate::architectures::build_model;
-use crate::files::{File, Files};
 use crate::layers::{attach_encoder, find_encoder_layer, saved_encoder};
 use crate::network::{Network, Unit};
+use crate::weights::read_weights;
 
 pub(crate) trait Component: Send + Sync {
     /// Annotates a batch. No document's result may depend on the others, beyond rounding.
@@ -45,27 +46,43 @@ pub(crate) trait Component: Send + Sync {
 
 type Load = fn(&Setup<'_>) -> Result<Arc<dyn Component>>;
 
+/// The files that a kind of component reads besides its `cfg`. `{}` stands for its name.
+type FileNames = &'static [&'static str];
+
+const MODEL: FileNames = &["{}/model"];
+const MODEL_AND_MOVES: FileNames = &["{}/model", "{}/moves"];
+const MODEL_AND_TREES: FileNames = &["{}/model", "{}/trees", "vocab/strings.json"];
+
 /// Each kind of component, under the name of its factory in spaCy.
-const FACTORIES: [(&str, Load); 15] = [
-    ("attribute_ruler", attribute_ruler::load),
-    ("entity_ruler", entity_ruler::load),
-    ("lemmatizer", lemmatizer::load),
-    ("morphologizer", taggers::load_morphologizer),
-    ("ner", transitions::load_ner),
-    ("parser", transitions::load_parser),
-    ("sentencizer", sentencizer::load),
-    ("senter", taggers::load_senter),
-    ("spancat", spancat::load_multilabel),
-    ("spancat_singlelabel", spancat::load_singlelabel),
-    ("tagger", taggers::load_tagger),
-    ("textcat", textcat::load),
-    ("textcat_multilabel", textcat::load),
-    ("tok2vec", tok2vec::load),
-    ("trainable_lemmatizer", lemmatizer::load_trainable),
+const FACTORIES: [(&str, Load, FileNames); 15] = [
+    ("attribute_ruler", attribute_ruler::load, &["{}/patterns"]),
+    ("entity_ruler", entity_ruler::load, &["{}/patterns.jsonl"]),
+    ("lemmatizer", lemmatizer::load, &["{}/lookups/lookups.bin"]),
+    ("morphologizer", taggers::load_morphologizer, MODEL),
+    ("ner", transitions::load_ner, MODEL_AND_MOVES),
+    ("parser", transitions::load_parser, MODEL_AND_MOVES),
+    ("sentencizer", sentencizer::load, &["{}.json"]),
+    ("senter", taggers::load_senter, MODEL),
+    ("spancat", spancat::load_multilabel, MODEL),
+    ("spancat_singlelabel", spancat::load_singlelabel, MODEL),
+    ("tagger", taggers::load_tagger, MODEL),
+    ("textcat", textcat::load, MODEL),
+    ("textcat_multilabel", textcat::load, MODEL),
+    ("tok2vec", tok2vec::load, MODEL),
+    ("trainable_lemmatizer", lemmatizer::load_trainable, MODEL_AND_TREES),
 ];
 
 pub(crate) fn factory_names() -> impl Iterator<Item = &'static str> {
-    FACTORIES.iter().map(|(name, _)| *name)
+    FACTORIES.iter().map(|(name, ..)| *name)
+}
+
+/// The files of the pipeline that loading the component `name` may read.
+pub(crate) fn component_files(name: &str, factory: &str) -> Vec<String> {
+    let mut files = vec![format!("{name}/cfg")];
+    if let Some((.., patterns)) = FACTORIES.iter().find(|(known, ..)| *known == factory) {
+        files.extend(patterns.iter().map(|pattern| pattern.replace("{}", name)));
+    }
+    files
 }
 
 /// Whether this kind of component keeps settings in a file `cfg` that the config does not have.
@@ -75,8 +92,8 @@ pub(crate) fn needs_own_settings(factory: &str) -> bool {
 }
 
 pub(crate) fn build(factory: &str, setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
-    match FACTORIES.iter().find(|(name, _)| *name == factory) {
-        Some((_, load)) => load(setup),
+    match FACTORIES.iter().find(|(name, ..)| *name == factory) {
+        Some((_, load, _)) => load(setup),
         None => Err(Error::invalid(format!("Sinnet lacks the factory {factory:?}"))),
     }
 }
@@ -101,7 +118,17 @@ impl Setup<'_> {
 
     /// A file in its subfolder.
     fn file(&self, name: &str) -> File<'_> {
-        self.files.file(&format!("{}/{name}", self.name))
+        self.pipeline_file(&format!("{}/{name}", self.name))
+    }
+
+    /// A file by its path within the pipeline.
+    fn pipeline_file(&self, path: &str) -> File<'_> {
+        let factory = self.settings["factory"].as_str().unwrap_or_default();
+        debug_assert!(
+            component_files(self.name, factory).iter().any(|listed| listed == path),
+            "FACTORIES must list {path}, or a browser will not fetch it"
+        );
+        self.files.file(path)
     }
 
     /// The settings that `T` names. The others matter only to training and scoring.
@@ -127,7 +154,7 @@ pub(crate) fn parse_settings<T: for<'de> Deserialize<'de>>(settings: &Json) -> R
 /// The tree of layers that `config` has for the component `name`, with the weights of `file`.
 pub(crate) fn load_model(config: &Config, name: &str, file: &File<'_>) -> Result<AnyModel> {
     let model = build_model(config, name)?;
-    let weights = file.weights()?;
+    let weights = read_weights(file)?;
     if let Some(layer) = find_encoder_layer(&model)? {
         let encoder = saved_encoder(&weights).map_err(|error| file.locate(error))?;
         attach_encoder(&layer, &Arc::new(encoder))?;

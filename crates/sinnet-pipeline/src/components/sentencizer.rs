@@ -19,7 +19,7 @@ struct Sentencizer {
 
 pub(super) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
     // It has a file where the others have a folder.
-    let file = setup.files.file(&format!("{}.json", setup.name));
+    let file = setup.pipeline_file(&format!("{}.json", setup.name));
     Ok(Arc::new(file.json::<Sentencizer>()?))
 }
 

@@ -1,12 +1,12 @@
 //! Networks with random weights. `tests/python/pipelines` compares trained ones with spaCy.
 
-use std::fs;
 use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 use sinnet::config::{Config, Registry};
 use sinnet::{AnyModel, Data, Order, Ragged, Result, Tensor, Value};
 use sinnet_base::npy::encode_header;
+use sinnet_text::files::{FileMap, Files};
 use sinnet_text::{Doc, Encoder, Span, Vocab, string_id};
 
 use super::{Features, Network, Pages, Unit};
@@ -25,15 +25,16 @@ fn scrambled(count: usize, seed: usize) -> Vec<f32> {
 /// A vocabulary in which `cat` has a vector, or by floret every word.
 fn vocab(mode: &str) -> Result<Arc<Vocab>> {
     const EMPTY_MAP: [u8; 1] = [0x80];
-    let folder = tempfile::tempdir()?;
-    let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes);
     let values = Tensor::new([5, 4], scrambled(20, 0))?.to_le_bytes()?;
-    write("vectors", &[encode_header("f4", &[5, 4]), values].concat())?;
-    write("key2row", &[&[0x81, 0xcf], &string_id("cat").to_be_bytes()[..], &[3]].concat())?;
-    write("lookups.bin", &EMPTY_MAP)?;
     let settings = json!({"mode": mode, "minn": 2, "maxn": 3, "hash_count": 2});
-    write("vectors.cfg", settings.to_string().as_bytes())?;
-    Vocab::from_disk("en", folder.path())
+    let files = [
+        ("vocab/vectors", [encode_header("f4", &[5, 4]), values].concat()),
+        ("vocab/key2row", [&[0x81, 0xcf], &string_id("cat").to_be_bytes()[..], &[3]].concat()),
+        ("vocab/lookups.bin", EMPTY_MAP.to_vec()),
+        ("vocab/vectors.cfg", settings.to_string().into_bytes()),
+    ];
+    let files = FileMap::from(files.map(|(name, content)| (name.into(), content.into())));
+    Vocab::from_files("en", Files::Memory(&files))
 }
 
 fn docs(vocab: &Arc<Vocab>, lengths: &[usize]) -> Result<Vec<Doc>> {

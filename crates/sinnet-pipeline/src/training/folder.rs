@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 use sinnet::{Error, Result};
+use sinnet_text::files::{FileMap, Files};
 use sinnet_text::{Doc, Label};
 
 use super::TrainablePipeline;
 use super::lineup::Member;
 use crate::components::Component;
-use crate::files::{FileMap, Files};
 use crate::loading::Loader;
 use crate::{ComponentInfo, Pipeline};
 

@@ -1,6 +1,5 @@
 //! Choosing a new pipeline's tokenizer, norms and word vectors.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -8,17 +7,15 @@ use serde_json::{Value as Json, json};
 use sinnet::config::{Argument, Config, FromArgument, Registry, Signature};
 use sinnet::{Error, Result};
 use sinnet_base::npy;
-use sinnet_text::{Attribute, Tokenizer, TokenizerRules, Vocab};
+use sinnet_text::files::{FileMap, Files};
+use sinnet_text::{Attribute, Tokenizer, TokenizerRules, Vectors, Vocab};
 
 use super::lineup::Member;
 use super::source::{Source, Sources};
 use super::{optional_setting, setting};
-use crate::files::FileMap;
 
 const SPACY_TOKENIZER: &str = "spacy.Tokenizer.v1";
 const RULES: &str = "tokenizer";
-const NORMS: &str = "vocab/lookups.bin";
-const VECTOR_FILES: [&str; 3] = ["vocab/vectors", "vocab/key2row", "vocab/vectors.cfg"];
 /// In MessagePack.
 const EMPTY_MAP: u8 = 0x80;
 
@@ -125,18 +122,15 @@ impl Language {
             }
             None => rules_without_source(&choice, &code, registry, notes)?,
         };
-        copy_files(vocab_source.as_deref(), &[NORMS], &mut files);
-        copy_files(vectors_source.as_deref(), &VECTOR_FILES, &mut files);
+        copy_files(vocab_source.as_deref(), &[Vocab::NORMS_FILE], &mut files);
+        copy_files(vectors_source.as_deref(), &Vectors::FILES, &mut files);
         for member in members {
             check_same_inputs(member, &code, &files).map_err(|error| member.locate(error))?;
         }
 
         let in_language = |error| config.locate("nlp.lang", error);
-        let vocab = Vocab::from_folders(
-            &code,
-            vocab_folder(&vocab_source).as_deref(),
-            vocab_folder(&vectors_source).as_deref(),
-        );
+        let vocab =
+            Vocab::from_pipelines(&code, files_of(&vocab_source), files_of(&vectors_source));
         let vocab = vocab.map_err(in_language)?;
         vocab.check_attribute(Attribute::Norm).map_err(in_language)?;
         let tokenizer =
@@ -150,8 +144,8 @@ impl Language {
     }
 }
 
-fn vocab_folder(source: &Option<Arc<Source>>) -> Option<PathBuf> {
-    source.as_ref().map(|source| source.folder.join("vocab"))
+fn files_of(source: &Option<Arc<Source>>) -> Option<Files<'_>> {
+    source.as_ref().map(|source| Files::Folder(&source.folder))
 }
 
 fn rules_without_source(
@@ -180,9 +174,9 @@ fn rules_without_source(
 
 /// The files of a vocabulary without norms and vectors.
 fn blank_vocab_files() -> FileMap {
-    let [vectors, rows_of_keys, vector_settings] = VECTOR_FILES;
+    let [vectors, rows_of_keys, vector_settings] = Vectors::FILES;
     let files = [
-        (NORMS, vec![EMPTY_MAP]),
+        (Vocab::NORMS_FILE, vec![EMPTY_MAP]),
         (vectors, npy::encode_header("f4", &[0, 0])),
         (rows_of_keys, vec![EMPTY_MAP]),
         (vector_settings, br#"{"mode": "default"}"#.to_vec()),
@@ -207,9 +201,9 @@ fn check_same_inputs(member: &Member, code: &str, files: &FileMap) -> Result<()>
     let is_frozen_network = !member.is_trained && !member.settings["model"].is_null();
     let part = if source.nlp.lang != code {
         "another language"
-    } else if reads_vectors(&member.settings) && VECTOR_FILES.iter().any(differs) {
+    } else if reads_vectors(&member.settings) && Vectors::FILES.iter().any(differs) {
         "other word vectors"
-    } else if is_frozen_network && differs(&NORMS) {
+    } else if is_frozen_network && differs(&Vocab::NORMS_FILE) {
         "other norms"
     } else {
         return Ok(());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{Error, Result};
+use sinnet_text::files::FileMap;
 
 use super::config::{check_keys, check_settings, component_names};
 use super::learners::can_learn;
@@ -12,7 +13,6 @@ use super::source::{Source, Sources};
 use super::start_from::{OwnSettings, replace_section, take_whole_pipeline};
 use super::{optional_setting, setting};
 use crate::architectures::find_upstream;
-use crate::files::FileMap;
 
 /// What a new sentencizer ends a sentence at.
 const SENTENCE_MARKS: &str = ".!?‼‽⁇⁈⁉։؟۔।॥።။។。｡！．？";

@@ -47,8 +47,8 @@ use source::Sources;
 use student::{Student, build_on};
 
 use crate::Pipeline;
-pub use crate::files::FileMap;
 use crate::loading::NlpSection;
+pub use sinnet_text::files::FileMap;
 
 /// The pipeline that a spaCy config describes, to train it.
 pub struct TrainablePipeline {

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use sinnet::{RandomStream, Result};
 use sinnet_text::characters::lower;
+use sinnet_text::files::Files;
 use sinnet_text::{Doc, Iob, Label, Token, Tokenizer};
 
 use super::Example;
@@ -16,7 +17,6 @@ use super::folder::STRINGS;
 use super::learners::listed;
 use super::lineup::Origin;
 use super::old_entities::{LabelCount, OldEntities};
-use crate::files::Files;
 
 const VARIANTS_PER_EXAMPLE: usize = 4;
 /// Each variant replaces a share of its words, up to this.

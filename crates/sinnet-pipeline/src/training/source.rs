@@ -6,12 +6,11 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 use sinnet::config::Config;
 use sinnet::{AnyModel, Error, Order, Result};
-use sinnet_text::files::{read_json, read_with};
+use sinnet_text::files::{FileMap, Files, read_json, read_with};
 use walkdir::WalkDir;
 
 use crate::architectures::{find_upstream, is_listener};
 use crate::components::load_model;
-use crate::files::{FileMap, Files};
 use crate::layers::TOK2VEC_LISTENER;
 use crate::loading::{NlpSection, folder_of, read_one_save};
 

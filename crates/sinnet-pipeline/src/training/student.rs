@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{AnyModel, DType, Error, ModelDict, Ops, Order, Result, Sequences, Value};
+use sinnet_text::files::Files;
 use sinnet_text::{Doc, Span, Vocab};
 use sinnet_transformer::Encoder;
 
@@ -13,10 +14,10 @@ use super::lineup::Member;
 use super::{Example, optional_setting};
 use crate::architectures::build_model;
 use crate::components::load_model;
-use crate::files::Files;
 use crate::layers::{attach_encoder, attached_encoder, find_encoder_layer};
 use crate::loading::add_own_settings;
 use crate::network::Features;
+use crate::weights::read_weights;
 
 pub(super) struct Student {
     name: String,
@@ -80,7 +81,7 @@ impl Student {
         let mut teacher = None;
         if let Some(origin) = &member.origin {
             trained =
-                Some((files.file(&format!("{name}/model")).weights()?, learner.class_count()));
+                Some((read_weights(&files.file(&format!("{name}/model")))?, learner.class_count()));
             if fills_in && member.factory() != "tok2vec" {
                 let model = origin.source.standalone_model(&origin.component)?;
                 teacher = Some(LiveNetwork::new(model, vocab)?);

@@ -1,13 +1,12 @@
 //! A tokenizer's rules, as a pipeline's file `tokenizer` holds them.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 use sinnet_base::{Error, Result};
 
 use crate::Attribute;
-use crate::files::{from_msgpack, read_with};
+use crate::files::from_msgpack;
 
 /// The rules of a [`Tokenizer`](super::Tokenizer), under spaCy's names. The patterns are Python's
 /// regular expressions.
@@ -60,12 +59,7 @@ impl Default for TokenizerRules {
 }
 
 impl TokenizerRules {
-    /// Reads a pipeline's file `tokenizer`.
-    pub fn from_disk(path: &Path) -> Result<Self> {
-        read_with(path, Self::from_bytes)
-    }
-
-    /// Reads the content of such a file.
+    /// Reads the content of a pipeline's file `tokenizer`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         from_msgpack(bytes)
     }

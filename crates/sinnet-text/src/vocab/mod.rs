@@ -9,7 +9,6 @@ mod strings;
 mod vectors;
 
 use std::borrow::Cow;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use attribute::Attribute;
@@ -22,7 +21,7 @@ use sinnet_base::{Error, Result};
 pub use strings::{string_id, symbol_name};
 pub use vectors::Vectors;
 
-use crate::files::read_msgpack;
+use crate::files::Files;
 use crate::regex::Regex;
 
 /// A language, with a pipeline's norms and word vectors. Documents share it.
@@ -38,6 +37,9 @@ pub struct Vocab {
 }
 
 impl Vocab {
+    /// The file of a pipeline that has its norms.
+    pub const NORMS_FILE: &str = "vocab/lookups.bin";
+
     /// A vocabulary for a language such as `en`, without norms of its own and without vectors.
     pub fn blank(language: &str) -> Result<Arc<Self>> {
         Self::with_vectors(language, None)
@@ -49,16 +51,16 @@ impl Vocab {
         Ok(Arc::new(Self { language, norms, vectors, url_pattern: OnceLock::new() }))
     }
 
-    /// Reads the subfolder `vocab` of a pipeline.
-    pub fn from_disk(language: &str, folder: &Path) -> Result<Arc<Self>> {
-        Self::from_folders(language, Some(folder), Some(folder))
+    /// Reads the norms and the vectors of a pipeline.
+    pub fn from_files(language: &str, files: Files<'_>) -> Result<Arc<Self>> {
+        Self::from_pipelines(language, Some(files), Some(files))
     }
 
-    /// A vocabulary with the norms of one subfolder `vocab` and the vectors of another, or without them.
-    pub fn from_folders(
+    /// A vocabulary with the norms of one pipeline and the vectors of another, or without them.
+    pub fn from_pipelines(
         language: &str,
-        norms_folder: Option<&Path>,
-        vectors_folder: Option<&Path>,
+        with_norms: Option<Files<'_>>,
+        with_vectors: Option<Files<'_>>,
     ) -> Result<Arc<Self>> {
         #[derive(serde::Deserialize)]
         struct Lookups {
@@ -67,10 +69,10 @@ impl Vocab {
         }
         let language = Language::named(language)?;
         let mut norms = HashMap::default();
-        if let Some(folder) = norms_folder {
-            norms = read_msgpack::<Lookups>(&folder.join("lookups.bin"))?.lexeme_norm;
+        if let Some(files) = with_norms {
+            norms = files.file(Self::NORMS_FILE).msgpack::<Lookups>()?.lexeme_norm;
         }
-        let vectors = vectors_folder.map(Vectors::from_disk).transpose()?.flatten();
+        let vectors = with_vectors.map(Vectors::from_files).transpose()?.flatten();
         Ok(Arc::new(Self { language, norms, vectors, url_pattern: OnceLock::new() }))
     }
 

@@ -1,8 +1,6 @@
 //! A pipeline's table of word vectors.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -12,7 +10,7 @@ use sinnet_ops::hash::murmur3_128_of_bytes;
 
 use super::{Attribute, string_id};
 use crate::Token;
-use crate::files::{read_json, read_msgpack};
+use crate::files::{File, Files};
 
 /// How much of the table is read at a time, so that it is never in memory twice.
 const CHUNK_BYTES: usize = 1 << 16;
@@ -50,6 +48,9 @@ struct Settings {
 }
 
 impl Vectors {
+    /// The files of a pipeline that have its table, the row of each word, and the settings.
+    pub const FILES: [&str; 3] = ["vocab/vectors", "vocab/key2row", "vocab/vectors.cfg"];
+
     /// A table with the vectors of these keys, which are ids of the attribute `key`.
     pub(crate) fn new(
         key: Attribute,
@@ -65,20 +66,22 @@ impl Vectors {
         Ok(Self { table, key, mode: Mode::Default(keys.iter().copied().zip(0..).collect()) })
     }
 
-    /// Reads the vectors in a pipeline's subfolder `vocab`, if it has any.
-    pub(super) fn from_disk(folder: &Path) -> Result<Option<Self>> {
-        let table_path = folder.join("vectors");
-        let table = read_table(&table_path).map_err(|error| error.at(table_path.display()))?;
+    /// Reads the vectors of a pipeline, if it has any.
+    pub(super) fn from_files(files: Files<'_>) -> Result<Option<Self>> {
+        let [table_file, rows_file, settings_file] = Self::FILES.map(|name| files.file(name));
+        let (reader, file_len) = table_file.open()?;
+        let table = read_table(reader, file_len).map_err(|error| table_file.locate(error))?;
         let Some(table) = table else { return Ok(None) };
 
         // Folders from before floret have no settings.
-        let settings_path = folder.join("vectors.cfg");
         let settings: Settings =
-            if settings_path.exists() { read_json(&settings_path)? } else { Settings::default() };
-        let in_settings = |error: Error| error.at(settings_path.display());
+            if settings_file.exists() { settings_file.json()? } else { Settings::default() };
+        let in_settings = |error: Error| settings_file.locate(error);
         let key = settings.key().map_err(in_settings)?;
         let mode = match settings.mode.as_deref() {
-            None | Some("default") => Mode::Default(read_rows_of_keys(folder, table.rows() - 1)?),
+            None | Some("default") => {
+                Mode::Default(read_rows_of_keys(&rows_file, table.rows() - 1)?)
+            }
             Some("floret") => {
                 settings.check_floret().map_err(in_settings)?;
                 Mode::Floret(settings)
@@ -195,20 +198,17 @@ impl Settings {
     }
 }
 
-fn read_rows_of_keys(folder: &Path, row_count: usize) -> Result<HashMap<u64, u32>> {
-    let path = folder.join("key2row");
-    let rows: HashMap<u64, u32> = read_msgpack(&path)?;
+fn read_rows_of_keys(file: &File<'_>, row_count: usize) -> Result<HashMap<u64, u32>> {
+    let rows: HashMap<u64, u32> = file.msgpack()?;
     if let Some(row) = rows.values().find(|&&row| row as usize >= row_count) {
         let message = format!("a word has the row {row}, but there are {row_count} vectors");
-        return Err(Error::invalid(message).at(path.display()));
+        return Err(file.locate(Error::invalid(message)));
     }
     Ok(rows)
 }
 
 /// The matrix in an `.npy` file with a row of zeros after it, or `None` if it has no values.
-fn read_table(path: &Path) -> Result<Option<Tensor>> {
-    let file = File::open(path)?;
-    let file_len = file.metadata()?.len();
+fn read_table(file: impl Read, file_len: usize) -> Result<Option<Tensor>> {
     let mut reader = BufReader::with_capacity(CHUNK_BYTES, file);
 
     let first_chunk = reader.fill_buf()?;
@@ -226,7 +226,7 @@ fn read_table(path: &Path) -> Result<Option<Tensor>> {
     }
     let header_len = first_chunk.len() - after_header.len();
     let byte_count = rows.saturating_mul(width).saturating_mul(size_of::<f32>());
-    if Some(byte_count as u64) != file_len.checked_sub(header_len as u64) {
+    if Some(byte_count) != file_len.checked_sub(header_len) {
         return Err(Error::invalid(format!(
             "its size does not fit {rows} vectors of {width} values"
         )));

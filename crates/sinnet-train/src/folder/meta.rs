@@ -148,7 +148,7 @@ pub(crate) fn listed_task_files(folder: &Path) -> Vec<String> {
 }
 
 /// [`listed_task_files`] for the content of a `meta.json`.
-pub(super) fn task_files_in(meta: &[u8]) -> Vec<String> {
+pub(crate) fn task_files_in(meta: &[u8]) -> Vec<String> {
     match serde_json::from_slice::<ReservedKeys>(meta) {
         Ok(ReservedKeys { generator, task, mut files }) if generator == GENERATOR => {
             files.retain(|name| check_file_name(name, &task).is_ok());

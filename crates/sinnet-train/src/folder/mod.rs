@@ -16,7 +16,7 @@ pub(crate) use files::{
     CHECKPOINT, CHECKPOINT_START, CONFIG, CURVES, CURVES_START, META, METRICS, MODEL, PREVIOUS,
     open_file, read,
 };
-pub(crate) use meta::{Meta, listed_task_files};
+pub(crate) use meta::{Meta, listed_task_files, task_files_in};
 pub(crate) use open::SavedModel;
 pub(crate) use weights::{check_weights, load_keeping_ties, load_weights, read_weights};
 pub(crate) use writer::{Keep, Save, Writer};

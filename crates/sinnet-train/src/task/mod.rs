@@ -1,5 +1,6 @@
 //! The [`Task`] trait, and the types that a task exchanges with the trainer.
 
+mod epoch;
 mod example;
 mod input;
 mod losses;
@@ -10,6 +11,7 @@ mod state;
 use std::io::Write;
 use std::path::Path;
 
+pub use epoch::{DevScore, Epoch};
 pub use example::Example;
 pub use input::{Input, TextFormat};
 pub use losses::Losses;
@@ -22,7 +24,6 @@ use sinnet_transformer::Encoder;
 pub use state::TaskState;
 
 use crate::scores::{Metric, Scores};
-use crate::trainer::Epoch;
 
 /// A problem to learn: its data, models, losses, scores and predictions.
 ///

@@ -6,9 +6,9 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use sinnet::{Error, Result};
 
-use super::events::{DevScore, Epoch};
 use crate::folder::CURVES_START;
 use crate::scores::Metric;
+use crate::task::{DevScore, Epoch};
 
 const WIDTH: u32 = 960;
 const HEIGHT: u32 = 360;

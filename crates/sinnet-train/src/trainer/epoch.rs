@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use sinnet::{Error, Result};
 
-use super::events::{DevScore, Epoch};
 use super::progress::Progress;
 use super::session::Session;
-use crate::task::Example;
+use crate::task::{DevScore, Epoch, Example};
 
 /// A floor under an epoch's time, so that its speed is finite.
 const MIN_SECONDS: f64 = 1e-9;

@@ -35,7 +35,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use data::GivenInputs;
-pub use events::{DevScore, Ending, Epoch, Event, Outcome};
+pub use events::{Ending, Event, Outcome};
 use output::Output;
 use progress::Progress;
 use session::{FirstState, Session};
@@ -45,7 +45,7 @@ pub use sketch::sketch_model;
 use start::Request;
 
 use crate::parallel::{Alone, Workers, broadcast, fail_together};
-use crate::task::Input;
+use crate::task::{Epoch, Input};
 
 /// Whether an epoch ran to its end.
 #[derive(PartialEq)]

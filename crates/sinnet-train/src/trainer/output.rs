@@ -7,7 +7,6 @@ use std::time::Instant;
 use sinnet::bindings::check_windows_are_padded;
 use sinnet::{Error, Result};
 
-use super::events::Epoch;
 use super::progress::Progress;
 use super::session::Session;
 use super::start::{self, Request, Start};
@@ -16,6 +15,7 @@ use crate::folder::{
     self, CHECKPOINT, CONFIG, CURVES, METRICS, MODEL, Meta, Save, Writer, check_weights,
 };
 use crate::pipeline;
+use crate::task::Epoch;
 
 pub(super) struct Output {
     writer: Writer,

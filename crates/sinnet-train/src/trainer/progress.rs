@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::events::{Ending, Epoch};
+use super::events::Ending;
 use super::session::Step;
 use super::stopping::Stopping;
+use crate::task::Epoch;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Progress {

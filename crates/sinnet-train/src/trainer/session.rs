@@ -10,7 +10,6 @@ use sinnet_transformer::Encoder;
 
 use super::batchers::BatchStream;
 use super::data::{Data, GivenInputs};
-use super::events::Epoch;
 use super::pipeline_settings;
 use super::random::{Purpose, stream};
 use super::settings::{Batching, Settings};
@@ -21,7 +20,7 @@ use crate::folder::load_keeping_ties;
 use crate::lookup::configured_task;
 use crate::parallel::{Workers, combine_gradients, gather_json, own_share};
 use crate::pipeline;
-use crate::task::{BuiltTask, Example, Losses, Task, TrainingData};
+use crate::task::{BuiltTask, Epoch, Example, Losses, Task, TrainingData};
 
 pub(super) struct Session {
     /// With all defaults filled in.

@@ -2,7 +2,8 @@
 
 use sinnet::{Error, Result};
 
-use super::events::{Ending, Epoch};
+use super::events::Ending;
+use crate::task::Epoch;
 
 /// The settings of `[training]` that compare epochs. Its counts are of epochs or, in a run by
 /// steps, of steps.

@@ -70,12 +70,14 @@ pub(super) fn map_with_pauses<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
+    // This way needs no clock, which a browser's build lacks.
+    let Some(pause) = PAUSE_HOOK.get() else {
+        return map_in_parallel(items, work)?.into_iter().collect();
+    };
     let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
     let mut waiting = Vec::from_iter(0..items.len());
     while let Some(&first) = waiting.first() {
-        if let Some(pause) = PAUSE_HOOK.get() {
-            pause()?;
-        }
+        pause()?;
         let start = Instant::now();
         let outcomes = map_in_parallel(&waiting, |&index| {
             let has_time = index == first || start.elapsed() < TIME_BETWEEN_PAUSES;

@@ -18,6 +18,7 @@ pub use head::{Kind, Prediction};
 use sinnet::{Error, Model, Plan, Quantization, QuantizeOptions, Ragged, Result, Tensor};
 pub use text::TextOrPair;
 
+use crate::weights::Checkpoint;
 use crate::{Encoder, Files, Source, Subwords, settings};
 
 /// A result for some texts.
@@ -94,6 +95,23 @@ impl Pretrained {
             network.compile()
         };
         load().map_err(|error| settings::locate(source, error))
+    }
+
+    /// The files to fetch for [`Source::from_files`], as far as those in hand tell. Most are optional.
+    ///
+    /// Some files name others, so call it again until it gives no new name.
+    pub fn file_names(in_hand: &Files) -> Result<Vec<String>> {
+        let mut names = settings::file_names(in_hand)?;
+        // A model that is refused should not cost the download of its weights.
+        if !in_hand.contains_key(settings::CONFIG) {
+            return Ok(names);
+        }
+        settings::Config::parse(in_hand)?;
+        names.extend(Checkpoint::file_names(in_hand, "")?);
+        for folder in settings::dense_folders(in_hand)? {
+            names.extend(Checkpoint::file_names(in_hand, &format!("{folder}/"))?);
+        }
+        Ok(names)
     }
 
     /// What the model is for.

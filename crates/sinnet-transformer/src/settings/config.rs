@@ -9,7 +9,7 @@ use sinnet::{Error, Result};
 use super::Object;
 use crate::Files;
 
-pub(super) const FILE_NAME: &str = "config.json";
+pub(crate) const FILE_NAME: &str = "config.json";
 
 const MAX_DEPTH: usize = 256;
 const MAX_WIDTH: usize = 1 << 16;
@@ -112,7 +112,7 @@ pub(crate) struct Config {
 
 impl Config {
     /// A missing setting has the value that transformers would give it.
-    pub(super) fn parse(files: &Files) -> Result<Self> {
+    pub(crate) fn parse(files: &Files) -> Result<Self> {
         let json = Object::required(files, FILE_NAME)?;
         let (family, head) = architecture(&json)?;
         json.refuse(UNSUPPORTED)?;

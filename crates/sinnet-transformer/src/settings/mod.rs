@@ -4,11 +4,9 @@ mod config;
 mod json;
 mod modules;
 
-pub(crate) use config::{Config, Family, Head};
+pub(crate) use config::{Config, FILE_NAME as CONFIG, Family, Head};
 pub(crate) use json::Object;
-pub(crate) use modules::{Modules, Step};
-
-use std::fs;
+pub(crate) use modules::{Modules, Step, dense_folders};
 
 use sinnet::{Error, Result};
 
@@ -17,6 +15,17 @@ use crate::{Files, Source, SubwordTokenizer};
 
 /// The largest tokenizers of these families take about 20 MiB.
 const MAX_FILE_BYTES: u64 = 128 << 20;
+
+const USUAL_POOLING: &str = "1_Pooling/config.json";
+const ADAPTER: &str = "adapter_config.json";
+
+/// The files that [`read_files`] looks for, as far as those in hand tell.
+pub(crate) fn file_names(in_hand: &Files) -> Result<Vec<String>> {
+    let mut names = Vec::from([modules::LIST, USUAL_POOLING, ADAPTER].map(String::from));
+    names.extend(SubwordTokenizer::FILE_NAMES.iter().map(|name| name.to_string()));
+    names.extend(modules::file_names(in_hand)?);
+    Ok(names)
+}
 
 /// Reads every file that describes the network or the tokenizer, but no weights.
 pub(crate) fn read_files(source: &Source) -> Result<Files> {
@@ -29,7 +38,7 @@ pub(crate) fn read_files(source: &Source) -> Result<Files> {
             "this is no Hugging Face folder: `sinnet save-encoder` writes one from a trained model";
         return Err(Error::invalid(problem));
     }
-    if !files.contains_key(modules::LIST) && source.has("1_Pooling/config.json")? {
+    if !files.contains_key(modules::LIST) && source.has(USUAL_POOLING)? {
         let problem = "modules.json is missing, which says how to use 1_Pooling/config.json";
         return Err(Error::invalid(problem));
     }
@@ -38,9 +47,9 @@ pub(crate) fn read_files(source: &Source) -> Result<Files> {
     }
     // A model that is refused should not cost the download of its tokenizer.
     parse(&files)?;
-    if source.has("adapter_config.json")? {
+    if source.has(ADAPTER)? {
         let problem = "adapters are not supported: merge this one into the model's weights first";
-        return Err(Error::invalid(problem).at("adapter_config.json"));
+        return Err(Error::invalid(problem).at(ADAPTER));
     }
     for name in SubwordTokenizer::FILE_NAMES {
         read_if_present(source, name, &mut files)?;
@@ -52,14 +61,9 @@ fn read_if_present(source: &Source, name: &str, files: &mut Files) -> Result<()>
     if files.contains_key(name) {
         return Ok(());
     }
-    let Some(path) = source.file(name)? else { return Ok(()) };
-    let locate = |error| Error::from(error).at(name);
-    let size = fs::metadata(&path).map_err(locate)?.len();
-    if size > MAX_FILE_BYTES {
-        let expected = format!("at most {} MiB", MAX_FILE_BYTES >> 20);
-        return Err(Error::mismatch(expected, format!("{size} bytes")).at(name));
-    }
-    files.insert(name.to_owned(), fs::read(&path).map_err(locate)?);
+    let Some(file) = source.file(name)? else { return Ok(()) };
+    let content = file.read_all(MAX_FILE_BYTES).map_err(|error| error.at(name))?;
+    files.insert(name.to_owned(), content);
     Ok(())
 }
 

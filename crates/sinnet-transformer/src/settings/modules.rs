@@ -103,6 +103,13 @@ pub(super) fn file_names(files: &Files) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// The subfolders that have weights of their own.
+pub(crate) fn dense_folders(files: &Files) -> Result<Vec<String>> {
+    let mut entries = entries(files)?;
+    entries.retain(|entry| entry.kind() == "Dense");
+    Ok(entries.into_iter().map(|entry| entry.path).collect())
+}
+
 /// The modules, if the folder lists any: a transformer, its pooling, and then the steps.
 fn entries(files: &Files) -> Result<Vec<Entry>> {
     let Some(bytes) = files.get(LIST) else { return Ok(Vec::new()) };

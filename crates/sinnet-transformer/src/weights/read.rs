@@ -1,8 +1,6 @@
 //! Reading `safetensors` files. Values go from the file straight into their tensor.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
 
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::{bf16, f16};
@@ -11,8 +9,9 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use sinnet::{Error, Result, Tensor};
 
 use super::{FILE_NAME, Slot};
-use crate::Source;
 use crate::settings::Object;
+use crate::source::{OpenFile, check_is_inside};
+use crate::{Files, Source};
 
 const INDEX_NAME: &str = "model.safetensors.index.json";
 
@@ -23,16 +22,16 @@ const MAX_HEADER_BYTES: u64 = 16 << 20;
 const CHUNK_LEN: usize = 32 * 1024;
 
 /// The tensors of one file, or of the shards that an index lists.
-pub(crate) struct Checkpoint {
+pub(crate) struct Checkpoint<'a> {
     /// The file or the index.
     name: String,
-    shards: Vec<Shard>,
+    shards: Vec<Shard<'a>>,
     tensors: HashMap<String, Stored>,
 }
 
-struct Shard {
+struct Shard<'a> {
     name: String,
-    file: File,
+    file: OpenFile<'a>,
     data_start: u64,
 }
 
@@ -41,9 +40,19 @@ struct Stored {
     info: TensorInfo,
 }
 
-impl Checkpoint {
+impl<'a> Checkpoint<'a> {
+    /// The files that [`open`](Self::open) looks for, as far as those in hand tell.
+    pub(crate) fn file_names(in_hand: &Files, folder: &str) -> Result<Vec<String>> {
+        let whole = format!("{folder}{FILE_NAME}");
+        let index = format!("{folder}{INDEX_NAME}");
+        match in_hand.get(&index) {
+            Some(content) if !in_hand.contains_key(&whole) => shard_names(folder, &index, content),
+            _ => Ok(vec![whole, index]),
+        }
+    }
+
     /// Reads the lists of tensors in `folder`, which is empty or ends with a slash.
-    pub(crate) fn open(source: &Source, folder: &str) -> Result<Self> {
+    pub(crate) fn open(source: &'a Source, folder: &str) -> Result<Self> {
         let name = format!("{folder}{FILE_NAME}");
         let mut checkpoint = Self { name, shards: Vec::new(), tensors: HashMap::new() };
         if source.has(&checkpoint.name)? {
@@ -51,26 +60,19 @@ impl Checkpoint {
             return Ok(checkpoint);
         }
         let index = format!("{folder}{INDEX_NAME}");
-        let Some(path) = source.file(&index)? else { return Err(no_weights(source, folder)?) };
-        let size = fs::metadata(&path)?.len();
-        if size > MAX_HEADER_BYTES {
-            let expected = format!("at most {MAX_HEADER_BYTES} bytes");
-            return Err(Error::mismatch(expected, size).at(index));
-        }
-        let shard_of_tensor: BTreeMap<String, String> =
-            Object::new(&index, &fs::read(path)?)?.get("weight_map")?.unwrap_or_default();
-        for shard in BTreeSet::from_iter(shard_of_tensor.values()) {
-            checkpoint.add_shard(source, format!("{folder}{shard}"))?;
+        let Some(file) = source.file(&index)? else { return Err(no_weights(source, folder)?) };
+        let content = file.read_all(MAX_HEADER_BYTES).map_err(|error| error.at(&index))?;
+        for shard in shard_names(folder, &index, &content)? {
+            checkpoint.add_shard(source, shard)?;
         }
         checkpoint.name = index;
         Ok(checkpoint)
     }
 
-    fn add_shard(&mut self, source: &Source, name: String) -> Result<()> {
-        let Some(path) = source.file(&name)? else {
+    fn add_shard(&mut self, source: &'a Source, name: String) -> Result<()> {
+        let Some(file) = source.file(&name)? else {
             return Err(Error::invalid(format!("{name} is missing")));
         };
-        let file = File::open(path).map_err(|error| Error::from(error).at(&name))?;
         let (header, data_start) = read_header(&file).map_err(|error| error.at(&name))?;
         for (tensor, info) in header.tensors() {
             let stored = Stored { shard: self.shards.len(), info: info.clone() };
@@ -140,10 +142,9 @@ impl Checkpoint {
     }
 }
 
-impl Shard {
+impl Shard<'_> {
     fn read(&self, info: &TensorInfo, values: &mut [f32]) -> Result<()> {
-        let mut file = &self.file;
-        file.seek(SeekFrom::Start(self.data_start + info.data_offsets.0 as u64))?;
+        let mut file = self.file.reader_at(self.data_start + info.data_offsets.0 as u64)?;
         if info.dtype == Dtype::F32 {
             file.read_exact(bytemuck::cast_slice_mut(values))?;
             if cfg!(target_endian = "big") {
@@ -170,9 +171,23 @@ impl Shard {
     }
 }
 
+/// The files that the index with this name and content lists.
+fn shard_names(folder: &str, index: &str, content: &[u8]) -> Result<Vec<String>> {
+    let shard_of_tensor: BTreeMap<String, String> =
+        Object::new(index, content)?.get("weight_map")?.unwrap_or_default();
+    let mut names = Vec::new();
+    for shard in BTreeSet::from_iter(shard_of_tensor.values()) {
+        let name = format!("{folder}{shard}");
+        check_is_inside(&name).map_err(|error| error.at(&name))?;
+        names.push(name);
+    }
+    Ok(names)
+}
+
 /// The list of a file's tensors, and where their values start. All of them lie within the file.
-fn read_header(mut file: &File) -> Result<(Metadata, u64)> {
-    let file_size = file.metadata()?.len();
+fn read_header(file: &OpenFile<'_>) -> Result<(Metadata, u64)> {
+    let file_size = file.size()?;
+    let mut file = file.reader_at(0)?;
     let mut start = [0; 8];
     if file_size >= 8 {
         file.read_exact(&mut start)?;

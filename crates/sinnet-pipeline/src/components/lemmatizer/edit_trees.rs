@@ -8,10 +8,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use sinnet::ops::argmax;
 use sinnet::{Error, Result};
+use sinnet_text::files::File;
 use sinnet_text::{Attribute, Doc, Token, string_id, symbol_name};
 
 use crate::components::{Component, Setup};
-use crate::files::File;
 use crate::network::{Network, Unit};
 
 /// The number that stands for no tree.
@@ -62,7 +62,7 @@ pub(crate) fn load(setup: &Setup<'_>) -> Result<Arc<dyn Component>> {
     if backoff.is_some_and(|attribute| !attribute.is_text()) {
         return Err(Error::invalid("its backoff is not an attribute that is a string"));
     }
-    let trees = Trees::read(&setup.file("trees"), &setup.files.file("vocab/strings.json"))?;
+    let trees = Trees::read(&setup.file("trees"), &setup.pipeline_file("vocab/strings.json"))?;
     if settings.labels.iter().any(|&tree| tree >= trees.trees.len()) {
         return Err(Error::invalid("one of its labels names no tree"));
     }

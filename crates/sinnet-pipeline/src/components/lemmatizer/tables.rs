@@ -6,9 +6,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Deserializer};
 use sinnet::{Error, Result};
 use sinnet_text::characters::lower;
+use sinnet_text::files::File;
 use sinnet_text::{Token, string_id};
-
-use crate::files::File;
 
 /// Each table is keyed by the id of a word, of a part of speech in lower case, or of a rule's name.
 #[derive(Default, Deserialize)]

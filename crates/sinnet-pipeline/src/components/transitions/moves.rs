@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use serde::Deserialize;
 use sinnet::{Error, Result};
 use sinnet_text::Label;
+use sinnet_text::files::File;
 
 use super::Action;
 use crate::components::sorted_labels;
-use crate::files::File;
 
 /// An action, such as starting an entity, together with a label.
 #[derive(Clone, Copy, PartialEq)]

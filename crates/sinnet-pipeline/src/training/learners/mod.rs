@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use sinnet::config::Config;
 use sinnet::{AnyModel, Data, Error, Mode, Result, Tensor, Value};
-use sinnet_text::files::read_json;
+use sinnet_text::files::{File, Files, read_json};
 use sinnet_text::{Doc, Label};
 
 use super::config::check_keys;
@@ -28,7 +28,6 @@ use super::lineup::Member;
 use super::student::Student;
 use super::{Example, optional_setting};
 use crate::components::parse_settings;
-use crate::files::{File, Files};
 use crate::layers::Input;
 
 pub(super) trait Learner: Send + Sync {

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use sinnet::{Node, Ops, Result, Tensor};
+use sinnet_text::files::Files;
 
 use super::{ask_spacy, config_of, initialized, small_tok2vec, tagger_on};
-use crate::files::Files;
 use crate::training::{Example, TrainablePipeline};
 
 /// What spaCy's lemmatizer makes of examples that have one word each.

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value as Json;
 use sinnet::Result;
+use sinnet_text::files::Files;
 
 use super::Oracle;
 use super::arc_oracle::ArcOracle;
@@ -10,7 +11,6 @@ use super::entity_oracle::EntityOracle;
 use super::projective::projective_arcs;
 use crate::components::transitions::moves::{self, Move, Moves};
 use crate::components::transitions::{Action, State, arc_eager, biluo};
-use crate::files::Files;
 use crate::training::Example;
 use crate::training::tests::{ask_spacy, config_of, initialized, small_tok2vec, transition_model};
 
