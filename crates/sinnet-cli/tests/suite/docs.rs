@@ -12,6 +12,7 @@ use crate::{Workspace, repository};
 fn blocks(language: &str) -> Vec<String> {
     let mut pages: Vec<_> =
         fs::read_dir(repository("docs")).unwrap().flatten().map(|page| page.path()).collect();
+    pages.retain(|page| page.extension() == Some("md".as_ref()));
     // Its training takes a while, and Python's tests run it.
     pages.retain(|page| !page.ends_with("tutorial-entities.md"));
     pages.sort();
