@@ -15,7 +15,7 @@ from ._frameworks import import_cupy, is_on_other_stream
 from ._host import current_host, may_seed
 from ._plain_data import from_entries, to_plain
 from ._seeds import seed_before_building, seed_layer
-from .backends import CupyOps, NumpyOps
+from .backends import CupyOps, MPSOps, NumpyOps, get_current_ops
 from .shims import Shim
 from .tasks import TaskError
 from .types import Padded, Ragged
@@ -33,6 +33,13 @@ def model_of(node: _native.Node) -> model.AnyModel:
     if host is not None:
         host.models[node.id] = found
     return found
+
+
+def move_shim(shim: Shim, device_type: str, device_id: int) -> None:
+    """With `MPSOps` the engine is on the CPU, and must not take the modules off Apple's GPU."""
+    if device_type == "cpu" and isinstance(get_current_ops(), MPSOps):
+        return
+    shim.to_device(device_type, device_id)
 
 
 def seed_function(seed: int) -> None:

@@ -117,7 +117,12 @@ def is_torch_cuda_array(obj: Any) -> bool:
     return is_torch_array(obj) and bool(obj.is_cuda)
 
 
-is_torch_gpu_array = is_torch_cuda_array
+def is_torch_mps_array(obj: Any) -> bool:
+    return is_torch_array(obj) and bool(obj.is_mps)
+
+
+def is_torch_gpu_array(obj: Any) -> bool:
+    return is_torch_cuda_array(obj) or is_torch_mps_array(obj)
 
 
 def is_mxnet_array(obj: Any) -> bool:
@@ -133,17 +138,39 @@ def get_torch_default_device() -> Any:
     from .backends import get_current_ops
 
     ops = get_current_ops()
+    if ops.name == "mps":
+        expect_mps()
+        return import_torch().device("mps")
     return import_torch().device(f"cuda:{ops.device_id}" if ops.device_type == "gpu" else "cpu")
+
+
+def expect_mps() -> None:
+    """Raise a `ValueError` that says why, unless PyTorch can use Apple's GPU."""
+    if compat.has_torch_mps_gpu:
+        return
+    if sys.platform != "darwin":
+        reason = "this is no Mac"
+    elif not compat.has_torch:
+        reason = "it is for PyTorch's modules, and PyTorch is not installed"
+    elif not compat.has_torch_mps:
+        reason = "this PyTorch was built without MPS"
+    else:
+        reason = "PyTorch finds none that it supports"
+    raise ValueError(f"cannot use Apple's GPU: {reason}")
 
 
 def xp2torch(xp_tensor: Any, requires_grad: bool = False, device: Any = None) -> Any:
     """A tensor that shares the array's memory, unless that is read-only, laid out oddly or on another device.
 
-    Whole numbers never require a gradient.
+    Whole numbers never require a gradient. Apple's GPU lacks float64, so there that becomes float32.
     """
+    torch = import_torch()
     is_numpy = module_of(xp_tensor) is numpy
     tensor = _numpy_to_torch(xp_tensor) if is_numpy else _cupy_to_torch(xp_tensor)
-    tensor = tensor.to(get_torch_default_device() if device is None else device)
+    device = get_torch_default_device() if device is None else torch.device(device)
+    if device.type == "mps" and tensor.dtype == torch.float64:
+        tensor = tensor.float()
+    tensor = tensor.to(device)
     if requires_grad and tensor.is_floating_point():
         tensor.requires_grad_()
     return tensor

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +28,7 @@ def _version(name: str) -> Any:
     return Version(str(getattr(_module(name), "__version__", "0.0.0")))
 
 
-def _has_gpu() -> bool:
+def _has_cuda() -> bool:
     try:
         _native.Ops("cuda")
     except ValueError:
@@ -39,10 +40,19 @@ def _torch_has_cuda() -> bool:
     return _is_installed("torch") and bool(_module("torch").cuda.device_count())
 
 
+def _torch_has_mps() -> bool:
+    # Only a Mac can have it, so elsewhere PyTorch need not be imported.
+    return sys.platform == "darwin" and _is_installed("torch") and _module("torch").backends.mps.is_built()
+
+
+def _torch_has_mps_gpu() -> bool:
+    return _torch_has_mps() and bool(_module("torch").backends.mps.is_available())
+
+
 has_torch = has_torch_amp = _is_installed("torch")
 has_cupy = _is_installed("cupy")
 has_os_signpost = _is_installed("os_signpost")
-has_tensorflow = has_tensorflow_gpu = has_torch_mps = has_torch_mps_gpu = False
+has_tensorflow = has_tensorflow_gpu = False
 tensorflow = h5py = None
 has_mxnet = False
 mxnet: Any = None
@@ -54,10 +64,12 @@ _ON_DEMAND: dict[str, Callable[[], Any]] = {
     "os_signpost": lambda: _module("os_signpost"),
     "torch_version": lambda: _version("torch"),
     "cupy_version": lambda: _version("cupy"),
-    "has_gpu": _has_gpu,
-    "has_cupy_gpu": lambda: has_cupy and _has_gpu(),
+    "has_gpu": lambda: _torch_has_mps_gpu() or _has_cuda(),
+    "has_cupy_gpu": lambda: has_cupy and _has_cuda(),
     "has_torch_gpu": _torch_has_cuda,
     "has_torch_cuda_gpu": _torch_has_cuda,
+    "has_torch_mps": _torch_has_mps,
+    "has_torch_mps_gpu": _torch_has_mps_gpu,
     "enable_mxnet": lambda: importlib.import_module("sinnet._frameworks").enable_mxnet,
 }
 

@@ -19,7 +19,7 @@ from ._saving import Saving
 from ._state import State, kernels_of
 from ._updating import Updating
 from ._views import Attrs, SyncedList, send_layers
-from .backends import CupyOps, NumpyOps, Ops, get_current_ops
+from .backends import MPSOps, NumpyOps, Ops, get_current_ops, gpu_ops, use_ops
 from .shims.shim import FIRST_ID, Shim
 from .util import DATA_VALIDATION, validate_fwd_input_output
 
@@ -317,10 +317,27 @@ class Model(State, Updating, Saving, Operators, Generic[InT, OutT]):
         return copy  # type: ignore[no-any-return]
 
     def to_gpu(self, gpu_id: int) -> None:
-        self._to_ops(CupyOps(device_id=gpu_id))
+        ops = gpu_ops(gpu_id)
+        self._to_ops(ops)
+        if isinstance(ops, MPSOps):
+            self._move_modules_to_mps()
+
+    def _move_modules_to_mps(self) -> None:
+        """The engine knows nothing of Apple's GPU, which only PyTorch uses."""
+        from .shims import PyTorchShim
+
+        layers = list(self.walk())
+        wrappers = [layer for layer in layers if layer.name.startswith("with_cpu(")]
+        kept_on_cpu = {layer.id for wrapper in wrappers for layer in wrapper.walk()}
+        for layer in layers:
+            for shim in layer.shims:
+                if isinstance(shim, PyTorchShim) and layer.id not in kept_on_cpu:
+                    shim.to_device("gpu", 0)
 
     def to_cpu(self) -> None:
-        self._to_ops(NumpyOps())
+        # While `MPSOps` is current, the engine would leave modules where they are.
+        with use_ops("numpy"):
+            self._to_ops(NumpyOps())
 
     def _to_ops(self, ops: Ops) -> None:
         self._node.to_ops(kernels_of(ops))

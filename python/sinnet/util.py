@@ -17,6 +17,7 @@ from ._arrays import cast, module_of, on_device_of
 from ._frameworks import (
     assert_mxnet_installed,
     assert_pytorch_installed,
+    expect_mps,
     get_torch_default_device,
     import_cupy,
     is_mxnet_array,
@@ -24,6 +25,7 @@ from ._frameworks import (
     is_torch_array,
     is_torch_cuda_array,
     is_torch_gpu_array,
+    is_torch_mps_array,
     mxnet2xp,
     torch2xp,
     xp2mxnet,
@@ -160,11 +162,17 @@ def require_cpu() -> bool:
 
 
 def require_gpu(gpu_id: int = 0) -> bool:
-    """Put the layers that are built from now on onto a GPU, or raise a `ValueError` that says why not."""
-    from .backends import CupyOps, set_current_ops
+    """Put the layers that are built from now on onto a GPU, or raise a `ValueError` that says why not.
 
-    set_active_gpu(gpu_id)
-    set_current_ops(CupyOps(device_id=gpu_id))
+    On a Mac that moves only wrapped PyTorch modules.
+    """
+    from .backends import gpu_ops, set_current_ops
+
+    if sys.platform == "darwin":
+        expect_mps()
+    else:
+        set_active_gpu(gpu_id)
+    set_current_ops(gpu_ops(gpu_id))
     return True
 
 
@@ -319,6 +327,7 @@ __all__ = [
     "is_torch_array",
     "is_torch_cuda_array",
     "is_torch_gpu_array",
+    "is_torch_mps_array",
     "mxnet2xp",
     "torch2xp",
     "xp2mxnet",

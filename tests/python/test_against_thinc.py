@@ -53,7 +53,7 @@ def test_a_module_has_thincs_names_and_signatures(name):
     for export in set(theirs.__all__) - {"ParamServer"}:
         own = getattr(ours, export)
         # The default GPU of `CupyOps` is the current one, on which Thinc's computes whatever its number.
-        differs = export in ("MPSOps", "Ragged", "CupyOps")
+        differs = export in ("Ragged", "CupyOps")
         if callable(own) and "nsupported" not in (own.__doc__ or "") and not differs:
             expected = signature(getattr(theirs, export))
             assert signature(own)[: len(expected)] == expected, export

@@ -128,7 +128,7 @@ def test_an_exception_reaches_the_caller_as_itself_with_the_path(stage, X):
         (ValueError, "not a valid model", lambda m: m.from_bytes(m.to_bytes()[:-9])),
         (ValueError, "not a valid model state", lambda m: m.from_dict({"nodes": 3})),
         (FileNotFoundError, "missing", lambda m: m.to_disk("missing/model.bin")),
-        (NotImplementedError, "unsupported", lambda m: api.MPSOps()),
+        (NotImplementedError, "unsupported", lambda m: api.set_gpu_allocator("pytorch")),
     ],
 )
 def test_errors_have_thincs_types_and_leave_the_model_whole(kind, message, act):

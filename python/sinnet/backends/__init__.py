@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any
 
+from .. import compat
 from ..compat import has_cupy
 from ..util import is_cupy_array
 from .cupy_ops import CupyOps
@@ -19,7 +20,7 @@ context_pools: ContextVar[Mapping[str, Any]] = ContextVar("context_pools", defau
 
 
 def get_ops(name: str, **kwargs: Any) -> Ops:
-    """New operations by name: "cpu" or "numpy", "cupy", or the `name` of a class in `registry.ops`."""
+    """New operations by name: "cpu" or "numpy", "cupy", "mps", or the `name` of a class in `registry.ops`."""
     classes: dict[str, type[Ops]] = {"cpu": NumpyOps, "numpy": NumpyOps, "cupy": CupyOps, "mps": MPSOps}
     if name not in classes:
         from ..config import registry
@@ -28,6 +29,15 @@ def get_ops(name: str, **kwargs: Any) -> Ops:
     if name not in classes:
         raise ValueError(f"unknown ops {name!r}: expected one of {sorted(classes)}")
     return classes[name](**kwargs)
+
+
+def gpu_ops(gpu_id: int) -> Ops:
+    """The operations for a GPU: Apple's where PyTorch can use that, and else NVIDIA's."""
+    if not compat.has_torch_mps_gpu:
+        return CupyOps(device_id=gpu_id)
+    if gpu_id != 0:
+        raise ValueError(f"there is no GPU {gpu_id}: a Mac has only GPU 0")
+    return MPSOps()
 
 
 def get_array_ops(arr: Any) -> Ops:

@@ -1,14 +1,9 @@
-from typing import Any
-
 from .._lazy import registered
-from .ops import Ops
+from .numpy_ops import NumpyOps
 
 
 @registered("ops", "MPSOps")
-class MPSOps(Ops):
-    """Thinc's backend for Apple's GPUs. It can be imported, but not used."""
+class MPSOps(NumpyOps):
+    """Apple's GPU, for wrapped PyTorch modules. Sinnet's own layers compute on the CPU, on numpy's arrays."""
 
     name = "mps"
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("MPSOps is unsupported: on a Mac, Sinnet runs on the CPU with NumpyOps")

@@ -4,7 +4,7 @@ import copy
 import io
 from typing import Any
 
-from .._frameworks import import_torch, is_torch_cuda_array
+from .._frameworks import import_torch, is_torch_gpu_array
 
 
 def default_serialize_torch_model(model: Any) -> bytes:
@@ -13,7 +13,7 @@ def default_serialize_torch_model(model: Any) -> bytes:
     # Copying tied weights one by one would untie them, so copies are shared by the memory they came from.
     cpu_copies: dict[object, Any] = {}
     for name, tensor in state.items():
-        if not is_torch_cuda_array(tensor):
+        if not is_torch_gpu_array(tensor):
             continue
         # A sparse tensor has no single address.
         memory = name if tensor.is_sparse else (tensor.data_ptr(), tensor.stride())
@@ -29,7 +29,7 @@ def default_serialize_torch_model(model: Any) -> bytes:
 def default_deserialize_torch_model(model: Any, state_bytes: bytes, device: Any) -> Any:
     """Load weights without running any code in them. If they do not fit, the module is unchanged."""
     try:
-        state = import_torch().load(io.BytesIO(state_bytes), map_location=device, weights_only=True)
+        state = import_torch().load(io.BytesIO(state_bytes), map_location="cpu", weights_only=True)
     except Exception as error:
         raise ValueError(
             f"the saved PyTorch state is corrupt, or holds more than weights: {error}"

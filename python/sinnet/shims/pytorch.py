@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from .. import compat
 from .._frameworks import get_torch_default_device, import_torch, is_torch_array, torch2xp, xp2torch
 from .._nested import map_nested
 from ..types import ArgsKwargs
@@ -271,7 +272,9 @@ class PyTorchShim(VersionedShim):
         array = _to_full_precision_array(weights.data)
         gradient = _to_full_precision_array(weights.grad)
         updated, _ = optimizer((self.id, name), array, gradient)
-        was_updated_in_place = updated is array and not _is_half_precision(weights)
+        # The array is a copy if the weights were widened, or came from Apple's GPU.
+        is_copy = _is_half_precision(weights) or weights.is_mps
+        was_updated_in_place = updated is array and not is_copy
         if not was_updated_in_place:
             weights.data.copy_(xp2torch(updated, device=weights.device))
 
@@ -315,7 +318,12 @@ class PyTorchShim(VersionedShim):
             yield
 
     def to_device(self, device_type: str, device_id: int) -> None:
-        name = f"cuda:{device_id}" if is_gpu(device_type) else "cpu"
+        if not is_gpu(device_type):
+            name = "cpu"
+        elif compat.has_torch_mps_gpu:
+            name = "mps"
+        else:
+            name = f"cuda:{device_id}"
         self._move(import_torch().device(name))
 
     def to_bytes(self) -> bytes:

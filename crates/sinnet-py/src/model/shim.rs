@@ -142,12 +142,12 @@ impl Shim for PythonShim {
 
     fn to_device(&self, device: Device) -> sinnet::Result<()> {
         // Thinc's `device_type` and `device_id`.
-        let arguments = match device {
+        let (device_type, device_id) = match device {
             Device::Cuda(number) => ("gpu", number as i64),
             _ => ("cpu", -1),
         };
         in_python(|py| {
-            self.object.get(py)?.call_method1("to_device", arguments)?;
+            bridge(py, "move_shim")?.call1((self.object.get(py)?, device_type, device_id))?;
             Ok(())
         })
     }
