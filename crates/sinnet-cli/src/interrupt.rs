@@ -6,10 +6,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::SIGINT;
 use signal_hook::{flag, low_level};
 use sinnet::Result;
 use sinnet_base::files::temporary;
+
+/// The signal by which another program asks this one to end.
+#[cfg(unix)]
+const POLITE_KILL: i32 = signal_hook::consts::SIGTERM;
+/// Windows never sends `SIGTERM`. Programs send each other Ctrl-Break.
+#[cfg(windows)]
+const POLITE_KILL: i32 = signal_hook::consts::SIGBREAK;
 
 /// A signal's handler may do little more than set a flag, so a thread looks at the flags this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -46,7 +53,7 @@ pub(crate) fn clean_up_on_signals() -> Result<()> {
     #[cfg(unix)]
     flag::register(signal_hook::consts::SIGXFSZ, Arc::default())?;
 
-    let flags = [SIGINT, SIGTERM].map(|signal| (signal, Arc::new(AtomicBool::new(false))));
+    let flags = [SIGINT, POLITE_KILL].map(|signal| (signal, Arc::new(AtomicBool::new(false))));
     for (signal, has_arrived) in &flags {
         flag::register(*signal, has_arrived.clone())?;
     }
@@ -78,6 +85,8 @@ fn handle(signal: i32) {
     temporary::remove_all_and(|| {
         // This ends the process as the signal would have, which is what a shell expects to see.
         let _ = low_level::emulate_default_handler(signal);
+        // It returns for a signal that it does not know, such as Ctrl-Break.
+        low_level::exit(128 + signal);
     });
 }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use super::system::{is_stream, rename, sync};
 use super::temporary::Temporary;
 
 /// Replaces the file at `path`. After a failure it is as it was.
@@ -45,7 +46,7 @@ impl NewFile {
         let target = follow_links(path)?;
         let existing = fs::metadata(&target).ok();
         // A pipe or a device, such as /dev/stdout, must be written to and not replaced.
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        if is_stream(&target) || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             write(&mut File::create(&target)?)?;
             return Ok(Self { target, content: Content::Sent });
         }
@@ -54,7 +55,7 @@ impl NewFile {
             file.set_permissions(metadata.permissions())?;
         }
         write(&mut file)?;
-        file.sync_all()?;
+        sync(&file)?;
         Ok(Self { target, content })
     }
 
@@ -69,7 +70,7 @@ impl NewFile {
             }
             let mut copy = File::create_new(hidden)?;
             io::copy(&mut File::open(&source)?, &mut copy)?;
-            copy.sync_all()
+            sync(&copy)
         })?;
         Ok(Self { target, content: Content::Hidden(hidden) })
     }
@@ -87,7 +88,7 @@ impl NewFile {
             Content::Hidden(hidden) => hidden,
             Content::Sent => return Ok(()),
         };
-        fs::rename(hidden.path(), &self.target)
+        rename(hidden.path(), &self.target)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::paths::{entries, listed};
 
 /// The prefixes to search, in order: the active Python environments, `others`, the installations
-/// on `PATH`, and `~/.local`.
+/// on `PATH`, and the user's own.
 pub fn prefixes(others: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut prefixes = [listed("VIRTUAL_ENV"), listed("CONDA_PREFIX"), others].concat();
     for bin in listed("PATH") {
@@ -17,10 +17,25 @@ pub fn prefixes(others: Vec<PathBuf>) -> Vec<PathBuf> {
         }
         prefixes.push(prefix.to_owned());
     }
+    prefixes.extend(user_prefixes());
+    prefixes
+}
+
+/// Where `pip install --user` puts packages.
+fn user_prefixes() -> Vec<PathBuf> {
+    let mut prefixes = Vec::new();
     if let Some(home) = env::home_dir()
         && home.is_absolute()
     {
+        if cfg!(target_os = "macos") {
+            prefixes.extend(entries(&home.join("Library/Python"), "3."));
+        }
         prefixes.push(home.join(".local"));
+    }
+    if cfg!(windows) {
+        for folder in listed("APPDATA") {
+            prefixes.extend(entries(&folder.join("Python"), "Python3"));
+        }
     }
     prefixes
 }

@@ -31,6 +31,12 @@ pub fn site_folders(prefix: &Path) -> Vec<PathBuf> {
     // Unix has `lib/python3.12`, and Windows has `Lib`.
     let mut libraries = entries(&prefix.join("lib"), "python3");
     libraries.push(prefix.join("Lib"));
+    // A user's own packages are laid out otherwise.
+    if cfg!(target_os = "macos") {
+        libraries.push(prefix.join("lib/python"));
+    } else if cfg!(windows) {
+        libraries.push(prefix.into());
+    }
 
     let mut folders = Vec::new();
     for library in libraries {

@@ -6,11 +6,12 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{self, CUresult};
 use sinnet_ops::{Error, Result};
 
-use super::libraries::MAJOR_VERSIONS;
+use super::libraries::{MAJOR_VERSIONS, keep_out_working_folder};
 use super::status::check;
 
 /// Loads the driver's library, and returns the major version of CUDA that it is for.
 pub(super) fn load_driver() -> Result<u32> {
+    keep_out_working_folder()?;
     // SAFETY: this only opens NVIDIA's library, whose initializers have no preconditions.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::Backend(

@@ -18,6 +18,8 @@ pub(super) struct Library {
     title: &'static str,
     /// As in `libNAME.so.12`.
     name: &'static str,
+    /// On Windows, what follows the major version, as in `NAME64_120_0.dll`.
+    version_suffix: &'static str,
     /// A library that this one opens by name, from the same folder.
     companion: &'static str,
     /// The wheels for each of [`MAJOR_VERSIONS`].
@@ -29,6 +31,7 @@ pub(super) struct Library {
 pub(super) const NVRTC: Library = Library {
     title: "NVRTC",
     name: "nvrtc",
+    version_suffix: "0_0",
     companion: "nvrtc-builtins",
     wheels: ["'nvidia-cuda-nvrtc<14'", "nvidia-cuda-nvrtc-cu12"],
     is_present: cudarc::nvrtc::sys::is_culib_present,
@@ -37,6 +40,7 @@ pub(super) const NVRTC: Library = Library {
 pub(super) const CUBLAS: Library = Library {
     title: "cuBLAS",
     name: "cublas",
+    version_suffix: "",
     companion: "cublasLt",
     wheels: ["'nvidia-cublas<14'", "nvidia-cublas-cu12"],
     is_present: cudarc::cublas::sys::is_culib_present,
@@ -76,15 +80,50 @@ impl Library {
     }
 
     fn open(&self, folder: &Path, major: u32) -> bool {
-        let path = folder.join(format!("lib{}.so.{major}", self.name));
+        let mut file_name = versioned_name(self.name, major);
+        if cfg!(windows) {
+            file_name = format!("{file_name}{}.dll", self.version_suffix);
+        }
+        let path = folder.join(file_name);
         if !path.is_file() {
             return false;
         }
-        for companion in entries(folder, &format!("lib{}.so.{major}", self.companion)) {
+        for companion in entries(folder, &versioned_name(self.companion, major)) {
             open_permanently(&companion);
         }
         open_permanently(&path)
     }
+}
+
+/// How the name of a library's file starts.
+fn versioned_name(name: &str, major: u32) -> String {
+    if cfg!(windows) { format!("{name}64_{major}") } else { format!("lib{name}.so.{major}") }
+}
+
+/// Makes it safe to open libraries by their bare names, as `cudarc` does. Opening one runs its code, and
+/// Windows and macOS would look for it in the working folder too.
+pub(super) fn keep_out_working_folder() -> Result<()> {
+    if cfg!(target_os = "macos") {
+        return Err(Error::Backend("macOS has no CUDA".into()));
+    }
+    #[cfg(windows)]
+    {
+        #[link(name = "kernel32")]
+        unsafe extern "system" {
+            fn GetDllDirectoryW(buffer_len: u32, buffer: *mut u16) -> u32;
+            fn SetDllDirectoryW(folder: *const u16) -> i32;
+        }
+        // Any folder that is set takes the working folder's place, and so does an empty name.
+        // SAFETY: without a buffer, the first only measures the name with its NUL. The second reads an
+        // empty one.
+        let has_failed = unsafe {
+            GetDllDirectoryW(0, std::ptr::null_mut()) <= 1 && SetDllDirectoryW([0].as_ptr()) == 0
+        };
+        if has_failed {
+            return Err(Error::Backend(std::io::Error::last_os_error().to_string()));
+        }
+    }
+    Ok(())
 }
 
 /// Opens a library and never closes it. Returns whether it could be opened.
@@ -116,7 +155,7 @@ fn usual_folders() -> Vec<PathBuf> {
         for site in site_folders(&prefix) {
             folders.extend(wheel_folders(&site));
         }
-        folders.extend([prefix.join("lib64"), prefix.join("lib")]);
+        folders.extend(library_folders(&prefix));
     }
     folders
 }
@@ -124,5 +163,15 @@ fn usual_folders() -> Vec<PathBuf> {
 /// The library folders of NVIDIA's wheels in one folder of Python packages.
 fn wheel_folders(site: &Path) -> Vec<PathBuf> {
     let wheels = entries(&site.join("nvidia"), "");
-    wheels.iter().map(|wheel| wheel.join("lib")).collect()
+    wheels.iter().flat_map(|wheel| library_folders(wheel)).collect()
+}
+
+/// Where a toolkit, a conda environment or a wheel may keep its libraries.
+fn library_folders(top: &Path) -> Vec<PathBuf> {
+    let names: &[&str] = if cfg!(windows) {
+        &["bin", r"bin\x64", r"bin\x86_64", r"Library\bin"]
+    } else {
+        &["lib64", "lib"]
+    };
+    names.iter().map(|name| top.join(name)).collect()
 }

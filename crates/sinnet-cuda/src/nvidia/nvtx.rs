@@ -21,6 +21,10 @@ struct Nvtx {
 
 impl Nvtx {
     fn find() -> Option<Self> {
+        // Only Linux has these files, and other systems would look for them in the working folder.
+        if !cfg!(target_os = "linux") {
+            return None;
+        }
         // The empty folder leaves the search to the system.
         let folders = [vec![PathBuf::new()], search_folders()].concat();
         for folder in folders {

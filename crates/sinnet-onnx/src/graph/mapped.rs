@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use memmap2::Mmap;
+use same_file::Handle;
 use sinnet_base::{Error, Result};
 
 /// A file whose pages the system reads when they are first used. Clones share the mapping.
@@ -17,6 +18,7 @@ pub(crate) struct MappedFile(Arc<Mapping>);
 struct Mapping {
     pages: Mmap,
     path: PathBuf,
+    file: Handle,
     /// What the file was like when it was mapped.
     metadata: Metadata,
 }
@@ -28,7 +30,8 @@ impl MappedFile {
         // SAFETY: Nothing can keep another program from writing into the file, so the manual forbids
         // it, and a model calls `check_is_unchanged` before it is saved, rewritten or run.
         let pages = unsafe { Mmap::map(&file) }?;
-        Ok(Self(Arc::new(Mapping { pages, path: path.into(), metadata })))
+        let file = Handle::from_file(file)?;
+        Ok(Self(Arc::new(Mapping { pages, path: path.into(), file, metadata })))
     }
 
     /// The whole file. This reads nothing yet.
@@ -46,10 +49,10 @@ impl MappedFile {
 
     /// Fails if the file has been written to. Removing or replacing it leaves the mapping as it was.
     pub(crate) fn check_is_unchanged(&self) -> Result<()> {
-        let Mapping { path, metadata: before, .. } = &*self.0;
+        let Mapping { path, file, metadata: before, .. } = &*self.0;
         let Ok(now) = fs::metadata(path) else { return Ok(()) };
         let is_changed = now.len() != before.len() || now.modified().ok() != before.modified().ok();
-        if is_changed && is_same_file(before, &now) {
+        if is_changed && Handle::from_path(path).is_ok_and(|named| named == *file) {
             let message = "it was changed after the model was loaded: load the model again";
             return Err(Error::invalid(message).at(path.display()));
         }
@@ -61,16 +64,4 @@ impl AsRef<[u8]> for MappedFile {
     fn as_ref(&self) -> &[u8] {
         &self.0.pages
     }
-}
-
-#[cfg(unix)]
-fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    a.dev() == b.dev() && a.ino() == b.ino()
-}
-
-/// Windows lets nobody replace a file that is mapped.
-#[cfg(not(unix))]
-fn is_same_file(_: &Metadata, _: &Metadata) -> bool {
-    true
 }

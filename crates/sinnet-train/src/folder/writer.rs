@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sinnet::{Error, Result};
-use sinnet_base::files::NewFile;
 use sinnet_base::files::temporary::{Temporary, uninterrupted};
+use sinnet_base::files::{NewFile, rename};
 
 use super::files::{CHECKPOINT, COMMITTED, META, MODEL, PREVIOUS, STAGING, STANDARD_FILES};
 use super::lock::FolderLock;
@@ -234,7 +234,7 @@ fn commit_staged(folder: &Path, staging: &Path, files: Vec<NewFile>) -> io::Resu
     }
     sync_folder(staging);
     // From this rename on, readers see the new files.
-    fs::rename(staging, folder.join(COMMITTED))?;
+    rename(staging, &folder.join(COMMITTED))?;
     sync_folder(folder);
     move_committed_into_place(folder)
 }
@@ -255,7 +255,7 @@ fn move_committed_into_place(folder: &Path) -> io::Result<()> {
     }
     for name in task_files.iter().map(String::as_str).chain(STANDARD_FILES) {
         if committed.join(name).exists() {
-            fs::rename(committed.join(name), with_parents(folder, name)?)?;
+            rename(&committed.join(name), &with_parents(folder, name)?)?;
         }
     }
     // A file can be left: renaming does nothing if both names are hard links to one file.
