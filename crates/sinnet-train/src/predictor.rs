@@ -78,8 +78,9 @@ impl Predictor {
     ///
     /// `meta.json` names others, so call it again once that is there.
     pub fn file_names(in_hand: &BTreeMap<String, Vec<u8>>) -> Vec<String> {
-        let mut names = Vec::from([META, CONFIG, MODEL].map(String::from));
+        let mut names = Vec::from([META, CONFIG].map(String::from));
         if let Some(meta) = in_hand.get(META) {
+            names.push(MODEL.into());
             names.extend(task_files_in(meta));
         }
         names

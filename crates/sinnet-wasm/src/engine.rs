@@ -16,6 +16,8 @@ pub(crate) enum Request {
     Extract(String),
     /// Gives the names of the model's files that have not been asked for yet.
     NextFiles(Selection),
+    /// Says whether the files so far are of a model that only the module with encoders can run.
+    NeedsEncoders,
     /// Takes the content as the model's file of this name.
     AddFile(String),
     /// Makes the model of those files, and describes it.
@@ -56,6 +58,7 @@ impl Engine {
                 archive.extract(&name).map(Reply::Bytes)
             }
             Request::NextFiles(selection) => Reply::json(&self.folder.next_files(selection)?),
+            Request::NeedsEncoders => Reply::json(&self.folder.needs_encoders()),
             Request::AddFile(name) => {
                 self.folder.add(name, content);
                 Reply::json(&())

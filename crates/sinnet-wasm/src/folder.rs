@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use sinnet::config::{Config, Registry};
-use sinnet::{Error, Ops, Result};
+use sinnet::config::{Config, Json};
+use sinnet::{Error, Result};
 use sinnet_pipeline::LoadOptions;
 use sinnet_train::Predictor;
 use sinnet_transformer::{Files, Pretrained, Source};
@@ -19,6 +19,7 @@ use crate::model::Model;
 const CONFIG: &str = "config.cfg";
 /// Hugging Face's have this one.
 const ENCODER_CONFIG: &str = "config.json";
+const ENCODER_ARCHITECTURE: &str = "sinnet.Encoder.v1";
 
 /// Which of a pipeline's components run.
 #[derive(Deserialize)]
@@ -61,6 +62,21 @@ impl Folder {
         self.files.insert(name, content);
     }
 
+    /// Whether the files in hand show that the model stands on a pretrained encoder.
+    pub(crate) fn needs_encoders(&self) -> bool {
+        match self.format() {
+            Ok(Format::Pipeline(config)) => config.to_string().contains(ENCODER_ARCHITECTURE),
+            Ok(Format::Trained) => self.meta().is_some_and(|meta| meta["encoder"].is_object()),
+            Ok(Format::Encoder) => true,
+            // `next_files` reports it.
+            Err(_) => false,
+        }
+    }
+
+    fn meta(&self) -> Option<Json> {
+        serde_json::from_slice(self.files.get("meta.json")?).ok()
+    }
+
     /// The files to fetch now. There are none once the model can be loaded.
     pub(crate) fn next_files(&mut self, selection: Selection) -> Result<Vec<String>> {
         for telling_file in [CONFIG, ENCODER_CONFIG] {
@@ -92,11 +108,11 @@ impl Folder {
                 let options = selection.into_options();
                 Ok(Model::of_pipeline(sinnet_pipeline::from_files(&shared.collect(), &options)?))
             }
-            Format::Trained => Model::of_trained(Predictor::from_files(
-                &self.files,
-                &Registry::new(),
-                &Ops::cpu(),
-            )?),
+            Format::Trained => Model::of_trained(&self.files),
+            // This lets the linker drop the loader, which could only fail.
+            Format::Encoder if !cfg!(feature = "encoders") => {
+                Err(Error::invalid("this module has no encoders"))
+            }
             Format::Encoder => {
                 let source = Source::from_files("the encoder", self.files);
                 Ok(Model::of_encoder(Pretrained::from_source(&source)?))

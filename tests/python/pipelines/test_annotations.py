@@ -2,6 +2,7 @@
 
 import pytest
 import spacy
+from javascript import assert_native_documents
 from parity import Comparison, compare, hard_texts, sample_texts, scores_of
 from small_pipelines import RECIPES
 
@@ -126,3 +127,9 @@ def test_an_empty_text_gets_zeros_also_among_others(trained):
     docs = list(sinnet.load(trained("textcat")).pipe(["It rained.", ""]))
     assert sum(docs[0].cats.values()) == pytest.approx(1)
     assert docs[1].cats == {"PAST": 0, "PRESENT": 0, "OTHER": 0}
+
+
+@pytest.mark.parametrize("name", [*PUBLISHED, *RECIPES])
+def test_webassembly_gives_the_native_annotations(name, trained):
+    nlp = sinnet.load(name if name in PUBLISHED else trained(name))
+    assert_native_documents(nlp.path, list(nlp.pipe(sample_texts(nlp.lang) + ODD_TEXTS)))

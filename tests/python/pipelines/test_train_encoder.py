@@ -6,6 +6,7 @@ import numpy
 import pytest
 import spacy
 import torch
+from javascript import assert_native_documents
 from transformers import AutoModel, AutoTokenizer
 
 import sinnet
@@ -72,3 +73,8 @@ def test_transformers_gives_the_pipelines_vectors_with_the_saved_encoder(nlp, tm
 def test_spacy_names_the_architecture_that_it_lacks(nlp):
     with pytest.raises(Exception, match=r"sinnet\.Encoder\.v1"):
         spacy.load(nlp.path)
+
+
+def test_webassembly_gives_its_native_annotations(nlp):
+    texts = [f"{name} lives in Paris." for name in ["Anna", "Dora", "Bilal", "My card"]]
+    assert_native_documents(nlp.path, list(nlp.pipe(texts)))

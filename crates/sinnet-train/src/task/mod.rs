@@ -1,5 +1,6 @@
 //! The [`Task`] trait, and the types that a task exchanges with the trainer.
 
+mod answers_only;
 mod epoch;
 mod example;
 mod input;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sinnet::config::{Argument, Arguments, Config, FromArgument, Json, Registry, Signature};
 use sinnet::{AnyModel, Backprop, Error, Model, Result, Value};
 
+use super::answers_only::AnswersOnly;
 use super::{Example, Input, Task, TaskState};
 use crate::scores::Scores;
 
@@ -43,7 +44,7 @@ impl TaskType {
             signature: signature.required("name").optional("encoding", "utf-8"),
             training_keys: Vec::new(),
             saves_its_settings: false,
-            build: Arc::new(move |config| Ok(Box::new(build(config)?))),
+            build: Arc::new(move |config| Ok(boxed(build(config)?))),
         }
     }
 
@@ -137,6 +138,10 @@ impl TaskType {
         config.set("task.name", self.name.as_str())?;
         Ok(config)
     }
+}
+
+fn boxed(task: impl Task + 'static) -> Box<dyn Task> {
+    if cfg!(sinnet_predict_only) { Box::new(AnswersOnly(task)) } else { Box::new(task) }
 }
 
 impl FromArgument for TaskType {

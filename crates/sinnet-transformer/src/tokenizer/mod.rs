@@ -81,7 +81,7 @@ impl SubwordTokenizer {
 
     /// Reads those of [`FILE_NAMES`](Self::FILE_NAMES) that a folder has.
     pub fn from_files(files: &Files) -> Result<Self> {
-        let settings = Settings::read(files)?;
+        let settings = guarded(|| Settings::read(files))?;
         let tokenizer = guarded(|| assembly::assemble(files, &settings))?;
         let (ids_before, ids_after) = guarded(|| ids_around_one_text(&tokenizer))?;
         let added_tokens = tokenizer.get_added_vocabulary().get_vocab();
@@ -239,8 +239,12 @@ fn ids_around_one_text(tokenizer: &Tokenizer) -> Result<(Vec<u32>, Vec<u32>)> {
     }
 }
 
-/// The library trusts a tokenizer's tables, and panics on some damaged ones.
+/// Calls the library, which trusts a tokenizer's tables and panics on some damaged ones.
 fn guarded<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    // All its work passes here, so this lets the linker drop it.
+    if !cfg!(feature = "encoders") {
+        return Err(Error::invalid("this build of Sinnet lacks the feature `encoders`"));
+    }
     let is_damaged = |_| Err(Error::invalid("the tokenizer's files are damaged"));
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(is_damaged)
 }

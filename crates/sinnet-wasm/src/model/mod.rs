@@ -6,8 +6,8 @@ mod trained;
 use serde::{Deserialize, Serialize};
 use sinnet::{Error, Result, Tensor};
 use sinnet_pipeline::Pipeline;
-use sinnet_train::{Predictor, Record};
-use sinnet_transformer::Pretrained;
+use sinnet_train::Record;
+use sinnet_transformer::{Files, Pretrained};
 
 use crate::engine::Reply;
 use encoder::EncoderModel;
@@ -47,8 +47,8 @@ impl Model {
         Self::Pipeline { warnings: pipeline.warnings(), pipeline }
     }
 
-    pub(crate) fn of_trained(predictor: Predictor) -> Result<Self> {
-        Ok(Self::Trained(Box::new(TrainedModel::new(predictor)?)))
+    pub(crate) fn of_trained(files: &Files) -> Result<Self> {
+        Ok(Self::Trained(Box::new(TrainedModel::load(files)?)))
     }
 
     pub(crate) fn of_encoder(pretrained: Pretrained) -> Self {

@@ -1,8 +1,10 @@
 //! A folder that Sinnet has trained.
 
 use serde_json::{Value as Json, json};
-use sinnet::{Error, Result, Tensor};
+use sinnet::config::Registry;
+use sinnet::{Error, Ops, Result, Tensor};
 use sinnet_train::{Answer, Predictor, Record};
+use sinnet_transformer::Files;
 
 use super::{Description, Input};
 use crate::engine::Reply;
@@ -13,10 +15,10 @@ pub(crate) struct TrainedModel {
 }
 
 impl TrainedModel {
-    pub(super) fn new(predictor: Predictor) -> Result<Self> {
-        let trained = predictor.trained();
-        let meta: Json = serde_json::from_str(&trained.meta_json()?).map_err(Error::invalid)?;
-        let kind = match trained.task_name() {
+    pub(super) fn load(files: &Files) -> Result<Self> {
+        let predictor = Predictor::from_files(files, &Registry::new(), &Ops::cpu())?;
+        let meta: Json = serde_json::from_slice(&files["meta.json"]).map_err(Error::invalid)?;
+        let kind = match predictor.trained().task_name() {
             "tagger" => "tagger",
             "table_regressor" => "scorer",
             _ if meta["multi_label"] == true => "multi_label_classifier",

@@ -63,6 +63,10 @@ impl<In: Data, Out: Data> Backprop<In, Out> {
     pub(crate) fn on_demand(
         callback: impl Fn(Out, Wanted) -> Result<Option<In>> + Send + Sync + 'static,
     ) -> Self {
+        // Dropping the function here lets the linker drop every backward pass.
+        if cfg!(sinnet_predict_only) {
+            return Self { callback: Box::new(refuse_backward_pass), types: PhantomData };
+        }
         let untyped = move |dy, wanted| {
             let dx = callback(Out::from_value(dy)?, wanted)?;
             Ok(dx.map(In::into_value))
@@ -93,6 +97,10 @@ impl<In: Data, Out: Data> Backprop<In, Out> {
     pub(crate) fn cast<NewIn, NewOut>(self) -> Backprop<NewIn, NewOut> {
         Backprop { callback: self.callback, types: PhantomData }
     }
+}
+
+fn refuse_backward_pass(_: Value, _: Wanted) -> Result<Option<Value>> {
+    Err(Error::invalid("this build of Sinnet only predicts"))
 }
 
 impl<In, Out> std::fmt::Debug for Backprop<In, Out> {

@@ -5,7 +5,7 @@
 //! 1. Parts of the output, one for each thread.
 //! 2. Ranges of the depth. If `a` is stored transposed, that range of it is copied into rows.
 //! 3. Blocks of `b`'s columns. Each is [`packed`], and then stays in the L2 cache.
-//! 4. Bands of six rows of `a`, which stay in the L1 cache.
+//! 4. Bands of a few rows of `a`, which stay in the L1 cache.
 //! 5. The [`tiles`] of a band, whose sums stay in registers.
 //! 6. Steps along the depth.
 //!

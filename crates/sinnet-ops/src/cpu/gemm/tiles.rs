@@ -9,6 +9,7 @@
 //! | AVX2 | 16 of 8 lanes | 6 by 16 | 12 |
 //! | AVX-512 | 32 of 16 lanes | 6 by 64 | 24 |
 //! | NEON | 32 of 4 lanes | 6 by 16 | 24 |
+//! | WebAssembly | About 13 of 4 lanes | 4 by 8 | 8 |
 
 use std::ops::Range;
 
@@ -21,8 +22,9 @@ use crate::cpu::simd::{MAX_LANES, lanes, register_count};
 
 /// The width of a panel, in SIMD vectors.
 const PANEL_VECTORS: usize = 2;
-/// The rows of a full tile.
-pub(super) const TILE_ROWS: usize = 6;
+/// The rows of a full tile. In a browser on x86, the sums of more than four would spill to memory, which
+/// nearly halves the speed.
+pub(super) const TILE_ROWS: usize = if cfg!(target_family = "wasm") { 4 } else { 6 };
 /// The width of the widest tile, in SIMD vectors.
 const MAX_TILE_VECTORS: usize = 2 * PANEL_VECTORS;
 /// Registers that the widest tile needs beside its sums, for a row of `b` and a value of `a`.
@@ -103,7 +105,7 @@ fn multiply_band(a: &[&[f32]], b: Panels<'_>, start: Start<'_>, c: ViewMut<'_>, 
         2 => Band::<2> { a, b, start, c, upcoming }.dispatch(),
         3 => Band::<3> { a, b, start, c, upcoming }.dispatch(),
         4 => Band::<4> { a, b, start, c, upcoming }.dispatch(),
-        5 => Band::<5> { a, b, start, c, upcoming }.dispatch(),
+        5 if TILE_ROWS > 5 => Band::<5> { a, b, start, c, upcoming }.dispatch(),
         _ => Band::<TILE_ROWS> { a, b, start, c, upcoming }.dispatch(),
     }
 }

@@ -53,6 +53,7 @@ impl Layout {
     }
 
     /// 8-bit inputs and weights, both signed.
+    #[cfg(any(test, target_arch = "aarch64", target_arch = "x86_64"))]
     pub(super) const fn i8(lanes: usize) -> Self {
         Self { precision: Precision::I8, lanes, max_weight: i8::MAX as i32, input_offset: 0 }
     }
