@@ -48,18 +48,18 @@ pub(crate) enum Template {
 impl Template {
     fn text(self) -> &'static str {
         match self {
-            Self::Ner => include_str!("../../../examples/ner.cfg"),
-            Self::NerEncoder => include_str!("../../../examples/ner_encoder.cfg"),
-            Self::Parser => include_str!("../../../examples/parser.cfg"),
-            Self::Tagger => include_str!("../../../examples/tagger.cfg"),
-            Self::TaggerBilstm => include_str!("../../../examples/tagger_bilstm.cfg"),
-            Self::TaggerEncoder => include_str!("../../../examples/tagger_encoder.cfg"),
-            Self::TextClassifier => include_str!("../../../examples/text_classifier.cfg"),
-            Self::TextEncoder => include_str!("../../../examples/text_encoder.cfg"),
-            Self::TextCnn => include_str!("../../../examples/text_cnn.cfg"),
-            Self::TextNgrams => include_str!("../../../examples/text_ngrams.cfg"),
-            Self::TableClassifier => include_str!("../../../examples/table_classifier.cfg"),
-            Self::TableRegressor => include_str!("../../../examples/table_regressor.cfg"),
+            Self::Ner => sinnet_configs::NER,
+            Self::NerEncoder => sinnet_configs::NER_ENCODER,
+            Self::Parser => sinnet_configs::PARSER,
+            Self::Tagger => sinnet_configs::TAGGER,
+            Self::TaggerBilstm => sinnet_configs::TAGGER_BILSTM,
+            Self::TaggerEncoder => sinnet_configs::TAGGER_ENCODER,
+            Self::TextClassifier => sinnet_configs::TEXT_CLASSIFIER,
+            Self::TextEncoder => sinnet_configs::TEXT_ENCODER,
+            Self::TextCnn => sinnet_configs::TEXT_CNN,
+            Self::TextNgrams => sinnet_configs::TEXT_NGRAMS,
+            Self::TableClassifier => sinnet_configs::TABLE_CLASSIFIER,
+            Self::TableRegressor => sinnet_configs::TABLE_REGRESSOR,
         }
     }
 }

@@ -10,9 +10,8 @@ use pyo3::ffi::c_str;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use sinnet_py::embedding::{Result, in_python, native_module};
+use sinnet_python_sources::SOURCES;
 
-/// The path and the text of each of the Python package's files. `build.rs` lists them.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 /// The source of `start.py`, the module that prepares the interpreter.
 const START_SOURCE: &CStr = c_str!(include_str!("start.py"));
 
