@@ -105,9 +105,9 @@ def test_the_tutorial_on_entities():
 
 
 def test_the_readme_opens_with_a_classifier():
-    (_, train), (_, install_and_predict), (_, session) = blocks("README.md")[:3]
-    run_shell(train.replace("cargo run --release --", "sinnet"))
-    _, predict = install_and_predict.splitlines()
+    _, (_, commands), (_, session) = blocks("README.md")[:3]
+    train, predict = commands.splitlines()
+    run_shell(train)
     assert run_shell(predict).startswith("delivery\t0.")
 
     result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(session, {}, "README", None, 0))

@@ -36,8 +36,7 @@ impl Invocation {
     fn parse(line: &str) -> Option<Self> {
         let without_comment = line.split(" # ").next().unwrap();
         // A workspace has the examples at its top.
-        let line =
-            without_comment.replace("cargo run --release --", "sinnet").replace("examples/", "");
+        let line = without_comment.replace("examples/", "");
         let piped = line.strip_prefix("echo \"").and_then(|rest| rest.split_once("\" | "));
         let (input, command) = piped.unwrap_or(("", &line));
         let arguments = command.strip_prefix("sinnet ")?;
