@@ -58,7 +58,7 @@ class User:
 
 
 def has_any(folder: str, programs: list[str]) -> bool:
-    return any(shutil.which(os.path.join(folder, program)) for program in programs)
+    return any(shutil.which(program, path=folder) for program in programs)
 
 
 def readme_block(language: str, content: str) -> str:

@@ -39,7 +39,8 @@ async function openModel(name, source, option) {
   if (loading === model) {
     loading = null;
     byId("progress").hidden = true;
-    byId("model").selectedIndex = current?.option.index ?? -1;
+    // An entry that has failed stays selected, so that the arrow keys can pass it.
+    byId("model").selectedIndex = (option ?? current?.option)?.index ?? -1;
     byId("status").textContent = current ? [`${current.name} is ready.`, ...notes].join(" ") : "";
   }
 }
@@ -52,9 +53,12 @@ function showProgress({ loaded, total }) {
 }
 
 function addOption(name, source) {
-  const option = new Option(name);
+  let option = [...byId("model").options].find(({ text }) => text === name);
+  if (!option) {
+    option = new Option(name);
+    byId("model").add(option);
+  }
   sources.set(option, source);
-  byId("model").add(option);
   return option;
 }
 

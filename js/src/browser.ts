@@ -9,11 +9,14 @@ export type * from "./types.js";
 export const load: Load = loaderFor({
   async compile(url) {
     const response = await fetch(url);
-    if (!response.ok) {
-      throw new Error(`${url}: the server answered ${response.status}. See the option "wasmFolder"`);
+    const type = response.headers.get("Content-Type");
+    // A development server answers with its page if a bundler has moved this script away from the file.
+    if (!response.ok || type?.startsWith("text/html")) {
+      const advice = 'set the option "wasmFolder", or in Vite 7 add "sinnet" to optimizeDeps.exclude';
+      throw new Error(`${url}: the server lacks this file: ${advice}`);
     }
     // Compiling while it arrives needs a content type that not every server sends.
-    if (response.headers.get("Content-Type") === "application/wasm") {
+    if (type === "application/wasm") {
       return WebAssembly.compileStreaming(response);
     }
     return WebAssembly.compile(await response.arrayBuffer());

@@ -25,7 +25,16 @@ const MODULE_URLS = {
 
 type ModuleName = keyof typeof MODULE_URLS;
 
-const OPTION_NAMES = ["kind", "enable", "disable", "onProgress", "onWarning", "signal", "wasmFolder"];
+const OPTION_NAMES = [
+  "kind",
+  "enable",
+  "disable",
+  "exclude",
+  "onProgress",
+  "onWarning",
+  "signal",
+  "wasmFolder",
+];
 
 export function loaderFor(platform: Platform): Load {
   const modules = new Map<string, Promise<WebAssembly.Module>>();
@@ -65,9 +74,9 @@ function checkOptions(options: LoadOptions): void {
       throw new TypeError(`unknown option "${name}": expected one of ${OPTION_NAMES.join(", ")}`);
     }
   }
-  for (const names of [options.enable, options.disable]) {
+  for (const names of [options.enable, options.disable, options.exclude]) {
     if (names !== undefined && !Array.isArray(names)) {
-      throw new TypeError("enable and disable take arrays of names");
+      throw new TypeError("enable, disable and exclude take arrays of names");
     }
   }
 }
@@ -173,7 +182,8 @@ class Loading {
   }
 
   #selection() {
-    return { enable: this.#options.enable ?? [], disable: this.#options.disable ?? [] };
+    const { enable = [], disable = [], exclude = [] } = this.#options;
+    return { enable, disable: [...disable, ...exclude] };
   }
 
   async #startEngine(moduleName: ModuleName): Promise<Engine> {

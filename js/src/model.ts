@@ -117,6 +117,10 @@ function rowAsJson(row: object, index: number): string {
     if (cell === Infinity || cell === -Infinity) {
       throw inputError(index, `column "${column}": expected a finite number, got ${cell}`);
     }
+    // JSON has no such type. Its digits are read as a number or a category, as those of a CSV file are.
+    if (typeof cell === "bigint") {
+      return cell.toString();
+    }
     return typeof cell === "string" ? cell.toWellFormed() : (cell ?? null);
   });
 }

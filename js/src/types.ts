@@ -42,7 +42,7 @@ export interface TaggedWord {
 }
 
 /** A row of a table, by column. `null`, `undefined` and `NaN` are empty cells. */
-export type Row = Readonly<Record<string, string | number | boolean | null | undefined>>;
+export type Row = Readonly<Record<string, string | number | bigint | boolean | null | undefined>>;
 
 /** A text, a pair of texts for an encoder that reads two, or a row for a model of a table. */
 export type Input = string | readonly [string, string] | Row;
@@ -140,6 +140,8 @@ export interface LoadOptions<K extends Kind = Kind> {
   enable?: readonly string[];
   /** Components of a pipeline that do not run. Their files are not fetched. */
   disable?: readonly string[];
+  /** The same as `disable` here, under the name that the engine's messages use. */
+  exclude?: readonly string[];
   onProgress?: (progress: Progress) => void;
   /** Gets the model's warnings, such as that a text was cut. The default is `console.warn`. */
   onWarning?: (message: string) => void;

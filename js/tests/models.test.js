@@ -48,7 +48,13 @@ test("a bad input is named by its place, and the model goes on", async () => {
   assert.throws(() => shapes.predict([{ x: Infinity, y: 1 }]), /<inputs>:1: column "x": .*finite/);
   assert.throws(() => shapes.predict([{ x: 1 }]), /"y"/);
   assert.deepEqual(topics.predict(["a late goal"]), ["sport"]);
-  assert.deepEqual(shapes.predict([{ x: 6, y: 4 }]), ["wide"]);
+  assert.deepEqual(
+    shapes.predict([
+      { x: 6, y: 4 },
+      { x: 4n, y: 6n },
+    ]),
+    ["wide", "tall"],
+  );
   assert.deepEqual(topics.predictProba([]), []);
 });
 

@@ -127,6 +127,25 @@ test("loading shows progress, and a bad model gives a message and leaves the old
   await type(page, "It still knows Berlin");
 });
 
+test("a model that has changed on its server is not taken from the browser's cache", async (t) => {
+  const page = await openPage(t);
+  const files = filesOf(fixture("format-1/ngrams"));
+  const models = await serve(files, (_, response) => {
+    response.setHeader("Cache-Control", "max-age=3600");
+    return false;
+  });
+  t.after(models.close);
+  await page.locator("summary").click();
+  await page.getByLabel("The URL").fill(models.url);
+  await page.keyboard.press("Enter");
+  await page.locator(".labels", { hasText: "sport" }).waitFor();
+
+  files.set("meta.json", String(files.get("meta.json")).replace("sport", "sports news"));
+  await page.keyboard.press("Enter");
+  await page.locator(".labels", { hasText: "sports news" }).waitFor();
+  assert.equal(await page.locator("option").count(), 2);
+});
+
 test("it fits a phone, and the keyboard reaches everything", async (t) => {
   const page = await openPage(t, { viewport: { width: 360, height: 700 } });
   await page.locator(".tree").waitFor();

@@ -199,7 +199,8 @@ test("options are checked", async () => {
   await assert.rejects(load(NGRAMS, { disable: ["ner"] }), /only for spaCy's pipelines/);
   await assert.rejects(load(PIPELINE, { disable: ["nerr"] }), /nerr/);
   await assert.rejects(load(PIPELINE, { disable: "ner" }), /arrays of names/);
-  await assert.rejects(load(PIPELINE, { exclude: ["ner"] }), /unknown option "exclude"/);
+  await assert.rejects(load(PIPELINE, { disabled: ["ner"] }), /unknown option "disabled"/);
+  assert.deepEqual((await load(PIPELINE, { exclude: ["ner", "parser"] })).components, ["tok2vec", "tagger"]);
 });
 
 test("only an encoder needs the larger module", async () => {

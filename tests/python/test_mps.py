@@ -114,7 +114,7 @@ def test_inputs_reach_the_device_and_outputs_and_gradients_come_back(mac, dtype)
     assert_array_equal(dX, expected_dX)
 
 
-def test_it_trains_saves_and_loads_as_on_the_cpu(mac):
+def test_it_trains_saves_and_loads_as_on_the_cpu(mac, tmp_path):
     X = floats(16, 3)
     Y = floats(16, 2)
     on_cpu, _ = sandwich()
@@ -129,11 +129,11 @@ def test_it_trains_saves_and_loads_as_on_the_cpu(mac):
     with model.use_params(optimizer.averages), on_cpu.use_params(cpu_optimizer.averages):
         assert_array_equal(model.predict(X), on_cpu.predict(X))
 
-    model.to_disk("model.bin")
+    model.to_disk(tmp_path / "model.bin")
     for ops, device in [("mps", "mps"), ("numpy", "cpu")]:
         with api.use_ops(ops):
             loaded, module = sandwich()
-        loaded.from_disk("model.bin")
+        loaded.from_disk(tmp_path / "model.bin")
         assert device_of(module) == device
         assert_array_equal(loaded.predict(X), model.predict(X))
 
@@ -164,7 +164,7 @@ def test_a_model_moves_there_and_back_but_for_what_is_kept_on_the_cpu(mac):
     assert (device_of(moved), model.ops.name) == ("cpu", "numpy")
 
 
-def test_the_trainer_and_the_predictor_keep_a_module_there(mac):
+def test_the_trainer_and_the_predictor_keep_a_module_there(mac, tmp_path):
     seen = set()
 
     @api.registry.layers("watched_on_mps.v1")
@@ -180,6 +180,6 @@ def test_the_trainer_and_the_predictor_keep_a_module_there(mac):
     }
     rows = [{"x": x, "y": y, "label": "wide" if x > y else "tall"} for x in range(9) for y in range(9)]
     api.require_gpu()
-    predictor = sinnet.train(config, "model", train=rows)
+    predictor = sinnet.train(config, tmp_path, train=rows)
     assert predictor.predict([{"x": 8, "y": 1}, {"x": 1, "y": 8}]) == ["wide", "tall"]
     assert seen == {"mps"}

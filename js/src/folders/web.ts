@@ -24,7 +24,8 @@ export async function download(url: URL, meter: Meter, signal: AbortSignal): Pro
     throw new Error(`${name}: the download failed: ${advice}`, { cause: error });
   };
 
-  const response = await fetch(url, { signal }).catch(explain);
+  // The browser must ask whether its copy is current, or it could mix the files of two versions of a model.
+  const response = await fetch(url, { signal, cache: "no-cache" }).catch(explain);
   // The server of a single-page app answers every unknown path with its page. No model has such a file.
   const isPage = response.ok && response.headers.get("Content-Type")?.startsWith("text/html");
   if (response.status === 404 || isPage) {

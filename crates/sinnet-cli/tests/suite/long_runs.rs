@@ -1,7 +1,5 @@
 //! Stopping, resuming, and what a run leaves behind.
 
-use std::io::{BufRead, BufReader};
-use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value as Json;
@@ -56,6 +54,9 @@ fn results(workspace: &Workspace, folder: &str) -> Results {
 #[cfg(unix)]
 #[test]
 fn resuming_after_any_signal_ends_as_an_unbroken_run() {
+    use std::io::{BufRead, BufReader};
+    use std::process::Command;
+
     let workspace = Workspace::new();
     for (signal, code, minutes) in
         [("INT", Some(130), 5), ("TERM", Some(143), 5), ("KILL", None, 5), ("KILL", None, 0)]

@@ -48,7 +48,9 @@ impl Object {
 
     /// A whole number from 1 to `limit`.
     pub(super) fn size(&self, key: &str, limit: usize) -> Result<Option<usize>> {
-        match self.get(key)? {
+        // WebAssembly's sizes have 32 bits, and a larger number may stand for no limit.
+        let size = self.get::<u64>(key)?.map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+        match size {
             Some(size) if size == 0 || size > limit => {
                 Err(self.locate(key, Error::mismatch(format!("a number from 1 to {limit}"), size)))
             }

@@ -232,5 +232,5 @@ fn no_weights(source: &Source, folder: &str) -> Result<Error> {
             )));
         }
     }
-    Ok(Error::invalid(format!("{folder}{FILE_NAME} is missing")))
+    Ok(Error::invalid(format!("{folder}{FILE_NAME} is missing, and no other format is read")))
 }
