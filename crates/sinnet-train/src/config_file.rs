@@ -110,6 +110,7 @@ fn check_new_key(config: &Config, key: &str) -> Result<()> {
 /// If the path at `key` starts from the config's folder, makes it start from the working folder.
 fn resolve_data_path(config: &mut Config, key: &str) -> Result<()> {
     let Json::String(path) = config.get(key)? else { return Ok(()) };
+    check_backslashes(&path).map_err(|error| config.locate(key, error))?;
     let Some(config_folder) = config.file().and_then(Path::parent) else { return Ok(()) };
     let beside_config = config_folder.join(&path);
     let Ok(from_config_folder) = fs::canonicalize(&beside_config) else { return Ok(()) };
@@ -125,6 +126,17 @@ fn resolve_data_path(config: &mut Config, key: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// In quotes, a path of Windows' either gets control characters from its backslashes, or is no JSON and
+/// so keeps the quotes. That no such file exists would not tell the user why.
+fn check_backslashes(path: &str) -> Result<()> {
+    let has_kept_quotes = path.starts_with('"') && path.contains('\\');
+    if has_kept_quotes || path.contains(['\u{8}', '\u{c}', '\n', '\r', '\t']) {
+        let problem = r"in quotes, a backslash starts an escape: write / or \\ between folders";
+        return Err(Error::invalid(problem));
+    }
+    Ok(())
 }
 
 /// Refuses a section or path that nothing uses and whose name is nearly one that training reads.

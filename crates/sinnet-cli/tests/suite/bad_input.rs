@@ -186,3 +186,14 @@ fn malformed_tables_are_located() {
         workspace.refuses("train digits.cfg --output model --paths.train bad.csv", expected);
     }
 }
+
+#[test]
+fn a_path_with_single_backslashes_in_a_config_says_how_to_write_it() {
+    let workspace = Workspace::new();
+    let config = workspace.text("digits.cfg");
+    for path in [r"C:\data\digits.csv", r"data\new.csv"] {
+        workspace.write("windows.cfg", config.replace("\"digits.csv\"", &format!("\"{path}\"")));
+        workspace
+            .refuses("train windows.cfg --output model", "paths.train: in quotes, a backslash");
+    }
+}
