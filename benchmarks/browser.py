@@ -2,7 +2,7 @@
 
 Usage: scripts/bench browser TREEBANK_FOLDER [--pipeline NAME] [--rounds N]
 
-The texts are the sentences of the development set. Every side has one thread and a process of its own.
+The texts are the sentences of the development set. Every measurement has one thread and a process of its own.
 """
 
 import argparse
@@ -26,8 +26,8 @@ def sentences(conllu: Path) -> list[str]:
     return [line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")]
 
 
-def run_chromium(pipeline: Path, texts: Path) -> Any:
-    return json.loads(measure(["node", ROOT / "benchmarks/browser.mjs", pipeline, texts], 1).output)
+def run_chromium(work: str, pipeline: Path, texts: Path) -> Any:
+    return json.loads(measure(["node", ROOT / "benchmarks/browser.mjs", work, pipeline, texts], 1).output)
 
 
 def as_in_python(doc: dict[str, Any]) -> dict[str, Any]:
@@ -51,19 +51,18 @@ def compare(arguments: argparse.Namespace, pipeline: Path, texts: Path) -> None:
     native = Side("native Sinnet", sys.executable, "sinnet")
     installed = Side("the installed spaCy", sys.executable, "spacy")
     sides = [native, installed, Side("the older spaCy", arguments.older_spacy, "spacy")]
-    docs = [as_in_python(doc) for doc in run_chromium(pipeline, texts)["docs"]]
+    docs = [as_in_python(doc) for doc in run_chromium("pipe", pipeline, texts)["docs"]]
     shares = [share_equal(docs, side, pipeline, texts) for side in (native, installed)]
     word_count = sum(len(doc["tokens"]) for doc in docs)
 
     speeds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     start_seconds = []
     for _ in range(arguments.rounds):
-        run = run_chromium(pipeline, texts)
-        start_seconds.append(run["startSeconds"])
-        speeds["pipe"][CHROMIUM].append(word_count / run["listSeconds"])
-        speeds["calls"][CHROMIUM].append(word_count / run["callsSeconds"])
-        for side in sides:
-            for work in speeds:
+        for work in ["pipe", "calls"]:
+            run = run_chromium(work, pipeline, texts)
+            start_seconds.append(run["startSeconds"])
+            speeds[work][CHROMIUM].append(word_count / run["seconds"])
+            for side in sides:
                 words, seconds = words_and_seconds(side.run(work, pipeline, texts))
                 speeds[work][side.name].append(words / seconds)
 
