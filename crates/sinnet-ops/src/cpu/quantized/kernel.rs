@@ -32,7 +32,7 @@ impl IntegerKernel {
         implementations.extend(super::x86::available());
         #[cfg(target_arch = "aarch64")]
         implementations.extend(super::arm::available());
-        implementations.push(portable::I16);
+        implementations.extend([portable::I16]);
         implementations.into_iter().map(Self).collect()
     }
 
