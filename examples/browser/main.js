@@ -6,7 +6,7 @@ import { resultCards } from "./views/results.js";
 
 const byId = (id) => document.getElementById(id);
 
-/** The model in use, as `{ model, name, isBusy }`. It stays until another has loaded. */
+/** The model in use, as `{ model, name, option, isBusy }`. It stays until another has loaded. */
 let current = null;
 /** The model that is loading, if any. */
 let loading = null;
@@ -64,21 +64,22 @@ function addOption(name, source) {
 
 /** What is typed while the model works is analyzed next, in one go. */
 async function analyzeText() {
-  const user = current;
-  if (!user || user.isBusy) {
+  // Another model may become the current one meanwhile.
+  const active = current;
+  if (!active || active.isBusy) {
     return;
   }
-  user.isBusy = true;
+  active.isBusy = true;
   let text;
   while (text !== byId("text").value) {
     text = byId("text").value;
     try {
-      showResult(await user.model.analyze(text));
+      showResult(await active.model.analyze(text));
     } catch (error) {
       showResult({ text, warnings: [error.message] });
     }
   }
-  user.isBusy = false;
+  active.isBusy = false;
 }
 
 function showResult(result) {

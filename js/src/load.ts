@@ -5,25 +5,17 @@ import { isArchiveName, type Folder } from "./folders/folder.js";
 import { bytesOf, folderOfArchive, folderOfContents, isContent, sizeOf } from "./folders/listed.js";
 import { download, folderAt, shownUrl } from "./folders/web.js";
 import { LoadedModel, type Description } from "./model.js";
+import { Modules, type Compile, type ModuleName } from "./modules.js";
 import { Meter } from "./progress.js";
 import type { Content, Load, LoadOptions, Model, Source } from "./types.js";
 
 /** What differs between browsers and Node. */
 export interface Platform {
-  /** Compiles the WebAssembly module that is at this URL. */
-  compile(url: string): Promise<WebAssembly.Module>;
-  /** The URL that this stands for, or what is at this path. */
-  resolve(location: string | URL): Promise<URL | Folder | Content>;
+  /** Compiles the WebAssembly module that is at a URL. */
+  compile: Compile;
+  /** What a string or a URL stands for: a place on a server, a folder on the disk, or an archive there. */
+  resolve(location: string | URL): Promise<URL | Folder | Blob>;
 }
-
-/** The tokenizers of pretrained encoders are large, so a second module has them. */
-const MODULE_URLS = {
-  // Bundlers find the files by these very expressions.
-  "sinnet.wasm": () => new URL("./sinnet.wasm", import.meta.url),
-  "sinnet-encoders.wasm": () => new URL("./sinnet-encoders.wasm", import.meta.url),
-};
-
-type ModuleName = keyof typeof MODULE_URLS;
 
 const OPTION_NAMES = [
   "kind",
@@ -37,29 +29,15 @@ const OPTION_NAMES = [
 ];
 
 export function loaderFor(platform: Platform): Load {
-  const modules = new Map<string, Promise<WebAssembly.Module>>();
-
-  function compileOnce(name: ModuleName, folder: string | URL | undefined): Promise<WebAssembly.Module> {
-    const url = folder === undefined ? MODULE_URLS[name]().href : `${folder}`.replace(/\/?$/, `/${name}`);
-    if (!modules.has(url)) {
-      const module = platform.compile(url);
-      // A failed download is tried again by the next call.
-      module.catch(() => modules.delete(url));
-      modules.set(url, module);
-    }
-    return modules.get(url)!;
-  }
+  const modules = new Modules(platform.compile);
 
   async function load(source: Source, options: LoadOptions = {}): Promise<Model> {
     checkOptions(options);
-    const moduleOf = (name: ModuleName) => compileOnce(name, options.wasmFolder);
-    // It arrives while an archive does.
-    void moduleOf("sinnet.wasm");
-    const loading = new Loading(moduleOf, options);
+    // Every model starts in this module, so it is fetched while an archive is.
+    void modules.get("sinnet.wasm", options.wasmFolder);
+    const loading = new Loading(platform, modules, options);
     try {
-      const isLocation = typeof source === "string" || source instanceof URL;
-      const folder = await loading.open(isLocation ? await platform.resolve(source) : source);
-      return await loading.load(folder);
+      return await loading.load(await loading.open(source));
     } finally {
       loading.stopDownloads();
     }
@@ -83,14 +61,16 @@ function checkOptions(options: LoadOptions): void {
 
 /** One call of `load`. */
 class Loading {
-  #moduleOf: (name: ModuleName) => Promise<WebAssembly.Module>;
+  #platform: Platform;
+  #modules: Modules;
   #options: LoadOptions;
   #meter: Meter;
   #stopper = new AbortController();
   #signal: AbortSignal;
 
-  constructor(moduleOf: (name: ModuleName) => Promise<WebAssembly.Module>, options: LoadOptions) {
-    this.#moduleOf = moduleOf;
+  constructor(platform: Platform, modules: Modules, options: LoadOptions) {
+    this.#platform = platform;
+    this.#modules = modules;
     this.#options = options;
     this.#meter = new Meter(options.onProgress);
     const own = this.#stopper.signal;
@@ -102,18 +82,15 @@ class Loading {
     this.#stopper.abort();
   }
 
-  async open(source: Exclude<Source, string> | Folder): Promise<Folder> {
-    if (source instanceof URL) {
-      return this.#openUrl(source);
+  async open(source: Source): Promise<Folder> {
+    if (typeof source === "string" || source instanceof URL) {
+      return this.#openLocation(source);
     }
     if (isContent(source)) {
       return this.#openArchive(source);
     }
     if (source instanceof Map) {
       return folderOfContents(source);
-    }
-    if (typeof source === "object" && source !== null && "read" in source) {
-      return source;
     }
     const files: unknown[] = Array.from((source as Iterable<File>) ?? []);
     if (files.length === 0 || !files.every((file) => file instanceof File)) {
@@ -126,6 +103,14 @@ class Loading {
       return this.#openArchive(first!);
     }
     return folderOfContents(files.map((file) => [file.webkitRelativePath || file.name, file]));
+  }
+
+  async #openLocation(location: string | URL): Promise<Folder> {
+    const found = await this.#platform.resolve(location);
+    if (found instanceof URL) {
+      return this.#openUrl(found);
+    }
+    return found instanceof Blob ? this.#openArchive(found) : found;
   }
 
   async #openUrl(url: URL): Promise<Folder> {
@@ -188,6 +173,6 @@ class Loading {
 
   async #startEngine(moduleName: ModuleName): Promise<Engine> {
     const onWarning = this.#options.onWarning ?? ((message) => console.warn(`sinnet: ${message}`));
-    return Engine.start(await this.#moduleOf(moduleName), onWarning);
+    return Engine.start(await this.#modules.get(moduleName, this.#options.wasmFolder), onWarning);
   }
 }

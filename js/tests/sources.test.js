@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
@@ -161,6 +162,7 @@ test("a source that holds no single model says so", async (t) => {
     [halfSaved, /a training run is saving/],
     [[new File([], "config.json"), new File([], "config.json")], /two files of this name/],
     [{ "config.cfg": new Uint8Array() }, /expected a URL, an archive/],
+    [Readable.from([archive]), /expected a URL, an archive/],
     [undefined, /expected a URL, an archive/],
   ];
   for (const [source, message] of cases) {
