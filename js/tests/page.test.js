@@ -148,6 +148,8 @@ test("a model that has changed on its server is not taken from the browser's cac
 
 test("it fits a phone, and the keyboard reaches everything", async (t) => {
   const page = await openPage(t, { viewport: { width: 360, height: 700 } });
+  // Playwright does not wait for this to take effect, so it cannot stand right before the key that it answers.
+  page.on("filechooser", (chooser) => chooser.setFiles(zipOf(fixture("format-1/table"))));
   await page.locator(".tree").waitFor();
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
 
@@ -161,8 +163,7 @@ test("it fits a phone, and the keyboard reaches everything", async (t) => {
   await page.waitForFunction(() => document.activeElement.scrollLeft > 0);
 
   await page.locator("#open-archive").focus();
-  const [chooser] = await Promise.all([page.waitForEvent("filechooser"), page.keyboard.press("Enter")]);
-  await chooser.setFiles(zipOf(fixture("format-1/table")));
+  await page.keyboard.press("Enter");
   await page.getByText("reads a row of a table").waitFor();
   await page.getByLabel("Text").fill('{"x": 6, "y": 4}');
   await page.locator(".labels li:first-child", { hasText: "wide" }).waitFor();
