@@ -29,6 +29,7 @@ def shapes(values):
         {"fixed_shapes": {"x": (2, 3, 4)}},
         {"fixed_dims": {"batch": 2, "length": 3}},
         {"fixed_shapes": {"x": (2, 3, 4)}, "fixed_dims": {"batch": 2}},
+        {"fixed_shapes": {"other": (2, 4)}, "fixed_dims": {"length": 3}},
     ],
 )
 def test_fixed_sizes_make_a_static_model(options):
@@ -94,6 +95,8 @@ def test_the_result_is_checked():
         ({"fixed_shapes": {"y": (1, 2)}}, 'unknown input "y"'),
         ({"fixed_shapes": {"x": (1, 2, 5)}}, r"the shape \[batch, length, 4\]"),
         ({"fixed_shapes": {"x": (1, 2, 4)}, "fixed_dims": {"batch": 3}}, "fixed at both 3 and 1"),
+        ({"fixed_shapes": {"other": (1, 7)}, "fixed_dims": {"length": 3}}, "at 7, but its terms make it 4"),
+        ({"fixed_shapes": {"other": (1, 7), "x": (1, 3, 4)}}, "at 7, but its terms make it 4"),
         ({"outputs": ["nothing"]}, 'unknown value "nothing"'),
     ],
 )

@@ -1,6 +1,6 @@
 //! Narrowing a model to some of its values, or to inputs of fixed sizes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexSet;
 use sinnet_base::{Error, Result};
@@ -120,7 +120,7 @@ fn cut(graph: &mut Graph, names: &[String]) -> Result<()> {
 /// Fixes the inputs' sizes, and every axis that is named after one of them.
 fn fix_sizes(graph: &mut Graph, options: &OptimizeOptions) -> Result<()> {
     let known_names = dimension_names(graph);
-    let mut sizes = HashMap::new();
+    let mut sizes = BTreeMap::new();
     for (name, size) in &options.fixed_dims {
         if !known_names.contains(name.as_str()) {
             return Err(Error::unknown("dimension", name, known_names));
@@ -139,6 +139,7 @@ fn fix_sizes(graph: &mut Graph, options: &OptimizeOptions) -> Result<()> {
             .map_err(|error| error.at(format!("input {name:?}")))?;
         graph.fix_input_shape(name, shape);
     }
+    check_formulas(&sizes)?;
 
     for info in graph.inputs.iter_mut().chain(&mut graph.outputs).chain(&mut graph.value_info) {
         let Some(Type::Tensor(_, Some(dims))) = &mut info.value_type else { continue };
@@ -166,7 +167,7 @@ fn fix_sizes(graph: &mut Graph, options: &OptimizeOptions) -> Result<()> {
 
 /// Checks `shape` against what `input` declares, and notes the size that it gives each name.
 fn add_sizes_of_shape(
-    sizes: &mut HashMap<String, usize>,
+    sizes: &mut BTreeMap<String, usize>,
     input: &ValueInfo,
     shape: &[usize],
 ) -> Result<()> {
@@ -183,7 +184,7 @@ fn add_sizes_of_shape(
     Ok(())
 }
 
-fn add_size(sizes: &mut HashMap<String, usize>, name: &str, size: usize) -> Result<()> {
+fn add_size(sizes: &mut BTreeMap<String, usize>, name: &str, size: usize) -> Result<()> {
     if i32::try_from(size).is_err() {
         return Err(Error::mismatch("a size below 2^31", size).at(format!("dimension {name:?}")));
     }
@@ -193,6 +194,21 @@ fn add_size(sizes: &mut HashMap<String, usize>, name: &str, size: usize) -> Resu
         }
         _ => Ok(()),
     }
+}
+
+/// Fails if an axis with a name such as `past + seq` is fixed at another size than its terms give.
+fn check_formulas(sizes: &BTreeMap<String, usize>) -> Result<()> {
+    for (formula, &size) in sizes {
+        let implied = size_of_formula(formula, |name| sizes.get(name).copied());
+        if let Some(implied) = implied
+            && implied != size
+        {
+            return Err(Error::invalid(format!(
+                "dimension {formula:?} is fixed at {size}, but its terms make it {implied}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn dims_of(info: &ValueInfo) -> Option<&[Dim]> {
