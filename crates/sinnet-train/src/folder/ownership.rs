@@ -22,6 +22,10 @@ pub(super) fn check_standard_files(folder: &Path) -> Result<()> {
         let problem = "spaCy saved the pipeline in this folder, and Sinnet replaces only its own: choose another folder";
         return Err(Error::invalid(problem).at(folder.display()));
     }
+    if holds_only_encoder(folder) {
+        let problem = "this folder holds a pretrained encoder, which a trained model would hide: choose another folder";
+        return Err(Error::invalid(problem).at(folder.display()));
+    }
     let has_our_meta = has_our_meta(folder);
     // After a killed save, the `meta.json` in place may still be that of a task.
     let has_only_pipeline =
@@ -44,6 +48,13 @@ pub(super) fn check_standard_files(folder: &Path) -> Result<()> {
         return Err(refusal(folder, &format!("{CONFIG} has comments that would be lost")));
     }
     Ok(())
+}
+
+/// Whether this is a Hugging Face folder. Once it has a `config.cfg`, it would not be loaded as one.
+fn holds_only_encoder(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).is_file();
+    let has_weights = has("model.safetensors") || has("model.safetensors.index.json");
+    has("config.json") && has_weights && !has(CONFIG)
 }
 
 /// Fails if saving a task's files would overwrite one that the folder's `meta.json` does not list.

@@ -152,6 +152,14 @@ fn a_run_does_not_resume_with_another_encoder() {
 }
 
 #[test]
+fn a_run_does_not_hide_the_encoder_in_its_output_folder() {
+    let workspace = with_encoders();
+    let vector = workspace.pipe("embed embedder", "card");
+    workspace.refuses(&format!("{TAGGER} --output embedder"), "holds a pretrained encoder");
+    assert_eq!(workspace.pipe("embed embedder", "card"), vector);
+}
+
+#[test]
 fn an_accent_counts_the_same_however_it_was_typed() {
     let workspace = with_encoders();
     workspace.write("embedder/tokenizer_config.json", r#"{"do_lower_case": false}"#);
