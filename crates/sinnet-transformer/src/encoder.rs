@@ -90,6 +90,12 @@ impl Encoder {
             position_buckets: config.position_buckets,
         }
         .build()?;
+        if config.family == Family::DistilBert {
+            // Unlike the other families, it adds all of the attention's output to the residual.
+            for block in blocks.children() {
+                block.get_ref("attention_output_dropout")?.set_attr("is_enabled", false);
+            }
+        }
         let slots = body_slots(config.family, &embed, &blocks.children())?;
         // A model that is built on this one must be initialized, which would otherwise replace its weights.
         let model = (embed >> blocks).with_init(|_, _, _| Ok(()));

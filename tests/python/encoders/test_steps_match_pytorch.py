@@ -1,4 +1,4 @@
-"""Twenty steps of training without dropout give PyTorch's losses and weights."""
+"""Twenty steps of training without dropout give PyTorch's losses and weights, and dropout is as theirs."""
 
 import math
 
@@ -95,3 +95,20 @@ def test_minilm_trains_as_in_pytorch_through_its_pooling(tmp_path):
         return model(dict(model.tokenizer(texts, padding=True, return_tensors="pt")))["sentence_embedding"]
 
     assert_same_training(MINILM, model, forward, model[0].auto_model, 1e-4, tmp_path)
+
+
+@pytest.mark.parametrize("head", ["ForSequenceClassification", "ForTokenClassification"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_dropout_is_applied_as_often_and_at_the_same_rates(family, head, tmp_path):
+    # Sinnet drops attention weights inside the attention, and not in a layer that could be counted.
+    folder = write_tiny(tmp_path, family, head, attention_probs_dropout_prob=0.0, attention_dropout=0.0)
+    theirs = getattr(transformers, family + head).from_pretrained(folder).train()
+    their_rates = []
+    for module in theirs.modules():
+        if isinstance(module, torch.nn.Dropout) and module.p > 0:
+            module.register_forward_hook(lambda module, *_: their_rates.append(module.p))
+    theirs(torch.tensor([[5, 6, 7]]))
+
+    layers = sinnet.load(folder).to_model().walk(order="dfs_pre")
+    enabled = [layer for layer in layers if layer.name == "dropout" and layer.attrs["is_enabled"]]
+    assert [layer.attrs["dropout_rate"] for layer in enabled] == their_rates

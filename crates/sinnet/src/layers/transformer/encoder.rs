@@ -22,7 +22,7 @@ const ACTIVATIONS: [(&str, Activation); 4] = [
 ///
 /// Each child is a block, which computes `h = norm(x + attention(x))` and then
 /// `norm(h + output(activation(hidden(h))))`. A block has the refs of [`MultiHeadAttention`], and
-/// `attention_norm`, `hidden`, `output` and `output_norm`.
+/// `attention_output_dropout`, `attention_norm`, `hidden`, `output` and `output_norm`.
 ///
 /// ```
 /// use sinnet::layers::TransformerEncoder;
@@ -91,12 +91,13 @@ impl TransformerEncoder {
     }
 
     fn block(&self, attention: Model<Ragged, Ragged>) -> Result<Model<Ragged, Ragged>> {
+        let attention_output_dropout = dropout(self.dropout);
         let attention_norm = layer_norm_with_epsilon(self.width, self.epsilon);
         let hidden = projection(self.width, self.hidden_width);
         let output = projection(self.hidden_width, self.width);
         let output_norm = layer_norm_with_epsilon(self.width, self.epsilon);
 
-        let attend = residual(chain([attention.clone(), dropout(self.dropout)]));
+        let attend = residual(chain([attention.clone(), attention_output_dropout.clone()]));
         let feed_forward = residual(chain([
             hidden.clone(),
             activation(self.activation),
@@ -110,6 +111,7 @@ impl TransformerEncoder {
         for name in attention.ref_names() {
             block.set_ref(&name, Some(&attention.get_ref(&name)?))?;
         }
+        block.set_ref("attention_output_dropout", Some(&attention_output_dropout))?;
         block.set_ref("attention_norm", Some(&attention_norm))?;
         block.set_ref("hidden", Some(&hidden))?;
         block.set_ref("output", Some(&output))?;
