@@ -55,24 +55,31 @@ pub(super) fn add(
     Ok(())
 }
 
-/// Adds the tokens that a folder lists with ids, and then the special tokens that are not among them.
-pub(super) fn add_all(
-    tokenizer: &mut Tokenizer,
+/// The added tokens that a folder lists, by their ids.
+pub(super) type Listed = BTreeMap<u32, TokenEntry>;
+
+pub(super) fn listed(
     files: &Files,
     settings: &Settings,
     in_tokenizer_file: &[TokenEntry],
+) -> Result<Listed> {
+    if let Some(listed) = &settings.options.added_tokens_decoder {
+        return Ok(listed.clone());
+    }
+    let ids: Option<BTreeMap<String, u32>> = read_json(files, "added_tokens.json")?;
+    let ids = ids.unwrap_or_default();
+    let plain = ids.iter().map(|(content, &id)| (id, TokenEntry::plain(content)));
+    let with_options = in_tokenizer_file.iter().map(|token| (token.id, token.clone()));
+    Ok(plain.chain(with_options).collect())
+}
+
+/// Adds the listed tokens, and then the special tokens that are not among them.
+pub(super) fn add_all(
+    tokenizer: &mut Tokenizer,
+    settings: &Settings,
+    mut by_id: Listed,
 ) -> Result<()> {
     let special_tokens = || settings.special_tokens.iter().map(|(_, token)| token);
-    let mut by_id = match &settings.options.added_tokens_decoder {
-        Some(listed) => listed.clone(),
-        None => {
-            let ids: Option<BTreeMap<String, u32>> = read_json(files, "added_tokens.json")?;
-            let ids = ids.unwrap_or_default();
-            let plain = ids.iter().map(|(content, &id)| (id, TokenEntry::plain(content)));
-            let with_options = in_tokenizer_file.iter().map(|token| (token.id, token.clone()));
-            plain.chain(with_options).collect()
-        }
-    };
     for token in by_id.values_mut() {
         token.special |= special_tokens().any(|special| special.content == token.content);
     }

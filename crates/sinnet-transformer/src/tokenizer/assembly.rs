@@ -17,7 +17,7 @@ use tokenizers::processors::bert::BertProcessing;
 use tokenizers::processors::roberta::RobertaProcessing;
 use tokenizers::{NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper, Tokenizer};
 
-use super::added_tokens::{self, TokenEntry};
+use super::added_tokens::{self, Listed, TokenEntry};
 use super::settings::{Class, Settings};
 use super::vocabulary::{self, parse};
 use super::{Files, read_json};
@@ -50,25 +50,31 @@ pub(super) fn assemble(files: &Files, settings: &Settings) -> Result<Tokenizer> 
         return Err(Error::invalid("truncation.direction \"Left\" is not supported").at(FILE));
     }
 
+    let in_file = file.map_or(&[][..], |file| &file.added_tokens);
+    let added = added_tokens::listed(files, settings, in_file)?;
     let model = file.map(|file| file.model);
     let missing =
         || Error::invalid("there is no tokenizer.json; SentencePiece's files are not read");
     let mut tokenizer = match settings.class {
-        Class::Bert | Class::DistilBert | Class::MpNet => bert(files, model, settings)?,
+        Class::Bert | Class::DistilBert | Class::MpNet => bert(files, model, settings, &added)?,
         Class::Roberta => roberta(files, model, settings)?,
         Class::XlmRoberta => xlm_roberta(file.ok_or_else(missing)?, settings)?,
         Class::Generic => generic(file.ok_or_else(missing)?)?,
     };
-    let in_file = file.map_or(&[][..], |file| &file.added_tokens);
-    added_tokens::add_all(&mut tokenizer, files, settings, in_file)?;
+    added_tokens::add_all(&mut tokenizer, settings, added)?;
     tokenizer.set_encode_special_tokens(settings.options.split_special_tokens.unwrap_or(false));
     set_post_processor(&mut tokenizer, settings)?;
     Ok(tokenizer)
 }
 
-fn bert(files: &Files, model: Option<&RawValue>, settings: &Settings) -> Result<Tokenizer> {
+fn bert(
+    files: &Files,
+    model: Option<&RawValue>,
+    settings: &Settings,
+    added: &Listed,
+) -> Result<Tokenizer> {
     let unknown_token = required_token(settings, "unk_token")?;
-    let mut tokenizer = Tokenizer::new(vocabulary::word_piece(files, model, unknown_token)?);
+    let mut tokenizer = Tokenizer::new(vocabulary::word_piece(files, model, unknown_token, added)?);
     let options = &settings.options;
     let mut normalizer = BertNormalizer::default();
     normalizer.handle_chinese_chars = options.tokenize_chinese_chars.unwrap_or(true);

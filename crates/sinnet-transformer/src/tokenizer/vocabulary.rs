@@ -9,6 +9,7 @@ use tokenizers::models::bpe::{BPE, Merges, Vocab};
 use tokenizers::models::unigram::Unigram;
 use tokenizers::models::wordpiece::WordPiece;
 
+use super::added_tokens::Listed;
 use super::{Files, read_json, read_text};
 
 /// XLM-RoBERTa's vocabularies start with `<s>`, `<pad>`, `</s>` and `<unk>`.
@@ -73,6 +74,7 @@ pub(super) fn word_piece(
     files: &Files,
     model: Option<&RawValue>,
     unknown_token: &str,
+    added: &Listed,
 ) -> Result<WordPiece> {
     let vocab: Vocab = match model {
         Some(model) => parse("model.vocab", SavedModel::of_kind(model, "WordPiece")?.vocab)?,
@@ -84,7 +86,9 @@ pub(super) fn word_piece(
                     pointer of Git LFS?";
                 return Err(Error::invalid(problem).at("vocab.txt"));
             }
-            WordPiece::read_bytes(text.as_bytes()).map_err(Error::invalid)?
+            let mut vocab = WordPiece::read_bytes(text.as_bytes()).map_err(Error::invalid)?;
+            drop_blank_ending(&mut vocab, added);
+            vocab
         }
     };
     if !vocab.contains_key(unknown_token) {
@@ -94,6 +98,18 @@ pub(super) fn word_piece(
     }
     let builder = WordPiece::builder().vocab(vocab).unk_token(unknown_token.into());
     builder.build().map_err(Error::invalid)
+}
+
+/// Blank lines at the end of `vocab.txt` are read as an empty subword, which would take the next id.
+/// It stays only if the model was made with it: then the added tokens' ids leave room for it.
+fn drop_blank_ending(vocab: &mut Vocab, added: &Listed) {
+    let Some(&blank_id) = vocab.get("") else { return };
+    let other_count = vocab.len() as u32 - 1;
+    let is_last = vocab.values().all(|&id| id <= blank_id);
+    let first_added_id = added.keys().find(|&&id| id >= other_count);
+    if is_last && first_added_id != Some(&(other_count + 1)) {
+        vocab.remove("");
+    }
 }
 
 /// The vocabulary of RoBERTa.

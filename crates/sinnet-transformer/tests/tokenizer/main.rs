@@ -24,6 +24,21 @@ fn files_saved_on_windows_give_the_same_ids() {
 }
 
 #[test]
+fn blank_lines_after_the_vocabulary_change_no_id() {
+    for ending in ["\n", "\r\n\r\n", " \n\n\n"] {
+        let vocabulary = format!("{}{ending}", VOCABULARY.1);
+        let vocabulary = ("vocab.txt", vocabulary.as_str());
+        assert_eq!(load(&[BERT, vocabulary]).unwrap().vocabulary_size(), 7);
+        // 8 is the id in a model that was made with the blank line.
+        for id in [7, 8] {
+            let added = format!(r#"{{"dog": {id}}}"#);
+            let tokenizer = load(&[BERT, vocabulary, ("added_tokens.json", &added)]).unwrap();
+            assert_eq!(tokenizer.encode("cat dog", None, 9).unwrap().ids, [2, 5, id, 3]);
+        }
+    }
+}
+
+#[test]
 fn a_limit_must_leave_room_for_the_special_tokens() {
     let tokenizer = load(&[BERT, VOCABULARY]).unwrap();
     assert_eq!(tokenizer.encode("cats", None, 2).unwrap().ids, [2, 3]);
