@@ -4,10 +4,10 @@ use sinnet::layers::{activation, dropout, list2array, ragged2list, reduce_first}
 use sinnet::ops::{Activation, argmax};
 use sinnet::{Error, Model, Ops, Ragged, Result, Tensor};
 
-use crate::Encoder;
 use crate::pooling::dense;
-use crate::settings::{Family, Head};
-use crate::weights::Slot;
+use crate::settings::{CONFIG, Family, Head};
+use crate::weights::{Checkpoint, Slot};
+use crate::{Encoder, Source};
 
 /// What a pretrained model is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +101,24 @@ impl Top {
         let uses_pooler = head == Head::Sequence && config.family == Family::Bert;
         Ok(Self { model: features >> drop_out() >> output, slots, uses_pooler })
     }
+}
+
+/// Fails if the weights have a classifier, and the settings do not say what the model is for. BERT's
+/// classifiers of texts and of tokens have the same weights, so these cannot tell.
+pub(super) fn check_none_is_overlooked(encoder: &Encoder, source: &Source) -> Result<()> {
+    if encoder.config.names_architecture || encoder.modules.has_pooling {
+        return Ok(());
+    }
+    if !Checkpoint::open(source, "")?.has_any_under("classifier.") {
+        return Ok(());
+    }
+    let family = encoder.config.family.class_prefix();
+    let problem = format!(
+        "architectures is missing, and the weights have a classifier: set it to \
+         [\"{family}ForSequenceClassification\"], [\"{family}ForTokenClassification\"] or, for \
+         vectors, [\"{family}Model\"]"
+    );
+    Err(Error::invalid(problem).at(CONFIG))
 }
 
 /// Whether a scorer's predictions are the sigmoid of its scores. The folder may say. Otherwise those

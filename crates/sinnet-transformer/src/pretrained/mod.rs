@@ -91,6 +91,7 @@ impl Pretrained {
     pub fn from_source(source: &Source) -> Result<Self> {
         let load = || {
             let network = Network::new(settings::read_files(source)?)?;
+            head::check_none_is_overlooked(&network.encoder, source)?;
             network.encoder.load_weights(source, &network.top.slots, network.top.uses_pooler)?;
             network.compile()
         };

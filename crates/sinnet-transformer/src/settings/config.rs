@@ -65,7 +65,7 @@ impl Family {
     }
 
     /// How the names of the family's architectures start.
-    pub(super) fn class_prefix(self) -> &'static str {
+    pub(crate) fn class_prefix(self) -> &'static str {
         match self {
             Self::Bert => "Bert",
             Self::DistilBert => "DistilBert",
@@ -86,6 +86,8 @@ pub(crate) enum Head {
 pub(crate) struct Config {
     pub(crate) family: Family,
     pub(crate) head: Option<Head>,
+    /// Without one, nothing says what the model is for.
+    pub(crate) names_architecture: bool,
     pub(crate) width: usize,
     pub(crate) depth: usize,
     pub(crate) heads: usize,
@@ -114,7 +116,8 @@ impl Config {
     /// A missing setting has the value that transformers would give it.
     pub(crate) fn parse(files: &Files) -> Result<Self> {
         let json = Object::required(files, FILE_NAME)?;
-        let (family, head) = architecture(&json)?;
+        let architectures: Vec<String> = json.get("architectures")?.unwrap_or_default();
+        let (family, head) = architecture(&json, &architectures)?;
         json.refuse(UNSUPPORTED)?;
         json.expect("position_embedding_type", "absolute")?;
 
@@ -132,6 +135,7 @@ impl Config {
         let mut config = Self {
             family,
             head,
+            names_architecture: !architectures.is_empty(),
             width: json.size(key("hidden_size", "dim"), MAX_WIDTH)?.unwrap_or(768),
             depth: json
                 .size(key("num_hidden_layers", "n_layers"), MAX_DEPTH)?
@@ -200,8 +204,7 @@ impl Config {
     }
 }
 
-fn architecture(json: &Object) -> Result<(Family, Option<Head>)> {
-    let names: Vec<String> = json.get("architectures")?.unwrap_or_default();
+fn architecture(json: &Object, names: &[String]) -> Result<(Family, Option<Head>)> {
     let families = Family::ALL.map(|family| (family.model_type(), family));
     let Some(family) = json.choice("model_type", &families)? else {
         let problem = "model_type is missing: it names the family, such as \"bert\"";

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sinnet_transformer::Pretrained;
+use sinnet_transformer::{Encoder, Kind, Pretrained};
 
 use crate::{TEXTS, copy_of, read_json};
 
@@ -31,6 +31,22 @@ fn files_that_do_not_fit_together_are_refused() {
     assert_refused(folder.path(), "vocab.txt: expected a line for each subword");
     fs::remove_file(folder.path().join("modules.json")).unwrap();
     assert_refused(folder.path(), "modules.json is missing");
+}
+
+#[test]
+fn a_classifier_that_names_no_architecture_is_not_taken_for_an_embedder() {
+    for name in ["classifier", "entities"] {
+        let folder = copy_of(name);
+        edit(&folder.path().join("config.json"), json!({"architectures": null}));
+        assert_refused(folder.path(), "config.json: architectures is missing");
+        // Training on its body needs no head.
+        Encoder::load(folder.path()).unwrap();
+    }
+    let folder = copy_of("embedder");
+    edit(&folder.path().join("config.json"), json!({"architectures": null}));
+    fs::remove_file(folder.path().join("modules.json")).unwrap();
+    fs::remove_dir_all(folder.path().join("1_Pooling")).unwrap();
+    assert_eq!(Pretrained::load(folder.path()).unwrap().kind(), Kind::Embedder);
 }
 
 #[test]
